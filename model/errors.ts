@@ -1,0 +1,67 @@
+/** Every error code with its HTTP status. Codes are public: programs may branch on them. */
+export const STATUS_OF = {
+  InvalidInput: 400,
+  Unauthorized: 401,
+  Refused: 403,
+  Revoked: 403,
+  SecretInvalid: 403,
+  SecretExpired: 403,
+  SecretUsed: 403,
+  NotFound: 404,
+  Conflict: 409,
+  PortInUse: 409,
+  WrongClock: 409,
+  TooLarge: 413,
+  RateLimited: 429,
+  Corrupt: 500,
+  Internal: 500,
+  Misconfigured: 500,
+  JoinGaveUp: 500,
+  EngineRefused: 502,
+  NotServing: 502,
+  Unavailable: 503,
+} as const;
+
+export type ErrorCode = keyof typeof STATUS_OF;
+
+/** An error whose message is written for the operator: it gives the cause and the next step. */
+export class BeachheadError extends Error {
+  override readonly name = 'BeachheadError';
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+  ) {
+    super(message);
+  }
+
+  /** Whether the same call may succeed later with nothing changed. */
+  get transient(): boolean {
+    return this.code === 'Unavailable' || this.code === 'RateLimited' || this.code === 'Internal';
+  }
+}
+
+export function isErrorCode(code: unknown): code is ErrorCode {
+  return typeof code === 'string' && Object.hasOwn(STATUS_OF, code);
+}
+
+export function hasCode(error: unknown, ...codes: (string | number)[]): boolean {
+  return codes.some((code) => (error as { code?: unknown } | null)?.code === code);
+}
+
+export function messageOf(error: unknown): string {
+  // A connection that failed on several addresses has an empty message of its own.
+  if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join('; ');
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function noSuchNode(name: string): BeachheadError {
+  return new BeachheadError(
+    'NotFound',
+    `There is no node named ${name}. Add it with "beachhead node add ${name}", or see "beachhead node list".`,
+  );
+}
+
+export function noSuchProxy(fqdn: string): BeachheadError {
+  return new BeachheadError('NotFound', `There is no proxy named ${fqdn}. See "beachhead proxy list".`);
+}

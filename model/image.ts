@@ -1,0 +1,39 @@
+import { z } from 'zod';
+import { sha256Hex } from './identity';
+
+export const imageRole = z.enum(['node', 'proxy']);
+export type ImageRole = z.output<typeof imageRole>;
+
+/** Says which of our images this is. Containers inherit it, so it does not mark them as ours. */
+export const IMAGE_LABEL = 'io.beachhead.image';
+
+export const imageTag = z.string().regex(/^[a-z\d][\w./:-]*:\w[\w.-]*$/);
+
+/** The digest lets the engine check what a registry sends. */
+export const pinnedImage = z
+  .string()
+  .regex(/^[a-z\d][\w./:-]*@sha256:[\da-f]{64}$/, 'must be pinned by digest, as in REGISTRY/NAME@sha256:DIGEST');
+
+export const blobReference = z.object({ digest: sha256Hex, size: z.int().nonnegative() });
+export type BlobReference = z.output<typeof blobReference>;
+
+export const imageSource = z.object({
+  /** What to run. */
+  reference: z.union([pinnedImage, imageTag]),
+  /** The archive in the store that holds it. Without one, it comes from its registry. */
+  archive: blobReference.optional(),
+});
+
+export type ImageSource = z.output<typeof imageSource>;
+
+export const imageRecord = z.object({
+  format: z.literal(1),
+  role: imageRole,
+  reference: imageTag,
+  /** The digest of the image's configuration, which is the same however the archive was packed. */
+  id: sha256Hex,
+  architecture: z.string(),
+  archive: blobReference,
+});
+
+export type ImageRecord = z.output<typeof imageRecord>;

@@ -1,0 +1,80 @@
+import { z } from 'zod';
+import { engineUrl } from './addresses';
+import { BeachheadError } from './errors';
+import { MAX_JOIN_ATTEMPTS } from './limits';
+import { nodeName, secretName } from './names';
+import { MINUTE, SECOND, secretLifetime, wholeNumber } from './quantities';
+
+export const joinRequest = z
+  .strictObject({
+    name: nodeName,
+    ttl: secretLifetime.default('1h').describe('How long each secret lasts'),
+    attempts: wholeNumber(1, MAX_JOIN_ATTEMPTS).default(5).describe('Secrets to issue before giving up'),
+    replace: z.boolean().default(false).describe("Revoke the present host's and its proxies' identities"),
+    engine: engineUrl.optional().describe('An engine on which the server starts the worker itself'),
+    engineSecret: secretName.optional().describe("The stored secret that holds the engine's credentials"),
+  })
+  .refine(({ engine, engineSecret }) => engine !== undefined || engineSecret === undefined, {
+    path: ['engineSecret'],
+    message: 'has no use without an engine',
+  })
+  .refine(({ engine, engineSecret }) => !engine?.startsWith('tcp:') || engineSecret !== undefined, {
+    path: ['engineSecret'],
+    message:
+      'is required for a tcp:// engine; store one with "cat ca.pem cert.pem key.pem | beachhead secret set NAME"',
+  });
+
+export type JoinRequest = z.output<typeof joinRequest>;
+
+export function sameJoin(a: JoinRequest, b: JoinRequest): boolean {
+  return (['ttl', 'attempts', 'replace', 'engine', 'engineSecret'] as const).every((key) => a[key] === b[key]);
+}
+
+/** The secret that a host may use now. The secret itself is derived from these, on the server. */
+export interface Offer {
+  invitation: string;
+  attempt: number;
+  expiresAt: number;
+}
+
+/** A host's bid to be the node: a new key with a genuine secret, or the certificate it already has. */
+export type Claim =
+  | { by: 'key'; invitation: string; attempt: number; keyDigest: string }
+  | { by: 'certificate'; incarnation: string };
+
+export interface Contest {
+  node: string;
+  offer: Offer | undefined;
+  winner: Claim | undefined;
+}
+
+/** The first claim on an open offer wins. Only the winning key may ask again, since replies get lost. */
+export function refusalOf(claim: Claim, { node, offer, winner }: Contest, now: number): BeachheadError | undefined {
+  if (winner) {
+    const again = claim.by === 'key' && winner.by === 'key' && claim.keyDigest === winner.keyDigest;
+    return again ? undefined : secretUsed(node);
+  }
+  if (claim.by === 'certificate') return undefined;
+  const open = offer?.invitation === claim.invitation && offer.attempt === claim.attempt && now < offer.expiresAt;
+  return open ? undefined : secretExpired(node);
+}
+
+export function pauseBefore(attempt: number): number {
+  return Math.min(2 ** (attempt - 1) * SECOND, 5 * MINUTE);
+}
+
+export function newLineAdvice(node: string): string {
+  return `Run "beachhead node token ${node}" on the server for a new line.`;
+}
+
+export function secretUsed(node: string): BeachheadError {
+  return new BeachheadError('SecretUsed', `This secret for ${node} has been used already. ${newLineAdvice(node)}`);
+}
+
+export function secretExpired(node: string): BeachheadError {
+  return new BeachheadError('SecretExpired', `This secret for ${node} has expired. ${newLineAdvice(node)}`);
+}
+
+export function secretInvalid(node: string): BeachheadError {
+  return new BeachheadError('SecretInvalid', `This is not a current secret for ${node}. ${newLineAdvice(node)}`);
+}

@@ -1,0 +1,22 @@
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
+/** Size limits in bytes. docs/limits.md lists them for operators. */
+export const MAX_BYTES = {
+  apiBody: 256 * KiB,
+  secret: 64 * KiB,
+  caBundle: 64 * KiB,
+  gatewayBody: 64 * KiB,
+  csr: 8 * KiB,
+  workerCall: 256 * KiB,
+  tarball: MiB,
+  unpackedTarball: 4 * MiB,
+  logs: 4 * MiB,
+  image: 2048 * MiB,
+} as const;
+
+export const MAX_TARBALL_ENTRIES = 64;
+export const MAX_JOIN_ATTEMPTS = 20;
+export const MAX_CNAMES = 50;
+export const MAX_LOG_LINES = 10_000;
+export const WRONG_SECRETS_PER_MINUTE = 30;

@@ -1,0 +1,58 @@
+import { z } from 'zod';
+import { randomId, sha256Hex } from './identity';
+import { joinRequest } from './join';
+import { MAX_LOG_LINES } from './limits';
+import { fqdn, nodeName } from './names';
+import { MINUTE, wholeNumber } from './quantities';
+
+export const nodeRequest = z.strictObject({ name: nodeName });
+
+export const logsRequest = nodeRequest.extend({
+  proxy: fqdn.optional().describe("Read this proxy's container, not the worker's"),
+  tail: wholeNumber(1, MAX_LOG_LINES).default(200),
+});
+
+export const nodeRecord = z.object({
+  format: z.literal(1),
+  name: nodeName,
+  /** Absent until a host has joined, and again once it is being replaced. */
+  joinedAt: z.iso.datetime().optional(),
+  identity: z.object({ incarnation: randomId, keyDigest: sha256Hex, invitation: randomId }).optional(),
+  /** The newest join, running or not. */
+  join: z.object({
+    operation: z.string(),
+    invitation: randomId,
+    request: joinRequest,
+    state: z.enum(['open', 'done', 'failed']),
+    failure: z.string().optional(),
+  }),
+});
+
+export type NodeRecord = z.output<typeof nodeRecord>;
+
+/** The certificate that the gateway last gave a node. It stands apart because no lock is held for it. */
+export const issuedCertificate = z.object({ format: z.literal(1), incarnation: randomId, pem: z.string() });
+
+/** A node's last check-in, as the gateway saw it. */
+export const nodeContact = z.object({
+  format: z.literal(1),
+  incarnation: randomId,
+  at: z.iso.datetime(),
+  address: z.string(),
+  version: z.string(),
+});
+
+export type NodeContact = z.output<typeof nodeContact>;
+
+export const CHECK_IN_INTERVAL = MINUTE;
+
+export const nodeState = z.enum(['joining', 'ready', 'offline', 'failed']);
+
+export function stateOfNode(
+  { joinedAt, join }: NodeRecord,
+  contact: NodeContact | undefined,
+  now: number,
+): z.output<typeof nodeState> {
+  if (joinedAt === undefined) return join.state === 'failed' ? 'failed' : 'joining';
+  return now - Date.parse(contact?.at ?? joinedAt) > 3 * CHECK_IN_INTERVAL ? 'offline' : 'ready';
+}

@@ -1,0 +1,33 @@
+import { z } from 'zod';
+import { escapeMarkdown, formatTime } from './text';
+
+/** The workflow types that change something. `operation list` leaves the others out. */
+export const OPERATION_TYPES = ['join', 'removeNode', 'onboardProxy', 'updateProxy', 'removeProxy'] as const;
+
+export const SEARCH_ATTRIBUTES = { node: 'BeachheadNode', proxy: 'BeachheadProxy' } as const;
+
+/** The names by which the server talks to running workflows. */
+export const MESSAGES = { steps: 'steps', claim: 'claim', offer: 'offer' } as const;
+
+export const step = z.object({
+  label: z.string(),
+  state: z.enum(['running', 'done', 'failed']),
+  /** Why it waits, or how it ended. */
+  note: z.string().optional(),
+});
+
+export type Step = z.output<typeof step>;
+
+export function waitingFor(node: string, since: number): string {
+  return `waiting for ${node} since ${formatTime(since)}`;
+}
+
+export function describeStep({ label, note }: Step): string {
+  return note === undefined ? label : `${label}: ${note}`;
+}
+
+/** What the Temporal UI shows under "Current Details". */
+export function stepsAsMarkdown(summary: string, steps: Step[]): string {
+  const lines = steps.slice(-40).map((each) => `- ${escapeMarkdown(describeStep(each).slice(0, 300))} (${each.state})`);
+  return [`**${escapeMarkdown(summary)}**`, '', ...lines].join('\n');
+}

@@ -1,0 +1,75 @@
+import { z } from 'zod';
+import { Broken, typedText } from './parse';
+import { quoted } from './text';
+
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+const TIME_UNITS: [spelling: RegExp, milliseconds: number][] = [
+  [/^(s|secs?|seconds?)$/, SECOND],
+  [/^(m|mins?|minutes?)$/, MINUTE],
+  [/^(h|hrs?|hours?)$/, HOUR],
+  [/^(d|days?)$/, DAY],
+  [/^(w|weeks?)$/, 7 * DAY],
+];
+
+/** Reads "90s", "14 days" or "1h30m". NaN if a part has no known unit. */
+export function millisecondsOf(text: string): number {
+  let total = 0;
+  const rest = text.toLowerCase().replace(/(\d+(?:\.\d+)?)\s*([a-z]+)\s*/g, (_, count: string, unit: string) => {
+    total += Number(count) * (TIME_UNITS.find(([spelling]) => spelling.test(unit))?.[1] ?? NaN);
+    return '';
+  });
+  return rest === '' && text !== '' ? total : NaN;
+}
+
+export function formatDuration(milliseconds: number): string {
+  const seconds = Math.round(milliseconds / SECOND);
+  const parts = {
+    d: Math.floor(seconds / 86400),
+    h: Math.floor(seconds / 3600) % 24,
+    m: Math.floor(seconds / 60) % 60,
+    s: seconds % 60,
+  };
+  const shown = Object.entries(parts).filter(([, count]) => count > 0);
+  return shown.map(([unit, count]) => `${count}${unit}`).join('') || '0s';
+}
+
+export const secretLifetime = typedText((text): string | Broken => {
+  const milliseconds = millisecondsOf(text);
+  if (Number.isNaN(milliseconds)) return new Broken('must be a number with a unit, such as 30m, 12h or 14d');
+  if (milliseconds < SECOND || milliseconds > 90 * DAY) return new Broken('must be between 1s and 90d');
+  return formatDuration(milliseconds);
+});
+
+type Quantity = z.ZodType<number, number | string>;
+
+/** A number in JSON, or its text on a command line. */
+function quantity(read: (text: string) => number, least: number, most: number, rule: string): Quantity {
+  return z.union([z.number(), z.string()], rule).transform((typed, context) => {
+    const value = read(String(typed).trim());
+    if (Number.isInteger(value) && value >= least && value <= most) return value;
+    context.addIssue({ code: 'custom', message: `${quoted(String(typed))} ${rule}` });
+    return z.NEVER;
+  });
+}
+
+export function wholeNumber(least: number, most: number): Quantity {
+  const read = (text: string): number => (/^\d+$/.test(text) ? Number(text) : NaN);
+  return quantity(read, least, most, `must be a whole number from ${least} to ${most}`);
+}
+
+export const port = wholeNumber(1, 65535);
+
+export const megabytes = quantity(
+  (text) => {
+    // "1,000" and "1.000" mean different things in different countries, so neither is read.
+    const [, count, unit = 'm'] = /^(\d+)\s*(?:([mgt])(?:i?b)?)?$/i.exec(text) ?? [];
+    return Number(count) * 1024 ** 'mgt'.indexOf(unit.toLowerCase());
+  },
+  1,
+  1024 ** 3,
+  'must be a whole number of megabytes with no separators, such as 2048 or 100GB',
+);

@@ -1,0 +1,88 @@
+import { z } from 'zod';
+import { hostPort, webAddress } from './addresses';
+import { pinnedImage } from './image';
+
+const text = z.string().trim().min(1, 'must not be empty');
+
+/** Environment variables are text, and YAML 1.2 reads "yes" and "on" as text. */
+const flag = z.union([z.boolean(), z.stringbool()], 'must be true or false');
+
+/** YAML reads a bucket or key id made of digits as a number. */
+const word = z.preprocess((value) => (typeof value === 'number' ? String(value) : value), text);
+
+const addresses = z.preprocess(
+  (value) => (typeof value === 'string' ? value.split(',') : value),
+  z.array(hostPort).min(1).max(8),
+);
+
+/** Every setting whose name ends in "File" is a path: secrets never sit in the settings themselves. */
+export const SETTING_GROUPS = {
+  temporal: z.strictObject({
+    address: hostPort.optional(),
+    namespace: word.default('default'),
+    program: text.optional(),
+    uiUrl: webAddress.optional(),
+    tls: flag.optional(),
+    serverName: text.optional(),
+    caFile: text.optional(),
+    certFile: text.optional(),
+    keyFile: text.optional(),
+    apiKeyFile: text.optional(),
+  }),
+  s3: z.strictObject({
+    bucket: word.optional(),
+    prefix: word.optional(),
+    region: text.default('us-east-1'),
+    endpoint: webAddress.optional(),
+    siteEndpoint: webAddress.optional(),
+    presign: flag.default(true),
+    accessKeyId: word.optional(),
+    secretAccessKeyFile: text.optional(),
+  }),
+  parent: z.strictObject({ server: webAddress.optional(), caFile: text.optional() }),
+  images: z.strictObject({ node: pinnedImage.optional(), proxy: pinnedImage.optional() }),
+};
+
+const fields = z.strictObject({
+  listen: hostPort.default('127.0.0.1:7480'),
+  gateway: hostPort.default('0.0.0.0:7443'),
+  advertise: addresses.optional(),
+  logLevel: z.enum(['debug', 'info', 'warn', 'error']).default('info'),
+  temporal: SETTING_GROUPS.temporal.prefault({}),
+  s3: SETTING_GROUPS.s3.prefault({}),
+  parent: SETTING_GROUPS.parent.prefault({}),
+  images: SETTING_GROUPS.images.prefault({}),
+});
+
+export type Settings = z.output<typeof fields>;
+
+/** Half a group is a mistake. Ignoring it could start a second, empty fleet on the embedded defaults. */
+const NEEDS: [group: 'temporal' | 's3', given: string, needed: string][] = [
+  ['temporal', 'certFile', 'keyFile'],
+  ['temporal', 'keyFile', 'certFile'],
+  ['temporal', 'certFile', 'address'],
+  ['temporal', 'apiKeyFile', 'address'],
+  ['s3', 'endpoint', 'bucket'],
+  ['s3', 'accessKeyId', 'bucket'],
+  ['s3', 'accessKeyId', 'secretAccessKeyFile'],
+  ['s3', 'secretAccessKeyFile', 'accessKeyId'],
+];
+
+export const settings = fields.superRefine((parsed, context) => {
+  for (const [group, given, needed] of NEEDS) {
+    const values: Record<string, unknown> = parsed[group];
+    if (values[given] === undefined || values[needed] !== undefined) continue;
+    context.addIssue({ code: 'custom', path: [group, needed], message: `is required with ${group}.${given}` });
+  }
+});
+
+/** Maps each setting's environment variable, such as BEACHHEAD_S3_ACCESS_KEY_ID, to its path. */
+export const SETTING_VARIABLES: ReadonlyMap<string, string[]> = new Map(
+  Object.keys(fields.shape)
+    .flatMap((name) =>
+      name in SETTING_GROUPS
+        ? Object.keys(SETTING_GROUPS[name as keyof typeof SETTING_GROUPS].shape).map((inner) => [name, inner])
+        : [[name]],
+    )
+    .map((path) => [`BEACHHEAD_${path.join('_').replace(/[A-Z]/g, '_$&').toUpperCase()}`, path]),
+);

@@ -1,0 +1,79 @@
+/** What the server and a node say to each other about the node's engine. */
+import { z } from 'zod';
+import type { BlobReference, ImageSource } from './image';
+import type { Fqdn, NodeName } from './names';
+
+/** Only containers and volumes with the `role` label are ever touched. */
+export const LABEL = {
+  role: 'io.beachhead.role',
+  fleet: 'io.beachhead.fleet',
+  fqdn: 'io.beachhead.fqdn',
+  incarnation: 'io.beachhead.incarnation',
+  tarball: 'io.beachhead.tarball',
+  ports: 'io.beachhead.ports',
+} as const;
+
+export const WORKER_CONTAINER = 'beachhead-node';
+export const CERTIFICATES_VOLUME = 'beachhead-certificates';
+export const CERTIFICATES_DIRECTORY = '/var/lib/beachhead';
+export const ENGINE_SOCKET = '/var/run/docker.sock';
+
+/** The files through which a join reaches the worker, and the worker answers. */
+export const TOKEN_FILE = 'join-token';
+export const JOIN_STATUS_FILE = 'join-status.json';
+
+export const joinStatus = z.object({
+  state: z.enum(['delivered', 'retrying', 'refused', 'joined']),
+  code: z.string().max(100).optional(),
+  message: z.string().max(2000),
+});
+
+export type JoinStatus = z.output<typeof joinStatus>;
+
+/** Everything a node needs to run one revision of a proxy. None of it is secret. */
+export interface Deployment {
+  fqdn: Fqdn;
+  node: NodeName;
+  incarnation: string;
+  tarball: BlobReference;
+  image: ImageSource;
+  ports: { http: number; https: number };
+  /** The digest of the certificate that the container must present. */
+  fingerprint: string;
+}
+
+const word = z.string().max(500);
+
+export const hostReport = z.object({
+  hostname: word,
+  version: word,
+  engine: word,
+  containers: z.array(z.object({ name: word, role: word, image: word, state: word, status: word })),
+  images: z.array(z.object({ reference: word, role: word, id: word, size: z.number() })),
+});
+
+export type HostReport = z.output<typeof hostReport>;
+
+/** Where a node got an object from. */
+export const route = z.enum(['bucket', 'gateway']);
+export type Route = z.output<typeof route>;
+
+export const sentences = z.array(z.string().max(1000)).max(1000);
+
+/** The server's view of a proxy that a node finds on its engine. */
+export const placement = z.enum(['here', 'withdrawn', 'unknown']);
+export type Placement = z.output<typeof placement>;
+
+export interface Finding {
+  fleet: string | undefined;
+  placement: Placement | undefined;
+}
+
+/**
+ * Whether a proxy found on a node's engine must go. One that the server merely does not know goes only
+ * during a join: a server restored from an old backup must not take serving proxies down by itself.
+ */
+export function isLeftover(found: Finding, fleet: string, occasion: 'join' | 'check-in'): boolean {
+  if (found.fleet !== fleet || found.placement === 'withdrawn') return true;
+  return occasion === 'join' && found.placement === 'unknown';
+}

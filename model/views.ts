@@ -1,0 +1,112 @@
+/** What the API answers and `--json` prints. These are public: fields are only ever added. */
+import { z } from 'zod';
+import { nodeState } from './node';
+import { step } from './operation';
+import { hostReport, route } from './site';
+
+export const operationLink = z.object({ id: z.string(), url: z.string() });
+
+export const operationView = operationLink.extend({
+  type: z.string(),
+  summary: z.string().optional(),
+  state: z.enum(['running', 'done', 'failed', 'cancelled']),
+  startedAt: z.string(),
+  endedAt: z.string().optional(),
+  temporalUrl: z.string().optional(),
+});
+
+export const operationDetail = operationView.extend({
+  steps: z.array(step),
+  result: z.unknown().optional(),
+  error: z.object({ code: z.string(), message: z.string() }).optional(),
+});
+
+export const accepted = z.object({ operation: operationLink });
+
+export const certificateView = z.object({
+  role: z.string(),
+  subject: z.string(),
+  names: z.array(z.string()),
+  serial: z.string(),
+  fingerprint: z.string(),
+  notAfter: z.string(),
+  pem: z.string(),
+});
+
+export const nodeView = z.object({
+  name: z.string(),
+  state: nodeState,
+  joinedAt: z.string().optional(),
+  lastContact: z.string().optional(),
+  address: z.string().optional(),
+  version: z.string().optional(),
+  /** Why the newest join failed. */
+  failure: z.string().optional(),
+  operation: operationLink,
+});
+
+export const invitationView = nodeView.extend({
+  joinCommand: z.string(),
+  expiresAt: z.string(),
+  attempt: z.int(),
+  warnings: z.array(z.string()),
+});
+
+export const nodeStatus = nodeView.extend({
+  proxies: z.array(z.string()),
+  /** Absent if the node did not answer. */
+  host: hostReport.optional(),
+});
+
+export const proxyView = z.object({
+  fqdn: z.string(),
+  state: z.enum(['onboarding', 'pending', 'ready']),
+  server: z.string(),
+  node: z.string().optional(),
+  cnames: z.array(z.string()),
+  maxCacheMb: z.int(),
+  email: z.string().optional(),
+  httpPort: z.int(),
+  httpsPort: z.int(),
+  fingerprint: z.string().optional(),
+  tarballDigest: z.string().optional(),
+  image: z.string().optional(),
+});
+
+export const proxyResult = proxyView.extend({
+  changed: z.boolean(),
+  tarballFrom: route.optional(),
+  warnings: z.array(z.string()),
+});
+
+export const imageView = z.object({
+  role: z.string(),
+  reference: z.string(),
+  source: z.enum(['store', 'registry']),
+  size: z.number().optional(),
+});
+
+export type Accepted = z.output<typeof accepted>;
+export type CertificateView = z.output<typeof certificateView>;
+export type ImageView = z.output<typeof imageView>;
+export type InvitationView = z.output<typeof invitationView>;
+export type NodeStatus = z.output<typeof nodeStatus>;
+export type NodeView = z.output<typeof nodeView>;
+export type OperationDetail = z.output<typeof operationDetail>;
+export type OperationLink = z.output<typeof operationLink>;
+export type OperationView = z.output<typeof operationView>;
+export type ProxyResult = z.output<typeof proxyResult>;
+export type ProxyView = z.output<typeof proxyView>;
+
+export interface JoinResult {
+  name: string;
+  state: 'ready';
+  /** Leftovers of earlier joins that were removed. */
+  removed: string[];
+  proxies: string[];
+}
+
+export interface RemovalResult {
+  state: 'removed';
+  warnings: string[];
+}
