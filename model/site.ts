@@ -11,6 +11,7 @@ export const LABEL = {
   incarnation: 'io.beachhead.incarnation',
   tarball: 'io.beachhead.tarball',
   ports: 'io.beachhead.ports',
+  source: 'io.beachhead.source',
 } as const;
 
 export const WORKER_CONTAINER = 'beachhead-node';

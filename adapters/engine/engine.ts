@@ -1,0 +1,212 @@
+import { PassThrough, type Readable } from 'node:stream';
+import type Docker from 'dockerode';
+import { BeachheadError, messageOf } from '../../model/errors';
+import { IMAGE_LABEL } from '../../model/image';
+import { MAX_BYTES } from '../../model/limits';
+import { LABEL } from '../../model/site';
+import { packTar, visitTar, type PackedFile } from '../archive';
+import { capped } from '../streams';
+
+export type Labels = Partial<Record<string, string>>;
+
+export interface Container {
+  name: string;
+  image: string;
+  labels: Labels;
+  state: string;
+  status: string;
+  publishedPorts: number[];
+}
+
+export interface Volume {
+  name: string;
+  labels: Labels;
+}
+
+export interface Image {
+  id: string;
+  reference: string;
+  role: string;
+  size: number;
+}
+
+/** Sites have small disks, and an engine's default log has no end. */
+export const BOUNDED_LOG = { Type: 'json-file', Config: { 'max-size': '10m', 'max-file': '3' } };
+
+/**
+ * A Docker-compatible engine. Requests name no API version, so each engine answers in its own.
+ * Every change may be repeated, and nothing that lacks our label is altered.
+ */
+export class Engine {
+  constructor(
+    private readonly docker: Docker,
+    private readonly address: string,
+    readonly close: () => Promise<void> = () => Promise.resolve(),
+  ) {}
+
+  async version(): Promise<string> {
+    return (await this.call('give its version', this.docker.version())).Version;
+  }
+
+  async allContainers(): Promise<Container[]> {
+    const listed = await this.call('list containers', this.docker.listContainers({ all: true }));
+    return listed.map(({ Names, Image, Labels, State, Status, Ports }) => ({
+      name: (Names[0] ?? '').replace(/^\//, ''),
+      image: Image,
+      labels: (Labels as Labels | null) ?? {},
+      state: State,
+      status: Status,
+      publishedPorts: ((Ports as Docker.Port[] | null) ?? []).filter((p) => p.Type === 'tcp').map((p) => p.PublicPort),
+    }));
+  }
+
+  async ourContainers(): Promise<Container[]> {
+    return (await this.allContainers()).filter(({ labels }) => LABEL.role in labels);
+  }
+
+  /** Refuses a container that has one of our names but is somebody else's. */
+  async container(name: string): Promise<Container | undefined> {
+    const found = (await this.allContainers()).find((each) => each.name === name);
+    if (found && !(LABEL.role in found.labels)) throw notOurs('container', name);
+    return found;
+  }
+
+  async create(options: Docker.ContainerCreateOptions & { name: string }): Promise<void> {
+    await this.call(`create ${options.name}`, this.docker.createContainer(options));
+  }
+
+  async start(name: string): Promise<void> {
+    await this.tolerating(304, `start ${name}`, this.docker.getContainer(name).start());
+  }
+
+  async stop(name: string): Promise<void> {
+    await this.tolerating(304, `stop ${name}`, this.docker.getContainer(name).stop({ t: 15 }));
+  }
+
+  async rename(name: string, to: string): Promise<void> {
+    await this.call(`rename ${name}`, this.docker.getContainer(name).rename({ name: to }));
+  }
+
+  async removeContainer(name: string): Promise<void> {
+    if (!(await this.container(name))) return;
+    await this.tolerating(404, `remove ${name}`, this.docker.getContainer(name).remove({ force: true }));
+  }
+
+  async logs(name: string, tail: number): Promise<string> {
+    const request = this.docker.getContainer(name).logs({ stdout: true, stderr: true, tail });
+    const framed = await this.call(`read the log of ${name}`, request);
+    if (!Buffer.isBuffer(framed)) return '';
+    const [source, chunks] = [new PassThrough(), [] as Buffer[]];
+    const sink = new PassThrough().on('data', (chunk: Buffer) => chunks.push(chunk));
+    this.docker.modem.demuxStream(source, sink, sink);
+    await new Promise((resolve) => source.on('end', resolve).end(framed));
+    return Buffer.concat(chunks).toString();
+  }
+
+  /** Works on a container that has never run, which is how a volume is filled. */
+  async writeFiles(name: string, path: string, files: PackedFile[]): Promise<void> {
+    await this.call(`copy files into ${name}`, this.docker.getContainer(name).putArchive(await packTar(files), { path }));
+  }
+
+  async readSmallFile(name: string, path: string): Promise<Buffer | undefined> {
+    const tar = await this.tolerating(404, `read from ${name}`, this.docker.getContainer(name).getArchive({ path }));
+    let content: Buffer | undefined;
+    if (!tar) return content;
+    await visitTar(capped(tar, MAX_BYTES.gatewayBody, path), async ({ read }) => {
+      content = await read();
+    });
+    return content;
+  }
+
+  async ourVolumes(): Promise<Volume[]> {
+    const request = this.docker.listVolumes({ filters: { label: [LABEL.role] } });
+    const volumes = (await this.call('list volumes', request)).Volumes as Docker.VolumeInspectInfo[] | null;
+    return (volumes ?? []).map(({ Name, Labels }) => ({ name: Name, labels: Labels }));
+  }
+
+  async ensureVolume(name: string, labels: Record<string, string>): Promise<void> {
+    const found = await this.tolerating(404, `inspect ${name}`, this.docker.getVolume(name).inspect());
+    if (!found) await this.call(`create ${name}`, this.docker.createVolume({ Name: name, Labels: labels }));
+    else if (!(found.Labels as Labels | null)?.[LABEL.role]) throw notOurs('volume', name);
+  }
+
+  /** Takes a volume from `ourVolumes`. */
+  async removeVolume({ name }: Volume): Promise<void> {
+    await this.tolerating(404, `remove ${name}`, this.docker.getVolume(name).remove());
+  }
+
+  async ourImages(): Promise<Image[]> {
+    const listed = await this.call('list images', this.docker.listImages({ filters: { label: [IMAGE_LABEL] } }));
+    return listed.map(({ Id, RepoTags, RepoDigests, Labels, Size }) => ({
+      id: Id,
+      reference: RepoTags?.[0] ?? RepoDigests?.[0] ?? Id,
+      role: Labels[IMAGE_LABEL] ?? '',
+      size: Size,
+    }));
+  }
+
+  async hasImage(reference: string): Promise<boolean> {
+    return (await this.tolerating(404, 'inspect an image', this.docker.getImage(reference).inspect())) !== undefined;
+  }
+
+  async loadImage(archive: Readable): Promise<void> {
+    await this.finishing('load the image', await this.call('load the image', this.docker.loadImage(archive)));
+  }
+
+  async pullImage(reference: string): Promise<void> {
+    const action = `pull ${reference}`;
+    try {
+      await this.finishing(action, await this.call(action, this.docker.pull(reference)));
+    } catch (error) {
+      // The engine reports a dead link and a missing image alike, and only one is worth waiting for.
+      if (/not found|unknown|denied|unauthorized|no space|x509/i.test(messageOf(error))) throw error;
+      throw new BeachheadError('Unavailable', messageOf(error));
+    }
+  }
+
+  /** Leaves an image that a container still uses, and says so by returning false. */
+  async removeImage({ reference }: Image): Promise<boolean> {
+    return (await this.tolerating(409, `remove ${reference}`, this.docker.getImage(reference).remove())) !== undefined;
+  }
+
+  /** Long calls answer 200 at once, and report failure in their progress stream. */
+  private async finishing(action: string, progress: NodeJS.ReadableStream): Promise<void> {
+    const following = new Promise<{ error?: string }[]>((resolve, reject) => {
+      this.docker.modem.followProgress(progress, (error, events: { error?: string }[]) => {
+        if (error) reject(error);
+        else resolve(events);
+      });
+    });
+    const failure = (await this.call(action, following)).find(({ error }) => error)?.error;
+    if (failure) throw new BeachheadError('EngineRefused', `The engine could not ${action}: ${failure}`);
+  }
+
+  private tolerating<Value>(status: number, action: string, request: Promise<Value>): Promise<Value | undefined> {
+    const tolerant = request.catch((error: unknown) => {
+      if ((error as { statusCode?: number }).statusCode === status) return undefined;
+      throw error;
+    });
+    return this.call(action, tolerant);
+  }
+
+  /** An engine that says no will say it again; one that does not answer may be back soon. */
+  private async call<Value>(action: string, request: Promise<Value>): Promise<Value> {
+    try {
+      return await request;
+    } catch (error) {
+      if (error instanceof BeachheadError) throw error;
+      const { statusCode, json, code } = error as { statusCode?: number; json?: { message?: string }; code?: string };
+      if (statusCode === undefined && !/CERT|SIGNATURE|^ERR_(SSL|TLS)/.test(code ?? '')) {
+        throw new BeachheadError('Unavailable', `Cannot reach the engine at ${this.address}: ${messageOf(error)}`);
+      }
+      throw new BeachheadError('EngineRefused', `The engine could not ${action}: ${json?.message ?? messageOf(error)}`);
+    }
+  }
+}
+
+function notOurs(kind: string, name: string): BeachheadError {
+  return new BeachheadError(
+    'Conflict',
+    `A ${kind} named ${name} exists that Beachhead did not make. Rename or remove it, then try again.`,
+  );
+}

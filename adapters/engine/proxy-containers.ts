@@ -1,0 +1,199 @@
+import { BeachheadError, hasCode } from '../../model/errors';
+import { PROXY_CACHE_DIRECTORY, PROXY_CONFIG_DIRECTORY } from '../../model/proxy-files';
+import { LABEL, WORKER_CONTAINER, type Deployment } from '../../model/site';
+import type { PackedFile } from '../archive';
+import { sha256 } from '../digest';
+import { tryPort } from '../ports';
+import { BOUNDED_LOG, type Container, type Engine, type Labels, type Volume } from './engine';
+
+/** All that the engine holds of one proxy of one fleet. */
+export interface Installation {
+  fleet: string | undefined;
+  fqdn: string;
+  containers: Container[];
+  volumes: Volume[];
+}
+
+type Revision = Pick<Deployment, 'fqdn' | 'incarnation' | 'tarball'>;
+
+/** Each revision has a configuration volume of its own, so the serving one is never written to. */
+function namesOf({ fqdn, tarball }: Revision): Record<'container' | 'previous' | 'stager' | 'cache' | 'config', string> {
+  // A volume's name becomes a folder's, and must fit in 255 bytes.
+  const base = `beachhead-proxy-${fqdn.length > 150 ? `${fqdn.slice(0, 130)}-${sha256(fqdn).slice(0, 16)}` : fqdn}`;
+  return {
+    container: base,
+    previous: `${base}_previous`,
+    stager: `${base}_staging`,
+    cache: `${base}_cache`,
+    config: `${base}_config-${tarball.digest.slice(0, 12)}`,
+  };
+}
+
+export class ProxyContainers {
+  constructor(
+    private readonly engine: Engine,
+    private readonly fleet: string,
+  ) {}
+
+  async installations(): Promise<Installation[]> {
+    const found = new Map<string, Installation>();
+    const ownerOf = ({ [LABEL.fleet]: fleet, [LABEL.fqdn]: fqdn }: Labels): Installation | undefined => {
+      if (fqdn === undefined) return undefined;
+      const key = `${fleet ?? ''}/${fqdn}`;
+      if (!found.has(key)) found.set(key, { fleet, fqdn, containers: [], volumes: [] });
+      return found.get(key);
+    };
+    for (const container of await this.engine.ourContainers()) ownerOf(container.labels)?.containers.push(container);
+    for (const volume of await this.engine.ourVolumes()) ownerOf(volume.labels)?.volumes.push(volume);
+    return [...found.values()];
+  }
+
+  async installationOf(fqdn: string): Promise<Installation> {
+    const found = (await this.installations()).find((each) => each.fqdn === fqdn && each.fleet === this.fleet);
+    return found ?? { fleet: this.fleet, fqdn, containers: [], volumes: [] };
+  }
+
+  async remove({ containers, volumes }: Installation): Promise<void> {
+    for (const { name } of containers) await this.engine.removeContainer(name);
+    // The cache goes first. Left alone by a crash, it would have no incarnation to be judged by.
+    const order = ({ labels }: Volume): number => Number(LABEL.incarnation in labels);
+    for (const volume of volumes.toSorted((a, b) => order(a) - order(b))) await this.engine.removeVolume(volume);
+  }
+
+  /** Fails if anything but this proxy's own running container has one of its ports. */
+  async checkPorts({ fqdn, node, ports }: Deployment): Promise<void> {
+    const containers = await this.engine.allContainers();
+    for (const [flag, port] of [['--http-port', ports.http] as const, ['--https-port', ports.https] as const]) {
+      const users = containers.filter((each) => portsOf(each).includes(port));
+      const other = users.find(({ labels }) => !(LABEL.role in labels) || labels[LABEL.fqdn] !== fqdn);
+      if (!other && (users.some(({ state }) => state === 'running') || (await isFree(port)))) continue;
+      const user = other ? `the container ${other.name}` : `a program on the host ("ss -ltnp" names it)`;
+      throw new BeachheadError(
+        'PortInUse',
+        `Port ${port} on ${node} is in use by ${user}. Free it, or choose another with ${flag}.`,
+      );
+    }
+  }
+
+  async stage(revision: Revision, files: PackedFile[]): Promise<void> {
+    const { container, config, stager } = namesOf(revision);
+    if ((await this.engine.container(container))?.labels[LABEL.tarball] === revision.tarball.digest) return;
+    await this.engine.ensureVolume(config, this.labelsOf('configuration', revision));
+    // An engine writes to a volume only through a container. The worker's image is the one sure to be here.
+    await this.engine.removeContainer(stager);
+    await this.engine.create({
+      name: stager,
+      Image: (await this.engine.container(WORKER_CONTAINER))?.image,
+      Labels: this.labelsOf('staging', revision),
+      HostConfig: { NetworkMode: 'none', Binds: [`${config}:${PROXY_CONFIG_DIRECTORY}`] },
+    });
+    await this.engine.writeFiles(stager, PROXY_CONFIG_DIRECTORY, files);
+    await this.engine.removeContainer(stager);
+  }
+
+  /**
+   * Starts a revision in place of the running one, and puts that one back if `prove` fails.
+   * The whole exchange happens on the site, so a link that drops midway leaves nobody unserved.
+   */
+  async activate(deployment: Deployment, prove: (container: string) => Promise<void>): Promise<void> {
+    const names = namesOf(deployment);
+    const running = await this.engine.container(names.container);
+    const wanted =
+      running?.labels[LABEL.tarball] === deployment.tarball.digest &&
+      running.labels[LABEL.source] === deployment.image.reference;
+    try {
+      if (!wanted) await this.exchange(deployment, running !== undefined);
+      await this.engine.start(names.container);
+      await prove(names.container);
+    } catch (error) {
+      await this.restorePrevious(deployment);
+      throw error;
+    }
+    await this.engine.removeContainer(names.previous);
+    const { volumes } = await this.installationOf(deployment.fqdn);
+    for (const volume of volumes) {
+      if (volume.name !== names.config && volume.name !== names.cache) await this.engine.removeVolume(volume);
+    }
+  }
+
+  /** Drops what was staged for a revision, unless it is the one that runs. */
+  async unstage(revision: Revision): Promise<void> {
+    const { stager, config } = namesOf(revision);
+    await this.engine.removeContainer(stager);
+    const { containers, volumes } = await this.installationOf(revision.fqdn);
+    if (containers.some(({ labels }) => labels[LABEL.tarball] === revision.tarball.digest)) return;
+    for (const volume of volumes) if (volume.name === config) await this.engine.removeVolume(volume);
+  }
+
+  private async exchange(deployment: Deployment, occupied: boolean): Promise<void> {
+    const { container, previous, config, cache } = namesOf(deployment);
+    if (!(await this.engine.ourVolumes()).some(({ name }) => name === config)) {
+      throw new BeachheadError('Refused', `This revision of ${deployment.fqdn} is no longer staged on the node.`);
+    }
+    // If one is set aside already, what holds the name is an unproved start that was interrupted.
+    if (await this.engine.container(previous)) await this.engine.removeContainer(container);
+    else if (occupied) await this.engine.rename(container, previous);
+    await this.engine.ensureVolume(cache, {
+      [LABEL.role]: 'cache',
+      [LABEL.fleet]: this.fleet,
+      [LABEL.fqdn]: deployment.fqdn,
+    });
+    await this.checkPorts(deployment);
+    if (await this.engine.container(previous)) await this.engine.stop(previous);
+    await this.engine.create({
+      name: container,
+      Image: deployment.image.reference,
+      Labels: {
+        ...this.labelsOf('proxy', deployment),
+        [LABEL.ports]: `${deployment.ports.http},${deployment.ports.https}`,
+        [LABEL.source]: deployment.image.reference,
+      },
+      HostConfig: {
+        // No NAT: clients keep their addresses, and IPv6 works wherever the host has it.
+        NetworkMode: 'host',
+        Binds: [`${config}:${PROXY_CONFIG_DIRECTORY}:ro`, `${cache}:${PROXY_CACHE_DIRECTORY}`],
+        RestartPolicy: { Name: 'unless-stopped' },
+        CapDrop: ['ALL'],
+        CapAdd: ['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'KILL', 'NET_BIND_SERVICE', 'SETGID', 'SETUID'],
+        SecurityOpt: ['no-new-privileges'],
+        LogConfig: BOUNDED_LOG,
+      },
+    });
+  }
+
+  private async restorePrevious(revision: Revision): Promise<void> {
+    const { container, previous } = namesOf(revision);
+    if (!(await this.engine.container(previous))) return;
+    await this.engine.removeContainer(container);
+    await this.engine.start(previous);
+    await this.engine.rename(previous, container);
+  }
+
+  private labelsOf(role: string, { fqdn, incarnation, tarball }: Revision): Record<string, string> {
+    return {
+      [LABEL.role]: role,
+      [LABEL.fleet]: this.fleet,
+      [LABEL.fqdn]: fqdn,
+      [LABEL.incarnation]: incarnation,
+      [LABEL.tarball]: tarball.digest,
+    };
+  }
+}
+
+export function incarnationsOf({ containers, volumes }: Installation): string[] {
+  return [...new Set([...containers, ...volumes].flatMap(({ labels }) => labels[LABEL.incarnation] ?? []))];
+}
+
+/** A stopped proxy keeps its claim, since it starts again with its host. */
+function portsOf({ labels, publishedPorts }: Container): number[] {
+  return [...publishedPorts, ...(labels[LABEL.ports]?.split(',').map(Number) ?? [])];
+}
+
+async function isFree(port: number): Promise<boolean> {
+  const onIpv6 = (): Promise<unknown> =>
+    tryPort('::', port).catch((error: unknown) => {
+      if (hasCode(error, 'EAFNOSUPPORT', 'EADDRNOTAVAIL')) return port;
+      throw error;
+    });
+  return (await tryPort('0.0.0.0', port)) !== undefined && (await onIpv6()) !== undefined;
+}

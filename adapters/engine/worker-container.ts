@@ -1,0 +1,78 @@
+/** The node worker's container. The pasted line and the server's own delivery both come through here. */
+import {
+  CERTIFICATES_DIRECTORY,
+  CERTIFICATES_VOLUME,
+  ENGINE_SOCKET,
+  JOIN_STATUS_FILE,
+  joinStatus,
+  LABEL,
+  TOKEN_FILE,
+  WORKER_CONTAINER,
+  type JoinStatus,
+} from '../../model/site';
+import { pollFor } from '../waiting';
+import { BOUNDED_LOG, type Engine } from './engine';
+
+/** Keeps a worker that already runs this image. `socket` is the engine's socket as the host sees it. */
+export async function ensureWorker(engine: Engine, image: string, socket = ENGINE_SOCKET): Promise<void> {
+  await engine.ensureVolume(CERTIFICATES_VOLUME, { [LABEL.role]: 'certificates' });
+  if ((await engine.container(WORKER_CONTAINER))?.labels[LABEL.source] !== image) {
+    await engine.removeContainer(WORKER_CONTAINER);
+    await engine.create({
+      name: WORKER_CONTAINER,
+      Image: image,
+      Labels: { [LABEL.role]: 'worker', [LABEL.source]: image },
+      HostConfig: {
+        // On the host's network it sees the ports that proxies need, and reaches them as clients do.
+        NetworkMode: 'host',
+        Binds: [`${socket}:${ENGINE_SOCKET}`, `${CERTIFICATES_VOLUME}:${CERTIFICATES_DIRECTORY}`],
+        RestartPolicy: { Name: 'unless-stopped' },
+        // SELinux would otherwise keep it from the socket.
+        SecurityOpt: ['label=disable'],
+        LogConfig: BOUNDED_LOG,
+      },
+    });
+  }
+  await engine.start(WORKER_CONTAINER);
+}
+
+export function deliverToken(engine: Engine, token: string): Promise<void> {
+  // The status is reset first, so that whatever is read there next is about this token.
+  const status: JoinStatus = { state: 'delivered', message: 'The worker has not answered yet.' };
+  return engine.writeFiles(WORKER_CONTAINER, CERTIFICATES_DIRECTORY, [
+    { name: JOIN_STATUS_FILE, mode: 0o600, content: JSON.stringify(status) },
+    { name: TOKEN_FILE, mode: 0o600, content: `${token}\n` },
+  ]);
+}
+
+/** Waits until the worker's account of its join is one that `wanted` accepts. */
+export function awaitJoinStatus(
+  engine: Engine,
+  wanted: (status: JoinStatus) => boolean,
+  signal: AbortSignal,
+): Promise<JoinStatus> {
+  const look = async (): Promise<JoinStatus | undefined> => {
+    const file = await engine.readSmallFile(WORKER_CONTAINER, `${CERTIFICATES_DIRECTORY}/${JOIN_STATUS_FILE}`);
+    const status = file?.length ? joinStatus.parse(JSON.parse(file.toString())) : undefined;
+    return status && wanted(status) ? status : undefined;
+  };
+  return pollFor(look, 400, signal);
+}
+
+/** Removes all that carries our label, and names it. The worker goes first, so that it puts nothing back. */
+export async function uninstall(engine: Engine, { keepImages }: { keepImages: boolean }): Promise<string[]> {
+  const removed: string[] = [];
+  const workerFirst = (name: string): number => (name === WORKER_CONTAINER ? 0 : 1);
+  for (const { name } of (await engine.ourContainers()).sort((a, b) => workerFirst(a.name) - workerFirst(b.name))) {
+    await engine.removeContainer(name);
+    removed.push(`container ${name}`);
+  }
+  for (const volume of await engine.ourVolumes()) {
+    await engine.removeVolume(volume);
+    removed.push(`volume ${volume.name}`);
+  }
+  for (const image of keepImages ? [] : await engine.ourImages()) {
+    if (await engine.removeImage(image)) removed.push(`image ${image.reference}`);
+  }
+  return removed;
+}

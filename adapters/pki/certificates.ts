@@ -1,0 +1,56 @@
+import { X509Certificate } from 'node:crypto';
+import { BeachheadError } from '../../model/errors';
+import type { CertificateView } from '../../model/views';
+import { sha256 } from '../digest';
+
+const PEM_BLOCK = /-----BEGIN ([A-Z\d ]+)-----([^]*?)-----END \1-----/g;
+
+export function fingerprintOf(certificate: string | Buffer): string {
+  return sha256(new X509Certificate(certificate).raw);
+}
+
+export function describeCertificate(role: string, pem: string): CertificateView {
+  const certificate = new X509Certificate(pem);
+  return {
+    role,
+    subject: certificate.subject,
+    names: certificate.subjectAltName?.split(', ') ?? [],
+    serial: certificate.serialNumber.toLowerCase(),
+    fingerprint: sha256(certificate.raw),
+    notAfter: new Date(certificate.validTo).toISOString(),
+    pem,
+  };
+}
+
+/** Splits text into its PEM blocks of one kind, such as CERTIFICATE, and whatever else it holds. */
+export function splitPem(text: string, kind: RegExp): { blocks: string[]; rest: string } {
+  const blocks: string[] = [];
+  const rest = text.replace(PEM_BLOCK, (block, label: string, body: string) => {
+    if (!kind.test(label)) return block;
+    // Pasting indents, joins and rewraps lines, and OpenSSL reads none of that.
+    const lines = body.replace(/\s/g, '').match(/.{1,64}/g) ?? [];
+    blocks.push([`-----BEGIN ${label}-----`, ...lines, `-----END ${label}-----`, ''].join('\n'));
+    return '';
+  });
+  return { blocks, rest };
+}
+
+/** Reads the certificates in text that a person gave as `field`, skipping any notes between them. */
+export function readCertificates(field: string, text: string): X509Certificate[] {
+  const { blocks, rest } = splitPem(text, /^CERTIFICATE$/);
+  const refusal = (rule: string): BeachheadError => new BeachheadError('InvalidInput', `${field}: ${rule}`);
+  if (/-----(BEGIN|END) CERTIFICATE/.test(rest)) throw refusal('has a certificate that is cut short; copy it again');
+  if (blocks.length === 0) throw refusal('must hold a certificate in PEM form');
+  return blocks.map((block, index) => {
+    try {
+      return new X509Certificate(block);
+    } catch {
+      throw refusal(`certificate ${index + 1} is damaged; copy it again`);
+    }
+  });
+}
+
+/** One spelling for the same certificates, however the file was saved. */
+export function normaliseBundle(field: string, text: string): string {
+  return [...new Set(readCertificates(field, text).map(String))].sort().join('');
+}

@@ -1,0 +1,22 @@
+import { once } from 'node:events';
+import { createServer, type AddressInfo } from 'node:net';
+import { hasCode } from '../model/errors';
+
+/** Binds a port and lets it go again. Returns the port, or nothing if another program has it. */
+export async function tryPort(host: string, port: number): Promise<number | undefined> {
+  const server = createServer().listen({ host, port, ipv6Only: true });
+  try {
+    await once(server, 'listening');
+  } catch (error) {
+    if (hasCode(error, 'EADDRINUSE')) return undefined;
+    throw error;
+  }
+  const bound = (server.address() as AddressInfo).port;
+  await once(server.close(), 'close');
+  return bound;
+}
+
+/** The preferred loopback port if it is free, and otherwise any that is. */
+export async function freePort(preferred = 0): Promise<number> {
+  return (await tryPort('127.0.0.1', preferred)) ?? freePort();
+}

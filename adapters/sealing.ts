@@ -1,0 +1,46 @@
+import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from 'node:crypto';
+import { BeachheadError } from '../model/errors';
+
+const FORMAT = Buffer.from([1]);
+const NONCE_END = 13;
+const TAG_END = 29;
+
+/** Encrypts with AES-256-GCM, as: format byte, nonce, tag, ciphertext. */
+export function seal(key: Buffer, plain: Buffer): Buffer {
+  const nonce = randomBytes(NONCE_END - FORMAT.length);
+  const cipher = createCipheriv('aes-256-gcm', key, nonce).setAAD(FORMAT);
+  const body = Buffer.concat([cipher.update(plain), cipher.final()]);
+  return Buffer.concat([FORMAT, nonce, cipher.getAuthTag(), body]);
+}
+
+export function unseal(key: Buffer, sealed: Buffer, what: string): Buffer {
+  try {
+    const decipher = createDecipheriv('aes-256-gcm', key, sealed.subarray(1, NONCE_END), { authTagLength: 16 });
+    decipher.setAAD(sealed.subarray(0, 1)).setAuthTag(sealed.subarray(NONCE_END, TAG_END));
+    return Buffer.concat([decipher.update(sealed.subarray(TAG_END)), decipher.final()]);
+  } catch {
+    throw new BeachheadError('Corrupt', `Cannot decrypt ${what}: it is damaged, or sealed under another master key.`);
+  }
+}
+
+/** Gives each purpose a key of its own, so a sealed value opens nowhere but in its own place. */
+export class MasterKey {
+  constructor(private readonly bytes: Buffer) {}
+
+  keyFor(purpose: string): Buffer {
+    return Buffer.from(hkdfSync('sha256', this.bytes, purpose, 'beachhead', 32));
+  }
+
+  sealText(purpose: string, text: string): string {
+    return seal(this.keyFor(purpose), Buffer.from(text)).toString('base64');
+  }
+
+  openText(purpose: string, sealed: string): string {
+    return unseal(this.keyFor(purpose), Buffer.from(sealed, 'base64'), purpose).toString();
+  }
+
+  /** Derived, not stored: a workflow can issue a secret by naming it, and never holds it. */
+  joinSecret(node: string, invitation: string, attempt: number): string {
+    return this.keyFor(`join/${node}/${invitation}/${attempt}`).toString('base64url');
+  }
+}

@@ -1,0 +1,114 @@
+import { createWriteStream } from 'node:fs';
+import { mkdir, readdir, rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { Agent, request } from 'undici';
+import { BeachheadError, messageOf } from '../../model/errors';
+import { OBJECT_KEY_HEADER } from '../../model/gateway';
+import type { BlobReference } from '../../model/image';
+import { MAX_BYTES } from '../../model/limits';
+import { MINUTE, SECOND } from '../../model/quantities';
+import type { Route } from '../../model/site';
+import { sha256, sha256OfFile } from '../digest';
+import { unlessMissing } from '../files';
+import type { Log } from '../log';
+import { unseal } from '../sealing';
+import { capped, readCapped } from '../streams';
+import type { GatewayClient, Reply } from './gateway-client';
+
+const SHUN_BUCKET_FOR = 10 * MINUTE;
+const SEAL_OVERHEAD = 64;
+
+interface Opened {
+  reply: Reply;
+  route: Route;
+  objectKey: string;
+}
+
+/** Fetches objects from the bucket where the site can reach it, and through the gateway where it cannot. */
+export class Downloads {
+  private readonly bucket = new Agent({ connect: { timeout: 5 * SECOND }, headersTimeout: 15 * SECOND, bodyTimeout: MINUTE });
+  private shunBucketUntil = 0;
+
+  constructor(
+    private readonly gateway: GatewayClient,
+    private readonly folder: string,
+    private readonly log: Log,
+  ) {}
+
+  async tarball(fqdn: string, { digest }: BlobReference, signal: AbortSignal): Promise<{ tarball: Buffer; route: Route }> {
+    return this.fetch(`/v1/proxies/${fqdn}/tarballs/${digest}`, 0, signal, async ({ reply, route, objectKey }) => {
+      const sealed = await readCapped(reply.body, MAX_BYTES.tarball + SEAL_OVERHEAD, 'The tarball');
+      const tarball = unseal(Buffer.from(objectKey, 'base64'), sealed, `the tarball of ${fqdn}`);
+      checkDigest(`The tarball of ${fqdn}`, sha256(tarball), digest);
+      return { tarball, route };
+    });
+  }
+
+  /** Lends a checked archive to `use`. A cut transfer leaves its bytes for the next try to go on from. */
+  async imageArchive({ digest, size }: BlobReference, signal: AbortSignal, use: (path: string) => Promise<void>): Promise<void> {
+    await mkdir(this.folder, { recursive: true });
+    for (const name of await readdir(this.folder)) if (name !== digest) await rm(join(this.folder, name));
+    const path = join(this.folder, digest);
+    const held = (await unlessMissing(stat(path)))?.size ?? 0;
+    const check = async (): Promise<void> => {
+      const found = await sha256OfFile(path);
+      if (found !== digest) await rm(path);
+      // Bytes from before a power cut may be the bad ones, so only a whole fresh copy is a verdict.
+      if (found !== digest && held > 0) throw new BeachheadError('Unavailable', 'The resumed image was damaged.');
+      checkDigest('The image archive', found, digest);
+    };
+
+    if (held >= size) await check();
+    else {
+      await this.fetch(`/v1/images/${digest}`, held, signal, async ({ reply }) => {
+        const start = reply.statusCode === 206 ? held : 0;
+        const file = createWriteStream(path, { flags: start > 0 ? 'a' : 'w' });
+        await pipeline(capped(reply.body, size - start, 'The image archive'), file);
+        await check();
+      });
+    }
+    await use(path);
+    await rm(path);
+  }
+
+  close(): Promise<void> {
+    return this.bucket.destroy();
+  }
+
+  private async fetch<Value>(
+    path: string,
+    offset: number,
+    signal: AbortSignal,
+    read: (opened: Opened) => Promise<Value>,
+  ): Promise<Value> {
+    const headers: Record<string, string> = offset > 0 ? { range: `bytes=${offset}-` } : {};
+    const query = performance.now() < this.shunBucketUntil ? '' : '?redirect=1';
+    const reply = await this.gateway.send(path + query, { headers, signal });
+    const objectKey = String(reply.headers[OBJECT_KEY_HEADER]);
+    if (reply.statusCode !== 307) return read({ reply, route: 'gateway', objectKey });
+
+    await reply.body.dump();
+    const url = new URL(String(reply.headers.location));
+    let direct: Reply | undefined;
+    try {
+      direct = await request(url, { headers, signal, dispatcher: this.bucket });
+      if (direct.statusCode >= 300) throw new Error(`it answered ${direct.statusCode}`);
+      return await read({ reply: direct, route: 'bucket', objectKey });
+    } catch (error) {
+      direct?.body.on('error', () => undefined).destroy();
+      signal.throwIfAborted();
+      // The URL's query is a credential, so only its origin is logged.
+      this.log.info(`Cannot use the bucket at ${url.origin} (${messageOf(error)}); going through the gateway`);
+      this.shunBucketUntil = performance.now() + SHUN_BUCKET_FOR;
+      // A part may have been written by now, so the offset is stale. The next try starts from what is held.
+      if (direct && direct.statusCode < 300) throw new BeachheadError('Unavailable', messageOf(error));
+      return this.fetch(path, offset, signal, read);
+    }
+  }
+}
+
+function checkDigest(what: string, found: string, expected: string): void {
+  if (found === expected) return;
+  throw new BeachheadError('Corrupt', `${what} has the digest ${found}, not ${expected}. The store's copy is damaged.`);
+}

@@ -1,0 +1,84 @@
+/** The node's side of a join. */
+import { X509Certificate } from 'node:crypto';
+import { z } from 'zod';
+import { checkClock } from '../../model/clock';
+import { BeachheadError, hasCode } from '../../model/errors';
+import { enrolmentReply, joinNews, TIME_HEADER } from '../../model/gateway';
+import { readIdentity } from '../../model/identity';
+import type { JoinToken } from '../../model/join-token';
+import { MAX_BYTES } from '../../model/limits';
+import { SECOND } from '../../model/quantities';
+import { sha256 } from '../digest';
+import { fingerprintOf } from '../pki/certificates';
+import { createCsr } from '../pki/keys';
+import { readCapped } from '../streams';
+import type { CertificatesVolume, NodeIdentity } from './certificates-volume';
+import { withGateway } from './gateway-client';
+
+/**
+ * Makes this host the node that the token names, and says whether its identity changed.
+ * An identity that is here already is replaced only once the new one is in hand.
+ */
+export async function redeem(token: JoinToken, volume: CertificatesVolume, signal: AbortSignal): Promise<boolean> {
+  const { node, gateways, secret } = token;
+  const root = await fetchPinnedRoot(token, signal);
+
+  const held = await volume.readIdentity().catch(() => undefined);
+  if (held?.node === node && fingerprintOf(held.root) === token.pin && (await stillKnown(held, gateways, signal))) {
+    const moved = held.gateways.join() !== gateways.join();
+    if (moved) await volume.saveIdentity({ ...held, gateways });
+    return moved;
+  }
+
+  const key = await volume.pendingKey();
+  const { certificate } = await withGateway(gateways, { root }, (gateway) =>
+    gateway.post('/v1/enrolment', { node, secret, csr: createCsr(key, node) }, enrolmentReply, signal),
+  );
+  const fleet = readIdentity(new X509Certificate(certificate).subjectAltName ?? '')?.fleet;
+  if (fleet === undefined) throw new BeachheadError('Corrupt', 'The gateway sent a certificate with no identity.');
+  await volume.saveIdentity({ format: 1, fleet, node, gateways, root, certificate, key });
+  return true;
+}
+
+/** The server's reason, if it has ended the join that this token was part of. */
+export async function joinFailure(token: JoinToken, signal: AbortSignal): Promise<string | undefined> {
+  const enquiry = { node: token.node, secretDigest: sha256(token.secret) };
+  try {
+    const root = await fetchPinnedRoot(token, signal);
+    const news = await withGateway(token.gateways, { root }, (gateway) =>
+      gateway.post('/v1/enrolment/news', enquiry, joinNews, signal),
+    );
+    return news.failure;
+  } catch (error) {
+    return hasCode(error, 'SecretInvalid') ? `The server has dropped or restarted the join of ${token.node}.` : undefined;
+  }
+}
+
+function fetchPinnedRoot({ gateways, pin }: JoinToken, signal: AbortSignal): Promise<string> {
+  return withGateway(gateways, {}, async (gateway) => {
+    const impostor = new BeachheadError(
+      'Unavailable',
+      `What answers at ${gateways.join(' or ')} does not have the fleet CA that the token pins. ` +
+        'Either the token is for another fleet, or something intercepts the connection.',
+    );
+    // Nothing heard on this connection is trusted, so no refusal here may cost us the secret.
+    const reply = await gateway.send(`/v1/roots/${pin}`, { signal }).catch((error: unknown) => {
+      throw hasCode(error, 'Unavailable') ? error : impostor;
+    });
+    const der = await readCapped(reply.body, MAX_BYTES.gatewayBody, 'The fleet CA');
+    if (sha256(der) !== pin) throw impostor;
+    checkClock(Date.now(), Number(reply.headers[TIME_HEADER]) * SECOND);
+    return new X509Certificate(der).toString();
+  });
+}
+
+/** The server decides whether certificates are valid: they may be in date and yet revoked. */
+async function stillKnown(identity: NodeIdentity, gateways: string[], signal: AbortSignal): Promise<boolean> {
+  try {
+    await withGateway(gateways, identity, (gateway) => gateway.post('/v1/rejoin', {}, z.unknown(), signal));
+    return true;
+  } catch (error) {
+    if (hasCode(error, 'Revoked', 'Unauthorized')) return false;
+    throw error;
+  }
+}

@@ -1,0 +1,40 @@
+import { open, readdir, rm } from 'node:fs/promises';
+import { join, relative } from 'node:path';
+import type { Readable } from 'node:stream';
+import { PARTIAL_SUFFIX, unlessMissing, writeAtomically } from '../files';
+import type { ObjectStore } from './object-store';
+
+/** The embedded default: each object is a file, under the key that it would have in a bucket. */
+export class DirectoryStore implements ObjectStore {
+  constructor(readonly location: string) {}
+
+  async read(key: string, offset = 0): Promise<Readable | undefined> {
+    const file = await unlessMissing(open(this.pathOf(key)));
+    return file?.createReadStream({ start: offset });
+  }
+
+  write(key: string, content: Buffer | Readable): Promise<void> {
+    return writeAtomically(this.pathOf(key), content);
+  }
+
+  delete(key: string): Promise<void> {
+    return rm(this.pathOf(key), { force: true });
+  }
+
+  async list(prefix: string): Promise<string[]> {
+    const entries = await unlessMissing(readdir(this.pathOf(prefix), { recursive: true, withFileTypes: true }));
+    return (entries ?? [])
+      .filter((entry) => entry.isFile() && !entry.name.endsWith(PARTIAL_SUFFIX))
+      .map((entry) => relative(this.location, join(entry.parentPath, entry.name)))
+      .sort();
+  }
+
+  presign(): Promise<undefined> {
+    return Promise.resolve(undefined);
+  }
+
+  private pathOf(key: string): string {
+    if (key.split('/').includes('..')) throw new Error(`The key ${key} would leave the store.`);
+    return join(this.location, key);
+  }
+}

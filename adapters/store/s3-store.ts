@@ -1,0 +1,105 @@
+import type { Readable } from 'node:stream';
+import {
+  DeleteObjectCommand,
+  GetObjectCommand,
+  NoSuchKey,
+  paginateListObjectsV2,
+  S3Client,
+  type S3ClientConfig,
+} from '@aws-sdk/client-s3';
+import { Upload } from '@aws-sdk/lib-storage';
+import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
+import { endpointOf, isLoopback } from '../../model/addresses';
+import { BeachheadError, messageOf } from '../../model/errors';
+import { SECOND } from '../../model/quantities';
+import type { Settings } from '../../model/settings';
+import type { ObjectStore } from './object-store';
+
+const PRESIGNED_SECONDS = 300;
+
+export type S3Options = Settings['s3'] & { bucket: string; secretAccessKey?: string };
+
+export class S3Store implements ObjectStore {
+  readonly location: string;
+  private readonly client: S3Client;
+  /** A signature covers the host name, so URLs for sites are signed for the address that sites use. */
+  private readonly signer: S3Client | undefined;
+  private readonly bucket: string;
+  private readonly prefix: string;
+
+  constructor(options: S3Options) {
+    // We support Node 20, and its operators can do nothing about the SDK's notice.
+    process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
+    this.bucket = options.bucket;
+    this.prefix = options.prefix?.replace(/^\/+/, '').replace(/\/*$/, '/').replace(/^\/$/, '') ?? '';
+    this.location = `s3://${this.bucket}/${this.prefix}${options.endpoint ? ` at ${options.endpoint}` : ''}`;
+    this.client = new S3Client(configurationFor(options, options.endpoint));
+
+    const siteEndpoint = options.siteEndpoint ?? options.endpoint;
+    const onlyHere = siteEndpoint !== undefined && isLoopback(endpointOf(new URL(siteEndpoint)).host);
+    if (options.presign && !onlyHere) this.signer = new S3Client(configurationFor(options, siteEndpoint));
+  }
+
+  async read(key: string, offset = 0): Promise<Readable | undefined> {
+    const command = new GetObjectCommand({ ...this.at(key), Range: offset > 0 ? `bytes=${offset}-` : undefined });
+    try {
+      return (await this.client.send(command)).Body as Readable;
+    } catch (error) {
+      return error instanceof NoSuchKey ? undefined : this.fail(error);
+    }
+  }
+
+  async write(key: string, content: Buffer | Readable): Promise<void> {
+    const upload = new Upload({ client: this.client, params: { ...this.at(key), Body: content } });
+    await upload.done().catch(this.fail);
+  }
+
+  async delete(key: string): Promise<void> {
+    await this.client.send(new DeleteObjectCommand(this.at(key))).catch(this.fail);
+  }
+
+  async list(prefix: string): Promise<string[]> {
+    const keys: string[] = [];
+    const pages = paginateListObjectsV2({ client: this.client }, { Bucket: this.bucket, Prefix: this.prefix + prefix });
+    try {
+      for await (const { Contents = [] } of pages) {
+        keys.push(...Contents.map(({ Key = '' }) => Key.slice(this.prefix.length)));
+      }
+    } catch (error) {
+      this.fail(error);
+    }
+    return keys.sort();
+  }
+
+  async presign(key: string): Promise<string | undefined> {
+    if (!this.signer) return undefined;
+    return getSignedUrl(this.signer, new GetObjectCommand(this.at(key)), { expiresIn: PRESIGNED_SECONDS });
+  }
+
+  private at(key: string): { Bucket: string; Key: string } {
+    return { Bucket: this.bucket, Key: this.prefix + key };
+  }
+
+  private readonly fail = (error: unknown): never => {
+    throw new BeachheadError('Unavailable', `The store, ${this.location}, failed: ${messageOf(error)}`);
+  };
+}
+
+function configurationFor({ region, accessKeyId, secretAccessKey }: S3Options, endpoint?: string): S3ClientConfig {
+  return {
+    region,
+    endpoint,
+    forcePathStyle: endpoint !== undefined,
+    credentials: accessKeyId && secretAccessKey ? { accessKeyId, secretAccessKey } : undefined,
+    // Many S3 servers do not know the SDK's newer checksums. We check digests ourselves.
+    requestChecksumCalculation: 'WHEN_REQUIRED',
+    responseChecksumValidation: 'WHEN_REQUIRED',
+    // A slow site holds a connection for as long as its image takes, and must not starve record reads.
+    requestHandler: {
+      connectionTimeout: 5 * SECOND,
+      socketTimeout: 120 * SECOND,
+      httpAgent: { maxSockets: Infinity },
+      httpsAgent: { maxSockets: Infinity },
+    },
+  };
+}

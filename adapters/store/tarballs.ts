@@ -1,0 +1,41 @@
+import { buffer } from 'node:stream/consumers';
+import { BeachheadError } from '../../model/errors';
+import type { BlobReference } from '../../model/image';
+import { sha256 } from '../digest';
+import { seal, unseal, type MasterKey } from '../sealing';
+import type { ObjectStore } from './object-store';
+
+/** Proxies' configuration tarballs, each sealed under a key of its own and named by its plain digest. */
+export class Tarballs {
+  constructor(
+    private readonly store: ObjectStore,
+    private readonly master: MasterKey,
+  ) {}
+
+  locate(fqdn: string, digest: string): { object: string; key: Buffer } {
+    const object = `tarballs/${fqdn}/${digest}`;
+    return { object, key: this.master.keyFor(object) };
+  }
+
+  async put(fqdn: string, tarball: Buffer): Promise<BlobReference> {
+    const digest = sha256(tarball);
+    const { object, key } = this.locate(fqdn, digest);
+    await this.store.write(object, seal(key, tarball));
+    return { digest, size: tarball.length };
+  }
+
+  async get(fqdn: string, digest: string): Promise<Buffer> {
+    const { object, key } = this.locate(fqdn, digest);
+    const sealed = await this.store.read(object);
+    if (!sealed) throw new BeachheadError('Corrupt', `The store has lost ${object}. Restore it from a backup.`);
+    return unseal(key, await buffer(sealed), object);
+  }
+
+  /** Deletes every tarball of a proxy but the one named. */
+  async prune(fqdn: string, keep: string | undefined): Promise<void> {
+    const kept = keep === undefined ? undefined : this.locate(fqdn, keep).object;
+    for (const object of await this.store.list(`tarballs/${fqdn}/`)) {
+      if (object !== kept) await this.store.delete(object);
+    }
+  }
+}

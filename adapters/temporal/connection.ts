@@ -1,0 +1,73 @@
+import { Connection, type TLSConfig } from '@temporalio/client';
+import { temporal } from '@temporalio/proto';
+import { BeachheadError, messageOf } from '../../model/errors';
+import { SEARCH_ATTRIBUTES } from '../../model/operation';
+import { SECOND } from '../../model/quantities';
+import type { Settings } from '../../model/settings';
+import { decodeText } from '../../model/text';
+import { readNamedFile } from '../files';
+import { pollFor } from '../waiting';
+
+export interface TemporalAccess {
+  address: string;
+  tls: TLSConfig | false;
+  apiKey?: string;
+}
+
+export async function accessFrom(settings: Settings['temporal'], address: string): Promise<TemporalAccess> {
+  const read = async (name: 'caFile' | 'certFile' | 'keyFile' | 'apiKeyFile'): Promise<string | undefined> => {
+    const path = settings[name];
+    return path === undefined ? undefined : decodeText(await readNamedFile(`temporal.${name}`, path));
+  };
+  const [ca, crt, key, apiKey] = await Promise.all([read('caFile'), read('certFile'), read('keyFile'), read('apiKeyFile')]);
+  const tls = (settings.tls ?? [ca, crt, apiKey].some(Boolean)) && {
+    serverNameOverride: settings.serverName,
+    serverRootCACertificate: ca === undefined ? undefined : Buffer.from(ca),
+    clientCertPair: crt && key ? { crt: Buffer.from(crt), key: Buffer.from(key) } : undefined,
+  };
+  return { address, tls, apiKey: apiKey?.trim() };
+}
+
+/** `retries: false` suits the gateway, whose callers do their own retrying. */
+export function connectionTo(access: TemporalAccess, namespace: string, { retries }: { retries: boolean }): Connection {
+  return Connection.lazy({
+    ...access,
+    // Temporal Cloud routes API-key calls by this header.
+    metadata: { 'temporal-namespace': namespace },
+    interceptors: retries ? undefined : [],
+    channelArgs: { 'grpc.max_reconnect_backoff_ms': 2 * SECOND },
+  });
+}
+
+/** Checks that the namespace can be used, and registers our search attributes in it. */
+export async function prepareNamespace(connection: Connection, namespace: string): Promise<void> {
+  const soon = <Value>(call: () => Promise<Value>): Promise<Value> => connection.withDeadline(Date.now() + 15 * SECOND, call);
+  await soon(() => connection.workflowService.describeNamespace({ namespace })).catch((error: unknown) => {
+    throw new BeachheadError(
+      'Misconfigured',
+      `Cannot use the namespace ${namespace} of the Temporal at ${connection.options.address}: ${messageOf(error)}\n` +
+        'Check the settings under "temporal".',
+    );
+  });
+
+  for (const name of Object.values(SEARCH_ATTRIBUTES)) {
+    // A query proves that the attribute is usable, and needs no operator rights, which Cloud withholds.
+    const usable = (): Promise<true | undefined> =>
+      soon(() => connection.workflowService.countWorkflowExecutions({ namespace, query: `${name} = 'probe'` })).then(
+        () => true as const,
+        () => undefined,
+      );
+    if (await usable()) continue;
+    try {
+      const searchAttributes = { [name]: temporal.api.enums.v1.IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD };
+      await soon(() => connection.operatorService.addSearchAttributes({ namespace, searchAttributes }));
+      await pollFor(usable, 200, AbortSignal.timeout(90 * SECOND));
+    } catch (error) {
+      throw new BeachheadError(
+        'Misconfigured',
+        `Cannot register the search attribute ${name} (${messageOf(error)}). ` +
+          `Add it to the namespace ${namespace} as a Keyword, and start again.`,
+      );
+    }
+  }
+}

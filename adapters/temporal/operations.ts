@@ -1,0 +1,164 @@
+import { randomBytes } from 'node:crypto';
+import {
+  ApplicationFailure,
+  WorkflowFailedError,
+  WorkflowNotFoundError,
+  type Client,
+  type WorkflowExecutionDescription,
+  type WorkflowExecutionInfo,
+  type WorkflowHandle,
+} from '@temporalio/client';
+import { BeachheadError, isErrorCode, messageOf } from '../../model/errors';
+import { CONTROL_QUEUE } from '../../model/names';
+import { MESSAGES, OPERATION_TYPES, type Step } from '../../model/operation';
+import { SECOND } from '../../model/quantities';
+import { quoted } from '../../model/text';
+import type { OperationDetail, OperationLink, OperationView } from '../../model/views';
+
+const STATES: Partial<Record<string, OperationView['state']>> = {
+  RUNNING: 'running',
+  COMPLETED: 'done',
+  CANCELLED: 'cancelled',
+  TERMINATED: 'cancelled',
+};
+
+export function linkTo(id: string): OperationLink {
+  return { id, url: `/api/v1/operations/${encodeURIComponent(id)}` };
+}
+
+/** Workflows, as operators see them. An operation's id is its workflow's. */
+export class Operations {
+  constructor(
+    private readonly client: Client,
+    private readonly uiUrl: string | undefined,
+  ) {}
+
+  /** Each start has a new id. Locks, not ids, keep two operations off one subject. */
+  async start(type: string, input: object, summary: string): Promise<OperationLink> {
+    const workflowId = `${type}-${randomBytes(5).toString('hex')}`;
+    const options = { workflowId, taskQueue: CONTROL_QUEUE, args: [input], staticSummary: summary, memo: { summary } };
+    await this.ask(() => this.client.workflow.start(type, options));
+    return linkTo(workflowId);
+  }
+
+  /** Runs a short workflow, and returns its result or throws its error. */
+  async run<Result>(type: string, input: object, summary: string): Promise<Result> {
+    const handle = this.handle((await this.start(type, input, summary)).id);
+    return this.ask(() => handle.result() as Promise<Result>, 120 * SECOND);
+  }
+
+  /** Returns the handler's answer, or nothing if the workflow has ended. A refusal is thrown. */
+  update<Result>(id: string, name: string, ...args: unknown[]): Promise<Result | undefined> {
+    return this.ask(async () => {
+      try {
+        return await this.handle(id).executeUpdate<Result, [unknown]>(name, { args: args as [unknown] });
+      } catch (error) {
+        const cause = (error as Error).cause;
+        const endedFirst = cause instanceof ApplicationFailure && cause.type === 'AcceptedUpdateCompletedWorkflow';
+        if (error instanceof WorkflowNotFoundError || endedFirst) return undefined;
+        throw error;
+      }
+    }, 25 * SECOND);
+  }
+
+  list({ runningOnly, limit }: { runningOnly: boolean; limit: number }): Promise<OperationView[]> {
+    const types = `WorkflowType IN (${OPERATION_TYPES.map((type) => `'${type}'`).join(', ')})`;
+    const query = runningOnly ? `${types} AND ExecutionStatus = 'Running'` : types;
+    return this.ask(async () => {
+      const views: OperationView[] = [];
+      for await (const info of this.client.workflow.list({ query, pageSize: limit })) {
+        if (views.push(this.viewOf(info)) === limit) break;
+      }
+      return views;
+    });
+  }
+
+  async show(id: string): Promise<OperationDetail> {
+    const description = await this.require(id);
+    const view = this.viewOf(description);
+    const handle = this.handle(id, description.runId);
+    // A workflow that refused its input, or is not ours, has no steps to give.
+    const steps = await this.ask(() => handle.query<Step[]>(MESSAGES.steps), 5 * SECOND).catch((): Step[] => []);
+    if (view.state === 'running') return { ...view, steps: withRetries(steps, description) };
+    return { ...view, steps, ...(await this.ask(() => outcomeOf(handle))) };
+  }
+
+  async cancel(id: string): Promise<void> {
+    const { state } = this.viewOf(await this.require(id));
+    if (state !== 'running') throw new BeachheadError('Conflict', `The operation ${id} has already ended: ${state}.`);
+    await this.ask(() => this.handle(id).cancel());
+  }
+
+  /** The workflow's description, if it is running. */
+  async running(id: string): Promise<WorkflowExecutionDescription | undefined> {
+    const description = await this.describe(id);
+    return description?.status.name === 'RUNNING' ? description : undefined;
+  }
+
+  private async require(id: string): Promise<WorkflowExecutionDescription> {
+    const description = await this.describe(id);
+    if (description) return description;
+    throw new BeachheadError(
+      'NotFound',
+      `There is no operation ${quoted(id)}, or its history has expired. See "beachhead operation list".`,
+    );
+  }
+
+  private describe(id: string): Promise<WorkflowExecutionDescription | undefined> {
+    return this.ask(() =>
+      this.handle(id)
+        .describe()
+        .catch((error: unknown) => {
+          if (error instanceof WorkflowNotFoundError) return undefined;
+          throw error;
+        }),
+    );
+  }
+
+  private handle(id: string, runId?: string): WorkflowHandle {
+    return this.client.workflow.getHandle(id, runId);
+  }
+
+  private viewOf({ workflowId, runId, type, status, startTime, closeTime, memo }: Omit<WorkflowExecutionInfo, 'raw'>): OperationView {
+    const path = `namespaces/${this.client.options.namespace}/workflows/${encodeURIComponent(workflowId)}/${runId}`;
+    return {
+      ...linkTo(workflowId),
+      type,
+      summary: typeof memo?.summary === 'string' ? memo.summary : undefined,
+      state: STATES[status.name] ?? 'failed',
+      startedAt: startTime.toISOString(),
+      endedAt: closeTime?.toISOString(),
+      temporalUrl: this.uiUrl && `${this.uiUrl}/${path}`,
+    };
+  }
+
+  private async ask<Value>(call: () => Promise<Value>, within = 15 * SECOND): Promise<Value> {
+    try {
+      return await this.client.withDeadline(Date.now() + within, call);
+    } catch (error) {
+      const { cause } = error as Error;
+      if (cause instanceof ApplicationFailure && isErrorCode(cause.type)) throw new BeachheadError(cause.type, cause.message);
+      throw new BeachheadError('Unavailable', `Temporal did not answer: ${messageOf(cause ?? error)}`);
+    }
+  }
+}
+
+/** A workflow cannot see that an activity is being retried. Temporal can, and knows why. */
+function withRetries(steps: Step[], { raw }: WorkflowExecutionDescription): Step[] {
+  const failure = raw.pendingActivities?.find(({ lastFailure }) => lastFailure?.message)?.lastFailure?.message;
+  if (!failure) return steps;
+  const note = `trying again after: ${failure}`;
+  const last = steps.findLast(({ state }) => state === 'running');
+  return steps.map((step) => (step === last ? { ...step, note: step.note ?? note } : step));
+}
+
+async function outcomeOf(handle: WorkflowHandle): Promise<Pick<OperationDetail, 'result' | 'error'>> {
+  try {
+    return { result: await handle.result() };
+  } catch (error) {
+    if (!(error instanceof WorkflowFailedError)) throw error;
+    const { cause } = error;
+    if (cause instanceof ApplicationFailure) return { error: { code: cause.type ?? 'Internal', message: cause.message } };
+    return { error: { code: 'Cancelled', message: 'The operation was cancelled.' } };
+  }
+}

@@ -1,0 +1,55 @@
+import { ApplicationFailure, CancelledFailure, Context } from '@temporalio/activity';
+import { Runtime, type ActivityInterceptorsFactory, type LogLevel, type LogMetadata, type WorkerOptions } from '@temporalio/worker';
+import { BeachheadError } from '../../model/errors';
+import { SECOND } from '../../model/quantities';
+import type { Log } from '../log';
+
+/** Sends the SDK's log to ours, and keeps signals for ourselves. Call it once, before any other SDK use. */
+export function installRuntime(log: Log): void {
+  const write = (level: LogLevel, message: string, { error, ...details }: LogMetadata = {}): void => {
+    const fields = { ...details, error: error instanceof Error ? error.message : (error as unknown) };
+    log[level === 'ERROR' ? 'error' : level === 'WARN' ? 'warn' : 'debug'](fields, message);
+  };
+  const at =
+    (level: LogLevel) =>
+    (message: string, details?: LogMetadata): void => {
+      write(level, message, details);
+    };
+  Runtime.install({
+    logger: { log: write, trace: at('TRACE'), debug: at('DEBUG'), info: at('INFO'), warn: at('WARN'), error: at('ERROR') },
+    telemetryOptions: { logging: { filter: { core: 'WARN', other: 'ERROR' }, forward: {} } },
+    shutdownSignals: [],
+    workerHeartbeatInterval: 0,
+  });
+}
+
+/**
+ * What every activity shares. It sends heartbeats, so a dead worker is noticed and cancellation arrives.
+ * And its errors tell Temporal whether trying again can help.
+ */
+const conventions: ActivityInterceptorsFactory = (context: Context) => ({
+  inbound: {
+    async execute(input, next): Promise<unknown> {
+      const pulse = setInterval(() => {
+        context.heartbeat();
+      }, 2 * SECOND);
+      try {
+        return await next(input);
+      } catch (error) {
+        // A worker that is stopping must not end a step for good: the next worker will do it.
+        if (context.cancellationSignal.aborted) throw new CancelledFailure('The step was stopped');
+        if (!(error instanceof BeachheadError)) throw error;
+        throw ApplicationFailure.create({ type: error.code, message: error.message, nonRetryable: !error.transient });
+      } finally {
+        clearInterval(pulse);
+      }
+    },
+  },
+});
+
+export const COMMON_WORKER_OPTIONS = {
+  interceptors: { activity: [conventions] },
+  maxHeartbeatThrottleInterval: 4 * SECOND,
+  shutdownGraceTime: 5 * SECOND,
+  shutdownForceTime: 12 * SECOND,
+} satisfies Partial<WorkerOptions>;

@@ -1,0 +1,14 @@
+import { parse } from 'yaml';
+import { BeachheadError, messageOf } from '../model/errors';
+import { decodeText } from '../model/text';
+
+/** Reads YAML as people save it. An empty file is an empty mapping. */
+export function parseYaml(bytes: Buffer, path: string): unknown {
+  try {
+    return (parse(decodeText(bytes), { logLevel: 'error' }) as unknown) ?? {};
+  } catch (error) {
+    // Only the first line: the rest quotes the file, which may hold a key.
+    const [cause = ''] = messageOf(error).split('\n');
+    throw new BeachheadError('InvalidInput', `${path} is not valid YAML: ${cause.replace(/:$/, '')}.`);
+  }
+}
