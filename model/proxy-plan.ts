@@ -1,7 +1,8 @@
 import { endpointOf } from './addresses';
 import { BeachheadError } from './errors';
 import type { Fqdn } from './names';
-import { proxySpec, type ProxyRequest, type ProxySpec } from './proxy';
+import { proxySpec, type ProxyRequest, type ProxySpec, type Revision } from './proxy';
+import type { Deployment } from './site';
 
 /** The server's settings for requests that leave the parent out. */
 export interface ParentDefaults {
@@ -51,6 +52,14 @@ export function renewalsFor(before: ProxySpec, after: ProxySpec): { identity: bo
   const changed = changedFields(before, after);
   const identity = before.node !== undefined && changed.includes('node');
   return { identity, certificate: identity || changed.includes('cnames') };
+}
+
+/** What the revision's node is told, if it has one. */
+export function deploymentOf(fqdn: Fqdn, revision: Revision, servingCa: string): Deployment | undefined {
+  const { spec, incarnation, tarball, image, certificate } = revision;
+  if (spec.node === undefined || image === undefined) return undefined;
+  const ports = { http: spec.httpPort, https: spec.httpsPort };
+  return { fqdn, node: spec.node, incarnation, tarball, image, ports, fingerprint: certificate.fingerprint, servingCa };
 }
 
 function shown(value: string | number | string[] | undefined): string {

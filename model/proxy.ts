@@ -51,7 +51,7 @@ export const proxySpec = z.object({
 export type ProxySpec = z.output<typeof proxySpec>;
 
 /** One complete version of a proxy: what was asked for, and everything made for it. */
-const revision = z.object({
+export const revision = z.object({
   spec: proxySpec,
   incarnation: randomId,
   /** Sealed under the master key. */

@@ -39,8 +39,9 @@ export interface Deployment {
   tarball: BlobReference;
   image: ImageSource;
   ports: { http: number; https: number };
-  /** The digest of the certificate that the container must present. */
+  /** The digest of the certificate that the container must present, and the CA that clients check it by. */
   fingerprint: string;
+  servingCa: string;
 }
 
 const word = z.string().max(500);
@@ -65,6 +66,14 @@ export const sentences = z.array(z.string().max(1000)).max(1000);
 export const placement = z.enum(['here', 'withdrawn', 'unknown']);
 export type Placement = z.output<typeof placement>;
 
+/** `known` says that the server has a record of the proxy, and `revoked` that it has retired this one. */
+export function placementOf(facts: { assigned: boolean; known: boolean; revoked: boolean }): Placement {
+  if (facts.assigned) return 'here';
+  return facts.known || facts.revoked ? 'withdrawn' : 'unknown';
+}
+
+export type Occasion = 'join' | 'check-in';
+
 export interface Finding {
   fleet: string | undefined;
   placement: Placement | undefined;
@@ -74,7 +83,7 @@ export interface Finding {
  * Whether a proxy found on a node's engine must go. One that the server merely does not know goes only
  * during a join: a server restored from an old backup must not take serving proxies down by itself.
  */
-export function isLeftover(found: Finding, fleet: string, occasion: 'join' | 'check-in'): boolean {
+export function isLeftover(found: Finding, fleet: string, occasion: Occasion): boolean {
   if (found.fleet !== fleet || found.placement === 'withdrawn') return true;
   return occasion === 'join' && found.placement === 'unknown';
 }

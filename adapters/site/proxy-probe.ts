@@ -1,5 +1,4 @@
-import type { PeerCertificate } from 'node:tls';
-import { checkServerIdentity } from 'node:tls';
+import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { Agent, request } from 'undici';
 import { BeachheadError, hasCode, messageOf } from '../../model/errors';
 import { PROXY_HEALTH_PATH } from '../../model/proxy-files';
@@ -13,10 +12,7 @@ const START_WITHIN = 45 * SECOND;
 
 /** Asks the proxy on this host as a client would: by its name, over TLS verified against the serving CA. */
 export class ProxyProbe {
-  constructor(
-    private readonly deployment: Deployment,
-    private readonly servingCa: string,
-  ) {}
+  constructor(private readonly deployment: Deployment) {}
 
   async proveServing(engine: Engine, container: string): Promise<void> {
     const deadline = performance.now() + START_WITHIN;
@@ -45,11 +41,11 @@ export class ProxyProbe {
   }
 
   private async statusOf(path: string): Promise<number> {
-    const { fqdn, ports, fingerprint } = this.deployment;
+    const { fqdn, ports, fingerprint, servingCa } = this.deployment;
     const checkPeer = (_: string, peer: PeerCertificate): Error | undefined =>
       sha256(peer.raw) === fingerprint ? checkServerIdentity(fqdn, peer) : new Error('it shows another certificate');
     const dispatcher = new Agent({
-      connect: { ca: this.servingCa, servername: fqdn, checkServerIdentity: checkPeer, timeout: 5 * SECOND },
+      connect: { ca: servingCa, servername: fqdn, checkServerIdentity: checkPeer, timeout: 5 * SECOND },
       headersTimeout: 5 * SECOND,
     });
     try {

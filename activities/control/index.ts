@@ -1,0 +1,16 @@
+import { deliveryActivities } from './delivery';
+import type { ControlParts } from './parts';
+import { lockActivities } from './locks';
+import { nodeActivities } from './nodes';
+import { proxyActivities } from './proxies';
+
+/** The steps that run on the server. Each can run twice. */
+export const controlActivities = (parts: ControlParts) =>
+  ({
+    ...lockActivities(parts),
+    ...nodeActivities(parts),
+    ...deliveryActivities(parts),
+    ...proxyActivities(parts),
+  }) as const;
+
+export type ControlActivities = ReturnType<typeof controlActivities>;

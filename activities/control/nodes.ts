@@ -1,0 +1,69 @@
+import type { JoinRequest } from '../../model/join';
+import { MAX_BYTES } from '../../model/limits';
+import type { Fqdn, NodeName } from '../../model/names';
+import type { NodeRecord } from '../../model/node';
+import type { ControlParts } from './parts';
+
+interface Named {
+  name: NodeName;
+}
+
+export const nodeActivities = ({ fleet }: ControlParts) => {
+  const revoke = async ({ name, identity }: NodeRecord, reason: string): Promise<void> => {
+    if (identity) await fleet.revocations.add({ kind: 'node', name, incarnation: identity.incarnation }, reason);
+  };
+
+  return {
+    async requireNode({ name }: Named): Promise<void> {
+      await fleet.requireNode(name);
+    },
+
+    async openJoin(join: { request: JoinRequest; operation: string; invitation: string }): Promise<void> {
+      const { name, engineSecret } = join.request;
+      if (engineSecret !== undefined) await fleet.secrets.reveal('engineSecret', engineSecret);
+      const before = await fleet.nodes.get(name);
+      await fleet.nodes.put(name, { ...before, format: 1, name, join: { ...join, state: 'open' } });
+    },
+
+    /** Makes the winning key the node. A node has one key, so any earlier one is revoked. */
+    async admitNode({ name, identity }: Named & { identity: NonNullable<NodeRecord['identity']> }): Promise<void> {
+      const record = await fleet.requireNode(name);
+      if (record.identity?.incarnation === identity.incarnation) return;
+      await revoke(record, 'joined again with another key');
+      await fleet.nodes.put(name, { ...record, identity });
+    },
+
+    async closeJoin({ name, invitation, failure }: Named & { invitation: string; failure?: string }): Promise<void> {
+      const record = await fleet.nodes.get(name);
+      if (record?.join.invitation !== invitation) return;
+      if (failure === undefined) {
+        const join = { ...record.join, state: 'done' as const };
+        return fleet.nodes.put(name, { ...record, joinedAt: new Date().toISOString(), join });
+      }
+      // A host whose first join did not finish must not stay half in.
+      if (record.joinedAt === undefined) await revoke(record, 'its join failed');
+      const identity = record.joinedAt === undefined ? undefined : record.identity;
+      return fleet.nodes.put(name, { ...record, identity, join: { ...record.join, state: 'failed', failure } });
+    },
+
+    async revokeNode({ name, reason }: Named & { reason: string }): Promise<void> {
+      const record = await fleet.nodes.get(name);
+      if (!record) return;
+      await revoke(record, reason);
+      await fleet.nodes.put(name, { ...record, identity: undefined, joinedAt: undefined });
+    },
+
+    async deleteNode({ name }: Named): Promise<void> {
+      await Promise.all([fleet.nodes, fleet.nodeCertificates, fleet.contacts].map((records) => records.delete(name)));
+    },
+
+    async listProxiesOn({ name }: Named): Promise<Fqdn[]> {
+      return (await fleet.proxiesOn(name)).map(({ fqdn }) => fqdn);
+    },
+
+    async grantLogSlot({ name, slot }: Named & { slot: string }): Promise<void> {
+      await fleet.requireNode(name);
+      await fleet.slots.grant(slot, name, MAX_BYTES.logs);
+    },
+  } as const;
+};

@@ -1,0 +1,116 @@
+import { createReadStream } from 'node:fs';
+import { hostname } from 'node:os';
+import { cancellationSignal } from '@temporalio/activity';
+import { Mutex } from 'async-mutex';
+import { unpackTarball } from '../../adapters/archive';
+import type { Engine } from '../../adapters/engine/engine';
+import { incarnationsOf, ProxyContainers } from '../../adapters/engine/proxy-containers';
+import type { Downloads } from '../../adapters/site/downloads';
+import type { GatewayClient } from '../../adapters/site/gateway-client';
+import { ProxyProbe } from '../../adapters/site/proxy-probe';
+import { BeachheadError } from '../../model/errors';
+import { checkInReply } from '../../model/gateway';
+import type { ImageSource } from '../../model/image';
+import { MAX_BYTES } from '../../model/limits';
+import {
+  isLeftover,
+  LABEL,
+  WORKER_CONTAINER,
+  type Deployment,
+  type HostReport,
+  type Occasion,
+  type Route,
+} from '../../model/site';
+import { VERSION } from '../../model/version';
+
+export interface NodeParts {
+  fleet: string;
+  engine: Engine;
+  gateway: GatewayClient;
+  downloads: Downloads;
+}
+
+// When a link drops, Temporal retries a step whose first try may still be running here.
+const changingProxies = new Mutex();
+const fetchingImage = new Mutex();
+
+/** The steps that run on a node. Each can run twice. Old workers stay in the field: only add to this. */
+export const nodeActivities = ({ fleet, engine, gateway, downloads }: NodeParts) => {
+  const proxies = new ProxyContainers(engine, fleet);
+
+  return {
+    /** Does nothing. That it ran at all tells a waiting workflow that the node is back. */
+    answer(): Promise<void> {
+      return Promise.resolve();
+    },
+
+    async describeHost(): Promise<HostReport> {
+      const containers = (await engine.ourContainers()).map(({ name, labels, image, state, status }) => ({
+        ...{ name, role: labels[LABEL.role] ?? '' },
+        ...{ image, state, status },
+      }));
+      return { hostname: hostname(), version: VERSION, engine: await engine.version(), containers, images: await engine.ourImages() };
+    },
+
+    /**
+     * Removes the proxies that the server does not want here, and names them. It asks the server as it
+     * runs, so a step that is delivered late cannot remove a proxy that has been added since.
+     */
+    clearLeftovers({ occasion }: { occasion: Occasion }): Promise<string[]> {
+      return changingProxies.runExclusive(async () => {
+        const found = await proxies.installations();
+        const ours = found.filter((each) => each.fleet === fleet);
+        const report = { version: VERSION, proxies: ours.map((each) => ({ fqdn: each.fqdn, incarnations: incarnationsOf(each) })) };
+        const { placements } = await gateway.post('/v1/check-in', report, checkInReply);
+        const leftovers = found.filter((each) => isLeftover({ ...each, placement: placements[each.fqdn] }, fleet, occasion));
+        for (const leftover of leftovers) await proxies.remove(leftover);
+        return leftovers.map(({ fqdn }) => fqdn);
+      });
+    },
+
+    checkPorts(deployment: Deployment): Promise<void> {
+      return changingProxies.runExclusive(() => proxies.checkPorts(deployment));
+    },
+
+    async stageTarball(deployment: Deployment): Promise<Route> {
+      const { tarball, route } = await downloads.tarball(deployment.fqdn, deployment.tarball, cancellationSignal());
+      const files = await unpackTarball(tarball);
+      await changingProxies.runExclusive(() => proxies.stage(deployment, files));
+      return route;
+    },
+
+    unstageTarball(deployment: Deployment): Promise<void> {
+      return changingProxies.runExclusive(() => proxies.unstage(deployment));
+    },
+
+    fetchImage({ reference, archive }: ImageSource): Promise<void> {
+      const signal = cancellationSignal();
+      return fetchingImage.runExclusive(async () => {
+        if (await engine.hasImage(reference)) return;
+        if (archive) await downloads.imageArchive(archive, signal, (path) => engine.loadImage(createReadStream(path)));
+        else await engine.pullImage(reference);
+      });
+    },
+
+    /** Returns warnings. */
+    async startProxy(deployment: Deployment): Promise<string[]> {
+      const [probe, signal] = [new ProxyProbe(deployment), cancellationSignal()];
+      await changingProxies.runExclusive(() => {
+        signal.throwIfAborted();
+        return proxies.activate(deployment, (container) => probe.proveServing(engine, container));
+      });
+      return probe.parentWarnings();
+    },
+
+    async uploadLogs({ slot, proxy, tail }: { slot: string; proxy?: string; tail: number }): Promise<void> {
+      const containers = proxy === undefined ? [{ name: WORKER_CONTAINER }] : (await proxies.installationOf(proxy)).containers;
+      const [container] = containers.toSorted((a, b) => a.name.length - b.name.length);
+      if (!container) throw new BeachheadError('NotFound', `This node has no container for ${proxy ?? ''}.`);
+      const body = Buffer.from(await engine.logs(container.name, tail)).subarray(-MAX_BYTES.logs);
+      const headers = { 'content-type': 'application/octet-stream' };
+      await (await gateway.send(`/v1/slots/${slot}`, { method: 'PUT', headers, body })).body.dump();
+    },
+  } as const;
+};
+
+export type NodeActivities = ReturnType<typeof nodeActivities>;

@@ -1,0 +1,117 @@
+import { CancellationScope, condition, executeChild, isCancellation, uuid4, workflowInfo } from '@temporalio/workflow';
+import { BeachheadError } from '../model/errors';
+import { joinRequest, pauseBefore, type Claim, type JoinRequest } from '../model/join';
+import type { Fqdn, NodeName } from '../model/names';
+import { waitingFor } from '../model/operation';
+import { formatDuration, millisecondsOf } from '../model/quantities';
+import { sentences } from '../model/site';
+import type { JoinResult } from '../model/views';
+import { Admission } from './lib/admission';
+import { courier } from './lib/courier';
+import { accept, asFailure, checked, reasonOf } from './lib/failures';
+import { holding } from './lib/lock';
+import { rekeyProxiesOf } from './lib/revisions';
+import { Runbook, serverSteps, summaryOf } from './lib/runbook';
+import { restoreProxy } from './restore-proxy';
+
+/** Makes a host a node. A newer join for the same name cancels this one. */
+export async function join(input: unknown): Promise<JoinResult> {
+  const request = accept(joinRequest, input);
+  const { name } = request;
+  const run = new Runbook(`${request.replace ? 'Replace' : 'Join'} ${name}`, { node: name });
+  const admission = new Admission(name);
+  const { invitation } = admission;
+
+  return holding(run, { kind: 'node', name }, 'evict', async () => {
+    let removed: string[];
+    try {
+      const operation = workflowInfo().workflowId;
+      await run.onServer("Write the node's record", (server) => server.openJoin({ request, operation, invitation }));
+      if (request.replace) await distrustOldHost(run, name);
+      const winner = await awaitHost(run, request, admission);
+      admission.incarnation = await admit(run, name, winner);
+      removed = await run.onNode(name, 'Clear what earlier joins left', (site) =>
+        checked(sentences, site.clearLeftovers({ occasion: 'join' })),
+      );
+      await run.onServer('Record the node as ready', (server) => server.closeJoin({ name, invitation }));
+    } catch (error) {
+      const failure = reasonOf(error);
+      await CancellationScope.nonCancellable(() => serverSteps('Record the failure').closeJoin({ name, invitation, failure }));
+      throw error;
+    }
+    return { name, state: 'ready', removed, proxies: await restoreProxies(run, name) };
+  });
+}
+
+/** The host may be in a thief's hands, so this is never left half done. */
+function distrustOldHost(run: Runbook, name: NodeName): Promise<void> {
+  return CancellationScope.nonCancellable(async () => {
+    await run.onServer("Revoke the old host's identity", (server) => server.revokeNode({ name, reason: 'replaced' }));
+    await rekeyProxiesOf(run, name, 'keep');
+  });
+}
+
+/** Offers one secret after another until a host claims the name. */
+async function awaitHost(run: Runbook, request: JoinRequest, admission: Admission): Promise<Claim> {
+  const { name, attempts, ttl } = request;
+  const deliveries = new CancellationScope();
+  const deliver = courier(run, request, admission.invitation, deliveries);
+  let outcome = '';
+  try {
+    for (let attempt = 1; attempt <= attempts; attempt++) {
+      if (attempt > 1) {
+        const summary = `Back off for ${formatDuration(pauseBefore(attempt))}`;
+        await condition(() => admission.askers > 0 || admission.winner !== undefined, pauseBefore(attempt), { summary });
+      }
+      const label = `Attempt ${attempt} of ${attempts}: offer a secret for ${ttl}`;
+      await run.step(label, async (note) => {
+        admission.offer = { invitation: admission.invitation, attempt, expiresAt: Date.now() + millisecondsOf(ttl) };
+        note(waitingFor(name, Date.now()));
+        const delivery = deliver(attempt);
+        const settled = (): boolean => (admission.winner ?? delivery.refusal ?? delivery.error) !== undefined;
+        await condition(settled, millisecondsOf(ttl), { summary: summaryOf(label) });
+        admission.offer = undefined;
+        delivery.stop();
+        if (!admission.winner && delivery.error) throw delivery.error;
+        outcome = delivery.refusal === undefined ? 'expired unused' : `was refused (${delivery.refusal})`;
+        note(admission.winner ? undefined : `it ${outcome}`);
+      });
+      if (admission.winner) return admission.winner;
+    }
+  } finally {
+    admission.offer = undefined;
+    deliveries.cancel();
+  }
+  const advice = `Run "beachhead node token ${name}" to start again.`;
+  const count = attempts === 1 ? '1 attempt' : `${attempts} attempts`;
+  throw asFailure(new BeachheadError('JoinGaveUp', `${name} did not join in ${count}; the last secret ${outcome}. ${advice}`));
+}
+
+async function admit(run: Runbook, name: NodeName, winner: Claim): Promise<string> {
+  if (winner.by === 'certificate') {
+    return run.step('Skip the exchange: the host has a valid certificate', () => Promise.resolve(winner.incarnation));
+  }
+  const identity = { incarnation: uuid4(), keyDigest: winner.keyDigest, invitation: winner.invitation };
+  await run.onServer("Bind the name to the host's key", (server) => server.admitNode({ name, identity }));
+  return identity.incarnation;
+}
+
+/** One proxy that cannot start does not keep the others down. */
+async function restoreProxies(run: Runbook, name: NodeName): Promise<Fqdn[]> {
+  const proxies = await run.onServer("List the node's proxies", (server) => server.listProxiesOn({ name }));
+  const failures: string[] = [];
+  for (const fqdn of proxies) {
+    const options = { args: [{ fqdn }] as [unknown], workflowId: `restoreProxy-${uuid4()}`, staticSummary: summaryOf(`Restore ${fqdn}`) };
+    try {
+      await run.step(`Run ${fqdn}`, () => executeChild(restoreProxy, options));
+    } catch (error) {
+      if (CancellationScope.current().consideredCancelled) throw error;
+      // A child that was cancelled by itself made room for the proxy's removal.
+      if (!isCancellation(error)) failures.push(reasonOf(error));
+    }
+  }
+  if (failures.length === 0) return proxies;
+  const advice = 'Mend the cause, then run "beachhead proxy set FQDN" for each.';
+  const lines = [`${name} has joined, but not all of its proxies run. ${advice}`, ...failures];
+  throw asFailure(new BeachheadError('NotServing', lines.join('\n')));
+}

@@ -1,0 +1,91 @@
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
+import {
+  CancellationScope,
+  condition,
+  defineSignal,
+  getExternalWorkflowHandle,
+  setHandler,
+  startChild,
+  workflowInfo,
+  type ChildWorkflowHandle,
+} from '@temporalio/workflow';
+import { idOf, type Subject } from '../../model/names';
+import { serverSteps, summaryOf, type Runbook } from './runbook';
+
+const release = defineSignal('release');
+
+/** A removal is never cancelled to make room: it does not wait for sites, so it ends soon. */
+const REMOVALS = ['removeNode', 'removeProxy'];
+
+/** Temporal lets one workflow at a time have an id. This one has a subject's id, on behalf of its parent. */
+export async function lock(): Promise<void> {
+  let released = false;
+  setHandler(release, () => {
+    released = true;
+  });
+  await condition(() => released);
+}
+
+/** Runs `body` as the only workflow that changes the subject. `evict` cancels the holder instead of waiting. */
+export async function holding<Value>(
+  run: Runbook,
+  subject: Subject,
+  whenBusy: 'wait' | 'evict',
+  body: () => Promise<Value>,
+): Promise<Value> {
+  const id = idOf(subject);
+  // Somebody chose the lock's id for this workflow, which would otherwise wait for itself.
+  if (workflowInfo().workflowId === id) return body();
+
+  let held = await tryLock(id);
+  while (!held) {
+    await outlastHolder(run, id, whenBusy);
+    held = await tryLock(id);
+  }
+  try {
+    return await body();
+  } finally {
+    await unlock(held);
+  }
+}
+
+async function tryLock(id: string): Promise<ChildWorkflowHandle<typeof lock> | undefined> {
+  const { workflowId, workflowType } = workflowInfo();
+  try {
+    // A cancelled holder keeps its lock while it compensates. A terminated one loses it by the close policy.
+    return await CancellationScope.nonCancellable(() =>
+      startChild(lock, {
+        workflowId: id,
+        parentClosePolicy: 'TERMINATE',
+        staticSummary: summaryOf(`Held by ${workflowId}`),
+        memo: { holderType: workflowType },
+      }),
+    );
+  } catch (error) {
+    if (error instanceof WorkflowExecutionAlreadyStartedError) return undefined;
+    throw error;
+  }
+}
+
+async function outlastHolder(run: Runbook, id: string, whenBusy: 'wait' | 'evict'): Promise<void> {
+  const holder = await serverSteps(`Find who holds ${id}`).findLockHolder({ lock: id });
+  if (!holder) return;
+  const evicting = whenBusy === 'evict' && !REMOVALS.includes(holder.type);
+  const label = `${evicting ? 'Cancel' : 'Wait for'} ${holder.workflowId}, which holds ${id}`;
+  await run.step(label, async (note) => {
+    note('waiting for it to end');
+    // It may have ended by itself a moment ago.
+    if (evicting) await getExternalWorkflowHandle(holder.workflowId, holder.runId).cancel().catch(() => undefined);
+    const retry = { initialInterval: '100 ms', backoffCoefficient: 1.5, maximumInterval: '5 seconds' } as const;
+    await serverSteps(label, { retry }).awaitRelease({ lock: id, lockRunId: holder.lockRunId });
+    note();
+  });
+}
+
+function unlock(held: ChildWorkflowHandle<typeof lock>): Promise<void> {
+  return CancellationScope.nonCancellable(async () => {
+    // An operator may have broken the lock by terminating it.
+    await held.signal(release).catch(() => undefined);
+    await held.result().catch(() => undefined);
+  });
+}

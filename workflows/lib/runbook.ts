@@ -1,0 +1,137 @@
+import { defineSearchAttributeKey } from '@temporalio/common';
+import {
+  defineQuery,
+  isCancellation,
+  proxyActivities,
+  setCurrentDetails,
+  setHandler,
+  upsertMemo,
+  upsertSearchAttributes,
+  type ActivityOptions,
+} from '@temporalio/workflow';
+import type { ControlActivities } from '../../activities/control';
+import type { NodeActivities } from '../../activities/node';
+import { idOf, type NodeName } from '../../model/names';
+import { MESSAGES, SEARCH_ATTRIBUTES, stepsAsMarkdown, waitingFor, type Step } from '../../model/operation';
+import { SECOND } from '../../model/quantities';
+import { asFailure, reasonOf, timeoutOf } from './failures';
+
+const NOTICE_ABSENCE_AFTER = 6 * SECOND;
+
+const ON_SERVER: ActivityOptions = {
+  startToCloseTimeout: '5 minutes',
+  heartbeatTimeout: '10 seconds',
+  retry: { initialInterval: '500 ms', maximumInterval: '15 seconds' },
+  // Compensation must not overtake a write that is still under way.
+  cancellationType: 'WAIT_CANCELLATION_COMPLETED',
+};
+
+/** An image may take hours on a poor link, so heartbeats, not a deadline, show that a step is alive. */
+const ON_SITE: ActivityOptions = {
+  startToCloseTimeout: '24 hours',
+  heartbeatTimeout: '20 seconds',
+  retry: { initialInterval: '1 second', maximumInterval: '30 seconds' },
+  cancellationType: 'TRY_CANCEL',
+};
+
+/** Runs a workflow's steps, and shows them to the CLI and in the Temporal UI. */
+export class Runbook {
+  private readonly steps: Step[] = [];
+
+  constructor(
+    private readonly summary: string,
+    subjects: Partial<Record<keyof typeof SEARCH_ATTRIBUTES, string>>,
+  ) {
+    setHandler(defineQuery<Step[]>(MESSAGES.steps), () => this.steps);
+    upsertMemo({ summary });
+    this.concerns(subjects);
+    this.publish();
+  }
+
+  concerns(subjects: Partial<Record<keyof typeof SEARCH_ATTRIBUTES, string>>): void {
+    const pairs = (['node', 'proxy'] as const).flatMap((kind) => {
+      const value = subjects[kind];
+      return value === undefined ? [] : [{ key: defineSearchAttributeKey(SEARCH_ATTRIBUTES[kind], 'KEYWORD'), value }];
+    });
+    if (pairs.length > 0) upsertSearchAttributes(pairs);
+  }
+
+  /** A failure inside `body` comes out naming the step. */
+  async step<Value>(label: string, body: (note: (text?: string) => void) => Promise<Value>): Promise<Value> {
+    const step: Step = { label, state: 'running' };
+    const change = (changes: Partial<Step>): void => {
+      Object.assign(step, changes);
+      this.publish();
+    };
+    this.steps.push(step);
+    this.publish();
+    try {
+      const value = await body((note) => {
+        change({ note });
+      });
+      change({ state: 'done' });
+      return value;
+    } catch (error) {
+      change({ state: 'failed', note: reasonOf(error) });
+      throw isCancellation(error) ? error : asFailure(error, label);
+    }
+  }
+
+  onServer<Value>(label: string, body: (server: ControlActivities) => Promise<Value>, options?: ActivityOptions): Promise<Value> {
+    return this.step(label, () => body(serverSteps(label, options)));
+  }
+
+  /** Waits for an offline node for as long as it takes, and says that it does. */
+  onNode<Value>(node: NodeName, label: string, body: (site: NodeActivities) => Promise<Value>): Promise<Value> {
+    return this.step(label, async (note) => {
+      for (;;) {
+        try {
+          return await body(siteSteps(node, label, { scheduleToStartTimeout: NOTICE_ABSENCE_AFTER }));
+        } catch (error) {
+          if (timeoutOf(error) !== 'SCHEDULE_TO_START') throw error;
+        }
+        const waiting = waitingFor(node, Date.now() - NOTICE_ABSENCE_AFTER);
+        note(waiting);
+        await siteSteps(node, waiting).answer();
+        note();
+      }
+    });
+  }
+
+  /** For steps that must not wait for a site. Gives nothing if the node does not answer. */
+  ifOnline<Value>(node: NodeName, label: string, body: (site: NodeActivities) => Promise<Value>): Promise<Value | undefined> {
+    return this.step(label, async (note) => {
+      const impatient: ActivityOptions = {
+        scheduleToStartTimeout: NOTICE_ABSENCE_AFTER,
+        scheduleToCloseTimeout: '90 seconds',
+        heartbeatTimeout: '10 seconds',
+        retry: { maximumAttempts: 2 },
+      };
+      try {
+        return await body(siteSteps(node, label, impatient));
+      } catch (error) {
+        if (timeoutOf(error) === undefined) throw error;
+        note(`${node} did not answer`);
+        return undefined;
+      }
+    });
+  }
+
+  private publish(): void {
+    setCurrentDetails(stepsAsMarkdown(this.summary, this.steps));
+  }
+}
+
+/** Temporal refuses a summary past 400 bytes, and a label may hold a long name. */
+export function summaryOf(label: string): string {
+  return label.slice(0, 190);
+}
+
+export function serverSteps(label: string, options?: ActivityOptions): ControlActivities {
+  return proxyActivities<ControlActivities>({ ...ON_SERVER, ...options, summary: summaryOf(label) });
+}
+
+function siteSteps(node: NodeName, label: string, options?: ActivityOptions): NodeActivities {
+  const taskQueue = idOf({ kind: 'node', name: node });
+  return proxyActivities<NodeActivities>({ ...ON_SITE, ...options, taskQueue, summary: summaryOf(label) });
+}
