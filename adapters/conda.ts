@@ -5,7 +5,7 @@ import { BeachheadError } from '../model/errors';
 import { cacheDirectory } from './files';
 import { findOnPath, runProgram } from './programs';
 
-const CLIENTS = ['micromamba', 'mamba', 'conda'];
+export const CONDA_CLIENTS = ['micromamba', 'mamba', 'conda'];
 
 /** Installs one conda-forge package, given as NAME=VERSION, into the cache once. Returns its prefix. */
 export async function condaPackage(spec: string, announce: (message: string) => void): Promise<string> {
@@ -13,9 +13,9 @@ export async function condaPackage(spec: string, announce: (message: string) => 
   const finished = join(prefix, '.installed');
   if (existsSync(finished)) return prefix;
 
-  const client = CLIENTS.map(findOnPath).find(Boolean);
+  const client = CONDA_CLIENTS.map(findOnPath).find(Boolean);
   if (client === undefined) {
-    throw new BeachheadError('Misconfigured', `None of ${CLIENTS.join(', ')} is on PATH to install ${spec}.`);
+    throw new BeachheadError('Misconfigured', `None of ${CONDA_CLIENTS.join(', ')} is on PATH to install ${spec}.`);
   }
   announce(`Installing ${spec} from conda-forge into ${prefix}`);
   await rm(prefix, { recursive: true, force: true });

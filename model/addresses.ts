@@ -91,3 +91,12 @@ function readHost(text: string): string | Broken {
 function unbracket(host: string): string {
   return host.replace(/^\[(.*)\]$/, '$1');
 }
+
+/** What a rate limit counts by. Whoever has one IPv6 address has its whole /64. */
+export function networkOf(address: string): string {
+  const plain = address.replace(/^::ffff:(?=\d+\.)/, '');
+  if (!plain.includes(':')) return plain;
+  const [head = [], tail = []] = plain.split('::').map((half) => half.split(':').filter(Boolean));
+  const zeros = Array<string>(8 - head.length - tail.length).fill('0');
+  return `${[...head, ...zeros, ...tail].slice(0, 4).join(':')}::/64`;
+}

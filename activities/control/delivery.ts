@@ -27,7 +27,7 @@ export const deliveryActivities = ({ fleet, invitations }: ControlParts) => {
       const { reference, archive } = await fleet.images.require('node');
       await onEngine(target, async (engine) => {
         if (!(await engine.hasImage(reference))) {
-          const stream = archive && (await fleet.store.read(imageObject(archive.digest)));
+          const stream = archive && (await fleet.store.open(imageObject(archive.digest)))?.content;
           await (stream ? engine.loadImage(addAbortSignal(cancellationSignal(), stream)) : engine.pullImage(reference));
         }
         await ensureWorker(engine, reference);

@@ -1,8 +1,7 @@
-import { text } from 'node:stream/consumers';
 import type { z } from 'zod';
 import { BeachheadError } from '../../model/errors';
 import { parseDocument } from '../../model/parse';
-import type { ObjectStore } from './object-store';
+import { readWhole, type ObjectStore } from './object-store';
 
 const READS_AT_ONCE = 32;
 
@@ -16,9 +15,8 @@ export class Collection<Schema extends z.ZodType> {
 
   async get(name: string): Promise<z.output<Schema> | undefined> {
     const key = this.keyOf(name);
-    const stream = await this.store.read(key);
-    if (!stream) return undefined;
-    const json = await text(stream);
+    const json = (await readWhole(this.store, key))?.toString();
+    if (json === undefined) return undefined;
     try {
       return parseDocument(this.schema, JSON.parse(json), `the record ${key}`);
     } catch (error) {

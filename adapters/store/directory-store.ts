@@ -2,15 +2,15 @@ import { open, readdir, rm } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import type { Readable } from 'node:stream';
 import { PARTIAL_SUFFIX, unlessMissing, writeAtomically } from '../files';
-import type { ObjectStore } from './object-store';
+import type { ObjectStore, StoredObject } from './object-store';
 
 /** The embedded default: each object is a file, under the key that it would have in a bucket. */
 export class DirectoryStore implements ObjectStore {
   constructor(readonly location: string) {}
 
-  async read(key: string, offset = 0): Promise<Readable | undefined> {
+  async open(key: string, offset = 0): Promise<StoredObject | undefined> {
     const file = await unlessMissing(open(this.pathOf(key)));
-    return file?.createReadStream({ start: offset });
+    return file && { size: (await file.stat()).size, content: file.createReadStream({ start: offset }) };
   }
 
   write(key: string, content: Buffer | Readable): Promise<void> {

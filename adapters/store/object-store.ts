@@ -1,15 +1,27 @@
 import type { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+
+export interface StoredObject {
+  content: Readable;
+  /** Of the whole object, whatever the offset. */
+  size: number;
+}
 
 /** The little that we ask of S3. There is no conditional write here: some servers ignore the condition. */
 export interface ObjectStore {
   /** Where the objects are, for messages. */
   readonly location: string;
   /** Streams an object from a byte offset, or gives nothing if there is no such object. */
-  read(key: string, offset?: number): Promise<Readable | undefined>;
+  open(key: string, offset?: number): Promise<StoredObject | undefined>;
   write(key: string, content: Buffer | Readable): Promise<void>;
   delete(key: string): Promise<void>;
   /** The keys under a prefix that ends in a slash, sorted. */
   list(prefix: string): Promise<string[]>;
   /** A short-lived URL from which a site may fetch the object, if sites can be sent to this store. */
   presign(key: string): Promise<string | undefined>;
+}
+
+export async function readWhole(store: ObjectStore, key: string): Promise<Buffer | undefined> {
+  const found = await store.open(key);
+  return found && buffer(found.content);
 }

@@ -13,7 +13,7 @@ import { endpointOf, isLoopback } from '../../model/addresses';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { SECOND } from '../../model/quantities';
 import type { Settings } from '../../model/settings';
-import type { ObjectStore } from './object-store';
+import type { ObjectStore, StoredObject } from './object-store';
 
 const PRESIGNED_SECONDS = 300;
 
@@ -40,10 +40,11 @@ export class S3Store implements ObjectStore {
     if (options.presign && !onlyHere) this.signer = new S3Client(configurationFor(options, siteEndpoint));
   }
 
-  async read(key: string, offset = 0): Promise<Readable | undefined> {
+  async open(key: string, offset = 0): Promise<StoredObject | undefined> {
     const command = new GetObjectCommand({ ...this.at(key), Range: offset > 0 ? `bytes=${offset}-` : undefined });
     try {
-      return (await this.client.send(command)).Body as Readable;
+      const { Body, ContentLength = 0 } = await this.client.send(command);
+      return { content: Body as Readable, size: offset + ContentLength };
     } catch (error) {
       return error instanceof NoSuchKey ? undefined : this.fail(error);
     }

@@ -1,11 +1,10 @@
-import { buffer } from 'node:stream/consumers';
 import { z } from 'zod';
 import { BeachheadError } from '../../model/errors';
 import { MINUTE } from '../../model/quantities';
-import { tooLarge } from '../streams';
+import { readCapped } from '../streams';
 import { seal, unseal, type MasterKey } from '../sealing';
 import { Collection } from './collection';
-import type { ObjectStore } from './object-store';
+import { readWhole, type ObjectStore } from './object-store';
 
 const LIFETIME = 15 * MINUTE;
 
@@ -30,19 +29,18 @@ export class Slots {
     await this.grants.put(slot, { format: 1, node, maxBytes, expiresAt: Date.now() + LIFETIME });
   }
 
-  async fill(slot: string, node: string, content: Buffer): Promise<void> {
+  async fill(slot: string, node: string, upload: AsyncIterable<unknown>): Promise<void> {
     const granted = await this.grants.get(slot);
     if (granted?.node !== node || granted.expiresAt < Date.now()) {
       throw new BeachheadError('Refused', `${node} has not been granted this upload.`);
     }
-    if (content.length > granted.maxBytes) throw tooLarge('The upload', granted.maxBytes);
+    const content = await readCapped(upload, granted.maxBytes, 'The upload');
     await this.store.write(objectOf(slot), seal(this.master.keyFor(objectOf(slot)), content));
   }
 
   /** Reads an upload once, and frees its slot. */
   async take(slot: string): Promise<Buffer> {
-    const stream = await this.store.read(objectOf(slot));
-    const sealed = stream && (await buffer(stream));
+    const sealed = await readWhole(this.store, objectOf(slot));
     await this.withdraw(slot);
     if (!sealed) throw new BeachheadError('Unavailable', 'The node uploaded nothing. Try again.');
     return unseal(this.master.keyFor(objectOf(slot)), sealed, 'the upload');

@@ -1,9 +1,8 @@
-import { buffer } from 'node:stream/consumers';
 import { BeachheadError } from '../../model/errors';
 import type { BlobReference } from '../../model/image';
 import { sha256 } from '../digest';
 import { seal, unseal, type MasterKey } from '../sealing';
-import type { ObjectStore } from './object-store';
+import { readWhole, type ObjectStore } from './object-store';
 
 /** Proxies' configuration tarballs, each sealed under a key of its own and named by its plain digest. */
 export class Tarballs {
@@ -26,9 +25,9 @@ export class Tarballs {
 
   async get(fqdn: string, digest: string): Promise<Buffer> {
     const { object, key } = this.locate(fqdn, digest);
-    const sealed = await this.store.read(object);
+    const sealed = await readWhole(this.store, object);
     if (!sealed) throw new BeachheadError('Corrupt', `The store has lost ${object}. Restore it from a backup.`);
-    return unseal(key, await buffer(sealed), object);
+    return unseal(key, sealed, object);
   }
 
   /** Deletes every tarball of a proxy but the one named. */

@@ -1,0 +1,51 @@
+import type { FastifyError, FastifyInstance, RawServerBase } from 'fastify';
+import type { z } from 'zod';
+import type { Log } from '../adapters/log';
+import { tooLarge } from '../adapters/streams';
+import { BeachheadError, STATUS_OF } from '../model/errors';
+import { parseInput } from '../model/parse';
+
+/** An FQDN or a workflow id can be much longer than the router allows by default. */
+export const ROUTER_OPTIONS = { maxParamLength: 1000 };
+
+/** Makes a server parse input as the workflows do, and answer every error as `{error: {code, message}}`. */
+export function applyConventions<Server extends RawServerBase>(app: FastifyInstance<Server>, log: Log): void {
+  app.setValidatorCompiler(({ schema }) => (value: unknown) => {
+    try {
+      return { value: parseInput(schema as z.ZodType, value) };
+    } catch (error) {
+      return { error: error as Error };
+    }
+  });
+  app.setSerializerCompiler(() => (value) => JSON.stringify(value));
+
+  app.setNotFoundHandler(() => {
+    throw new BeachheadError('NotFound', 'There is no such route.');
+  });
+
+  app.setErrorHandler((thrown: FastifyError, request, reply) => {
+    const { code, message } = translate(thrown, request.routeOptions.bodyLimit);
+    const status = STATUS_OF[code];
+    // The route's pattern, not the URL: a caller must not be able to write what it likes into our log.
+    if (status >= 500) log.warn({ route: request.routeOptions.url, err: code === 'Internal' ? thrown : undefined }, message);
+    void reply.code(status).type('application/json').send({ error: { code, message } });
+  });
+}
+
+function translate(error: FastifyError, bodyLimit: number): BeachheadError {
+  // Fastify stamps its own code over that of an error from a validator.
+  if (error.validationContext) return new BeachheadError('InvalidInput', error.message);
+  if (error instanceof BeachheadError) return error;
+  switch (error.code) {
+    case 'FST_ERR_CTP_BODY_TOO_LARGE':
+      return tooLarge('The body', bodyLimit);
+    case 'FST_ERR_CTP_INVALID_MEDIA_TYPE':
+      return new BeachheadError('InvalidInput', 'input: must be JSON, sent with "Content-Type: application/json"');
+    case 'FST_ERR_CTP_EMPTY_JSON_BODY':
+    case 'FST_ERR_CTP_INVALID_JSON_BODY':
+      return new BeachheadError('InvalidInput', 'input: is not valid JSON; it must be an object of named fields');
+    default:
+      if ((error.statusCode ?? 500) < 500) return new BeachheadError('InvalidInput', error.message);
+      return new BeachheadError('Internal', 'The server failed unexpectedly. Its log has the cause.');
+  }
+}

@@ -1,0 +1,80 @@
+/** The calls that need no certificate, since they are how a host gets one. */
+import { X509Certificate } from 'node:crypto';
+import { RateLimiterMemory } from 'rate-limiter-flexible';
+import { z } from 'zod';
+import { sameSecret, sha256 } from '../../adapters/digest';
+import { keyDigest, publicKeyOfCsr } from '../../adapters/pki/keys';
+import { readWhole } from '../../adapters/store/object-store';
+import { networkOf } from '../../model/addresses';
+import { BeachheadError } from '../../model/errors';
+import { enrolmentRequest, joinEnquiry } from '../../model/gateway';
+import { identityUri, sha256Hex } from '../../model/identity';
+import { secretExpired, secretInvalid, secretUsed, type Claim } from '../../model/join';
+import { WRONG_SECRETS_PER_MINUTE } from '../../model/limits';
+import type { NodeRecord } from '../../model/node';
+import { MESSAGES } from '../../model/operation';
+import type { ApiParts } from '../parts';
+import { joinScriptObject } from './join-script';
+import type { GatewayRoutes } from './routes';
+
+export function enrolmentRoutes(app: GatewayRoutes, { fleet, operations, invitations }: ApiParts): void {
+  const params = z.object({ digest: sha256Hex });
+  const guesses = new RateLimiterMemory({ points: WRONG_SECRETS_PER_MINUTE, duration: 60 });
+
+  /** A guess ends here, so it costs no attempt and reaches no workflow. It is paid for first, and refunded if right. */
+  const recognise = async (
+    address: string,
+    node: string,
+    matches: (secret: string) => boolean,
+  ): Promise<{ record: NodeRecord; attempt: number }> => {
+    await guesses.consume(networkOf(address)).catch(() => {
+      throw new BeachheadError('RateLimited', 'Too many wrong secrets have come from this address. Wait a minute.');
+    });
+    const record = await fleet.nodes.get(node);
+    const attempt = record && invitations.attemptOf(record, matches);
+    // An unknown node gets the same answer, so that a stranger learns no names.
+    if (!record || attempt === undefined) throw secretInvalid(node);
+    await guesses.reward(networkOf(address));
+    return { record, attempt };
+  };
+
+  const incarnationFor = async ({ name, join, identity }: NodeRecord, attempt: number, digest: string): Promise<string> => {
+    const { invitation, operation } = join;
+    if (identity?.invitation === invitation) {
+      if (identity.keyDigest === digest) return identity.incarnation;
+      throw secretUsed(name);
+    }
+    const claim: Claim = { by: 'key', invitation, attempt, keyDigest: digest };
+    const granted = join.state === 'open' ? await operations.update<string>(operation, MESSAGES.claim, claim) : undefined;
+    if (granted === undefined) throw join.state === 'done' ? secretUsed(name) : secretExpired(name);
+    return granted;
+  };
+
+  app.get('/v1/roots/:digest', { schema: { params } }, (request, reply) => {
+    if (request.params.digest !== fleet.fleetCa.fingerprint) throw new BeachheadError('NotFound', 'This is another fleet.');
+    return reply.type('application/pkix-cert').send(new X509Certificate(fleet.fleetCa.certificate).raw);
+  });
+
+  app.get('/v1/join/:digest', { schema: { params } }, async (request, reply) => {
+    const script = await readWhole(fleet.store, joinScriptObject(request.params.digest));
+    if (!script) throw new BeachheadError('NotFound', 'This line is for another fleet.');
+    return reply.type('text/x-shellscript').send(script);
+  });
+
+  app.post('/v1/enrolment', { schema: { body: enrolmentRequest } }, async ({ body: { node, secret, csr }, ip }) => {
+    const { record, attempt } = await recognise(ip, node, (real) => sameSecret(real, secret));
+    const publicKey = publicKeyOfCsr(csr);
+    const incarnation = await incarnationFor(record, attempt, keyDigest(publicKey));
+
+    const issued = await fleet.nodeCertificates.get(node);
+    if (issued?.incarnation === incarnation) return { certificate: issued.pem };
+    const pem = fleet.fleetCa.issueIdentity(publicKey, node, identityUri(fleet.id, { kind: 'node', name: node, incarnation }));
+    await fleet.nodeCertificates.put(node, { format: 1, incarnation, pem });
+    return { certificate: pem };
+  });
+
+  app.post('/v1/enrolment/news', { schema: { body: joinEnquiry } }, async ({ body: { node, secretDigest }, ip }) => {
+    const { join } = (await recognise(ip, node, (real) => sameSecret(sha256(real), secretDigest))).record;
+    return { failure: join.state === 'done' ? `Another host has joined as ${node}.` : join.failure };
+  });
+}

@@ -1,0 +1,73 @@
+import type { Socket } from 'node:net';
+import type { Connection } from '@temporalio/client';
+import fastify from 'fastify';
+import type { ZodTypeProvider } from 'fastify-type-provider-zod';
+import type { KeyAndCertificate } from '../../adapters/pki/authority';
+import type { HostPort } from '../../model/addresses';
+import { TIME_HEADER } from '../../model/gateway';
+import { MAX_BYTES } from '../../model/limits';
+import { MINUTE, SECOND } from '../../model/quantities';
+import { applyConventions, ROUTER_OPTIONS } from '../conventions';
+import type { ApiParts } from '../parts';
+import { Callers } from './callers';
+import { enrolmentRoutes } from './enrolment';
+import { nodeRoutes } from './nodes';
+import { objectRoutes } from './objects';
+import { relayRoutes } from './relay';
+
+export interface GatewayParts extends ApiParts {
+  temporal: { connection: Connection; namespace: string };
+}
+
+export interface Gateway {
+  close: () => Promise<void>;
+}
+
+/** The one port that sites dial. It speaks HTTP/1.1 and HTTP/2, and authorises every request by itself. */
+export async function startGateway(parts: GatewayParts, tls: KeyAndCertificate, listen: HostPort): Promise<Gateway> {
+  const app = fastify({
+    http2: true,
+    https: {
+      key: tls.key,
+      cert: tls.certificate,
+      ca: parts.fleet.fleetCa.certificate,
+      allowHTTP1: true,
+      // A host that is joining has no certificate yet. `Callers` refuses it everywhere else.
+      requestCert: true,
+      rejectUnauthorized: false,
+      handshakeTimeout: 30 * SECOND,
+    },
+    // Both are longer than a poll, and than the time between check-ins.
+    http2SessionTimeout: 5 * MINUTE,
+    connectionTimeout: 5 * MINUTE,
+    bodyLimit: MAX_BYTES.gatewayBody,
+    routerOptions: ROUTER_OPTIONS,
+  }).withTypeProvider<ZodTypeProvider>();
+
+  applyConventions(app, parts.log);
+  app.addHook('onRequest', (_, reply, done) => {
+    void reply.header(TIME_HEADER, Math.round(Date.now() / SECOND));
+    done();
+  });
+
+  const callers = new Callers(parts.fleet);
+  enrolmentRoutes(app, parts);
+  objectRoutes(app, parts, callers);
+  nodeRoutes(app, parts, callers);
+  relayRoutes(app, parts, callers);
+
+  const sockets = new Set<Socket>();
+  app.server.on('connection', (socket: Socket) => {
+    sockets.add(socket.once('close', () => sockets.delete(socket)));
+  });
+  await app.listen(listen);
+
+  return {
+    // Polls never end by themselves. Every call here is safe to repeat, and every transfer resumes.
+    close: async () => {
+      const closing = app.close();
+      for (const socket of sockets) socket.destroy();
+      await closing;
+    },
+  };
+}

@@ -1,0 +1,13 @@
+import { sha256 } from '../../adapters/digest';
+import type { ObjectStore } from '../../adapters/store/object-store';
+
+export function joinScriptObject(digest: string): string {
+  return `join-scripts/${digest}`;
+}
+
+/** A line pins its script by digest. Scripts stay in the store, so a line outlives a server upgrade. */
+export async function publishJoinScript(store: ObjectStore, script: Buffer): Promise<string> {
+  const digest = sha256(script);
+  await store.write(joinScriptObject(digest), script);
+  return digest;
+}

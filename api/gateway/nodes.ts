@@ -1,0 +1,60 @@
+/** What a node tells the server outside of its activities. */
+import { z } from 'zod';
+import { hasCode } from '../../model/errors';
+import { checkInRequest } from '../../model/gateway';
+import { randomId } from '../../model/identity';
+import type { Claim } from '../../model/join';
+import { MESSAGES } from '../../model/operation';
+import { revisionsOn } from '../../model/proxy';
+import { placementOf, type Placement } from '../../model/site';
+import type { ApiParts } from '../parts';
+import type { Callers } from './callers';
+import type { GatewayRoutes } from './routes';
+
+export function nodeRoutes(app: GatewayRoutes, { fleet, operations }: ApiParts, callers: Callers): void {
+  app.post('/v1/check-in', { schema: { body: checkInRequest } }, async (request) => {
+    const { name, incarnation } = await callers.identify(request);
+    const { version, proxies } = request.body;
+    await fleet.contacts.put(name, { format: 1, incarnation, at: new Date().toISOString(), address: request.ip, version });
+
+    const placements: Record<string, Placement> = {};
+    for (const { fqdn, incarnations } of proxies) {
+      const record = await fleet.proxies.get(fqdn);
+      const revoked = await Promise.all(
+        incarnations.map((each) => fleet.revocations.has({ kind: 'proxy', name: fqdn, incarnation: each })),
+      );
+      placements[fqdn] = placementOf({
+        assigned: revisionsOn(name, record).length > 0,
+        known: record !== undefined,
+        revoked: revoked.includes(true),
+      });
+    }
+    return { placements };
+  });
+
+  /** A node with a valid certificate was given a join line. Its join, if one is open, skips the exchange. */
+  app.post('/v1/rejoin', async (request) => {
+    const { name, incarnation } = await callers.identify(request);
+    const { join } = await fleet.requireNode(name);
+    // A replacement may be about to revoke this very certificate.
+    if (join.state !== 'open' || join.request.replace) return {};
+    const claim: Claim = { by: 'certificate', incarnation };
+    await operations.update(join.operation, MESSAGES.claim, claim).catch((error: unknown) => {
+      if (!hasCode(error, 'SecretUsed')) throw error;
+    });
+    return {};
+  });
+
+  void app.register((uploads: GatewayRoutes, _, done) => {
+    // The handler reads the body, once it knows who sends it.
+    uploads.addContentTypeParser('application/octet-stream', (_request, _body, parsed) => {
+      parsed(null);
+    });
+    uploads.put('/v1/slots/:slot', { schema: { params: z.object({ slot: randomId }) } }, async (request) => {
+      const { name } = await callers.identify(request);
+      await fleet.slots.fill(request.params.slot, name, request.raw);
+      return {};
+    });
+    done();
+  });
+}

@@ -1,0 +1,62 @@
+/** The objects of the store that sites may read. */
+import { z } from 'zod';
+import { imageObject } from '../../adapters/store/images';
+import { BeachheadError } from '../../model/errors';
+import { OBJECT_KEY_HEADER } from '../../model/gateway';
+import { sha256Hex } from '../../model/identity';
+import { fqdn } from '../../model/names';
+import { revisionsOn } from '../../model/proxy';
+import type { ApiParts } from '../parts';
+import type { Callers } from './callers';
+import type { GatewayReply, GatewayRoutes } from './routes';
+
+export function objectRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: Callers): void {
+  /** The caller asks for a redirect, since only it can know whether it reaches the bucket. */
+  const querystring = z.object({ redirect: z.literal('1').optional() });
+
+  const serve = async (reply: GatewayReply, object: string, redirect: boolean, range?: string): Promise<GatewayReply> => {
+    const url = redirect ? await fleet.store.presign(object) : undefined;
+    if (url !== undefined) return reply.redirect(url, 307);
+
+    // Only "from here to the end" is honoured, which is all that resuming needs.
+    const offset = Number(/^bytes=(\d{1,15})-$/.exec(range ?? '')?.[1] ?? 0);
+    const found = await fleet.store.open(object, offset);
+    if (!found) throw new BeachheadError('NotFound', `The store has no ${object}.`);
+    const { content, size } = found;
+    if (offset >= size) {
+      content.destroy();
+      return reply.code(416).header('content-range', `bytes */${size}`).send();
+    }
+    if (offset > 0) void reply.code(206).header('content-range', `bytes ${offset}-${size - 1}/${size}`);
+    return reply.type('application/octet-stream').header('content-length', size - offset).send(content);
+  };
+
+  /** One line for the join script: the reference, then the archive's digest and size if it is in the store. */
+  app.get('/v1/worker-image', async () => {
+    const { reference, archive } = await fleet.images.require('node');
+    return `${[reference, ...(archive ? [archive.digest, archive.size] : [])].join(' ')}\n`;
+  });
+
+  app.get('/v1/images/:digest', { schema: { params: z.object({ digest: sha256Hex }), querystring } }, async (request, reply) => {
+    const { digest } = request.params;
+    const redirect = request.query.redirect !== undefined;
+    const forAnyone = !redirect && (await fleet.images.find('node'))?.archive?.digest === digest;
+    if (!forAnyone) await callers.identify(request);
+    return serve(reply, imageObject(digest), redirect, request.headers.range);
+  });
+
+  app.get(
+    '/v1/proxies/:fqdn/tarballs/:digest',
+    { schema: { params: z.object({ fqdn, digest: sha256Hex }), querystring } },
+    async (request, reply) => {
+      const { params, query } = request;
+      const caller = await callers.identify(request);
+      const own = revisionsOn(caller.name, await fleet.proxies.get(params.fqdn));
+      if (!own.some(({ tarball }) => tarball?.digest === params.digest)) {
+        throw new BeachheadError('Refused', `This tarball does not belong to ${caller.name}.`);
+      }
+      const { object, key } = fleet.tarballs.locate(params.fqdn, params.digest);
+      return serve(reply.header(OBJECT_KEY_HEADER, key.toString('base64')), object, query.redirect !== undefined);
+    },
+  );
+}

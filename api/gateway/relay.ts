@@ -1,0 +1,118 @@
+/** Carries an activity worker's gRPC calls to Temporal. `worker-calls.ts` says which, and how. */
+import type { ServerHttp2Stream } from 'node:http2';
+import { gunzipSync } from 'node:zlib';
+import { isGrpcServiceError } from '@temporalio/client';
+import { z } from 'zod';
+import { readCapped, tooLarge } from '../../adapters/streams';
+import { firstOf, pollFor } from '../../adapters/waiting';
+import { BeachheadError, type ErrorCode } from '../../model/errors';
+import { MAX_BYTES } from '../../model/limits';
+import { SECOND } from '../../model/quantities';
+import { quoted } from '../../model/text';
+import type { Callers } from './callers';
+import type { GatewayParts } from './index';
+import type { GatewayRequest, GatewayRoutes } from './routes';
+import { TaskTokens } from './task-tokens';
+import { WORKER_CALLS } from './worker-calls';
+
+const SERVICE = 'temporal.api.workflowservice.v1.WorkflowService';
+const FRAME_HEADER = 5;
+const LONGEST_CALL = 70 * SECOND;
+
+/** A worker retries UNAVAILABLE for ever, and gives up on a refusal. */
+const GRPC = { ok: 0, invalid: 3, notFound: 5, denied: 7, exhausted: 8, unavailable: 14, unauthenticated: 16 };
+
+const GRPC_STATUS_OF: Partial<Record<ErrorCode, number>> = {
+  InvalidInput: GRPC.invalid,
+  TooLarge: GRPC.invalid,
+  Refused: GRPC.denied,
+  Revoked: GRPC.denied,
+  Unauthorized: GRPC.unauthenticated,
+};
+
+export function relayRoutes(app: GatewayRoutes, { fleet, temporal, log }: GatewayParts, callers: Callers): void {
+  const { connection, namespace } = temporal;
+  const tokens = new TaskTokens(fleet.master.keyFor('task-tokens'));
+
+  const relay = async (request: GatewayRequest, service: string, method: string, hungUp: AbortSignal): Promise<Uint8Array> => {
+    const caller = await callers.identify(request);
+    const call = service === SERVICE ? WORKER_CALLS.get(method) : undefined;
+    if (!call) throw new BeachheadError('Refused', `A site may not call ${quoted(method)}.`);
+    // Stopping at the limit must leave the stream open, to carry the refusal.
+    const body = await readCapped(request.raw.iterator({ destroyOnReturn: false }), MAX_BYTES.workerCall, 'The request');
+
+    const context = { caller, service: connection.workflowService, namespace, tokens };
+    const response = await firstOf(hungUp, [
+      (signal) =>
+        connection.withDeadline(Date.now() + LONGEST_CALL, () => connection.withAbortSignal(signal, () => call(unframe(body), context))),
+      // A revoked host's open poll would swallow a task that is meant for its successor.
+      (signal) => pollFor<never>(() => callers.recheck(caller).then(() => undefined), SECOND, signal),
+    ]);
+    await callers.recheck(caller);
+    return response;
+  };
+
+  void app.register((grpc: GatewayRoutes, _, done) => {
+    grpc.addContentTypeParser(/^application\/grpc/, (_request, _body, parsed) => {
+      parsed(null);
+    });
+    const params = z.object({ service: z.string(), method: z.string() });
+    grpc.post('/:service/:method', { schema: { params } }, async (request, reply) => {
+      if (request.raw.httpVersionMajor !== 2) throw new BeachheadError('NotFound', 'There is no such route.');
+      const { stream } = request.raw;
+      reply.hijack();
+      const hangUp = new AbortController();
+      stream.once('close', () => {
+        hangUp.abort();
+      });
+      try {
+        const response = await relay(request, request.params.service, request.params.method, hangUp.signal);
+        reply.raw.setHeader('content-type', 'application/grpc');
+        reply.raw.addTrailers({ 'grpc-status': GRPC.ok });
+        reply.raw.end(frame(response));
+      } catch (error) {
+        const { status, message } = statusOf(error);
+        if (status === GRPC.denied) log.warn({ address: request.ip }, message);
+        refuse(stream, status, message);
+      }
+    });
+    done();
+  });
+}
+
+function unframe(body: Buffer): Buffer {
+  if (body.length < FRAME_HEADER || body.readUInt32BE(1) !== body.length - FRAME_HEADER) {
+    throw new BeachheadError('InvalidInput', 'The request must be one gRPC message.');
+  }
+  const message = body.subarray(FRAME_HEADER);
+  if (body[0] === 0) return message;
+  try {
+    return gunzipSync(message, { maxOutputLength: MAX_BYTES.workerCall });
+  } catch {
+    throw tooLarge('The request is not gzip, or once inflated it', MAX_BYTES.workerCall);
+  }
+}
+
+function frame(message: Uint8Array): Buffer {
+  const header = Buffer.alloc(FRAME_HEADER);
+  header.writeUInt32BE(message.length, 1);
+  return Buffer.concat([header, message]);
+}
+
+function statusOf(error: unknown): { status: number; message: string } {
+  if (error instanceof BeachheadError && GRPC_STATUS_OF[error.code] !== undefined) {
+    return { status: GRPC_STATUS_OF[error.code] ?? GRPC.unavailable, message: error.message };
+  }
+  // Temporal's verdicts on a task pass. Its other errors are the server's trouble, and the site should wait.
+  if (isGrpcServiceError(error) && [GRPC.invalid, GRPC.notFound, GRPC.exhausted].includes(error.code)) {
+    return { status: error.code, message: error.details };
+  }
+  return { status: GRPC.unavailable, message: 'The server cannot reach Temporal or its store just now.' };
+}
+
+function refuse(stream: ServerHttp2Stream, status: number, message: string): void {
+  if (stream.closed || stream.destroyed || stream.headersSent) return;
+  const headers = { 'content-type': 'application/grpc', 'grpc-status': status, 'grpc-message': encodeURIComponent(message) };
+  stream.respond({ ':status': 200, ...headers }, { endStream: true });
+  stream.close();
+}

@@ -1,0 +1,27 @@
+import { createHmac } from 'node:crypto';
+import { sameSecret } from '../../adapters/digest';
+import { BeachheadError } from '../../model/errors';
+
+const TAG_BYTES = 32;
+
+/**
+ * Temporal's task tokens are unsigned and name no queue, so a node could forge another's. These carry a
+ * tag for the node's identity. It is not for a connection or a certificate, because tasks outlast both.
+ */
+export class TaskTokens {
+  constructor(private readonly key: Buffer) {}
+
+  wrap(identity: string, token: Uint8Array): Buffer {
+    return Buffer.concat([this.tag(identity, token), token]);
+  }
+
+  unwrap(identity: string, wrapped: Uint8Array): Uint8Array {
+    const [tag, token] = [wrapped.slice(0, TAG_BYTES), wrapped.slice(TAG_BYTES)];
+    if (!sameSecret(tag, this.tag(identity, token))) throw new BeachheadError('Refused', 'This task was not given to the caller.');
+    return token;
+  }
+
+  private tag(identity: string, token: Uint8Array): Buffer {
+    return createHmac('sha256', this.key).update(`${identity}\n`).update(token).digest();
+  }
+}

@@ -1,0 +1,83 @@
+/** Routes for what belongs to the whole fleet: its CAs, stored secrets and images. */
+import { randomUUID } from 'node:crypto';
+import { mkdir, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { describeCertificate } from '../../adapters/pki/certificates';
+import { capped, tooLarge } from '../../adapters/streams';
+import { BeachheadError } from '../../model/errors';
+import { imageRole, type ImageSource } from '../../model/image';
+import { MAX_BYTES } from '../../model/limits';
+import { secretName } from '../../model/names';
+import { formatBytes } from '../../model/text';
+import { certificateView, imageView, type ImageView } from '../../model/views';
+import type { OperatorParts, Routes } from './routes';
+
+const ARCHIVE = 'application/octet-stream';
+
+const secretValue = z
+  .string()
+  .min(1, 'must not be empty')
+  .max(MAX_BYTES.secret, `must be at most ${formatBytes(MAX_BYTES.secret)}`);
+
+export function fleetRoutes(app: Routes, { fleet, uploadFolder }: OperatorParts): void {
+  app.get(
+    '/authorities',
+    { schema: { summary: 'Show the fleet and serving CAs', response: { 200: z.array(certificateView) } } },
+    () => [describeCertificate('fleet', fleet.fleetCa.certificate), describeCertificate('serving', fleet.servingCa.certificate)],
+  );
+
+  app.put(
+    '/secrets/:name',
+    {
+      schema: {
+        summary: 'Store a secret for workflows to name',
+        params: z.object({ name: secretName }),
+        body: z.strictObject({ value: secretValue }),
+        response: { 200: z.object({ name: z.string() }) },
+      },
+    },
+    async ({ params: { name }, body }) => {
+      await fleet.secrets.set(name, body.value);
+      return { name };
+    },
+  );
+
+  app.get('/images', { schema: { summary: 'List the images that sites get', response: { 200: z.array(imageView) } } }, async () => {
+    const views: ImageView[] = [];
+    for (const role of imageRole.options) {
+      const source = await fleet.images.find(role);
+      if (source) views.push(viewOf(role, source));
+    }
+    return views;
+  });
+
+  void app.register((uploads: Routes, _, done) => {
+    // The archive is streamed to disk by the handler, not read into memory by a parser.
+    uploads.addContentTypeParser(ARCHIVE, (_request, _body, parsed) => {
+      parsed(null);
+    });
+    uploads.post(
+      '/images',
+      { schema: { summary: 'Upload what "docker save" wrote', consumes: [ARCHIVE], response: { 200: imageView } } },
+      async ({ raw, headers }) => {
+        if (headers['content-type'] !== ARCHIVE) throw new BeachheadError('InvalidInput', `archive: must be sent as ${ARCHIVE}`);
+        if (Number(headers['content-length']) > MAX_BYTES.image) throw tooLarge('The archive', MAX_BYTES.image);
+        const path = join(uploadFolder, randomUUID());
+        await mkdir(uploadFolder, { recursive: true });
+        try {
+          await writeFile(path, capped(raw, MAX_BYTES.image, 'The archive'));
+          const record = await fleet.images.push(path);
+          return viewOf(record.role, record);
+        } finally {
+          await rm(path, { force: true });
+        }
+      },
+    );
+    done();
+  });
+}
+
+function viewOf(role: string, { reference, archive }: ImageSource): ImageView {
+  return { role, reference, source: archive ? 'store' : 'registry', size: archive?.size };
+}

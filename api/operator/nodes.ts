@@ -1,0 +1,153 @@
+import { z } from 'zod';
+import { describeCertificate } from '../../adapters/pki/certificates';
+import { missingImage } from '../../adapters/store/images';
+import { linkTo } from '../../adapters/temporal/operations';
+import { BeachheadError, isErrorCode } from '../../model/errors';
+import { joinRequest, sameJoin, type JoinRequest, type Offer } from '../../model/join';
+import { joinCommand } from '../../model/join-token';
+import { logsRequest, nodeRequest, stateOfNode, type NodeRecord } from '../../model/node';
+import { MESSAGES } from '../../model/operation';
+import type { HostReport } from '../../model/site';
+import {
+  accepted,
+  certificateView,
+  invitationView,
+  nodeStatus,
+  nodeView,
+  type InvitationView,
+  type NodeView,
+} from '../../model/views';
+import { accept, type OperatorParts, type Routes } from './routes';
+
+export function nodeRoutes(app: Routes, parts: OperatorParts): void {
+  const { fleet, operations } = parts;
+  const params = nodeRequest;
+
+  app.post(
+    '/nodes',
+    { schema: { summary: 'Start a join, and get the line to paste', body: joinRequest, response: { 202: invitationView } } },
+    async ({ body }, reply) => {
+      if (body.engineSecret !== undefined) await fleet.secrets.reveal('engineSecret', body.engineSecret);
+      const record = await fleet.nodes.get(body.name);
+      // Replacing twice must shut out whoever holds the first line, so it never reuses a join.
+      const reusable = record && !body.replace && sameJoin(record.join.request, body) ? record : undefined;
+      return accept(reply, await invite(parts, body, reusable));
+    },
+  );
+
+  app.post(
+    '/nodes/:name/token',
+    { schema: { summary: 'Get the current line, starting the join again if it has ended', params, response: { 202: invitationView } } },
+    async (request, reply) => {
+      const record = await fleet.requireNode(request.params.name);
+      return accept(reply, await invite(parts, { ...record.join.request, replace: false }, record));
+    },
+  );
+
+  app.get('/nodes', { schema: { summary: 'List nodes', response: { 200: z.array(nodeView) } } }, async () =>
+    Promise.all((await fleet.nodes.all()).map((record) => viewOf(parts, record))),
+  );
+
+  app.get('/nodes/:name', { schema: { summary: 'Show a node', params, response: { 200: nodeView } } }, async (request) =>
+    viewOf(parts, await fleet.requireNode(request.params.name)),
+  );
+
+  app.get(
+    '/nodes/:name/status',
+    { schema: { summary: 'Ask a node what it runs', params, response: { 200: nodeStatus } } },
+    async ({ params: { name } }) => {
+      const record = await fleet.requireNode(name);
+      const [view, proxies, host] = await Promise.all([
+        viewOf(parts, record),
+        fleet.proxiesOn(name),
+        record.joinedAt ? operations.run<HostReport | undefined>('inspectNode', { name }, `Inspect ${name}`) : undefined,
+      ]);
+      const state = !record.joinedAt ? view.state : host ? ('ready' as const) : ('offline' as const);
+      return { ...view, state, proxies: proxies.map(({ fqdn }) => fqdn), host };
+    },
+  );
+
+  app.get(
+    '/nodes/:name/certificates',
+    { schema: { summary: "List a node's and its proxies' certificates", params, response: { 200: z.array(certificateView) } } },
+    async ({ params: { name } }) => {
+      const { identity } = await fleet.requireNode(name);
+      const [issued, proxies] = await Promise.all([fleet.nodeCertificates.get(name), fleet.proxiesOn(name)]);
+      return [
+        ...(issued && issued.incarnation === identity?.incarnation ? [describeCertificate('node', issued.pem)] : []),
+        ...proxies.flatMap(({ current }) => (current ? describeCertificate('proxy', current.certificate.pem) : [])),
+      ];
+    },
+  );
+
+  app.get(
+    '/nodes/:name/logs',
+    {
+      schema: {
+        summary: "Read the log of a node's worker, or of one of its proxies",
+        params,
+        querystring: logsRequest.omit({ name: true }),
+        response: { 200: z.object({ name: z.string(), log: z.string() }) },
+      },
+    },
+    async ({ params: { name }, query }) => {
+      await fleet.requireNode(name);
+      const { slot } = await operations.run<{ slot: string }>('collectLogs', { name, ...query }, `Collect logs from ${name}`);
+      return { name, log: (await fleet.slots.take(slot)).toString() };
+    },
+  );
+
+  app.delete(
+    '/nodes/:name',
+    { schema: { summary: 'Revoke and forget a node', params, response: { 202: accepted } } },
+    async ({ params: { name } }, reply) => {
+      await fleet.requireNode(name);
+      return accept(reply, { name, operation: await operations.start('removeNode', { name }, `Remove ${name}`) });
+    },
+  );
+}
+
+/** Gives the line of `earlier`'s join if that still has a secret to offer, and otherwise of a new join. */
+async function invite(parts: OperatorParts, request: JoinRequest, earlier: NodeRecord | undefined): Promise<InvitationView> {
+  const { fleet, operations, invitations, joinScriptDigest } = parts;
+  const { name } = request;
+  const offerOf = (operation: string): Promise<Offer | undefined> => operations.update(operation, MESSAGES.offer);
+
+  let offer = earlier?.join.state === 'open' ? await offerOf(earlier.join.operation) : undefined;
+  if (!offer) {
+    const { id } = await operations.start('join', request, `${request.replace ? 'Replace' : 'Join'} ${name}`);
+    offer = await offerOf(id);
+    if (!offer) {
+      const { code, message } = (await operations.show(id)).error ?? {};
+      throw new BeachheadError(isErrorCode(code) ? code : 'Conflict', `${id} ended before it had a secret. ${message ?? ''}`);
+    }
+  }
+
+  const record = await fleet.requireNode(name);
+  const warnings = (await fleet.images.find('node')) ? [] : [missingImage('node')];
+  if (record.joinedAt) {
+    warnings.push(`${name} has joined already. This line joins it again; for a rebuilt, dead or stolen host, add --replace.`);
+  }
+  return {
+    ...(await viewOf(parts, record)),
+    joinCommand: joinCommand(invitations.token(name, offer.invitation, offer.attempt), joinScriptDigest),
+    expiresAt: new Date(offer.expiresAt).toISOString(),
+    attempt: offer.attempt,
+    warnings,
+  };
+}
+
+async function viewOf({ fleet }: OperatorParts, record: NodeRecord): Promise<NodeView> {
+  const heard = await fleet.contacts.get(record.name);
+  const contact = heard?.incarnation === record.identity?.incarnation ? heard : undefined;
+  return {
+    name: record.name,
+    state: stateOfNode(record, contact, Date.now()),
+    joinedAt: record.joinedAt,
+    lastContact: contact?.at,
+    address: contact?.address,
+    version: contact?.version,
+    failure: record.join.failure,
+    operation: linkTo(record.join.operation),
+  };
+}

@@ -1,0 +1,35 @@
+import type {
+  FastifyBaseLogger,
+  FastifyInstance,
+  RawReplyDefaultExpression,
+  RawRequestDefaultExpression,
+  RawServerDefault,
+} from 'fastify';
+import type { ZodTypeProvider } from 'fastify-type-provider-zod';
+import type { OperationLink } from '../../model/views';
+import type { ApiParts } from '../parts';
+
+export type Routes = FastifyInstance<
+  RawServerDefault,
+  RawRequestDefaultExpression,
+  RawReplyDefaultExpression,
+  FastifyBaseLogger,
+  ZodTypeProvider
+>;
+
+export interface OperatorParts extends ApiParts {
+  /** Names the join script in the store. */
+  joinScriptDigest: string;
+  /** Where an upload is kept while it is checked. */
+  uploadFolder: string;
+}
+
+interface Acceptable {
+  code(status: 202): { header(name: string, value: string): unknown };
+}
+
+/** Answers 202, with the address of the operation that does the work. */
+export function accept<Body extends { operation: OperationLink }>(reply: Acceptable, body: Body): Body {
+  reply.code(202).header('location', body.operation.url);
+  return body;
+}

@@ -1,0 +1,14 @@
+import type { Invitations } from '../adapters/invitations';
+import type { Log } from '../adapters/log';
+import type { ProxyPlanner } from '../adapters/proxy-planner';
+import type { Fleet } from '../adapters/store/fleet';
+import type { Operations } from '../adapters/temporal/operations';
+
+/** What the operator's API and the gateway are both built from. */
+export interface ApiParts {
+  fleet: Fleet;
+  operations: Operations;
+  invitations: Invitations;
+  planner: ProxyPlanner;
+  log: Log;
+}

@@ -1,0 +1,92 @@
+import { once } from 'node:events';
+import type { IncomingMessage } from 'node:http';
+import type { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import { BeachheadError, isErrorCode, messageOf } from '../model/errors';
+
+interface Server {
+  url: string;
+  token: string;
+  ca?: string;
+}
+
+type Method = 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+
+export interface Upload {
+  content: Readable;
+  size: number;
+}
+
+export async function callApi<Result>(method: Method, path: string, body?: object): Promise<Result> {
+  const json = body && Buffer.from(JSON.stringify(body));
+  return JSON.parse((await send(method, path, json)).toString()) as Result;
+}
+
+/** The server is looked up for each call, since one that restarts may come back on another port. */
+export async function send(method: Method, path: string, body?: Buffer | Upload): Promise<Buffer> {
+  const { url, token, ca } = await findServer();
+  const { request } = await (url.startsWith('https:') ? import('node:https') : import('node:http'));
+  const isJson = Buffer.isBuffer(body);
+  const headers = {
+    authorization: `Bearer ${token}`,
+    ...(body && {
+      'content-type': isJson ? 'application/json' : 'application/octet-stream',
+      'content-length': isJson ? body.length : body.size,
+    }),
+  };
+
+  let status: number;
+  let content: Buffer;
+  try {
+    const outgoing = request(`${url}/api/v1${path}`, { method, headers, ca, agent: false, timeout: 150_000 });
+    outgoing.on('timeout', () => outgoing.destroy(new Error('it does not answer')));
+    if (body && !isJson) body.content.pipe(outgoing);
+    else outgoing.end(body);
+    const [response] = (await once(outgoing, 'response')) as [IncomingMessage];
+    outgoing.on('error', () => undefined);
+    [status, content] = [response.statusCode ?? 0, await buffer(response)];
+    outgoing.destroy();
+  } catch (error) {
+    const advice = /certificate/.test(messageOf(error))
+      ? 'Set BEACHHEAD_CA to a file with the fleet CA, which "beachhead cert root fleet" prints on the server.'
+      : 'Is "beachhead server" running?';
+    throw new BeachheadError('Unavailable', `Cannot reach the server at ${url} (${messageOf(error)}). ${advice}`);
+  }
+  if (status >= 300) throw errorIn(content, `${url} answered ${status}, and not as a Beachhead server does.`);
+  return content;
+}
+
+/** Makes what a person typed one segment of a path. The server says what is wrong with it. */
+export function segment(field: string, typed: string): string {
+  if (/^\.*$/.test(typed.trim())) throw new BeachheadError('InvalidInput', `${field}: ${JSON.stringify(typed)} is not a name`);
+  return encodeURIComponent(typed.slice(0, 300));
+}
+
+function errorIn(content: Buffer, fallback: string): BeachheadError {
+  try {
+    const { code, message } = (JSON.parse(content.toString()) as { error: { code: string; message: string } }).error;
+    return new BeachheadError(isErrorCode(code) ? code : 'Internal', message);
+  } catch {
+    return new BeachheadError('Unavailable', fallback);
+  }
+}
+
+async function findServer(): Promise<Server> {
+  const { BEACHHEAD_URL: url, BEACHHEAD_TOKEN: token, BEACHHEAD_CA: caFile } = process.env;
+  if (url) {
+    if (!/^https?:\/\/./.test(url)) throw new BeachheadError('InvalidInput', 'BEACHHEAD_URL: must start with https:// or http://');
+    if (!token) throw new BeachheadError('InvalidInput', 'BEACHHEAD_TOKEN: is required with BEACHHEAD_URL');
+    const { readNamedFile } = await import('../adapters/files.js');
+    const ca = caFile ? (await readNamedFile('BEACHHEAD_CA', caFile)).toString() : undefined;
+    return { url: url.trim().replace(/(\/api\/v1)?\/*$/, ''), token: token.trim(), ca };
+  }
+
+  const data = new (await import('../adapters/data-directory.js')).DataDirectory();
+  const [connection, localToken] = await Promise.all([data.readConnection(), data.readSecret('api-token')]);
+  if (connection && localToken) return { ...connection, token: token?.trim() || localToken };
+  throw new BeachheadError(
+    'Misconfigured',
+    `No server has run in ${data.path}. Start one with "beachhead server", or set BEACHHEAD_DATA to its ` +
+      'data directory, or BEACHHEAD_URL and BEACHHEAD_TOKEN for one elsewhere.',
+  );
+}

@@ -1,0 +1,66 @@
+/** Commands that work on this machine, not through the API. They load their parts only when they run. */
+import type { Command } from 'commander';
+import type { ServerInfo } from '../../workers/server';
+import { BeachheadError } from '../../model/errors';
+import { fields, output, print } from '../output';
+
+interface ServerOptions {
+  data?: string;
+  settings?: string;
+  listen?: string;
+  gateway?: string;
+  advertise?: string;
+}
+
+export function addHostCommands(program: Command): void {
+  program
+    .command('server')
+    .description('run the API, the control worker and the gateway')
+    .option('--data <dir>', 'the data directory (default: BEACHHEAD_DATA, or ~/.local/share/beachhead)')
+    .option('--settings <file>', 'the settings file (default: settings.yaml in the data directory)')
+    .option('--listen <host:port>', 'where the API listens (default: 127.0.0.1:7480); off loopback it uses TLS')
+    .option('--gateway <host:port>', 'where the gateway listens (default: 0.0.0.0:7443)')
+    .option('--advertise <host:port>', 'where sites reach the gateway; separate several with commas')
+    .action(async ({ data: folder, settings: file, ...flags }: ServerOptions) => {
+      const stop = (await import('../../adapters/waiting.js')).terminationSignal();
+      const data = new (await import('../../adapters/data-directory.js')).DataDirectory(folder);
+      const { loadSettings } = await import('../../adapters/settings-file.js');
+      const sources = { file: file ?? data.file('settings.yaml'), fileRequired: file !== undefined };
+      const settings = await loadSettings({ ...sources, environment: process.env, flags });
+      const { runServer } = await import('../../workers/server/index.js');
+      await runServer(data, settings, stop, (info) => {
+        print(info, describeServer);
+        // That was the one JSON value. A later failure must not add another.
+        output.json = false;
+      });
+    });
+
+  program
+    .command('uninstall')
+    .description("remove Beachhead's containers, volumes and images from this host; needs no server")
+    .option('--keep-images', 'leave the images, so that joining again downloads nothing')
+    .action(async ({ keepImages = false }: { keepImages?: boolean }) => {
+      const named = process.env.DOCKER_HOST;
+      if (named && !named.startsWith('unix://')) {
+        throw new BeachheadError('InvalidInput', 'DOCKER_HOST: names another machine; run this on the host itself');
+      }
+      const { localEngine } = await import('../../adapters/engine/connect.js');
+      const { uninstall } = await import('../../adapters/engine/worker-container.js');
+      const removed = await uninstall(localEngine(named ? named.slice('unix://'.length) : undefined), { keepImages });
+      print({ removed }, () => removed.map((each) => `Removed ${each}`).join('\n') || 'Nothing of Beachhead is on this host.');
+    });
+}
+
+function describeServer(info: ServerInfo): string {
+  const details = fields({
+    API: info.api,
+    'Temporal UI': info.temporalUi,
+    Temporal: info.temporal,
+    Gateway: info.gateway.join(', '),
+    Store: info.store,
+    'API token': info.tokenFile,
+    'Fleet CA': `sha256:${info.fleetCa}`,
+  });
+  const founded = `\n\nThis is a new fleet. Back up ${info.data}/master.key: nothing in the store opens without it.`;
+  return `Beachhead is ready.\n\n${details}${info.firstStart ? founded : ''}`;
+}

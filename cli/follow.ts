@@ -1,0 +1,67 @@
+import { setTimeout } from 'node:timers/promises';
+import { BeachheadError, hasCode, isErrorCode, messageOf } from '../model/errors';
+import type { Step } from '../model/operation';
+import type { Accepted, OperationDetail } from '../model/views';
+import { callApi } from './api-client';
+import { output, print, tell, warn } from './output';
+
+const OUTLAST_OUTAGE = 5 * 60_000;
+
+const MARKS: Record<Step['state'], string> = { running: '…', done: '✓', failed: '✗' };
+
+export function stepLine({ state, label, note }: Step): string {
+  return `${MARKS[state]} ${label}${note === undefined || state === 'failed' ? '' : `: ${note}`}`;
+}
+
+/** Shows an operation's steps as they happen, until it ends. The operation outlives a server restart, and so does this. */
+export async function watch(id: string): Promise<OperationDetail> {
+  const shown: string[] = [];
+  let [lastAnswer, lastNews] = [Date.now(), Date.now()];
+  let outage = false;
+  for (;;) {
+    try {
+      const operation = await callApi<OperationDetail>('GET', `/operations/${encodeURIComponent(id)}`);
+      [lastAnswer, outage] = [Date.now(), false];
+      operation.steps.forEach((step, index) => {
+        // A step that is over in a moment gets one line, not two.
+        const quick = step.state === 'running' && step.note === undefined && Date.now() - lastNews < 1500;
+        if (quick || shown[index] === stepLine(step)) return;
+        tell((shown[index] = stepLine(step)));
+        lastNews = Date.now();
+      });
+      if (operation.state !== 'running') return operation;
+    } catch (error) {
+      if (!hasCode(error, 'Unavailable') || Date.now() - lastAnswer > OUTLAST_OUTAGE) throw error;
+      if (!outage) tell(`${messageOf(error)} Still following ${id}.`);
+      outage = true;
+    }
+    await setTimeout(Math.min(150 + (Date.now() - lastNews) / 10, 3000));
+  }
+}
+
+/** Follows an operation to its result, or throws its error. */
+export async function resultOf<Result>(id: string): Promise<Result> {
+  const { result, error } = await watch(id);
+  if (!error) return result as Result;
+  output.operationFailed = error.code !== 'InvalidInput';
+  throw new BeachheadError(isErrorCode(error.code) ? error.code : 'Internal', error.message);
+}
+
+/** The end of every command that starts a workflow. */
+export async function conclude<Result extends { warnings: string[] }>(
+  started: Accepted,
+  { wait }: { wait: boolean },
+  words: (result: Result) => string,
+): Promise<void> {
+  const { id } = started.operation;
+  if (!wait) {
+    print(started, () => `Started ${id}. Follow it with "beachhead operation show ${id} --wait".`);
+    return;
+  }
+  tell(`Following ${id}. Ctrl-C leaves it running.`);
+  const result = await resultOf<Result>(id);
+  warn(result.warnings);
+  print(result, words);
+}
+
+export const NO_WAIT = ['--no-wait', 'return as soon as the operation has started'] as const;

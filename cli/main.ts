@@ -1,0 +1,41 @@
+#!/usr/bin/env node
+import { Command, CommanderError } from 'commander';
+import { BeachheadError, hasCode, messageOf } from '../model/errors';
+import { printable } from '../model/text';
+import { VERSION } from '../model/version';
+import { addFleetCommands } from './commands/fleet';
+import { addHostCommands } from './commands/host';
+import { addNodeCommands } from './commands/node';
+import { addOperationCommands } from './commands/operation';
+import { addProxyCommands } from './commands/proxy';
+import { output } from './output';
+
+const EXIT = { failed: 1, badUsage: 2 };
+
+const program = new Command('beachhead')
+  .description('Runs a fleet of remote sites from one place')
+  .version(VERSION)
+  .option('--json', 'print one JSON value and nothing else on standard output')
+  .configureHelp({ showGlobalOptions: true })
+  .exitOverride()
+  .on('option:json', () => {
+    output.json = true;
+  });
+
+for (const add of [addHostCommands, addNodeCommands, addProxyCommands, addOperationCommands, addFleetCommands]) add(program);
+
+// A reader such as "head" may leave early.
+process.stdout.on('error', (error) => {
+  process.exit(hasCode(error, 'EPIPE') ? 0 : EXIT.failed);
+});
+
+program.parseAsync().catch((error: unknown) => {
+  const usage = error instanceof CommanderError;
+  if (usage && error.exitCode === 0) return;
+  const code = usage ? 'InvalidInput' : error instanceof BeachheadError ? error.code : 'Internal';
+  const message = messageOf(error);
+  if (!usage) process.stderr.write(`beachhead: ${printable(message)}\n`);
+  if (output.json) process.stdout.write(`${JSON.stringify({ error: { code, message } })}\n`);
+  const refused = !output.operationFailed && ['InvalidInput', 'TooLarge', 'NotFound', 'Conflict'].includes(code);
+  process.exitCode = refused ? EXIT.badUsage : EXIT.failed;
+});

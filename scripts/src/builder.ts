@@ -1,0 +1,88 @@
+/** An engine for building images on a machine that runs none and reaches no registry. */
+import { existsSync } from 'node:fs';
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { condaPackage } from '../../adapters/conda';
+import { sha256 } from '../../adapters/digest';
+import { cacheDirectory } from '../../adapters/files';
+import { createLog } from '../../adapters/log';
+import { runProgram } from '../../adapters/programs';
+import { SupervisedChild } from '../../adapters/supervised-child';
+import { pollFor } from '../../adapters/waiting';
+import { MINUTE } from '../../model/quantities';
+import { say } from './checkout';
+import { removeCgroup } from './lab/processes';
+import { ensurePrograms, hasCondaClient, isRoot, obstacleTo, type Program } from './tools';
+
+export interface Builder {
+  /** The command that reaches the engine. */
+  docker: string[];
+  options: string[];
+}
+
+const PROGRAMS: Program[] = ['dockerd', 'docker', 'mmdebstrap'];
+const CGROUP = 'beachhead-builder';
+const NODE_PACKAGE = 'nodejs=24';
+
+const DEBOOTSTRAP = [
+  '--variant=apt',
+  ...['doc', 'man', 'info', 'locale'].map((folder) => `--dpkgopt=path-exclude=/usr/share/${folder}/*`),
+  '--dpkgopt=path-include=/usr/share/doc/*/copyright',
+];
+
+/** An engine with no bridge deletes docker0 as it starts, so a machine that has one builds with its own. */
+export function canBuildPrivately(): boolean {
+  return isRoot && process.platform === 'linux' && !existsSync('/sys/class/net/docker0') && hasCondaClient() && !obstacleTo(PROGRAMS);
+}
+
+/** The engine shares the machine's network, so that a build can install packages, and changes nothing in it. */
+export async function withPrivateBuilder(use: (builder: Builder) => Promise<void>): Promise<void> {
+  await ensurePrograms(PROGRAMS);
+  const scratch = await mkdtemp(join(tmpdir(), 'beachhead-builder-'));
+  const root = join(cacheDirectory(), 'builder');
+  await mkdir(root, { recursive: true });
+  await writeFile(join(scratch, 'daemon.json'), '{}');
+  const socket = `unix://${scratch}/docker.sock`;
+  const daemon = new SupervisedChild(
+    [
+      ...['unshare', '--mount', 'dockerd', '--config-file', `${scratch}/daemon.json`, '--data-root', root, '--host', socket],
+      ...['--exec-root', `${scratch}/exec`, '--pidfile', `${scratch}/pid`, '--cgroup-parent', `/${CGROUP}`],
+      ...['--bridge=none', '--iptables=false', '--ip6tables=false', '--ip-forward=false', '--ip-masq=false'],
+      ...['--exec-opt', 'native.cgroupdriver=cgroupfs'],
+    ],
+    'ignore',
+    createLog('error'),
+  );
+  const docker = ['env', 'DOCKER_BUILDKIT=0', 'docker', '--host', socket];
+  try {
+    await pollFor(() => runProgram([...docker, 'version']).catch(() => undefined), 200, AbortSignal.timeout(MINUTE)).catch(() => {
+      throw new Error(`The engine for building did not start: ${daemon.lastWords}`);
+    });
+    await use({ docker, options: ['--network', 'host', '--build-arg', `BASE=${await ensureBase(docker, scratch)}`] });
+  } finally {
+    await daemon.stop('SIGTERM', MINUTE);
+    await removeCgroup(CGROUP);
+    await rm(scratch, { recursive: true, force: true });
+  }
+}
+
+/** Debian 13 with Node, as the Dockerfile's default base has, made from packages alone. */
+async function ensureBase(docker: string[], scratch: string): Promise<string> {
+  const tag = `localhost/beachhead-base:${sha256([NODE_PACKAGE, ...DEBOOTSTRAP].join()).slice(0, 12)}`;
+  if ((await runProgram([...docker, 'images', '--quiet', tag])) !== '') return tag;
+
+  const node = await condaPackage(NODE_PACKAGE, say);
+  say('Building a Debian 13 base image, which takes a minute or two');
+  const tar = join(scratch, 'base.tar');
+  const addNode = [
+    'mkdir -p "$1/opt/node/bin" "$1/opt/node/lib"',
+    'cp "$NODE/bin/node" "$1/opt/node/bin"',
+    'cp $(ldd "$NODE/bin/node" | grep -o "$NODE/[^ ]*") "$1/opt/node/lib"',
+    'ln -s /opt/node/bin/node "$1/usr/local/bin/node"',
+  ];
+  const hook = `--customize-hook=${addNode.join(' && ')}`;
+  await runProgram(['env', `NODE=${node}`, 'mmdebstrap', ...DEBOOTSTRAP, hook, 'trixie', tar]);
+  await runProgram([...docker, 'import', tar, tag]);
+  return tag;
+}

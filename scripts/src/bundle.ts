@@ -1,0 +1,50 @@
+/** The second half of the build: the images' context, the join script and the workflow bundle. */
+import { chmod, cp, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
+import { build, type Plugin } from 'esbuild';
+import { runToExit } from '../../workers/entry';
+import { CLI, DIST, IMAGE_CONTEXT, ROOT } from './checkout';
+
+/** Loaded by our dependencies for features that a site never uses: bundling workflows, and SSH. */
+const leaveOutUnused: Plugin = {
+  name: 'leave-out-unused',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^(webpack|memfs|unionfs|ssh2)$/ }, ({ path }) => ({ path, namespace: 'unused' }));
+    bundler.onLoad({ filter: /./, namespace: 'unused' }, () => ({ contents: 'module.exports = {};' }));
+  },
+};
+
+/** One file for each image in place of node_modules, since every byte crosses a poor link. */
+async function bundleImages(): Promise<void> {
+  await build({
+    absWorkingDir: ROOT,
+    entryPoints: { node: 'workers/node/main.ts', proxy: 'workers/proxy/main.ts' },
+    outdir: IMAGE_CONTEXT,
+    bundle: true,
+    platform: 'node',
+    external: ['*.node'],
+    // The SDK looks up its workflow modules as it loads, though only a workflow worker opens them.
+    define: { 'require.resolve': 'String' },
+    plugins: [leaveOutUnused],
+    logLevel: 'error',
+  });
+  const native = join('releases', `${process.arch === 'arm64' ? 'aarch64' : 'x86_64'}-unknown-linux-gnu`);
+  const bridge = dirname(require.resolve('@temporalio/core-bridge'));
+  await cp(join(bridge, native), join(IMAGE_CONTEXT, native), { recursive: true });
+  await cp(join(ROOT, 'infra', 'Dockerfile'), join(IMAGE_CONTEXT, 'Dockerfile'));
+}
+
+runToExit(async () => {
+  await chmod(CLI, 0o755);
+  await cp(join(ROOT, 'infra', 'join.sh'), join(DIST, 'join.sh'));
+  const [{ code }] = await Promise.all([
+    bundleWorkflowCode({
+      workflowsPath: join(DIST, 'workflows', 'index.js'),
+      payloadConverterPath: join(DIST, 'workflows', 'lib', 'payload-converter.js'),
+      logger: new DefaultLogger('ERROR'),
+    }),
+    bundleImages(),
+  ]);
+  await writeFile(join(DIST, 'workflow-bundle.js'), code);
+});

@@ -1,0 +1,137 @@
+import { spawn } from 'node:child_process';
+import { existsSync, openSync, readFileSync, statSync } from 'node:fs';
+import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { runProgram } from '../../../adapters/programs';
+import { pollFor } from '../../../adapters/waiting';
+import { MINUTE } from '../../../model/quantities';
+import { shellQuote } from '../../../model/text';
+import { ROOT } from '../checkout';
+import { killAllIn } from './processes';
+
+export const LAB_DIRECTORY = '/var/lib/beachhead-lab';
+export const NAMESPACE_PREFIX = 'beachhead-';
+export const MAX_HOSTS = 200;
+
+const NETWORK = '10.77.0';
+const BRIDGE = 'lab0';
+
+/** Nothing in a host's environment may point at the machine's own engine, cloud or proxy. */
+const FOREIGN_VARIABLE = /^(DOCKER_|BEACHHEAD_|AWS_|XDG_|SSH_)|_proxy$/i;
+
+/** One host: network, mount and UTS namespaces, an engine, and a disk of its own over the machine's. */
+export class Host {
+  readonly fqdn: string;
+  readonly address: string;
+  readonly folder: string;
+  readonly namespace: string;
+
+  constructor(readonly name: string) {
+    this.fqdn = `${name}.lab.test`;
+    this.address = `${NETWORK}.${name === 'hub' ? 1 : 10 + Number(name.slice(1))}`;
+    this.folder = join(LAB_DIRECTORY, name);
+    this.namespace = NAMESPACE_PREFIX + name;
+  }
+
+  /** The command line that runs `words` on this host. */
+  command(words: string[]): string[] {
+    const holder = this.holder();
+    if (holder === undefined) throw new Error(`The lab has no running host named ${this.name}. See "scripts/lab up".`);
+    return ['nsenter', '--target', holder, '--net', '--uts', '--mount', ...this.environment(), ...words];
+  }
+
+  run(words: string[], input?: string | Buffer): Promise<string> {
+    return runProgram(this.command(words), input);
+  }
+
+  /** The bridge is in the hub's namespace, so the machine's own network is never touched. */
+  async connect(): Promise<void> {
+    await runProgram(['ip', 'netns', 'add', this.namespace]);
+    const ownLink = this.name === 'hub' ? BRIDGE : 'eth0';
+    if (this.name === 'hub') await hub.ip(`link add ${BRIDGE} type bridge`);
+    else await hub.ip(`link add ${this.name} up master ${BRIDGE} type veth peer name eth0 netns ${this.namespace}`);
+    await this.ip('link set lo up', `address add ${this.address}/24 dev ${ownLink}`, `link set ${ownLink} up`);
+    // A bridge otherwise borrows a port's MAC address, and loses it when that port is cut.
+    if (this.name === 'hub') await this.ip(`link set ${BRIDGE} address 02:00:00:77:00:01`);
+    else await this.ip(`route add default via ${hub.address}`);
+  }
+
+  /** Adds a service, which starts at each boot and again whenever it ends. */
+  async install(service: string, words: string[]): Promise<void> {
+    await mkdir(join(this.folder, 'services'), { recursive: true });
+    await writeFile(join(this.folder, 'services', service), `exec ${words.map(shellQuote).join(' ')}\n`);
+  }
+
+  async boot(): Promise<void> {
+    await this.install('dockerd', ['dockerd', '--data-root', join(this.folder, 'docker'), '--cgroup-parent', `/${this.namespace}`]);
+    await rm(join(this.folder, 'holder.pid'), { force: true });
+    const logFile = join(this.folder, 'boot.log');
+    const log = openSync(logFile, 'w');
+    const script = ['sh', join(ROOT, 'scripts/src/lab/boot.sh'), this.name, this.folder, this.address, hub.address];
+    // Unlike "ip netns exec", nsenter keeps the cgroup mounts that an engine needs.
+    const words = [`--net=/run/netns/${this.namespace}`, 'unshare', '--uts', '--mount', ...this.environment(), ...script];
+    const booting = spawn('nsenter', words, { detached: true, stdio: ['ignore', log, log] });
+    booting.unref();
+    await this.waitFor('its engine', async () => {
+      if (booting.exitCode !== null) throw new Error(await readFile(logFile, 'utf8'));
+      return this.holder() && this.run(['docker', 'version']).catch(() => undefined);
+    });
+  }
+
+  async waitFor(what: string, look: () => Promise<unknown>): Promise<void> {
+    await pollFor(look, 200, AbortSignal.timeout(2 * MINUTE)).catch((cause: unknown) => {
+      throw new Error(`${this.name} did not start ${what} (${String(cause)}). See ${this.folder}/log.`);
+    });
+  }
+
+  /** As a power cut would. */
+  async powerOff(): Promise<void> {
+    await killAllIn(this.namespace, this.namespace);
+  }
+
+  async reboot(): Promise<void> {
+    await this.powerOff();
+    await this.boot();
+  }
+
+  /** Gives the host an empty disk. */
+  async wipe(): Promise<void> {
+    await this.powerOff();
+    for (const part of ['disk', 'docker', 'home', 'log']) await rm(join(this.folder, part), { recursive: true, force: true });
+    await this.boot();
+  }
+
+  /** Packets vanish, and neither end is told, as when a line fails somewhere between them. */
+  cut(): Promise<void> {
+    return hub.ip(`link set ${this.name} nomaster`);
+  }
+
+  heal(): Promise<void> {
+    return hub.ip(`link set ${this.name} master ${BRIDGE}`);
+  }
+
+  private async ip(...commands: string[]): Promise<void> {
+    await runProgram(['ip', '-netns', this.namespace, '-batch', '-'], `${commands.join('\n')}\n`);
+  }
+
+  private environment(): string[] {
+    return [
+      ...['env', '--chdir', process.cwd()],
+      ...Object.keys(process.env).flatMap((name) => (FOREIGN_VARIABLE.test(name) ? ['-u', name] : [])),
+      `PATH=/usr/local/bin:${process.env.PATH ?? ''}`,
+      `HOME=${join(this.folder, 'home')}`,
+      'AWS_EC2_METADATA_DISABLED=true',
+    ];
+  }
+
+  /** A stale file may name a process id that has been used again, so the namespace is checked too. */
+  private holder(): string | undefined {
+    const file = join(this.folder, 'holder.pid');
+    const pid = existsSync(file) ? readFileSync(file, 'utf8').trim() : '';
+    const inode = (path: string): number | undefined => statSync(path, { throwIfNoEntry: false })?.ino;
+    const own = inode(`/run/netns/${this.namespace}`);
+    return pid !== '' && own !== undefined && inode(`/proc/${pid}/ns/net`) === own ? pid : undefined;
+  }
+}
+
+export const hub = new Host('hub');

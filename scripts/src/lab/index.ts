@@ -1,0 +1,92 @@
+import { spawn } from 'node:child_process';
+import { mkdir, readdir, readFile, rm, symlink, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { unlessMissing } from '../../../adapters/files';
+import { freePort } from '../../../adapters/ports';
+import { runProgram } from '../../../adapters/programs';
+import { shellQuote } from '../../../model/text';
+import { CLI, say } from '../checkout';
+import { ensureImages } from '../images';
+import { ensurePrograms, garageProgram, hasCondaClient, isRoot, obstacleTo, temporalProgram, type Program } from '../tools';
+import { Host, LAB_DIRECTORY, NAMESPACE_PREFIX } from './host';
+import { FORWARDED, forwardingSocket, startHub } from './hub';
+import { kill } from './processes';
+
+const PROGRAMS: Program[] = ['dockerd', 'docker', 'ip', 'iptables', 'nsenter', 'dnsmasq', 'socat', 'curl'];
+const FORWARDERS = join(LAB_DIRECTORY, 'forwarders');
+
+/** The machine's loopback ports that lead to the hub's. */
+export type Forwards = Record<keyof typeof FORWARDED, number>;
+
+/** Why the lab cannot run here, if it cannot. */
+export async function labObstacle(): Promise<string | undefined> {
+  if (process.platform !== 'linux' || !isRoot) return 'it needs root on Linux';
+  if (!hasCondaClient()) return 'it needs micromamba, mamba or conda, to install Garage and Node from conda-forge';
+  const refusal = (): string => 'this machine does not allow new network and mount namespaces';
+  return obstacleTo(PROGRAMS) ?? runProgram(['unshare', '--net', '--mount', '--uts', 'true']).then(() => undefined, refusal);
+}
+
+/** Installs and builds all that `up` needs. */
+export async function prepareLab(): Promise<{ programs: Record<string, string>; archives: string[] }> {
+  const obstacle = await labObstacle();
+  if (obstacle !== undefined) throw new Error(`The lab cannot run here: ${obstacle}.`);
+  await ensurePrograms(PROGRAMS);
+  const programs = { temporal: await temporalProgram(), garage: await garageProgram() };
+  return { programs, archives: Object.values(await ensureImages()).map(({ archive }) => archive) };
+}
+
+/** Starts afresh, whatever an earlier lab left. */
+export async function up(count: number): Promise<Forwards> {
+  const { programs, archives } = await prepareLab();
+  await down();
+  say(`Starting the hub and ${count === 1 ? '1 host' : `${count} hosts`}`);
+
+  const bin = join(LAB_DIRECTORY, 'bin');
+  await mkdir(bin, { recursive: true });
+  const launcher = `#!/bin/sh\nexec ${shellQuote(process.execPath)} ${shellQuote(CLI)} "$@"\n`;
+  await writeFile(join(bin, 'beachhead'), launcher, { mode: 0o755 });
+  for (const [name, path] of Object.entries(programs)) {
+    if (path !== `/usr/local/bin/${name}`) await symlink(path, join(bin, name));
+  }
+
+  const hosts = Array.from({ length: count }, (_, index) => new Host(`n${index + 1}`));
+  await startHub(hosts, archives);
+  for (const host of hosts) await host.connect();
+  await Promise.all(hosts.map((host) => host.boot()));
+  return { api: await forward(FORWARDED.api), temporal: await forward(FORWARDED.temporal), temporalUi: await forward(FORWARDED.temporalUi) };
+}
+
+export async function down(): Promise<void> {
+  for (const pid of (await unlessMissing(readdir(FORWARDERS))) ?? []) {
+    const command = await readFile(`/proc/${pid}/cmdline`, 'utf8').catch(() => '');
+    if (command.includes(`UNIX-CONNECT:${LAB_DIRECTORY}/`)) kill(-Number(pid));
+  }
+  const namespaces = ((await unlessMissing(readdir('/run/netns'))) ?? []).filter((name) =>
+    new RegExp(`^${NAMESPACE_PREFIX}(hub|n\\d+)$`).test(name),
+  );
+  for (const namespace of namespaces) {
+    await new Host(namespace.slice(NAMESPACE_PREFIX.length)).powerOff();
+    await runProgram(['ip', 'netns', 'delete', namespace]);
+  }
+  await rm(LAB_DIRECTORY, { recursive: true, force: true });
+}
+
+/** A socket file crosses namespaces, so no interface or route is added to the machine. */
+async function forward(hubPort: number): Promise<number> {
+  const port = await freePort(hubPort);
+  const listen = `TCP-LISTEN:${port},bind=127.0.0.1,reuseaddr,fork,backlog=128`;
+  const forwarder = spawn('socat', [listen, `UNIX-CONNECT:${forwardingSocket(hubPort)}`], { detached: true, stdio: 'ignore' });
+  forwarder.unref();
+  await mkdir(FORWARDERS, { recursive: true });
+  await writeFile(join(FORWARDERS, String(forwarder.pid)), '');
+  return port;
+}
+
+export function describeLab({ api, temporalUi }: Forwards): string {
+  return [
+    `API:          http://127.0.0.1:${api}`,
+    `Temporal UI:  http://127.0.0.1:${temporalUi}`,
+    'Try:          scripts/lab exec hub beachhead node list',
+    'End it with:  scripts/lab down',
+  ].join('\n');
+}

@@ -1,0 +1,47 @@
+import { randomBytes } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import type { DataDirectory } from '../../adapters/data-directory';
+import { readNamedFile } from '../../adapters/files';
+import { MasterKey } from '../../adapters/sealing';
+import { DirectoryStore } from '../../adapters/store/directory-store';
+import { Fleet } from '../../adapters/store/fleet';
+import type { ObjectStore } from '../../adapters/store/object-store';
+import { BeachheadError } from '../../model/errors';
+import type { Settings } from '../../model/settings';
+import { decodeText } from '../../model/text';
+
+/** Opens the fleet, making whatever a first start needs. Each piece is saved before anything relies on it. */
+export async function openFleet(data: DataDirectory, settings: Settings): Promise<{ fleet: Fleet; firstStart: boolean }> {
+  const store = await storeFor(data, settings.s3);
+  const firstStart = !(await Fleet.existsIn(store));
+  // The token is the last thing made, so with one here an empty store is the wrong store.
+  if (firstStart && existsSync(data.file('api-token'))) {
+    throw new BeachheadError(
+      'Misconfigured',
+      `${data.path} belongs to a fleet, but ${store.location} holds none. Check the settings under "s3". ` +
+        'To start a new fleet, use a new data directory.',
+    );
+  }
+  const fleet = await Fleet.open(store, await masterKey(data, firstStart, store), settings.images);
+  if (!existsSync(data.file('api-token'))) await data.writeSecret('api-token', await fleet.apiTokens.create('local'));
+  return { fleet, firstStart };
+}
+
+async function masterKey(data: DataDirectory, firstStart: boolean, store: ObjectStore): Promise<MasterKey> {
+  const path = data.file('master.key');
+  if (firstStart && !existsSync(path)) await data.writeSecret('master.key', randomBytes(32).toString('hex'));
+  const hex = await data.readSecret('master.key');
+  if (hex !== undefined && /^[\da-f]{64}$/i.test(hex)) return new MasterKey(Buffer.from(hex, 'hex'));
+  const cause = hex === undefined ? `${store.location} holds a fleet, but ${path} is missing` : `${path} is damaged`;
+  throw new BeachheadError('Misconfigured', `${cause}. Copy it from another of the fleet's servers, or from a backup.`);
+}
+
+async function storeFor(data: DataDirectory, s3: Settings['s3']): Promise<ObjectStore> {
+  const { bucket, secretAccessKeyFile } = s3;
+  if (bucket === undefined) return new DirectoryStore(data.file('store'));
+  const secretAccessKey =
+    secretAccessKeyFile && decodeText(await readNamedFile('s3.secretAccessKeyFile', secretAccessKeyFile)).trim();
+  // Loaded only when needed: the SDK is a large part of the start-up time.
+  const { S3Store } = await import('../../adapters/store/s3-store.js');
+  return new S3Store({ ...s3, bucket, secretAccessKey });
+}

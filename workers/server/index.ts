@@ -1,0 +1,188 @@
+import { mkdir, readFile, rm } from 'node:fs/promises';
+import type { AddressInfo } from 'node:net';
+import { join } from 'node:path';
+import { Client } from '@temporalio/client';
+import { NativeConnection, Worker } from '@temporalio/worker';
+import { lock } from 'proper-lockfile';
+import { controlActivities } from '../../activities/control';
+import type { DataDirectory } from '../../adapters/data-directory';
+import { readNamedFile } from '../../adapters/files';
+import { Invitations } from '../../adapters/invitations';
+import { createLog, type Log } from '../../adapters/log';
+import { normaliseBundle, pemFromFile } from '../../adapters/pki/certificates';
+import { ProxyPlanner } from '../../adapters/proxy-planner';
+import { accessFrom, connectionTo, prepareNamespace } from '../../adapters/temporal/connection';
+import { startEmbeddedTemporal } from '../../adapters/temporal/embedded';
+import { Operations } from '../../adapters/temporal/operations';
+import { findTemporal } from '../../adapters/temporal/program';
+import { COMMON_WORKER_OPTIONS, installRuntime } from '../../adapters/temporal/worker-runtime';
+import { fired } from '../../adapters/waiting';
+import { startGateway } from '../../api/gateway';
+import { publishJoinScript } from '../../api/gateway/join-script';
+import { createApi } from '../../api/operator';
+import { joinHostPort, splitHostPort } from '../../model/addresses';
+import { BeachheadError, hasCode } from '../../model/errors';
+import { CONTROL_QUEUE } from '../../model/names';
+import type { ParentDefaults } from '../../model/proxy-plan';
+import { SECOND } from '../../model/quantities';
+import type { Settings } from '../../model/settings';
+import { planAddresses } from './addresses';
+import { openFleet } from './first-start';
+
+const DIST = join(__dirname, '..', '..');
+
+/** What the server says once it is ready. */
+export interface ServerInfo {
+  api: string;
+  gateway: string[];
+  temporal: string;
+  temporalUi: string | undefined;
+  store: string;
+  data: string;
+  tokenFile: string;
+  fleetCa: string;
+  firstStart: boolean;
+}
+
+type Defer = (undo: () => Promise<unknown>) => void;
+
+/** Runs the API, the control worker and the gateway until `stop` fires, then drains them. */
+export async function runServer(
+  data: DataDirectory,
+  settings: Settings,
+  stop: AbortSignal,
+  onReady: (info: ServerInfo) => void,
+): Promise<void> {
+  const log = createLog(settings.logLevel);
+  installRuntime(log);
+  const undos: (() => Promise<unknown>)[] = [];
+  try {
+    const { info, working } = await start(data, settings, log, (undo) => undos.unshift(undo));
+    onReady(info);
+    await Promise.race([fired(stop), working]);
+    log.info('Draining');
+  } finally {
+    for (const undo of undos) {
+      await undo().catch((error: unknown) => {
+        log.warn({ err: error }, 'A part did not stop cleanly');
+      });
+    }
+  }
+}
+
+async function start(
+  data: DataDirectory,
+  settings: Settings,
+  log: Log,
+  defer: Defer,
+): Promise<{ info: ServerInfo; working: Promise<void> }> {
+  defer(await claim(data, log));
+  const addresses = await planAddresses(settings);
+  const { gateways } = addresses;
+  const defaults = await parentDefaults(settings.parent);
+  const { fleet, firstStart } = await openFleet(data, settings);
+
+  const { namespace } = settings.temporal;
+  const temporal = await temporalFor(data, settings.temporal, log, defer);
+  const access = await accessFrom(settings.temporal, temporal.address);
+  const connection = connectionTo(access, namespace, { retries: true });
+  const relayed = connectionTo(access, namespace, { retries: false });
+  defer(() => Promise.all([connection.close(), relayed.close()]));
+  await prepareNamespace(connection, namespace);
+
+  const parts = {
+    ...{ fleet, log, gateways },
+    operations: new Operations(new Client({ connection, namespace }), temporal.uiUrl),
+    invitations: new Invitations(fleet, gateways),
+    planner: new ProxyPlanner(fleet, defaults),
+  };
+
+  const native = await NativeConnection.connect(access);
+  defer(() => native.close());
+  const worker = await Worker.create({
+    ...COMMON_WORKER_OPTIONS,
+    ...{ connection: native, namespace, taskQueue: CONTROL_QUEUE },
+    workflowBundle: { codePath: join(DIST, 'workflow-bundle.js') },
+    activities: controlActivities(parts),
+    // After a crash, each workflow waits this long for the dead worker before another takes it up.
+    stickyQueueScheduleToStartTimeout: 3 * SECOND,
+  });
+  const working = worker.run();
+  defer(async () => {
+    if (worker.getState() === 'RUNNING') worker.shutdown();
+    await working;
+  });
+
+  const gatewayTls = await fleet.fleetCa.issueServer(gateways.map((address) => splitHostPort(address).host));
+  const gateway = await startGateway({ ...parts, temporal: { connection: relayed, namespace } }, gatewayTls, addresses.gateway);
+  defer(gateway.close);
+
+  const joinScriptDigest = await publishJoinScript(fleet.store, await readFile(join(DIST, 'join.sh')));
+  const uploadFolder = data.file('uploads');
+  await rm(uploadFolder, { recursive: true, force: true });
+  const apiTls = addresses.apiNames && (await fleet.fleetCa.issueServer(addresses.apiNames));
+  const api = await createApi({ ...parts, joinScriptDigest, uploadFolder }, apiTls);
+  await api.listen(addresses.api);
+  defer(async () => {
+    const deadline = setTimeout(() => {
+      api.server.closeAllConnections();
+    }, 10 * SECOND);
+    await api.close();
+    clearTimeout(deadline);
+  });
+
+  const { port } = api.server.address() as AddressInfo;
+  const urlAt = (host: string): string => `${apiTls ? 'https' : 'http'}://${joinHostPort({ host, port })}`;
+  await data.writeConnection({ url: urlAt(addresses.localApiHost), ca: apiTls && fleet.fleetCa.certificate });
+
+  const info = {
+    api: urlAt(addresses.apiNames?.[0] ?? addresses.localApiHost),
+    gateway: gateways,
+    temporal: temporal.address,
+    temporalUi: temporal.uiUrl,
+    store: fleet.store.location,
+    data: data.path,
+    tokenFile: data.file('api-token'),
+    fleetCa: fleet.fleetCa.fingerprint,
+    firstStart,
+  };
+  return { info, working };
+}
+
+/** Two servers in one directory would run two Temporals on one database. Returns what lets it go. */
+async function claim(data: DataDirectory, log: Log): Promise<() => Promise<void>> {
+  await mkdir(data.path, { recursive: true, mode: 0o700 });
+  try {
+    // The retries outlast the lock of a server that was killed.
+    return await lock(data.path, {
+      lockfilePath: join(data.path, 'server.lock'),
+      stale: 5 * SECOND,
+      update: SECOND,
+      retries: { retries: 14, factor: 1, minTimeout: 500 },
+      onCompromised: (error) => {
+        log.warn(`Lost the lock on ${data.path}: ${error.message}`);
+      },
+    });
+  } catch (error) {
+    if (!hasCode(error, 'ELOCKED')) throw error;
+    throw new BeachheadError('Misconfigured', `Another server is using ${data.path}. Stop it, or give this one its own --data.`);
+  }
+}
+
+async function temporalFor(
+  data: DataDirectory,
+  { address, uiUrl, program, namespace }: Settings['temporal'],
+  log: Log,
+  defer: Defer,
+): Promise<{ address: string; uiUrl: string | undefined }> {
+  if (address !== undefined) return { address, uiUrl };
+  const found = await findTemporal(program, log.info.bind(log));
+  const embedded = await startEmbeddedTemporal({ program: found, database: data.file('temporal.db'), namespace }, log);
+  defer(embedded.stop);
+  return { address: embedded.address, uiUrl: uiUrl ?? embedded.uiUrl };
+}
+
+async function parentDefaults({ server, caFile }: Settings['parent']): Promise<ParentDefaults> {
+  if (caFile === undefined) return { server };
+  return { server, serverCa: normaliseBundle('parent.caFile', pemFromFile(await readNamedFile('parent.caFile', caFile))) };
+}
