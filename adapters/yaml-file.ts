@@ -2,10 +2,13 @@ import { parse } from 'yaml';
 import { BeachheadError, messageOf } from '../model/errors';
 import { decodeText } from '../model/text';
 
-/** Reads YAML as people save it. An empty file is an empty mapping. */
+/**
+ * Reads YAML as people save it. An empty file is an empty mapping.
+ * Values stay text for a schema to read, or a bucket named 0042 would become the number 42.
+ */
 export function parseYaml(bytes: Buffer, path: string): unknown {
   try {
-    return (parse(decodeText(bytes), { logLevel: 'error' }) as unknown) ?? {};
+    return (parse(decodeText(bytes), { logLevel: 'error', schema: 'failsafe', customTags: ['null'] }) as unknown) ?? {};
   } catch (error) {
     // Only the first line: the rest quotes the file, which may hold a key.
     const [cause = ''] = messageOf(error).split('\n');

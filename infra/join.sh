@@ -19,6 +19,10 @@ find_engine() {
     *) fail "DOCKER_HOST names another machine. Paste the line there, or use \"beachhead node add --engine\"." ;;
   esac
   docker version >/dev/null || fail "Cannot use the engine at $socket. Start it, or paste the line as root."
+  # A rootless engine is usually chosen by a docker context, and its socket is elsewhere.
+  if [ -z "${DOCKER_HOST:-}" ] && docker info -f '{{.SecurityOptions}}' 2>/dev/null | grep -q rootless; then
+    socket=$(docker context inspect -f '{{.Endpoints.docker.Host}}' | sed 's|^unix://||')
+  fi
 }
 
 # Nothing heard here is trusted until its digest matches the token's pin.

@@ -23,7 +23,7 @@ export const httpdYaml = z.object({
 
 /** What Uyuni's three files have no key for. */
 export const beachheadYaml = z.object({
-  format: z.literal(1),
+  format: z.literal([1, '1']),
   parent: z.object({ url: webAddress, ca_crt: z.string().optional() }),
   ports: z.object({ http: port, https: port }),
   gateway: z.object({

@@ -4,11 +4,7 @@ import { pinnedImage } from './image';
 
 const text = z.string().trim().min(1, 'must not be empty');
 
-/** Environment variables are text, and YAML 1.2 reads "yes" and "on" as text. */
-const flag = z.union([z.boolean(), z.stringbool()], 'must be true or false');
-
-/** YAML reads a bucket or key id made of digits as a number. */
-const word = z.preprocess((value) => (typeof value === 'number' ? String(value) : value), text);
+const flag = z.stringbool('must be true or false');
 
 const addresses = z.preprocess(
   (value) => (typeof value === 'string' ? value.split(',') : value),
@@ -19,7 +15,7 @@ const addresses = z.preprocess(
 export const SETTING_GROUPS = {
   temporal: z.strictObject({
     address: hostPort.optional(),
-    namespace: word.default('default'),
+    namespace: text.default('default'),
     program: text.optional(),
     uiUrl: webAddress.optional(),
     tls: flag.optional(),
@@ -30,13 +26,13 @@ export const SETTING_GROUPS = {
     apiKeyFile: text.optional(),
   }),
   s3: z.strictObject({
-    bucket: word.optional(),
-    prefix: word.optional(),
+    bucket: text.optional(),
+    prefix: text.optional(),
     region: text.default('us-east-1'),
     endpoint: webAddress.optional(),
     siteEndpoint: webAddress.optional(),
     presign: flag.default(true),
-    accessKeyId: word.optional(),
+    accessKeyId: text.optional(),
     secretAccessKeyFile: text.optional(),
   }),
   parent: z.strictObject({ server: webAddress.optional(), caFile: text.optional() }),

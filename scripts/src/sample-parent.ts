@@ -10,6 +10,7 @@ import send from 'send';
 import { packTar, packTarball } from '../../adapters/archive';
 import { sha256 } from '../../adapters/digest';
 import { Authority } from '../../adapters/pki/authority';
+import { endpointOf } from '../../model/addresses';
 import { shellQuote } from '../../model/text';
 
 export const SAMPLE_PACKAGE = 'beachhead-hello';
@@ -44,13 +45,13 @@ export async function createSampleParent(folder: string, hosts: string[]): Promi
   for (const [name, content] of Object.entries(files)) await writeFile(join(folder, name), content);
 }
 
-export async function serveSampleParent(folder: string, host: string, port: number, scheme: 'http' | 'https'): Promise<Server> {
+export async function serveSampleParent(folder: string, url: URL): Promise<Server> {
   const serve: RequestListener = (request, response) => {
     appendFileSync(join(folder, 'access.log'), `${request.method ?? ''} ${request.url ?? ''}\n`);
     send(request, (request.url ?? '').replace(/\?.*/, ''), { root: join(folder, 'www') }).pipe(response);
   };
   const [cert, key] = await Promise.all([readFile(join(folder, 'server.crt')), readFile(join(folder, 'server.key'))]);
-  const server = (scheme === 'http' ? createServer(serve) : createTlsServer({ cert, key }, serve)).listen(port, host);
+  const server = (url.protocol === 'http:' ? createServer(serve) : createTlsServer({ cert, key }, serve)).listen(endpointOf(url));
   await once(server, 'listening');
   return server;
 }

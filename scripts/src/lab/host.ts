@@ -47,13 +47,8 @@ export class Host {
   /** The bridge is in the hub's namespace, so the machine's own network is never touched. */
   async connect(): Promise<void> {
     await runProgram(['ip', 'netns', 'add', this.namespace]);
-    const ownLink = this.name === 'hub' ? BRIDGE : 'eth0';
-    if (this.name === 'hub') await hub.ip(`link add ${BRIDGE} type bridge`);
-    else await hub.ip(`link add ${this.name} up master ${BRIDGE} type veth peer name eth0 netns ${this.namespace}`);
-    await this.ip('link set lo up', `address add ${this.address}/24 dev ${ownLink}`, `link set ${ownLink} up`);
-    // A bridge otherwise borrows a port's MAC address, and loses it when that port is cut.
-    if (this.name === 'hub') await this.ip(`link set ${BRIDGE} address 02:00:00:77:00:01`);
-    else await this.ip(`route add default via ${hub.address}`);
+    await this.ip('link set lo up');
+    await (this.name === 'hub' ? this.makeBridge() : this.plugIn());
   }
 
   /** Adds a service, which starts at each boot and again whenever it ends. */
@@ -108,6 +103,19 @@ export class Host {
 
   heal(): Promise<void> {
     return hub.ip(`link set ${this.name} master ${BRIDGE}`);
+  }
+
+  private async makeBridge(): Promise<void> {
+    // With no MAC address of its own, a bridge borrows a port's, and loses it when that port is cut.
+    await this.ip(`link add ${BRIDGE} up address 02:00:00:77:00:01 type bridge`, `address add ${this.address}/24 dev ${BRIDGE}`);
+    // The hub's engine drops what it is asked to forward, and the kernel counts bridged packets as that.
+    const rule = ['-A', 'FORWARD', '-i', BRIDGE, '-o', BRIDGE, '-j', 'ACCEPT'];
+    await runProgram(['ip', 'netns', 'exec', this.namespace, 'iptables', ...rule]);
+  }
+
+  private async plugIn(): Promise<void> {
+    await hub.ip(`link add ${this.name} up master ${BRIDGE} type veth peer name eth0 netns ${this.namespace}`);
+    await this.ip(`address add ${this.address}/24 dev eth0`, 'link set eth0 up', `route add default via ${hub.address}`);
   }
 
   private async ip(...commands: string[]): Promise<void> {

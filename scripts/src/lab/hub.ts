@@ -27,7 +27,7 @@ export async function startHub(hosts: Host[], archives: string[]): Promise<void>
   await hub.install('dns', ['dnsmasq', '--no-daemon', ...noUpstream, ...names]);
 
   await createSampleParent(PARENT_FOLDER, [hub.fqdn]);
-  await hub.install('parent', [process.execPath, join(DIST, 'scripts/src/lab/parent.js'), PARENT_FOLDER]);
+  await hub.install('parent', [process.execPath, join(DIST, 'scripts/src/serve-parent.js'), PARENT_FOLDER, 'http://0.0.0.0', 'https://0.0.0.0']);
 
   const s3Folder = join(hub.folder, 's3');
   const garage = ['garage', '--config', await configureGarage(s3Folder, `${hub.address}:${S3_PORT}`, S3_PORT + 1)];

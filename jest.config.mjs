@@ -1,0 +1,15 @@
+const project = (name, extras = {}) => ({
+  displayName: name,
+  testMatch: [`<rootDir>/test/${name}/**/*.test.ts`],
+  modulePathIgnorePatterns: ['<rootDir>/dist'],
+  transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
+  ...extras,
+});
+
+const needingTools = { globalSetup: '<rootDir>/test/support/prepare.ts' };
+
+export default {
+  projects: [project('unit'), ...['integration', 'e2e', 'slow'].map((name) => project(name, needingTools))],
+  // A bound on hangs. No test passes or fails by how long it takes.
+  testTimeout: 5 * 60_000,
+};

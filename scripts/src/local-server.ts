@@ -1,0 +1,43 @@
+/** Runs `beachhead server` as a process of its own, for the demo and the tests. */
+import { spawn, type ChildProcess } from 'node:child_process';
+import { openSync } from 'node:fs';
+import { mkdir, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { pollFor } from '../../adapters/waiting';
+import { MINUTE } from '../../model/quantities';
+import type { ServerInfo } from '../../workers/server';
+import { CLI } from './checkout';
+
+export interface LocalServer {
+  info: ServerInfo;
+  child: ChildProcess;
+  logFile: string;
+}
+
+/** This process's environment without its Beachhead and AWS settings, which may name a real fleet. */
+export function isolatedEnvironment(data: string): NodeJS.ProcessEnv {
+  const inherited = Object.entries(process.env).filter(([name]) => !/^(BEACHHEAD|AWS)_/.test(name));
+  return { ...Object.fromEntries(inherited), BEACHHEAD_DATA: data, AWS_EC2_METADATA_DISABLED: 'true' };
+}
+
+/** It listens on free loopback ports unless `flags` say otherwise. Its output goes to files, so it can outlive us. */
+export async function startLocalServer(data: string, flags: string[] = [], env: NodeJS.ProcessEnv = {}): Promise<LocalServer> {
+  await mkdir(data, { recursive: true });
+  const [infoFile, logFile] = [join(data, 'server.json'), join(data, 'server.log')];
+  const words = [CLI, 'server', '--json', '--listen', '127.0.0.1:0', '--gateway', '127.0.0.1:0', ...flags];
+  const child = spawn(process.execPath, words, {
+    env: { ...isolatedEnvironment(data), ...env },
+    stdio: ['ignore', openSync(infoFile, 'w'), openSync(logFile, 'a')],
+  });
+  const ready = async (): Promise<ServerInfo | undefined> => {
+    if (child.exitCode !== null) throw new Error(`The server did not start:\n${await readFile(logFile, 'utf8')}`);
+    const text = await readFile(infoFile, 'utf8');
+    return text.includes('"api"') && text.endsWith('}\n') ? (JSON.parse(text) as ServerInfo) : undefined;
+  };
+  try {
+    return { info: await pollFor(ready, 100, AbortSignal.timeout(3 * MINUTE)), child, logFile };
+  } catch (error) {
+    child.kill();
+    throw error;
+  }
+}

@@ -1,0 +1,81 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { down, up, type Forwards } from '../../scripts/src/lab';
+import { Host, hub } from '../../scripts/src/lab/host';
+import { SERVER_DATA } from '../../scripts/src/lab/hub';
+import { Operator } from './operator';
+import { outcomeOf, removeScratch, succeeded } from './shell';
+
+export { hub };
+export const [n1, n2, n3] = ['n1', 'n2', 'n3'].map((name) => new Host(name));
+
+/** The script goes in by standard input, as a paste does. */
+export function paste(host: Host, script: string) {
+  return outcomeOf(host.command(['sh']), { input: `${script}\n` });
+}
+
+export async function sh(host: Host, script: string) {
+  return succeeded(await paste(host, script)).trim();
+}
+
+export async function inspect(host: Host, container: string) {
+  return JSON.parse(await host.run(['docker', 'container', 'inspect', container]))[0];
+}
+
+/** The names of the containers and volumes on a host that mention some text. */
+export async function thingsOn(host: Host, text = 'beachhead') {
+  const names = await sh(host, "docker ps -a --format 'container {{.Names}}'; docker volume ls --format 'volume {{.Name}}'");
+  return names.split('\n').filter((name) => name.includes(text)).sort();
+}
+
+export class Lab extends Operator {
+  forwards: Forwards;
+
+  /** Gives the enclosing `describe` a fresh lab. */
+  static with(hosts: number) {
+    const lab = new Lab();
+    beforeAll(async () => {
+      lab.forwards = await up(hosts);
+    });
+    afterAll(async () => {
+      if (!process.env.KEEP_LAB) await down();
+      removeScratch();
+    });
+    return lab;
+  }
+
+  cli(words: string[], input = '') {
+    return outcomeOf(hub.command(['beachhead', ...words]), { input });
+  }
+
+  async join(host: Host, name = host.name, ...flags: string[]) {
+    const invitation = await this.invite(name, ...flags);
+    await sh(host, invitation.joinCommand);
+    expect(await this.json('node', 'wait', name)).toMatchObject({ name, state: 'ready' });
+    return invitation;
+  }
+
+  /** Fetches a URL from the hub with curl, which verifies TLS against the serving CA alone. */
+  async curl(url: string, ...options: string[]) {
+    const { pem } = (await this.http('GET', '/authorities')).body.find(({ role }) => role === 'serving');
+    const command = ['curl', '-sS', '-m', '20', '--cacert', '/dev/fd/3', '--capath', '/nonexistent', ...options, url];
+    return outcomeOf(hub.command(['bash', '-c', 'exec 3<<<"$(cat)"; exec "$@"', 'curl', ...command]), { input: pem });
+  }
+
+  async serves(fqdn: string, port = 443) {
+    const { stdout, stderr } = await this.curl(`https://${fqdn}:${port}/debian/Packages`);
+    expect(stdout + stderr).toContain('Package: beachhead-hello');
+  }
+
+  get apiUrl() {
+    return `http://127.0.0.1:${this.forwards.api}`;
+  }
+
+  get apiToken() {
+    return readFileSync(join(SERVER_DATA, 'api-token'), 'utf8').trim();
+  }
+
+  get temporalAddress() {
+    return `127.0.0.1:${this.forwards.temporal}`;
+  }
+}

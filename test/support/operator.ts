@@ -1,0 +1,86 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Client, Connection } from '@temporalio/client';
+import { historyToJSON } from '@temporalio/common/lib/proto-utils';
+import { parseToken } from '../../model/join-token';
+import { ROOT } from '../../scripts/src/checkout';
+import { eventually } from './conditions';
+import { succeeded, type Outcome } from './shell';
+
+/** A fleet as its operator has it: the CLI, the HTTP API, and Temporal itself. */
+export abstract class Operator {
+  abstract cli(words: string[], input?: string): Promise<Outcome>;
+  abstract get apiUrl(): string;
+  abstract get apiToken(): string;
+  abstract get temporalAddress(): string;
+
+  async json(...words: string[]) {
+    return JSON.parse(succeeded(await this.cli([...words, '--json'])));
+  }
+
+  async http(method: string, path: string, body?: unknown) {
+    const headers = { authorization: `Bearer ${this.apiToken}`, connection: 'close' };
+    if (body !== undefined) headers['content-type'] = 'application/json';
+    const text = typeof body === 'string' ? body : JSON.stringify(body);
+    const response = await fetch(`${this.apiUrl}/api/v1${path}`, { method, headers, body: text });
+    return { status: response.status, headers: response.headers, body: await response.json() };
+  }
+
+  async invite(name: string, ...flags: string[]) {
+    return withToken(await this.json('node', 'add', name, ...flags));
+  }
+
+  async operation(id: string) {
+    return (await this.http('GET', `/operations/${encodeURIComponent(id)}`)).body;
+  }
+
+  ended(id: string) {
+    return eventually(async () => {
+      const operation = await this.operation(id);
+      expect(operation.endedAt).toBeDefined();
+      return operation;
+    });
+  }
+
+  reaches(id: string, step: object) {
+    return eventually(async () => expect((await this.operation(id)).steps).toContainEqual(expect.objectContaining(step)));
+  }
+
+  async withTemporal<T>(use: (client: Client) => Promise<T>) {
+    const connection = await Connection.connect({ address: this.temporalAddress });
+    return use(new Client({ connection })).finally(() => connection.close());
+  }
+
+  history(id: string) {
+    return this.withTemporal((client) => client.workflow.getHandle(id).fetchHistory());
+  }
+
+  /** Every history as text, with its payloads decoded. */
+  allHistories() {
+    return this.withTemporal(async (client) => {
+      const texts: string[] = [];
+      for await (const { history } of client.workflow.list().intoHistories()) texts.push(stringsIn(history).join('\n'));
+      return texts.join('\n');
+    });
+  }
+
+  /** With SAVE_HISTORIES=1, adds a history to those that every later version must replay. */
+  async keepHistory(name: string, id: string) {
+    if (!process.env.SAVE_HISTORIES) return;
+    const folder = join(ROOT, 'test', 'histories');
+    const history = JSON.parse(historyToJSON(await this.history(id)), (key, value) => (key === 'stackTrace' ? undefined : value));
+    mkdirSync(folder, { recursive: true });
+    writeFileSync(join(folder, `${name}.json`), `${JSON.stringify({ workflowId: id, history })}\n`);
+  }
+}
+
+export function withToken(invitation) {
+  const text = /echo '?(bh1\/[^\s']+)/.exec(invitation.joinCommand)![1];
+  return { ...invitation, tokenText: text, token: parseToken(text)! };
+}
+
+function stringsIn(value: unknown): string[] {
+  if (typeof value === 'string') return [value];
+  if (ArrayBuffer.isView(value)) return [Buffer.from(value as Uint8Array).toString()];
+  return value && typeof value === 'object' ? Object.values(value).flatMap(stringsIn) : [];
+}

@@ -1,0 +1,24 @@
+import { say } from '../../scripts/src/checkout';
+import { labObstacle, prepareLab } from '../../scripts/src/lab';
+import { ensurePrograms, garageProgram, obstacleTo, temporalProgram } from '../../scripts/src/tools';
+
+const TEST_PROGRAMS = ['chromium', 'ssh', 'sshd', 'openssl', 'faketime', 'docker-registry'] as const;
+
+/** Installs what the tests need, once, and leaves word of what could not be had. */
+export default async function prepare() {
+  const reasonOf = (attempt: Promise<unknown>) => attempt.then(() => '', (error) => error.message);
+
+  process.env.TEST_TEMPORAL = await temporalProgram();
+  process.env.TEST_WITHOUT_S3 = await reasonOf(garageProgram());
+  const noLab = (await labObstacle()) ?? obstacleTo([...TEST_PROGRAMS]);
+  process.env.TEST_WITHOUT_LAB = noLab ? `The lab cannot run here: ${noLab}.` : '';
+  if (!noLab) {
+    await ensurePrograms([...TEST_PROGRAMS]);
+    await prepareLab();
+  }
+
+  for (const reason of [process.env.TEST_WITHOUT_S3, process.env.TEST_WITHOUT_LAB].filter(Boolean)) {
+    if (process.env.CI) throw new Error(`Under CI no test may be skipped. ${reason}`);
+    say(`\nSome tests will be skipped. ${reason}`);
+  }
+}

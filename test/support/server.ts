@@ -1,0 +1,82 @@
+import { spawn } from 'node:child_process';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { stringify } from 'yaml';
+import { freePort } from '../../adapters/ports';
+import { endOf, runProgram } from '../../adapters/programs';
+import { CLI } from '../../scripts/src/checkout';
+import { configureGarage, createBucket } from '../../scripts/src/garage';
+import { isolatedEnvironment, startLocalServer, type LocalServer } from '../../scripts/src/local-server';
+import { garageProgram } from '../../scripts/src/tools';
+import { Operator } from './operator';
+import { outcomeOf, removeScratch, scratch } from './shell';
+
+const running = new Set<ReturnType<typeof spawn>>();
+
+async function end(child, signal = 'SIGTERM') {
+  running.delete(child);
+  if (child.exitCode !== null || child.signalCode !== null) return 'ended already';
+  child.kill(signal);
+  return endOf(child);
+}
+
+/** For `afterAll`. The newest go first, since they may depend on the older. */
+export async function stopEverything() {
+  for (const child of [...running].reverse()) await end(child);
+  removeScratch();
+}
+
+/** A real server process on loopback, with a real Temporal. */
+export class TestServer extends Operator {
+  local: LocalServer;
+
+  constructor(
+    settings: object = {},
+    readonly data = scratch(),
+  ) {
+    super();
+    writeFileSync(join(data, 'settings.yaml'), stringify(settings));
+  }
+
+  async start(...flags: string[]) {
+    this.local = await startLocalServer(this.data, flags, { BEACHHEAD_TEMPORAL_PROGRAM: process.env.TEST_TEMPORAL });
+    running.add(this.local.child);
+    return this;
+  }
+
+  stop(signal = 'SIGTERM') {
+    return end(this.local.child, signal);
+  }
+
+  cli(words: string[], input = '') {
+    return beachhead(words, { BEACHHEAD_DATA: this.data }, input);
+  }
+
+  file(name: string) {
+    return readFileSync(join(this.data, name), 'utf8');
+  }
+
+  get apiUrl() {
+    return this.local.info.api;
+  }
+
+  get apiToken() {
+    return this.file('api-token').trim();
+  }
+
+  get temporalAddress() {
+    return this.local.info.temporal;
+  }
+}
+
+export function beachhead(words: string[], env: object, input = '') {
+  return outcomeOf([process.execPath, CLI, ...words], { input, env: { ...isolatedEnvironment(scratch()), ...env } });
+}
+
+/** Starts a real S3 server, and returns the settings for it. */
+export async function startS3() {
+  const [folder, address] = [scratch(), `127.0.0.1:${await freePort()}`];
+  const garage = [await garageProgram(), '--config', await configureGarage(folder, address, await freePort())];
+  running.add(spawn(garage[0], [...garage.slice(1), 'server'], { stdio: 'ignore' }));
+  return createBucket(folder, `http://${address}`, (...words) => runProgram([...garage, ...words]));
+}

@@ -1,0 +1,79 @@
+import { Connection } from '@temporalio/client';
+import { createCsr, newPrivateKey } from '../../adapters/pki/keys';
+import { CertificatesVolume } from '../../adapters/site/certificates-volume';
+import { redeem } from '../../adapters/site/enrolment';
+import { withGateway } from '../../adapters/site/gateway-client';
+import { enrolmentReply } from '../../model/gateway';
+import type { Operator } from './operator';
+import { scratch } from './shell';
+
+export const NEVER = new AbortController().signal;
+
+/** Sends one enrolment request, as a worker would. */
+export async function enrol({ node, gateways, secret }, root: string, key?: string, csr?: string) {
+  csr ??= createCsr(key ?? (await newPrivateKey()), node);
+  return withGateway(gateways, { root }, (gateway) => gateway.post('/v1/enrolment', { node, secret, csr }, enrolmentReply));
+}
+
+/** A node with real certificates and no engine. A test plays its worker, call by call, through the gateway. */
+export class BareNode {
+  private constructor(
+    readonly name: string,
+    readonly identity,
+    readonly connection: Connection,
+  ) {}
+
+  static async join(operator: Operator, name: string, ...flags: string[]) {
+    const { token, operation } = await operator.invite(name, ...flags);
+    const volume = new CertificatesVolume(scratch());
+    await redeem(token, volume, NEVER);
+    const identity = (await volume.readIdentity())!;
+    const node = new BareNode(name, identity, connectAs(identity));
+    await node.complete(await node.take('clearLeftovers'), []);
+    expect(await operator.ended(operation.id)).toMatchObject({ state: 'done' });
+    return node;
+  }
+
+  get service() {
+    return this.connection.workflowService;
+  }
+
+  poll(queue = `node/${this.name}`) {
+    return this.service.pollActivityTaskQueue({ namespace: 'default', taskQueue: { name: queue } });
+  }
+
+  /** Takes the next task of a type. A workflow that has noticed our silence first asks for an answer. */
+  async take(type: string) {
+    for (;;) {
+      const task = await this.poll();
+      if (task.activityType?.name === type) return task;
+      if (task.taskToken.length === 0) continue;
+      expect(task.activityType?.name).toBe('answer');
+      await this.complete(task, null);
+    }
+  }
+
+  complete({ taskToken }, result: unknown) {
+    const data = Buffer.isBuffer(result) ? result : Buffer.from(JSON.stringify(result));
+    const payloads = [{ metadata: { encoding: Buffer.from('json/plain') }, data }];
+    return this.service.respondActivityTaskCompleted({ namespace: 'default', taskToken, result: { payloads } });
+  }
+
+  /** Resolves to the status of a reply that is not an error. */
+  fetch(path: string, call = {}) {
+    return withGateway(this.identity.gateways, this.identity, async (gateway) => {
+      const reply = await gateway.send(path, call);
+      await reply.body.dump();
+      return reply.statusCode;
+    });
+  }
+}
+
+export function connectAs({ gateways, root, certificate, key }) {
+  const clientCertPair = certificate && { crt: Buffer.from(certificate), key: Buffer.from(key) };
+  return Connection.lazy({ address: gateways[0], interceptors: [], tls: { serverRootCACertificate: Buffer.from(root), clientCertPair } });
+}
+
+export function argumentOf(task) {
+  return JSON.parse(Buffer.from(task.input.payloads[0].data).toString());
+}

@@ -1,0 +1,17 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
+import { DIST, ROOT } from '../../scripts/src/checkout';
+
+const folder = join(ROOT, 'test', 'histories');
+
+test('every saved history replays, so a running workflow survives an upgrade', async () => {
+  Runtime.install({ logger: new DefaultLogger('ERROR') });
+  const saved = readdirSync(folder).map((name) => JSON.parse(readFileSync(join(folder, name), 'utf8')));
+  const options = { workflowBundle: { codePath: join(DIST, 'workflow-bundle.js') } };
+
+  const outcomes = [];
+  for await (const { workflowId, error } of Worker.runReplayHistories(options, saved)) outcomes.push({ workflowId, error });
+  expect(saved.length).toBeGreaterThan(0);
+  expect(outcomes).toEqual(saved.map(({ workflowId }) => ({ workflowId, error: undefined })));
+});
