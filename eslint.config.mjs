@@ -2,7 +2,18 @@ import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import tseslint from 'typescript-eslint';
 
-const FOLDERS = ['model', 'workflows', 'activities', 'adapters', 'api', 'proxy', 'workers', 'cli', 'scripts', 'test'];
+const FOLDERS = [
+  'model',
+  'workflows',
+  'activities',
+  'adapters',
+  'api',
+  'proxy',
+  'workers',
+  'cli',
+  'scripts',
+  'test',
+];
 
 /** Lets the files import only the named top-level folders, and from `types` only types. */
 function layer(files, { values, types = [], also = [] }) {
@@ -57,7 +68,10 @@ export default defineConfig(
   { files: ['activities/**'], rules: { '@typescript-eslint/explicit-function-return-type': 'off' } },
   { files: ['test/**/*.ts'], extends: [tseslint.configs.recommended] },
 
-  layer('model', { values: ['model'], also: [only('zod', 'Workflows bundle the model, so it does no I/O.')] }),
+  layer('model', {
+    values: ['model'],
+    also: [only('zod', 'Workflows bundle the model, so it does no I/O.')],
+  }),
   layer('workflows', {
     values: ['workflows', 'model'],
     types: ['activities'],

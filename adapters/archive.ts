@@ -36,7 +36,10 @@ export async function packTarball(files: PackedFile[]): Promise<Buffer> {
   return gzipSync(await packTar(files));
 }
 
-export async function visitTar(source: AsyncIterable<unknown>, visit: (entry: TarEntry) => Promise<void>): Promise<void> {
+export async function visitTar(
+  source: AsyncIterable<unknown>,
+  visit: (entry: TarEntry) => Promise<void>,
+): Promise<void> {
   const entries = extract();
   const visiting = async (): Promise<void> => {
     for await (const entry of entries) {
@@ -56,10 +59,12 @@ export async function unpackTarball(tarball: Buffer): Promise<PackedFile[]> {
   try {
     await visitTar(capped(inflated, MAX_BYTES.unpackedTarball, 'The unpacked tarball'), async (entry) => {
       const name = posix.normalize(entry.name);
-      if (posix.isAbsolute(name) || name.split('/').includes('..')) throw refusal(entry, 'would leave its folder');
+      if (posix.isAbsolute(name) || name.split('/').includes('..'))
+        throw refusal(entry, 'would leave its folder');
       if (entry.type === 'directory') return;
       if (entry.type !== 'file') throw refusal(entry, `is a ${entry.type}, not a plain file`);
-      if (files.length === MAX_TARBALL_ENTRIES) throw refusal(entry, `is past the limit of ${MAX_TARBALL_ENTRIES} files`);
+      if (files.length === MAX_TARBALL_ENTRIES)
+        throw refusal(entry, `is past the limit of ${MAX_TARBALL_ENTRIES} files`);
       files.push({ name, mode: entry.mode & 0o644, content: await entry.read() });
     });
   } catch (error) {

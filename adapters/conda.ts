@@ -15,7 +15,10 @@ export async function condaPackage(spec: string, announce: (message: string) => 
 
   const client = CONDA_CLIENTS.map(findOnPath).find(Boolean);
   if (client === undefined) {
-    throw new BeachheadError('Misconfigured', `None of ${CONDA_CLIENTS.join(', ')} is on PATH to install ${spec}.`);
+    throw new BeachheadError(
+      'Misconfigured',
+      `None of ${CONDA_CLIENTS.join(', ')} is on PATH to install ${spec}.`,
+    );
   }
   announce(`Installing ${spec} from conda-forge into ${prefix}`);
   await rm(prefix, { recursive: true, force: true });

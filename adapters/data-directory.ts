@@ -19,7 +19,10 @@ export class DataDirectory {
     this.path = named ? resolve(named) : join(shared, 'beachhead');
   }
 
-  file(name: 'master.key' | 'api-token' | 'connection.json' | 'settings.yaml' | 'temporal.db' | 'store' | 'uploads'): string {
+  file(
+    name:
+      'master.key' | 'api-token' | 'connection.json' | 'settings.yaml' | 'temporal.db' | 'store' | 'uploads',
+  ): string {
     return join(this.path, name);
   }
 

@@ -43,7 +43,8 @@ export function runProgram([program = '', ...words]: string[], input: string | B
     child.once('error', reject);
     child.once('close', (status) => {
       if (status === 0) resolve(output);
-      else reject(new BeachheadError('Internal', `${program} ${words.join(' ')} failed: ${everything.trim()}`));
+      else
+        reject(new BeachheadError('Internal', `${program} ${words.join(' ')} failed: ${everything.trim()}`));
     });
   });
 }

@@ -34,10 +34,16 @@ export function buildProxyTarball({ fqdn, spec, serving, gateway }: TarballConte
       replace_fqdns: [parent],
     }),
     yamlFile('httpd.yaml', 0o600, {
-      httpd: { system_id: systemId(gateway.identity), server_crt: serving.certificate, server_key: serving.key },
+      httpd: {
+        system_id: systemId(gateway.identity),
+        server_crt: serving.certificate,
+        server_key: serving.key,
+      },
     }),
     // We do not carry Salt SSH, so there are no keys to give. Uyuni's tools insist on the file.
-    yamlFile('ssh.yaml', 0o600, { ssh: { server_ssh_key_pub: '', server_ssh_push: '', server_ssh_push_pub: '' } }),
+    yamlFile('ssh.yaml', 0o600, {
+      ssh: { server_ssh_key_pub: '', server_ssh_push: '', server_ssh_push_pub: '' },
+    }),
     yamlFile('beachhead.yaml', 0o600, ours),
   ]);
 }

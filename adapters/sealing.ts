@@ -15,11 +15,16 @@ export function seal(key: Buffer, plain: Buffer): Buffer {
 
 export function unseal(key: Buffer, sealed: Buffer, what: string): Buffer {
   try {
-    const decipher = createDecipheriv('aes-256-gcm', key, sealed.subarray(1, NONCE_END), { authTagLength: 16 });
+    const decipher = createDecipheriv('aes-256-gcm', key, sealed.subarray(1, NONCE_END), {
+      authTagLength: 16,
+    });
     decipher.setAAD(sealed.subarray(0, 1)).setAuthTag(sealed.subarray(NONCE_END, TAG_END));
     return Buffer.concat([decipher.update(sealed.subarray(TAG_END)), decipher.final()]);
   } catch {
-    throw new BeachheadError('Corrupt', `Cannot decrypt ${what}: it is damaged, or sealed under another master key.`);
+    throw new BeachheadError(
+      'Corrupt',
+      `Cannot decrypt ${what}: it is damaged, or sealed under another master key.`,
+    );
   }
 }
 

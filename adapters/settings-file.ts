@@ -17,13 +17,20 @@ export interface SettingsSources {
 }
 
 /** Flags win over the environment, which wins over the file. */
-export async function loadSettings({ file, fileRequired, environment, flags }: SettingsSources): Promise<Settings> {
-  const written = fileRequired || existsSync(file) ? parseYaml(await readNamedFile('settings', file), file) : {};
+export async function loadSettings({
+  file,
+  fileRequired,
+  environment,
+  flags,
+}: SettingsSources): Promise<Settings> {
+  const written =
+    fileRequired || existsSync(file) ? parseYaml(await readNamedFile('settings', file), file) : {};
   const merged = tidied(written, dirname(file));
   if (isMapping(merged)) {
     for (const [variable, [name = '', inner]] of SETTING_VARIABLES) {
       const value = environment[variable];
-      if (value) merged[name] = inner === undefined ? value : { ...(merged[name] as Mapping), [inner]: value };
+      if (value)
+        merged[name] = inner === undefined ? value : { ...(merged[name] as Mapping), [inner]: value };
     }
     for (const [name, value] of Object.entries(flags)) merged[name] = value ?? merged[name];
   }

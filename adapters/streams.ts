@@ -6,7 +6,11 @@ export function tooLarge(what: string, limit: number): BeachheadError {
 }
 
 /** Passes a stream on, and fails as soon as it exceeds the limit. */
-export async function* capped(source: AsyncIterable<unknown>, limit: number, what: string): AsyncGenerator<Buffer> {
+export async function* capped(
+  source: AsyncIterable<unknown>,
+  limit: number,
+  what: string,
+): AsyncGenerator<Buffer> {
   let size = 0;
   for await (const chunk of source as AsyncIterable<Buffer>) {
     size += chunk.length;
@@ -15,7 +19,11 @@ export async function* capped(source: AsyncIterable<unknown>, limit: number, wha
   }
 }
 
-export async function readCapped(source: AsyncIterable<unknown>, limit: number, what: string): Promise<Buffer> {
+export async function readCapped(
+  source: AsyncIterable<unknown>,
+  limit: number,
+  what: string,
+): Promise<Buffer> {
   const chunks: Buffer[] = [];
   for await (const chunk of capped(source, limit, what)) chunks.push(chunk);
   return Buffer.concat(chunks);

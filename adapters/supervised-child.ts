@@ -42,11 +42,12 @@ export class SupervisedChild {
 
   private async keepRunning(): Promise<void> {
     const { signal } = this.stopping;
+    const wanted = (): boolean => !signal.aborted;
     let delay = 0;
-    while (!signal.aborted) {
+    while (wanted()) {
       const startedAt = Date.now();
       const how = await this.runOnce();
-      if (this.stopping.signal.aborted) return;
+      if (!wanted()) return;
       this.deaths += 1;
       delay = Date.now() - startedAt > 30 * SECOND ? 0 : Math.min(2 * delay + 250, 10 * SECOND);
       this.log.warn(`${this.command[0] ?? ''} ended (${how}); starting it again`);

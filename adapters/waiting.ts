@@ -42,7 +42,8 @@ export async function firstOf<Value>(
 export function terminationSignal(): AbortSignal {
   const controller = new AbortController();
   for (const name of ['SIGTERM', 'SIGINT']) {
-    process.once(name, () => {
+    // Not `once`: a library that finds itself the only listener left raises the signal again.
+    process.on(name, () => {
       controller.abort();
     });
   }

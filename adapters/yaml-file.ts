@@ -8,7 +8,13 @@ import { decodeText } from '../model/text';
  */
 export function parseYaml(bytes: Buffer, path: string): unknown {
   try {
-    return (parse(decodeText(bytes), { logLevel: 'error', schema: 'failsafe', customTags: ['null'] }) as unknown) ?? {};
+    return (
+      (parse(decodeText(bytes), {
+        logLevel: 'error',
+        schema: 'failsafe',
+        customTags: ['null'],
+      }) as unknown) ?? {}
+    );
   } catch (error) {
     // Only the first line: the rest quotes the file, which may hold a key.
     const [cause = ''] = messageOf(error).split('\n');

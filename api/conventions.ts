@@ -27,7 +27,8 @@ export function applyConventions<Server extends RawServerBase>(app: FastifyInsta
     const { code, message } = translate(thrown, request.routeOptions.bodyLimit);
     const status = STATUS_OF[code];
     // The route's pattern, not the URL: a caller must not be able to write what it likes into our log.
-    if (status >= 500) log.warn({ route: request.routeOptions.url, err: code === 'Internal' ? thrown : undefined }, message);
+    if (status >= 500)
+      log.warn({ route: request.routeOptions.url, err: code === 'Internal' ? thrown : undefined }, message);
     void reply.code(status).type('application/json').send({ error: { code, message } });
   });
 }
@@ -40,10 +41,16 @@ function translate(error: FastifyError, bodyLimit: number): BeachheadError {
     case 'FST_ERR_CTP_BODY_TOO_LARGE':
       return tooLarge('The body', bodyLimit);
     case 'FST_ERR_CTP_INVALID_MEDIA_TYPE':
-      return new BeachheadError('InvalidInput', 'input: must be JSON, sent with "Content-Type: application/json"');
+      return new BeachheadError(
+        'InvalidInput',
+        'input: must be JSON, sent with "Content-Type: application/json"',
+      );
     case 'FST_ERR_CTP_EMPTY_JSON_BODY':
     case 'FST_ERR_CTP_INVALID_JSON_BODY':
-      return new BeachheadError('InvalidInput', 'input: is not valid JSON; it must be an object of named fields');
+      return new BeachheadError(
+        'InvalidInput',
+        'input: is not valid JSON; it must be an object of named fields',
+      );
     default:
       if ((error.statusCode ?? 500) < 500) return new BeachheadError('InvalidInput', error.message);
       return new BeachheadError('Internal', 'The server failed unexpectedly. Its log has the cause.');

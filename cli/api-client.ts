@@ -50,7 +50,10 @@ export async function send(method: Method, path: string, body?: Buffer | Upload)
     const advice = /certificate/.test(messageOf(error))
       ? 'Set BEACHHEAD_CA to a file with the fleet CA, which "beachhead cert root fleet" prints on the server.'
       : 'Is "beachhead server" running?';
-    throw new BeachheadError('Unavailable', `Cannot reach the server at ${url} (${messageOf(error)}). ${advice}`);
+    throw new BeachheadError(
+      'Unavailable',
+      `Cannot reach the server at ${url} (${messageOf(error)}). ${advice}`,
+    );
   }
   if (status >= 300) throw errorIn(content, `${url} answered ${status}, and not as a Beachhead server does.`);
   return content;
@@ -58,13 +61,15 @@ export async function send(method: Method, path: string, body?: Buffer | Upload)
 
 /** Makes what a person typed one segment of a path. The server says what is wrong with it. */
 export function segment(field: string, typed: string): string {
-  if (/^\.*$/.test(typed.trim())) throw new BeachheadError('InvalidInput', `${field}: ${JSON.stringify(typed)} is not a name`);
+  if (/^\.*$/.test(typed.trim()))
+    throw new BeachheadError('InvalidInput', `${field}: ${JSON.stringify(typed)} is not a name`);
   return encodeURIComponent(typed.slice(0, 300));
 }
 
 function errorIn(content: Buffer, fallback: string): BeachheadError {
   try {
-    const { code, message } = (JSON.parse(content.toString()) as { error: { code: string; message: string } }).error;
+    const { code, message } = (JSON.parse(content.toString()) as { error: { code: string; message: string } })
+      .error;
     return new BeachheadError(isErrorCode(code) ? code : 'Internal', message);
   } catch {
     return new BeachheadError('Unavailable', fallback);
@@ -74,7 +79,8 @@ function errorIn(content: Buffer, fallback: string): BeachheadError {
 async function findServer(): Promise<Server> {
   const { BEACHHEAD_URL: url, BEACHHEAD_TOKEN: token, BEACHHEAD_CA: caFile } = process.env;
   if (url) {
-    if (!/^https?:\/\/./.test(url)) throw new BeachheadError('InvalidInput', 'BEACHHEAD_URL: must start with https:// or http://');
+    if (!/^https?:\/\/./.test(url))
+      throw new BeachheadError('InvalidInput', 'BEACHHEAD_URL: must start with https:// or http://');
     if (!token) throw new BeachheadError('InvalidInput', 'BEACHHEAD_TOKEN: is required with BEACHHEAD_URL');
     const { readNamedFile } = await import('../adapters/files.js');
     const ca = caFile ? (await readNamedFile('BEACHHEAD_CA', caFile)).toString() : undefined;

@@ -48,6 +48,7 @@ export async function resultOf<Result>(id: string): Promise<Result> {
 }
 
 /** The end of every command that starts a workflow. */
+// eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- it types the server's JSON
 export async function conclude<Result extends { warnings: string[] }>(
   started: Accepted,
   { wait }: { wait: boolean },

@@ -22,7 +22,14 @@ const program = new Command('beachhead')
     output.json = true;
   });
 
-for (const add of [addHostCommands, addNodeCommands, addProxyCommands, addOperationCommands, addFleetCommands]) add(program);
+for (const add of [
+  addHostCommands,
+  addNodeCommands,
+  addProxyCommands,
+  addOperationCommands,
+  addFleetCommands,
+])
+  add(program);
 
 // A reader such as "head" may leave early.
 process.stdout.on('error', (error) => {
@@ -36,6 +43,7 @@ program.parseAsync().catch((error: unknown) => {
   const message = messageOf(error);
   if (!usage) process.stderr.write(`beachhead: ${printable(message)}\n`);
   if (output.json) process.stdout.write(`${JSON.stringify({ error: { code, message } })}\n`);
-  const refused = !output.operationFailed && ['InvalidInput', 'TooLarge', 'NotFound', 'Conflict'].includes(code);
+  const refused =
+    !output.operationFailed && ['InvalidInput', 'TooLarge', 'NotFound', 'Conflict'].includes(code);
   process.exitCode = refused ? EXIT.badUsage : EXIT.failed;
 });

@@ -19,7 +19,9 @@ export function identityUri(fleet: string, { kind, name, incarnation }: Identity
 
 /** Reads a certificate's alternative names, which must be one identity and nothing else. */
 export function readIdentity(alternativeNames: string): (Identity & { fleet: string }) | undefined {
-  const match = /^URI:beachhead:\/\/([\da-f-]+)\/(node|proxy)\/([\w.-]+)\/([\da-f-]+)$/.exec(alternativeNames);
+  const match = /^URI:beachhead:\/\/([\da-f-]+)\/(node|proxy)\/([\w.-]+)\/([\da-f-]+)$/.exec(
+    alternativeNames,
+  );
   if (!match) return undefined;
   const [, fleet = '', kind, name = '', incarnation = ''] = match;
   return { fleet, kind: kind as Identity['kind'], name, incarnation };

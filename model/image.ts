@@ -12,7 +12,10 @@ export const imageTag = z.string().regex(/^[a-z\d][\w./:-]*:\w[\w.-]*$/);
 /** The digest lets the engine check what a registry sends. */
 export const pinnedImage = z
   .string()
-  .regex(/^[a-z\d][\w./:-]*@sha256:[\da-f]{64}$/, 'must be pinned by digest, as in REGISTRY/NAME@sha256:DIGEST');
+  .regex(
+    /^[a-z\d][\w./:-]*@sha256:[\da-f]{64}$/,
+    'must be pinned by digest, as in REGISTRY/NAME@sha256:DIGEST',
+  );
 
 export const blobReference = z.object({ digest: sha256Hex, size: z.int().nonnegative() });
 export type BlobReference = z.output<typeof blobReference>;

@@ -31,7 +31,9 @@ export function parseToken(text: string): JoinToken | undefined {
  * `echo` is a shell built-in, so the secret never shows in a process list.
  */
 export function joinCommand(token: JoinToken, scriptDigest: string): string {
-  const fetches = token.gateways.map((gateway) => `curl -fsSkgo "$f" ${shellQuote(`https://${gateway}`)}/v1/join/$h`);
+  const fetches = token.gateways.map(
+    (gateway) => `curl -fsSkgo "$f" ${shellQuote(`https://${gateway}`)}/v1/join/$h`,
+  );
   const fetch = fetches.length > 1 ? `{ ${fetches.join(' || ')}; }` : fetches.join('');
   return (
     `(h=${scriptDigest}; f=$(mktemp) && trap 'rm -f "$f"' EXIT && ${fetch} && ` +

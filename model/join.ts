@@ -16,18 +16,20 @@ export const joinRequest = z
   })
   .refine(({ engine, engineSecret }) => engine !== undefined || engineSecret === undefined, {
     path: ['engineSecret'],
-    message: 'has no use without an engine',
+    error: 'has no use without an engine',
   })
   .refine(({ engine, engineSecret }) => !engine?.startsWith('tcp:') || engineSecret !== undefined, {
     path: ['engineSecret'],
-    message:
+    error:
       'is required for a tcp:// engine; store one with "cat ca.pem cert.pem key.pem | beachhead secret set NAME"',
   });
 
 export type JoinRequest = z.output<typeof joinRequest>;
 
 export function sameJoin(a: JoinRequest, b: JoinRequest): boolean {
-  return (['ttl', 'attempts', 'replace', 'engine', 'engineSecret'] as const).every((key) => a[key] === b[key]);
+  return (['ttl', 'attempts', 'replace', 'engine', 'engineSecret'] as const).every(
+    (key) => a[key] === b[key],
+  );
 }
 
 /** The secret that a host may use now. The secret itself is derived from these, on the server. */
@@ -49,13 +51,18 @@ export interface Contest {
 }
 
 /** The first claim on an open offer wins. Only the winning key may ask again, since replies get lost. */
-export function refusalOf(claim: Claim, { node, offer, winner }: Contest, now: number): BeachheadError | undefined {
+export function refusalOf(
+  claim: Claim,
+  { node, offer, winner }: Contest,
+  now: number,
+): BeachheadError | undefined {
   if (winner) {
     const again = claim.by === 'key' && winner.by === 'key' && claim.keyDigest === winner.keyDigest;
     return again ? undefined : secretUsed(node);
   }
   if (claim.by === 'certificate') return undefined;
-  const open = offer?.invitation === claim.invitation && offer.attempt === claim.attempt && now < offer.expiresAt;
+  const open =
+    offer?.invitation === claim.invitation && offer.attempt === claim.attempt && now < offer.expiresAt;
   return open ? undefined : secretExpired(node);
 }
 
@@ -68,7 +75,10 @@ export function newLineAdvice(node: string): string {
 }
 
 export function secretUsed(node: string): BeachheadError {
-  return new BeachheadError('SecretUsed', `This secret for ${node} has been used already. ${newLineAdvice(node)}`);
+  return new BeachheadError(
+    'SecretUsed',
+    `This secret for ${node} has been used already. ${newLineAdvice(node)}`,
+  );
 }
 
 export function secretExpired(node: string): BeachheadError {
@@ -76,5 +86,8 @@ export function secretExpired(node: string): BeachheadError {
 }
 
 export function secretInvalid(node: string): BeachheadError {
-  return new BeachheadError('SecretInvalid', `This is not a current secret for ${node}. ${newLineAdvice(node)}`);
+  return new BeachheadError(
+    'SecretInvalid',
+    `This is not a current secret for ${node}. ${newLineAdvice(node)}`,
+  );
 }

@@ -8,7 +8,8 @@ export const fqdn = typedText((text): Fqdn | Broken => {
   const host = readHostName(text.replace(/^https?:\/\/([^/]*)\/?$/i, '$1'));
   if (host instanceof Broken) return host;
   if (isAddress(host)) return new Broken('is an IP address; give a DNS name, such as proxy.example.com');
-  if (!host.includes('.')) return new Broken(`is not fully qualified; add the domain, as in ${host}.example.com`);
+  if (!host.includes('.'))
+    return new Broken(`is not fully qualified; add the domain, as in ${host}.example.com`);
   return host as Fqdn;
 });
 
@@ -22,7 +23,9 @@ export const secretName = typedText(readName);
 function readName(text: string): string | Broken {
   if (text.length > 63) return new Broken('is longer than 63 characters');
   if (!/^[a-z\d]([\w.-]*[a-z\d])?$/i.test(text)) {
-    return new Broken('must be letters a to z, digits, ".", "_" and "-", starting and ending with a letter or digit');
+    return new Broken(
+      'must be letters a to z, digits, ".", "_" and "-", starting and ending with a letter or digit',
+    );
   }
   return text.toLowerCase();
 }

@@ -28,6 +28,8 @@ export function describeStep({ label, note }: Step): string {
 
 /** What the Temporal UI shows under "Current Details". */
 export function stepsAsMarkdown(summary: string, steps: Step[]): string {
-  const lines = steps.slice(-40).map((each) => `- ${escapeMarkdown(describeStep(each).slice(0, 300))} (${each.state})`);
+  const lines = steps
+    .slice(-40)
+    .map((each) => `- ${escapeMarkdown(describeStep(each).slice(0, 300))} (${each.state})`);
   return [`**${escapeMarkdown(summary)}**`, '', ...lines].join('\n');
 }

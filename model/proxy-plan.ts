@@ -22,7 +22,8 @@ export function completeSpec(request: ProxyRequest, base: ProxySpec | ParentDefa
   const spec = proxySpec.parse(merged);
   spec.cnames = [...new Set(spec.cnames)].filter((name) => name !== request.fqdn).sort();
 
-  if (spec.httpPort === spec.httpsPort) throw invalid(`httpsPort: must differ from httpPort, ${spec.httpPort}`);
+  if (spec.httpPort === spec.httpsPort)
+    throw invalid(`httpsPort: must differ from httpPort, ${spec.httpPort}`);
   const parent = endpointOf(new URL(spec.server));
   const ownName = [request.fqdn, ...spec.cnames].some((name) => name === parent.host);
   if (ownName && [spec.httpPort, spec.httpsPort].includes(parent.port)) {
@@ -38,7 +39,9 @@ export function changedFields(before: ProxySpec, after: ProxySpec): (keyof Proxy
 /** Onboarding never alters a proxy: asking for the one that exists is harmless, for another an error. */
 export function checkSameProxy(fqdn: Fqdn, existing: ProxySpec, wanted: ProxySpec): void {
   const differences = changedFields(existing, wanted).map((field) =>
-    field === 'serverCa' ? 'another serverCa' : `${field} ${shown(existing[field])}, not ${shown(wanted[field])}`,
+    field === 'serverCa'
+      ? 'another serverCa'
+      : `${field} ${shown(existing[field])}, not ${shown(wanted[field])}`,
   );
   if (differences.length === 0) return;
   throw new BeachheadError(
@@ -48,7 +51,10 @@ export function checkSameProxy(fqdn: Fqdn, existing: ProxySpec, wanted: ProxySpe
 }
 
 /** What a change of settings must make anew. A host that a proxy has left must not keep working keys. */
-export function renewalsFor(before: ProxySpec, after: ProxySpec): { identity: boolean; certificate: boolean } {
+export function renewalsFor(
+  before: ProxySpec,
+  after: ProxySpec,
+): { identity: boolean; certificate: boolean } {
   const changed = changedFields(before, after);
   const identity = before.node !== undefined && changed.includes('node');
   return { identity, certificate: identity || changed.includes('cnames') };
@@ -59,7 +65,16 @@ export function deploymentOf(fqdn: Fqdn, revision: Revision, servingCa: string):
   const { spec, incarnation, tarball, image, certificate } = revision;
   if (spec.node === undefined || image === undefined) return undefined;
   const ports = { http: spec.httpPort, https: spec.httpsPort };
-  return { fqdn, node: spec.node, incarnation, tarball, image, ports, fingerprint: certificate.fingerprint, servingCa };
+  return {
+    fqdn,
+    node: spec.node,
+    incarnation,
+    tarball,
+    image,
+    ports,
+    fingerprint: certificate.fingerprint,
+    servingCa,
+  };
 }
 
 function shown(value: string | number | string[] | undefined): string {

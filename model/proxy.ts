@@ -11,7 +11,9 @@ import { formatBytes } from './text';
 import type { ProxyView } from './views';
 
 const email = typedText((text): string | Broken =>
-  /^[^\s@<>]{1,64}@[^\s@<>]{1,253}$/.test(text) ? text : new Broken('must be an address such as ops@example.com'),
+  /^[^\s@<>]{1,64}@[^\s@<>]{1,253}$/.test(text)
+    ? text
+    : new Broken('must be an address such as ops@example.com'),
 );
 
 /** PEM text. What is in it is checked on the server, since workflows cannot read certificates. */
@@ -81,7 +83,9 @@ export type ProxyRecord = z.output<typeof proxyRecord>;
 
 /** The revisions that a node may be running or staging. */
 export function revisionsOn(node: string, record: ProxyRecord | undefined): (Revision | Draft)[] {
-  return [record?.current, record?.draft].filter((each): each is Revision | Draft => each?.spec.node === node);
+  return [record?.current, record?.draft].filter(
+    (each): each is Revision | Draft => each?.spec.node === node,
+  );
 }
 
 export function viewOfProxy(record: ProxyRecord): ProxyView {

@@ -18,10 +18,12 @@ const TIME_UNITS: [spelling: RegExp, milliseconds: number][] = [
 /** Reads "90s", "14 days" or "1h30m". NaN if a part has no known unit. */
 export function millisecondsOf(text: string): number {
   let total = 0;
-  const rest = text.toLowerCase().replace(/(\d+(?:\.\d+)?)\s*([a-z]+)\s*/g, (_, count: string, unit: string) => {
-    total += Number(count) * (TIME_UNITS.find(([spelling]) => spelling.test(unit))?.[1] ?? NaN);
-    return '';
-  });
+  const rest = text
+    .toLowerCase()
+    .replace(/(\d+(?:\.\d+)?)\s*([a-z]+)\s*/g, (_, count: string, unit: string) => {
+      total += Number(count) * (TIME_UNITS.find(([spelling]) => spelling.test(unit))?.[1] ?? NaN);
+      return '';
+    });
   return rest === '' && text !== '' ? total : NaN;
 }
 

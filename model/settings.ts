@@ -68,7 +68,11 @@ export const settings = fields.superRefine((parsed, context) => {
   for (const [group, given, needed] of NEEDS) {
     const values: Record<string, unknown> = parsed[group];
     if (values[given] === undefined || values[needed] !== undefined) continue;
-    context.addIssue({ code: 'custom', path: [group, needed], message: `is required with ${group}.${given}` });
+    context.addIssue({
+      code: 'custom',
+      path: [group, needed],
+      message: `is required with ${group}.${given}`,
+    });
   }
 });
 

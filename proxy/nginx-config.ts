@@ -18,12 +18,19 @@ export interface Surroundings {
 }
 
 /** Every value that goes in has been parsed into a form in which nginx sees no syntax. */
-export function renderNginxConfig(proxy: ProxyConfiguration, { parentAddresses, ipv6 }: Surroundings): string {
+export function renderNginxConfig(
+  proxy: ProxyConfiguration,
+  { parentAddresses, ipv6 }: Surroundings,
+): string {
   const { parent, ports } = proxy;
   const { host, port } = endpointOf(parent);
   const prefix = parent.pathname.replace(/\/$/, '');
-  const servers = parentAddresses.map((address) => `server ${joinHostPort({ host: address, port })} max_fails=0;`);
-  const listens = (ipv6 ? ['', '[::]:'] : ['']).map((any) => `listen ${any}${ports.http}; listen ${any}${ports.https} ssl;`);
+  const servers = parentAddresses.map(
+    (address) => `server ${joinHostPort({ host: address, port })} max_fails=0;`,
+  );
+  const listens = (ipv6 ? ['', '[::]:'] : ['']).map(
+    (any) => `listen ${any}${ports.http}; listen ${any}${ports.https} ssl;`,
+  );
 
   return `daemon off;
 user www-data;

@@ -29,13 +29,19 @@ export async function runProxy(proxy: ProxyConfiguration, log: Log, stop: AbortS
     }
   };
   const configure = (parentAddresses: string[]): Promise<void> =>
-    writeAtomically(RUN_FILES.config, renderNginxConfig(proxy, { parentAddresses, ipv6: existsSync('/proc/net/if_inet6') }));
+    writeAtomically(
+      RUN_FILES.config,
+      renderNginxConfig(proxy, { parentAddresses, ipv6: existsSync('/proc/net/if_inet6') }),
+    );
 
   // A site whose link is down must not keep its cache waiting for DNS.
   let addresses = (await Promise.race([resolveParent(), pause(3 * SECOND)])) ?? [];
   await writeAtomically(RUN_FILES.certificate, proxy.certificate);
   await writeAtomically(RUN_FILES.key, proxy.key);
-  await writeAtomically(RUN_FILES.parentCas, [...proxy.parentCas, await readFile(SYSTEM_CAS, 'utf8')].join('\n'));
+  await writeAtomically(
+    RUN_FILES.parentCas,
+    [...proxy.parentCas, await readFile(SYSTEM_CAS, 'utf8')].join('\n'),
+  );
   await configure(addresses);
   await mkdir(PROXY_CACHE_DIRECTORY, { recursive: true });
   // A configuration that can never work should end the container, not restart nginx for ever.

@@ -23,5 +23,10 @@ export async function collectLogs(input: unknown): Promise<{ slot: string }> {
     return { slot };
   });
   if (uploaded) return uploaded;
-  throw asFailure(new BeachheadError('Unavailable', `${name} did not answer. Its logs can be read only while it is online.`));
+  throw asFailure(
+    new BeachheadError(
+      'Unavailable',
+      `${name} did not answer. Its logs can be read only while it is online.`,
+    ),
+  );
 }

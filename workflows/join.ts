@@ -1,4 +1,11 @@
-import { CancellationScope, condition, executeChild, isCancellation, uuid4, workflowInfo } from '@temporalio/workflow';
+import {
+  CancellationScope,
+  condition,
+  executeChild,
+  isCancellation,
+  uuid4,
+  workflowInfo,
+} from '@temporalio/workflow';
 import { BeachheadError } from '../model/errors';
 import { joinRequest, pauseBefore, type Claim, type JoinRequest } from '../model/join';
 import type { Fqdn, NodeName } from '../model/names';
@@ -26,7 +33,9 @@ export async function join(input: unknown): Promise<JoinResult> {
     let removed: string[];
     try {
       const operation = workflowInfo().workflowId;
-      await run.onServer("Write the node's record", (server) => server.openJoin({ request, operation, invitation }));
+      await run.onServer("Write the node's record", (server) =>
+        server.openJoin({ request, operation, invitation }),
+      );
       if (request.replace) await distrustOldHost(run, name);
       const winner = await awaitHost(run, request, admission);
       admission.incarnation = await admit(run, name, winner);
@@ -36,7 +45,9 @@ export async function join(input: unknown): Promise<JoinResult> {
       await run.onServer('Record the node as ready', (server) => server.closeJoin({ name, invitation }));
     } catch (error) {
       const failure = reasonOf(error);
-      await CancellationScope.nonCancellable(() => serverSteps('Record the failure').closeJoin({ name, invitation, failure }));
+      await CancellationScope.nonCancellable(() =>
+        serverSteps('Record the failure').closeJoin({ name, invitation, failure }),
+      );
       throw error;
     }
     return { name, state: 'ready', removed, proxies: await restoreProxies(run, name) };
@@ -46,7 +57,9 @@ export async function join(input: unknown): Promise<JoinResult> {
 /** The host may be in a thief's hands, so this is never left half done. */
 function distrustOldHost(run: Runbook, name: NodeName): Promise<void> {
   return CancellationScope.nonCancellable(async () => {
-    await run.onServer("Revoke the old host's identity", (server) => server.revokeNode({ name, reason: 'replaced' }));
+    await run.onServer("Revoke the old host's identity", (server) =>
+      server.revokeNode({ name, reason: 'replaced' }),
+    );
     await rekeyProxiesOf(run, name, 'keep');
   });
 }
@@ -61,11 +74,17 @@ async function awaitHost(run: Runbook, request: JoinRequest, admission: Admissio
     for (let attempt = 1; attempt <= attempts; attempt++) {
       if (attempt > 1) {
         const summary = `Back off for ${formatDuration(pauseBefore(attempt))}`;
-        await condition(() => admission.askers > 0 || admission.winner !== undefined, pauseBefore(attempt), { summary });
+        await condition(() => admission.askers > 0 || admission.winner !== undefined, pauseBefore(attempt), {
+          summary,
+        });
       }
       const label = `Attempt ${attempt} of ${attempts}: offer a secret for ${ttl}`;
       await run.step(label, async (note) => {
-        admission.offer = { invitation: admission.invitation, attempt, expiresAt: Date.now() + millisecondsOf(ttl) };
+        admission.offer = {
+          invitation: admission.invitation,
+          attempt,
+          expiresAt: Date.now() + millisecondsOf(ttl),
+        };
         note(waitingFor(name, Date.now()));
         const delivery = deliver(attempt);
         const settled = (): boolean => (admission.winner ?? delivery.refusal ?? delivery.error) !== undefined;
@@ -84,12 +103,19 @@ async function awaitHost(run: Runbook, request: JoinRequest, admission: Admissio
   }
   const advice = `Run "beachhead node token ${name}" to start again.`;
   const count = attempts === 1 ? '1 attempt' : `${attempts} attempts`;
-  throw asFailure(new BeachheadError('JoinGaveUp', `${name} did not join in ${count}; the last secret ${outcome}. ${advice}`));
+  throw asFailure(
+    new BeachheadError(
+      'JoinGaveUp',
+      `${name} did not join in ${count}; the last secret ${outcome}. ${advice}`,
+    ),
+  );
 }
 
 async function admit(run: Runbook, name: NodeName, winner: Claim): Promise<string> {
   if (winner.by === 'certificate') {
-    return run.step('Skip the exchange: the host has a valid certificate', () => Promise.resolve(winner.incarnation));
+    return run.step('Skip the exchange: the host has a valid certificate', () =>
+      Promise.resolve(winner.incarnation),
+    );
   }
   const identity = { incarnation: uuid4(), keyDigest: winner.keyDigest, invitation: winner.invitation };
   await run.onServer("Bind the name to the host's key", (server) => server.admitNode({ name, identity }));
@@ -101,7 +127,11 @@ async function restoreProxies(run: Runbook, name: NodeName): Promise<Fqdn[]> {
   const proxies = await run.onServer("List the node's proxies", (server) => server.listProxiesOn({ name }));
   const failures: string[] = [];
   for (const fqdn of proxies) {
-    const options = { args: [{ fqdn }] as [unknown], workflowId: `restoreProxy-${uuid4()}`, staticSummary: summaryOf(`Restore ${fqdn}`) };
+    const options = {
+      args: [{ fqdn }] as [unknown],
+      workflowId: `restoreProxy-${uuid4()}`,
+      staticSummary: summaryOf(`Restore ${fqdn}`),
+    };
     try {
       await run.step(`Run ${fqdn}`, () => executeChild(restoreProxy, options));
     } catch (error) {

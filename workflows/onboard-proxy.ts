@@ -12,7 +12,9 @@ export async function onboardProxy(input: unknown): Promise<ProxyResult> {
   const run = new Runbook(`Onboard ${fqdn}`, { proxy: fqdn, node });
 
   return holding(run, { kind: 'proxy', name: fqdn }, 'wait', async () => {
-    const { spec, existing } = await run.onServer('Validate the request', (server) => server.planOnboarding(request));
+    const { spec, existing } = await run.onServer('Validate the request', (server) =>
+      server.planOnboarding(request),
+    );
     return existing ? { ...existing, changed: false, warnings: [] } : revise(run, { fqdn, spec });
   });
 }

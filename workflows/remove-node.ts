@@ -19,7 +19,8 @@ export async function removeNode(input: unknown): Promise<RemovalResult & { name
       await run.onServer('Delete its record', (server) => server.deleteNode({ name }));
       const detached = await rekeyProxiesOf(run, name, 'detach');
       const warnings = detached.map(
-        (fqdn) => `${fqdn} has new keys and no node. Place it with "beachhead proxy set ${fqdn} --node NAME", or remove it.`,
+        (fqdn) =>
+          `${fqdn} has new keys and no node. Place it with "beachhead proxy set ${fqdn} --node NAME", or remove it.`,
       );
       return { name, state: 'removed' as const, warnings };
     }),

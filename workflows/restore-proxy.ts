@@ -10,7 +10,8 @@ export async function restoreProxy(input: unknown): Promise<void> {
   const run = new Runbook(`Restore ${fqdn}`, { proxy: fqdn });
 
   await holding(run, { kind: 'proxy', name: fqdn }, 'wait', async () => {
-    const deployment = (await run.onServer("Read the proxy's record", (server) => server.findProxy({ fqdn })))?.deployment;
+    const deployment = (await run.onServer("Read the proxy's record", (server) => server.findProxy({ fqdn })))
+      ?.deployment;
     if (!deployment) return;
     run.concerns({ node: deployment.node });
     let deployed = false;

@@ -16,8 +16,12 @@ export interface EngineTarget {
 }
 
 export const deliveryActivities = ({ fleet, invitations }: ControlParts) => {
-  const onEngine = async <Value>(target: EngineTarget, use: (engine: Engine) => Promise<Value>): Promise<Value> => {
-    const credentials = target.engineSecret && (await fleet.secrets.reveal('engineSecret', target.engineSecret));
+  const onEngine = async <Value>(
+    target: EngineTarget,
+    use: (engine: Engine) => Promise<Value>,
+  ): Promise<Value> => {
+    const credentials =
+      target.engineSecret && (await fleet.secrets.reveal('engineSecret', target.engineSecret));
     const engine = await remoteEngine(target.engine, credentials);
     return use(engine).finally(engine.close);
   };
@@ -28,18 +32,30 @@ export const deliveryActivities = ({ fleet, invitations }: ControlParts) => {
       await onEngine(target, async (engine) => {
         if (!(await engine.hasImage(reference))) {
           const stream = archive && (await fleet.store.open(imageObject(archive.digest)))?.content;
-          await (stream ? engine.loadImage(addAbortSignal(cancellationSignal(), stream)) : engine.pullImage(reference));
+          await (stream
+            ? engine.loadImage(addAbortSignal(cancellationSignal(), stream))
+            : engine.pullImage(reference));
         }
         await ensureWorker(engine, reference);
       });
     },
 
     /** Puts an attempt's secret in the worker's volume. Returns the worker's words if it is refused. */
-    deliverSecret(order: EngineTarget & { name: NodeName; invitation: string; attempt: number }): Promise<string | undefined> {
+    deliverSecret(
+      order: EngineTarget & { name: NodeName; invitation: string; attempt: number },
+    ): Promise<string | undefined> {
       return onEngine(order, async (engine) => {
-        await deliverToken(engine, formatToken(invitations.token(order.name, order.invitation, order.attempt)));
-        const { state, code, message } = await awaitJoinStatus(engine, (seen) => seen.state !== 'delivered', cancellationSignal());
-        if (state === 'retrying') throw new BeachheadError(code === 'WrongClock' ? code : 'Unavailable', message);
+        await deliverToken(
+          engine,
+          formatToken(invitations.token(order.name, order.invitation, order.attempt)),
+        );
+        const { state, code, message } = await awaitJoinStatus(
+          engine,
+          (seen) => seen.state !== 'delivered',
+          cancellationSignal(),
+        );
+        if (state === 'retrying')
+          throw new BeachheadError(code === 'WrongClock' ? code : 'Unavailable', message);
         return state === 'refused' ? message : undefined;
       });
     },

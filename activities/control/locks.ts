@@ -17,12 +17,21 @@ export const lockActivities = ({ operations }: ControlParts) =>
       // A workflow that somebody started under the lock's own id is its own holder.
       const holder = held.parentExecution ?? held;
       const type = typeof held.memo?.holderType === 'string' ? held.memo.holderType : held.type;
-      return { workflowId: holder.workflowId ?? lock, runId: holder.runId ?? '', type, lockRunId: held.runId };
+      return {
+        workflowId: holder.workflowId ?? lock,
+        runId: holder.runId ?? '',
+        type,
+        lockRunId: held.runId,
+      };
     },
 
     /** Fails while the lock is held, so that Temporal's retries do the waiting and add no history. */
     async awaitRelease({ lock, lockRunId }: { lock: string; lockRunId: string }): Promise<void> {
       if ((await operations.running(lock))?.runId !== lockRunId) return;
-      throw ApplicationFailure.create({ type: 'Locked', message: `${lock} is still held`, category: 'BENIGN' });
+      throw ApplicationFailure.create({
+        type: 'Locked',
+        message: `${lock} is still held`,
+        category: 'BENIGN',
+      });
     },
   }) as const;

@@ -10,7 +10,8 @@ interface Named {
 
 export const nodeActivities = ({ fleet }: ControlParts) => {
   const revoke = async ({ name, identity }: NodeRecord, reason: string): Promise<void> => {
-    if (identity) await fleet.revocations.add({ kind: 'node', name, incarnation: identity.incarnation }, reason);
+    if (identity)
+      await fleet.revocations.add({ kind: 'node', name, incarnation: identity.incarnation }, reason);
   };
 
   return {
@@ -26,14 +27,21 @@ export const nodeActivities = ({ fleet }: ControlParts) => {
     },
 
     /** Makes the winning key the node. A node has one key, so any earlier one is revoked. */
-    async admitNode({ name, identity }: Named & { identity: NonNullable<NodeRecord['identity']> }): Promise<void> {
+    async admitNode({
+      name,
+      identity,
+    }: Named & { identity: NonNullable<NodeRecord['identity']> }): Promise<void> {
       const record = await fleet.requireNode(name);
       if (record.identity?.incarnation === identity.incarnation) return;
       await revoke(record, 'joined again with another key');
       await fleet.nodes.put(name, { ...record, identity });
     },
 
-    async closeJoin({ name, invitation, failure }: Named & { invitation: string; failure?: string }): Promise<void> {
+    async closeJoin({
+      name,
+      invitation,
+      failure,
+    }: Named & { invitation: string; failure?: string }): Promise<void> {
       const record = await fleet.nodes.get(name);
       if (record?.join.invitation !== invitation) return;
       if (failure === undefined) {
@@ -43,7 +51,11 @@ export const nodeActivities = ({ fleet }: ControlParts) => {
       // A host whose first join did not finish must not stay half in.
       if (record.joinedAt === undefined) await revoke(record, 'its join failed');
       const identity = record.joinedAt === undefined ? undefined : record.identity;
-      return fleet.nodes.put(name, { ...record, identity, join: { ...record.join, state: 'failed', failure } });
+      return fleet.nodes.put(name, {
+        ...record,
+        identity,
+        join: { ...record.join, state: 'failed', failure },
+      });
     },
 
     async revokeNode({ name, reason }: Named & { reason: string }): Promise<void> {
@@ -54,7 +66,9 @@ export const nodeActivities = ({ fleet }: ControlParts) => {
     },
 
     async deleteNode({ name }: Named): Promise<void> {
-      await Promise.all([fleet.nodes, fleet.nodeCertificates, fleet.contacts].map((records) => records.delete(name)));
+      await Promise.all(
+        [fleet.nodes, fleet.nodeCertificates, fleet.contacts].map((records) => records.delete(name)),
+      );
     },
 
     async listProxiesOn({ name }: Named): Promise<Fqdn[]> {

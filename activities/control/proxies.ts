@@ -4,7 +4,14 @@ import { buildProxyTarball } from '../../adapters/proxy-tarball';
 import { BeachheadError, noSuchProxy } from '../../model/errors';
 import { identityUri } from '../../model/identity';
 import type { Fqdn } from '../../model/names';
-import { revision, viewOfProxy, type Draft, type ProxyRecord, type ProxyRequest, type ProxySpec } from '../../model/proxy';
+import {
+  revision,
+  viewOfProxy,
+  type Draft,
+  type ProxyRecord,
+  type ProxyRequest,
+  type ProxySpec,
+} from '../../model/proxy';
 import { checkSameProxy, deploymentOf, renewalsFor } from '../../model/proxy-plan';
 import type { Deployment } from '../../model/site';
 import type { ProxyView } from '../../model/views';
@@ -29,17 +36,30 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
   };
 
   /** Revokes a revision's identity, unless the revision that lives on has the same one. */
-  const retire = async (fqdn: Fqdn, ending?: { incarnation: string }, living?: { incarnation: string }): Promise<void> => {
+  const retire = async (
+    fqdn: Fqdn,
+    ending?: { incarnation: string },
+    living?: { incarnation: string },
+  ): Promise<void> => {
     if (!ending || ending.incarnation === living?.incarnation) return;
-    await fleet.revocations.add({ kind: 'proxy', name: fqdn, incarnation: ending.incarnation }, 'no longer in use');
+    await fleet.revocations.add(
+      { kind: 'proxy', name: fqdn, incarnation: ending.incarnation },
+      'no longer in use',
+    );
   };
 
   return {
-    async findProxy({ fqdn }: Named): Promise<{ view: ProxyView; spec?: ProxySpec; deployment?: Deployment } | undefined> {
+    async findProxy({
+      fqdn,
+    }: Named): Promise<{ view: ProxyView; spec?: ProxySpec; deployment?: Deployment } | undefined> {
       const record = await fleet.proxies.get(fqdn);
       if (!record) return undefined;
       const { current } = record;
-      return { view: viewOfProxy(record), spec: current?.spec, deployment: current && deploymentOf(fqdn, current, fleet.servingCa.certificate) };
+      return {
+        view: viewOfProxy(record),
+        spec: current?.spec,
+        deployment: current && deploymentOf(fqdn, current, fleet.servingCa.certificate),
+      };
     },
 
     /** `existing` is set if this very proxy is there already. */
@@ -57,19 +77,26 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
     async openDraft({ fqdn, spec, operation, rekey = false }: DraftOrder): Promise<void> {
       const record = (await fleet.proxies.get(fqdn)) ?? { format: 1, fqdn };
       const { current } = record;
-      const renew = current && !rekey ? renewalsFor(current.spec, spec) : { identity: true, certificate: true };
+      const renew =
+        current && !rekey ? renewalsFor(current.spec, spec) : { identity: true, certificate: true };
       const identity =
         current && !renew.identity
           ? { incarnation: current.incarnation, enrolmentKey: current.enrolmentKey }
           : {
               incarnation: randomBytes(8).toString('hex'),
-              enrolmentKey: fleet.master.sealText(`enrolment-key/${fqdn}`, randomBytes(32).toString('base64url')),
+              enrolmentKey: fleet.master.sealText(
+                `enrolment-key/${fqdn}`,
+                randomBytes(32).toString('base64url'),
+              ),
             };
       const image = spec.node && (rekey ? current?.image : await fleet.images.require('proxy'));
       const certificate = renew.certificate ? undefined : current?.certificate;
       // A workflow that was terminated had no chance to drop its draft.
       await retire(fqdn, record.draft, current);
-      await fleet.proxies.put(fqdn, { ...record, draft: { operation, spec, ...identity, image: image || undefined, certificate } });
+      await fleet.proxies.put(fqdn, {
+        ...record,
+        draft: { operation, spec, ...identity, image: image || undefined, certificate },
+      });
       // Removal deletes a node and then looks for its proxies. Looking in the other order, one of us sees the other.
       await planner.checkNode(spec);
     },
@@ -77,8 +104,15 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
     async issueCertificate({ fqdn }: Named): Promise<string> {
       const record = await drafted(fqdn);
       if (record.draft.certificate) return record.draft.certificate.fingerprint;
-      const { certificate: pem, key } = await fleet.servingCa.issueServer([fqdn, ...record.draft.spec.cnames]);
-      const certificate = { pem, fingerprint: fingerprintOf(pem), sealedKey: fleet.master.sealText(`serving-key/${fqdn}`, key) };
+      const { certificate: pem, key } = await fleet.servingCa.issueServer([
+        fqdn,
+        ...record.draft.spec.cnames,
+      ]);
+      const certificate = {
+        pem,
+        fingerprint: fingerprintOf(pem),
+        sealedKey: fleet.master.sealText(`serving-key/${fqdn}`, key),
+      };
       await fleet.proxies.put(fqdn, { ...record, draft: { ...record.draft, certificate } });
       return certificate.fingerprint;
     },
@@ -114,7 +148,12 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
       const current = record?.draft ? revision.parse(record.draft) : record?.current;
       if (!current) throw noSuchProxy(fqdn);
       await retire(fqdn, record?.current, current);
-      const committed: ProxyRecord = { format: 1, fqdn, current, undeployed: current.spec.node !== undefined && !deployed };
+      const committed: ProxyRecord = {
+        format: 1,
+        fqdn,
+        current,
+        undeployed: current.spec.node !== undefined && !deployed,
+      };
       await fleet.proxies.put(fqdn, committed);
       await fleet.tarballs.prune(fqdn, current.tarball.digest);
       return viewOfProxy(committed);
@@ -128,7 +167,8 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
       await fleet.tarballs.prune(fqdn, record.current?.tarball.digest);
       if (!record.current) await fleet.proxies.delete(fqdn);
       else {
-        const undeployed = record.undeployed === true || (unsure && record.draft.spec.node === record.current.spec.node);
+        const undeployed =
+          record.undeployed === true || (unsure && record.draft.spec.node === record.current.spec.node);
         await fleet.proxies.put(fqdn, { ...record, draft: undefined, undeployed });
       }
     },

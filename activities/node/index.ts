@@ -49,7 +49,13 @@ export const nodeActivities = ({ fleet, engine, gateway, downloads }: NodeParts)
         ...{ name, role: labels[LABEL.role] ?? '' },
         ...{ image, state, status },
       }));
-      return { hostname: hostname(), version: VERSION, engine: await engine.version(), containers, images: await engine.ourImages() };
+      return {
+        hostname: hostname(),
+        version: VERSION,
+        engine: await engine.version(),
+        containers,
+        images: await engine.ourImages(),
+      };
     },
 
     /**
@@ -60,9 +66,14 @@ export const nodeActivities = ({ fleet, engine, gateway, downloads }: NodeParts)
       return changingProxies.runExclusive(async () => {
         const found = await proxies.installations();
         const ours = found.filter((each) => each.fleet === fleet);
-        const report = { version: VERSION, proxies: ours.map((each) => ({ fqdn: each.fqdn, incarnations: incarnationsOf(each) })) };
+        const report = {
+          version: VERSION,
+          proxies: ours.map((each) => ({ fqdn: each.fqdn, incarnations: incarnationsOf(each) })),
+        };
         const { placements } = await gateway.post('/v1/check-in', report, checkInReply);
-        const leftovers = found.filter((each) => isLeftover({ ...each, placement: placements[each.fqdn] }, fleet, occasion));
+        const leftovers = found.filter((each) =>
+          isLeftover({ ...each, placement: placements[each.fqdn] }, fleet, occasion),
+        );
         for (const leftover of leftovers) await proxies.remove(leftover);
         return leftovers.map(({ fqdn }) => fqdn);
       });
@@ -73,7 +84,11 @@ export const nodeActivities = ({ fleet, engine, gateway, downloads }: NodeParts)
     },
 
     async stageTarball(deployment: Deployment): Promise<Route> {
-      const { tarball, route } = await downloads.tarball(deployment.fqdn, deployment.tarball, cancellationSignal());
+      const { tarball, route } = await downloads.tarball(
+        deployment.fqdn,
+        deployment.tarball,
+        cancellationSignal(),
+      );
       const files = await unpackTarball(tarball);
       await changingProxies.runExclusive(() => proxies.stage(deployment, files));
       return route;
@@ -87,7 +102,8 @@ export const nodeActivities = ({ fleet, engine, gateway, downloads }: NodeParts)
       const signal = cancellationSignal();
       return fetchingImage.runExclusive(async () => {
         if (await engine.hasImage(reference)) return;
-        if (archive) await downloads.imageArchive(archive, signal, (path) => engine.loadImage(createReadStream(path)));
+        if (archive)
+          await downloads.imageArchive(archive, signal, (path) => engine.loadImage(createReadStream(path)));
         else await engine.pullImage(reference);
       });
     },
@@ -103,7 +119,8 @@ export const nodeActivities = ({ fleet, engine, gateway, downloads }: NodeParts)
     },
 
     async uploadLogs({ slot, proxy, tail }: { slot: string; proxy?: string; tail: number }): Promise<void> {
-      const containers = proxy === undefined ? [{ name: WORKER_CONTAINER }] : (await proxies.installationOf(proxy)).containers;
+      const containers =
+        proxy === undefined ? [{ name: WORKER_CONTAINER }] : (await proxies.installationOf(proxy)).containers;
       const [container] = containers.toSorted((a, b) => a.name.length - b.name.length);
       if (!container) throw new BeachheadError('NotFound', `This node has no container for ${proxy ?? ''}.`);
       const body = Buffer.from(await engine.logs(container.name, tail)).subarray(-MAX_BYTES.logs);

@@ -56,7 +56,9 @@ export class Engine {
       labels: (Labels as Labels | null) ?? {},
       state: State,
       status: Status,
-      publishedPorts: ((Ports as Docker.Port[] | null) ?? []).filter((p) => p.Type === 'tcp').map((p) => p.PublicPort),
+      publishedPorts: ((Ports as Docker.Port[] | null) ?? [])
+        .filter((p) => p.Type === 'tcp')
+        .map((p) => p.PublicPort),
     }));
   }
 
@@ -105,11 +107,18 @@ export class Engine {
 
   /** Works on a container that has never run, which is how a volume is filled. */
   async writeFiles(name: string, path: string, files: PackedFile[]): Promise<void> {
-    await this.call(`copy files into ${name}`, this.docker.getContainer(name).putArchive(await packTar(files), { path }));
+    await this.call(
+      `copy files into ${name}`,
+      this.docker.getContainer(name).putArchive(await packTar(files), { path }),
+    );
   }
 
   async readSmallFile(name: string, path: string): Promise<Buffer | undefined> {
-    const tar = await this.tolerating(404, `read from ${name}`, this.docker.getContainer(name).getArchive({ path }));
+    const tar = await this.tolerating(
+      404,
+      `read from ${name}`,
+      this.docker.getContainer(name).getArchive({ path }),
+    );
     let content: Buffer | undefined;
     if (!tar) return content;
     await visitTar(capped(tar, MAX_BYTES.gatewayBody, path), async ({ read }) => {
@@ -136,7 +145,10 @@ export class Engine {
   }
 
   async ourImages(): Promise<Image[]> {
-    const listed = await this.call('list images', this.docker.listImages({ filters: { label: [IMAGE_LABEL] } }));
+    const listed = await this.call(
+      'list images',
+      this.docker.listImages({ filters: { label: [IMAGE_LABEL] } }),
+    );
     return listed.map(({ Id, RepoTags, RepoDigests, Labels, Size }) => ({
       id: Id,
       reference: RepoTags?.[0] ?? RepoDigests?.[0] ?? Id,
@@ -146,7 +158,10 @@ export class Engine {
   }
 
   async hasImage(reference: string): Promise<boolean> {
-    return (await this.tolerating(404, 'inspect an image', this.docker.getImage(reference).inspect())) !== undefined;
+    return (
+      (await this.tolerating(404, 'inspect an image', this.docker.getImage(reference).inspect())) !==
+      undefined
+    );
   }
 
   async loadImage(archive: Readable): Promise<void> {
@@ -166,7 +181,10 @@ export class Engine {
 
   /** Leaves an image that a container still uses, and says so by returning false. */
   async removeImage({ reference }: Image): Promise<boolean> {
-    return (await this.tolerating(409, `remove ${reference}`, this.docker.getImage(reference).remove())) !== undefined;
+    return (
+      (await this.tolerating(409, `remove ${reference}`, this.docker.getImage(reference).remove())) !==
+      undefined
+    );
   }
 
   /** Long calls answer 200 at once, and report failure in their progress stream. */
@@ -181,7 +199,11 @@ export class Engine {
     if (failure) throw new BeachheadError('EngineRefused', `The engine could not ${action}: ${failure}`);
   }
 
-  private tolerating<Value>(status: number, action: string, request: Promise<Value>): Promise<Value | undefined> {
+  private tolerating<Value>(
+    status: number,
+    action: string,
+    request: Promise<Value>,
+  ): Promise<Value | undefined> {
     const tolerant = request.catch((error: unknown) => {
       if ((error as { statusCode?: number }).statusCode === status) return undefined;
       throw error;
@@ -195,11 +217,21 @@ export class Engine {
       return await request;
     } catch (error) {
       if (error instanceof BeachheadError) throw error;
-      const { statusCode, json, code } = error as { statusCode?: number; json?: { message?: string }; code?: string };
+      const { statusCode, json, code } = error as {
+        statusCode?: number;
+        json?: { message?: string };
+        code?: string;
+      };
       if (statusCode === undefined && !/CERT|SIGNATURE|^ERR_(SSL|TLS)/.test(code ?? '')) {
-        throw new BeachheadError('Unavailable', `Cannot reach the engine at ${this.address}: ${messageOf(error)}`);
+        throw new BeachheadError(
+          'Unavailable',
+          `Cannot reach the engine at ${this.address}: ${messageOf(error)}`,
+        );
       }
-      throw new BeachheadError('EngineRefused', `The engine could not ${action}: ${json?.message ?? messageOf(error)}`);
+      throw new BeachheadError(
+        'EngineRefused',
+        `The engine could not ${action}: ${json?.message ?? messageOf(error)}`,
+      );
     }
   }
 }

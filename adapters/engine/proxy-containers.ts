@@ -17,7 +17,10 @@ export interface Installation {
 type Revision = Pick<Deployment, 'fqdn' | 'incarnation' | 'tarball'>;
 
 /** Each revision has a configuration volume of its own, so the serving one is never written to. */
-function namesOf({ fqdn, tarball }: Revision): Record<'container' | 'previous' | 'stager' | 'cache' | 'config', string> {
+function namesOf({
+  fqdn,
+  tarball,
+}: Revision): Record<'container' | 'previous' | 'stager' | 'cache' | 'config', string> {
   // A volume's name becomes a folder's, and must fit in 255 bytes.
   const base = `beachhead-proxy-${fqdn.length > 150 ? `${fqdn.slice(0, 130)}-${sha256(fqdn).slice(0, 16)}` : fqdn}`;
   return {
@@ -43,13 +46,16 @@ export class ProxyContainers {
       if (!found.has(key)) found.set(key, { fleet, fqdn, containers: [], volumes: [] });
       return found.get(key);
     };
-    for (const container of await this.engine.ourContainers()) ownerOf(container.labels)?.containers.push(container);
+    for (const container of await this.engine.ourContainers())
+      ownerOf(container.labels)?.containers.push(container);
     for (const volume of await this.engine.ourVolumes()) ownerOf(volume.labels)?.volumes.push(volume);
     return [...found.values()];
   }
 
   async installationOf(fqdn: string): Promise<Installation> {
-    const found = (await this.installations()).find((each) => each.fqdn === fqdn && each.fleet === this.fleet);
+    const found = (await this.installations()).find(
+      (each) => each.fqdn === fqdn && each.fleet === this.fleet,
+    );
     return found ?? { fleet: this.fleet, fqdn, containers: [], volumes: [] };
   }
 
@@ -57,13 +63,17 @@ export class ProxyContainers {
     for (const { name } of containers) await this.engine.removeContainer(name);
     // The cache goes first. Left alone by a crash, it would have no incarnation to be judged by.
     const order = ({ labels }: Volume): number => Number(LABEL.incarnation in labels);
-    for (const volume of volumes.toSorted((a, b) => order(a) - order(b))) await this.engine.removeVolume(volume);
+    for (const volume of volumes.toSorted((a, b) => order(a) - order(b)))
+      await this.engine.removeVolume(volume);
   }
 
   /** Fails if anything but this proxy's own running container has one of its ports. */
   async checkPorts({ fqdn, node, ports }: Deployment): Promise<void> {
     const containers = await this.engine.allContainers();
-    for (const [flag, port] of [['--http-port', ports.http] as const, ['--https-port', ports.https] as const]) {
+    for (const [flag, port] of [
+      ['--http-port', ports.http] as const,
+      ['--https-port', ports.https] as const,
+    ]) {
       const users = containers.filter((each) => portsOf(each).includes(port));
       const other = users.find(({ labels }) => !(LABEL.role in labels) || labels[LABEL.fqdn] !== fqdn);
       if (!other && (users.some(({ state }) => state === 'running') || (await isFree(port)))) continue;
@@ -128,7 +138,10 @@ export class ProxyContainers {
   private async exchange(deployment: Deployment, occupied: boolean): Promise<void> {
     const { container, previous, config, cache } = namesOf(deployment);
     if (!(await this.engine.ourVolumes()).some(({ name }) => name === config)) {
-      throw new BeachheadError('Refused', `This revision of ${deployment.fqdn} is no longer staged on the node.`);
+      throw new BeachheadError(
+        'Refused',
+        `This revision of ${deployment.fqdn} is no longer staged on the node.`,
+      );
     }
     // If one is set aside already, what holds the name is an unproved start that was interrupted.
     if (await this.engine.container(previous)) await this.engine.removeContainer(container);

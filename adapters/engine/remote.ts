@@ -27,7 +27,10 @@ function overTls(url: URL, bundle: string): Engine {
   if (!own || ca === '') {
     throw invalid("must hold the engine's CA, a client certificate and its unencrypted key, all in PEM form");
   }
-  return new Engine(dockerClient({ protocol: 'https', ...endpointOf(url, 2376), ca, cert: String(own), key }), url.href);
+  return new Engine(
+    dockerClient({ protocol: 'https', ...endpointOf(url, 2376), ca, cert: String(own), key }),
+    url.href,
+  );
 }
 
 function belongTogether(certificate: ReturnType<typeof readCertificates>[number], key: string): boolean {
@@ -40,7 +43,12 @@ function belongTogether(certificate: ReturnType<typeof readCertificates>[number]
 
 /** Uses the system's `ssh`, as the docker CLI does, so that its configuration and host keys apply. */
 async function overSsh(url: URL, credentials: string | undefined): Promise<Engine> {
-  const options = ['BatchMode=yes', 'StrictHostKeyChecking=yes', 'ConnectTimeout=15', 'ServerAliveInterval=10'];
+  const options = [
+    'BatchMode=yes',
+    'StrictHostKeyChecking=yes',
+    'ConnectTimeout=15',
+    'ServerAliveInterval=10',
+  ];
   if (url.username) options.push(`User=${url.username}`);
   if (url.port) options.push(`Port=${url.port}`);
 
@@ -53,7 +61,11 @@ async function overSsh(url: URL, credentials: string | undefined): Promise<Engin
     folder = await mkdtemp(join(tmpdir(), 'beachhead-ssh-'));
     await writeFile(join(folder, 'key'), blocks, { mode: 0o600 });
     await writeFile(join(folder, 'known_hosts'), knownHosts);
-    options.push('IdentitiesOnly=yes', `IdentityFile="${folder}/key"`, `UserKnownHostsFile="${folder}/known_hosts"`);
+    options.push(
+      'IdentitiesOnly=yes',
+      `IdentityFile="${folder}/key"`,
+      `UserKnownHostsFile="${folder}/known_hosts"`,
+    );
   }
 
   const words = [...options.flatMap((option) => ['-o', option]), '--', endpointOf(url).host];

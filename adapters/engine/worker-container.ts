@@ -52,7 +52,10 @@ export function awaitJoinStatus(
   signal: AbortSignal,
 ): Promise<JoinStatus> {
   const look = async (): Promise<JoinStatus | undefined> => {
-    const file = await engine.readSmallFile(WORKER_CONTAINER, `${CERTIFICATES_DIRECTORY}/${JOIN_STATUS_FILE}`);
+    const file = await engine.readSmallFile(
+      WORKER_CONTAINER,
+      `${CERTIFICATES_DIRECTORY}/${JOIN_STATUS_FILE}`,
+    );
     const status = file?.length ? joinStatus.parse(JSON.parse(file.toString())) : undefined;
     return status && wanted(status) ? status : undefined;
   };
@@ -63,7 +66,9 @@ export function awaitJoinStatus(
 export async function uninstall(engine: Engine, { keepImages }: { keepImages: boolean }): Promise<string[]> {
   const removed: string[] = [];
   const workerFirst = (name: string): number => (name === WORKER_CONTAINER ? 0 : 1);
-  for (const { name } of (await engine.ourContainers()).sort((a, b) => workerFirst(a.name) - workerFirst(b.name))) {
+  for (const { name } of (await engine.ourContainers()).sort(
+    (a, b) => workerFirst(a.name) - workerFirst(b.name),
+  )) {
     await engine.removeContainer(name);
     removed.push(`container ${name}`);
   }

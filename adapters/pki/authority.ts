@@ -59,7 +59,12 @@ export class Authority {
     return this.issue(publicKey, name, 'clientAuth', [{ type: ALT_NAME.uri, value: uri }]);
   }
 
-  private issue(publicKey: string, commonName: string, use: 'serverAuth' | 'clientAuth', altNames: object[]): string {
+  private issue(
+    publicKey: string,
+    commonName: string,
+    use: 'serverAuth' | 'clientAuth',
+    altNames: object[],
+  ): string {
     const leaf = blankCertificate(publicKey, commonName, LEAF_LIFETIME);
     leaf.setIssuer(this.parsed.subject.attributes);
     leaf.setExtensions([
@@ -68,7 +73,10 @@ export class Authority {
       { name: 'extKeyUsage', [use]: true },
       { name: 'subjectAltName', altNames },
       { name: 'subjectKeyIdentifier' },
-      { name: 'authorityKeyIdentifier', keyIdentifier: this.parsed.generateSubjectKeyIdentifier().getBytes() },
+      {
+        name: 'authorityKeyIdentifier',
+        keyIdentifier: this.parsed.generateSubjectKeyIdentifier().getBytes(),
+      },
     ]);
     return finish(leaf, this.key);
   }

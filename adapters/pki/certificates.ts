@@ -40,7 +40,8 @@ export function splitPem(text: string, kind: RegExp): { blocks: string[]; rest: 
 export function readCertificates(field: string, text: string): X509Certificate[] {
   const { blocks, rest } = splitPem(text, /^CERTIFICATE$/);
   const refusal = (rule: string): BeachheadError => new BeachheadError('InvalidInput', `${field}: ${rule}`);
-  if (/-----(BEGIN|END) CERTIFICATE/.test(rest)) throw refusal('has a certificate that is cut short; copy it again');
+  if (/-----(BEGIN|END) CERTIFICATE/.test(rest))
+    throw refusal('has a certificate that is cut short; copy it again');
   if (blocks.length === 0) throw refusal('must hold a certificate in PEM form');
   return blocks.map((block, index) => {
     try {

@@ -27,7 +27,11 @@ interface Opened {
 
 /** Fetches objects from the bucket where the site can reach it, and through the gateway where it cannot. */
 export class Downloads {
-  private readonly bucket = new Agent({ connect: { timeout: 5 * SECOND }, headersTimeout: 15 * SECOND, bodyTimeout: MINUTE });
+  private readonly bucket = new Agent({
+    connect: { timeout: 5 * SECOND },
+    headersTimeout: 15 * SECOND,
+    bodyTimeout: MINUTE,
+  });
   private shunBucketUntil = 0;
 
   constructor(
@@ -36,17 +40,30 @@ export class Downloads {
     private readonly log: Log,
   ) {}
 
-  async tarball(fqdn: string, { digest }: BlobReference, signal: AbortSignal): Promise<{ tarball: Buffer; route: Route }> {
-    return this.fetch(`/v1/proxies/${fqdn}/tarballs/${digest}`, 0, signal, async ({ reply, route, objectKey }) => {
-      const sealed = await readCapped(reply.body, MAX_BYTES.tarball + SEAL_OVERHEAD, 'The tarball');
-      const tarball = unseal(Buffer.from(objectKey, 'base64'), sealed, `the tarball of ${fqdn}`);
-      checkDigest(`The tarball of ${fqdn}`, sha256(tarball), digest);
-      return { tarball, route };
-    });
+  async tarball(
+    fqdn: string,
+    { digest }: BlobReference,
+    signal: AbortSignal,
+  ): Promise<{ tarball: Buffer; route: Route }> {
+    return this.fetch(
+      `/v1/proxies/${fqdn}/tarballs/${digest}`,
+      0,
+      signal,
+      async ({ reply, route, objectKey }) => {
+        const sealed = await readCapped(reply.body, MAX_BYTES.tarball + SEAL_OVERHEAD, 'The tarball');
+        const tarball = unseal(Buffer.from(objectKey, 'base64'), sealed, `the tarball of ${fqdn}`);
+        checkDigest(`The tarball of ${fqdn}`, sha256(tarball), digest);
+        return { tarball, route };
+      },
+    );
   }
 
   /** Lends a checked archive to `use`. A cut transfer leaves its bytes for the next try to go on from. */
-  async imageArchive({ digest, size }: BlobReference, signal: AbortSignal, use: (path: string) => Promise<void>): Promise<void> {
+  async imageArchive(
+    { digest, size }: BlobReference,
+    signal: AbortSignal,
+    use: (path: string) => Promise<void>,
+  ): Promise<void> {
     await mkdir(this.folder, { recursive: true });
     for (const name of await readdir(this.folder)) if (name !== digest) await rm(join(this.folder, name));
     const path = join(this.folder, digest);
@@ -55,7 +72,8 @@ export class Downloads {
       const found = await sha256OfFile(path);
       if (found !== digest) await rm(path);
       // Bytes from before a power cut may be the bad ones, so only a whole fresh copy is a verdict.
-      if (found !== digest && held > 0) throw new BeachheadError('Unavailable', 'The resumed image was damaged.');
+      if (found !== digest && held > 0)
+        throw new BeachheadError('Unavailable', 'The resumed image was damaged.');
       checkDigest('The image archive', found, digest);
     };
 
@@ -99,7 +117,9 @@ export class Downloads {
       direct?.body.on('error', () => undefined).destroy();
       signal.throwIfAborted();
       // The URL's query is a credential, so only its origin is logged.
-      this.log.info(`Cannot use the bucket at ${url.origin} (${messageOf(error)}); going through the gateway`);
+      this.log.info(
+        `Cannot use the bucket at ${url.origin} (${messageOf(error)}); going through the gateway`,
+      );
       this.shunBucketUntil = performance.now() + SHUN_BUCKET_FOR;
       // A part may have been written by now, so the offset is stale. The next try starts from what is held.
       if (direct && direct.statusCode < 300) throw new BeachheadError('Unavailable', messageOf(error));
@@ -110,5 +130,8 @@ export class Downloads {
 
 function checkDigest(what: string, found: string, expected: string): void {
   if (found === expected) return;
-  throw new BeachheadError('Corrupt', `${what} has the digest ${found}, not ${expected}. The store's copy is damaged.`);
+  throw new BeachheadError(
+    'Corrupt',
+    `${what} has the digest ${found}, not ${expected}. The store's copy is damaged.`,
+  );
 }

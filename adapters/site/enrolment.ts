@@ -19,12 +19,20 @@ import { withGateway } from './gateway-client';
  * Makes this host the node that the token names, and says whether its identity changed.
  * An identity that is here already is replaced only once the new one is in hand.
  */
-export async function redeem(token: JoinToken, volume: CertificatesVolume, signal: AbortSignal): Promise<boolean> {
+export async function redeem(
+  token: JoinToken,
+  volume: CertificatesVolume,
+  signal: AbortSignal,
+): Promise<boolean> {
   const { node, gateways, secret } = token;
   const root = await fetchPinnedRoot(token, signal);
 
   const held = await volume.readIdentity().catch(() => undefined);
-  if (held?.node === node && fingerprintOf(held.root) === token.pin && (await stillKnown(held, gateways, signal))) {
+  if (
+    held?.node === node &&
+    fingerprintOf(held.root) === token.pin &&
+    (await stillKnown(held, gateways, signal))
+  ) {
     const moved = held.gateways.join() !== gateways.join();
     if (moved) await volume.saveIdentity({ ...held, gateways });
     return moved;
@@ -35,7 +43,8 @@ export async function redeem(token: JoinToken, volume: CertificatesVolume, signa
     gateway.post('/v1/enrolment', { node, secret, csr: createCsr(key, node) }, enrolmentReply, signal),
   );
   const fleet = readIdentity(new X509Certificate(certificate).subjectAltName ?? '')?.fleet;
-  if (fleet === undefined) throw new BeachheadError('Corrupt', 'The gateway sent a certificate with no identity.');
+  if (fleet === undefined)
+    throw new BeachheadError('Corrupt', 'The gateway sent a certificate with no identity.');
   await volume.saveIdentity({ format: 1, fleet, node, gateways, root, certificate, key });
   return true;
 }
@@ -50,7 +59,9 @@ export async function joinFailure(token: JoinToken, signal: AbortSignal): Promis
     );
     return news.failure;
   } catch (error) {
-    return hasCode(error, 'SecretInvalid') ? `The server has dropped or restarted the join of ${token.node}.` : undefined;
+    return hasCode(error, 'SecretInvalid')
+      ? `The server has dropped or restarted the join of ${token.node}.`
+      : undefined;
   }
 }
 

@@ -29,7 +29,13 @@ export class GatewayClient {
   constructor(addresses: string[], { root, certificate, key }: GatewayTrust) {
     this.addresses = [...addresses];
     this.agent = new Agent({
-      connect: { ca: root, cert: certificate, key, rejectUnauthorized: root !== undefined, timeout: 15 * SECOND },
+      connect: {
+        ca: root,
+        cert: certificate,
+        key,
+        rejectUnauthorized: root !== undefined,
+        timeout: 15 * SECOND,
+      },
       headersTimeout: 30 * SECOND,
       bodyTimeout: 60 * SECOND,
     });

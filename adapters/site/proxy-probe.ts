@@ -20,7 +20,13 @@ export class ProxyProbe {
       const answer = await this.statusOf(PROXY_HEALTH_PATH).catch((error: unknown) => error);
       if (answer === 200) return;
       const alive = (await engine.container(container))?.state === 'running';
-      const starting = hasCode(answer, 'ECONNREFUSED', 'ECONNRESET', 'UND_ERR_CONNECT_TIMEOUT', 'UND_ERR_HEADERS_TIMEOUT');
+      const starting = hasCode(
+        answer,
+        'ECONNREFUSED',
+        'ECONNRESET',
+        'UND_ERR_CONNECT_TIMEOUT',
+        'UND_ERR_HEADERS_TIMEOUT',
+      );
       if (!alive || !starting || performance.now() > deadline) {
         const symptom = alive ? `does not serve (${messageOf(answer)})` : 'stopped as it started';
         const log = (await engine.logs(container, 5)).trim().slice(-800);
@@ -43,7 +49,9 @@ export class ProxyProbe {
   private async statusOf(path: string): Promise<number> {
     const { fqdn, ports, fingerprint, servingCa } = this.deployment;
     const checkPeer = (_: string, peer: PeerCertificate): Error | undefined =>
-      sha256(peer.raw) === fingerprint ? checkServerIdentity(fqdn, peer) : new Error('it shows another certificate');
+      sha256(peer.raw) === fingerprint
+        ? checkServerIdentity(fqdn, peer)
+        : new Error('it shows another certificate');
     const dispatcher = new Agent({
       connect: { ca: servingCa, servername: fqdn, checkServerIdentity: checkPeer, timeout: 5 * SECOND },
       headersTimeout: 5 * SECOND,

@@ -22,7 +22,9 @@ export class DirectoryStore implements ObjectStore {
   }
 
   async list(prefix: string): Promise<string[]> {
-    const entries = await unlessMissing(readdir(this.pathOf(prefix), { recursive: true, withFileTypes: true }));
+    const entries = await unlessMissing(
+      readdir(this.pathOf(prefix), { recursive: true, withFileTypes: true }),
+    );
     return (entries ?? [])
       .filter((entry) => entry.isFile() && !entry.name.endsWith(PARTIAL_SUFFIX))
       .map((entry) => relative(this.location, join(entry.parentPath, entry.name)))

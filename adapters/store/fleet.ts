@@ -72,8 +72,17 @@ export class Fleet {
   }
 
   /** Opens the store's fleet, first founding one if the store is empty. */
-  static async open(store: ObjectStore, master: MasterKey, registryImages: Settings['images']): Promise<Fleet> {
-    return new Fleet(store, master, (await roots(store).get('root')) ?? (await found(store, master)), registryImages);
+  static async open(
+    store: ObjectStore,
+    master: MasterKey,
+    registryImages: Settings['images'],
+  ): Promise<Fleet> {
+    return new Fleet(
+      store,
+      master,
+      (await roots(store).get('root')) ?? (await found(store, master)),
+      registryImages,
+    );
   }
 
   async requireNode(name: string): Promise<NodeRecord> {

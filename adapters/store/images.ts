@@ -33,7 +33,11 @@ export class Images {
   }
 
   async push(path: string): Promise<ImageRecord> {
-    const [image, digest, { size }] = await Promise.all([describeImageArchive(path), sha256OfFile(path), stat(path)]);
+    const [image, digest, { size }] = await Promise.all([
+      describeImageArchive(path),
+      sha256OfFile(path),
+      stat(path),
+    ]);
     const before = await this.records.get(image.role);
     if (before?.reference === image.reference && before.id !== image.id) {
       throw new BeachheadError(

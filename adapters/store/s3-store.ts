@@ -41,7 +41,10 @@ export class S3Store implements ObjectStore {
   }
 
   async open(key: string, offset = 0): Promise<StoredObject | undefined> {
-    const command = new GetObjectCommand({ ...this.at(key), Range: offset > 0 ? `bytes=${offset}-` : undefined });
+    const command = new GetObjectCommand({
+      ...this.at(key),
+      Range: offset > 0 ? `bytes=${offset}-` : undefined,
+    });
     try {
       const { Body, ContentLength = 0 } = await this.client.send(command);
       return { content: Body as Readable, size: offset + ContentLength };
@@ -61,7 +64,10 @@ export class S3Store implements ObjectStore {
 
   async list(prefix: string): Promise<string[]> {
     const keys: string[] = [];
-    const pages = paginateListObjectsV2({ client: this.client }, { Bucket: this.bucket, Prefix: this.prefix + prefix });
+    const pages = paginateListObjectsV2(
+      { client: this.client },
+      { Bucket: this.bucket, Prefix: this.prefix + prefix },
+    );
     try {
       for await (const { Contents = [] } of pages) {
         keys.push(...Contents.map(({ Key = '' }) => Key.slice(this.prefix.length)));
@@ -86,7 +92,10 @@ export class S3Store implements ObjectStore {
   };
 }
 
-function configurationFor({ region, accessKeyId, secretAccessKey }: S3Options, endpoint?: string): S3ClientConfig {
+function configurationFor(
+  { region, accessKeyId, secretAccessKey }: S3Options,
+  endpoint?: string,
+): S3ClientConfig {
   return {
     region,
     endpoint,

@@ -26,7 +26,8 @@ export class Tarballs {
   async get(fqdn: string, digest: string): Promise<Buffer> {
     const { object, key } = this.locate(fqdn, digest);
     const sealed = await readWhole(this.store, object);
-    if (!sealed) throw new BeachheadError('Corrupt', `The store has lost ${object}. Restore it from a backup.`);
+    if (!sealed)
+      throw new BeachheadError('Corrupt', `The store has lost ${object}. Restore it from a backup.`);
     return unseal(key, sealed, object);
   }
 

@@ -15,11 +15,18 @@ export interface TemporalAccess {
 }
 
 export async function accessFrom(settings: Settings['temporal'], address: string): Promise<TemporalAccess> {
-  const read = async (name: 'caFile' | 'certFile' | 'keyFile' | 'apiKeyFile'): Promise<string | undefined> => {
+  const read = async (
+    name: 'caFile' | 'certFile' | 'keyFile' | 'apiKeyFile',
+  ): Promise<string | undefined> => {
     const path = settings[name];
     return path === undefined ? undefined : decodeText(await readNamedFile(`temporal.${name}`, path));
   };
-  const [ca, crt, key, apiKey] = await Promise.all([read('caFile'), read('certFile'), read('keyFile'), read('apiKeyFile')]);
+  const [ca, crt, key, apiKey] = await Promise.all([
+    read('caFile'),
+    read('certFile'),
+    read('keyFile'),
+    read('apiKeyFile'),
+  ]);
   const tls = (settings.tls ?? [ca, crt, apiKey].some(Boolean)) && {
     serverNameOverride: settings.serverName,
     serverRootCACertificate: ca === undefined ? undefined : Buffer.from(ca),
@@ -29,7 +36,11 @@ export async function accessFrom(settings: Settings['temporal'], address: string
 }
 
 /** `retries: false` suits the gateway, whose callers do their own retrying. */
-export function connectionTo(access: TemporalAccess, namespace: string, { retries }: { retries: boolean }): Connection {
+export function connectionTo(
+  access: TemporalAccess,
+  namespace: string,
+  { retries }: { retries: boolean },
+): Connection {
   return Connection.lazy({
     ...access,
     // Temporal Cloud routes API-key calls by this header.
@@ -41,7 +52,8 @@ export function connectionTo(access: TemporalAccess, namespace: string, { retrie
 
 /** Checks that the namespace can be used, and registers our search attributes in it. */
 export async function prepareNamespace(connection: Connection, namespace: string): Promise<void> {
-  const soon = <Value>(call: () => Promise<Value>): Promise<Value> => connection.withDeadline(Date.now() + 15 * SECOND, call);
+  const soon = <Value>(call: () => Promise<Value>): Promise<Value> =>
+    connection.withDeadline(Date.now() + 15 * SECOND, call);
   await soon(() => connection.workflowService.describeNamespace({ namespace })).catch((error: unknown) => {
     throw new BeachheadError(
       'Misconfigured',
@@ -53,7 +65,9 @@ export async function prepareNamespace(connection: Connection, namespace: string
   for (const name of Object.values(SEARCH_ATTRIBUTES)) {
     // A query proves that the attribute is usable, and needs no operator rights, which Cloud withholds.
     const usable = (): Promise<true | undefined> =>
-      soon(() => connection.workflowService.countWorkflowExecutions({ namespace, query: `${name} = 'probe'` })).then(
+      soon(() =>
+        connection.workflowService.countWorkflowExecutions({ namespace, query: `${name} = 'probe'` }),
+      ).then(
         () => true as const,
         () => undefined,
       );

@@ -26,7 +26,17 @@ export async function startEmbeddedTemporal(
 ): Promise<EmbeddedTemporal> {
   const [port, uiPort] = [await freePort(7233), await freePort(8233)];
   const command = [
-    ...[program, 'server', 'start-dev', '--ip', '127.0.0.1', '--port', String(port), '--ui-port', String(uiPort)],
+    ...[
+      program,
+      'server',
+      'start-dev',
+      '--ip',
+      '127.0.0.1',
+      '--port',
+      String(port),
+      '--ui-port',
+      String(uiPort),
+    ],
     ...['--namespace', namespace, '--db-filename', database, '--sqlite-pragma', 'journal_mode=WAL'],
     ...TUNING.flatMap((value) => ['--dynamic-config-value', value]),
   ];
@@ -45,7 +55,10 @@ export async function startEmbeddedTemporal(
     );
   } catch {
     await stop();
-    throw new BeachheadError('Misconfigured', `The embedded Temporal (${program}) did not start: ${child.lastWords}`);
+    throw new BeachheadError(
+      'Misconfigured',
+      `The embedded Temporal (${program}) did not start: ${child.lastWords}`,
+    );
   }
   return { address, uiUrl: `http://127.0.0.1:${uiPort}`, stop };
 }
@@ -54,7 +67,9 @@ async function answers(address: string, namespace: string): Promise<boolean> {
   // A new connection each time, since one that has failed backs off for a second or more.
   const connection = Connection.lazy({ address, interceptors: [] });
   try {
-    await connection.withDeadline(Date.now() + 2 * SECOND, () => connection.workflowService.describeNamespace({ namespace }));
+    await connection.withDeadline(Date.now() + 2 * SECOND, () =>
+      connection.workflowService.describeNamespace({ namespace }),
+    );
     return true;
   } catch {
     return false;

@@ -36,7 +36,13 @@ export class Operations {
   /** Each start has a new id. Locks, not ids, keep two operations off one subject. */
   async start(type: string, input: object, summary: string): Promise<OperationLink> {
     const workflowId = `${type}-${randomBytes(5).toString('hex')}`;
-    const options = { workflowId, taskQueue: CONTROL_QUEUE, args: [input], staticSummary: summary, memo: { summary } };
+    const options = {
+      workflowId,
+      taskQueue: CONTROL_QUEUE,
+      args: [input],
+      staticSummary: summary,
+      memo: { summary },
+    };
     await this.ask(() => this.client.workflow.start(type, options));
     return linkTo(workflowId);
   }
@@ -54,7 +60,8 @@ export class Operations {
         return await this.handle(id).executeUpdate<Result, [unknown]>(name, { args: args as [unknown] });
       } catch (error) {
         const cause = (error as Error).cause;
-        const endedFirst = cause instanceof ApplicationFailure && cause.type === 'AcceptedUpdateCompletedWorkflow';
+        const endedFirst =
+          cause instanceof ApplicationFailure && cause.type === 'AcceptedUpdateCompletedWorkflow';
         if (error instanceof WorkflowNotFoundError || endedFirst) return undefined;
         throw error;
       }
@@ -78,14 +85,17 @@ export class Operations {
     const view = this.viewOf(description);
     const handle = this.handle(id, description.runId);
     // A workflow that refused its input, or is not ours, has no steps to give.
-    const steps = await this.ask(() => handle.query<Step[]>(MESSAGES.steps), 5 * SECOND).catch((): Step[] => []);
+    const steps = await this.ask(() => handle.query<Step[]>(MESSAGES.steps), 5 * SECOND).catch(
+      (): Step[] => [],
+    );
     if (view.state === 'running') return { ...view, steps: withRetries(steps, description) };
     return { ...view, steps, ...(await this.ask(() => outcomeOf(handle))) };
   }
 
   async cancel(id: string): Promise<void> {
     const { state } = this.viewOf(await this.require(id));
-    if (state !== 'running') throw new BeachheadError('Conflict', `The operation ${id} has already ended: ${state}.`);
+    if (state !== 'running')
+      throw new BeachheadError('Conflict', `The operation ${id} has already ended: ${state}.`);
     await this.ask(() => this.handle(id).cancel());
   }
 
@@ -119,7 +129,15 @@ export class Operations {
     return this.client.workflow.getHandle(id, runId);
   }
 
-  private viewOf({ workflowId, runId, type, status, startTime, closeTime, memo }: Omit<WorkflowExecutionInfo, 'raw'>): OperationView {
+  private viewOf({
+    workflowId,
+    runId,
+    type,
+    status,
+    startTime,
+    closeTime,
+    memo,
+  }: Omit<WorkflowExecutionInfo, 'raw'>): OperationView {
     const path = `namespaces/${this.client.options.namespace}/workflows/${encodeURIComponent(workflowId)}/${runId}`;
     return {
       ...linkTo(workflowId),
@@ -137,7 +155,8 @@ export class Operations {
       return await this.client.withDeadline(Date.now() + within, call);
     } catch (error) {
       const { cause } = error as Error;
-      if (cause instanceof ApplicationFailure && isErrorCode(cause.type)) throw new BeachheadError(cause.type, cause.message);
+      if (cause instanceof ApplicationFailure && isErrorCode(cause.type))
+        throw new BeachheadError(cause.type, cause.message);
       throw new BeachheadError('Unavailable', `Temporal did not answer: ${messageOf(cause ?? error)}`);
     }
   }
@@ -145,7 +164,8 @@ export class Operations {
 
 /** A workflow cannot see that an activity is being retried. Temporal can, and knows why. */
 function withRetries(steps: Step[], { raw }: WorkflowExecutionDescription): Step[] {
-  const failure = raw.pendingActivities?.find(({ lastFailure }) => lastFailure?.message)?.lastFailure?.message;
+  const failure = raw.pendingActivities?.find(({ lastFailure }) => lastFailure?.message)?.lastFailure
+    ?.message;
   if (!failure) return steps;
   const note = `trying again after: ${failure}`;
   const last = steps.findLast(({ state }) => state === 'running');
@@ -158,7 +178,8 @@ async function outcomeOf(handle: WorkflowHandle): Promise<Pick<OperationDetail, 
   } catch (error) {
     if (!(error instanceof WorkflowFailedError)) throw error;
     const { cause } = error;
-    if (cause instanceof ApplicationFailure) return { error: { code: cause.type ?? 'Internal', message: cause.message } };
+    if (cause instanceof ApplicationFailure)
+      return { error: { code: cause.type ?? 'Internal', message: cause.message } };
     return { error: { code: 'Cancelled', message: 'The operation was cancelled.' } };
   }
 }

@@ -8,7 +8,10 @@ import { findOnPath, isExecutable } from '../programs';
 const CONDA_PACKAGE = 'temporalio-cli=1.7.0';
 
 /** Finds the `temporal` program: by setting, on PATH, from conda-forge, or by the SDK's own download. */
-export async function findTemporal(named: string | undefined, announce: (message: string) => void): Promise<string> {
+export async function findTemporal(
+  named: string | undefined,
+  announce: (message: string) => void,
+): Promise<string> {
   if (named !== undefined) {
     const program = named.includes('/') ? named : findOnPath(named);
     if (program !== undefined && isExecutable(program)) return program;
@@ -18,7 +21,8 @@ export async function findTemporal(named: string | undefined, announce: (message
   if (onPath !== undefined) return onPath;
 
   const failures: string[] = [];
-  const fromConda = async (): Promise<string> => join(await condaPackage(CONDA_PACKAGE, announce), 'bin', 'temporal');
+  const fromConda = async (): Promise<string> =>
+    join(await condaPackage(CONDA_PACKAGE, announce), 'bin', 'temporal');
   for (const obtain of [fromConda, (): Promise<string> => downloadWithSdk(announce)]) {
     try {
       return await obtain();

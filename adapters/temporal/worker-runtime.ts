@@ -1,5 +1,11 @@
-import { ApplicationFailure, CancelledFailure, Context } from '@temporalio/activity';
-import { Runtime, type ActivityInterceptorsFactory, type LogLevel, type LogMetadata, type WorkerOptions } from '@temporalio/worker';
+import { ApplicationFailure, CancelledFailure, type Context } from '@temporalio/activity';
+import {
+  Runtime,
+  type ActivityInterceptorsFactory,
+  type LogLevel,
+  type LogMetadata,
+  type WorkerOptions,
+} from '@temporalio/worker';
 import { BeachheadError } from '../../model/errors';
 import { SECOND } from '../../model/quantities';
 import type { Log } from '../log';
@@ -16,7 +22,14 @@ export function installRuntime(log: Log): void {
       write(level, message, details);
     };
   Runtime.install({
-    logger: { log: write, trace: at('TRACE'), debug: at('DEBUG'), info: at('INFO'), warn: at('WARN'), error: at('ERROR') },
+    logger: {
+      log: write,
+      trace: at('TRACE'),
+      debug: at('DEBUG'),
+      info: at('INFO'),
+      warn: at('WARN'),
+      error: at('ERROR'),
+    },
     telemetryOptions: { logging: { filter: { core: 'WARN', other: 'ERROR' }, forward: {} } },
     shutdownSignals: [],
     workerHeartbeatInterval: 0,
@@ -39,7 +52,11 @@ const conventions: ActivityInterceptorsFactory = (context: Context) => ({
         // A worker that is stopping must not end a step for good: the next worker will do it.
         if (context.cancellationSignal.aborted) throw new CancelledFailure('The step was stopped');
         if (!(error instanceof BeachheadError)) throw error;
-        throw ApplicationFailure.create({ type: error.code, message: error.message, nonRetryable: !error.transient });
+        throw ApplicationFailure.create({
+          type: error.code,
+          message: error.message,
+          nonRetryable: !error.transient,
+        });
       } finally {
         clearInterval(pulse);
       }

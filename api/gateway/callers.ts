@@ -23,18 +23,29 @@ export class Callers {
     const certificate = socket.authorized ? socket.getPeerCertificate() : undefined;
     const identity = readIdentity(certificate?.subjectaltname ?? '');
     if (!certificate || identity?.fleet !== this.fleet.id || identity.kind !== 'node') {
-      throw new BeachheadError('Unauthorized', 'This call needs the valid certificate of a node of this fleet.');
+      throw new BeachheadError(
+        'Unauthorized',
+        'This call needs the valid certificate of a node of this fleet.',
+      );
     }
-    const caller = { ...identity, uri: identityUri(identity.fleet, identity), expiresAt: Date.parse(certificate.valid_to) };
+    const caller = {
+      ...identity,
+      uri: identityUri(identity.fleet, identity),
+      expiresAt: Date.parse(certificate.valid_to),
+    };
     await this.recheck(caller);
     return caller;
   }
 
   /** A connection outlives its handshake by days, and a poll its request by a minute. */
   async recheck(caller: Caller): Promise<void> {
-    if (Date.now() > caller.expiresAt) throw new BeachheadError('Unauthorized', `The certificate of ${caller.name} has expired.`);
+    if (Date.now() > caller.expiresAt)
+      throw new BeachheadError('Unauthorized', `The certificate of ${caller.name} has expired.`);
     if ((await this.fleet.revocations.has(caller)) || !(await this.isOnRecord(caller))) {
-      throw new BeachheadError('Revoked', `This host is no longer ${caller.name}: the node was removed or replaced.`);
+      throw new BeachheadError(
+        'Revoked',
+        `This host is no longer ${caller.name}: the node was removed or replaced.`,
+      );
     }
   }
 

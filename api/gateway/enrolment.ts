@@ -28,7 +28,10 @@ export function enrolmentRoutes(app: GatewayRoutes, { fleet, operations, invitat
     matches: (secret: string) => boolean,
   ): Promise<{ record: NodeRecord; attempt: number }> => {
     await guesses.consume(networkOf(address)).catch(() => {
-      throw new BeachheadError('RateLimited', 'Too many wrong secrets have come from this address. Wait a minute.');
+      throw new BeachheadError(
+        'RateLimited',
+        'Too many wrong secrets have come from this address. Wait a minute.',
+      );
     });
     const record = await fleet.nodes.get(node);
     const attempt = record && invitations.attemptOf(record, matches);
@@ -38,20 +41,26 @@ export function enrolmentRoutes(app: GatewayRoutes, { fleet, operations, invitat
     return { record, attempt };
   };
 
-  const incarnationFor = async ({ name, join, identity }: NodeRecord, attempt: number, digest: string): Promise<string> => {
+  const incarnationFor = async (
+    { name, join, identity }: NodeRecord,
+    attempt: number,
+    digest: string,
+  ): Promise<string> => {
     const { invitation, operation } = join;
     if (identity?.invitation === invitation) {
       if (identity.keyDigest === digest) return identity.incarnation;
       throw secretUsed(name);
     }
     const claim: Claim = { by: 'key', invitation, attempt, keyDigest: digest };
-    const granted = join.state === 'open' ? await operations.update<string>(operation, MESSAGES.claim, claim) : undefined;
+    const granted =
+      join.state === 'open' ? await operations.update<string>(operation, MESSAGES.claim, claim) : undefined;
     if (granted === undefined) throw join.state === 'done' ? secretUsed(name) : secretExpired(name);
     return granted;
   };
 
   app.get('/v1/roots/:digest', { schema: { params } }, (request, reply) => {
-    if (request.params.digest !== fleet.fleetCa.fingerprint) throw new BeachheadError('NotFound', 'This is another fleet.');
+    if (request.params.digest !== fleet.fleetCa.fingerprint)
+      throw new BeachheadError('NotFound', 'This is another fleet.');
     return reply.type('application/pkix-cert').send(new X509Certificate(fleet.fleetCa.certificate).raw);
   });
 
@@ -61,20 +70,32 @@ export function enrolmentRoutes(app: GatewayRoutes, { fleet, operations, invitat
     return reply.type('text/x-shellscript').send(script);
   });
 
-  app.post('/v1/enrolment', { schema: { body: enrolmentRequest } }, async ({ body: { node, secret, csr }, ip }) => {
-    const { record, attempt } = await recognise(ip, node, (real) => sameSecret(real, secret));
-    const publicKey = publicKeyOfCsr(csr);
-    const incarnation = await incarnationFor(record, attempt, keyDigest(publicKey));
+  app.post(
+    '/v1/enrolment',
+    { schema: { body: enrolmentRequest } },
+    async ({ body: { node, secret, csr }, ip }) => {
+      const { record, attempt } = await recognise(ip, node, (real) => sameSecret(real, secret));
+      const publicKey = publicKeyOfCsr(csr);
+      const incarnation = await incarnationFor(record, attempt, keyDigest(publicKey));
 
-    const issued = await fleet.nodeCertificates.get(node);
-    if (issued?.incarnation === incarnation) return { certificate: issued.pem };
-    const pem = fleet.fleetCa.issueIdentity(publicKey, node, identityUri(fleet.id, { kind: 'node', name: node, incarnation }));
-    await fleet.nodeCertificates.put(node, { format: 1, incarnation, pem });
-    return { certificate: pem };
-  });
+      const issued = await fleet.nodeCertificates.get(node);
+      if (issued?.incarnation === incarnation) return { certificate: issued.pem };
+      const pem = fleet.fleetCa.issueIdentity(
+        publicKey,
+        node,
+        identityUri(fleet.id, { kind: 'node', name: node, incarnation }),
+      );
+      await fleet.nodeCertificates.put(node, { format: 1, incarnation, pem });
+      return { certificate: pem };
+    },
+  );
 
-  app.post('/v1/enrolment/news', { schema: { body: joinEnquiry } }, async ({ body: { node, secretDigest }, ip }) => {
-    const { join } = (await recognise(ip, node, (real) => sameSecret(sha256(real), secretDigest))).record;
-    return { failure: join.state === 'done' ? `Another host has joined as ${node}.` : join.failure };
-  });
+  app.post(
+    '/v1/enrolment/news',
+    { schema: { body: joinEnquiry } },
+    async ({ body: { node, secretDigest }, ip }) => {
+      const { join } = (await recognise(ip, node, (real) => sameSecret(sha256(real), secretDigest))).record;
+      return { failure: join.state === 'done' ? `Another host has joined as ${node}.` : join.failure };
+    },
+  );
 }

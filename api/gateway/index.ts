@@ -24,7 +24,11 @@ export interface Gateway {
 }
 
 /** The one port that sites dial. It speaks HTTP/1.1 and HTTP/2, and authorises every request by itself. */
-export async function startGateway(parts: GatewayParts, tls: KeyAndCertificate, listen: HostPort): Promise<Gateway> {
+export async function startGateway(
+  parts: GatewayParts,
+  tls: KeyAndCertificate,
+  listen: HostPort,
+): Promise<Gateway> {
   const app = fastify({
     http2: true,
     https: {

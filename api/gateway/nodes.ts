@@ -15,7 +15,13 @@ export function nodeRoutes(app: GatewayRoutes, { fleet, operations }: ApiParts, 
   app.post('/v1/check-in', { schema: { body: checkInRequest } }, async (request) => {
     const { name, incarnation } = await callers.identify(request);
     const { version, proxies } = request.body;
-    await fleet.contacts.put(name, { format: 1, incarnation, at: new Date().toISOString(), address: request.ip, version });
+    await fleet.contacts.put(name, {
+      format: 1,
+      incarnation,
+      at: new Date().toISOString(),
+      address: request.ip,
+      version,
+    });
 
     const placements: Record<string, Placement> = {};
     for (const { fqdn, incarnations } of proxies) {

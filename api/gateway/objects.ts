@@ -14,7 +14,12 @@ export function objectRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: C
   /** The caller asks for a redirect, since only it can know whether it reaches the bucket. */
   const querystring = z.object({ redirect: z.literal('1').optional() });
 
-  const serve = async (reply: GatewayReply, object: string, redirect: boolean, range?: string): Promise<GatewayReply> => {
+  const serve = async (
+    reply: GatewayReply,
+    object: string,
+    redirect: boolean,
+    range?: string,
+  ): Promise<GatewayReply> => {
     const url = redirect ? await fleet.store.presign(object) : undefined;
     if (url !== undefined) return reply.redirect(url, 307);
 
@@ -28,7 +33,10 @@ export function objectRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: C
       return reply.code(416).header('content-range', `bytes */${size}`).send();
     }
     if (offset > 0) void reply.code(206).header('content-range', `bytes ${offset}-${size - 1}/${size}`);
-    return reply.type('application/octet-stream').header('content-length', size - offset).send(content);
+    return reply
+      .type('application/octet-stream')
+      .header('content-length', size - offset)
+      .send(content);
   };
 
   /** One line for the join script: the reference, then the archive's digest and size if it is in the store. */
@@ -37,13 +45,17 @@ export function objectRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: C
     return `${[reference, ...(archive ? [archive.digest, archive.size] : [])].join(' ')}\n`;
   });
 
-  app.get('/v1/images/:digest', { schema: { params: z.object({ digest: sha256Hex }), querystring } }, async (request, reply) => {
-    const { digest } = request.params;
-    const redirect = request.query.redirect !== undefined;
-    const forAnyone = !redirect && (await fleet.images.find('node'))?.archive?.digest === digest;
-    if (!forAnyone) await callers.identify(request);
-    return serve(reply, imageObject(digest), redirect, request.headers.range);
-  });
+  app.get(
+    '/v1/images/:digest',
+    { schema: { params: z.object({ digest: sha256Hex }), querystring } },
+    async (request, reply) => {
+      const { digest } = request.params;
+      const redirect = request.query.redirect !== undefined;
+      const forAnyone = !redirect && (await fleet.images.find('node'))?.archive?.digest === digest;
+      if (!forAnyone) await callers.identify(request);
+      return serve(reply, imageObject(digest), redirect, request.headers.range);
+    },
+  );
 
   app.get(
     '/v1/proxies/:fqdn/tarballs/:digest',
@@ -56,7 +68,11 @@ export function objectRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: C
         throw new BeachheadError('Refused', `This tarball does not belong to ${caller.name}.`);
       }
       const { object, key } = fleet.tarballs.locate(params.fqdn, params.digest);
-      return serve(reply.header(OBJECT_KEY_HEADER, key.toString('base64')), object, query.redirect !== undefined);
+      return serve(
+        reply.header(OBJECT_KEY_HEADER, key.toString('base64')),
+        object,
+        query.redirect !== undefined,
+      );
     },
   );
 }

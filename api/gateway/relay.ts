@@ -20,7 +20,15 @@ const FRAME_HEADER = 5;
 const LONGEST_CALL = 70 * SECOND;
 
 /** A worker retries UNAVAILABLE for ever, and gives up on a refusal. */
-const GRPC = { ok: 0, invalid: 3, notFound: 5, denied: 7, exhausted: 8, unavailable: 14, unauthenticated: 16 };
+const GRPC = {
+  ok: 0,
+  invalid: 3,
+  notFound: 5,
+  denied: 7,
+  exhausted: 8,
+  unavailable: 14,
+  unauthenticated: 16,
+};
 
 const GRPC_STATUS_OF: Partial<Record<ErrorCode, number>> = {
   InvalidInput: GRPC.invalid,
@@ -30,21 +38,36 @@ const GRPC_STATUS_OF: Partial<Record<ErrorCode, number>> = {
   Unauthorized: GRPC.unauthenticated,
 };
 
-export function relayRoutes(app: GatewayRoutes, { fleet, temporal, log }: GatewayParts, callers: Callers): void {
+export function relayRoutes(
+  app: GatewayRoutes,
+  { fleet, temporal, log }: GatewayParts,
+  callers: Callers,
+): void {
   const { connection, namespace } = temporal;
   const tokens = new TaskTokens(fleet.master.keyFor('task-tokens'));
 
-  const relay = async (request: GatewayRequest, service: string, method: string, hungUp: AbortSignal): Promise<Uint8Array> => {
+  const relay = async (
+    request: GatewayRequest,
+    service: string,
+    method: string,
+    hungUp: AbortSignal,
+  ): Promise<Uint8Array> => {
     const caller = await callers.identify(request);
     const call = service === SERVICE ? WORKER_CALLS.get(method) : undefined;
     if (!call) throw new BeachheadError('Refused', `A site may not call ${quoted(method)}.`);
     // Stopping at the limit must leave the stream open, to carry the refusal.
-    const body = await readCapped(request.raw.iterator({ destroyOnReturn: false }), MAX_BYTES.workerCall, 'The request');
+    const body = await readCapped(
+      request.raw.iterator({ destroyOnReturn: false }),
+      MAX_BYTES.workerCall,
+      'The request',
+    );
 
     const context = { caller, service: connection.workflowService, namespace, tokens };
     const response = await firstOf(hungUp, [
       (signal) =>
-        connection.withDeadline(Date.now() + LONGEST_CALL, () => connection.withAbortSignal(signal, () => call(unframe(body), context))),
+        connection.withDeadline(Date.now() + LONGEST_CALL, () =>
+          connection.withAbortSignal(signal, () => call(unframe(body), context)),
+        ),
       // A revoked host's open poll would swallow a task that is meant for its successor.
       (signal) => pollFor<never>(() => callers.recheck(caller).then(() => undefined), SECOND, signal),
     ]);
@@ -112,7 +135,11 @@ function statusOf(error: unknown): { status: number; message: string } {
 
 function refuse(stream: ServerHttp2Stream, status: number, message: string): void {
   if (stream.closed || stream.destroyed || stream.headersSent) return;
-  const headers = { 'content-type': 'application/grpc', 'grpc-status': status, 'grpc-message': encodeURIComponent(message) };
+  const headers = {
+    'content-type': 'application/grpc',
+    'grpc-status': status,
+    'grpc-message': encodeURI(message),
+  };
   stream.respond({ ':status': 200, ...headers }, { endStream: true });
   stream.close();
 }

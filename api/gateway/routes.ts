@@ -1,5 +1,11 @@
 import type { Http2SecureServer, Http2ServerRequest, Http2ServerResponse } from 'node:http2';
-import type { FastifyBaseLogger, FastifyInstance, FastifyReply, FastifyRequest, RouteGenericInterface } from 'fastify';
+import type {
+  FastifyBaseLogger,
+  FastifyInstance,
+  FastifyReply,
+  FastifyRequest,
+  RouteGenericInterface,
+} from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 
 export type GatewayRoutes = FastifyInstance<
@@ -10,6 +16,9 @@ export type GatewayRoutes = FastifyInstance<
   ZodTypeProvider
 >;
 
-export type GatewayRequest = Pick<FastifyRequest<RouteGenericInterface, Http2SecureServer>, 'raw' | 'ip' | 'headers'>;
+export type GatewayRequest = Pick<
+  FastifyRequest<RouteGenericInterface, Http2SecureServer>,
+  'raw' | 'ip' | 'headers'
+>;
 
 export type GatewayReply = FastifyReply<RouteGenericInterface, Http2SecureServer>;

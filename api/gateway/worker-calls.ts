@@ -48,7 +48,9 @@ function ownTask(
 }
 
 /** Keeps a failure's words and whether to retry. Details and stack traces are for nobody to decode. */
-function plainFailure(failure: temporal.api.failure.v1.IFailure | null | undefined): temporal.api.failure.v1.IFailure {
+function plainFailure(
+  failure: temporal.api.failure.v1.IFailure | null | undefined,
+): temporal.api.failure.v1.IFailure {
   const { type, nonRetryable } = failure?.applicationFailureInfo ?? {};
   return {
     message: printable(failure?.message ?? '').slice(0, 2000),
@@ -57,31 +59,42 @@ function plainFailure(failure: temporal.api.failure.v1.IFailure | null | undefin
 }
 
 /** Keeps a result's bytes, and none of the metadata that would tell an SDK to do more than parse them. */
-function plainResult(result: temporal.api.common.v1.IPayloads | null | undefined): temporal.api.common.v1.IPayloads {
+function plainResult(
+  result: temporal.api.common.v1.IPayloads | null | undefined,
+): temporal.api.common.v1.IPayloads {
   const data = result?.payloads?.[0]?.data;
-  return { payloads: [{ metadata: { encoding: Buffer.from(data?.length ? 'json/plain' : 'binary/null') }, data }] };
+  return {
+    payloads: [{ metadata: { encoding: Buffer.from(data?.length ? 'json/plain' : 'binary/null') }, data }],
+  };
 }
 
 const answeredHere: WorkerCall = () => Promise.resolve(new Uint8Array());
 
 export const WORKER_CALLS: ReadonlyMap<string, WorkerCall> = new Map(
   Object.entries({
-    GetSystemInfo: call(api.GetSystemInfoRequest, api.GetSystemInfoResponse, (_, { service }) => service.getSystemInfo({})),
+    GetSystemInfo: call(api.GetSystemInfoRequest, api.GetSystemInfoResponse, (_, { service }) =>
+      service.getSystemInfo({}),
+    ),
 
     // Answered with no capabilities, since some would have the worker poll further queues.
     DescribeNamespace: call(api.DescribeNamespaceRequest, api.DescribeNamespaceResponse, ({ namespace }) =>
       Promise.resolve({ namespaceInfo: { name: namespace } }),
     ),
 
-    PollActivityTaskQueue: call(api.PollActivityTaskQueueRequest, api.PollActivityTaskQueueResponse, async (request, context) => {
-      const { caller, service, namespace, tokens } = context;
-      const [own, asked] = [idOf(caller), request.taskQueue?.name ?? ''];
-      if (asked !== own) throw new BeachheadError('Refused', `${caller.name} may poll ${own} only, not ${quoted(asked)}.`);
-      const taskQueue = { name: own, kind: TaskQueueKind.TASK_QUEUE_KIND_NORMAL };
-      const task = await service.pollActivityTaskQueue({ namespace, identity: own, taskQueue });
-      if (task.taskToken.length > 0) task.taskToken = tokens.wrap(caller.uri, task.taskToken);
-      return task;
-    }),
+    PollActivityTaskQueue: call(
+      api.PollActivityTaskQueueRequest,
+      api.PollActivityTaskQueueResponse,
+      async (request, context) => {
+        const { caller, service, namespace, tokens } = context;
+        const [own, asked] = [idOf(caller), request.taskQueue?.name ?? ''];
+        if (asked !== own)
+          throw new BeachheadError('Refused', `${caller.name} may poll ${own} only, not ${quoted(asked)}.`);
+        const taskQueue = { name: own, kind: TaskQueueKind.TASK_QUEUE_KIND_NORMAL };
+        const task = await service.pollActivityTaskQueue({ namespace, identity: own, taskQueue });
+        if (task.taskToken.length > 0) task.taskToken = tokens.wrap(caller.uri, task.taskToken);
+        return task;
+      },
+    ),
 
     RecordActivityTaskHeartbeat: call(
       api.RecordActivityTaskHeartbeatRequest,
@@ -93,11 +106,20 @@ export const WORKER_CALLS: ReadonlyMap<string, WorkerCall> = new Map(
       api.RespondActivityTaskCompletedRequest,
       api.RespondActivityTaskCompletedResponse,
       (request, context) =>
-        context.service.respondActivityTaskCompleted({ ...ownTask(request, context), result: plainResult(request.result) }),
+        context.service.respondActivityTaskCompleted({
+          ...ownTask(request, context),
+          result: plainResult(request.result),
+        }),
     ),
 
-    RespondActivityTaskFailed: call(api.RespondActivityTaskFailedRequest, api.RespondActivityTaskFailedResponse, (request, context) =>
-      context.service.respondActivityTaskFailed({ ...ownTask(request, context), failure: plainFailure(request.failure) }),
+    RespondActivityTaskFailed: call(
+      api.RespondActivityTaskFailedRequest,
+      api.RespondActivityTaskFailedResponse,
+      (request, context) =>
+        context.service.respondActivityTaskFailed({
+          ...ownTask(request, context),
+          failure: plainFailure(request.failure),
+        }),
     ),
 
     RespondActivityTaskCanceled: call(

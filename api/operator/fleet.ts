@@ -24,7 +24,10 @@ export function fleetRoutes(app: Routes, { fleet, uploadFolder }: OperatorParts)
   app.get(
     '/authorities',
     { schema: { summary: 'Show the fleet and serving CAs', response: { 200: z.array(certificateView) } } },
-    () => [describeCertificate('fleet', fleet.fleetCa.certificate), describeCertificate('serving', fleet.servingCa.certificate)],
+    () => [
+      describeCertificate('fleet', fleet.fleetCa.certificate),
+      describeCertificate('serving', fleet.servingCa.certificate),
+    ],
   );
 
   app.put(
@@ -43,14 +46,18 @@ export function fleetRoutes(app: Routes, { fleet, uploadFolder }: OperatorParts)
     },
   );
 
-  app.get('/images', { schema: { summary: 'List the images that sites get', response: { 200: z.array(imageView) } } }, async () => {
-    const views: ImageView[] = [];
-    for (const role of imageRole.options) {
-      const source = await fleet.images.find(role);
-      if (source) views.push(viewOf(role, source));
-    }
-    return views;
-  });
+  app.get(
+    '/images',
+    { schema: { summary: 'List the images that sites get', response: { 200: z.array(imageView) } } },
+    async () => {
+      const views: ImageView[] = [];
+      for (const role of imageRole.options) {
+        const source = await fleet.images.find(role);
+        if (source) views.push(viewOf(role, source));
+      }
+      return views;
+    },
+  );
 
   void app.register((uploads: Routes, _, done) => {
     // The archive is streamed to disk by the handler, not read into memory by a parser.
@@ -59,10 +66,18 @@ export function fleetRoutes(app: Routes, { fleet, uploadFolder }: OperatorParts)
     });
     uploads.post(
       '/images',
-      { schema: { summary: 'Upload what "docker save" wrote', consumes: [ARCHIVE], response: { 200: imageView } } },
+      {
+        schema: {
+          summary: 'Upload what "docker save" wrote',
+          consumes: [ARCHIVE],
+          response: { 200: imageView },
+        },
+      },
       async ({ raw, headers }) => {
-        if (headers['content-type'] !== ARCHIVE) throw new BeachheadError('InvalidInput', `archive: must be sent as ${ARCHIVE}`);
-        if (Number(headers['content-length']) > MAX_BYTES.image) throw tooLarge('The archive', MAX_BYTES.image);
+        if (headers['content-type'] !== ARCHIVE)
+          throw new BeachheadError('InvalidInput', `archive: must be sent as ${ARCHIVE}`);
+        if (Number(headers['content-length']) > MAX_BYTES.image)
+          throw tooLarge('The archive', MAX_BYTES.image);
         const path = join(uploadFolder, randomUUID());
         await mkdir(uploadFolder, { recursive: true });
         try {

@@ -15,12 +15,17 @@ import { proxyRoutes } from './proxies';
 import type { OperatorParts } from './routes';
 
 /** The operator's HTTP API. */
-export async function createApi(parts: OperatorParts, tls: KeyAndCertificate | undefined): Promise<FastifyInstance> {
+export async function createApi(
+  parts: OperatorParts,
+  tls: KeyAndCertificate | undefined,
+): Promise<FastifyInstance> {
   const app = fastify({
     serverFactory: (handler) => {
       // An image upload may rightly take longer than the default of five minutes.
       const options = { requestTimeout: 0 };
-      return tls ? createHttpsServer({ ...options, key: tls.key, cert: tls.certificate }, handler) : createHttpServer(options, handler);
+      return tls
+        ? createHttpsServer({ ...options, key: tls.key, cert: tls.certificate }, handler)
+        : createHttpServer(options, handler);
     },
     bodyLimit: MAX_BYTES.apiBody,
     routerOptions: ROUTER_OPTIONS,
@@ -51,7 +56,8 @@ export async function createApi(parts: OperatorParts, tls: KeyAndCertificate | u
         );
       });
       const routes = scope.withTypeProvider<ZodTypeProvider>();
-      for (const addRoutes of [nodeRoutes, proxyRoutes, operationRoutes, fleetRoutes]) addRoutes(routes, parts);
+      for (const addRoutes of [nodeRoutes, proxyRoutes, operationRoutes, fleetRoutes])
+        addRoutes(routes, parts);
       done();
     },
     { prefix: '/api/v1' },

@@ -25,7 +25,13 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
 
   app.post(
     '/nodes',
-    { schema: { summary: 'Start a join, and get the line to paste', body: joinRequest, response: { 202: invitationView } } },
+    {
+      schema: {
+        summary: 'Start a join, and get the line to paste',
+        body: joinRequest,
+        response: { 202: invitationView },
+      },
+    },
     async ({ body }, reply) => {
       if (body.engineSecret !== undefined) await fleet.secrets.reveal('engineSecret', body.engineSecret);
       const record = await fleet.nodes.get(body.name);
@@ -37,7 +43,13 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
 
   app.post(
     '/nodes/:name/token',
-    { schema: { summary: 'Get the current line, starting the join again if it has ended', params, response: { 202: invitationView } } },
+    {
+      schema: {
+        summary: 'Get the current line, starting the join again if it has ended',
+        params,
+        response: { 202: invitationView },
+      },
+    },
     async (request, reply) => {
       const record = await fleet.requireNode(request.params.name);
       return accept(reply, await invite(parts, { ...record.join.request, replace: false }, record));
@@ -48,8 +60,10 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
     Promise.all((await fleet.nodes.all()).map((record) => viewOf(parts, record))),
   );
 
-  app.get('/nodes/:name', { schema: { summary: 'Show a node', params, response: { 200: nodeView } } }, async (request) =>
-    viewOf(parts, await fleet.requireNode(request.params.name)),
+  app.get(
+    '/nodes/:name',
+    { schema: { summary: 'Show a node', params, response: { 200: nodeView } } },
+    async (request) => viewOf(parts, await fleet.requireNode(request.params.name)),
   );
 
   app.get(
@@ -60,7 +74,9 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
       const [view, proxies, host] = await Promise.all([
         viewOf(parts, record),
         fleet.proxiesOn(name),
-        record.joinedAt ? operations.run<HostReport | undefined>('inspectNode', { name }, `Inspect ${name}`) : undefined,
+        record.joinedAt
+          ? operations.run<HostReport | undefined>('inspectNode', { name }, `Inspect ${name}`)
+          : undefined,
       ]);
       const state = !record.joinedAt ? view.state : host ? ('ready' as const) : ('offline' as const);
       return { ...view, state, proxies: proxies.map(({ fqdn }) => fqdn), host };
@@ -69,13 +85,23 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
 
   app.get(
     '/nodes/:name/certificates',
-    { schema: { summary: "List a node's and its proxies' certificates", params, response: { 200: z.array(certificateView) } } },
+    {
+      schema: {
+        summary: "List a node's and its proxies' certificates",
+        params,
+        response: { 200: z.array(certificateView) },
+      },
+    },
     async ({ params: { name } }) => {
       const { identity } = await fleet.requireNode(name);
       const [issued, proxies] = await Promise.all([fleet.nodeCertificates.get(name), fleet.proxiesOn(name)]);
       return [
-        ...(issued && issued.incarnation === identity?.incarnation ? [describeCertificate('node', issued.pem)] : []),
-        ...proxies.flatMap(({ current }) => (current ? describeCertificate('proxy', current.certificate.pem) : [])),
+        ...(issued && issued.incarnation === identity?.incarnation
+          ? [describeCertificate('node', issued.pem)]
+          : []),
+        ...proxies.flatMap(({ current }) =>
+          current ? describeCertificate('proxy', current.certificate.pem) : [],
+        ),
       ];
     },
   );
@@ -92,7 +118,11 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
     },
     async ({ params: { name }, query }) => {
       await fleet.requireNode(name);
-      const { slot } = await operations.run<{ slot: string }>('collectLogs', { name, ...query }, `Collect logs from ${name}`);
+      const { slot } = await operations.run<{ slot: string }>(
+        'collectLogs',
+        { name, ...query },
+        `Collect logs from ${name}`,
+      );
       return { name, log: (await fleet.slots.take(slot)).toString() };
     },
   );
@@ -102,16 +132,24 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
     { schema: { summary: 'Revoke and forget a node', params, response: { 202: accepted } } },
     async ({ params: { name } }, reply) => {
       await fleet.requireNode(name);
-      return accept(reply, { name, operation: await operations.start('removeNode', { name }, `Remove ${name}`) });
+      return accept(reply, {
+        name,
+        operation: await operations.start('removeNode', { name }, `Remove ${name}`),
+      });
     },
   );
 }
 
 /** Gives the line of `earlier`'s join if that still has a secret to offer, and otherwise of a new join. */
-async function invite(parts: OperatorParts, request: JoinRequest, earlier: NodeRecord | undefined): Promise<InvitationView> {
+async function invite(
+  parts: OperatorParts,
+  request: JoinRequest,
+  earlier: NodeRecord | undefined,
+): Promise<InvitationView> {
   const { fleet, operations, invitations, joinScriptDigest } = parts;
   const { name } = request;
-  const offerOf = (operation: string): Promise<Offer | undefined> => operations.update(operation, MESSAGES.offer);
+  const offerOf = (operation: string): Promise<Offer | undefined> =>
+    operations.update(operation, MESSAGES.offer);
 
   let offer = earlier?.join.state === 'open' ? await offerOf(earlier.join.operation) : undefined;
   if (!offer) {
@@ -119,14 +157,19 @@ async function invite(parts: OperatorParts, request: JoinRequest, earlier: NodeR
     offer = await offerOf(id);
     if (!offer) {
       const { code, message } = (await operations.show(id)).error ?? {};
-      throw new BeachheadError(isErrorCode(code) ? code : 'Conflict', `${id} ended before it had a secret. ${message ?? ''}`);
+      throw new BeachheadError(
+        isErrorCode(code) ? code : 'Conflict',
+        `${id} ended before it had a secret. ${message ?? ''}`,
+      );
     }
   }
 
   const record = await fleet.requireNode(name);
   const warnings = (await fleet.images.find('node')) ? [] : [missingImage('node')];
   if (record.joinedAt) {
-    warnings.push(`${name} has joined already. This line joins it again; for a rebuilt, dead or stolen host, add --replace.`);
+    warnings.push(
+      `${name} has joined already. This line joins it again; for a rebuilt, dead or stolen host, add --replace.`,
+    );
   }
   return {
     ...(await viewOf(parts, record)),

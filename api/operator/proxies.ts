@@ -16,24 +16,35 @@ export function proxyRoutes(app: Routes, { fleet, operations, planner }: Operato
     return record;
   };
 
-  app.post('/proxies', { schema: { summary: 'Onboard a proxy', body: proxyRequest, response } }, async ({ body }, reply) => {
-    const { fqdn } = body;
-    const spec = await planner.specOfNew(body);
-    const { current, draft } = (await fleet.proxies.get(fqdn)) ?? {};
-    if (current) checkSameProxy(fqdn, current.spec, spec);
-    else if (draft && (await operations.running(draft.operation))) {
-      checkSameProxy(fqdn, draft.spec, spec);
-      return accept(reply, { fqdn, operation: linkTo(draft.operation) });
-    }
-    return accept(reply, { fqdn, operation: await operations.start('onboardProxy', body, `Onboard ${fqdn}`) });
-  });
-
-  app.get('/proxies', { schema: { summary: 'List proxies', response: { 200: z.array(proxyView) } } }, async () =>
-    (await fleet.proxies.all()).map(viewOfProxy),
+  app.post(
+    '/proxies',
+    { schema: { summary: 'Onboard a proxy', body: proxyRequest, response } },
+    async ({ body }, reply) => {
+      const { fqdn } = body;
+      const spec = await planner.specOfNew(body);
+      const { current, draft } = (await fleet.proxies.get(fqdn)) ?? {};
+      if (current) checkSameProxy(fqdn, current.spec, spec);
+      else if (draft && (await operations.running(draft.operation))) {
+        checkSameProxy(fqdn, draft.spec, spec);
+        return accept(reply, { fqdn, operation: linkTo(draft.operation) });
+      }
+      return accept(reply, {
+        fqdn,
+        operation: await operations.start('onboardProxy', body, `Onboard ${fqdn}`),
+      });
+    },
   );
 
-  app.get('/proxies/:fqdn', { schema: { summary: 'Show a proxy', params, response: { 200: proxyView } } }, async (request) =>
-    viewOfProxy(await requireProxy(request.params.fqdn)),
+  app.get(
+    '/proxies',
+    { schema: { summary: 'List proxies', response: { 200: z.array(proxyView) } } },
+    async () => (await fleet.proxies.all()).map(viewOfProxy),
+  );
+
+  app.get(
+    '/proxies/:fqdn',
+    { schema: { summary: 'Show a proxy', params, response: { 200: proxyView } } },
+    async (request) => viewOfProxy(await requireProxy(request.params.fqdn)),
   );
 
   app.get(
@@ -41,7 +52,11 @@ export function proxyRoutes(app: Routes, { fleet, operations, planner }: Operato
     { schema: { summary: "Download a proxy's configuration tarball", params } },
     async ({ params: { fqdn } }, reply) => {
       const { current } = await requireProxy(fqdn);
-      if (!current) throw new BeachheadError('Conflict', `${fqdn} is still being onboarded. Try again when that has ended.`);
+      if (!current)
+        throw new BeachheadError(
+          'Conflict',
+          `${fqdn} is still being onboarded. Try again when that has ended.`,
+        );
       const tarball = await fleet.tarballs.get(fqdn, current.tarball.digest);
       return reply.type('application/gzip').header('cache-control', 'no-store').send(tarball);
     },
@@ -57,12 +72,22 @@ export function proxyRoutes(app: Routes, { fleet, operations, planner }: Operato
         throw new BeachheadError('Conflict', `${fqdn} is still being onboarded. ${advice}`);
       }
       await planner.change({ fqdn, ...body });
-      return accept(reply, { fqdn, operation: await operations.start('updateProxy', { fqdn, ...body }, `Change ${fqdn}`) });
+      return accept(reply, {
+        fqdn,
+        operation: await operations.start('updateProxy', { fqdn, ...body }, `Change ${fqdn}`),
+      });
     },
   );
 
-  app.delete('/proxies/:fqdn', { schema: { summary: 'Remove a proxy', params, response } }, async ({ params: { fqdn } }, reply) => {
-    await requireProxy(fqdn);
-    return accept(reply, { fqdn, operation: await operations.start('removeProxy', { fqdn }, `Remove ${fqdn}`) });
-  });
+  app.delete(
+    '/proxies/:fqdn',
+    { schema: { summary: 'Remove a proxy', params, response } },
+    async ({ params: { fqdn } }, reply) => {
+      await requireProxy(fqdn);
+      return accept(reply, {
+        fqdn,
+        operation: await operations.start('removeProxy', { fqdn }, `Remove ${fqdn}`),
+      });
+    },
+  );
 }

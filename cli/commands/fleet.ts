@@ -17,9 +17,13 @@ export function addFleetCommands(program: Command): void {
 
   cert
     .command('fingerprint')
-    .description('print the SHA-256 fingerprints of the fleet CA, which join lines pin, and of the serving CA')
+    .description(
+      'print the SHA-256 fingerprints of the fleet CA, which join lines pin, and of the serving CA',
+    )
     .action(async () => {
-      const fingerprints = Object.fromEntries((await authorities()).map(({ role, fingerprint }) => [role, fingerprint]));
+      const fingerprints = Object.fromEntries(
+        (await authorities()).map(({ role, fingerprint }) => [role, fingerprint]),
+      );
       print(fingerprints, fields);
     });
 
@@ -28,7 +32,10 @@ export function addFleetCommands(program: Command): void {
     .description("print a CA's certificate: the serving CA for proxies' clients, the fleet CA for the API's")
     .addArgument(new Argument('[ca]').choices(['serving', 'fleet']).default('serving'))
     .action(async (wanted: string) => {
-      print((await authorities()).find(({ role }) => role === wanted), (found) => found?.pem.trimEnd() ?? '');
+      print(
+        (await authorities()).find(({ role }) => role === wanted),
+        (found) => found?.pem.trimEnd() ?? '',
+      );
     });
 
   program
@@ -38,7 +45,10 @@ export function addFleetCommands(program: Command): void {
     .description('store a secret, read from standard input')
     .action(async (name: string) => {
       const path = `/secrets/${segment('name', name)}`;
-      print(await callApi<{ name: string }>('PUT', path, { value: await readSecret() }), (stored) => `Stored ${stored.name}.`);
+      print(
+        await callApi<{ name: string }>('PUT', path, { value: await readSecret() }),
+        (stored) => `Stored ${stored.name}.`,
+      );
     });
 
   const image = program.command('image').description('manage the images that sites run');
@@ -66,7 +76,12 @@ export function addFleetCommands(program: Command): void {
 }
 
 function describeImages(images: ImageView[]): string {
-  const rows = images.map(({ role, reference, source, size }) => [role, reference, source, size && formatBytes(size)]);
+  const rows = images.map(({ role, reference, source, size }) => [
+    role,
+    reference,
+    source,
+    size && formatBytes(size),
+  ]);
   return table(['ROLE', 'IMAGE', 'FROM', 'SIZE'], rows);
 }
 

@@ -18,7 +18,10 @@ export function addHostCommands(program: Command): void {
     .description('run the API, the control worker and the gateway')
     .option('--data <dir>', 'the data directory (default: BEACHHEAD_DATA, or ~/.local/share/beachhead)')
     .option('--settings <file>', 'the settings file (default: settings.yaml in the data directory)')
-    .option('--listen <host:port>', 'where the API listens (default: 127.0.0.1:7480); off loopback it uses TLS')
+    .option(
+      '--listen <host:port>',
+      'where the API listens (default: 127.0.0.1:7480); off loopback it uses TLS',
+    )
     .option('--gateway <host:port>', 'where the gateway listens (default: 0.0.0.0:7443)')
     .option('--advertise <host:port>', 'where sites reach the gateway; separate several with commas')
     .action(async ({ data: folder, settings: file, ...flags }: ServerOptions) => {
@@ -42,12 +45,20 @@ export function addHostCommands(program: Command): void {
     .action(async ({ keepImages = false }: { keepImages?: boolean }) => {
       const named = process.env.DOCKER_HOST;
       if (named && !named.startsWith('unix://')) {
-        throw new BeachheadError('InvalidInput', 'DOCKER_HOST: names another machine; run this on the host itself');
+        throw new BeachheadError(
+          'InvalidInput',
+          'DOCKER_HOST: names another machine; run this on the host itself',
+        );
       }
       const { localEngine } = await import('../../adapters/engine/connect.js');
       const { uninstall } = await import('../../adapters/engine/worker-container.js');
-      const removed = await uninstall(localEngine(named ? named.slice('unix://'.length) : undefined), { keepImages });
-      print({ removed }, () => removed.map((each) => `Removed ${each}`).join('\n') || 'Nothing of Beachhead is on this host.');
+      const removed = await uninstall(localEngine(named ? named.slice('unix://'.length) : undefined), {
+        keepImages,
+      });
+      print(
+        { removed },
+        () => removed.map((each) => `Removed ${each}`).join('\n') || 'Nothing of Beachhead is on this host.',
+      );
     });
 }
 

@@ -1,7 +1,14 @@
 import type { Command } from 'commander';
 import { BeachheadError, hasCode } from '../../model/errors';
 import { formatBytes, formatTime } from '../../model/text';
-import type { Accepted, CertificateView, InvitationView, NodeStatus, NodeView, RemovalResult } from '../../model/views';
+import type {
+  Accepted,
+  CertificateView,
+  InvitationView,
+  NodeStatus,
+  NodeView,
+  RemovalResult,
+} from '../../model/views';
 import { callApi, segment } from '../api-client';
 import { conclude, NO_WAIT, resultOf } from '../follow';
 import { fields, output, print, table, tell, time, warn } from '../output';
@@ -14,9 +21,12 @@ export function addNodeCommands(program: Command): void {
   node
     .command('add <name>')
     .description('print the line that joins a host')
-    .option('--ttl <duration>', 'how long each secret lasts, such as 14d for a host being shipped (default: 1h)')
+    .option(
+      '--ttl <duration>',
+      'how long each secret lasts, such as 14d for a host being shipped (default: 1h)',
+    )
     .option('--attempts <count>', 'how many secrets to issue before giving up (default: 5)')
-    .option('--replace', "for a rebuilt, dead or stolen host: revoke it, and move its proxies to the new one")
+    .option('--replace', 'for a rebuilt, dead or stolen host: revoke it, and move its proxies to the new one')
     .option('--engine <url>', 'ssh://USER@HOST or tcp://HOST: the server starts the worker there itself')
     .option('--engine-secret <name>', "the stored secret with the engine's credentials")
     .action(async (name: string, options: { engine?: string }) => {
@@ -75,9 +85,13 @@ export function addNodeCommands(program: Command): void {
     .description("list Beachhead's images on a node")
     .action(async (name: string) => {
       const { host, state } = await callApi<NodeStatus>('GET', `${pathOf(name)}/status`);
-      if (!host) throw new BeachheadError('Unavailable', `${name} is ${state}, so it cannot say which images it has.`);
+      if (!host)
+        throw new BeachheadError('Unavailable', `${name} is ${state}, so it cannot say which images it has.`);
       print(host.images, (images) =>
-        table(['ROLE', 'IMAGE', 'SIZE'], images.map((each) => [each.role, each.reference, formatBytes(each.size)])),
+        table(
+          ['ROLE', 'IMAGE', 'SIZE'],
+          images.map((each) => [each.role, each.reference, formatBytes(each.size)]),
+        ),
       );
     });
 
@@ -109,7 +123,9 @@ function showInvitation(invitation: InvitationView, engine?: string): void {
   const { name, expiresAt, warnings, joinCommand } = invitation;
   warn(warnings);
   if (!output.json) {
-    const intro = engine ? `The server is starting the worker on ${engine}. Should that fail, paste` : 'Paste';
+    const intro = engine
+      ? `The server is starting the worker on ${engine}. Should that fail, paste`
+      : 'Paste';
     tell(`${intro} this on ${name}. It works once, until ${formatTime(expiresAt)}.\n`);
   }
   print(invitation, () => joinCommand);

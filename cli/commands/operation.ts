@@ -53,5 +53,7 @@ function describe(operation: OperationDetail): string {
     Ended: time(operation.endedAt),
     'Temporal UI': operation.temporalUrl,
   });
-  return [facts, operation.steps.map(stepLine).join('\n'), operation.error?.message].filter(Boolean).join('\n\n');
+  return [facts, operation.steps.map(stepLine).join('\n'), operation.error?.message]
+    .filter(Boolean)
+    .join('\n\n');
 }

@@ -21,13 +21,21 @@ export function addProxyCommands(program: Command): void {
   withSettings(proxy.command('add <fqdn>'))
     .description('onboard a proxy: on a node, or to a tarball that you run yourself')
     .action(async (fqdn: string, options: ProxyOptions) => {
-      await conclude(await callApi<Accepted>('POST', '/proxies', { fqdn, ...(await bodyFrom(options)) }), options, describeResult);
+      await conclude(
+        await callApi<Accepted>('POST', '/proxies', { fqdn, ...(await bodyFrom(options)) }),
+        options,
+        describeResult,
+      );
     });
 
   withSettings(proxy.command('set <fqdn>'))
     .description('change a proxy; it stays as it was if the change fails')
     .action(async (fqdn: string, options: ProxyOptions) => {
-      await conclude(await callApi<Accepted>('PATCH', pathOf(fqdn), await bodyFrom(options)), options, describeResult);
+      await conclude(
+        await callApi<Accepted>('PATCH', pathOf(fqdn), await bodyFrom(options)),
+        options,
+        describeResult,
+      );
     });
 
   proxy
@@ -71,7 +79,10 @@ export function addProxyCommands(program: Command): void {
       const tarball = await send('GET', `${pathOf(fqdn)}/config`);
       if (file === '-') return void process.stdout.write(tarball);
       await writePrivately(file, tarball);
-      print({ file, size: tarball.length }, () => `Wrote ${file}. Keep it private: it is the proxy's whole identity.`);
+      print(
+        { file, size: tarball.length },
+        () => `Wrote ${file}. Keep it private: it is the proxy's whole identity.`,
+      );
       return undefined;
     });
 
@@ -81,7 +92,11 @@ export function addProxyCommands(program: Command): void {
     .option(...NO_WAIT)
     .action(async (fqdn: string, options: { wait: boolean }) => {
       const started = await callApi<Accepted>('DELETE', pathOf(fqdn));
-      await conclude<RemovalResult & { fqdn: string }>(started, options, (result) => `${result.fqdn} is removed.`);
+      await conclude<RemovalResult & { fqdn: string }>(
+        started,
+        options,
+        (result) => `${result.fqdn} is removed.`,
+      );
     });
 }
 

@@ -33,7 +33,13 @@ const DEBOOTSTRAP = [
 
 /** An engine with no bridge deletes docker0 as it starts, so a machine that has one builds with its own. */
 export function canBuildPrivately(): boolean {
-  return isRoot && process.platform === 'linux' && !existsSync('/sys/class/net/docker0') && hasCondaClient() && !obstacleTo(PROGRAMS);
+  return (
+    isRoot &&
+    process.platform === 'linux' &&
+    !existsSync('/sys/class/net/docker0') &&
+    hasCondaClient() &&
+    !obstacleTo(PROGRAMS)
+  );
 }
 
 /** The engine shares the machine's network, so that a build can install packages, and changes nothing in it. */
@@ -46,7 +52,17 @@ export async function withPrivateBuilder(use: (builder: Builder) => Promise<void
   const socket = `unix://${scratch}/docker.sock`;
   const daemon = new SupervisedChild(
     [
-      ...['unshare', '--mount', 'dockerd', '--config-file', `${scratch}/daemon.json`, '--data-root', root, '--host', socket],
+      ...[
+        'unshare',
+        '--mount',
+        'dockerd',
+        '--config-file',
+        `${scratch}/daemon.json`,
+        '--data-root',
+        root,
+        '--host',
+        socket,
+      ],
       ...['--exec-root', `${scratch}/exec`, '--pidfile', `${scratch}/pid`, '--cgroup-parent', `/${CGROUP}`],
       ...['--bridge=none', '--iptables=false', '--ip6tables=false', '--ip-forward=false', '--ip-masq=false'],
       ...['--exec-opt', 'native.cgroupdriver=cgroupfs'],
@@ -56,10 +72,17 @@ export async function withPrivateBuilder(use: (builder: Builder) => Promise<void
   );
   const docker = ['env', 'DOCKER_BUILDKIT=0', 'docker', '--host', socket];
   try {
-    await pollFor(() => runProgram([...docker, 'version']).catch(() => undefined), 200, AbortSignal.timeout(MINUTE)).catch(() => {
+    await pollFor(
+      () => runProgram([...docker, 'version']).catch(() => undefined),
+      200,
+      AbortSignal.timeout(MINUTE),
+    ).catch(() => {
       throw new Error(`The engine for building did not start: ${daemon.lastWords}`);
     });
-    await use({ docker, options: ['--network', 'host', '--build-arg', `BASE=${await ensureBase(docker, scratch)}`] });
+    await use({
+      docker,
+      options: ['--network', 'host', '--build-arg', `BASE=${await ensureBase(docker, scratch)}`],
+    });
   } finally {
     await daemon.stop('SIGTERM', MINUTE);
     await removeCgroup(CGROUP);

@@ -10,7 +10,10 @@ import { CLI, DIST, IMAGE_CONTEXT, ROOT } from './checkout';
 const leaveOutUnused: Plugin = {
   name: 'leave-out-unused',
   setup(bundler) {
-    bundler.onResolve({ filter: /^(webpack|memfs|unionfs|ssh2)$/ }, ({ path }) => ({ path, namespace: 'unused' }));
+    bundler.onResolve({ filter: /^(webpack|memfs|unionfs|ssh2)$/ }, ({ path }) => ({
+      path,
+      namespace: 'unused',
+    }));
     bundler.onLoad({ filter: /./, namespace: 'unused' }, () => ({ contents: 'module.exports = {};' }));
   },
 };

@@ -27,14 +27,18 @@ export async function ensureImages(): Promise<Record<ImageRole, BuiltImage>> {
     await Promise.all(missing.map((image) => build(image, builder)));
   };
   if (missing.length > 0) {
-    await (canBuildPrivately() ? withPrivateBuilder(buildMissing) : buildMissing({ docker: ['docker'], options: [] }));
+    await (canBuildPrivately()
+      ? withPrivateBuilder(buildMissing)
+      : buildMissing({ docker: ['docker'], options: [] }));
   }
   return { node, proxy };
 }
 
 async function planImage(role: ImageRole): Promise<BuiltImage> {
   const inputs = await readdir(IMAGE_CONTEXT, { recursive: true });
-  const own = inputs.filter((name) => ['Dockerfile', `${role}.js`].includes(name) || (role === 'node' && name.endsWith('.node')));
+  const own = inputs.filter(
+    (name) => ['Dockerfile', `${role}.js`].includes(name) || (role === 'node' && name.endsWith('.node')),
+  );
   const digests = await Promise.all(own.sort().map((name) => sha256OfFile(join(IMAGE_CONTEXT, name))));
   const version = `${VERSION}-${sha256(digests.join()).slice(0, 12)}`;
   return {
@@ -52,7 +56,10 @@ async function build({ role, tag, archive }: BuiltImage, { docker, options }: Bu
   await rm(join(archive, '..'), { recursive: true, force: true });
   await mkdir(join(archive, '..'), { recursive: true });
   const save = spawn(program, [...words, 'save', tag], { stdio: ['ignore', 'pipe', 'inherit'] });
-  const [how] = await Promise.all([endOf(save), pipeline(save.stdout, createGzip(), createWriteStream(`${archive}.part`))]);
+  const [how] = await Promise.all([
+    endOf(save),
+    pipeline(save.stdout, createGzip(), createWriteStream(`${archive}.part`)),
+  ]);
   if (save.exitCode !== 0) throw new Error(`docker save ended with ${how}`);
   await rename(`${archive}.part`, archive);
 }

@@ -21,7 +21,11 @@ export function isolatedEnvironment(data: string): NodeJS.ProcessEnv {
 }
 
 /** It listens on free loopback ports unless `flags` say otherwise. Its output goes to files, so it can outlive us. */
-export async function startLocalServer(data: string, flags: string[] = [], env: NodeJS.ProcessEnv = {}): Promise<LocalServer> {
+export async function startLocalServer(
+  data: string,
+  flags: string[] = [],
+  env: NodeJS.ProcessEnv = {},
+): Promise<LocalServer> {
   await mkdir(data, { recursive: true });
   const [infoFile, logFile] = [join(data, 'server.json'), join(data, 'server.log')];
   const words = [CLI, 'server', '--json', '--listen', '127.0.0.1:0', '--gateway', '127.0.0.1:0', ...flags];
@@ -30,7 +34,8 @@ export async function startLocalServer(data: string, flags: string[] = [], env: 
     stdio: ['ignore', openSync(infoFile, 'w'), openSync(logFile, 'a')],
   });
   const ready = async (): Promise<ServerInfo | undefined> => {
-    if (child.exitCode !== null) throw new Error(`The server did not start:\n${await readFile(logFile, 'utf8')}`);
+    if (child.exitCode !== null)
+      throw new Error(`The server did not start:\n${await readFile(logFile, 'utf8')}`);
     const text = await readFile(infoFile, 'utf8');
     return text.includes('"api"') && text.endsWith('}\n') ? (JSON.parse(text) as ServerInfo) : undefined;
   };

@@ -50,15 +50,22 @@ export async function serveSampleParent(folder: string, url: URL): Promise<Serve
     appendFileSync(join(folder, 'access.log'), `${request.method ?? ''} ${request.url ?? ''}\n`);
     send(request, (request.url ?? '').replace(/\?.*/, ''), { root: join(folder, 'www') }).pipe(response);
   };
-  const [cert, key] = await Promise.all([readFile(join(folder, 'server.crt')), readFile(join(folder, 'server.key'))]);
-  const server = (url.protocol === 'http:' ? createServer(serve) : createTlsServer({ cert, key }, serve)).listen(endpointOf(url));
+  const [cert, key] = await Promise.all([
+    readFile(join(folder, 'server.crt')),
+    readFile(join(folder, 'server.key')),
+  ]);
+  const server = (
+    url.protocol === 'http:' ? createServer(serve) : createTlsServer({ cert, key }, serve)
+  ).listen(endpointOf(url));
   await once(server, 'listening');
   return server;
 }
 
 /** How many times the sample package has been asked of the parent. */
 export async function packageRequests(folder: string): Promise<number> {
-  return (await readFile(join(folder, 'access.log'), 'utf8')).split('\n').filter((line) => line.includes(SAMPLE_FILE)).length;
+  return (await readFile(join(folder, 'access.log'), 'utf8'))
+    .split('\n')
+    .filter((line) => line.includes(SAMPLE_FILE)).length;
 }
 
 /** A shell script that installs the sample package with apt from a proxy. It reads the serving CA as input. */
@@ -85,7 +92,9 @@ async function debianPackage(control: string): Promise<Buffer> {
     'data.tar': await packTar([{ name: `./usr/bin/${SAMPLE_PACKAGE}`, mode: 0o755, content: program }]),
   };
   const parts = Object.entries(members).flatMap(([name, content]) => [
-    Buffer.from(`${name.padEnd(16)}${'0'.padEnd(12)}0     0     100644  ${String(content.length).padEnd(10)}\`\n`),
+    Buffer.from(
+      `${name.padEnd(16)}${'0'.padEnd(12)}0     0     100644  ${String(content.length).padEnd(10)}\`\n`,
+    ),
     content,
     Buffer.from('\n'.repeat(content.length % 2)),
   ]);

@@ -37,14 +37,17 @@ export function obstacleTo(programs: Program[]): string | undefined {
 export async function ensurePrograms(programs: Program[]): Promise<void> {
   const obstacle = obstacleTo(programs);
   if (obstacle !== undefined) throw new Error(`Cannot go on: ${obstacle}.`);
-  const packages = [...new Set(programs.filter((each) => !findOnPath(each)).map((each) => DEBIAN_PACKAGE_OF[each]))];
+  const packages = [
+    ...new Set(programs.filter((each) => !findOnPath(each)).map((each) => DEBIAN_PACKAGE_OF[each])),
+  ];
   if (packages.length === 0) return;
   say(`Installing with apt-get: ${packages.join(', ')}`);
   const apt = ['env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', '-qy'];
   await runProgram([...apt, 'update']);
   await runProgram([...apt, 'install', '--no-install-recommends', ...packages]);
   // Debian 13 has the docker command in a package of its own.
-  if (programs.includes('docker') && !findOnPath('docker')) await runProgram([...apt, 'install', 'docker-cli']);
+  if (programs.includes('docker') && !findOnPath('docker'))
+    await runProgram([...apt, 'install', 'docker-cli']);
 }
 
 export function hasCondaClient(): boolean {

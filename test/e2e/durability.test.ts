@@ -11,7 +11,8 @@ describeWithLab('an onboarding that is interrupted', () => {
   async function begin(name: string, prepare: (port: number) => Promise<unknown>) {
     const [fqdn, httpPort, httpsPort] = [`${name}.n1.lab.test`, nextPort++, nextPort++];
     await prepare(httpsPort);
-    const { operation } = (await lab.http('POST', '/proxies', { fqdn, node: 'n1', httpPort, httpsPort })).body;
+    const { operation } = (await lab.http('POST', '/proxies', { fqdn, node: 'n1', httpPort, httpsPort }))
+      .body;
     return { fqdn, port: httpsPort, id: operation.id };
   }
 
@@ -19,12 +20,22 @@ describeWithLab('an onboarding that is interrupted', () => {
     const { state, result } = await lab.ended(id);
     expect(state).toBe('done');
     const base = `beachhead-proxy-${fqdn}`;
-    expect(await thingsOn(n1, fqdn)).toEqual([`container ${base}`, `volume ${base}_cache`, expect.stringContaining('_config-')]);
+    expect(await thingsOn(n1, fqdn)).toEqual([
+      `container ${base}`,
+      `volume ${base}_cache`,
+      expect.stringContaining('_config-'),
+    ]);
 
     const served = await sh(hub, `openssl s_client -connect ${fqdn}:${port} </dev/null 2>/dev/null`);
-    expect(new X509Certificate(served).fingerprint256.replaceAll(':', '').toLowerCase()).toBe(result.fingerprint);
-    const payloads = (await lab.history(id)).events!.flatMap((event) => event.activityTaskCompletedEventAttributes?.result?.payloads ?? []);
-    const issued = payloads.flatMap(({ data }) => /^"(\w{64})"$/.exec(Buffer.from(data ?? []).toString())?.[1] ?? []);
+    expect(new X509Certificate(served).fingerprint256.replaceAll(':', '').toLowerCase()).toBe(
+      result.fingerprint,
+    );
+    const payloads = (await lab.history(id)).events!.flatMap(
+      (event) => event.activityTaskCompletedEventAttributes?.result?.payloads ?? [],
+    );
+    const issued = payloads.flatMap(
+      ({ data }) => /^"(\w{64})"$/.exec(Buffer.from(data ?? []).toString())?.[1] ?? [],
+    );
     expect(issued).toEqual([result.fingerprint]);
     await lab.serves(fqdn, port);
   }
@@ -35,7 +46,8 @@ describeWithLab('an onboarding that is interrupted', () => {
     ['worker', async () => sh(n1, `kill -9 ${(await inspect(n1, 'beachhead-node')).State.Pid}`)],
   ])('by SIGKILL to the %s finishes with one container and one certificate', async (victim, kill) => {
     // While the proof cannot get through, the workflow stays at its most delicate point: started, unproved.
-    const blockProof = (action: string, port: number) => sh(n1, `iptables ${action} INPUT -p tcp --dport ${port} -j REJECT`);
+    const blockProof = (action: string, port: number) =>
+      sh(n1, `iptables ${action} INPUT -p tcp --dport ${port} -j REJECT`);
     const started = await begin(victim, (port) => blockProof('-A', port));
     const { Id } = await eventually(() => inspect(n1, `beachhead-proxy-${started.fqdn}`));
     expect(await lab.operation(started.id)).toMatchObject({ state: 'running' });
@@ -47,9 +59,12 @@ describeWithLab('an onboarding that is interrupted', () => {
     if (victim === 'worker') await lab.keepHistory('onboard-after-a-worker-crash', started.id);
   });
 
-  test("by a cut link waits, says for whom, and finishes after `heal`", async () => {
+  test('by a cut link waits, says for whom, and finishes after `heal`', async () => {
     const started = await begin('cut', () => n1.cut());
-    await lab.reaches(started.id, { state: 'running', note: expect.stringMatching(/^waiting for n1 since /) });
+    await lab.reaches(started.id, {
+      state: 'running',
+      note: expect.stringMatching(/^waiting for n1 since /),
+    });
     expect(await lab.json('proxy', 'show', started.fqdn)).toMatchObject({ state: 'onboarding' });
     await n1.heal();
     await finishesOnce(started);

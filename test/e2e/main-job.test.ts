@@ -5,7 +5,12 @@ import { parse } from 'yaml';
 import { unpackTarball } from '../../adapters/archive';
 import { findOnPath } from '../../adapters/programs';
 import { PARENT_FOLDER, S3_PORT, SERVER_DATA } from '../../scripts/src/lab/hub';
-import { aptInstallScript, packageRequests, SAMPLE_FILE, SAMPLE_GREETING } from '../../scripts/src/sample-parent';
+import {
+  aptInstallScript,
+  packageRequests,
+  SAMPLE_FILE,
+  SAMPLE_GREETING,
+} from '../../scripts/src/sample-parent';
 import { describeWithLab, eventually } from '../support/conditions';
 import { hub, inspect, Lab, n1, n2, n3, paste, sh, thingsOn } from '../support/lab';
 import { outcomeOf, scratch } from '../support/shell';
@@ -33,29 +38,44 @@ describeWithLab('the main job', () => {
       }
     };
     const watcher = setInterval(() => {
-      for (const pid of readdirSync('/proc').filter(Number)) for (const file of ['cmdline', 'environ']) read(`/proc/${pid}/${file}`);
+      for (const pid of readdirSync('/proc').filter(Number))
+        for (const file of ['cmdline', 'environ']) read(`/proc/${pid}/${file}`);
     }, 100);
     const pasted = await paste(n1, joinCommand).finally(() => clearInterval(watcher));
 
     expect(pasted).toMatchObject({ status: 0, stdout: 'This host has joined as n1.\n' });
     expect([...seen].join()).toContain('node.js\0install');
     expect([...seen].join()).not.toContain(token.secret);
-    expect(await lab.json('node', 'wait', 'n1')).toMatchObject({ name: 'n1', state: 'ready', address: n1.address });
+    expect(await lab.json('node', 'wait', 'n1')).toMatchObject({
+      name: 'n1',
+      state: 'ready',
+      address: n1.address,
+    });
     await lab.keepHistory('join', operation.id);
   });
 
   test('adding an FQDN starts a proxy there, from a tarball fetched straight from S3', async () => {
     const { operation } = await lab.json('proxy', 'add', FQDN, '--node', 'n1', '--no-wait');
-    expect((await lab.ended(operation.id)).result).toMatchObject({ fqdn: FQDN, state: 'ready', tarballFrom: 'bucket', warnings: [] });
+    expect((await lab.ended(operation.id)).result).toMatchObject({
+      fqdn: FQDN,
+      state: 'ready',
+      tarballFrom: 'bucket',
+      warnings: [],
+    });
     await lab.serves(FQDN);
     await lab.keepHistory('onboard-onto-a-node', operation.id);
   });
 
   test('apt installs a package through it over verified TLS, and the second download does not reach the parent', async () => {
     const install = async (host, ca: string) =>
-      outcomeOf(host.command(['sh', '-c', aptInstallScript(`https://${FQDN}`)]), { input: (await lab.json('cert', 'root', ca)).pem });
+      outcomeOf(host.command(['sh', '-c', aptInstallScript(`https://${FQDN}`)]), {
+        input: (await lab.json('cert', 'root', ca)).pem,
+      });
 
-    expect(await install(n2, 'fleet')).toMatchObject({ status: 100, stderr: expect.stringMatching(/certificate/i) });
+    expect(await install(n2, 'fleet')).toMatchObject({
+      status: 100,
+      stderr: expect.stringMatching(/certificate/i),
+    });
     for (const client of [n2, n3]) {
       expect(await install(client, 'serving')).toMatchObject({ status: 0, stdout: `${SAMPLE_GREETING}\n` });
       expect(await packageRequests(PARENT_FOLDER)).toBe(1);
@@ -64,7 +84,8 @@ describeWithLab('the main job', () => {
 
   test('plain HTTP shares the cache, and a request with credentials goes past it', async () => {
     const headers = async (...options: string[]) =>
-      (await lab.curl(`http://${FQDN}/debian/${SAMPLE_FILE}`, '-o', '/dev/null', '-D', '-', ...options)).stdout;
+      (await lab.curl(`http://${FQDN}/debian/${SAMPLE_FILE}`, '-o', '/dev/null', '-D', '-', ...options))
+        .stdout;
     expect(await headers()).toContain('X-Cache-Status: HIT');
     expect(await headers('-H', 'X-Mgr-Auth: token')).toMatch(/^HTTP\/1.1 200(?![^]*X-Cache-Status)/);
     expect(await packageRequests(PARENT_FOLDER)).toBe(2);
@@ -73,17 +94,31 @@ describeWithLab('the main job', () => {
   test('the same request again changes nothing', async () => {
     const before = await inspect(n1, CONTAINER);
     expect(await lab.json('proxy', 'add', FQDN, '--node', 'n1')).toMatchObject({ changed: false });
-    expect(await inspect(n1, CONTAINER)).toMatchObject({ Id: before.Id, State: { StartedAt: before.State.StartedAt } });
+    expect(await inspect(n1, CONTAINER)).toMatchObject({
+      Id: before.Id,
+      State: { StartedAt: before.State.StartedAt },
+    });
   });
 
   test('the node says what it runs', async () => {
     const { host, ...status } = await lab.json('node', 'status', 'n1');
     expect(status).toMatchObject({ state: 'ready', proxies: [FQDN] });
-    expect(host.containers.map(({ name, state }) => `${name} ${state}`).sort()).toEqual(['beachhead-node running', `${CONTAINER} running`]);
-    expect((await lab.json('node', 'images', 'n1')).map(({ role }) => role).sort()).toEqual(['node', 'proxy']);
-    expect((await lab.json('node', 'certs', 'n1')).map(({ subject }) => subject)).toEqual(['CN=n1', `CN=${FQDN}`]);
+    expect(host.containers.map(({ name, state }) => `${name} ${state}`).sort()).toEqual([
+      'beachhead-node running',
+      `${CONTAINER} running`,
+    ]);
+    expect((await lab.json('node', 'images', 'n1')).map(({ role }) => role).sort()).toEqual([
+      'node',
+      'proxy',
+    ]);
+    expect((await lab.json('node', 'certs', 'n1')).map(({ subject }) => subject)).toEqual([
+      'CN=n1',
+      `CN=${FQDN}`,
+    ]);
     expect((await lab.cli(['node', 'logs', 'n1'])).stdout).toContain('This host has joined as n1.');
-    expect((await lab.cli(['node', 'logs', 'n1', '--proxy', FQDN])).stdout).toMatch(new RegExp(`${n3.address} .*${SAMPLE_FILE}" 200 \\d+ HIT`));
+    expect((await lab.cli(['node', 'logs', 'n1', '--proxy', FQDN])).stdout).toMatch(
+      new RegExp(`${n3.address} .*${SAMPLE_FILE}" 200 \\d+ HIT`),
+    );
   });
 
   test('a port in use is named at once, and nothing is left half made', async () => {
@@ -95,7 +130,10 @@ describeWithLab('the main job', () => {
     );
     expect(await lab.json('proxy', 'list')).toMatchObject([{ fqdn: FQDN }]);
 
-    await sh(n1, 'setsid -f socat TCP-LISTEN:9443,fork EXEC:true >/dev/null 2>&1; until ss -ltn | grep -q :9443; do sleep 0.1; done');
+    await sh(
+      n1,
+      'setsid -f socat TCP-LISTEN:9443,fork EXEC:true >/dev/null 2>&1; until ss -ltn | grep -q :9443; do sleep 0.1; done',
+    );
     const record = await lab.json('proxy', 'show', FQDN);
     const { operation } = await lab.json('proxy', 'set', FQDN, '--https-port', '9443', '--no-wait');
     expect((await lab.ended(operation.id)).error).toEqual({
@@ -111,8 +149,14 @@ describeWithLab('the main job', () => {
   test('a change exchanges the container and keeps the cache', async () => {
     const { operation } = await lab.json('proxy', 'set', FQDN, '--cname', 'alias.n1.lab.test', '--no-wait');
     expect(await lab.ended(operation.id)).toMatchObject({ state: 'done' });
-    expect((await lab.curl(`https://alias.n1.lab.test/debian/${SAMPLE_FILE}`, '-I')).stdout).toContain('X-Cache-Status: HIT');
-    expect(await thingsOn(n1, FQDN)).toEqual([`container ${CONTAINER}`, `volume ${CONTAINER}_cache`, expect.stringContaining('_config-')]);
+    expect((await lab.curl(`https://alias.n1.lab.test/debian/${SAMPLE_FILE}`, '-I')).stdout).toContain(
+      'X-Cache-Status: HIT',
+    );
+    expect(await thingsOn(n1, FQDN)).toEqual([
+      `container ${CONTAINER}`,
+      `volume ${CONTAINER}_cache`,
+      expect.stringContaining('_config-'),
+    ]);
     await lab.keepHistory('update', operation.id);
   });
 
@@ -130,19 +174,31 @@ describeWithLab('the main job', () => {
       await page.locator('#workflowId').fill('from-the-ui');
       await page.locator('#taskQueue').fill('beachhead');
       await page.locator('#workflowType').fill('onboardProxy');
-      await page.locator('.cm-content').first().fill(JSON.stringify({ fqdn, server: hub.fqdn }));
+      await page
+        .locator('.cm-content')
+        .first()
+        .fill(JSON.stringify({ fqdn, server: hub.fqdn }));
       await page.getByTestId('start-workflow-button').click();
-      await eventually(async () => expect(await lab.operation('from-the-ui')).toMatchObject({ state: 'done', result: { fqdn } }));
+      await eventually(async () =>
+        expect(await lab.operation('from-the-ui')).toMatchObject({ state: 'done', result: { fqdn } }),
+      );
 
       const { temporalUrl } = await lab.operation('from-the-ui');
       const run = `${workflows}/from-the-ui/${temporalUrl.split('/').at(-1)}`;
       const shows = async (tab: string, ...texts: string[]) => {
         await page.goto(`${run}/${tab}`);
-        const everything = async () => (await Promise.all(page.frames().map((frame) => frame.locator('body').textContent()))).join();
+        const everything = async () =>
+          (await Promise.all(page.frames().map((frame) => frame.locator('body').textContent()))).join();
         for (const text of texts) await eventually(async () => expect(await everything()).toContain(text));
-        if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${tab}.png`) });
+        if (process.env.SCREENSHOTS)
+          await page.screenshot({ path: join(process.env.SCREENSHOTS, `${tab}.png`) });
       };
-      await shows('timeline', 'Validate the request', 'Issue its certificate', 'Put its tarball in the store');
+      await shows(
+        'timeline',
+        'Validate the request',
+        'Issue its certificate',
+        'Put its tarball in the store',
+      );
       await shows('user-metadata', `Onboard ${fqdn}`, 'Issue its certificate (done)');
       await shows('search-attributes', 'BeachheadProxy');
     } finally {
@@ -158,7 +214,16 @@ describeWithLab('the main job', () => {
   });
 
   test('a parent that cannot be verified is a warning and a 502', async () => {
-    const result = await lab.json('proxy', 'add', 'lone.n1.lab.test', '--server', 'other.hub.lab.test', '--node', 'n1', ...ports(800));
+    const result = await lab.json(
+      'proxy',
+      'add',
+      'lone.n1.lab.test',
+      '--server',
+      'other.hub.lab.test',
+      '--node',
+      'n1',
+      ...ports(800),
+    );
     expect(result.warnings).toEqual([expect.stringContaining('cannot reach or verify its parent')]);
     expect((await lab.curl('https://lone.n1.lab.test:8001/debian/Packages', '-I')).stdout).toContain('502');
 
@@ -173,25 +238,35 @@ describeWithLab('the main job', () => {
     const { token, operation } = await lab.join(n1);
     planted.push(token.secret);
     expect(await lab.json('node', 'certs', 'n1')).toEqual(certificates);
-    expect(await inspect(n1, CONTAINER)).toMatchObject({ Id: before.Id, State: { StartedAt: before.State.StartedAt } });
+    expect(await inspect(n1, CONTAINER)).toMatchObject({
+      Id: before.Id,
+      State: { StartedAt: before.State.StartedAt },
+    });
     await lab.keepHistory('join-again-with-proxies', operation.id);
   });
 
   test('no secret is in any history, log or `docker inspect`', async () => {
     const tarball = join(scratch(), 'config.tar.gz');
     await lab.json('proxy', 'config', FQDN, '-o', tarball);
-    const files = Object.fromEntries((await unpackTarball(readFileSync(tarball))).map(({ name, content }) => [name, parse(String(content))]));
-    const nodeKey = JSON.parse(await sh(n1, 'docker exec beachhead-node cat /var/lib/beachhead/identity.json')).key;
+    const files = Object.fromEntries(
+      (await unpackTarball(readFileSync(tarball))).map(({ name, content }) => [name, parse(String(content))]),
+    );
+    const nodeKey = JSON.parse(
+      await sh(n1, 'docker exec beachhead-node cat /var/lib/beachhead/identity.json'),
+    ).key;
     const secrets = [
       ...planted,
       ...[files['httpd.yaml'].httpd.server_key, nodeKey].map((pem) => pem.split('\n')[10]),
       files['beachhead.yaml'].gateway.enrolment_key,
-      ...[join(SERVER_DATA, 'master.key'), join(hub.folder, 's3/secret-key')].map((file) => readFileSync(file, 'utf8').trim()),
+      ...[join(SERVER_DATA, 'master.key'), join(hub.folder, 's3/secret-key')].map((file) =>
+        readFileSync(file, 'utf8').trim(),
+      ),
       lab.apiToken,
       'X-Amz-Signature',
       'PRIVATE KEY',
     ];
-    const logsOf = ({ folder }) => readdirSync(join(folder, 'log')).map((name) => readFileSync(join(folder, 'log', name), 'utf8'));
+    const logsOf = ({ folder }) =>
+      readdirSync(join(folder, 'log')).map((name) => readFileSync(join(folder, 'log', name), 'utf8'));
     const places = {
       histories: await lab.allHistories(),
       services: [hub, n1].flatMap(logsOf).join(),
@@ -205,13 +280,19 @@ describeWithLab('the main job', () => {
     expect(places.containers).toContain('Cannot use the bucket');
     expect(places.inspect).toContain(CONTAINER);
     for (const [place, text] of Object.entries(places)) {
-      expect({ place, found: secrets.filter((secret) => text.includes(secret)) }).toEqual({ place, found: [] });
+      expect({ place, found: secrets.filter((secret) => text.includes(secret)) }).toEqual({
+        place,
+        found: [],
+      });
     }
   });
 
   test('`uninstall` needs no server, and touches only what carries our label', async () => {
     const { image } = await lab.json('proxy', 'show', FQDN);
-    await sh(n1, `docker create --name beachhead-theirs ${image} && docker volume create beachhead-their-data`);
+    await sh(
+      n1,
+      `docker create --name beachhead-theirs ${image} && docker volume create beachhead-their-data`,
+    );
     await n1.cut();
     await sh(n1, 'beachhead uninstall');
     expect(await thingsOn(n1)).toEqual(['container beachhead-theirs', 'volume beachhead-their-data']);
@@ -222,7 +303,9 @@ describeWithLab('the main job', () => {
     const before = await lab.json('proxy', 'show', FQDN);
     expect(await lab.json('node', 'status', 'n1')).toMatchObject({ state: 'offline' });
     const { operation } = await lab.json('node', 'remove', 'n1', '--no-wait');
-    expect((await lab.ended(operation.id)).result.warnings).toContainEqual(expect.stringContaining(`${FQDN} has new keys and no node`));
+    expect((await lab.ended(operation.id)).result.warnings).toContainEqual(
+      expect.stringContaining(`${FQDN} has new keys and no node`),
+    );
     expect(await lab.json('node', 'list')).toEqual([]);
 
     const after = await lab.json('proxy', 'show', FQDN);

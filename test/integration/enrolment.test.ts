@@ -34,15 +34,21 @@ describeWithS3('a join secret, with two servers on one Temporal and one bucket',
     const { token } = await first.invite('pinned');
     expect(token.pin).toBe((await first.json('cert', 'fingerprint')).fleet);
     const otherPin = { ...token, pin: '0'.repeat(64) };
-    await expect(redeem(otherPin, new CertificatesVolume(scratch()), NEVER)).rejects.toThrow(/does not have the fleet CA/);
+    await expect(redeem(otherPin, new CertificatesVolume(scratch()), NEVER)).rejects.toThrow(
+      /does not have the fleet CA/,
+    );
   });
 
   test('has one winner among twenty racing keys', async () => {
     const keys = await Promise.all(Array.from({ length: 20 }, () => newPrivateKey()));
     const { token } = await first.invite('race');
-    const results = await Promise.allSettled(keys.map((key, i) => enrol(through(i % 2 ? first : second, token), root, key)));
+    const results = await Promise.allSettled(
+      keys.map((key, i) => enrol(through(i % 2 ? first : second, token), root, key)),
+    );
 
-    const won = results.flatMap((result, i) => (result.status === 'fulfilled' ? { key: keys[i], ...result.value } : []));
+    const won = results.flatMap((result, i) =>
+      result.status === 'fulfilled' ? { key: keys[i], ...result.value } : [],
+    );
     expect(won).toHaveLength(1);
     expect(keyDigest(won[0].certificate)).toBe(keyDigest(won[0].key));
     const refusals = results.flatMap((result) => (result.status === 'rejected' ? result.reason.code : []));
@@ -69,13 +75,23 @@ describeWithS3('a join secret, with two servers on one Temporal and one bucket',
     const { token, operation } = await first.invite('patient');
     await expect(enrol({ ...token, secret: WRONG }, root)).rejects.toMatchObject({ code: 'SecretInvalid' });
     await expect(enrol({ ...token, node: 'race' }, root)).rejects.toMatchObject({ code: 'SecretInvalid' });
-    await expect(enrol(token, root, undefined, 'nonsense')).rejects.toThrow('csr: must be a certificate request');
-    await expect(enrol(token, root, undefined, 'x'.repeat(9000))).rejects.toThrow('csr: must be at most 8 KiB');
-    await expect(enrol(token, root, await newPrivateKey(1024))).rejects.toThrow('csr: has a key of 1024 bits');
-    await expect(enrol(token, root, undefined, 'x'.repeat(70_000))).rejects.toMatchObject({ code: 'TooLarge' });
+    await expect(enrol(token, root, undefined, 'nonsense')).rejects.toThrow(
+      'csr: must be a certificate request',
+    );
+    await expect(enrol(token, root, undefined, 'x'.repeat(9000))).rejects.toThrow(
+      'csr: must be at most 8 KiB',
+    );
+    await expect(enrol(token, root, await newPrivateKey(1024))).rejects.toThrow(
+      'csr: has a key of 1024 bits',
+    );
+    await expect(enrol(token, root, undefined, 'x'.repeat(70_000))).rejects.toMatchObject({
+      code: 'TooLarge',
+    });
 
     await expect(enrol(token, root)).resolves.toHaveProperty('certificate');
-    const attempts = (await first.operation(operation.id)).steps.filter(({ label }) => label.startsWith('Attempt'));
+    const attempts = (await first.operation(operation.id)).steps.filter(({ label }) =>
+      label.startsWith('Attempt'),
+    );
     expect(attempts).toHaveLength(1);
   });
 
@@ -102,16 +118,27 @@ describeWithS3('a join secret, with two servers on one Temporal and one bucket',
 
   test('expires, is followed by fresh ones, and in the end the join gives up until `node token`', async () => {
     const { token, operation } = await first.invite('late', '--ttl', '2s', '--attempts', '2');
-    await first.reaches(operation.id, { label: 'Attempt 1 of 2: offer a secret for 2s', note: 'it expired unused' });
+    await first.reaches(operation.id, {
+      label: 'Attempt 1 of 2: offer a secret for 2s',
+      note: 'it expired unused',
+    });
     await expect(enrol(token, root)).rejects.toMatchObject({ code: 'SecretExpired' });
 
     const waited = await first.cli(['node', 'wait', 'late']);
     expect(waited.status).toBe(1);
-    expect(waited.stderr).toContain('late did not join in 2 attempts; the last secret expired unused. Run "beachhead node token late"');
-    expect(await first.json('node', 'list')).toContainEqual(expect.objectContaining({ name: 'late', state: 'failed' }));
+    expect(waited.stderr).toContain(
+      'late did not join in 2 attempts; the last secret expired unused. Run "beachhead node token late"',
+    );
+    expect(await first.json('node', 'list')).toContainEqual(
+      expect.objectContaining({ name: 'late', state: 'failed' }),
+    );
 
-    const timers = (await first.history(operation.id)).events!.filter((event) => event.timerStartedEventAttributes);
-    expect(timers.map(({ userMetadata }) => JSON.parse(Buffer.from(userMetadata!.summary!.data!).toString()))).toEqual([
+    const timers = (await first.history(operation.id)).events!.filter(
+      (event) => event.timerStartedEventAttributes,
+    );
+    expect(
+      timers.map(({ userMetadata }) => JSON.parse(Buffer.from(userMetadata!.summary!.data!).toString())),
+    ).toEqual([
       'Attempt 1 of 2: offer a secret for 2s',
       'Back off for 2s',
       'Attempt 2 of 2: offer a secret for 2s',
@@ -148,7 +175,10 @@ describeWithS3('a join secret, with two servers on one Temporal and one bucket',
 
     expect(await redeem(token, volume, NEVER)).toBe(false);
     await node.complete(await node.take('clearLeftovers'), []);
-    expect((await first.ended(operation.id)).steps).toContainEqual({ label: expect.stringMatching(/^Skip the exchange/), state: 'done' });
+    expect((await first.ended(operation.id)).steps).toContainEqual({
+      label: expect.stringMatching(/^Skip the exchange/),
+      state: 'done',
+    });
     expect(await volume.readIdentity()).toEqual(node.identity);
     await expect(enrol(token, root)).rejects.toMatchObject({ code: 'SecretUsed' });
     await first.keepHistory('join-skipping-the-exchange', operation.id);
@@ -180,9 +210,12 @@ describeWithS3('a join secret, with two servers on one Temporal and one bucket',
       return {
         give: (text: string) => writeFileSync(join(folder, 'join-token'), text),
         has: (file: string) => existsSync(join(folder, file)),
-        says: (words: string) => eventually(() => expect(said).toContainEqual(expect.stringContaining(words))),
+        says: (words: string) =>
+          eventually(() => expect(said).toContainEqual(expect.stringContaining(words))),
         reports: (status: object) =>
-          eventually(() => expect(JSON.parse(readFileSync(join(folder, 'join-status.json'), 'utf8'))).toMatchObject(status)),
+          eventually(() =>
+            expect(JSON.parse(readFileSync(join(folder, 'join-status.json'), 'utf8'))).toMatchObject(status),
+          ),
       };
     }
     const onFinish: (() => Promise<unknown>)[] = [];
@@ -199,7 +232,11 @@ describeWithS3('a join secret, with two servers on one Temporal and one bucket',
 
       worker.give(`\ufeff ${tokenText}\r\n`);
       await worker.reports({ state: 'joined' });
-      expect(['identity.json', 'join-token', 'pending-key.pem'].map(worker.has)).toEqual([true, false, false]);
+      expect(['identity.json', 'join-token', 'pending-key.pem'].map(worker.has)).toEqual([
+        true,
+        false,
+        false,
+      ]);
     });
 
     test('it waits at once for a secret, a timeout and an error from the server', async () => {
@@ -221,7 +258,9 @@ describeWithS3('a join secret, with two servers on one Temporal and one bucket',
       const { token } = await first.invite('drifter');
       const volume = new CertificatesVolume(scratch());
       const realNow = Date.now;
-      const clock = jest.spyOn(Date, 'now').mockImplementation(() => realNow() - 3 * 86_400_000 - 2.5 * 3_600_000 - 30_000);
+      const clock = jest
+        .spyOn(Date, 'now')
+        .mockImplementation(() => realNow() - 3 * 86_400_000 - 2.5 * 3_600_000 - 30_000);
       await expect(redeem(token, volume, NEVER)).rejects.toThrow(/clock is 3d2h30m\d+s behind the server's/);
       clock.mockRestore();
       expect(await redeem(token, volume, NEVER)).toBe(true);
@@ -233,7 +272,8 @@ describeWithS3('a join secret, with two servers on one Temporal and one bucket',
     const { token, operation } = await first.invite('target');
     const before = (await first.history(operation.id)).events!.length;
     const csr = createCsr(await newPrivateKey(), 'target');
-    const guess = () => enrol({ ...through(second, token), secret: WRONG }, root, undefined, csr).catch(({ code }) => code);
+    const guess = () =>
+      enrol({ ...through(second, token), secret: WRONG }, root, undefined, csr).catch(({ code }) => code);
     const answers = await Promise.all(Array.from({ length: 70 }, guess));
 
     expect(new Set(answers)).toEqual(new Set(['SecretInvalid', 'RateLimited']));

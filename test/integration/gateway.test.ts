@@ -1,7 +1,8 @@
+import { X509Certificate } from 'node:crypto';
+import { temporal } from '@temporalio/proto';
 import { withGateway } from '../../adapters/site/gateway-client';
 import { Authority } from '../../adapters/pki/authority';
 import { publicKeyOf } from '../../adapters/pki/keys';
-import { X509Certificate } from 'node:crypto';
 import { stopEverything, TestServer } from '../support/server';
 import { argumentOf, BareNode, connectAs } from '../support/site';
 
@@ -13,7 +14,9 @@ describe('the gateway', () => {
   let count = 0;
 
   beforeAll(async () => {
-    server = await new TestServer({ images: { proxy: `registry.test/proxy@sha256:${'0'.repeat(64)}` } }).start();
+    server = await new TestServer({
+      images: { proxy: `registry.test/proxy@sha256:${'0'.repeat(64)}` },
+    }).start();
     [a, b] = [await BareNode.join(server, 'a'), await BareNode.join(server, 'b')];
   });
   afterAll(async () => {
@@ -24,7 +27,9 @@ describe('the gateway', () => {
   /** Starts an onboarding on b, and takes its first step there. */
   async function taskOfB() {
     const fqdn = `proxy${++count}.example.com`;
-    const { operation } = (await server.http('POST', '/proxies', { fqdn, server: 'parent.example.com', node: 'b' })).body;
+    const { operation } = (
+      await server.http('POST', '/proxies', { fqdn, server: 'parent.example.com', node: 'b' })
+    ).body;
     return { id: operation.id, task: await b.take('checkPorts') };
   }
 
@@ -40,16 +45,28 @@ describe('the gateway', () => {
     return server.ended(id);
   }
 
-  test.each(['node/b', 'beachhead', 'node/a/', 'NODE/A', '/_sys/node/b/1', 'proxy/a', ''])('keeps node a off the queue %j', async (queue) => {
-    await expect(a.poll(queue)).rejects.toMatchObject({ code: DENIED, details: expect.stringContaining('a may poll node/a only') });
-  });
+  test.each(['node/b', 'beachhead', 'node/a/', 'NODE/A', '/_sys/node/b/1', 'proxy/a', ''])(
+    'keeps node a off the queue %j',
+    async (queue) => {
+      await expect(a.poll(queue)).rejects.toMatchObject({
+        code: DENIED,
+        details: expect.stringContaining('a may poll node/a only'),
+      });
+    },
+  );
 
   test("lets only b answer b's task, with its token as given or unwrapped", async () => {
     const started = await taskOfB();
     const { taskToken: wrapped } = started.task;
     for (const taskToken of [wrapped, wrapped.subarray(32), Buffer.alloc(0)]) {
-      const calls = ['respondActivityTaskCompleted', 'respondActivityTaskFailed', 'respondActivityTaskCanceled', 'recordActivityTaskHeartbeat'];
-      for (const call of calls) await expect(a.service[call]({ namespace, taskToken })).rejects.toMatchObject({ code: DENIED });
+      const calls = [
+        'respondActivityTaskCompleted',
+        'respondActivityTaskFailed',
+        'respondActivityTaskCanceled',
+        'recordActivityTaskHeartbeat',
+      ];
+      for (const call of calls)
+        await expect(a.service[call]({ namespace, taskToken })).rejects.toMatchObject({ code: DENIED });
     }
     expect((await failAsB(started, 'said by b')).error.message).toContain('said by b');
   });
@@ -59,8 +76,11 @@ describe('the gateway', () => {
     const { fqdn, tarball } = argumentOf(started.task);
     const path = `/v1/proxies/${fqdn}/tarballs/${tarball.digest}`;
     expect(await b.fetch(path)).toBe(200);
-    for (const query of ['', '?redirect=1']) await expect(a.fetch(path + query)).rejects.toMatchObject({ code: 'Refused' });
-    const anonymous = withGateway(a.identity.gateways, { root: a.identity.root }, (gateway) => gateway.send(path));
+    for (const query of ['', '?redirect=1'])
+      await expect(a.fetch(path + query)).rejects.toMatchObject({ code: 'Refused' });
+    const anonymous = withGateway(a.identity.gateways, { root: a.identity.root }, (gateway) =>
+      gateway.send(path),
+    );
     await expect(anonymous).rejects.toMatchObject({ code: 'Unauthorized' });
 
     await failAsB(started);
@@ -68,15 +88,27 @@ describe('the gateway', () => {
   });
 
   test('refuses every Temporal call but those of an activity worker', async () => {
-    const start = { namespace, workflowId: 'from-a', workflowType: { name: 'removeNode' }, taskQueue: { name: 'beachhead' } };
+    const start = {
+      namespace,
+      workflowId: 'from-a',
+      workflowType: { name: 'removeNode' },
+      taskQueue: { name: 'beachhead' },
+    };
     await expect(a.service.startWorkflowExecution(start)).rejects.toMatchObject({ code: DENIED });
     expect((await server.http('GET', '/operations/from-a')).status).toBe(404);
 
     const passed: string[] = [];
-    for (const service of [a.service, a.connection.operatorService]) {
-      const methods = Object.keys(service).filter((name) => service[name]?.requestType);
+    const services = [
+      [a.service, temporal.api.workflowservice.v1.WorkflowService],
+      [a.connection.operatorService, temporal.api.operatorservice.v1.OperatorService],
+    ];
+    for (const [service, definition] of services) {
+      const methods = Object.keys(definition.methods).map((name) => name[0].toLowerCase() + name.slice(1));
       for (const method of methods) {
-        const refusal = await service[method]({}).then(() => '', ({ details }) => details);
+        const refusal = await service[method]({}).then(
+          () => '',
+          ({ details }) => details,
+        );
         if (!refusal.startsWith('A site may not call')) passed.push(method);
       }
     }
@@ -96,10 +128,16 @@ describe('the gateway', () => {
   test("trusts no caller without a certificate, nor one with a's name from another CA", async () => {
     const other = await Authority.create('Another CA');
     const uri = new X509Certificate(a.identity.certificate).subjectAltName!.replace('URI:', '');
-    const forged = new Authority(other.certificate, other.key).issueIdentity(publicKeyOf(a.identity.key), 'a', uri);
+    const forged = new Authority(other.certificate, other.key).issueIdentity(
+      publicKeyOf(a.identity.key),
+      'a',
+      uri,
+    );
     for (const certificate of [undefined, forged]) {
       const connection = connectAs({ ...a.identity, certificate });
-      await expect(connection.workflowService.getSystemInfo({})).rejects.toMatchObject({ code: UNAUTHENTICATED });
+      await expect(connection.workflowService.getSystemInfo({})).rejects.toMatchObject({
+        code: UNAUTHENTICATED,
+      });
       await connection.close();
     }
   });
@@ -111,7 +149,9 @@ describe('the gateway', () => {
     const { id, task } = await taskOfB();
     await b.complete(task, null);
     await b.complete(await b.take('stageTarball'), result);
-    expect((await undone(id)).error.message).toMatch(/^Step "Fetch, check and unpack the tarball" failed: Cannot read the node's answer/);
+    expect((await undone(id)).error.message).toMatch(
+      /^Step "Fetch, check and unpack the tarball" failed: Cannot read the node's answer/,
+    );
   });
 
   test("refuses an oversized result, and strips a failure's control characters", async () => {
@@ -124,7 +164,11 @@ describe('the gateway', () => {
     const logs = server.json('node', 'logs', 'b');
     const task = await b.take('uploadLogs');
     const upload = (node: BareNode, body: string) =>
-      node.fetch(`/v1/slots/${argumentOf(task).slot}`, { method: 'PUT', headers: { 'content-type': 'application/octet-stream' }, body });
+      node.fetch(`/v1/slots/${argumentOf(task).slot}`, {
+        method: 'PUT',
+        headers: { 'content-type': 'application/octet-stream' },
+        body,
+      });
     await expect(upload(a, 'from a')).rejects.toMatchObject({ code: 'Refused' });
     await upload(b, 'from b');
     await b.complete(task, null);

@@ -14,7 +14,9 @@ describe('onboarding, on the embedded defaults', () => {
   const PARENT = ['--server', 'uyuni.example.com'];
 
   beforeAll(async () => {
-    server = await new TestServer({ images: { proxy: `registry.test/proxy@sha256:${'0'.repeat(64)}` } }).start();
+    server = await new TestServer({
+      images: { proxy: `registry.test/proxy@sha256:${'0'.repeat(64)}` },
+    }).start();
   });
   afterAll(stopEverything);
 
@@ -27,12 +29,23 @@ describe('onboarding, on the embedded defaults', () => {
     const folder = scratch();
     await server.json('proxy', 'config', fqdn, '-o', join(folder, 'config.tar.gz'));
     await runProgram(['tar', '-xpzf', join(folder, 'config.tar.gz'), '-C', folder]);
-    const yaml = (name: string) => parse(readFileSync(join(folder, `${name}.yaml`), 'utf8'), { version: '1.1' });
-    return { folder, config: yaml('config'), httpd: yaml('httpd').httpd, ssh: yaml('ssh').ssh, ours: yaml('beachhead') };
+    const yaml = (name: string) =>
+      parse(readFileSync(join(folder, `${name}.yaml`), 'utf8'), { version: '1.1' });
+    return {
+      folder,
+      config: yaml('config'),
+      httpd: yaml('httpd').httpd,
+      ssh: yaml('ssh').ssh,
+      ours: yaml('beachhead'),
+    };
   }
 
   const start = (client: Client, workflowId: string, input: unknown, type = 'onboardProxy') =>
-    client.workflow.start(type, { workflowId, taskQueue: 'beachhead', args: input === undefined ? [] : [input] });
+    client.workflow.start(type, {
+      workflowId,
+      taskQueue: 'beachhead',
+      args: input === undefined ? [] : [input],
+    });
 
   test("ends, without a node, in a tarball with Uyuni's files and keys", async () => {
     const flags = ['--cname', 'Alias.example.com', '--max-cache', '2 GB', '--email', 'ops@example.com'];
@@ -40,8 +53,16 @@ describe('onboarding, on the embedded defaults', () => {
     expect(result).toMatchObject({ fqdn: 'shop1.example.com', state: 'ready', changed: true });
 
     const { folder, config, httpd, ssh, ours } = await unpacked('shop1.example.com');
-    const modes = Object.fromEntries(readdirSync(folder).map((name) => [name, statSync(join(folder, name)).mode & 0o777]));
-    expect(modes).toEqual({ 'config.tar.gz': 0o600, 'config.yaml': 0o644, 'httpd.yaml': 0o600, 'ssh.yaml': 0o600, 'beachhead.yaml': 0o600 });
+    const modes = Object.fromEntries(
+      readdirSync(folder).map((name) => [name, statSync(join(folder, name)).mode & 0o777]),
+    );
+    expect(modes).toEqual({
+      'config.tar.gz': 0o600,
+      'config.yaml': 0o644,
+      'httpd.yaml': 0o600,
+      'ssh.yaml': 0o600,
+      'beachhead.yaml': 0o600,
+    });
     expect(config).toEqual({
       server: 'uyuni.example.com',
       proxy_fqdn: 'shop1.example.com',
@@ -59,55 +80,112 @@ describe('onboarding, on the embedded defaults', () => {
     expect(certificate.subjectAltName).toBe('DNS:shop1.example.com, DNS:alias.example.com');
     expect(certificate.checkPrivateKey(createPrivateKey(httpd.server_key))).toBe(true);
     writeFileSync(join(folder, 'ca.crt'), config.ca_crt);
-    const verify = ['openssl', 'verify', '-x509_strict', '-purpose', 'sslserver', '-CAfile', join(folder, 'ca.crt')];
+    const verify = [
+      'openssl',
+      'verify',
+      '-x509_strict',
+      '-purpose',
+      'sslserver',
+      '-CAfile',
+      join(folder, 'ca.crt'),
+    ];
     expect(await runProgram(verify, httpd.server_crt)).toContain('OK');
 
-    const stored = storedKeys().map((file) => readFileSync(file, 'latin1')).join();
+    const stored = storedKeys()
+      .map((file) => readFileSync(file, 'latin1'))
+      .join();
     expect(stored).toContain('shop1.example.com');
-    for (const secret of ['PRIVATE KEY', ours.gateway.enrolment_key, server.apiToken]) expect(stored).not.toContain(secret);
+    for (const secret of ['PRIVATE KEY', ours.gateway.enrolment_key, server.apiToken])
+      expect(stored).not.toContain(secret);
     const tarballs = storedKeys().filter((file) => file.includes('/tarballs/'));
     await expect(runProgram(['gzip', '-t', ...tarballs])).rejects.toThrow('not in gzip format');
   });
 
   test('changes nothing the second time, and points a different request to `proxy set`', async () => {
     const once = await server.json('proxy', 'add', 'twice.example.com', ...PARENT);
-    const twice = await server.json('proxy', 'add', 'https://TWICE.example.com/', '--server', 'https://Uyuni.example.com:443/');
+    const twice = await server.json(
+      'proxy',
+      'add',
+      'https://TWICE.example.com/',
+      '--server',
+      'https://Uyuni.example.com:443/',
+    );
     expect(twice).toEqual({ ...once, changed: false });
 
     const message =
       'twice.example.com already exists, with server https://uyuni.example.com, not https://other.example.com. ' +
       'Change it with "beachhead proxy set twice.example.com".';
     const input = { fqdn: 'twice.example.com', server: 'other.example.com' };
-    expect(await server.http('POST', '/proxies', input)).toMatchObject({ status: 409, body: { error: { code: 'Conflict', message } } });
+    expect(await server.http('POST', '/proxies', input)).toMatchObject({
+      status: 409,
+      body: { error: { code: 'Conflict', message } },
+    });
     await server.withTemporal((client) => start(client, 'conflicting', input));
-    expect((await server.ended('conflicting')).error).toEqual({ code: 'Conflict', message: expect.stringContaining(message) });
+    expect((await server.ended('conflicting')).error).toEqual({
+      code: 'Conflict',
+      message: expect.stringContaining(message),
+    });
 
     const changed = await server.json('proxy', 'set', 'twice.example.com', '--server', 'other.example.com');
-    expect(changed).toMatchObject({ server: 'https://other.example.com', fingerprint: once.fingerprint, changed: true });
+    expect(changed).toMatchObject({
+      server: 'https://other.example.com',
+      fingerprint: once.fingerprint,
+      changed: true,
+    });
     expect(storedKeys().filter((file) => file.includes('/tarballs/twice.'))).toHaveLength(1);
   });
 
   test('answers POST with 202 and the address of the operation', async () => {
-    const { status, headers, body } = await server.http('POST', '/proxies', { fqdn: 'api.example.com', server: 'uyuni.example.com' });
+    const { status, headers, body } = await server.http('POST', '/proxies', {
+      fqdn: 'api.example.com',
+      server: 'uyuni.example.com',
+    });
     expect([status, headers.get('location')]).toEqual([202, `/api/v1/operations/${body.operation.id}`]);
-    expect(await server.ended(body.operation.id)).toMatchObject({ state: 'done', summary: 'Onboard api.example.com' });
+    expect(await server.ended(body.operation.id)).toMatchObject({
+      state: 'done',
+      summary: 'Onboard api.example.com',
+    });
     await server.keepHistory('onboard-to-a-tarball', body.operation.id);
   });
 
   test("starts from a bare `temporal workflow start`, under any id, even its lock's", async () => {
-    const temporal = (...words: string[]) => runProgram([process.env.TEST_TEMPORAL!, 'workflow', ...words, '--address', server.temporalAddress]);
-    for (const [fqdn, id] of [['bare.example.com', 'any id / will do'], ['own.example.com', 'proxy/own.example.com']]) {
+    const temporal = (...words: string[]) =>
+      runProgram([process.env.TEST_TEMPORAL!, 'workflow', ...words, '--address', server.temporalAddress]);
+    for (const [fqdn, id] of [
+      ['bare.example.com', 'any id / will do'],
+      ['own.example.com', 'proxy/own.example.com'],
+    ]) {
       const input = JSON.stringify({ fqdn, server: 'uyuni.example.com' });
-      await temporal('start', '--type', 'onboardProxy', '--task-queue', 'beachhead', '--workflow-id', id, '--input', input);
-      expect(await server.ended(id)).toMatchObject({ state: 'done', summary: `Onboard ${fqdn}`, result: { fqdn } });
-      await eventually(async () => expect(await temporal('list', '--query', `BeachheadProxy = '${fqdn}'`)).toContain(id));
+      await temporal(
+        'start',
+        '--type',
+        'onboardProxy',
+        '--task-queue',
+        'beachhead',
+        '--workflow-id',
+        id,
+        '--input',
+        input,
+      );
+      expect(await server.ended(id)).toMatchObject({
+        state: 'done',
+        summary: `Onboard ${fqdn}`,
+        result: { fqdn },
+      });
+      await eventually(async () =>
+        expect(await temporal('list', '--query', `BeachheadProxy = '${fqdn}'`)).toContain(id),
+      );
     }
   });
 
   test('makes one proxy of eight that start at once', async () => {
     const results = await server.withTemporal((client) =>
       Promise.all(
-        Array.from({ length: 8 }, async (_, i) => (await start(client, `crowd-${i}`, { fqdn: 'crowd.example.com', server: 'a.example.com' })).result()),
+        Array.from({ length: 8 }, async (_, i) =>
+          (
+            await start(client, `crowd-${i}`, { fqdn: 'crowd.example.com', server: 'a.example.com' })
+          ).result(),
+        ),
       ),
     );
     expect(results.filter(({ changed }) => changed)).toHaveLength(1);
@@ -119,12 +197,24 @@ describe('onboarding, on the embedded defaults', () => {
     const before = storedKeys();
     const add = ['proxy', 'add', 'waiting.example.com', ...PARENT, '--node', 'shipped', '--no-wait'];
     const { id } = (await server.json(...add)).operation;
-    await server.reaches(id, { state: 'running', note: expect.stringMatching(/^waiting for shipped since \d{4}-.* UTC$/) });
+    await server.reaches(id, {
+      state: 'running',
+      note: expect.stringMatching(/^waiting for shipped since \d{4}-.* UTC$/),
+    });
     expect((await server.json(...add)).operation.id).toBe(id);
-    await eventually(async () => expect(await server.json('operation', 'list', '--running')).toContainEqual(expect.objectContaining({ id })));
+    await eventually(async () =>
+      expect(await server.json('operation', 'list', '--running')).toContainEqual(
+        expect.objectContaining({ id }),
+      ),
+    );
 
-    await server.withTemporal((client) => start(client, 'queued', { fqdn: 'waiting.example.com' }, 'updateProxy'));
-    await server.reaches('queued', { label: `Wait for ${id}, which holds proxy/waiting.example.com`, state: 'running' });
+    await server.withTemporal((client) =>
+      start(client, 'queued', { fqdn: 'waiting.example.com' }, 'updateProxy'),
+    );
+    await server.reaches('queued', {
+      label: `Wait for ${id}, which holds proxy/waiting.example.com`,
+      state: 'running',
+    });
 
     expect(await server.json('operation', 'cancel', id)).toMatchObject({ state: 'cancelled' });
     expect((await server.ended('queued')).error.code).toBe('NotFound');
@@ -135,7 +225,9 @@ describe('onboarding, on the embedded defaults', () => {
 
   test('is cancelled by the removal of the node that it waits for', async () => {
     await server.invite('lost');
-    const { id } = (await server.json('proxy', 'add', 'orphan.example.com', ...PARENT, '--node', 'lost', '--no-wait')).operation;
+    const { id } = (
+      await server.json('proxy', 'add', 'orphan.example.com', ...PARENT, '--node', 'lost', '--no-wait')
+    ).operation;
     await server.reaches(id, { label: 'Check that its ports are free on lost' });
     await server.json('node', 'remove', 'lost');
     expect(await server.ended(id)).toMatchObject({ state: 'cancelled' });
@@ -143,10 +235,15 @@ describe('onboarding, on the embedded defaults', () => {
   });
 
   test('frees the lock and the name when it is terminated', async () => {
-    const { id } = (await server.json('proxy', 'add', 'killed.example.com', ...PARENT, '--node', 'shipped', '--no-wait')).operation;
+    const { id } = (
+      await server.json('proxy', 'add', 'killed.example.com', ...PARENT, '--node', 'shipped', '--no-wait')
+    ).operation;
     await server.reaches(id, { label: 'Check that its ports are free on shipped' });
     await server.withTemporal((client) => client.workflow.getHandle(id).terminate());
-    expect(await server.json('proxy', 'add', 'killed.example.com', ...PARENT)).toMatchObject({ state: 'ready', changed: true });
+    expect(await server.json('proxy', 'add', 'killed.example.com', ...PARENT)).toMatchObject({
+      state: 'ready',
+      changed: true,
+    });
   });
 
   test('takes the longest name that DNS allows', async () => {
@@ -169,7 +266,9 @@ describe('onboarding, on the embedded defaults', () => {
     for (const form of forms) {
       const file = join(scratch(), 'ca');
       writeFileSync(file, form);
-      changes.push((await server.json('proxy', 'add', 'private.example.com', ...PARENT, '--server-ca', file)).changed);
+      changes.push(
+        (await server.json('proxy', 'add', 'private.example.com', ...PARENT, '--server-ca', file)).changed,
+      );
     }
     expect(changes).toEqual([true, false, false, false]);
     expect((await unpacked('private.example.com')).ours.parent.ca_crt).toBe(certificate);
@@ -179,18 +278,46 @@ describe('onboarding, on the embedded defaults', () => {
     const good = { fqdn: 'bad.example.com', server: 'uyuni.example.com' };
 
     test.each([
-      [{ ...good, fqdn: 'shop1' }, 'fqdn: "shop1" is not fully qualified; add the domain, as in shop1.example.com'],
-      [{ ...good, fqdn: 'a.example.com; rm -rf' }, 'fqdn: "a.example.com; rm -rf" must be a name alone, with no space, port or path'],
-      [{ ...good, server: 'ftp://x.example.com' }, 'server: "ftp://x.example.com" must look like https://HOST or http://HOST'],
-      [{ ...good, server: 'bad.example.com' }, 'server: https://bad.example.com is this proxy itself; give the server or proxy above it'],
-      [{ fqdn: good.fqdn }, 'server: is required, since no default parent is set (parent.server in the settings)'],
-      [{ ...good, node: 'nobody' }, 'node: There is no node named nobody. Add it with "beachhead node add nobody", or see "beachhead node list".'],
+      [
+        { ...good, fqdn: 'shop1' },
+        'fqdn: "shop1" is not fully qualified; add the domain, as in shop1.example.com',
+      ],
+      [
+        { ...good, fqdn: 'a.example.com; rm -rf' },
+        'fqdn: "a.example.com; rm -rf" must be a name alone, with no space, port or path',
+      ],
+      [
+        { ...good, server: 'ftp://x.example.com' },
+        'server: "ftp://x.example.com" must look like https://HOST or http://HOST',
+      ],
+      [
+        { ...good, server: 'bad.example.com' },
+        'server: https://bad.example.com is this proxy itself; give the server or proxy above it',
+      ],
+      [
+        { fqdn: good.fqdn },
+        'server: is required, since no default parent is set (parent.server in the settings)',
+      ],
+      [
+        { ...good, node: 'nobody' },
+        'node: There is no node named nobody. Add it with "beachhead node add nobody", or see "beachhead node list".',
+      ],
     ])('%j', async (input, message) => {
       const before = storedKeys();
       const { fqdn, ...options } = input;
-      const typed = await server.cli(['proxy', 'add', fqdn, ...Object.entries(options).flatMap(([name, value]) => [`--${name}`, value]), '--json']);
+      const typed = await server.cli([
+        'proxy',
+        'add',
+        fqdn,
+        ...Object.entries(options).flatMap(([name, value]) => [`--${name}`, value]),
+        '--json',
+      ]);
       const error = { code: 'InvalidInput', message };
-      expect({ ...typed, stdout: JSON.parse(typed.stdout) }).toEqual({ status: 2, stdout: { error }, stderr: `beachhead: ${message}\n` });
+      expect({ ...typed, stdout: JSON.parse(typed.stdout) }).toEqual({
+        status: 2,
+        stdout: { error },
+        stderr: `beachhead: ${message}\n`,
+      });
       expect(await server.http('POST', '/proxies', input)).toMatchObject({ status: 400, body: { error } });
       await server.withTemporal((client) => start(client, message, input));
       expect((await server.ended(message)).error).toEqual(error);
@@ -202,23 +329,35 @@ describe('onboarding, on the embedded defaults', () => {
       [[good], 'input: must be an object of named fields'],
       [{ ...good, fqdn: 7 }, 'fqdn: must be text'],
       [{ server: good.server }, 'fqdn: is required'],
-      [{ ...good, parent: 'x' }, expect.stringMatching(/^input: has no field "parent"; the fields are fqdn, server, /)],
+      [
+        { ...good, parent: 'x' },
+        expect.stringMatching(/^input: has no field "parent"; the fields are fqdn, server, /),
+      ],
     ])('the JSON %j', async (input, message) => {
       const error = { code: 'InvalidInput', message };
-      expect(await server.http('POST', '/proxies', JSON.stringify(input))).toMatchObject({ status: 400, body: { error } });
-      const { workflowId } = await server.withTemporal((client) => start(client, JSON.stringify(input), input));
+      expect(await server.http('POST', '/proxies', JSON.stringify(input))).toMatchObject({
+        status: 400,
+        body: { error },
+      });
+      const { workflowId } = await server.withTemporal((client) =>
+        start(client, JSON.stringify(input), input),
+      );
       expect((await server.ended(workflowId)).error).toEqual(error);
     });
 
     test('text that is not JSON', async () => {
       const text = '{"fqdn": "bad.example.com",';
       const message = 'input: must be an object of named fields';
-      expect((await server.http('POST', '/proxies', text)).body.error.message).toMatch(/^input: is not valid JSON/);
+      expect((await server.http('POST', '/proxies', text)).body.error.message).toMatch(
+        /^input: is not valid JSON/,
+      );
       await server.withTemporal((client) =>
         client.workflowService.startWorkflowExecution({
           ...{ namespace: 'default', workflowId: 'not-json', requestId: 'not-json' },
           ...{ workflowType: { name: 'onboardProxy' }, taskQueue: { name: 'beachhead' } },
-          input: { payloads: [{ metadata: { encoding: Buffer.from('json/plain') }, data: Buffer.from(text) }] },
+          input: {
+            payloads: [{ metadata: { encoding: Buffer.from('json/plain') }, data: Buffer.from(text) }],
+          },
         }),
       );
       expect((await server.ended('not-json')).error).toEqual({ code: 'InvalidInput', message });
@@ -232,8 +371,14 @@ describe('onboarding, on the embedded defaults', () => {
     test.each([
       [['node', 'add', 'shop 1'], 'name: "shop 1" must be letters'],
       [['node', 'add', 'x', '--ttl', '14'], 'ttl: "14" must be a number with a unit'],
-      [['node', 'add', 'x', '--engine', 'tcp://x.example.com'], 'engineSecret: is required for a tcp:// engine'],
-      [['node', 'add', 'x', '--engine', 'ssh://x', '--engine-secret', 'absent'], 'engineSecret: there is no secret named absent'],
+      [
+        ['node', 'add', 'x', '--engine', 'tcp://x.example.com'],
+        'engineSecret: is required for a tcp:// engine',
+      ],
+      [
+        ['node', 'add', 'x', '--engine', 'ssh://x', '--engine-secret', 'absent'],
+        'engineSecret: there is no secret named absent',
+      ],
       [['node', 'status', '..'], 'name: ".." is not a name'],
       [['node', 'remove', 'nobody'], 'There is no node named nobody'],
       [['node', 'add'], "missing required argument 'name'"],
@@ -241,7 +386,11 @@ describe('onboarding, on the embedded defaults', () => {
       [['image', 'push', __filename], 'archive: must be what "docker save" writes'],
     ])('beachhead %j', async (words, message) => {
       const before = storedKeys();
-      expect(await server.cli(words)).toMatchObject({ status: 2, stdout: '', stderr: expect.stringContaining(message) });
+      expect(await server.cli(words)).toMatchObject({
+        status: 2,
+        stdout: '',
+        stderr: expect.stringContaining(message),
+      });
       expect(storedKeys()).toEqual(before);
     });
   });

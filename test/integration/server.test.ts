@@ -15,7 +15,8 @@ import { BareNode } from '../support/site';
 
 afterEach(stopEverything);
 
-const onboard = (server: TestServer, fqdn: string) => server.json('proxy', 'add', fqdn, '--server', 'parent.example.com');
+const onboard = (server: TestServer, fqdn: string) =>
+  server.json('proxy', 'add', fqdn, '--server', 'parent.example.com');
 
 async function temporalOf(server: TestServer) {
   return Number(await runProgram(['pgrep', '-P', String(server.local.child.pid), 'temporal']));
@@ -31,19 +32,26 @@ test('a first start founds a fleet, and later starts keep it', async () => {
   const { info } = server.local;
   expect(info).toMatchObject({ firstStart: true, api: expect.stringMatching(/^http:\/\/127\.0\.0\.1:\d+$/) });
   expect(await (await fetch(info.temporalUi!)).text()).toContain('<html');
-  for (const file of ['master.key', 'api-token']) expect(statSync(join(server.data, file)).mode & 0o777).toBe(0o600);
+  for (const file of ['master.key', 'api-token'])
+    expect(statSync(join(server.data, file)).mode & 0o777).toBe(0o600);
 
   const fingerprints = await server.json('cert', 'fingerprint');
   expect(fingerprints.fleet).not.toBe(fingerprints.serving);
   expect((await fetch(`${info.api}/healthz`)).status).toBe(200);
   expect((await fetch(`${info.api}/api/v1/nodes`)).status).toBe(401);
-  expect((await fetch(`${info.api}/api/v1/nodes`, { headers: { authorization: 'Bearer wrong' } })).status).toBe(401);
+  expect(
+    (await fetch(`${info.api}/api/v1/nodes`, { headers: { authorization: 'Bearer wrong' } })).status,
+  ).toBe(401);
   const { paths } = await (await fetch(`${info.api}/api/v1/openapi.json`)).json();
-  expect(paths['/api/v1/proxies'].post.requestBody.content['application/json'].schema.required).toEqual(['fqdn']);
+  expect(paths['/api/v1/proxies'].post.requestBody.content['application/json'].schema.required).toEqual([
+    'fqdn',
+  ]);
 
   const proxy = await onboard(server, 'kept.example.com');
   const { joinCommand } = await server.invite('kept');
-  await expect(new TestServer({}, server.data).start()).rejects.toThrow(`Another server is using ${server.data}`);
+  await expect(new TestServer({}, server.data).start()).rejects.toThrow(
+    `Another server is using ${server.data}`,
+  );
   expect(await server.stop()).toBe('exit status 0');
   await portIsFreed(info.temporal);
 
@@ -101,8 +109,14 @@ test('off loopback, the API uses TLS from the fleet CA', async () => {
   const caFile = join(scratch(), 'fleet.crt');
   writeFileSync(caFile, (await server.cli(['cert', 'root', 'fleet'])).stdout);
   const remote = { BEACHHEAD_URL: `https://127.0.0.1:${port}/`, BEACHHEAD_TOKEN: server.apiToken };
-  expect(await beachhead(['node', 'list'], remote)).toMatchObject({ status: 1, stderr: expect.stringContaining('Set BEACHHEAD_CA') });
-  expect(await beachhead(['node', 'list', '--json'], { ...remote, BEACHHEAD_CA: caFile })).toMatchObject({ status: 0, stdout: '[]\n' });
+  expect(await beachhead(['node', 'list'], remote)).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('Set BEACHHEAD_CA'),
+  });
+  expect(await beachhead(['node', 'list', '--json'], { ...remote, BEACHHEAD_CA: caFile })).toMatchObject({
+    status: 0,
+    stdout: '[]\n',
+  });
 });
 
 test('a port in use is named before anything is made', async () => {
@@ -110,7 +124,9 @@ test('a port in use is named before anything is made', async () => {
   await once(taken, 'listening');
   const address = `127.0.0.1:${taken.address().port}`;
   const server = new TestServer();
-  await expect(server.start('--gateway', address)).rejects.toThrow(`${address} is in use. Stop what has it, or choose another with --gateway.`);
+  await expect(server.start('--gateway', address)).rejects.toThrow(
+    `${address} is in use. Stop what has it, or choose another with --gateway.`,
+  );
   expect(() => server.file('master.key')).toThrow();
   taken.close();
 });
@@ -123,11 +139,20 @@ test('an outside Temporal is reached in its own namespace, by mTLS or by API key
   const ca = new Authority(made.certificate, made.key);
   const { key, certificate: cert } = await ca.issueServer(['127.0.0.1']);
 
-  const front = createSecureServer({ key, cert, ca: ca.certificate, requestCert: true, rejectUnauthorized: false });
+  const front = createSecureServer({
+    key,
+    cert,
+    ca: ca.certificate,
+    requestCert: true,
+    rejectUnauthorized: false,
+  });
   front.on('stream', (stream, headers) => {
     stream.on('error', () => undefined);
     if (!stream.session!.socket['authorized'] && headers.authorization !== 'Bearer the-key') {
-      stream.respond({ 'content-type': 'application/grpc', 'grpc-status': 16, 'grpc-message': 'who?' }, { endStream: true });
+      stream.respond(
+        { 'content-type': 'application/grpc', 'grpc-status': 16, 'grpc-message': 'who?' },
+        { endStream: true },
+      );
       return;
     }
     const upstream = temporal.request({ ...headers, ':scheme': 'http' }).on('error', () => stream.close());
@@ -139,12 +164,18 @@ test('an outside Temporal is reached in its own namespace, by mTLS or by API key
       stream.respond(received, { waitForTrailers, endStream: !waitForTrailers });
       if (waitForTrailers) upstream.pipe(stream);
     });
-    stream.on('wantTrailers', () => stream.sendTrailers(trailers)).on('close', () => upstream.close(8)).pipe(upstream);
+    stream
+      .on('wantTrailers', () => stream.sendTrailers(trailers))
+      .on('close', () => upstream.close(8))
+      .pipe(upstream);
   });
   await once(front.listen(0, '127.0.0.1'), 'listening');
 
   const folder = scratch();
-  const file = (name: string, content: string) => (writeFileSync(join(folder, name), content), join(folder, name));
+  const file = (name: string, content: string) => (
+    writeFileSync(join(folder, name), content),
+    join(folder, name)
+  );
   const clientKey = await newPrivateKey();
   const clientCertificate = ca.issueIdentity(publicKeyOf(clientKey), 'beachhead', 'urn:client');
   const base = { address: `127.0.0.1:${front.address().port}`, caFile: file('ca', ca.certificate) };
@@ -154,7 +185,16 @@ test('an outside Temporal is reached in its own namespace, by mTLS or by API key
   };
   try {
     for (const [namespace, credentials] of Object.entries(ways)) {
-      await runProgram([process.env.TEST_TEMPORAL!, 'operator', 'namespace', 'create', '-n', namespace, '--address', owner.temporalAddress]);
+      await runProgram([
+        process.env.TEST_TEMPORAL!,
+        'operator',
+        'namespace',
+        'create',
+        '-n',
+        namespace,
+        '--address',
+        owner.temporalAddress,
+      ]);
       const server = await new TestServer({ temporal: { ...base, namespace, ...credentials } }).start();
       await (await BareNode.join(server, 'n1')).connection.close();
       expect(await onboard(server, 'far.example.com')).toMatchObject({ state: 'ready' });
@@ -162,7 +202,9 @@ test('an outside Temporal is reached in its own namespace, by mTLS or by API key
       await server.stop();
     }
     expect(await owner.json('operation', 'list')).toEqual([]);
-    await expect(new TestServer({ temporal: base }).start()).rejects.toThrow(/Cannot use the namespace default .*who\?/);
+    await expect(new TestServer({ temporal: base }).start()).rejects.toThrow(
+      /Cannot use the namespace default .*who\?/,
+    );
   } finally {
     front.close();
     temporal.destroy();

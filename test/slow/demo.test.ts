@@ -10,7 +10,8 @@ import { n1, n2, paste, sh, thingsOn } from '../support/lab';
 import { outcomeOf, removeScratch, scratch, succeeded } from '../support/shell';
 
 const lab = (words: string[], input = '') => outcomeOf([join(ROOT, 'scripts/lab'), ...words], { input });
-const machineNetwork = () => runProgram(['sh', '-c', 'ip -br link; ip route; iptables-save | grep -v "^[#:]" || true']);
+const machineNetwork = () =>
+  runProgram(['sh', '-c', 'ip -br link; ip route; iptables-save | grep -v "^[#:]" || true']);
 
 describeWithLab('the demo and the lab', () => {
   let networkBefore: string;
@@ -27,19 +28,28 @@ describeWithLab('the demo and the lab', () => {
     expect(output.split(SAMPLE_GREETING)).toHaveLength(3);
     expect(output).toContain('the parent sent the package once');
     expect((await fetch(`${/API: +(\S+)/.exec(output)![1]}/healthz`)).status).toBe(200);
-    expect(JSON.parse(succeeded(await lab(['exec', 'hub', 'beachhead', 'proxy', 'list', '--json'])))).toMatchObject([{ state: 'ready' }]);
+    expect(
+      JSON.parse(succeeded(await lab(['exec', 'hub', 'beachhead', 'proxy', 'list', '--json']))),
+    ).toMatchObject([{ state: 'ready' }]);
   });
 
   test("the lab's hosts take input, give their status, and keep their changes from the machine", async () => {
-    expect(await lab(['exec', 'n2', 'sh', '-c', 'hostname; cat; exit 7'], 'typed')).toMatchObject({ status: 7, stdout: 'n2\ntyped' });
-    expect(await lab(['exec', 'n9', 'true'])).toMatchObject({ status: 1, stderr: expect.stringContaining('no running host named n9') });
+    expect(await lab(['exec', 'n2', 'sh', '-c', 'hostname; cat; exit 7'], 'typed')).toMatchObject({
+      status: 7,
+      stdout: 'n2\ntyped',
+    });
+    expect(await lab(['exec', 'n9', 'true'])).toMatchObject({
+      status: 1,
+      stderr: expect.stringContaining('no running host named n9'),
+    });
     expect(await sh(n2, 'command -v beachhead-hello')).toBe('/usr/bin/beachhead-hello');
     expect(existsSync('/usr/bin/beachhead-hello')).toBe(false);
     expect(await machineNetwork()).toBe(networkBefore);
   });
 
   test('`cut`, `heal`, `reboot` and `wipe` do what they say', async () => {
-    const reachesHub = async () => (await paste(n1, 'curl -s -m 3 http://hub.lab.test/debian/Release')).status === 0;
+    const reachesHub = async () =>
+      (await paste(n1, 'curl -s -m 3 http://hub.lab.test/debian/Release')).status === 0;
     succeeded(await lab(['cut', 'n1']));
     expect(await reachesHub()).toBe(false);
     succeeded(await lab(['heal', 'n1']));
@@ -95,7 +105,15 @@ describeWithLab('the demo and the lab', () => {
   test('with no `temporal` program and no network, the server says how to install it', async () => {
     const home = scratch();
     const env = { HOME: home, PATH: join(home, 'nothing') };
-    const offline = [findOnPath('unshare')!, '--net', process.execPath, CLI, 'server', '--listen', '0.0.0.0:0'];
+    const offline = [
+      findOnPath('unshare')!,
+      '--net',
+      process.execPath,
+      CLI,
+      'server',
+      '--listen',
+      '0.0.0.0:0',
+    ];
     const { status, stderr } = await outcomeOf(offline, { env });
     expect(status).toBe(1);
     expect(stderr).toMatch(/None of micromamba, mamba, conda is on PATH[^]*download[^]*Install it/i);

@@ -9,7 +9,8 @@ import { scratch, succeeded } from '../support/shell';
 describeWithLab('a join that the server delivers itself', () => {
   const lab = Lab.with(2);
   const planted: string[] = [];
-  const store = async (name: string, value: string) => succeeded(await lab.cli(['secret', 'set', name], value));
+  const store = async (name: string, value: string) =>
+    succeeded(await lab.cli(['secret', 'set', name], value));
 
   describe('over SSH', () => {
     const folder = scratch();
@@ -17,7 +18,8 @@ describeWithLab('a join that the server delivers itself', () => {
     const engine = `ssh://root@${n1.fqdn}`;
 
     beforeAll(async () => {
-      for (const key of ['host', 'client', 'stranger']) await sh(n1, `ssh-keygen -q -t ed25519 -N '' -f ${folder}/${key}`);
+      for (const key of ['host', 'client', 'stranger'])
+        await sh(n1, `ssh-keygen -q -t ed25519 -N '' -f ${folder}/${key}`);
       const options = `-f /dev/null -h ${folder}/host -o AuthorizedKeysFile=${folder}/client.pub -o StrictModes=no -o UsePAM=no`;
       await sh(n1, `mkdir /run/sshd && usermod -p '*' root && $(command -v sshd) ${options}`);
       planted.push(file('client').split('\n')[3]);
@@ -31,7 +33,9 @@ describeWithLab('a join that the server delivers itself', () => {
       await lab.cli(['node', 'add', 'n1', '--engine', engine, '--engine-secret', 'wrong']);
       const { status, stderr } = await lab.cli(['node', 'wait', 'n1']);
       expect(status).toBe(1);
-      expect(stderr).toMatch(new RegExp(`beachhead: Step "Start the worker on ${engine}" failed: ssh failed: .*${cause}`));
+      expect(stderr).toMatch(
+        new RegExp(`beachhead: Step "Start the worker on ${engine}" failed: ssh failed: .*${cause}`),
+      );
     });
 
     test('starts the worker with nothing pasted', async () => {
@@ -54,8 +58,15 @@ describeWithLab('a join that the server delivers itself', () => {
       const files = { tlscacert: ca.certificate, tlscert: server.certificate, tlskey: server.key };
       for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
       const paths = Object.fromEntries(Object.keys(files).map((name) => [name, join(folder, name)]));
-      const daemon = { hosts: ['unix:///var/run/docker.sock', 'tcp://0.0.0.0:2376'], tlsverify: true, ...paths };
-      await sh(n2, `echo '${JSON.stringify(daemon)}' >/etc/docker/daemon.json; kill $(cat /run/dockerd.service)`);
+      const daemon = {
+        hosts: ['unix:///var/run/docker.sock', 'tcp://0.0.0.0:2376'],
+        tlsverify: true,
+        ...paths,
+      };
+      await sh(
+        n2,
+        `echo '${JSON.stringify(daemon)}' >/etc/docker/daemon.json; kill $(cat /run/dockerd.service)`,
+      );
       await eventually(() => sh(n2, 'ss -ltn | grep :2376 && docker version'));
       await store('tls', ca.certificate + ca.issueIdentity(publicKeyOf(key), 'client', 'urn:client') + key);
       planted.push(key.split('\n')[10]);
@@ -71,7 +82,11 @@ describeWithLab('a join that the server delivers itself', () => {
       await eventually(async () => {
         await sh(n2, 'docker exec beachhead-node sh -c "echo spoiled >/var/lib/beachhead/join-token"');
         const { steps } = await lab.operation(operation.id);
-        expect(steps).toContainEqual({ label: expect.stringMatching(/^Attempt 1 /), state: 'done', note: expect.stringMatching(/^it was refused/) });
+        expect(steps).toContainEqual({
+          label: expect.stringMatching(/^Attempt 1 /),
+          state: 'done',
+          note: expect.stringMatching(/^it was refused/),
+        });
       });
       await gatewayRule('-D');
 

@@ -16,27 +16,51 @@ const CONTAINER = `beachhead-proxy-${FQDN}`;
 describeWithLab("a host's life", () => {
   const lab = Lab.with(3);
   const fromCache = async (host) =>
-    /X-Cache-Status: (\w+)/.exec((await lab.curl(`https://${FQDN}/debian/${SAMPLE_FILE}`, '-I', '--resolve', `${FQDN}:443:${host.address}`)).stdout)?.[1];
+    /X-Cache-Status: (\w+)/.exec(
+      (
+        await lab.curl(
+          `https://${FQDN}/debian/${SAMPLE_FILE}`,
+          '-I',
+          '--resolve',
+          `${FQDN}:443:${host.address}`,
+        )
+      ).stdout,
+    )?.[1];
   const workerLog = (host) => sh(host, 'docker logs beachhead-node 2>&1');
 
   test('a wrong clock, an altered script and an altered pin each stop the line before anything is installed', async () => {
     const { joinCommand, token } = await lab.invite('n1');
     const early = await paste(n1, `faketime -f -3d sh -c ${shellQuote(joinCommand)}`);
-    expect(early).toMatchObject({ status: 1, stderr: expect.stringMatching(/clock is (3d0h0m|2d23h59m)\d+s behind the server's/) });
+    expect(early).toMatchObject({
+      status: 1,
+      stderr: expect.stringMatching(/clock is (3d0h0m|2d23h59m)\d+s behind the server's/),
+    });
 
     const tampering = `curl() { command curl "$@"; echo 'echo ran' >>"$f"; }`;
-    expect(await paste(n1, `${tampering}\n${joinCommand}`)).toMatchObject({ status: 1, stdout: '', stderr: expect.stringContaining('did NOT match') });
+    expect(await paste(n1, `${tampering}\n${joinCommand}`)).toMatchObject({
+      status: 1,
+      stdout: '',
+      stderr: expect.stringContaining('did NOT match'),
+    });
 
     const otherPin = await paste(n1, joinCommand.replace(token.pin, '0'.repeat(64)));
-    expect(otherPin).toMatchObject({ status: 1, stderr: expect.stringContaining('has the fleet CA that this line pins') });
+    expect(otherPin).toMatchObject({
+      status: 1,
+      stderr: expect.stringContaining('has the fleet CA that this line pins'),
+    });
     expect(await sh(n1, 'docker images -q')).toBe('');
   });
 
   test('an expired secret is discarded, and a new one needs no new container', async () => {
     const expiring = await lab.invite('n1', '--ttl', '1s', '--attempts', '1');
     await lab.ended(expiring.operation.id);
-    expect(await paste(n1, expiring.joinCommand)).toMatchObject({ status: 1, stderr: expect.stringContaining('This secret for n1 has expired') });
-    await eventually(async () => expect(await workerLog(n1)).toContain('The server has ended the join. n1 did not join in 1 attempt'));
+    expect(await paste(n1, expiring.joinCommand)).toMatchObject({
+      status: 1,
+      stderr: expect.stringContaining('This secret for n1 has expired'),
+    });
+    await eventually(async () =>
+      expect(await workerLog(n1)).toContain('The server has ended the join. n1 did not join in 1 attempt'),
+    );
 
     const { Id } = await inspect(n1, 'beachhead-node');
     await lab.join(n1);
@@ -44,13 +68,34 @@ describeWithLab("a host's life", () => {
   });
 
   test('an image that is cut off midway resumes, even across a reboot', async () => {
-    await hub.run(['tc', 'qdisc', 'add', 'dev', 'n1', 'root', 'tbf', 'rate', '40mbit', 'burst', '64kb', 'latency', '200ms']);
+    await hub.run([
+      'tc',
+      'qdisc',
+      'add',
+      'dev',
+      'n1',
+      'root',
+      'tbf',
+      'rate',
+      '40mbit',
+      'burst',
+      '64kb',
+      'latency',
+      '200ms',
+    ]);
     const { operation } = await lab.json('proxy', 'add', FQDN, '--node', 'n1', '--no-wait');
-    const held = async () => Number(await sh(n1, 'stat -c %s $(docker volume inspect -f {{.Mountpoint}} beachhead-certificates)/downloads/*'));
+    const held = async () =>
+      Number(
+        await sh(
+          n1,
+          'stat -c %s $(docker volume inspect -f {{.Mountpoint}} beachhead-certificates)/downloads/*',
+        ),
+      );
     await eventually(async () => expect(await held()).toBeGreaterThan(40e6));
     await n1.cut();
     await n1.reboot();
-    const received = async () => JSON.parse(await n1.run(['ip', '-json', '-s', 'link', 'show', 'eth0']))[0].stats64.rx.bytes;
+    const received = async () =>
+      JSON.parse(await n1.run(['ip', '-json', '-s', 'link', 'show', 'eth0']))[0].stats64.rx.bytes;
     const before = await received();
     await n1.heal();
 
@@ -65,7 +110,9 @@ describeWithLab("a host's life", () => {
     await sh(hub, 'kill -STOP $(cat /run/server.service)');
     await n1.reboot();
     const health = `curl -fsS -o /dev/null -D - http://127.0.0.1/debian/${SAMPLE_FILE}`;
-    await eventually(async () => expect(await sh(n2, health.replace('127.0.0.1', n1.address))).toContain('X-Cache-Status: HIT'));
+    await eventually(async () =>
+      expect(await sh(n2, health.replace('127.0.0.1', n1.address))).toContain('X-Cache-Status: HIT'),
+    );
     await sh(hub, 'kill -CONT $(cat /run/server.service)');
   });
 
@@ -73,15 +120,34 @@ describeWithLab("a host's life", () => {
     const { proxy } = await ensureImages();
     const broken = join(scratch(), 'broken.tar');
     const dockerfile = `FROM ${proxy.tag}\nENTRYPOINT ["sh", "-c", "echo no luck; exit 1"]`;
-    await n1.run(['env', 'DOCKER_BUILDKIT=0', 'docker', 'build', '-t', 'localhost/broken:1', '-'], dockerfile);
+    await n1.run(
+      ['env', 'DOCKER_BUILDKIT=0', 'docker', 'build', '-t', 'localhost/broken:1', '-'],
+      dockerfile,
+    );
     await n1.run(['docker', 'save', '-o', broken, 'localhost/broken:1']);
     await lab.json('image', 'push', broken);
-    const [record, things, { Id }] = [await lab.json('proxy', 'show', FQDN), await thingsOn(n1), await inspect(n1, CONTAINER)];
+    const [record, things, { Id }] = [
+      await lab.json('proxy', 'show', FQDN),
+      await thingsOn(n1),
+      await inspect(n1, CONTAINER),
+    ];
 
     const change = await lab.cli(['proxy', 'set', FQDN, '--max-cache', '500']);
     expect(change.status).toBe(1);
-    expect(change.stderr).toMatch(/Step "Start the container and prove over TLS that it serves" failed: The container [^]*no luck/);
-    const added = await lab.cli(['proxy', 'add', 'new.lab.test', '--node', 'n1', '--http-port', '81', '--https-port', '444']);
+    expect(change.stderr).toMatch(
+      /Step "Start the container and prove over TLS that it serves" failed: The container [^]*no luck/,
+    );
+    const added = await lab.cli([
+      'proxy',
+      'add',
+      'new.lab.test',
+      '--node',
+      'n1',
+      '--http-port',
+      '81',
+      '--https-port',
+      '444',
+    ]);
     expect(added.status).toBe(1);
 
     expect(await lab.json('proxy', 'list')).toEqual([record]);
@@ -124,14 +190,19 @@ describeWithLab("a host's life", () => {
   test('a proxy that is removed while its node is away goes when the node is back', async () => {
     await lab.json('proxy', 'add', 'brief.lab.test', '--node', 'spare');
     await n1.cut();
-    expect((await lab.json('proxy', 'remove', 'brief.lab.test')).warnings).toEqual([expect.stringContaining('spare has not removed')]);
+    expect((await lab.json('proxy', 'remove', 'brief.lab.test')).warnings).toEqual([
+      expect.stringContaining('spare has not removed'),
+    ]);
     await n1.heal();
     await eventually(async () => expect(await thingsOn(n1, 'brief')).toEqual([]));
   });
 
   test('with a registry set, both images come from it by digest', async () => {
     const folder = scratch();
-    writeFileSync(join(folder, 'config.yml'), `version: 0.1\nstorage: {filesystem: {rootdirectory: ${folder}}}\nhttp: {addr: ":5000"}\n`);
+    writeFileSync(
+      join(folder, 'config.yml'),
+      `version: 0.1\nstorage: {filesystem: {rootdirectory: ${folder}}}\nhttp: {addr: ":5000"}\n`,
+    );
     await sh(hub, `setsid -f docker-registry serve ${folder}/config.yml >/dev/null 2>&1`);
     const pinned: Record<string, string> = {};
     for (const { role, tag } of Object.values(await ensureImages())) {
@@ -141,26 +212,39 @@ describeWithLab("a host's life", () => {
     }
     appendFileSync(join(SERVER_DATA, 'settings.yaml'), `images: ${JSON.stringify(pinned)}\n`);
     await sh(hub, 'kill $(cat /run/server.service)');
-    await eventually(async () => expect(await lab.json('image', 'list')).toMatchObject([{ source: 'registry' }, { source: 'registry' }]));
+    await eventually(async () =>
+      expect(await lab.json('image', 'list')).toMatchObject([{ source: 'registry' }, { source: 'registry' }]),
+    );
 
     await lab.join(n3);
     await lab.json('proxy', 'add', 'proxy.n3.lab.test', '--node', 'n3');
     await lab.serves('proxy.n3.lab.test');
-    expect((await sh(n3, "docker inspect -f '{{.Config.Image}}' $(docker ps -q)")).split('\n').sort()).toEqual([pinned.node, pinned.proxy]);
+    expect(
+      (await sh(n3, "docker inspect -f '{{.Config.Image}}' $(docker ps -q)")).split('\n').sort(),
+    ).toEqual([pinned.node, pinned.proxy]);
   });
 
   test("joining another fleet clears the first one's proxies and certificates, and nothing else", async () => {
     const data = scratch();
     const other = `BEACHHEAD_DATA=${data} beachhead`;
-    await sh(hub, `${other} server --listen 127.0.0.1:0 --gateway 0.0.0.0:0 --advertise ${hub.fqdn}:0 >/dev/null 2>&1 &`);
+    await sh(
+      hub,
+      `${other} server --listen 127.0.0.1:0 --gateway 0.0.0.0:0 --advertise ${hub.fqdn}:0 >/dev/null 2>&1 &`,
+    );
     const { archive } = (await ensureImages()).node;
     await eventually(() => sh(hub, `${other} image push ${archive}`));
     await sh(n2, 'docker volume create their-data');
 
     await sh(n2, await sh(hub, `${other} node add n1`));
     await sh(hub, `${other} node wait n1`);
-    expect(await thingsOn(n2, '')).toEqual(['container beachhead-node', 'volume beachhead-certificates', 'volume their-data']);
-    const { root } = JSON.parse(await sh(n2, 'docker exec beachhead-node cat /var/lib/beachhead/identity.json'));
+    expect(await thingsOn(n2, '')).toEqual([
+      'container beachhead-node',
+      'volume beachhead-certificates',
+      'volume their-data',
+    ]);
+    const { root } = JSON.parse(
+      await sh(n2, 'docker exec beachhead-node cat /var/lib/beachhead/identity.json'),
+    );
     expect(root.trim()).toBe(await sh(hub, `${other} cert root fleet`));
   });
 
@@ -173,6 +257,8 @@ describeWithLab("a host's life", () => {
   test('the fleet carries on after the hub loses power', async () => {
     await hub.reboot();
     await awaitServer();
-    await eventually(async () => expect(await lab.json('node', 'status', 'spare')).toMatchObject({ state: 'ready' }));
+    await eventually(async () =>
+      expect(await lab.json('node', 'status', 'spare')).toMatchObject({ state: 'ready' }),
+    );
   });
 });

@@ -24,8 +24,14 @@ export async function inspect(host: Host, container: string) {
 
 /** The names of the containers and volumes on a host that mention some text. */
 export async function thingsOn(host: Host, text = 'beachhead') {
-  const names = await sh(host, "docker ps -a --format 'container {{.Names}}'; docker volume ls --format 'volume {{.Name}}'");
-  return names.split('\n').filter((name) => name.includes(text)).sort();
+  const names = await sh(
+    host,
+    "docker ps -a --format 'container {{.Names}}'; docker volume ls --format 'volume {{.Name}}'",
+  );
+  return names
+    .split('\n')
+    .filter((name) => name.includes(text))
+    .sort();
 }
 
 export class Lab extends Operator {
@@ -58,8 +64,21 @@ export class Lab extends Operator {
   /** Fetches a URL from the hub with curl, which verifies TLS against the serving CA alone. */
   async curl(url: string, ...options: string[]) {
     const { pem } = (await this.http('GET', '/authorities')).body.find(({ role }) => role === 'serving');
-    const command = ['curl', '-sS', '-m', '20', '--cacert', '/dev/fd/3', '--capath', '/nonexistent', ...options, url];
-    return outcomeOf(hub.command(['bash', '-c', 'exec 3<<<"$(cat)"; exec "$@"', 'curl', ...command]), { input: pem });
+    const command = [
+      'curl',
+      '-sS',
+      '-m',
+      '20',
+      '--cacert',
+      '/dev/fd/3',
+      '--capath',
+      '/nonexistent',
+      ...options,
+      url,
+    ];
+    return outcomeOf(hub.command(['bash', '-c', 'exec 3<<<"$(cat)"; exec "$@"', 'curl', ...command]), {
+      input: pem,
+    });
   }
 
   async serves(fqdn: string, port = 443) {

@@ -43,7 +43,9 @@ export abstract class Operator {
   }
 
   reaches(id: string, step: object) {
-    return eventually(async () => expect((await this.operation(id)).steps).toContainEqual(expect.objectContaining(step)));
+    return eventually(async () =>
+      expect((await this.operation(id)).steps).toContainEqual(expect.objectContaining(step)),
+    );
   }
 
   async withTemporal<T>(use: (client: Client) => Promise<T>) {
@@ -59,7 +61,8 @@ export abstract class Operator {
   allHistories() {
     return this.withTemporal(async (client) => {
       const texts: string[] = [];
-      for await (const { history } of client.workflow.list().intoHistories()) texts.push(stringsIn(history).join('\n'));
+      for await (const { history } of client.workflow.list().intoHistories())
+        texts.push(stringsIn(history).join('\n'));
       return texts.join('\n');
     });
   }
@@ -68,7 +71,9 @@ export abstract class Operator {
   async keepHistory(name: string, id: string) {
     if (!process.env.SAVE_HISTORIES) return;
     const folder = join(ROOT, 'test', 'histories');
-    const history = JSON.parse(historyToJSON(await this.history(id)), (key, value) => (key === 'stackTrace' ? undefined : value));
+    const history = JSON.parse(historyToJSON(await this.history(id)), (key, value) =>
+      key === 'stackTrace' ? undefined : value,
+    );
     mkdirSync(folder, { recursive: true });
     writeFileSync(join(folder, `${name}.json`), `${JSON.stringify({ workflowId: id, history })}\n`);
   }

@@ -6,7 +6,11 @@ const TEST_PROGRAMS = ['chromium', 'ssh', 'sshd', 'openssl', 'faketime', 'docker
 
 /** Installs what the tests need, once, and leaves word of what could not be had. */
 export default async function prepare() {
-  const reasonOf = (attempt: Promise<unknown>) => attempt.then(() => '', (error) => error.message);
+  const reasonOf = (attempt: Promise<unknown>) =>
+    attempt.then(
+      () => '',
+      (error) => error.message,
+    );
 
   process.env.TEST_TEMPORAL = await temporalProgram();
   process.env.TEST_WITHOUT_S3 = await reasonOf(garageProgram());

@@ -39,7 +39,9 @@ export class TestServer extends Operator {
   }
 
   async start(...flags: string[]) {
-    this.local = await startLocalServer(this.data, flags, { BEACHHEAD_TEMPORAL_PROGRAM: process.env.TEST_TEMPORAL });
+    this.local = await startLocalServer(this.data, flags, {
+      BEACHHEAD_TEMPORAL_PROGRAM: process.env.TEST_TEMPORAL,
+    });
     running.add(this.local.child);
     return this;
   }
@@ -70,13 +72,20 @@ export class TestServer extends Operator {
 }
 
 export function beachhead(words: string[], env: object, input = '') {
-  return outcomeOf([process.execPath, CLI, ...words], { input, env: { ...isolatedEnvironment(scratch()), ...env } });
+  return outcomeOf([process.execPath, CLI, ...words], {
+    input,
+    env: { ...isolatedEnvironment(scratch()), ...env },
+  });
 }
 
 /** Starts a real S3 server, and returns the settings for it. */
 export async function startS3() {
   const [folder, address] = [scratch(), `127.0.0.1:${await freePort()}`];
-  const garage = [await garageProgram(), '--config', await configureGarage(folder, address, await freePort())];
+  const garage = [
+    await garageProgram(),
+    '--config',
+    await configureGarage(folder, address, await freePort()),
+  ];
   running.add(spawn(garage[0], [...garage.slice(1), 'server'], { stdio: 'ignore' }));
   return createBucket(folder, `http://${address}`, (...words) => runProgram([...garage, ...words]));
 }

@@ -8,7 +8,8 @@ import { join } from 'node:path';
 export async function outcomeOf(command: string[], { input = '', env = process.env } = {}) {
   const child = spawn(command[0], command.slice(1), { env });
   const output = { stdout: '', stderr: '' };
-  for (const name of ['stdout', 'stderr']) child[name].setEncoding('utf8').on('data', (text) => (output[name] += text));
+  for (const name of ['stdout', 'stderr'])
+    child[name].setEncoding('utf8').on('data', (text) => (output[name] += text));
   child.stdin.on('error', () => undefined).end(input);
   const [status] = await once(child, 'close');
   return { status, ...output };

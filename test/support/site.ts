@@ -12,7 +12,9 @@ export const NEVER = new AbortController().signal;
 /** Sends one enrolment request, as a worker would. */
 export async function enrol({ node, gateways, secret }, root: string, key?: string, csr?: string) {
   csr ??= createCsr(key ?? (await newPrivateKey()), node);
-  return withGateway(gateways, { root }, (gateway) => gateway.post('/v1/enrolment', { node, secret, csr }, enrolmentReply));
+  return withGateway(gateways, { root }, (gateway) =>
+    gateway.post('/v1/enrolment', { node, secret, csr }, enrolmentReply),
+  );
 }
 
 /** A node with real certificates and no engine. A test plays its worker, call by call, through the gateway. */
@@ -56,7 +58,11 @@ export class BareNode {
   complete({ taskToken }, result: unknown) {
     const data = Buffer.isBuffer(result) ? result : Buffer.from(JSON.stringify(result));
     const payloads = [{ metadata: { encoding: Buffer.from('json/plain') }, data }];
-    return this.service.respondActivityTaskCompleted({ namespace: 'default', taskToken, result: { payloads } });
+    return this.service.respondActivityTaskCompleted({
+      namespace: 'default',
+      taskToken,
+      result: { payloads },
+    });
   }
 
   /** Resolves to the status of a reply that is not an error. */
@@ -71,7 +77,11 @@ export class BareNode {
 
 export function connectAs({ gateways, root, certificate, key }) {
   const clientCertPair = certificate && { crt: Buffer.from(certificate), key: Buffer.from(key) };
-  return Connection.lazy({ address: gateways[0], interceptors: [], tls: { serverRootCACertificate: Buffer.from(root), clientCertPair } });
+  return Connection.lazy({
+    address: gateways[0],
+    interceptors: [],
+    tls: { serverRootCACertificate: Buffer.from(root), clientCertPair },
+  });
 }
 
 export function argumentOf(task) {

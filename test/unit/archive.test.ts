@@ -14,18 +14,36 @@ async function tarball(...entries) {
 
 test('files come back as they were packed, less any right to run or to write', async () => {
   const packed = await packTarball([{ name: './a/../config.yaml', mode: 0o4777, content: 'x' }]);
-  expect(await unpackTarball(packed)).toEqual([{ name: 'config.yaml', mode: 0o644, content: Buffer.from('x') }]);
+  expect(await unpackTarball(packed)).toEqual([
+    { name: 'config.yaml', mode: 0o644, content: Buffer.from('x') },
+  ]);
 });
 
 test.each([
   ['climbs out', [{ name: '../x' }], 'would leave its folder'],
   ['climbs out by a detour', [{ name: 'a/../../x' }], 'would leave its folder'],
   ['is absolute', [{ name: '/etc/passwd' }], 'would leave its folder'],
-  ['is a symbolic link', [{ name: 'x', type: 'symlink', linkname: '/etc' }], 'is a symlink, not a plain file'],
+  [
+    'is a symbolic link',
+    [{ name: 'x', type: 'symlink', linkname: '/etc' }],
+    'is a symlink, not a plain file',
+  ],
   ['is a hard link', [{ name: 'x', type: 'link', linkname: '/etc/passwd' }], 'is a link, not a plain file'],
-  ['inflates without end', [{ name: 'x', content: Buffer.alloc(20 << 20) }], 'unpacked tarball is larger than the limit of 4 MiB'],
-  ['is too large', [{ name: 'x', content: randomBytes(2 << 20) }], 'The tarball is larger than the limit of 1 MiB'],
-  ['is one too many', Array.from({ length: 65 }, (_, i) => ({ name: `f${i}` })), 'past the limit of 64 files'],
+  [
+    'inflates without end',
+    [{ name: 'x', content: Buffer.alloc(20 << 20) }],
+    'unpacked tarball is larger than the limit of 4 MiB',
+  ],
+  [
+    'is too large',
+    [{ name: 'x', content: randomBytes(2 << 20) }],
+    'The tarball is larger than the limit of 1 MiB',
+  ],
+  [
+    'is one too many',
+    Array.from({ length: 65 }, (_, i) => ({ name: `f${i}` })),
+    'past the limit of 64 files',
+  ],
 ])('a tarball is refused if an entry %s', async (_, entries, message) => {
   await expect(unpackTarball(await tarball(...entries))).rejects.toThrow(message);
 });

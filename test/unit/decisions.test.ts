@@ -27,7 +27,9 @@ describe('a claim on a join', () => {
 });
 
 test('the pause between secrets doubles, up to five minutes', () => {
-  expect([2, 3, 4, 9, 10, 20].map((attempt) => pauseBefore(attempt) / 1000)).toEqual([2, 4, 8, 256, 300, 300]);
+  expect([2, 3, 4, 9, 10, 20].map((attempt) => pauseBefore(attempt) / 1000)).toEqual([
+    2, 4, 8, 256, 300, 300,
+  ]);
 });
 
 test('a clock may be five minutes out, and past that the error gives the offset', () => {
@@ -42,29 +44,53 @@ test.each([
   ['ready', 9, 'done', undefined],
   ['ready', 0, 'failed', 7],
   ['offline', 0, 'done', 6],
-])('at minute 10 a node is %s if it joined at %s, its last join is %s and it was heard at %s', (state, joined, join, heard) => {
-  const at = (minute) => (minute === undefined ? undefined : new Date(minute * 60_000).toISOString());
-  expect(stateOfNode({ joinedAt: at(joined), join: { state: join } }, heard && { at: at(heard) }, 600_000)).toBe(state);
-});
+])(
+  'at minute 10 a node is %s if it joined at %s, its last join is %s and it was heard at %s',
+  (state, joined, join, heard) => {
+    const at = (minute) => (minute === undefined ? undefined : new Date(minute * 60_000).toISOString());
+    expect(
+      stateOfNode({ joinedAt: at(joined), join: { state: join } }, heard && { at: at(heard) }, 600_000),
+    ).toBe(state);
+  },
+);
 
 test.each([
   ['assigned to it stays', 'ours', { assigned: true, known: true }, false, false],
-  ['assigned to it stays, to be exchanged, even if revoked', 'ours', { assigned: true, known: true, revoked: true }, false, false],
+  [
+    'assigned to it stays, to be exchanged, even if revoked',
+    'ours',
+    { assigned: true, known: true, revoked: true },
+    false,
+    false,
+  ],
   ['that was removed goes', 'ours', { revoked: true }, true, true],
   ['that runs elsewhere goes', 'ours', { known: true }, true, true],
   ['that the server has never heard of goes only in a join', 'ours', {}, false, true],
   ['of another fleet goes, whatever its name', 'theirs', { assigned: true, known: true }, true, true],
 ])('a proxy found on a node and %s', (_, fleet, facts, atCheckIn, atJoin) => {
   const found = { fleet, placement: placementOf(facts) };
-  expect([isLeftover(found, 'ours', 'check-in'), isLeftover(found, 'ours', 'join')]).toEqual([atCheckIn, atJoin]);
+  expect([isLeftover(found, 'ours', 'check-in'), isLeftover(found, 'ours', 'join')]).toEqual([
+    atCheckIn,
+    atJoin,
+  ]);
 });
 
 describe("a proxy's settings", () => {
   const fqdn = 'p.example.com';
-  const spec = completeSpec({ fqdn, node: 'n1', cnames: ['b.example.com', fqdn, 'a.example.com', 'b.example.com'] }, { server: 'https://up' });
+  const spec = completeSpec(
+    { fqdn, node: 'n1', cnames: ['b.example.com', fqdn, 'a.example.com', 'b.example.com'] },
+    { server: 'https://up' },
+  );
 
   test('take defaults, and list each other name once', () => {
-    expect(spec).toEqual({ server: 'https://up', node: 'n1', cnames: ['a.example.com', 'b.example.com'], maxCacheMb: 102400, httpPort: 80, httpsPort: 443 });
+    expect(spec).toEqual({
+      server: 'https://up',
+      node: 'n1',
+      cnames: ['a.example.com', 'b.example.com'],
+      maxCacheMb: 102400,
+      httpPort: 80,
+      httpsPort: 443,
+    });
   });
 
   test('keep what a change leaves out', () => {
@@ -72,12 +98,16 @@ describe("a proxy's settings", () => {
   });
 
   test('may name a parent on the same host only at another port', () => {
-    expect(() => completeSpec({ fqdn, server: 'http://a.example.com' }, spec)).toThrow('is this proxy itself');
+    expect(() => completeSpec({ fqdn, server: 'http://a.example.com' }, spec)).toThrow(
+      'is this proxy itself',
+    );
     expect(completeSpec({ fqdn, server: `https://${fqdn}:8443` }, spec).server).toBe(`https://${fqdn}:8443`);
   });
 
   test('need two different ports', () => {
-    expect(() => completeSpec({ fqdn, httpPort: 443 }, spec)).toThrow('httpsPort: must differ from httpPort, 443');
+    expect(() => completeSpec({ fqdn, httpPort: 443 }, spec)).toThrow(
+      'httpsPort: must differ from httpPort, 443',
+    );
   });
 
   test.each([
@@ -92,5 +122,7 @@ describe("a proxy's settings", () => {
 
 test("a site's words stay text in the Temporal UI", () => {
   const steps = [{ label: 'Start', state: 'failed', note: '[click](https://x)\n# <b>' }];
-  expect(stepsAsMarkdown('Join shop_1', steps)).toBe('**Join shop\\_1**\n\n- Start: \\[click\\](https://x) \\# \\<b\\> (failed)');
+  expect(stepsAsMarkdown('Join shop_1', steps)).toBe(
+    '**Join shop\\_1**\n\n- Start: \\[click\\](https://x) \\# \\<b\\> (failed)',
+  );
 });

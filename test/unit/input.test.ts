@@ -52,7 +52,11 @@ test.each([
   ['webAddress', 'https://a.example.com/?token=1', 'must not have a query'],
   ['webAddress', 'https://a.example.com:0', 'has port 0'],
   ['webAddress', 'https://a"b.example.com', 'between its dots'],
-  ['webAddress', 'https://me:hunter2@a.example.com', '"https://me:***@a.example.com" must not hold a password'],
+  [
+    'webAddress',
+    'https://me:hunter2@a.example.com',
+    '"https://me:***@a.example.com" must not hold a password',
+  ],
   ['engineUrl', 'shop1.example.com', 'must look like ssh://HOST or tcp://HOST'],
   ['engineUrl', 'ssh://-oProxyCommand=x', 'between its dots'],
   ['engineUrl', 'ssh://-l@host', 'has an invalid user name'],

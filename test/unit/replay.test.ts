@@ -11,7 +11,8 @@ test('every saved history replays, so a running workflow survives an upgrade', a
   const options = { workflowBundle: { codePath: join(DIST, 'workflow-bundle.js') } };
 
   const outcomes = [];
-  for await (const { workflowId, error } of Worker.runReplayHistories(options, saved)) outcomes.push({ workflowId, error });
+  for await (const { workflowId, error } of Worker.runReplayHistories(options, saved))
+    outcomes.push({ workflowId, error });
   expect(saved.length).toBeGreaterThan(0);
   expect(outcomes).toEqual(saved.map(({ workflowId }) => ({ workflowId, error: undefined })));
 });

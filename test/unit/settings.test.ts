@@ -18,21 +18,38 @@ function load(content: string | Buffer, environment = {}, flags = {}) {
 test.each([
   ['with Windows line ends and a byte-order mark', `\ufeff${CLEAN.replaceAll('\n', '\r\n')}`],
   ['as UTF-16', Buffer.from(`\ufeff${CLEAN}`, 'utf16le')],
-  ['with comments and groups left empty', `---\n# ours\n${CLEAN}temporal:\n  # address: x\nparent:\n  server:\n`],
+  [
+    'with comments and groups left empty',
+    `---\n# ours\n${CLEAN}temporal:\n  # address: x\nparent:\n  server:\n`,
+  ],
   ['with looser spelling', 'advertise: [" Hub.Example.com:7443"]\ns3: {bucket: 2026, presign: No}'],
 ])('a file %s reads like a clean one', async (_, content) => {
   const clean = await load(CLEAN);
-  expect(clean).toMatchObject({ advertise: ['hub.example.com:7443'], s3: { bucket: '2026', presign: false } });
+  expect(clean).toMatchObject({
+    advertise: ['hub.example.com:7443'],
+    s3: { bucket: '2026', presign: false },
+  });
   expect(await load(content)).toEqual(clean);
 });
 
 test('a name made of digits keeps them all', async () => {
-  expect((await load('s3: {bucket: 0042, prefix: 1.10}')).s3).toMatchObject({ bucket: '0042', prefix: '1.10' });
+  expect((await load('s3: {bucket: 0042, prefix: 1.10}')).s3).toMatchObject({
+    bucket: '0042',
+    prefix: '1.10',
+  });
 });
 
 test('flags win over the environment, and that over the file', async () => {
-  const environment = { BEACHHEAD_GATEWAY: 'env:2', BEACHHEAD_LISTEN: 'env:2', BEACHHEAD_TEMPORAL_UI_URL: 'http://ui' };
-  expect(await load('listen: file:1\ngateway: file:1\ntemporal: {namespace: file}', environment, { listen: 'flag:3' })).toMatchObject({
+  const environment = {
+    BEACHHEAD_GATEWAY: 'env:2',
+    BEACHHEAD_LISTEN: 'env:2',
+    BEACHHEAD_TEMPORAL_UI_URL: 'http://ui',
+  };
+  expect(
+    await load('listen: file:1\ngateway: file:1\ntemporal: {namespace: file}', environment, {
+      listen: 'flag:3',
+    }),
+  ).toMatchObject({
     listen: 'flag:3',
     gateway: 'env:2',
     temporal: { namespace: 'file', uiUrl: 'http://ui' },

@@ -25,7 +25,8 @@ export async function install(
     (signal) => awaitJoinStatus(engine, final, signal),
     (signal) => pause(STAY_FOR, signal).then(() => undefined),
   ]);
-  if (!status) throw new Error(`Not joined yet. The worker keeps trying: see "docker logs ${WORKER_CONTAINER}".`);
+  if (!status)
+    throw new Error(`Not joined yet. The worker keeps trying: see "docker logs ${WORKER_CONTAINER}".`);
   if (status.state !== 'joined') throw new Error(status.message);
   console.log(status.message);
 }

@@ -43,7 +43,9 @@ export class Joining {
         this.spent = undefined;
         log.error(`The server has ended the join. ${arrival.message}`);
       } else if (!isWorking()) {
-        log.warn(`No join secret has come in ${formatDuration(patience.timeout)}. Get one with "beachhead node token".`);
+        log.warn(
+          `No join secret has come in ${formatDuration(patience.timeout)}. Get one with "beachhead node token".`,
+        );
       }
     }
   }
@@ -54,7 +56,10 @@ export class Joining {
     return firstOf<Arrival>(stop, [
       async (signal) => ({ kind: 'secret', text: await pollFor(() => volume.readToken(), 250, signal) }),
       (signal) => pause(patience.timeout, signal).then(() => ({ kind: 'timeout' })),
-      async (signal) => ({ kind: 'error', message: await pollFor(enquire(signal), patience.enquiry, signal) }),
+      async (signal) => ({
+        kind: 'error',
+        message: await pollFor(enquire(signal), patience.enquiry, signal),
+      }),
     ]);
   }
 
@@ -62,9 +67,12 @@ export class Joining {
     const { volume, log, onNewIdentity } = this.parts;
     const token = parseToken(text);
     try {
-      if (!token) throw new BeachheadError('SecretInvalid', 'The join token is damaged. Copy the whole line again.');
+      if (!token)
+        throw new BeachheadError('SecretInvalid', 'The join token is damaged. Copy the whole line again.');
       const changed = await redeem(token, volume, stop);
-      const message = changed ? `This host has joined as ${token.node}.` : `This host is ${token.node} already.`;
+      const message = changed
+        ? `This host has joined as ${token.node}.`
+        : `This host is ${token.node} already.`;
       [this.spent, this.retries] = [undefined, 0];
       if (changed) onNewIdentity();
       log.info(message);
@@ -75,14 +83,19 @@ export class Joining {
       const code = error instanceof BeachheadError ? error.code : undefined;
       if (code === 'SecretExpired') this.spent = token;
       log.warn(`${messageOf(error)} ${refused ? 'Discarded it; waiting for another.' : 'Will try again.'}`);
-      await volume.answerToken(text, { state: refused ? 'refused' : 'retrying', code, message: messageOf(error) });
+      await volume.answerToken(text, {
+        state: refused ? 'refused' : 'retrying',
+        code,
+        message: messageOf(error),
+      });
       if (!refused) await this.backOff(text, stop);
     }
   }
 
   /** A different token ends the wait at once. */
   private async backOff(text: string, stop: AbortSignal): Promise<void> {
-    const replaced = async (): Promise<true | undefined> => (await this.parts.volume.readToken()) !== text || undefined;
+    const replaced = async (): Promise<true | undefined> =>
+      (await this.parts.volume.readToken()) !== text || undefined;
     await firstOf<unknown>(stop, [
       (signal) => pause(Math.min(2 ** this.retries++ * SECOND, MINUTE), signal),
       (signal) => pollFor(replaced, 250, signal),

@@ -21,7 +21,8 @@ runToExit(async () => {
       return install(engine, { image, socket, token: (await text(process.stdin)).trim() }, stop);
     }
     case 'uninstall':
-      for (const each of await uninstall(engine, { keepImages: words.includes('--keep-images') })) console.log(`Removed ${each}`);
+      for (const each of await uninstall(engine, { keepImages: words.includes('--keep-images') }))
+        console.log(`Removed ${each}`);
       return undefined;
     default:
       throw new Error('The commands are "run", "install IMAGE SOCKET" and "uninstall".');

@@ -42,7 +42,9 @@ export class NodeWorker {
   private async keepWorking(stop: AbortSignal): Promise<void> {
     while (!stop.aborted) {
       this.identityReplaced = new AbortController();
-      await firstOf(stop, [(signal) => this.workUntil(AbortSignal.any([signal, this.identityReplaced.signal]))]);
+      await firstOf(stop, [
+        (signal) => this.workUntil(AbortSignal.any([signal, this.identityReplaced.signal])),
+      ]);
     }
   }
 
@@ -97,7 +99,11 @@ export class NodeWorker {
   }
 
   /** Ends when the node is shut out, or when a check-in had to go to another of the gateway's addresses. */
-  private async stayInTouch(activities: NodeActivities, moved: () => boolean, end: AbortSignal): Promise<void> {
+  private async stayInTouch(
+    activities: NodeActivities,
+    moved: () => boolean,
+    end: AbortSignal,
+  ): Promise<void> {
     while (!moved()) {
       await pause(CHECK_IN_INTERVAL, end);
       if (end.aborted || !this.working) return;

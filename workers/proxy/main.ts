@@ -6,4 +6,6 @@ import { readConfiguration } from '../../proxy/configuration';
 import { runProxy } from '../../proxy/supervisor';
 import { runToExit } from '../entry';
 
-runToExit(async () => runProxy(await readConfiguration(PROXY_CONFIG_DIRECTORY), createLog(), terminationSignal()));
+runToExit(async () =>
+  runProxy(await readConfiguration(PROXY_CONFIG_DIRECTORY), createLog(), terminationSignal()),
+);

@@ -1,6 +1,13 @@
 import { hostname } from 'node:os';
 import { tryPort } from '../../adapters/ports';
-import { hostPort, isLoopback, isWildcard, joinHostPort, splitHostPort, type HostPort } from '../../model/addresses';
+import {
+  hostPort,
+  isLoopback,
+  isWildcard,
+  joinHostPort,
+  splitHostPort,
+  type HostPort,
+} from '../../model/addresses';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { parseInput } from '../../model/parse';
 import type { Settings } from '../../model/settings';
@@ -17,20 +24,33 @@ export interface Addresses {
 }
 
 /** Settles every address before anything starts, so that a port in use is the first thing said. */
-export async function planAddresses({ listen, gateway: gatewayListen, advertise }: Settings): Promise<Addresses> {
+export async function planAddresses({
+  listen,
+  gateway: gatewayListen,
+  advertise,
+}: Settings): Promise<Addresses> {
   const api = await available('listen', listen);
   const gateway = await available('gateway', gatewayListen);
 
   const ownAddress = (): string =>
-    parseInput(hostPort, joinHostPort({ ...gateway, host: isWildcard(gateway.host) ? hostname() : gateway.host }), 'advertise');
+    parseInput(
+      hostPort,
+      joinHostPort({ ...gateway, host: isWildcard(gateway.host) ? hostname() : gateway.host }),
+      'advertise',
+    );
   const advertised = (advertise ?? [ownAddress()]).map(splitHostPort);
   if (advertised.some(({ host }) => isWildcard(host))) {
-    throw new BeachheadError('InvalidInput', 'advertise: must be a name or address at which sites reach this server');
+    throw new BeachheadError(
+      'InvalidInput',
+      'advertise: must be a name or address at which sites reach this server',
+    );
   }
 
   const localApiHost = isWildcard(api.host) ? 'localhost' : api.host;
   const publicNames = advertised.map(({ host }) => host);
-  const apiNames = isWildcard(api.host) ? [...publicNames, 'localhost', '127.0.0.1', '::1'] : [api.host, ...publicNames];
+  const apiNames = isWildcard(api.host)
+    ? [...publicNames, 'localhost', '127.0.0.1', '::1']
+    : [api.host, ...publicNames];
   return {
     api: { ...api, port: splitHostPort(listen).port },
     apiNames: isLoopback(api.host) ? undefined : apiNames,
@@ -47,5 +67,8 @@ async function available(setting: string, address: string): Promise<HostPort> {
     throw new BeachheadError('InvalidInput', `${setting}: cannot listen on ${address} (${messageOf(error)})`);
   });
   if (port !== undefined) return { ...wanted, port };
-  throw new BeachheadError('PortInUse', `${address} is in use. Stop what has it, or choose another with --${setting}.`);
+  throw new BeachheadError(
+    'PortInUse',
+    `${address} is in use. Stop what has it, or choose another with --${setting}.`,
+  );
 }

@@ -11,7 +11,10 @@ import type { Settings } from '../../model/settings';
 import { decodeText } from '../../model/text';
 
 /** Opens the fleet, making whatever a first start needs. Each piece is saved before anything relies on it. */
-export async function openFleet(data: DataDirectory, settings: Settings): Promise<{ fleet: Fleet; firstStart: boolean }> {
+export async function openFleet(
+  data: DataDirectory,
+  settings: Settings,
+): Promise<{ fleet: Fleet; firstStart: boolean }> {
   const store = await storeFor(data, settings.s3);
   const firstStart = !(await Fleet.existsIn(store));
   // The token is the last thing made, so with one here an empty store is the wrong store.
@@ -23,7 +26,8 @@ export async function openFleet(data: DataDirectory, settings: Settings): Promis
     );
   }
   const fleet = await Fleet.open(store, await masterKey(data, firstStart, store), settings.images);
-  if (!existsSync(data.file('api-token'))) await data.writeSecret('api-token', await fleet.apiTokens.create('local'));
+  if (!existsSync(data.file('api-token')))
+    await data.writeSecret('api-token', await fleet.apiTokens.create('local'));
   return { fleet, firstStart };
 }
 
@@ -32,15 +36,20 @@ async function masterKey(data: DataDirectory, firstStart: boolean, store: Object
   if (firstStart && !existsSync(path)) await data.writeSecret('master.key', randomBytes(32).toString('hex'));
   const hex = await data.readSecret('master.key');
   if (hex !== undefined && /^[\da-f]{64}$/i.test(hex)) return new MasterKey(Buffer.from(hex, 'hex'));
-  const cause = hex === undefined ? `${store.location} holds a fleet, but ${path} is missing` : `${path} is damaged`;
-  throw new BeachheadError('Misconfigured', `${cause}. Copy it from another of the fleet's servers, or from a backup.`);
+  const cause =
+    hex === undefined ? `${store.location} holds a fleet, but ${path} is missing` : `${path} is damaged`;
+  throw new BeachheadError(
+    'Misconfigured',
+    `${cause}. Copy it from another of the fleet's servers, or from a backup.`,
+  );
 }
 
 async function storeFor(data: DataDirectory, s3: Settings['s3']): Promise<ObjectStore> {
   const { bucket, secretAccessKeyFile } = s3;
   if (bucket === undefined) return new DirectoryStore(data.file('store'));
   const secretAccessKey =
-    secretAccessKeyFile && decodeText(await readNamedFile('s3.secretAccessKeyFile', secretAccessKeyFile)).trim();
+    secretAccessKeyFile &&
+    decodeText(await readNamedFile('s3.secretAccessKeyFile', secretAccessKeyFile)).trim();
   // Loaded only when needed: the SDK is a large part of the start-up time.
   const { S3Store } = await import('../../adapters/store/s3-store.js');
   return new S3Store({ ...s3, bucket, secretAccessKey });

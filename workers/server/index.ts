@@ -2,7 +2,7 @@ import { mkdir, readFile, rm } from 'node:fs/promises';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { Client } from '@temporalio/client';
-import { NativeConnection, Worker } from '@temporalio/worker';
+import { NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { lock } from 'proper-lockfile';
 import { controlActivities } from '../../activities/control';
 import type { DataDirectory } from '../../adapters/data-directory';
@@ -55,7 +55,9 @@ export async function runServer(
 ): Promise<void> {
   const log = createLog(settings.logLevel);
   installRuntime(log);
-  const undos: (() => Promise<unknown>)[] = [];
+  // A runtime that no worker has used would otherwise keep the process alive after a failed start.
+  const runtime = Runtime.instance();
+  const undos: (() => Promise<unknown>)[] = [() => runtime.shutdown()];
   try {
     const { info, working } = await start(data, settings, log, (undo) => undos.unshift(undo));
     onReady(info);
@@ -114,7 +116,11 @@ async function start(
   });
 
   const gatewayTls = await fleet.fleetCa.issueServer(gateways.map((address) => splitHostPort(address).host));
-  const gateway = await startGateway({ ...parts, temporal: { connection: relayed, namespace } }, gatewayTls, addresses.gateway);
+  const gateway = await startGateway(
+    { ...parts, temporal: { connection: relayed, namespace } },
+    gatewayTls,
+    addresses.gateway,
+  );
   defer(gateway.close);
 
   const joinScriptDigest = await publishJoinScript(fleet.store, await readFile(join(DIST, 'join.sh')));
@@ -165,7 +171,10 @@ async function claim(data: DataDirectory, log: Log): Promise<() => Promise<void>
     });
   } catch (error) {
     if (!hasCode(error, 'ELOCKED')) throw error;
-    throw new BeachheadError('Misconfigured', `Another server is using ${data.path}. Stop it, or give this one its own --data.`);
+    throw new BeachheadError(
+      'Misconfigured',
+      `Another server is using ${data.path}. Stop it, or give this one its own --data.`,
+    );
   }
 }
 
@@ -177,12 +186,18 @@ async function temporalFor(
 ): Promise<{ address: string; uiUrl: string | undefined }> {
   if (address !== undefined) return { address, uiUrl };
   const found = await findTemporal(program, log.info.bind(log));
-  const embedded = await startEmbeddedTemporal({ program: found, database: data.file('temporal.db'), namespace }, log);
+  const embedded = await startEmbeddedTemporal(
+    { program: found, database: data.file('temporal.db'), namespace },
+    log,
+  );
   defer(embedded.stop);
   return { address: embedded.address, uiUrl: uiUrl ?? embedded.uiUrl };
 }
 
 async function parentDefaults({ server, caFile }: Settings['parent']): Promise<ParentDefaults> {
   if (caFile === undefined) return { server };
-  return { server, serverCa: normaliseBundle('parent.caFile', pemFromFile(await readNamedFile('parent.caFile', caFile))) };
+  return {
+    server,
+    serverCa: normaliseBundle('parent.caFile', pemFromFile(await readNamedFile('parent.caFile', caFile))),
+  };
 }

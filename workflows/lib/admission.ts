@@ -24,7 +24,7 @@ export class Admission {
       },
       {
         // A claim that the validator refuses leaves nothing in the history.
-        validator: (claim) => {
+        validator: (claim: Claim) => {
           const refusal = refusalOf(claim, { node, offer: this.offer, winner: this.winner }, Date.now());
           if (refusal) throw asFailure(refusal);
         },

@@ -30,7 +30,11 @@ export function courier(
   let started: Promise<void> | undefined;
   const startWorker = (): Promise<void> =>
     (started ??= scope.run(() =>
-      run.onServer(`Start the worker on ${engine}`, (server) => server.startWorker({ engine, engineSecret }), OVER_THE_LINK),
+      run.onServer(
+        `Start the worker on ${engine}`,
+        (server) => server.startWorker({ engine, engineSecret }),
+        OVER_THE_LINK,
+      ),
     ));
 
   return (attempt) => {

@@ -75,8 +75,15 @@ async function outlastHolder(run: Runbook, id: string, whenBusy: 'wait' | 'evict
   await run.step(label, async (note) => {
     note('waiting for it to end');
     // It may have ended by itself a moment ago.
-    if (evicting) await getExternalWorkflowHandle(holder.workflowId, holder.runId).cancel().catch(() => undefined);
-    const retry = { initialInterval: '100 ms', backoffCoefficient: 1.5, maximumInterval: '5 seconds' } as const;
+    if (evicting)
+      await getExternalWorkflowHandle(holder.workflowId, holder.runId)
+        .cancel()
+        .catch(() => undefined);
+    const retry = {
+      initialInterval: '100 ms',
+      backoffCoefficient: 1.5,
+      maximumInterval: '5 seconds',
+    } as const;
     await serverSteps(label, { retry }).awaitRelease({ lock: id, lockRunId: holder.lockRunId });
     note();
   });

@@ -19,9 +19,13 @@ export async function revise(run: Runbook, order: Omit<DraftOrder, 'operation'>)
   let onSite: Deployment | undefined;
   let deployed: Deployed | undefined;
   try {
-    await run.onServer(`Write the proxy's record${of}`, (server) => server.openDraft({ ...order, operation }));
+    await run.onServer(`Write the proxy's record${of}`, (server) =>
+      server.openDraft({ ...order, operation }),
+    );
     await run.onServer(`Issue its certificate${of}`, (server) => server.issueCertificate({ fqdn }));
-    const deployment = await run.onServer(`Put its tarball in the store${of}`, (server) => server.storeTarball({ fqdn }));
+    const deployment = await run.onServer(`Put its tarball in the store${of}`, (server) =>
+      server.storeTarball({ fqdn }),
+    );
     if (deployment && !rekey) {
       onSite = deployment;
       deployed = await deploy(run, deployment);
@@ -30,7 +34,12 @@ export async function revise(run: Runbook, order: Omit<DraftOrder, 'operation'>)
     await CancellationScope.nonCancellable(() => undo(run, fqdn, onSite, isCancellation(error)));
     throw error;
   }
-  return { ...(await commit(run, fqdn, deployed !== undefined, of)), changed: true, warnings: [], ...deployed };
+  return {
+    ...(await commit(run, fqdn, deployed !== undefined, of)),
+    changed: true,
+    warnings: [],
+    ...deployed,
+  };
 }
 
 /** Nothing that serves is touched until the last step, so the slow ones cost no downtime. */
@@ -57,26 +66,45 @@ export function commit(run: Runbook, fqdn: Fqdn, deployed: boolean, suffix = '')
 /** Has a node drop the proxies that are no longer its own. Returns a warning if that must wait. */
 export async function clearFrom(run: Runbook, node: NodeName): Promise<string[]> {
   const cleared = await run
-    .ifOnline(node, `Clear it from ${node}`, (site) => checked(sentences, site.clearLeftovers({ occasion: 'check-in' })))
+    .ifOnline(node, `Clear it from ${node}`, (site) =>
+      checked(sentences, site.clearLeftovers({ occasion: 'check-in' })),
+    )
     .catch(() => undefined);
-  return cleared ? [] : [`${node} has not removed the container yet. It will when it next reaches the server.`];
+  return cleared
+    ? []
+    : [`${node} has not removed the container yet. It will when it next reaches the server.`];
 }
 
 /** Revokes the identities of a distrusted node's proxies, and makes them new ones. Returns their names. */
-export async function rekeyProxiesOf(run: Runbook, name: NodeName, placement: 'keep' | 'detach'): Promise<Fqdn[]> {
+export async function rekeyProxiesOf(
+  run: Runbook,
+  name: NodeName,
+  placement: 'keep' | 'detach',
+): Promise<Fqdn[]> {
   const rekeyed: Fqdn[] = [];
-  for (const fqdn of await run.onServer("List the node's proxies", (server) => server.listProxiesOn({ name }))) {
+  for (const fqdn of await run.onServer("List the node's proxies", (server) =>
+    server.listProxiesOn({ name }),
+  )) {
     await holding(run, { kind: 'proxy', name: fqdn }, 'evict', async () => {
       const spec = (await run.onServer(`Read ${fqdn}`, (server) => server.findProxy({ fqdn })))?.spec;
       if (spec?.node !== name) return;
-      await revise(run, { fqdn, spec: { ...spec, node: placement === 'keep' ? name : undefined }, rekey: true });
+      await revise(run, {
+        fqdn,
+        spec: { ...spec, node: placement === 'keep' ? name : undefined },
+        rekey: true,
+      });
       rekeyed.push(fqdn);
     });
   }
   return rekeyed;
 }
 
-async function undo(run: Runbook, fqdn: Fqdn, onSite: Deployment | undefined, cancelled: boolean): Promise<void> {
+async function undo(
+  run: Runbook,
+  fqdn: Fqdn,
+  onSite: Deployment | undefined,
+  cancelled: boolean,
+): Promise<void> {
   const unsure = cancelled && onSite !== undefined;
   await run.onServer('Undo: drop the unfinished record', (server) => server.dropDraft({ fqdn, unsure }));
   if (!onSite) return;

@@ -51,7 +51,9 @@ export class Runbook {
   concerns(subjects: Partial<Record<keyof typeof SEARCH_ATTRIBUTES, string>>): void {
     const pairs = (['node', 'proxy'] as const).flatMap((kind) => {
       const value = subjects[kind];
-      return value === undefined ? [] : [{ key: defineSearchAttributeKey(SEARCH_ATTRIBUTES[kind], 'KEYWORD'), value }];
+      return value === undefined
+        ? []
+        : [{ key: defineSearchAttributeKey(SEARCH_ATTRIBUTES[kind], 'KEYWORD'), value }];
     });
     if (pairs.length > 0) upsertSearchAttributes(pairs);
   }
@@ -77,12 +79,20 @@ export class Runbook {
     }
   }
 
-  onServer<Value>(label: string, body: (server: ControlActivities) => Promise<Value>, options?: ActivityOptions): Promise<Value> {
+  onServer<Value>(
+    label: string,
+    body: (server: ControlActivities) => Promise<Value>,
+    options?: ActivityOptions,
+  ): Promise<Value> {
     return this.step(label, () => body(serverSteps(label, options)));
   }
 
   /** Waits for an offline node for as long as it takes, and says that it does. */
-  onNode<Value>(node: NodeName, label: string, body: (site: NodeActivities) => Promise<Value>): Promise<Value> {
+  onNode<Value>(
+    node: NodeName,
+    label: string,
+    body: (site: NodeActivities) => Promise<Value>,
+  ): Promise<Value> {
     return this.step(label, async (note) => {
       for (;;) {
         try {
@@ -99,7 +109,11 @@ export class Runbook {
   }
 
   /** For steps that must not wait for a site. Gives nothing if the node does not answer. */
-  ifOnline<Value>(node: NodeName, label: string, body: (site: NodeActivities) => Promise<Value>): Promise<Value | undefined> {
+  ifOnline<Value>(
+    node: NodeName,
+    label: string,
+    body: (site: NodeActivities) => Promise<Value>,
+  ): Promise<Value | undefined> {
     return this.step(label, async (note) => {
       const impatient: ActivityOptions = {
         scheduleToStartTimeout: NOTICE_ABSENCE_AFTER,

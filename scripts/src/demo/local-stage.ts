@@ -22,16 +22,25 @@ export interface OwnEngine {
 
 /** The user's own engine, or why the demo cannot use one. */
 export async function findOwnEngine(): Promise<OwnEngine | string> {
-  const info = await runProgram(['docker', 'info', '-f', '{{.OperatingSystem}} {{.SecurityOptions}}']).catch(() => undefined);
-  const ours = await runProgram(['docker', 'ps', '-aq', '--filter', `label=${LABEL.role}`]).catch(() => undefined);
+  const info = await runProgram(['docker', 'info', '-f', '{{.OperatingSystem}} {{.SecurityOptions}}']).catch(
+    () => undefined,
+  );
+  const ours = await runProgram(['docker', 'ps', '-aq', '--filter', `label=${LABEL.role}`]).catch(
+    () => undefined,
+  );
   if (info === undefined || ours === undefined) return 'no Docker engine answers';
   if (ours !== '') return 'this engine already runs a Beachhead node, which joining would take over';
-  const endpoint = process.env.DOCKER_HOST ?? (await runProgram(['docker', 'context', 'inspect', '-f', '{{.Endpoints.docker.Host}}'])).trim();
+  const endpoint =
+    process.env.DOCKER_HOST ??
+    (await runProgram(['docker', 'context', 'inspect', '-f', '{{.Endpoints.docker.Host}}'])).trim();
   if (!endpoint.startsWith('unix://')) return 'the Docker engine is on another machine';
-  if (process.platform === 'linux' && !/Docker Desktop|rootless/.test(info)) return { endpoint, address: '127.0.0.1' };
+  if (process.platform === 'linux' && !/Docker Desktop|rootless/.test(info))
+    return { endpoint, address: '127.0.0.1' };
 
   // These engines have a loopback of their own.
-  const outward = Object.values(networkInterfaces()).flat().find((each) => each?.family === 'IPv4' && !each.internal);
+  const outward = Object.values(networkInterfaces())
+    .flat()
+    .find((each) => each?.family === 'IPv4' && !each.internal);
   return outward ? { endpoint, address: outward.address } : 'the Docker engine has no route to this machine';
 }
 
@@ -47,7 +56,9 @@ export async function localStage(engine: OwnEngine | undefined): Promise<Stage> 
   await createSampleParent(parentFolder, [address]);
   const parentAddress = `${address}:${await freePort()}`;
   const parentProgram = join(DIST, 'scripts/src/serve-parent.js');
-  const parent = spawn(process.execPath, [parentProgram, parentFolder, `http://${parentAddress}`], { stdio: 'ignore' });
+  const parent = spawn(process.execPath, [parentProgram, parentFolder, `http://${parentAddress}`], {
+    stdio: 'ignore',
+  });
 
   const cli = (words: string[], ...variables: string[]): string[] => [
     ...['env', '-u', 'BEACHHEAD_URL', '-u', 'BEACHHEAD_TOKEN', `BEACHHEAD_DATA=${data}`, ...variables],
@@ -65,7 +76,9 @@ export async function localStage(engine: OwnEngine | undefined): Promise<Stage> 
       `End it with:  ${engine ? 'npx beachhead uninstall; ' : ''}kill ${String(server.child.pid)} ${String(parent.pid)}`,
     ].join('\n'),
     strike: async () => {
-      const running = [server.child, parent].filter((child) => child.exitCode === null && child.signalCode === null);
+      const running = [server.child, parent].filter(
+        (child) => child.exitCode === null && child.signalCode === null,
+      );
       for (const child of running) child.kill();
       await Promise.all(running.map(endOf));
       if (engine) await runProgram(cli(['uninstall', '--keep-images'], `DOCKER_HOST=${engine.endpoint}`));
@@ -75,7 +88,18 @@ export async function localStage(engine: OwnEngine | undefined): Promise<Stage> 
   if (!images) return stage;
 
   const [http, https] = [String(await freePort(8080)), String(await freePort(8443))];
-  const client = ['docker', 'run', '--rm', '-i', '--network', 'host', '--add-host', `${FQDN}:127.0.0.1`, '--entrypoint', 'sh'];
+  const client = [
+    'docker',
+    'run',
+    '--rm',
+    '-i',
+    '--network',
+    'host',
+    '--add-host',
+    `${FQDN}:127.0.0.1`,
+    '--entrypoint',
+    'sh',
+  ];
   return {
     ...stage,
     proxyFlags: [...stage.proxyFlags, '--node', 'n1', '--http-port', http, '--https-port', https],

@@ -13,7 +13,9 @@ import { heading, perform, type Stage } from './stage';
 async function setStage(): Promise<Stage> {
   const noLab = await labObstacle();
   if (noLab === undefined) {
-    console.log('Using the lab: a hub and three hosts in namespaces of their own, with real Docker, Temporal and S3.');
+    console.log(
+      'Using the lab: a hub and three hosts in namespaces of their own, with real Docker, Temporal and S3.',
+    );
     return labStage();
   }
   console.log(`Not using the lab: ${noLab}.`);
@@ -54,7 +56,8 @@ async function playMainJob(stage: Stage, site: NonNullable<Stage['site']>): Prom
     await perform(shown, site.onClient(client, aptInstallScript(site.proxyUrl)), servingCa);
   }
   const requests = await packageRequests(stage.parentFolder);
-  if (requests !== 1) throw new Error(`The parent was asked for the package ${requests} times, and should have been once.`);
+  if (requests !== 1)
+    throw new Error(`The parent was asked for the package ${requests} times, and should have been once.`);
   console.log('\nTwo installs, and the parent sent the package once.');
 }
 
@@ -66,11 +69,16 @@ async function playToTarball(stage: Stage): Promise<void> {
   await beachhead('proxy', 'config', stage.fqdn, '-o', tarball);
   const list = ['tar', '-tzf', tarball];
   await perform(list, list);
-  console.log('\nLeft out, for want of an engine: joining a host, starting the proxy, and installing a package through it.');
+  console.log(
+    '\nLeft out, for want of an engine: joining a host, starting the proxy, and installing a package through it.',
+  );
 }
 
 runToExit(async () => {
-  const { keep } = new Command('npm run demo --').option('--keep', 'leave it up to explore').parse().opts<{ keep?: boolean }>();
+  const { keep } = new Command('npm run demo --')
+    .option('--keep', 'leave it up to explore')
+    .parse()
+    .opts<{ keep?: boolean }>();
   // npm takes "npm run demo --keep" for a setting of its own, and passes it on in this variable.
   const kept = keep ?? process.env.npm_config_keep === 'true';
   const stage = await setStage();

@@ -32,7 +32,11 @@ export function heading(text: string): void {
 }
 
 /** Shows a command as a person would type it, runs it, and shows and returns its output. */
-export async function perform(shown: string | string[], [program = '', ...words]: string[], input = ''): Promise<string> {
+export async function perform(
+  shown: string | string[],
+  [program = '', ...words]: string[],
+  input = '',
+): Promise<string> {
   console.log(`\n$ ${typeof shown === 'string' ? shown : shown.map(shellQuote).join(' ')}`);
   const child = spawn(program, words, { stdio: ['pipe', 'pipe', 'inherit'] });
   let output = '';

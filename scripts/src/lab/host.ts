@@ -36,7 +36,8 @@ export class Host {
   /** The command line that runs `words` on this host. */
   command(words: string[]): string[] {
     const holder = this.holder();
-    if (holder === undefined) throw new Error(`The lab has no running host named ${this.name}. See "scripts/lab up".`);
+    if (holder === undefined)
+      throw new Error(`The lab has no running host named ${this.name}. See "scripts/lab up".`);
     return ['nsenter', '--target', holder, '--net', '--uts', '--mount', ...this.environment(), ...words];
   }
 
@@ -58,13 +59,33 @@ export class Host {
   }
 
   async boot(): Promise<void> {
-    await this.install('dockerd', ['dockerd', '--data-root', join(this.folder, 'docker'), '--cgroup-parent', `/${this.namespace}`]);
+    await this.install('dockerd', [
+      'dockerd',
+      '--data-root',
+      join(this.folder, 'docker'),
+      '--cgroup-parent',
+      `/${this.namespace}`,
+    ]);
     await rm(join(this.folder, 'holder.pid'), { force: true });
     const logFile = join(this.folder, 'boot.log');
     const log = openSync(logFile, 'w');
-    const script = ['sh', join(ROOT, 'scripts/src/lab/boot.sh'), this.name, this.folder, this.address, hub.address];
+    const script = [
+      'sh',
+      join(ROOT, 'scripts/src/lab/boot.sh'),
+      this.name,
+      this.folder,
+      this.address,
+      hub.address,
+    ];
     // Unlike "ip netns exec", nsenter keeps the cgroup mounts that an engine needs.
-    const words = [`--net=/run/netns/${this.namespace}`, 'unshare', '--uts', '--mount', ...this.environment(), ...script];
+    const words = [
+      `--net=/run/netns/${this.namespace}`,
+      'unshare',
+      '--uts',
+      '--mount',
+      ...this.environment(),
+      ...script,
+    ];
     const booting = spawn('nsenter', words, { detached: true, stdio: ['ignore', log, log] });
     booting.unref();
     await this.waitFor('its engine', async () => {
@@ -92,7 +113,8 @@ export class Host {
   /** Gives the host an empty disk. */
   async wipe(): Promise<void> {
     await this.powerOff();
-    for (const part of ['disk', 'docker', 'home', 'log']) await rm(join(this.folder, part), { recursive: true, force: true });
+    for (const part of ['disk', 'docker', 'home', 'log'])
+      await rm(join(this.folder, part), { recursive: true, force: true });
     await this.boot();
   }
 
@@ -107,15 +129,24 @@ export class Host {
 
   private async makeBridge(): Promise<void> {
     // With no MAC address of its own, a bridge borrows a port's, and loses it when that port is cut.
-    await this.ip(`link add ${BRIDGE} up address 02:00:00:77:00:01 type bridge`, `address add ${this.address}/24 dev ${BRIDGE}`);
+    await this.ip(
+      `link add ${BRIDGE} up address 02:00:00:77:00:01 type bridge`,
+      `address add ${this.address}/24 dev ${BRIDGE}`,
+    );
     // The hub's engine drops what it is asked to forward, and the kernel counts bridged packets as that.
     const rule = ['-A', 'FORWARD', '-i', BRIDGE, '-o', BRIDGE, '-j', 'ACCEPT'];
     await runProgram(['ip', 'netns', 'exec', this.namespace, 'iptables', ...rule]);
   }
 
   private async plugIn(): Promise<void> {
-    await hub.ip(`link add ${this.name} up master ${BRIDGE} type veth peer name eth0 netns ${this.namespace}`);
-    await this.ip(`address add ${this.address}/24 dev eth0`, 'link set eth0 up', `route add default via ${hub.address}`);
+    await hub.ip(
+      `link add ${this.name} up master ${BRIDGE} type veth peer name eth0 netns ${this.namespace}`,
+    );
+    await this.ip(
+      `address add ${this.address}/24 dev eth0`,
+      'link set eth0 up',
+      `route add default via ${hub.address}`,
+    );
   }
 
   private async ip(...commands: string[]): Promise<void> {

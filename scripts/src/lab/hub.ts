@@ -27,10 +27,20 @@ export async function startHub(hosts: Host[], archives: string[]): Promise<void>
   await hub.install('dns', ['dnsmasq', '--no-daemon', ...noUpstream, ...names]);
 
   await createSampleParent(PARENT_FOLDER, [hub.fqdn]);
-  await hub.install('parent', [process.execPath, join(DIST, 'scripts/src/serve-parent.js'), PARENT_FOLDER, 'http://0.0.0.0', 'https://0.0.0.0']);
+  await hub.install('parent', [
+    process.execPath,
+    join(DIST, 'scripts/src/serve-parent.js'),
+    PARENT_FOLDER,
+    'http://0.0.0.0',
+    'https://0.0.0.0',
+  ]);
 
   const s3Folder = join(hub.folder, 's3');
-  const garage = ['garage', '--config', await configureGarage(s3Folder, `${hub.address}:${S3_PORT}`, S3_PORT + 1)];
+  const garage = [
+    'garage',
+    '--config',
+    await configureGarage(s3Folder, `${hub.address}:${S3_PORT}`, S3_PORT + 1),
+  ];
   await hub.install('s3', ['env', 'RUST_LOG=warn', ...garage, 'server']);
 
   for (const port of Object.values(FORWARDED)) {
@@ -40,10 +50,17 @@ export async function startHub(hosts: Host[], archives: string[]): Promise<void>
 
   // The server cannot start before its bucket exists, so it waits for the settings that name it.
   const settingsFile = join(SERVER_DATA, 'settings.yaml');
-  await hub.install('server', ['sh', '-c', 'until [ -s "$0" ]; do sleep 0.1; done; exec beachhead server', settingsFile]);
+  await hub.install('server', [
+    'sh',
+    '-c',
+    'until [ -s "$0" ]; do sleep 0.1; done; exec beachhead server',
+    settingsFile,
+  ]);
   await hub.boot();
 
-  const s3 = await createBucket(s3Folder, `http://${hub.fqdn}:${S3_PORT}`, (...words) => hub.run([...garage, ...words]));
+  const s3 = await createBucket(s3Folder, `http://${hub.fqdn}:${S3_PORT}`, (...words) =>
+    hub.run([...garage, ...words]),
+  );
   const parent = { server: hub.fqdn, caFile: join(PARENT_FOLDER, 'ca.crt') };
   await mkdir(SERVER_DATA, { recursive: true, mode: 0o700 });
   await writeFile(settingsFile, stringify({ advertise: `${hub.fqdn}:7443`, s3, parent }));

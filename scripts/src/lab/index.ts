@@ -7,7 +7,15 @@ import { runProgram } from '../../../adapters/programs';
 import { shellQuote } from '../../../model/text';
 import { CLI, say } from '../checkout';
 import { ensureImages } from '../images';
-import { ensurePrograms, garageProgram, hasCondaClient, isRoot, obstacleTo, temporalProgram, type Program } from '../tools';
+import {
+  ensurePrograms,
+  garageProgram,
+  hasCondaClient,
+  isRoot,
+  obstacleTo,
+  temporalProgram,
+  type Program,
+} from '../tools';
 import { Host, LAB_DIRECTORY, NAMESPACE_PREFIX } from './host';
 import { FORWARDED, forwardingSocket, startHub } from './hub';
 import { kill } from './processes';
@@ -21,9 +29,13 @@ export type Forwards = Record<keyof typeof FORWARDED, number>;
 /** Why the lab cannot run here, if it cannot. */
 export async function labObstacle(): Promise<string | undefined> {
   if (process.platform !== 'linux' || !isRoot) return 'it needs root on Linux';
-  if (!hasCondaClient()) return 'it needs micromamba, mamba or conda, to install Garage and Node from conda-forge';
+  if (!hasCondaClient())
+    return 'it needs micromamba, mamba or conda, to install Garage and Node from conda-forge';
   const refusal = (): string => 'this machine does not allow new network and mount namespaces';
-  return obstacleTo(PROGRAMS) ?? runProgram(['unshare', '--net', '--mount', '--uts', 'true']).then(() => undefined, refusal);
+  return (
+    obstacleTo(PROGRAMS) ??
+    runProgram(['unshare', '--net', '--mount', '--uts', 'true']).then(() => undefined, refusal)
+  );
 }
 
 /** Installs and builds all that `up` needs. */
@@ -53,7 +65,11 @@ export async function up(count: number): Promise<Forwards> {
   await startHub(hosts, archives);
   for (const host of hosts) await host.connect();
   await Promise.all(hosts.map((host) => host.boot()));
-  return { api: await forward(FORWARDED.api), temporal: await forward(FORWARDED.temporal), temporalUi: await forward(FORWARDED.temporalUi) };
+  return {
+    api: await forward(FORWARDED.api),
+    temporal: await forward(FORWARDED.temporal),
+    temporalUi: await forward(FORWARDED.temporalUi),
+  };
 }
 
 export async function down(): Promise<void> {
@@ -75,7 +91,10 @@ export async function down(): Promise<void> {
 async function forward(hubPort: number): Promise<number> {
   const port = await freePort(hubPort);
   const listen = `TCP-LISTEN:${port},bind=127.0.0.1,reuseaddr,fork,backlog=128`;
-  const forwarder = spawn('socat', [listen, `UNIX-CONNECT:${forwardingSocket(hubPort)}`], { detached: true, stdio: 'ignore' });
+  const forwarder = spawn('socat', [listen, `UNIX-CONNECT:${forwardingSocket(hubPort)}`], {
+    detached: true,
+    stdio: 'ignore',
+  });
   forwarder.unref();
   await mkdir(FORWARDERS, { recursive: true });
   await writeFile(join(FORWARDERS, String(forwarder.pid)), '');

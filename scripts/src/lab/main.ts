@@ -11,7 +11,8 @@ function hostNamed(name: string): Host {
 
 /** Refuses the hub, and a host that the lab does not have. */
 function siteNamed(name: string): Host {
-  if (name === 'hub') throw new InvalidArgumentError('Name one of n1, n2 and so on. For a new hub, run "up" again.');
+  if (name === 'hub')
+    throw new InvalidArgumentError('Name one of n1, n2 and so on. For a new hub, run "up" again.');
   const host = hostNamed(name);
   host.command([]);
   return host;
@@ -48,7 +49,11 @@ lab
     process.exit(status ?? (signal ? 128 + constants.signals[signal] : 1));
   });
 
-const FAULTS = { cut: 'take a host off the network', heal: 'put it back', wipe: 'give a host an empty disk' } as const;
+const FAULTS = {
+  cut: 'take a host off the network',
+  heal: 'put it back',
+  wipe: 'give a host an empty disk',
+} as const;
 for (const fault of ['cut', 'heal', 'wipe'] as const) {
   lab
     .command(fault)

@@ -20,9 +20,15 @@ export async function killAllIn(namespace: string, cgroup: string): Promise<void
   const killSome = async (): Promise<true | undefined> => {
     const lists = [
       await runProgram(['ip', 'netns', 'pids', namespace]).catch(() => ''),
-      ...(await Promise.all((await foldersOf(cgroup)).map((each) => readFile(join(each, 'cgroup.procs'), 'utf8').catch(() => '')))),
+      ...(await Promise.all(
+        (await foldersOf(cgroup)).map((each) => readFile(join(each, 'cgroup.procs'), 'utf8').catch(() => '')),
+      )),
     ];
-    const pids = lists.join('\n').split('\n').map(Number).filter((pid) => pid > 1);
+    const pids = lists
+      .join('\n')
+      .split('\n')
+      .map(Number)
+      .filter((pid) => pid > 1);
     pids.forEach(kill);
     return pids.length === 0 || undefined;
   };
@@ -36,13 +42,17 @@ export async function removeCgroup(cgroup: string): Promise<void> {
 
 /** Parents come before their children. Version 1 has a tree for each controller, and version 2 just one. */
 async function foldersOf(cgroup: string): Promise<string[]> {
-  const controllers = (await readdir(CGROUPS, { withFileTypes: true })).filter((entry) => entry.isDirectory());
+  const controllers = (await readdir(CGROUPS, { withFileTypes: true })).filter((entry) =>
+    entry.isDirectory(),
+  );
   const walk = async (folder: string): Promise<string[]> => {
     const entries = await readdir(folder, { withFileTypes: true }).catch(() => undefined);
     if (!entries) return [];
     const below = entries.filter((entry) => entry.isDirectory()).map(({ name }) => walk(join(folder, name)));
     return [folder, ...(await Promise.all(below)).flat()];
   };
-  const tops = ['', ...controllers.map(({ name }) => name)].map((controller) => join(CGROUPS, controller, cgroup));
+  const tops = ['', ...controllers.map(({ name }) => name)].map((controller) =>
+    join(CGROUPS, controller, cgroup),
+  );
   return (await Promise.all(tops.map(walk))).flat();
 }
