@@ -16,6 +16,8 @@ import { hub, inspect, Lab, n1, n2, n3, paste, sh, thingsOn } from '../support/l
 import { outcomeOf, scratch } from '../support/shell';
 
 const FQDN = 'proxy.n1.lab.test';
+/** As apt spells it. */
+const PACKAGE_PATH = `/debian/./${SAMPLE_FILE}`;
 const CONTAINER = `beachhead-proxy-${FQDN}`;
 
 // One story: each test goes on from the state that the last one left.
@@ -84,8 +86,7 @@ describeWithLab('the main job', () => {
 
   test('plain HTTP shares the cache, and a request with credentials goes past it', async () => {
     const headers = async (...options: string[]) =>
-      (await lab.curl(`http://${FQDN}/debian/${SAMPLE_FILE}`, '-o', '/dev/null', '-D', '-', ...options))
-        .stdout;
+      (await lab.curl(`http://${FQDN}${PACKAGE_PATH}`, '-o', '/dev/null', '-D', '-', ...options)).stdout;
     expect(await headers()).toContain('X-Cache-Status: HIT');
     expect(await headers('-H', 'X-Mgr-Auth: token')).toMatch(/^HTTP\/1.1 200(?![^]*X-Cache-Status)/);
     expect(await packageRequests(PARENT_FOLDER)).toBe(2);
@@ -149,7 +150,7 @@ describeWithLab('the main job', () => {
   test('a change exchanges the container and keeps the cache', async () => {
     const { operation } = await lab.json('proxy', 'set', FQDN, '--cname', 'alias.n1.lab.test', '--no-wait');
     expect(await lab.ended(operation.id)).toMatchObject({ state: 'done' });
-    expect((await lab.curl(`https://alias.n1.lab.test/debian/${SAMPLE_FILE}`, '-I')).stdout).toContain(
+    expect((await lab.curl(`https://alias.n1.lab.test${PACKAGE_PATH}`, '-I')).stdout).toContain(
       'X-Cache-Status: HIT',
     );
     expect(await thingsOn(n1, FQDN)).toEqual([
@@ -178,6 +179,10 @@ describeWithLab('the main job', () => {
         .locator('.cm-content')
         .first()
         .fill(JSON.stringify({ fqdn, server: hub.fqdn }));
+      // The form moves as it reformats the JSON and finds the worker, and a click meanwhile would miss.
+      await page.locator('#workflowId').focus();
+      await page.locator('.cm-line').nth(3).waitFor();
+      await page.getByText('Task Queue is Active').waitFor();
       await page.getByTestId('start-workflow-button').click();
       await eventually(async () =>
         expect(await lab.operation('from-the-ui')).toMatchObject({ state: 'done', result: { fqdn } }),
@@ -190,8 +195,6 @@ describeWithLab('the main job', () => {
         const everything = async () =>
           (await Promise.all(page.frames().map((frame) => frame.locator('body').textContent()))).join();
         for (const text of texts) await eventually(async () => expect(await everything()).toContain(text));
-        if (process.env.SCREENSHOTS)
-          await page.screenshot({ path: join(process.env.SCREENSHOTS, `${tab}.png`) });
       };
       await shows(
         'timeline',

@@ -67,6 +67,7 @@ export class Lab extends Operator {
     const command = [
       'curl',
       '-sS',
+      '--path-as-is',
       '-m',
       '20',
       '--cacert',
