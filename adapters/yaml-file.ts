@@ -7,9 +7,11 @@ import { decodeText } from '../model/text';
  * Values stay text for a schema to read, or a bucket named 0042 would become the number 42.
  */
 export function parseYaml(bytes: Buffer, path: string): unknown {
+  // Text copied from a web page has non-breaking spaces, which look like the ones that YAML needs.
+  const text = decodeText(bytes).replaceAll('\u00a0', ' ');
   try {
     return (
-      (parse(decodeText(bytes), {
+      (parse(text, {
         logLevel: 'error',
         schema: 'failsafe',
         customTags: ['null'],

@@ -43,7 +43,10 @@ const fields = z.strictObject({
   listen: hostPort.default('127.0.0.1:7480'),
   gateway: hostPort.default('0.0.0.0:7443'),
   advertise: addresses.optional(),
-  logLevel: z.enum(['debug', 'info', 'warn', 'error']).default('info'),
+  logLevel: text
+    .toLowerCase()
+    .pipe(z.enum(['debug', 'info', 'warn', 'error']))
+    .default('info'),
   temporal: SETTING_GROUPS.temporal.prefault({}),
   s3: SETTING_GROUPS.s3.prefault({}),
   parent: SETTING_GROUPS.parent.prefault({}),
@@ -58,6 +61,9 @@ const NEEDS: [group: 'temporal' | 's3', given: string, needed: string][] = [
   ['temporal', 'keyFile', 'certFile'],
   ['temporal', 'certFile', 'address'],
   ['temporal', 'apiKeyFile', 'address'],
+  ['temporal', 'caFile', 'address'],
+  ['temporal', 'tls', 'address'],
+  ['s3', 'prefix', 'bucket'],
   ['s3', 'endpoint', 'bucket'],
   ['s3', 'accessKeyId', 'bucket'],
   ['s3', 'accessKeyId', 'secretAccessKeyFile'],

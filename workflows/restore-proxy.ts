@@ -1,7 +1,7 @@
 import { proxyName } from '../model/proxy';
 import { accept } from './lib/failures';
 import { holding } from './lib/lock';
-import { commit, deploy } from './lib/revisions';
+import { commit, stage, start } from './lib/revisions';
 import { Runbook } from './lib/runbook';
 
 /** Makes a node that has just joined run one of its proxies. A container that already does so is left alone. */
@@ -16,7 +16,8 @@ export async function restoreProxy(input: unknown): Promise<void> {
     run.concerns({ node: deployment.node });
     let deployed = false;
     try {
-      await deploy(run, deployment);
+      await stage(run, deployment);
+      await start(run, deployment);
       deployed = true;
     } finally {
       await commit(run, fqdn, deployed);

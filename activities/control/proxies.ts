@@ -142,12 +142,14 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
       return deploymentOf(fqdn, packed, fleet.servingCa.certificate);
     },
 
-    /** Makes the draft current, if there is one, and records whether the node runs it. */
-    async commitProxy({ fqdn, deployed }: Named & { deployed: boolean }): Promise<ProxyView> {
+    /** Makes the operation's draft current, if it has one, and records whether the node runs the result. */
+    async commitProxy(order: Named & { operation: string; deployed: boolean }): Promise<ProxyView> {
+      const { fqdn, operation, deployed } = order;
       const record = await fleet.proxies.get(fqdn);
-      const current = record?.draft ? revision.parse(record.draft) : record?.current;
+      // Any other draft was left by a workflow that was terminated.
+      const current = record?.draft?.operation === operation ? revision.parse(record.draft) : record?.current;
       if (!current) throw noSuchProxy(fqdn);
-      await retire(fqdn, record?.current, current);
+      for (const ending of [record?.current, record?.draft]) await retire(fqdn, ending, current);
       const committed: ProxyRecord = {
         format: 1,
         fqdn,

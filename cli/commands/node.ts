@@ -133,13 +133,17 @@ function showInvitation(invitation: InvitationView, engine?: string): void {
 }
 
 async function awaitJoin(name: string): Promise<void> {
-  const { operation, failure } = await callApi<NodeView>('GET', pathOf(name));
+  const { operation, joinedAt, failure } = await callApi<NodeView>('GET', pathOf(name));
   try {
     await resultOf(operation.id);
   } catch (error) {
     // Histories expire, and then the record is all that is left of the join.
     if (output.operationFailed || !hasCode(error, 'NotFound')) throw error;
-    if (failure !== undefined) throw new BeachheadError('JoinGaveUp', failure);
+    if (failure === undefined && joinedAt !== undefined) return;
+    throw new BeachheadError(
+      'JoinGaveUp',
+      failure ?? `The join is gone. Run "beachhead node token ${name}".`,
+    );
   }
 }
 

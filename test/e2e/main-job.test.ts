@@ -236,6 +236,17 @@ describeWithLab('the main job', () => {
     await lab.keepHistory('remove-proxy', operation.id);
   });
 
+  test('the image serves from an unpacked tarball alone, run by hand', async () => {
+    const [{ image }, folder] = [await lab.json('proxy', 'show', FQDN), scratch()];
+    await lab.json('proxy', 'add', 'own.n1.lab.test');
+    await lab.json('proxy', 'config', 'own.n1.lab.test', '-o', join(folder, 'proxy.tar.gz'));
+    await sh(n1, `cd ${folder} && mkdir config && tar -xzf proxy.tar.gz -C config`);
+    await sh(n1, `docker run -d --name own -p 6443:443 -v ${folder}/config:/etc/uyuni:ro ${image}`);
+    await eventually(() => lab.serves('own.n1.lab.test', 6443));
+    await sh(n1, 'docker stop own');
+    expect((await inspect(n1, 'own')).State.ExitCode).toBe(0);
+  });
+
   test('joining the same fleet again keeps the certificate and the running proxies', async () => {
     const [certificates, before] = [await lab.json('node', 'certs', 'n1'), await inspect(n1, CONTAINER)];
     const { token, operation } = await lab.join(n1);

@@ -246,6 +246,19 @@ describe('onboarding, on the embedded defaults', () => {
     });
   });
 
+  test('leaves a proxy as it was when a change that waits for a node is cancelled', async () => {
+    await server.json('proxy', 'add', 'steady.example.com', ...PARENT);
+    const before = await server.json('proxy', 'show', 'steady.example.com');
+    const change = ['--node', 'shipped', '--cname', 'new.example.com', '--no-wait'];
+    const { id } = (await server.json('proxy', 'set', 'steady.example.com', ...change)).operation;
+    await server.reaches(id, { label: 'Check that its ports are free on shipped' });
+    await server.json('operation', 'cancel', id);
+    expect(await server.json('proxy', 'show', 'steady.example.com')).toEqual(before);
+    expect(new X509Certificate((await unpacked('steady.example.com')).httpd.server_crt).subjectAltName).toBe(
+      'DNS:steady.example.com',
+    );
+  });
+
   test('takes the longest name that DNS allows', async () => {
     const fqdn = `${'a'.repeat(63)}.${'b'.repeat(63)}.${'c'.repeat(63)}.${'d'.repeat(61)}`;
     await server.json('proxy', 'add', fqdn, ...PARENT);

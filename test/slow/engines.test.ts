@@ -45,6 +45,14 @@ describeWithLab('a join that the server delivers itself', () => {
       expect(await lab.json('node', 'wait', 'n1')).toMatchObject({ state: 'ready', address: n1.address });
       await lab.keepHistory('join-over-ssh', operation.id);
     });
+
+    test("uses the server's own SSH configuration when no secret is named", async () => {
+      writeFileSync(join(folder, 'known_hosts'), `${n1.fqdn} ${file('host.pub')}`);
+      const configuration = `IdentityFile ${folder}/client\nUserKnownHostsFile ${folder}/known_hosts\n`;
+      await hub.run(['tee', '/etc/ssh/ssh_config'], configuration);
+      const { operation } = await lab.invite('n1', '--engine', engine);
+      expect(await lab.ended(operation.id)).toMatchObject({ state: 'done' });
+    });
   });
 
   describe('over TLS', () => {

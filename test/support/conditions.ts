@@ -9,7 +9,7 @@ export const describeWithS3 = unless(process.env.TEST_WITHOUT_S3);
 
 /** Repeats a check until it stops throwing. The limit only turns a hang into the check's own failure. */
 export async function eventually<T>(check: () => T | Promise<T>): Promise<T> {
-  const deadline = Date.now() + Number(process.env.TEST_PATIENCE ?? 180_000);
+  const deadline = Date.now() + 180_000;
   for (;;) {
     try {
       return await check();

@@ -17,6 +17,7 @@ function load(content: string | Buffer, environment = {}, flags = {}) {
 
 test.each([
   ['with Windows line ends and a byte-order mark', `\ufeff${CLEAN.replaceAll('\n', '\r\n')}`],
+  ['copied from a web page', CLEAN.replaceAll(' ', '\u00a0')],
   ['as UTF-16', Buffer.from(`\ufeff${CLEAN}`, 'utf16le')],
   [
     'with comments and groups left empty',
@@ -64,6 +65,7 @@ test.each([
   ['s3: {buckett: b}', 's3: has no field "buckett"; the fields are bucket, '],
   ['s3: {endpoint: "http://s3"}', 's3.bucket: is required with s3.endpoint'],
   ['temporal: {address: "t:1", certFile: c}', 'temporal.keyFile: is required with temporal.certFile'],
+  ['temporal:\n  address:\n  tls: true', 'temporal.address: is required with temporal.tls'],
   ['images: {node: "registry.test/node:1"}', 'images.node: must be pinned by digest'],
   ['s3:\n\tbucket: b', 'is not valid YAML: Tabs are not allowed as indentation at line 2'],
   ['listen: a:1\nlisten: b:2', 'is not valid YAML: Map keys must be unique at line 2'],

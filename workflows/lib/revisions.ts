@@ -2,22 +2,22 @@
 import { CancellationScope, isCancellation, workflowInfo } from '@temporalio/workflow';
 import type { DraftOrder } from '../../activities/control/proxies';
 import type { Fqdn, NodeName } from '../../model/names';
-import { route, sentences, type Deployment } from '../../model/site';
+import { route, sentences, type Deployment, type Route } from '../../model/site';
 import type { ProxyResult, ProxyView } from '../../model/views';
 import { checked } from './failures';
 import { holding } from './lock';
 import type { Runbook } from './runbook';
 
-type Deployed = Pick<ProxyResult, 'tarballFrom' | 'warnings'>;
-
 /** Makes a new revision of a proxy current, or leaves the proxy as it was. The caller holds its lock. */
 export async function revise(run: Runbook, order: Omit<DraftOrder, 'operation'>): Promise<ProxyResult> {
   const { fqdn, rekey = false } = order;
   const operation = workflowInfo().workflowId;
-  // With new keys there is no host to deploy on: the old one is distrusted, and no other has joined.
+  // Rekeying is done for several proxies in one workflow, so its steps say which.
   const of = rekey ? ` (${fqdn})` : '';
   let onSite: Deployment | undefined;
-  let deployed: Deployed | undefined;
+  let tarballFrom: Route | undefined;
+  let starting = false;
+  let warnings: string[] = [];
   try {
     await run.onServer(`Write the proxy's record${of}`, (server) =>
       server.openDraft({ ...order, operation }),
@@ -26,40 +26,44 @@ export async function revise(run: Runbook, order: Omit<DraftOrder, 'operation'>)
     const deployment = await run.onServer(`Put its tarball in the store${of}`, (server) =>
       server.storeTarball({ fqdn }),
     );
-    if (deployment && !rekey) {
-      onSite = deployment;
-      deployed = await deploy(run, deployment);
+    // With new keys there is no host to deploy on: the old one is distrusted, and no other has joined.
+    onSite = rekey ? undefined : deployment;
+    if (onSite) {
+      tarballFrom = await stage(run, onSite);
+      starting = true;
+      warnings = await start(run, onSite);
     }
   } catch (error) {
-    await CancellationScope.nonCancellable(() => undo(run, fqdn, onSite, isCancellation(error)));
+    // A start that fails is rolled back by the node. One that is cancelled may yet succeed there.
+    await CancellationScope.nonCancellable(() => undo(run, fqdn, onSite, starting && isCancellation(error)));
     throw error;
   }
-  return {
-    ...(await commit(run, fqdn, deployed !== undefined, of)),
-    changed: true,
-    warnings: [],
-    ...deployed,
-  };
+  return { ...(await commit(run, fqdn, onSite !== undefined, of)), changed: true, tarballFrom, warnings };
 }
 
-/** Nothing that serves is touched until the last step, so the slow ones cost no downtime. */
-export async function deploy(run: Runbook, deployment: Deployment): Promise<Deployed> {
+/** The slow steps. They touch nothing that serves, so they cost no downtime. */
+export async function stage(run: Runbook, deployment: Deployment): Promise<Route> {
   const { node, image } = deployment;
   await run.onNode(node, `Check that its ports are free on ${node}`, (site) => site.checkPorts(deployment));
   const tarballFrom = await run.onNode(node, 'Fetch, check and unpack the tarball', (site) =>
     checked(route, site.stageTarball(deployment)),
   );
   await run.onNode(node, 'Get the image', (site) => site.fetchImage(image));
-  const warnings = await run.onNode(node, 'Start the container and prove over TLS that it serves', (site) =>
+  return tarballFrom;
+}
+
+/** Returns warnings. */
+export function start(run: Runbook, deployment: Deployment): Promise<string[]> {
+  return run.onNode(deployment.node, 'Start the container and prove over TLS that it serves', (site) =>
     checked(sentences, site.startProxy(deployment)),
   );
-  return { tarballFrom, warnings };
 }
 
 /** Past this point the node has changed, so the record must follow even if the workflow is cancelled. */
 export function commit(run: Runbook, fqdn: Fqdn, deployed: boolean, suffix = ''): Promise<ProxyView> {
+  const order = { fqdn, deployed, operation: workflowInfo().workflowId };
   return CancellationScope.nonCancellable(() =>
-    run.onServer(`Record the result${suffix}`, (server) => server.commitProxy({ fqdn, deployed })),
+    run.onServer(`Record the result${suffix}`, (server) => server.commitProxy(order)),
   );
 }
 
@@ -103,9 +107,8 @@ async function undo(
   run: Runbook,
   fqdn: Fqdn,
   onSite: Deployment | undefined,
-  cancelled: boolean,
+  unsure: boolean,
 ): Promise<void> {
-  const unsure = cancelled && onSite !== undefined;
   await run.onServer('Undo: drop the unfinished record', (server) => server.dropDraft({ fqdn, unsure }));
   if (!onSite) return;
   await run
