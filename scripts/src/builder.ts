@@ -1,4 +1,4 @@
-/** An engine for building images on a machine that runs none and reaches no registry. */
+/** The engine that builds images: the machine's own, or else a private one that needs no registry. */
 import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -31,8 +31,12 @@ const DEBOOTSTRAP = [
   '--dpkgopt=path-include=/usr/share/doc/*/copyright',
 ];
 
+export function withBuilder(use: (builder: Builder) => Promise<void>): Promise<void> {
+  return canBuildPrivately() ? withPrivateBuilder(use) : use({ docker: ['docker'], options: [] });
+}
+
 /** An engine with no bridge deletes docker0 as it starts, so a machine that has one builds with its own. */
-export function canBuildPrivately(): boolean {
+function canBuildPrivately(): boolean {
   return (
     isRoot &&
     process.platform === 'linux' &&
@@ -43,7 +47,7 @@ export function canBuildPrivately(): boolean {
 }
 
 /** The engine shares the machine's network, so that a build can install packages, and changes nothing in it. */
-export async function withPrivateBuilder(use: (builder: Builder) => Promise<void>): Promise<void> {
+async function withPrivateBuilder(use: (builder: Builder) => Promise<void>): Promise<void> {
   await ensurePrograms(PROGRAMS);
   const scratch = await mkdtemp(join(tmpdir(), 'beachhead-builder-'));
   const root = join(cacheDirectory(), 'builder');

@@ -10,7 +10,7 @@ import { cacheDirectory } from '../../adapters/files';
 import { endOf, runProgram } from '../../adapters/programs';
 import type { ImageRole } from '../../model/image';
 import { VERSION } from '../../model/version';
-import { canBuildPrivately, withPrivateBuilder, type Builder } from './builder';
+import { withBuilder, type Builder } from './builder';
 import { IMAGE_CONTEXT, say } from './checkout';
 
 export interface BuiltImage {
@@ -22,14 +22,11 @@ export interface BuiltImage {
 export async function ensureImages(): Promise<Record<ImageRole, BuiltImage>> {
   const [node, proxy] = [await planImage('node'), await planImage('proxy')];
   const missing = [node, proxy].filter(({ archive }) => !existsSync(archive));
-  const buildMissing = async (builder: Builder): Promise<void> => {
-    say(`Building the ${missing.map(({ role }) => role).join(' and ')} image`);
-    await Promise.all(missing.map((image) => build(image, builder)));
-  };
   if (missing.length > 0) {
-    await (canBuildPrivately()
-      ? withPrivateBuilder(buildMissing)
-      : buildMissing({ docker: ['docker'], options: [] }));
+    await withBuilder(async (builder) => {
+      say(`Building the ${missing.map(({ role }) => role).join(' and ')} image`);
+      await Promise.all(missing.map((image) => build(image, builder)));
+    });
   }
   return { node, proxy };
 }
@@ -50,12 +47,19 @@ async function planImage(role: ImageRole): Promise<BuiltImage> {
 }
 
 async function build({ role, tag, archive }: BuiltImage, { docker, options }: Builder): Promise<void> {
-  const [program = '', ...words] = docker;
   await runProgram([...docker, 'build', ...options, '--target', role, '--tag', tag, IMAGE_CONTEXT]);
-  // Only the newest archive of each image is kept.
+  await saveArchive(docker, [tag], archive);
+}
+
+/** The archive replaces all that its folder held, so only the newest is kept. */
+export async function saveArchive(
+  [program = '', ...words]: string[],
+  tags: string[],
+  archive: string,
+): Promise<void> {
   await rm(join(archive, '..'), { recursive: true, force: true });
   await mkdir(join(archive, '..'), { recursive: true });
-  const save = spawn(program, [...words, 'save', tag], { stdio: ['ignore', 'pipe', 'inherit'] });
+  const save = spawn(program, [...words, 'save', ...tags], { stdio: ['ignore', 'pipe', 'inherit'] });
   const [how] = await Promise.all([
     endOf(save),
     pipeline(save.stdout, createGzip(), createWriteStream(`${archive}.part`)),

@@ -30,7 +30,7 @@ export async function thingsOn(host: Host, text = 'beachhead') {
   );
   return names
     .split('\n')
-    .filter((name) => name.includes(text))
+    .filter((name) => name !== '' && name.includes(text))
     .sort();
 }
 

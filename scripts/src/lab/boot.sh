@@ -20,6 +20,7 @@ printf '127.0.0.1 localhost\n%s %s.lab.test %s\n' "$address" "$name" "$name" >/e
 printf 'nameserver %s\nsearch lab.test\n' "$hub" >/etc/resolv.conf
 echo '{ "insecure-registries": ["hub.lab.test:5000"] }' >/etc/docker/daemon.json
 cp -P "$folder"/../bin/* /usr/local/bin/
+[ ! -e "$folder/mounts.sh" ] || sh "$folder/mounts.sh" "$folder" "beachhead-$name"
 
 # There is no systemd here, so a loop brings each service back.
 for service in "$folder"/services/*; do

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { existsSync, openSync, readFileSync, statSync } from 'node:fs';
-import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { runProgram } from '../../../adapters/programs';
 import { pollFor } from '../../../adapters/waiting';
@@ -10,6 +10,7 @@ import { ROOT } from '../checkout';
 import { killAllIn } from './processes';
 
 export const LAB_DIRECTORY = '/var/lib/beachhead-lab';
+export const LAB_SOURCES = join(ROOT, 'scripts', 'src', 'lab');
 export const NAMESPACE_PREFIX = 'beachhead-';
 export const MAX_HOSTS = 200;
 
@@ -59,24 +60,15 @@ export class Host {
   }
 
   async boot(): Promise<void> {
+    const hasKubelet = existsSync(join(this.folder, 'services', 'kubelet'));
     await this.install('dockerd', [
-      'dockerd',
-      '--data-root',
-      join(this.folder, 'docker'),
-      '--cgroup-parent',
-      `/${this.namespace}`,
+      ...['dockerd', '--data-root', join(this.folder, 'docker'), '--cgroup-parent', `/${this.namespace}`],
+      ...(hasKubelet ? ['--containerd', '/run/containerd/containerd.sock'] : []),
     ]);
     await rm(join(this.folder, 'holder.pid'), { force: true });
     const logFile = join(this.folder, 'boot.log');
     const log = openSync(logFile, 'w');
-    const script = [
-      'sh',
-      join(ROOT, 'scripts/src/lab/boot.sh'),
-      this.name,
-      this.folder,
-      this.address,
-      hub.address,
-    ];
+    const script = ['sh', join(LAB_SOURCES, 'boot.sh'), this.name, this.folder, this.address, hub.address];
     // Unlike "ip netns exec", nsenter keeps the cgroup mounts that an engine needs.
     const words = [
       `--net=/run/netns/${this.namespace}`,
@@ -92,6 +84,8 @@ export class Host {
       if (booting.exitCode !== null) throw new Error(await readFile(logFile, 'utf8'));
       return this.holder() && this.run(['docker', 'version']).catch(() => undefined);
     });
+    const imported = join(this.folder, 'disk/var/lib/containerd/imported');
+    if (hasKubelet) await this.waitFor('containerd', () => stat(imported).catch(() => undefined));
   }
 
   async waitFor(what: string, look: () => Promise<unknown>): Promise<void> {

@@ -18,6 +18,7 @@ import {
 } from '../tools';
 import { Host, LAB_DIRECTORY, NAMESPACE_PREFIX } from './host';
 import { FORWARDED, forwardingSocket, startHub } from './hub';
+import { equip, prepareKubernetes } from './kubernetes';
 import { kill } from './processes';
 
 const PROGRAMS: Program[] = ['dockerd', 'docker', 'ip', 'iptables', 'nsenter', 'dnsmasq', 'socat', 'curl'];
@@ -48,8 +49,9 @@ export async function prepareLab(): Promise<{ programs: Record<string, string>; 
 }
 
 /** Starts afresh, whatever an earlier lab left. */
-export async function up(count: number): Promise<Forwards> {
+export async function up(count: number, { kubernetes = false } = {}): Promise<Forwards> {
   const { programs, archives } = await prepareLab();
+  const equipment = kubernetes ? await prepareKubernetes() : undefined;
   await down();
   say(`Starting the hub and ${count === 1 ? '1 host' : `${count} hosts`}`);
 
@@ -57,13 +59,16 @@ export async function up(count: number): Promise<Forwards> {
   await mkdir(bin, { recursive: true });
   const launcher = `#!/bin/sh\nexec ${shellQuote(process.execPath)} ${shellQuote(CLI)} "$@"\n`;
   await writeFile(join(bin, 'beachhead'), launcher, { mode: 0o755 });
-  for (const [name, path] of Object.entries(programs)) {
+  for (const [name, path] of Object.entries({ ...programs, ...equipment?.programs })) {
     if (path !== `/usr/local/bin/${name}`) await symlink(path, join(bin, name));
   }
 
   const hosts = Array.from({ length: count }, (_, index) => new Host(`n${index + 1}`));
   await startHub(hosts, archives);
-  for (const host of hosts) await host.connect();
+  for (const host of hosts) {
+    await host.connect();
+    if (equipment) await equip(host, equipment);
+  }
   await Promise.all(hosts.map((host) => host.boot()));
   return {
     api: await forward(FORWARDED.api),

@@ -32,9 +32,10 @@ lab
   .command('up')
   .description('start the hub and hosts n1 to nN, not yet joined')
   .option('--hosts <n>', 'how many hosts', hostCount, 2)
-  .action(async ({ hosts }: { hosts: number }) => {
+  .option('--kubernetes', 'give them kubeadm, kubectl, the kubelet and containerd')
+  .action(async ({ hosts, kubernetes }: { hosts: number; kubernetes?: boolean }) => {
     const { describeLab, up } = await import('./index.js');
-    console.log(describeLab(await up(hosts)));
+    console.log(describeLab(await up(hosts, { kubernetes })));
   });
 
 lab
