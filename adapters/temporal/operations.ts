@@ -164,12 +164,17 @@ export class Operations {
 
 /** A workflow cannot see that an activity is being retried. Temporal can, and knows why. */
 function withRetries(steps: Step[], { raw }: WorkflowExecutionDescription): Step[] {
-  const failure = raw.pendingActivities?.find(({ lastFailure }) => lastFailure?.message)?.lastFailure
-    ?.message;
+  const failures = raw.pendingActivities?.map(({ lastFailure }) => lastFailure) ?? [];
+  // Waiting for a lock is done by retrying too, and its step says so already.
+  const failure = failures.find((each) => each?.message && each.applicationFailureInfo?.type !== 'Locked');
   if (!failure) return steps;
-  const note = `trying again after: ${failure}`;
+  const retrying = `trying again after: ${failure.message ?? ''}`;
   const last = steps.findLast(({ state }) => state === 'running');
-  return steps.map((step) => (step === last ? { ...step, note: step.note ?? note } : step));
+  return steps.map((step) =>
+    step === last
+      ? { ...step, note: step.note === undefined ? retrying : `${step.note}; ${retrying}` }
+      : step,
+  );
 }
 
 async function outcomeOf(handle: WorkflowHandle): Promise<Pick<OperationDetail, 'result' | 'error'>> {
