@@ -62,12 +62,10 @@ export class SupervisedChild {
       detached: true,
     });
     this.child = child;
-    if (child.stderr) {
-      createInterface({ input: child.stderr }).on('line', (line) => {
-        this.lastWords = line;
-        this.log[this.output === 'inherit' ? 'warn' : 'debug'](line);
-      });
-    }
+    createInterface({ input: child.stderr }).on('line', (line) => {
+      this.lastWords = line;
+      this.log[this.output === 'inherit' ? 'warn' : 'debug'](line);
+    });
     const how = await endOf(child);
     // Its own children, such as nginx's workers, would go on holding the ports.
     if (child.pid !== undefined) killGroup(child.pid);

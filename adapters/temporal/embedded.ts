@@ -1,4 +1,3 @@
-import { Connection } from '@temporalio/client';
 import { BeachheadError } from '../../model/errors';
 import { SECOND } from '../../model/quantities';
 import type { Log } from '../log';
@@ -19,40 +18,42 @@ export interface EmbeddedTemporal {
   stop: () => Promise<void>;
 }
 
+type Options = Record<'program' | 'database' | 'namespace', string>;
+
 /** Supervises a dev server. It has no authentication, so it never leaves loopback. */
-export async function startEmbeddedTemporal(
-  { program, database, namespace }: Record<'program' | 'database' | 'namespace', string>,
+export async function startEmbeddedTemporal(options: Options, log: Log): Promise<EmbeddedTemporal> {
+  const usual = { grpc: await freePort(7233), ui: await freePort(8233) };
+  // Another server that is starting may take a port between our look and Temporal's start.
+  return startOn(usual, options, log).catch(async () =>
+    startOn({ grpc: await freePort(), ui: await freePort() }, options, log),
+  );
+}
+
+async function startOn(
+  ports: { grpc: number; ui: number },
+  { program, database, namespace }: Options,
   log: Log,
 ): Promise<EmbeddedTemporal> {
-  const [port, uiPort] = [await freePort(7233), await freePort(8233)];
+  // An answer on the usual port might come from another fleet's Temporal. This port is ours alone.
+  const ownPort = await freePort();
   const command = [
-    ...[
-      program,
-      'server',
-      'start-dev',
-      '--ip',
-      '127.0.0.1',
-      '--port',
-      String(port),
-      '--ui-port',
-      String(uiPort),
-    ],
+    ...[program, 'server', 'start-dev', '--ip', '127.0.0.1', '--http-port', String(ownPort)],
+    ...['--port', String(ports.grpc), '--ui-port', String(ports.ui)],
     ...['--namespace', namespace, '--db-filename', database, '--sqlite-pragma', 'journal_mode=WAL'],
     ...TUNING.flatMap((value) => ['--dynamic-config-value', value]),
   ];
   const child = new SupervisedChild(command, 'ignore', log);
   const stop = (): Promise<void> => child.stop('SIGTERM', 10 * SECOND);
-  const address = `127.0.0.1:${port}`;
 
-  try {
-    await pollFor(
-      async () => {
-        if (child.deaths >= 3) throw new Error('It keeps ending');
-        return (await answers(address, namespace)) || undefined;
-      },
-      100,
-      AbortSignal.timeout(90 * SECOND),
+  const ready = async (): Promise<true | undefined> => {
+    const up = await answers(
+      `http://127.0.0.1:${ownPort}/api/v1/namespaces/${encodeURIComponent(namespace)}`,
     );
+    if (child.deaths > 0) throw new Error('It has ended');
+    return up || undefined;
+  };
+  try {
+    await pollFor(ready, 100, AbortSignal.timeout(90 * SECOND));
   } catch {
     await stop();
     throw new BeachheadError(
@@ -60,20 +61,15 @@ export async function startEmbeddedTemporal(
       `The embedded Temporal (${program}) did not start: ${child.lastWords}`,
     );
   }
-  return { address, uiUrl: `http://127.0.0.1:${uiPort}`, stop };
+  return { address: `127.0.0.1:${ports.grpc}`, uiUrl: `http://127.0.0.1:${ports.ui}`, stop };
 }
 
-async function answers(address: string, namespace: string): Promise<boolean> {
-  // A new connection each time, since one that has failed backs off for a second or more.
-  const connection = Connection.lazy({ address, interceptors: [] });
+async function answers(url: string): Promise<boolean> {
   try {
-    await connection.withDeadline(Date.now() + 2 * SECOND, () =>
-      connection.workflowService.describeNamespace({ namespace }),
-    );
-    return true;
+    const response = await fetch(url, { signal: AbortSignal.timeout(2 * SECOND) });
+    await response.arrayBuffer();
+    return response.ok;
   } catch {
     return false;
-  } finally {
-    await connection.close();
   }
 }

@@ -6,7 +6,7 @@ import type { CertificatesVolume, NodeIdentity } from '../../adapters/site/certi
 import { Downloads } from '../../adapters/site/downloads';
 import { GatewayClient } from '../../adapters/site/gateway-client';
 import { COMMON_WORKER_OPTIONS, installRuntime } from '../../adapters/temporal/worker-runtime';
-import { fired, firstOf, pause } from '../../adapters/waiting';
+import { fired, pause } from '../../adapters/waiting';
 import { hasCode, messageOf } from '../../model/errors';
 import { idOf } from '../../model/names';
 import { CHECK_IN_INTERVAL } from '../../model/node';
@@ -42,9 +42,7 @@ export class NodeWorker {
   private async keepWorking(stop: AbortSignal): Promise<void> {
     while (!stop.aborted) {
       this.identityReplaced = new AbortController();
-      await firstOf(stop, [
-        (signal) => this.workUntil(AbortSignal.any([signal, this.identityReplaced.signal])),
-      ]);
+      await this.workUntil(AbortSignal.any([stop, this.identityReplaced.signal]));
     }
   }
 
