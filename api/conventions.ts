@@ -8,6 +8,11 @@ import { parseInput } from '../model/parse';
 /** An FQDN or a workflow id can be much longer than the router allows by default. */
 export const ROUTER_OPTIONS = { maxParamLength: 1000 };
 
+/** A body parser for routes whose handler reads the stream itself, and so must cap it. */
+export function leaveUnread(_request: unknown, _body: unknown, parsed: (error: null) => void): void {
+  parsed(null);
+}
+
 /** Makes a server parse input as the workflows do, and answer every error as `{error: {code, message}}`. */
 export function applyConventions<Server extends RawServerBase>(app: FastifyInstance<Server>, log: Log): void {
   app.setValidatorCompiler(({ schema }) => (value: unknown) => {

@@ -49,14 +49,11 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
   };
 
   return {
-    async findProxy({
-      fqdn,
-    }: Named): Promise<{ view: ProxyView; spec?: ProxySpec; deployment?: Deployment } | undefined> {
+    async findProxy({ fqdn }: Named): Promise<{ spec?: ProxySpec; deployment?: Deployment } | undefined> {
       const record = await fleet.proxies.get(fqdn);
       if (!record) return undefined;
       const { current } = record;
       return {
-        view: viewOfProxy(record),
         spec: current?.spec,
         deployment: current && deploymentOf(fqdn, current, fleet.servingCa.certificate),
       };
@@ -95,7 +92,7 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
       await retire(fqdn, record.draft, current);
       await fleet.proxies.put(fqdn, {
         ...record,
-        draft: { operation, spec, ...identity, image: image || undefined, certificate },
+        draft: { operation, spec, ...identity, image, certificate },
       });
       // Removal deletes a node and then looks for its proxies. Looking in the other order, one of us sees the other.
       await planner.checkNode(spec);

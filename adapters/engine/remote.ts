@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import { createPrivateKey } from 'node:crypto';
+import { createPrivateKey, type X509Certificate } from 'node:crypto';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { Agent } from 'node:http';
 import { tmpdir } from 'node:os';
@@ -33,7 +33,7 @@ function overTls(url: URL, bundle: string): Engine {
   );
 }
 
-function belongTogether(certificate: ReturnType<typeof readCertificates>[number], key: string): boolean {
+function belongTogether(certificate: X509Certificate, key: string): boolean {
   try {
     return certificate.checkPrivateKey(createPrivateKey(key));
   } catch {

@@ -7,6 +7,7 @@ import type { Claim } from '../../model/join';
 import { MESSAGES } from '../../model/operation';
 import { revisionsOn } from '../../model/proxy';
 import { placementOf, type Placement } from '../../model/site';
+import { leaveUnread } from '../conventions';
 import type { ApiParts } from '../parts';
 import type { Callers } from './callers';
 import type { GatewayRoutes } from './routes';
@@ -53,9 +54,7 @@ export function nodeRoutes(app: GatewayRoutes, { fleet, operations }: ApiParts, 
 
   void app.register((uploads: GatewayRoutes, _, done) => {
     // The handler reads the body, once it knows who sends it.
-    uploads.addContentTypeParser('application/octet-stream', (_request, _body, parsed) => {
-      parsed(null);
-    });
+    uploads.addContentTypeParser('application/octet-stream', leaveUnread);
     uploads.put('/v1/slots/:slot', { schema: { params: z.object({ slot: randomId }) } }, async (request) => {
       const { name } = await callers.identify(request);
       await fleet.slots.fill(request.params.slot, name, request.raw);

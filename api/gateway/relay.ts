@@ -9,6 +9,7 @@ import { BeachheadError, type ErrorCode } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { SECOND } from '../../model/quantities';
 import { quoted } from '../../model/text';
+import { leaveUnread } from '../conventions';
 import type { Callers } from './callers';
 import type { GatewayParts } from './index';
 import type { GatewayRequest, GatewayRoutes } from './routes';
@@ -76,9 +77,7 @@ export function relayRoutes(
   };
 
   void app.register((grpc: GatewayRoutes, _, done) => {
-    grpc.addContentTypeParser(/^application\/grpc/, (_request, _body, parsed) => {
-      parsed(null);
-    });
+    grpc.addContentTypeParser(/^application\/grpc/, leaveUnread);
     const params = z.object({ service: z.string(), method: z.string() });
     grpc.post('/:service/:method', { schema: { params } }, async (request, reply) => {
       if (request.raw.httpVersionMajor !== 2) throw new BeachheadError('NotFound', 'There is no such route.');
@@ -123,8 +122,9 @@ function frame(message: Uint8Array): Buffer {
 }
 
 function statusOf(error: unknown): { status: number; message: string } {
-  if (error instanceof BeachheadError && GRPC_STATUS_OF[error.code] !== undefined) {
-    return { status: GRPC_STATUS_OF[error.code] ?? GRPC.unavailable, message: error.message };
+  if (error instanceof BeachheadError) {
+    const status = GRPC_STATUS_OF[error.code];
+    if (status !== undefined) return { status, message: error.message };
   }
   // Temporal's verdicts on a task pass. Its other errors are the server's trouble, and the site should wait.
   if (isGrpcServiceError(error) && [GRPC.invalid, GRPC.notFound, GRPC.exhausted].includes(error.code)) {

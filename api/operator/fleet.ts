@@ -11,6 +11,7 @@ import { MAX_BYTES } from '../../model/limits';
 import { secretName } from '../../model/names';
 import { formatBytes } from '../../model/text';
 import { certificateView, imageView, type ImageView } from '../../model/views';
+import { leaveUnread } from '../conventions';
 import type { OperatorParts, Routes } from './routes';
 
 const ARCHIVE = 'application/octet-stream';
@@ -61,9 +62,7 @@ export function fleetRoutes(app: Routes, { fleet, uploadFolder }: OperatorParts)
 
   void app.register((uploads: Routes, _, done) => {
     // The archive is streamed to disk by the handler, not read into memory by a parser.
-    uploads.addContentTypeParser(ARCHIVE, (_request, _body, parsed) => {
-      parsed(null);
-    });
+    uploads.addContentTypeParser(ARCHIVE, leaveUnread);
     uploads.post(
       '/images',
       {
