@@ -80,6 +80,7 @@ export default defineConfig(
   layer('adapters', { values: ['adapters', 'model'] }),
   layer('activities', { values: ['activities', 'model', 'adapters'] }),
   layer('activities/node', { values: ['model', 'adapters'], also: [notOnSites] }),
+  layer('activities/proxy', { values: ['model', 'adapters', 'proxy'], also: [notOnSites] }),
   layer('api', { values: ['api', 'model', 'adapters'], types: ['workflows'] }),
   layer('proxy', { values: ['proxy', 'model', 'adapters'], also: [notOnSites] }),
   layer('workers', { values: ['workers', 'model', 'adapters', 'activities', 'api', 'proxy'] }),

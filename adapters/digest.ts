@@ -5,8 +5,12 @@ export function sha256(content: string | Uint8Array): string {
   return createHash('sha256').update(content).digest('hex');
 }
 
-export async function sha256OfFile(path: string): Promise<string> {
-  const hash = createHash('sha256');
+export function sha256OfFile(path: string): Promise<string> {
+  return digestOfFile('sha256', path);
+}
+
+export async function digestOfFile(algorithm: string, path: string): Promise<string> {
+  const hash = createHash(algorithm);
   for await (const chunk of createReadStream(path)) hash.update(chunk as Buffer);
   return hash.digest('hex');
 }

@@ -1,6 +1,8 @@
+import { checkHttpProxyLogin } from '../model/addresses';
+import type { JoinRequest } from '../model/join';
 import type { JoinToken } from '../model/join-token';
 import type { NodeRecord } from '../model/node';
-import type { NodeName } from '../model/names';
+import type { SecretSource } from './store/credentials';
 import type { Fleet } from './store/fleet';
 
 /** Turns the workflow's numbered attempts into tokens, and secrets back into attempts. */
@@ -10,14 +12,25 @@ export class Invitations {
     private readonly gateways: string[],
   ) {}
 
-  token(node: NodeName, invitation: string, attempt: number): JoinToken {
-    const secret = this.fleet.master.joinSecret(node, invitation, attempt);
-    return { node, gateways: this.gateways, pin: this.fleet.fleetCa.fingerprint, secret };
+  async token({ name, join }: NodeRecord, invitation: string, attempt: number): Promise<JoinToken> {
+    const { master, fleetCa, secrets } = this.fleet;
+    return {
+      ...{ node: name, gateways: this.gateways, pin: fleetCa.fingerprint },
+      secret: master.joinSecret(name, invitation, attempt),
+      httpProxy: await secrets.httpProxyOf(join.request),
+    };
   }
 
   /** Which attempt of the node's newest join has a secret that `matches`, be it open or not. */
   attemptOf({ name, join }: NodeRecord, matches: (secret: string) => boolean): number | undefined {
     const attempts = Array.from({ length: join.request.attempts }, (_, index) => index + 1);
-    return attempts.find((attempt) => matches(this.token(name, join.invitation, attempt).secret));
+    return attempts.find((attempt) => matches(this.fleet.master.joinSecret(name, join.invitation, attempt)));
   }
+}
+
+/** A secret that is named and not stored should fail the request, not the host hours later. */
+export async function checkSecretsOf(request: JoinRequest, secrets: SecretSource): Promise<void> {
+  checkHttpProxyLogin(request);
+  for (const field of ['engineSecret', 'httpProxySecret'] as const)
+    if (request[field] !== undefined) await secrets.reveal(field, request[field]);
 }

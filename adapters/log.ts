@@ -3,7 +3,10 @@ import pino from 'pino';
 export type Log = pino.Logger;
 
 /** Logs JSON lines to standard error, which leaves standard output to results. */
-export function createLog(level = 'info'): Log {
+export function createLog(
+  level = 'info',
+  destination: pino.DestinationStream = pino.destination({ fd: 2, sync: true }),
+): Log {
   return pino(
     {
       level,
@@ -13,6 +16,6 @@ export function createLog(level = 'info'): Log {
       // The Temporal SDK logs the task token of every activity that fails.
       redact: { paths: ['taskToken'], remove: true },
     },
-    pino.destination({ fd: 2, sync: true }),
+    destination,
   );
 }

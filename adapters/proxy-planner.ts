@@ -1,35 +1,104 @@
-import { BeachheadError, noSuchNode, noSuchProxy } from '../model/errors';
-import type { ProxyRequest, ProxySpec } from '../model/proxy';
+import { endpointOf } from '../model/addresses';
+import { invalid, noSuchNode, noSuchProxy } from '../model/errors';
+import type { ProxyRecord, ProxyRequest, ProxySpec } from '../model/proxy';
 import { completeSpec, type ParentDefaults } from '../model/proxy-plan';
-import { normaliseBundle } from './pki/certificates';
+import { uyuniCaNeeded, type UyuniServer } from '../model/uyuni';
+import { readBrought } from './pki/brought';
+import { normaliseBundle, readCertificates } from './pki/certificates';
+import { checkServes, completeChain, pairUp, type Pair } from './pki/chains';
+import type { SecretSource } from './store/credentials';
 import type { Fleet } from './store/fleet';
 
-/** Checks a request against the fleet. The API does so to refuse early, and the workflow under its lock. */
+type Request = ProxyRequest & { registrationSecret?: string };
+
+/**
+ * Checks a request against the fleet. The API does so to refuse early, and the workflow under its lock.
+ * The API also passes `secrets`, for those that it will store only if all is well.
+ */
 export class ProxyPlanner {
   constructor(
     private readonly fleet: Fleet,
     private readonly defaults: ParentDefaults,
   ) {}
 
-  specOfNew(request: ProxyRequest): Promise<ProxySpec> {
-    return this.complete(request, this.defaults);
+  async specOfNew(request: Request, secrets: SecretSource = this.fleet.secrets): Promise<ProxySpec> {
+    const uyuni = await this.fleet.uyuni();
+    const under = request.uyuni ?? (await this.leadsTo(uyuni, request.server ?? uyuni?.url));
+    const isParent = uyuni && (under || (request.server ?? uyuni.url) === uyuni.url);
+    const base = isParent ? { server: uyuni.url, serverCa: uyuni.ca } : this.defaults;
+    return this.complete({ ...request, uyuni: under }, base, secrets);
   }
 
-  async change(request: ProxyRequest): Promise<{ before: ProxySpec; after: ProxySpec }> {
+  async change(
+    request: ProxyRequest,
+    secrets: SecretSource = this.fleet.secrets,
+  ): Promise<{ before: ProxySpec; after: ProxySpec }> {
     const before = (await this.fleet.proxies.get(request.fqdn))?.current?.spec;
     if (!before) throw noSuchProxy(request.fqdn);
-    return { before, after: await this.complete(request, before) };
+    // A proxy that is under Uyuni stays so, since its new parent may be a stock proxy that we do not know.
+    const uyuni = await this.fleet.uyuni();
+    const joins =
+      !before.uyuni && request.server !== before.server && (await this.leadsTo(uyuni, request.server));
+    const base = joins ? { ...before, uyuni: true, serverCa: uyuni?.ca ?? before.serverCa } : before;
+    return { before, after: await this.complete(request, base, secrets) };
   }
 
   async checkNode({ node }: ProxySpec): Promise<void> {
     if (node === undefined || (await this.fleet.nodes.get(node))) return;
-    throw new BeachheadError('InvalidInput', `node: ${noSuchNode(node).message}`);
+    throw invalid(`node: ${noSuchNode(node).message}`);
   }
 
-  private async complete(request: ProxyRequest, base: ProxySpec | ParentDefaults): Promise<ProxySpec> {
+  /** The record of the parent, if that is one of our own proxies. */
+  parentRecord(server: string): Promise<ProxyRecord | undefined> {
+    return this.fleet.proxies.get(endpointOf(new URL(server)).host);
+  }
+
+  /** The chain of a certificate that was brought, as PEM text. Its root need not be given if we know it. */
+  async chainOf(pair: Pair, serverCa: string | undefined): Promise<string> {
+    const [serving, uyuni] = [await this.fleet.servingCa(), await this.fleet.uyuni()];
+    const known = [serving.certificate, uyuni?.ca, serverCa].flatMap((pem) =>
+      pem ? readCertificates('CA', pem) : [],
+    );
+    return completeChain(pair, known, Date.now()).join('');
+  }
+
+  private async leadsTo(uyuni: UyuniServer | undefined, server: string | undefined): Promise<boolean> {
+    if (!uyuni || server === undefined) return false;
+    if (new URL(server).hostname === new URL(uyuni.url).hostname) return true;
+    return (await this.parentRecord(server))?.current?.spec.uyuni === true;
+  }
+
+  private async complete(
+    request: Request,
+    base: Partial<ProxySpec>,
+    secrets: SecretSource,
+  ): Promise<ProxySpec> {
     const serverCa = request.serverCa && normaliseBundle('serverCa', request.serverCa);
     const spec = completeSpec({ ...request, serverCa }, base);
     await this.checkNode(spec);
+    for (const field of ['httpProxySecret', 'registrationSecret'] as const)
+      if (spec[field] !== undefined) await secrets.reveal(field, spec[field]);
+
+    // One that has expired since it was brought must not stand in the way of other changes.
+    if (spec.keySecret !== undefined && (request.certificate ?? request.keySecret) !== undefined) {
+      const key = readBrought('keySecret', await secrets.reveal('keySecret', spec.keySecret));
+      spec.certificate = await this.chainOf(
+        pairUp([readBrought('certificate', spec.certificate), key]),
+        spec.serverCa,
+      );
+    }
+    if (spec.certificate !== undefined)
+      checkServes(readCertificates('certificate', spec.certificate), [request.fqdn, ...spec.cnames]);
+    if (spec.uyuni) await this.checkUnderUyuni(request, spec);
     return spec;
+  }
+
+  private async checkUnderUyuni({ fqdn }: Request, spec: ProxySpec): Promise<void> {
+    const uyuni = await this.fleet.uyuni();
+    if (!uyuni && spec.registrationSecret === undefined)
+      throw invalid('uyuni: no Uyuni server is connected. Run "beachhead uyuni connect" first.');
+    if (spec.tls !== 'generated' || spec.ourCa || (await this.fleet.signsAs(uyuni?.ca ?? spec.serverCa)))
+      return;
+    throw uyuniCaNeeded(fqdn, await this.fleet.signsAs(undefined));
   }
 }

@@ -1,26 +1,40 @@
+import { posix } from 'node:path';
 import { stringify } from 'yaml';
 import type { z } from 'zod';
 import { endpointOf } from '../model/addresses';
-import type { ProxySpec } from '../model/proxy';
-import type { beachheadYaml } from '../model/proxy-files';
-import { packTarball, type PackedFile } from './archive';
+import { invalid } from '../model/errors';
+import { carriesSalt, type ProxySpec } from '../model/proxy';
+import { configYaml, httpdYaml, sshYaml, type beachheadYaml, type GatewayAccess } from '../model/proxy-files';
+import type { Registration } from '../model/uyuni';
+import { packTarball, unpackTarball, type PackedFile } from './archive';
 import { sha256 } from './digest';
 import type { KeyAndCertificate } from './pki/authority';
+import { encodeValue } from './xml-rpc';
+import { parseYamlAs } from './yaml-file';
 
 export interface TarballContents {
   fqdn: string;
   spec: ProxySpec;
-  serving: KeyAndCertificate & { ca: string };
-  gateway: z.output<typeof beachheadYaml>['gateway'];
+  serving: Partial<KeyAndCertificate> & { ca: string };
+  parentCas: string;
+  /** With its password. */
+  httpProxy: string | undefined;
+  registration: Registration | undefined;
+  gateway: GatewayAccess;
 }
 
 /** Uyuni's three files with Uyuni's keys, and a fourth for all that only our container reads. */
-export function buildProxyTarball({ fqdn, spec, serving, gateway }: TarballContents): Promise<Buffer> {
+export function buildProxyTarball(contents: TarballContents): Promise<Buffer> {
+  const { fqdn, spec, serving, registration, gateway } = contents;
   const parent = endpointOf(new URL(spec.server)).host;
-  const ours: z.output<typeof beachheadYaml> = {
+  const ours: z.input<typeof beachheadYaml> = {
     format: 1,
-    parent: { url: spec.server, ca_crt: spec.serverCa },
+    parent: { url: spec.server, ca_crt: contents.parentCas || undefined },
     ports: { http: spec.httpPort, https: spec.httpsPort },
+    http_proxy: contents.httpProxy,
+    offline: spec.offline,
+    salt: carriesSalt(spec),
+    uyuni: registration !== undefined,
     gateway,
   };
   return packTarball([
@@ -29,23 +43,58 @@ export function buildProxyTarball({ fqdn, spec, serving, gateway }: TarballConte
       proxy_fqdn: fqdn,
       max_cache_size_mb: spec.maxCacheMb,
       email: spec.email ?? '',
-      server_version: 'unknown',
+      server_version: registration?.serverVersion ?? 'unknown',
       ca_crt: serving.ca,
-      replace_fqdns: [parent],
+      replace_fqdns: registration?.replaceFqdns ?? [parent],
     }),
     yamlFile('httpd.yaml', 0o600, {
       httpd: {
-        system_id: systemId(gateway.identity),
+        system_id: registration?.systemId ?? mintedSystemId(gateway.identity),
         server_crt: serving.certificate,
         server_key: serving.key,
       },
     }),
-    // We do not carry Salt SSH, so there are no keys to give. Uyuni's tools insist on the file.
+    // We do not carry Salt SSH, and Uyuni's tools insist on the file. Keys that Uyuni made are kept for them.
     yamlFile('ssh.yaml', 0o600, {
-      ssh: { server_ssh_key_pub: '', server_ssh_push: '', server_ssh_push_pub: '' },
+      ssh: { server_ssh_key_pub: '', server_ssh_push: '', server_ssh_push_pub: '', ...registration?.ssh },
     }),
     yamlFile('beachhead.yaml', 0o600, ours),
   ]);
+}
+
+export interface UyuniTarball {
+  config: z.output<typeof configYaml>;
+  httpd: z.output<typeof httpdYaml>['httpd'];
+  registration: Registration;
+  /** The names of files that are none of Uyuni's three. */
+  others: string[];
+}
+
+/** Reads a tarball that Uyuni made, or that somebody packed again from its folder. */
+export async function readUyuniTarball(tarball: Buffer): Promise<UyuniTarball> {
+  const files = new Map(
+    (await unpackTarball(tarball)).map(({ name, content }) => [posix.basename(name), content]),
+  );
+  const read = <Schema extends z.ZodType>(name: string, schema: Schema): z.output<Schema> => {
+    const content = files.get(name);
+    if (content === undefined)
+      throw invalid(`The tarball has no ${name}, so it is not a proxy's configuration.`);
+    files.delete(name);
+    return parseYamlAs(schema, Buffer.from(content), name);
+  };
+  const [config, { httpd }] = [read('config.yaml', configYaml), read('httpd.yaml', httpdYaml)];
+  if (httpd.system_id === undefined)
+    throw invalid(
+      'httpd.yaml has no system_id. Use the tarball as Uyuni made it, not the folder that mgrpxy keeps.',
+    );
+  const registration = {
+    systemId: httpd.system_id,
+    serverVersion: config.server_version,
+    replaceFqdns: config.replace_fqdns ?? undefined,
+    ssh: files.has('ssh.yaml') ? read('ssh.yaml', sshYaml).ssh : undefined,
+  };
+  // macOS adds a hidden twin of each file.
+  return { config, httpd, registration, others: [...files.keys()].filter((name) => !name.startsWith('.')) };
 }
 
 function yamlFile(name: string, mode: number, document: object): PackedFile {
@@ -54,7 +103,7 @@ function yamlFile(name: string, mode: number, document: object): PackedFile {
 }
 
 /** Has the form of an Uyuni system id, so that readers parse it. No Uyuni server will accept its checksum. */
-function systemId(identity: string): string {
+function mintedSystemId(identity: string): string {
   const fields = {
     system_id: `ID-${parseInt(sha256(identity).slice(0, 7), 16) + 1e9}`,
     os_release: '(unknown)',
@@ -63,14 +112,6 @@ function systemId(identity: string): string {
     username: 'beachhead',
     type: 'REAL',
   };
-  const text = (value: string): string => `<value><string>${value}</string></value>`;
-  const member = (name: string, value: string): string => `<member><name>${name}</name>${value}</member>`;
-  return [
-    '<?xml version="1.0"?>',
-    '<params><param><value><struct>',
-    ...Object.entries(fields).map(([name, value]) => member(name, text(value))),
-    member('fields', `<value><array><data>${Object.keys(fields).map(text).join('')}</data></array></value>`),
-    member('checksum', text(sha256(identity))),
-    '</struct></value></param></params>\n',
-  ].join('\n');
+  const struct = encodeValue({ ...fields, fields: Object.keys(fields), checksum: sha256(identity) });
+  return `<?xml version="1.0"?>\n<params><param>${struct}</param></params>\n`;
 }

@@ -9,6 +9,13 @@ import { pause } from './waiting';
 // An orphan would keep its ports and its database from the next start.
 const TETHER = 'exec 3<&0; (read -r _ <&3; kill -9 $$) >/dev/null 2>&1 & exec "$@" 3<&- </dev/null';
 
+export interface ChildOptions {
+  /** What to call it in the log. */
+  name?: string;
+  /** Takes each line of its standard error. With this, its standard output is ours too. */
+  onLine?: (line: string) => void;
+}
+
 /** Keeps a program running until it is stopped. */
 export class SupervisedChild {
   /** The last thing that it wrote to standard error, which usually says why it ended. */
@@ -20,8 +27,8 @@ export class SupervisedChild {
 
   constructor(
     private readonly command: string[],
-    private readonly output: 'inherit' | 'ignore',
     private readonly log: Log,
+    private readonly options: ChildOptions = {},
   ) {
     this.ended = this.keepRunning();
   }
@@ -50,21 +57,23 @@ export class SupervisedChild {
       if (!wanted()) return;
       this.deaths += 1;
       delay = Date.now() - startedAt > 30 * SECOND ? 0 : Math.min(2 * delay + 250, 10 * SECOND);
-      this.log.warn(`${this.command[0] ?? ''} ended (${how}); starting it again`);
+      this.log.warn(`${this.options.name ?? this.command[0] ?? ''} ended (${how}); starting it again`);
       await pause(delay, signal);
     }
   }
 
   private async runOnce(): Promise<string> {
+    const { onLine } = this.options;
     // Its own process group keeps Ctrl-C from reaching it before we have drained.
     const child = spawn('/bin/sh', ['-c', TETHER, 'sh', ...this.command], {
-      stdio: ['pipe', this.output, 'pipe'],
+      stdio: ['pipe', onLine ? 'inherit' : 'ignore', 'pipe'],
       detached: true,
     });
     this.child = child;
     createInterface({ input: child.stderr }).on('line', (line) => {
       this.lastWords = line;
-      this.log[this.output === 'inherit' ? 'warn' : 'debug'](line);
+      if (onLine) onLine(line);
+      else this.log.debug(line);
     });
     const how = await endOf(child);
     // Its own children, such as nginx's workers, would go on holding the ports.

@@ -1,5 +1,7 @@
 import { parse } from 'yaml';
+import type { z } from 'zod';
 import { BeachheadError, messageOf } from '../model/errors';
+import { parseInput } from '../model/parse';
 import { decodeText } from '../model/text';
 
 /**
@@ -21,5 +23,18 @@ export function parseYaml(bytes: Buffer, path: string): unknown {
     // Only the first line: the rest quotes the file, which may hold a key.
     const [cause = ''] = messageOf(error).split('\n');
     throw new BeachheadError('InvalidInput', `${path} is not valid YAML: ${cause.replace(/:$/, '')}.`);
+  }
+}
+
+export function parseYamlAs<Schema extends z.ZodType>(
+  schema: Schema,
+  bytes: Buffer,
+  path: string,
+): z.output<Schema> {
+  const document = parseYaml(bytes, path);
+  try {
+    return parseInput(schema, document, 'file');
+  } catch (error) {
+    throw new BeachheadError('InvalidInput', `${path}: ${messageOf(error)}`);
   }
 }

@@ -48,11 +48,11 @@ export async function resultOf<Result>(id: string): Promise<Result> {
 }
 
 /** The end of every command that starts a workflow. */
-// eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- it types the server's JSON
 export async function conclude<Result extends { warnings: string[] }>(
   started: Accepted,
   { wait }: { wait: boolean },
   words: (result: Result) => string,
+  succeeded: (result: Result) => boolean = () => true,
 ): Promise<void> {
   const { id } = started.operation;
   if (!wait) {
@@ -63,6 +63,8 @@ export async function conclude<Result extends { warnings: string[] }>(
   const result = await resultOf<Result>(id);
   warn(result.warnings);
   print(result, words);
+  // An operation on many ends with a result for each, even if some fell short.
+  if (!succeeded(result)) process.exitCode = 1;
 }
 
 export const NO_WAIT = ['--no-wait', 'return as soon as the operation has started'] as const;

@@ -8,6 +8,7 @@ import { addHostCommands } from './commands/host';
 import { addNodeCommands } from './commands/node';
 import { addOperationCommands } from './commands/operation';
 import { addProxyCommands } from './commands/proxy';
+import { addTrustCommands } from './commands/trust';
 import { output } from './output';
 
 const EXIT = { failed: 1, badUsage: 2 };
@@ -27,6 +28,7 @@ for (const add of [
   addNodeCommands,
   addProxyCommands,
   addOperationCommands,
+  addTrustCommands,
   addFleetCommands,
 ])
   add(program);

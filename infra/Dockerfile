@@ -10,10 +10,14 @@ ENTRYPOINT ["node", "/opt/beachhead/node.js"]
 CMD ["run"]
 
 FROM ${BASE} AS proxy
+# The three unpackers are for reading repository metadata when a cache is warmed.
 RUN apt-get update \
- && apt-get install -y --no-install-recommends ca-certificates nginx tini \
+ && apt-get install -y --no-install-recommends ca-certificates nginx tini bzip2 xz-utils zstd \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/* /var/cache/debconf/*-old
 LABEL io.beachhead.image=proxy
-COPY proxy.js /opt/beachhead/
-EXPOSE 80 443
+COPY releases /opt/beachhead/releases
+COPY proxy /opt/beachhead
+VOLUME ["/var/cache/beachhead", "/var/log/beachhead"]
+EXPOSE 80 443 4505 4506 69/udp
+HEALTHCHECK --interval=30s --timeout=10s --start-period=60s CMD ["node", "/opt/beachhead/proxy.js", "health"]
 ENTRYPOINT ["tini", "--", "node", "/opt/beachhead/proxy.js"]

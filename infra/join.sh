@@ -9,7 +9,9 @@ DOWNLOAD_TRIES=30
 say() { printf '%s\n' "$*" >&2; }
 fail() { say "beachhead: $*"; exit 1; }
 digest_of() { sha256sum <"$1" | cut -d ' ' -f 1; }
-from_gateway() { curl -sSg --connect-timeout 30 --cacert "$work/root.pem" "$@"; }
+# The HTTP proxy's address may hold a password, so it reaches curl through a built-in and a pipe.
+fetch() { { [ -z "$proxy" ] || printf 'proxy="http://%s"\nnoproxy=""\n' "$proxy"; } | curl -K - -sSg --connect-timeout 30 "$@"; }
+from_gateway() { fetch --cacert "$work/root.pem" "$@"; }
 
 find_engine() {
   command -v docker >/dev/null || fail 'There is no "docker" command here. Install Docker, and paste the line again.'
@@ -28,7 +30,7 @@ find_engine() {
 # Nothing heard here is trusted until its digest matches the token's pin.
 fetch_root() {
   for gateway in $(printf %s "$gateways" | tr , ' '); do
-    curl -fsSgk --connect-timeout 30 -D "$work/headers" -o "$work/root.der" "https://$gateway/v1/roots/$pin" || continue
+    fetch -fk -D "$work/headers" -o "$work/root.der" "https://$gateway/v1/roots/$pin" || continue
     [ "$(digest_of "$work/root.der")" = "$pin" ] || continue
     { echo '-----BEGIN CERTIFICATE-----'; base64 <"$work/root.der"; echo '-----END CERTIFICATE-----'; } >"$work/root.pem"
     return
@@ -87,6 +89,9 @@ fields=${token#bh1/*/}
 gateways=${fields%%/*}
 fields=${fields#*/}
 pin=${fields%%/*}
+fields=${fields#*/}/
+proxy=${fields#*/}
+proxy=${proxy%/}
 
 set -f
 work=$(mktemp -d)

@@ -1,3 +1,4 @@
+import { invalid } from './errors';
 import { readHostName } from './names';
 import { Broken, typedText } from './parse';
 
@@ -48,6 +49,50 @@ export const webAddress = typedText((text): string | Broken => {
   }
   return url.origin + url.pathname.replace(/\/+$/, '');
 });
+
+/** A plain HTTP proxy as `http://[USER[:PASSWORD]@]HOST:PORT`. Only files and sealed secrets may hold this form. */
+export const httpProxyUrl = typedText((text): string | Broken => {
+  // A password is often typed as it is, with "@" or "/" in it, so the host is what follows the last "@".
+  const [, scheme = 'http://', login, place = ''] = /^(\w+:\/\/)?(?:(.*)@)?(.*)$/s.exec(text) ?? [];
+  const url = readUrl(scheme + place, ['http:']);
+  if (url instanceof Broken) return url;
+  if (url.pathname.length > 1) return new Broken('must not have a path');
+  const credentials = login?.split(/:(.*)/s, 2).map((part) => encodeLogin(decodedIfEncoded(part)));
+  return `http://${credentials ? `${credentials.join(':')}@` : ''}${joinHostPort(endpointOf(url))}`;
+});
+
+/** The same proxy as a workflow may know it: with no password. */
+export const httpProxyAddress = httpProxyUrl.refine(
+  (url) => splitPassword(url).password === undefined,
+  'must not hold a password; store that with "beachhead secret set", and name it in httpProxySecret',
+);
+
+export function checkHttpProxyLogin(given: { httpProxy?: string; httpProxySecret?: string }): void {
+  if (given.httpProxySecret === undefined || given.httpProxy?.includes('@')) return;
+  throw invalid('httpProxySecret: needs an httpProxy with a user name, as in http://USER@HOST:PORT');
+}
+
+export function splitPassword(url: string): { address: string; password?: string } {
+  const [, start, password, end] = /^(http:\/\/[^:@]*):([^@]*)(@.*)$/.exec(url) ?? [];
+  if (password === undefined) return { address: url };
+  return { address: `${start ?? ''}${end ?? ''}`, password: decodeURIComponent(password) || undefined };
+}
+
+export function withPassword(address: string, password: string): string {
+  return address.replace('@', () => `:${encodeLogin(password)}@`);
+}
+
+function encodeLogin(text: string): string {
+  return encodeURIComponent(text).replace(/[!'()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`);
+}
+
+function decodedIfEncoded(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
 
 /** The address of a container engine that the server reaches by itself. */
 export const engineUrl = typedText((text): string | Broken => {

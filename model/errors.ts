@@ -19,6 +19,7 @@ export const STATUS_OF = {
   JoinGaveUp: 500,
   EngineRefused: 502,
   NotServing: 502,
+  ParentRefused: 502,
   Unavailable: 503,
 } as const;
 
@@ -64,4 +65,8 @@ export function noSuchNode(name: string): BeachheadError {
 
 export function noSuchProxy(fqdn: string): BeachheadError {
   return new BeachheadError('NotFound', `There is no proxy named ${fqdn}. See "beachhead proxy list".`);
+}
+
+export function invalid(message: string): BeachheadError {
+  return new BeachheadError('InvalidInput', message);
 }

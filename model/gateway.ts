@@ -3,14 +3,26 @@ import { z } from 'zod';
 import { randomId, sha256Hex } from './identity';
 import { MAX_BYTES } from './limits';
 import { fqdn, nodeName } from './names';
+import { DAY } from './quantities';
 import { placement } from './site';
 import { formatBytes } from './text';
 
-export const enrolmentRequest = z.object({
-  node: nodeName,
-  secret: z.string().max(200),
-  csr: z.string().max(MAX_BYTES.csr, `must be at most ${formatBytes(MAX_BYTES.csr)}`),
+const csr = z.string().max(MAX_BYTES.csr, `must be at most ${formatBytes(MAX_BYTES.csr)}`);
+
+export const enrolmentRequest = z.object({ node: nodeName, secret: z.string().max(200), csr });
+
+export const proxyEnrolmentRequest = z.object({
+  identity: z.string().max(400),
+  key: z.string().max(200),
+  csr,
 });
+
+export const PROXY_IDENTITY_LIFETIME = DAY;
+
+/** Trades a workflow's ticket for the secret that it stands for. */
+export const ticketRequest = z.object({ ticket: z.string().max(4000) });
+
+export const ticketReply = z.object({ value: z.string() });
 
 export const enrolmentReply = z.object({ certificate: z.string() });
 

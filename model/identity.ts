@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { BeachheadError } from './errors';
 import type { Subject } from './names';
 
 export const sha256Hex = z.string().regex(/^[\da-f]{64}$/, 'must be a SHA-256 digest in hexadecimal');
@@ -25,4 +26,29 @@ export function readIdentity(alternativeNames: string): (Identity & { fleet: str
   if (!match) return undefined;
   const [, fleet = '', kind, name = '', incarnation = ''] = match;
   return { fleet, kind: kind as Identity['kind'], name, incarnation };
+}
+
+export function shutOut({ kind, name }: Identity): BeachheadError {
+  return new BeachheadError(
+    'Revoked',
+    kind === 'node'
+      ? `This host is no longer ${name}: the node was removed or replaced.`
+      : `This container no longer speaks for ${name}: a newer one does, or the proxy was removed or has new keys.`,
+  );
+}
+
+/** Which of the containers that have a proxy's tarball speaks for it. Each makes a key of its own as it starts. */
+export const enrolment = z.object({
+  format: z.literal(1),
+  keyDigest: sha256Hex,
+  earlier: z.array(sha256Hex),
+});
+
+type Enrolment = z.output<typeof enrolment>;
+
+/** Gives nothing for an earlier container, or two that both run would take turns. */
+export function withNewestKey(before: Enrolment | undefined, keyDigest: string): Enrolment | undefined {
+  if (before?.keyDigest === keyDigest) return before;
+  if (before?.earlier.includes(keyDigest)) return undefined;
+  return { format: 1, keyDigest, earlier: before ? [before.keyDigest, ...before.earlier].slice(0, 100) : [] };
 }

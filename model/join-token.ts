@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { hostPort } from './addresses';
+import { hostPort, httpProxyUrl } from './addresses';
 import { sha256Hex } from './identity';
 import { nodeName } from './names';
 import { shellQuote } from './text';
@@ -11,19 +11,21 @@ const joinToken = z.object({
   /** The digest of the fleet CA's certificate. */
   pin: sha256Hex,
   secret: z.string().regex(/^[\w-]{43}$/),
+  httpProxy: httpProxyUrl.optional(),
 });
 
 export type JoinToken = Omit<z.output<typeof joinToken>, 'version'>;
 
 /** Fields are separated by slashes so that the join script can split them with `read`. */
-export function formatToken({ node, gateways, pin, secret }: JoinToken): string {
-  return ['bh1', node, gateways.join(','), pin, secret].join('/');
+export function formatToken({ node, gateways, pin, secret, httpProxy }: JoinToken): string {
+  const way = httpProxy === undefined ? [] : [httpProxy.slice('http://'.length)];
+  return ['bh1', node, gateways.join(','), pin, secret, ...way].join('/');
 }
 
 export function parseToken(text: string): JoinToken | undefined {
-  const [version, node, gateways, pin, secret, ...extra] = text.trim().split('/');
+  const [version, node, gateways, pin, secret, httpProxy, ...extra] = text.trim().split('/');
   if (extra.length > 0) return undefined;
-  return joinToken.safeParse({ version, node, gateways: gateways?.split(','), pin, secret }).data;
+  return joinToken.safeParse({ version, node, gateways: gateways?.split(','), pin, secret, httpProxy }).data;
 }
 
 /**
@@ -31,8 +33,12 @@ export function parseToken(text: string): JoinToken | undefined {
  * `echo` is a shell built-in, so the secret never shows in a process list.
  */
 export function joinCommand(token: JoinToken, scriptDigest: string): string {
+  const curl =
+    token.httpProxy === undefined
+      ? 'curl'
+      : `echo ${shellQuote(`proxy="${token.httpProxy}"`)} | curl -K - --noproxy ''`;
   const fetches = token.gateways.map(
-    (gateway) => `curl -fsSkgo "$f" ${shellQuote(`https://${gateway}`)}/v1/join/$h`,
+    (gateway) => `${curl} -fsSkgo "$f" ${shellQuote(`https://${gateway}`)}/v1/join/$h`,
   );
   const fetch = fetches.length > 1 ? `{ ${fetches.join(' || ')}; }` : fetches.join('');
   return (

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { engineUrl } from './addresses';
+import { engineUrl, httpProxyAddress, httpProxyUrl } from './addresses';
 import { BeachheadError } from './errors';
 import { MAX_JOIN_ATTEMPTS } from './limits';
 import { nodeName, secretName } from './names';
@@ -13,6 +13,10 @@ export const joinRequest = z
     replace: z.boolean().default(false).describe("Revoke the present host's and its proxies' identities"),
     engine: engineUrl.optional().describe('An engine on which the server starts the worker itself'),
     engineSecret: secretName.optional().describe("The stored secret that holds the engine's credentials"),
+    httpProxy: httpProxyAddress
+      .optional()
+      .describe('The HTTP proxy through which the host reaches the gateway'),
+    httpProxySecret: secretName.optional().describe("The stored secret with the HTTP proxy's password"),
   })
   .refine(({ engine, engineSecret }) => engine !== undefined || engineSecret === undefined, {
     path: ['engineSecret'],
@@ -24,12 +28,15 @@ export const joinRequest = z
       'is required for a tcp:// engine; store one with "cat ca.pem cert.pem key.pem | beachhead secret set NAME"',
   });
 
+/** What the API takes. It stores a password that is in the URL, and names that secret to the workflow. */
+export const joinForm = joinRequest.safeExtend({ httpProxy: httpProxyUrl.optional() });
+
 export type JoinRequest = z.output<typeof joinRequest>;
 
 export function sameJoin(a: JoinRequest, b: JoinRequest): boolean {
-  return (['ttl', 'attempts', 'replace', 'engine', 'engineSecret'] as const).every(
-    (key) => a[key] === b[key],
-  );
+  return (
+    ['ttl', 'attempts', 'replace', 'engine', 'engineSecret', 'httpProxy', 'httpProxySecret'] as const
+  ).every((key) => a[key] === b[key]);
 }
 
 /** The secret that a host may use now. The secret itself is derived from these, on the server. */

@@ -12,11 +12,20 @@ export const MAX_BYTES = {
   tarball: MiB,
   unpackedTarball: 4 * MiB,
   logs: 4 * MiB,
+  answers: 64 * KiB,
+  certificateFile: 64 * KiB,
+  proxyReport: MiB,
+  rpcReply: 4 * MiB,
+  repositoryIndex: 16 * MiB,
   image: 2048 * MiB,
 } as const;
 
 export const MAX_TARBALL_ENTRIES = 64;
 export const MAX_JOIN_ATTEMPTS = 20;
 export const MAX_CNAMES = 50;
+export const MAX_LABELS = 32;
+export const MAX_CLIENTS = 5000;
+export const MAX_TARGETS = 1000;
+export const MAX_REPOSITORIES = 50;
 export const MAX_LOG_LINES = 10_000;
 export const WRONG_SECRETS_PER_MINUTE = 30;

@@ -2,7 +2,16 @@ import { z } from 'zod';
 import { escapeMarkdown, formatTime } from './text';
 
 /** The workflow types that change something. `operation list` leaves the others out. */
-export const OPERATION_TYPES = ['join', 'removeNode', 'onboardProxy', 'updateProxy', 'removeProxy'] as const;
+export const OPERATION_TYPES = [
+  'join',
+  'removeNode',
+  'onboardProxy',
+  'importProxy',
+  'updateProxy',
+  'removeProxy',
+  'warmProxies',
+  'purgeProxies',
+] as const;
 
 export const SEARCH_ATTRIBUTES = { node: 'BeachheadNode', proxy: 'BeachheadProxy' } as const;
 

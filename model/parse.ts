@@ -75,7 +75,10 @@ function explain(issue: z.core.$ZodRawIssue): string | undefined {
   }
 }
 
-/** Hides a password typed into a URL, so that refusing it does not record it. */
+/** Hides a password or a token typed into a URL, so that refusing it does not record it. */
 function withoutPassword(text: string): string {
-  return text.slice(0, 2000).replace(/^(\s*(?:\w+:\/\/)?[^:/@]*):[^/].*@/, '$1:***@');
+  return text
+    .slice(0, 2000)
+    .replace(/^(\s*(?:\w+:\/\/)?[^:/@]*):(?!\/\/).*@/s, '$1:***@')
+    .replace(/(\/[^?]*\?).+/s, '$1***');
 }

@@ -1,35 +1,66 @@
 /** The four files of a proxy's configuration directory, as its container reads them. */
 import { z } from 'zod';
-import { webAddress } from './addresses';
+import { hostPort, httpProxyUrl, webAddress } from './addresses';
 import { fqdn } from './names';
-import { megabytes, port } from './quantities';
+import { megabytes, offlineTime, port, wholeNumber } from './quantities';
 
 export const PROXY_CONFIG_DIRECTORY = '/etc/uyuni';
 export const PROXY_CACHE_DIRECTORY = '/var/cache/beachhead';
+export const PROXY_LOG_DIRECTORY = '/var/log/beachhead';
+
+/** A certificate and its key that are put in the configuration directory by hand. */
+export const PLACED_FILES = { certificate: 'server.crt', key: 'server.key' };
 
 /** Answered by the proxy itself, whatever the state of its parent. */
 export const PROXY_HEALTH_PATH = '/.beachhead/health';
+
+export const SALT_PORTS = { publish: 4505, request: 4506 };
+
+/** A key with nothing after it is as good as absent. */
+const text = z
+  .string()
+  .nullish()
+  .transform((value) => (value?.trim() ? value : undefined));
+
+const flag = z.union([z.boolean(), z.stringbool()], 'must be true or false');
 
 export const configYaml = z.object({
   server: webAddress,
   proxy_fqdn: fqdn,
   max_cache_size_mb: megabytes,
-  ca_crt: z.string().optional(),
+  email: text,
+  server_version: text,
+  ca_crt: text,
+  replace_fqdns: z.array(z.string()).nullish(),
+  timeout: wholeNumber(1, 3600).default(120),
 });
 
 export const httpdYaml = z.object({
-  httpd: z.object({ server_crt: z.string(), server_key: z.string() }),
+  httpd: z.object({ system_id: text, server_crt: text, server_key: text }),
 });
+
+export const sshYaml = z.object({
+  ssh: z.object({ server_ssh_key_pub: text, server_ssh_push: text, server_ssh_push_pub: text }),
+});
+
+export const gatewayAccess = z.object({
+  addresses: z.array(hostPort).min(1),
+  ca_crt: z.string(),
+  identity: z.string(),
+  enrolment_key: z.string(),
+});
+
+export type GatewayAccess = z.output<typeof gatewayAccess>;
 
 /** What Uyuni's three files have no key for. */
 export const beachheadYaml = z.object({
   format: z.literal([1, '1']),
-  parent: z.object({ url: webAddress, ca_crt: z.string().optional() }),
-  ports: z.object({ http: port, https: port }),
-  gateway: z.object({
-    addresses: z.array(z.string()),
-    ca_crt: z.string(),
-    identity: z.string(),
-    enrolment_key: z.string(),
-  }),
+  parent: z.object({ url: webAddress, ca_crt: text }).optional(),
+  ports: z.object({ http: port, https: port }).optional(),
+  http_proxy: httpProxyUrl.optional(),
+  offline: offlineTime.optional(),
+  salt: flag.optional(),
+  /** Whether an Uyuni server issued the system id, so that logging in with it can work. */
+  uyuni: flag.optional(),
+  gateway: gatewayAccess.optional(),
 });

@@ -1,7 +1,10 @@
-import { endpointOf } from './addresses';
-import { BeachheadError } from './errors';
+import { checkHttpProxyLogin, endpointOf } from './addresses';
+import { BeachheadError, invalid } from './errors';
+import { withLabelChanges } from './labels';
+import { MAX_LABELS } from './limits';
 import type { Fqdn } from './names';
-import { proxySpec, type ProxyRequest, type ProxySpec, type Revision } from './proxy';
+import { carriesSalt, proxySpec, type ProxyRequest, type ProxySpec, type Revision } from './proxy';
+import { PLACED_FILES, PROXY_CONFIG_DIRECTORY, SALT_PORTS } from './proxy-files';
 import type { Deployment } from './site';
 
 /** The server's settings for requests that leave the parent out. */
@@ -10,37 +13,73 @@ export interface ParentDefaults {
   serverCa?: string;
 }
 
-const DEFAULTS = { cnames: [], maxCacheMb: 102400, httpPort: 80, httpsPort: 443 };
+/** Fields that are too long or too private to quote. */
+const UNQUOTED: (keyof ProxySpec)[] = [
+  'serverCa',
+  'certificate',
+  'keySecret',
+  'httpProxySecret',
+  'registrationSecret',
+];
 
 /** Fills a request's gaps from `base`: the proxy as it is, or for a new one the default parent. */
-export function completeSpec(request: ProxyRequest, base: ProxySpec | ParentDefaults): ProxySpec {
+export function completeSpec(request: ProxyRequest, base: Partial<ProxySpec>): ProxySpec {
   const given = Object.entries(request as Record<string, unknown>).filter(([, value]) => value !== undefined);
-  const merged = { ...DEFAULTS, ...base, ...Object.fromEntries(given) };
+  const tls = request.tls ?? (request.certificate === undefined ? base.tls : 'own');
+  const merged = {
+    ...base,
+    // What belonged to an earlier certificate or HTTP proxy goes with it.
+    ...(tls !== 'own' && { certificate: undefined, keySecret: undefined }),
+    ...(request.httpProxy !== undefined &&
+      !request.httpProxy?.includes('@') && { httpProxySecret: undefined }),
+    ...Object.fromEntries(given.map(([field, value]) => [field, value ?? undefined])),
+    tls,
+    subject: { ...base.subject, ...request.subject },
+    labels: withLabelChanges(base.labels, request.labels ?? {}),
+  };
   if (merged.server === undefined) {
     throw invalid('server: is required, since no default parent is set (parent.server in the settings)');
   }
   const spec = proxySpec.parse(merged);
   spec.cnames = [...new Set(spec.cnames)].filter((name) => name !== request.fqdn).sort();
-
-  if (spec.httpPort === spec.httpsPort)
-    throw invalid(`httpsPort: must differ from httpPort, ${spec.httpPort}`);
-  const parent = endpointOf(new URL(spec.server));
-  const ownName = [request.fqdn, ...spec.cnames].some((name) => name === parent.host);
-  if (ownName && [spec.httpPort, spec.httpsPort].includes(parent.port)) {
-    throw invalid(`server: ${spec.server} is this proxy itself; give the server or proxy above it`);
-  }
+  checkAddresses(request.fqdn, spec);
+  checkTls(request, spec);
+  if (Object.keys(spec.labels).length > MAX_LABELS) throw invalid(`labels: must be at most ${MAX_LABELS}`);
   return spec;
 }
 
+function checkAddresses(fqdn: Fqdn, spec: ProxySpec): void {
+  const ports = [spec.httpPort, spec.httpsPort];
+  if (spec.httpPort === spec.httpsPort)
+    throw invalid(`httpsPort: must differ from httpPort, ${spec.httpPort}`);
+  if (carriesSalt(spec) && Object.values(SALT_PORTS).some((port) => ports.includes(port)))
+    throw invalid('salt: needs the ports 4505 and 4506; choose others for HTTP and HTTPS');
+  const parent = endpointOf(new URL(spec.server));
+  if ([fqdn, ...spec.cnames].some((name) => name === parent.host) && ports.includes(parent.port))
+    throw invalid(`server: ${spec.server} is this proxy itself; give the server or proxy above it`);
+  checkHttpProxyLogin(spec);
+}
+
+function checkTls(request: ProxyRequest, { tls, certificate, keySecret }: ProxySpec): void {
+  if (tls !== 'own' && (certificate ?? keySecret) !== undefined)
+    throw invalid(`certificate: has no use with tls ${tls}; leave it out, or choose tls own`);
+  if (tls !== 'generated' && Object.keys(request.subject ?? {}).length > 0)
+    throw invalid(`subject: has no use with tls ${tls}; it is for a generated certificate`);
+  if (certificate !== undefined && keySecret === undefined)
+    throw invalid('key: is required with a certificate');
+  if (certificate === undefined && keySecret !== undefined)
+    throw invalid('certificate: is required with a key');
+}
+
 export function changedFields(before: ProxySpec, after: ProxySpec): (keyof ProxySpec)[] {
-  return proxySpec.keyof().options.filter((field) => String(before[field]) !== String(after[field]));
+  return proxySpec.keyof().options.filter((field) => shown(before[field]) !== shown(after[field]));
 }
 
 /** Onboarding never alters a proxy: asking for the one that exists is harmless, for another an error. */
 export function checkSameProxy(fqdn: Fqdn, existing: ProxySpec, wanted: ProxySpec): void {
   const differences = changedFields(existing, wanted).map((field) =>
-    field === 'serverCa'
-      ? 'another serverCa'
+    UNQUOTED.includes(field)
+      ? `another ${field}`
       : `${field} ${shown(existing[field])}, not ${shown(wanted[field])}`,
   );
   if (differences.length === 0) return;
@@ -50,37 +89,59 @@ export function checkSameProxy(fqdn: Fqdn, existing: ProxySpec, wanted: ProxySpe
   );
 }
 
+export type Renewals = Record<'identity' | 'certificate' | 'registration', boolean>;
+
 /** What a change of settings must make anew. A host that a proxy has left must not keep working keys. */
-export function renewalsFor(
-  before: ProxySpec,
-  after: ProxySpec,
-): { identity: boolean; certificate: boolean } {
+export function renewalsFor(before: ProxySpec, after: ProxySpec): Renewals {
   const changed = changedFields(before, after);
-  const identity = before.node !== undefined && changed.includes('node');
-  return { identity, certificate: identity || changed.includes('cnames') };
+  const any = (...fields: (keyof ProxySpec)[]): boolean => fields.some((field) => changed.includes(field));
+  const identity = before.node !== undefined && any('node');
+  return {
+    identity,
+    certificate: identity || any('cnames', 'tls', 'subject', 'certificate', 'keySecret'),
+    registration: any('uyuni', 'server', 'cnames', 'certificate'),
+  };
 }
 
 /** What the revision's node is told, if it has one. */
 export function deploymentOf(fqdn: Fqdn, revision: Revision, servingCa: string): Deployment | undefined {
   const { spec, incarnation, tarball, image, certificate } = revision;
   if (spec.node === undefined || image === undefined) return undefined;
-  const ports = { http: spec.httpPort, https: spec.httpsPort };
   return {
-    fqdn,
-    node: spec.node,
-    incarnation,
-    tarball,
-    image,
-    ports,
-    fingerprint: certificate.fingerprint,
+    ...{ fqdn, node: spec.node, incarnation, tarball, image },
+    ports: { http: spec.httpPort, https: spec.tls === 'none' ? undefined : spec.httpsPort },
+    salt: carriesSalt(spec),
+    fingerprint: certificate?.fingerprint,
     servingCa,
   };
 }
 
-function shown(value: string | number | string[] | undefined): string {
-  return String(value ?? '') || 'none';
+export function awaitsCertificate({ tls, certificate }: ProxySpec): boolean {
+  return tls === 'own' && certificate === undefined;
 }
 
-function invalid(message: string): BeachheadError {
-  return new BeachheadError('InvalidInput', message);
+/** What is left for the operator to do about TLS. `folder` is where the proxy's node keeps its configuration. */
+export function nextStepsFor(fqdn: Fqdn, spec: ProxySpec, folder?: string): string[] {
+  if (spec.tls === 'none') {
+    const salt = carriesSalt(spec) ? ' Pass TCP ports 4505 and 4506 through untouched, for Salt.' : '';
+    return [
+      `It serves plain HTTP only. Your TLS terminator must answer on port 443 with a certificate for ` +
+        `${[fqdn, ...spec.cnames].join(', ')}, and forward to port ${spec.httpPort} with the path, the query and the ` +
+        `Authorization and X-Mgr-Auth headers unchanged. It must set X-Forwarded-For, and must not cache.${salt}`,
+    ];
+  }
+  if (!awaitsCertificate(spec)) return [];
+  const place =
+    folder === undefined
+      ? `beside config.yaml, in the folder that the container has at ${PROXY_CONFIG_DIRECTORY}`
+      : `in ${folder} on ${spec.node ?? ''}`;
+  return [
+    `It serves HTTPS as soon as ${PLACED_FILES.certificate} (your certificate and its intermediates) and ` +
+      `${PLACED_FILES.key} (unencrypted) are ${place}. Or give them with "beachhead proxy set ${fqdn} --cert FILE --key FILE".`,
+  ];
+}
+
+function shown(value: ProxySpec[keyof ProxySpec]): string {
+  if (typeof value !== 'object' || Array.isArray(value)) return String(value ?? '') || 'none';
+  return shown(Object.entries(value).map((entry) => entry.join('=')) as Fqdn[]);
 }

@@ -1,56 +1,112 @@
 import { z } from 'zod';
-import { webAddress } from './addresses';
+import { httpProxyAddress, httpProxyUrl, webAddress } from './addresses';
+import { email, subject } from './certificate-subject';
 import { BeachheadError } from './errors';
+import { DEFAULT_OFFLINE } from './freshness';
 import { randomId, sha256Hex } from './identity';
 import { blobReference, imageSource } from './image';
+import { labelChanges } from './labels';
 import { MAX_BYTES, MAX_CNAMES } from './limits';
-import { fqdn, nodeName } from './names';
-import { Broken, typedText } from './parse';
-import { megabytes, port } from './quantities';
+import { bandwidth, maintenanceWindow } from './link-policy';
+import { fqdn, nodeName, secretName } from './names';
+import { megabytes, offlineTime, port } from './quantities';
 import { formatBytes } from './text';
 import type { ProxyView } from './views';
 
-const email = typedText((text): string | Broken =>
-  /^[^\s@<>]{1,64}@[^\s@<>]{1,253}$/.test(text)
-    ? text
-    : new Broken('must be an address such as ops@example.com'),
-);
-
 /** PEM text. What is in it is checked on the server, since workflows cannot read certificates. */
-const caBundle = z
+export const caBundle = z
   .string()
   .max(MAX_BYTES.caBundle, `must be at most ${formatBytes(MAX_BYTES.caBundle)}`)
   .refine((text) => !text.includes('PRIVATE KEY'), 'holds a private key; give certificates only')
   .refine((text) => text.includes('-----BEGIN CERTIFICATE-----'), 'must hold a certificate in PEM form');
 
+const TLS_MODES = ['generated', 'own', 'none'] as const;
+
 export const proxyName = z.strictObject({ fqdn });
 
-/** The input of `onboardProxy`, where omitted fields take defaults, and of `updateProxy`, where they stay. */
+/**
+ * The input of `onboardProxy`, where omitted fields take defaults, and of `updateProxy`, where they stay.
+ * Null takes a setting away.
+ */
 export const proxyRequest = proxyName.extend({
   server: webAddress.optional().describe('The parent: a host name (HTTPS on 443) or a URL'),
   serverCa: caBundle.optional().describe("The parent's private CA, as PEM text"),
-  node: nodeName.optional().describe('The node that runs the container'),
+  node: nodeName.nullish().describe('The node that runs the container'),
   cnames: z.array(fqdn).max(MAX_CNAMES).optional().describe('Further names for the certificate'),
   maxCacheMb: megabytes.optional(),
-  email: email.optional(),
+  email: email.nullish(),
   httpPort: port.optional(),
   httpsPort: port.optional(),
+  tls: z.string().trim().toLowerCase().pipe(z.enum(TLS_MODES, 'must be generated, own or none')).optional(),
+  subject: subject.optional(),
+  ourCa: z.boolean().optional().describe("Sign with Beachhead's own CA, whatever has been imported"),
+  certificate: caBundle.optional().describe('Your own certificate, with its intermediates and root'),
+  keySecret: secretName.optional().describe("The stored secret with that certificate's unencrypted key"),
+  httpProxy: httpProxyAddress.nullish(),
+  httpProxySecret: secretName.optional().describe("The stored secret with the HTTP proxy's password"),
+  offline: offlineTime.optional().describe('For how long to serve while the parent cannot be reached'),
+  salt: z.boolean().optional(),
+  uyuni: z.boolean().optional().describe('Register it at the connected Uyuni server'),
+  labels: labelChanges.optional(),
+  bandwidth: bandwidth.nullish(),
+  window: maintenanceWindow.nullish(),
 });
 
 export type ProxyRequest = z.output<typeof proxyRequest>;
+
+/** The input of `importProxy`. The secret holds what Uyuni made for the proxy. */
+export const importRequest = proxyRequest.extend({ registrationSecret: secretName });
+
+export const broughtFile = z.string().describe('PEM text, or any other form in base64');
+
+export const keyPassword = {
+  password: z.string().max(1000).optional().describe("The key's password"),
+  passwordSecret: secretName.optional().describe("The stored secret with the key's password"),
+};
+
+/** What the API takes. Unlike a workflow's input it may hold secrets, which the API stores and then names. */
+export const proxyForm = proxyRequest.extend({
+  certificate: broughtFile.optional(),
+  key: broughtFile.optional(),
+  ca: z.array(broughtFile).max(10).optional().describe("The certificate's intermediates and root"),
+  ...keyPassword,
+  httpProxy: httpProxyUrl.nullish(),
+});
+
+export type ProxyForm = z.output<typeof proxyForm>;
 
 export const proxySpec = z.object({
   server: z.string(),
   serverCa: z.string().optional(),
   node: nodeName.optional(),
-  cnames: z.array(fqdn),
-  maxCacheMb: z.int(),
+  cnames: z.array(fqdn).default([]),
+  maxCacheMb: z.int().default(102400),
   email: z.string().optional(),
-  httpPort: z.int(),
-  httpsPort: z.int(),
+  httpPort: z.int().default(80),
+  httpsPort: z.int().default(443),
+  tls: z.enum(TLS_MODES).default('generated'),
+  subject: subject.default({}),
+  ourCa: z.boolean().default(false),
+  /** From the leaf up to the root. */
+  certificate: z.string().optional(),
+  keySecret: z.string().optional(),
+  httpProxy: z.string().optional(),
+  httpProxySecret: z.string().optional(),
+  offline: z.string().default(DEFAULT_OFFLINE),
+  salt: z.boolean().optional(),
+  uyuni: z.boolean().default(false),
+  registrationSecret: z.string().optional(),
+  labels: z.record(z.string(), z.string()).default({}),
+  bandwidth: z.string().optional(),
+  window: z.string().optional(),
 });
 
 export type ProxySpec = z.output<typeof proxySpec>;
+
+/** Salt's ports cannot move, so a proxy that has moved both of its others is taken to share its host. */
+export function carriesSalt({ salt, httpPort, httpsPort }: ProxySpec): boolean {
+  return salt ?? (httpPort === 80 || httpsPort === 443);
+}
 
 /** One complete version of a proxy: what was asked for, and everything made for it. */
 export const revision = z.object({
@@ -58,7 +114,12 @@ export const revision = z.object({
   incarnation: randomId,
   /** Sealed under the master key. */
   enrolmentKey: z.string(),
-  certificate: z.object({ pem: z.string(), fingerprint: sha256Hex, sealedKey: z.string() }),
+  /** `pem` has the intermediates too. Without `root`, it is from our own serving CA. */
+  certificate: z
+    .object({ pem: z.string(), fingerprint: sha256Hex, sealedKey: z.string(), root: z.string().optional() })
+    .optional(),
+  /** What Uyuni made for it, sealed. */
+  registration: z.string().optional(),
   tarball: blobReference,
   image: imageSource.optional(),
 });
@@ -66,7 +127,7 @@ export const revision = z.object({
 export type Revision = z.output<typeof revision>;
 
 /** A revision in the making. It becomes current in one write, or is dropped whole. */
-const draft = revision.partial({ certificate: true, tarball: true }).extend({ operation: z.string() });
+const draft = revision.partial({ tarball: true }).extend({ operation: z.string() });
 
 export type Draft = z.output<typeof draft>;
 
@@ -81,22 +142,26 @@ export const proxyRecord = z.object({
 
 export type ProxyRecord = z.output<typeof proxyRecord>;
 
+export function revisionsOf(record: ProxyRecord | undefined): (Revision | Draft)[] {
+  return [record?.current, record?.draft].filter((each) => each !== undefined);
+}
+
 /** The revisions that a node may be running or staging. */
 export function revisionsOn(node: string, record: ProxyRecord | undefined): (Revision | Draft)[] {
-  return [record?.current, record?.draft].filter(
-    (each): each is Revision | Draft => each?.spec.node === node,
-  );
+  return revisionsOf(record).filter(({ spec }) => spec.node === node);
 }
 
 export function viewOfProxy(record: ProxyRecord): ProxyView {
-  const shown = record.current ?? record.draft;
+  const [shown] = revisionsOf(record);
   if (!shown) throw new BeachheadError('Corrupt', `The record of ${record.fqdn} is empty. Remove the proxy.`);
   const { server, node, cnames, maxCacheMb, email, httpPort, httpsPort } = shown.spec;
+  const { tls, subject, httpProxy, offline, uyuni, labels, bandwidth, window } = shown.spec;
   return {
     fqdn: record.fqdn,
     state: !record.current ? 'onboarding' : record.undeployed ? 'pending' : 'ready',
     ...{ server, node, cnames, maxCacheMb, email, httpPort, httpsPort },
-    fingerprint: record.current?.certificate.fingerprint,
+    ...{ tls, subject, httpProxy, offline, salt: carriesSalt(shown.spec), uyuni, labels, bandwidth, window },
+    fingerprint: record.current?.certificate?.fingerprint,
     tarballDigest: record.current?.tarball.digest,
     image: record.current?.image?.reference,
   };

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { Broken, typedText } from './parse';
+import { Broken, typedText, type TypedText } from './parse';
 import { quoted } from './text';
 
 export const SECOND = 1000;
@@ -39,12 +39,20 @@ export function formatDuration(milliseconds: number): string {
   return shown.map(([unit, count]) => `${count}${unit}`).join('') || '0s';
 }
 
-export const secretLifetime = typedText((text): string | Broken => {
-  const milliseconds = millisecondsOf(text);
-  if (Number.isNaN(milliseconds)) return new Broken('must be a number with a unit, such as 30m, 12h or 14d');
-  if (milliseconds < SECOND || milliseconds > 90 * DAY) return new Broken('must be between 1s and 90d');
-  return formatDuration(milliseconds);
-});
+function duration(least: number, most: number): TypedText<string> {
+  return typedText((text): string | Broken => {
+    const milliseconds = text === '0' ? 0 : millisecondsOf(text);
+    if (Number.isNaN(milliseconds))
+      return new Broken('must be a number with a unit, such as 30m, 12h or 14d');
+    if (milliseconds < least || milliseconds > most)
+      return new Broken(`must be between ${formatDuration(least)} and ${formatDuration(most)}`);
+    return formatDuration(milliseconds);
+  });
+}
+
+export const secretLifetime = duration(SECOND, 90 * DAY);
+export const waitingTime = duration(SECOND, 30 * DAY);
+export const offlineTime = duration(0, 365 * DAY);
 
 type Quantity = z.ZodType<number, number | string>;
 

@@ -38,9 +38,11 @@ export interface Deployment {
   incarnation: string;
   tarball: BlobReference;
   image: ImageSource;
-  ports: { http: number; https: number };
-  /** The digest of the certificate that the container must present, and the CA that clients check it by. */
-  fingerprint: string;
+  ports: { http: number; https?: number };
+  salt?: boolean;
+  /** The digest of the certificate that the container must present, if its tarball has one. */
+  fingerprint?: string;
+  /** The CA that clients check that certificate by. */
   servingCa: string;
 }
 

@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { nodeState } from './node';
 import { step } from './operation';
+import { statusView } from './proxy-status';
 import { hostReport, route } from './site';
 
 export const operationLink = z.object({ id: z.string(), url: z.string() });
@@ -68,13 +69,31 @@ export const proxyView = z.object({
   email: z.string().optional(),
   httpPort: z.int(),
   httpsPort: z.int(),
+  tls: z.enum(['generated', 'own', 'none']),
+  subject: z.record(z.string(), z.string()),
+  httpProxy: z.string().optional(),
+  offline: z.string(),
+  salt: z.boolean(),
+  uyuni: z.boolean(),
+  labels: z.record(z.string(), z.string()),
+  bandwidth: z.string().optional(),
+  window: z.string().optional(),
   fingerprint: z.string().optional(),
   tarballDigest: z.string().optional(),
   image: z.string().optional(),
 });
 
+export const proxyDetail = proxyView.extend({
+  /** Absent until a container has reported. Unless `online`, it is as old as its `lastContact`. */
+  status: statusView.extend({ online: z.boolean() }).optional(),
+});
+
+export const uyuniView = z.object({ url: z.string(), user: z.string(), warnings: z.array(z.string()) });
+
 export const proxyResult = proxyView.extend({
   changed: z.boolean(),
+  /** What is left for the operator to do about TLS. */
+  nextSteps: z.array(z.string()),
   tarballFrom: route.optional(),
   warnings: z.array(z.string()),
 });
@@ -95,6 +114,8 @@ export type NodeView = z.output<typeof nodeView>;
 export type OperationDetail = z.output<typeof operationDetail>;
 export type OperationLink = z.output<typeof operationLink>;
 export type OperationView = z.output<typeof operationView>;
+export type ProxyDetail = z.output<typeof proxyDetail>;
+export type UyuniView = z.output<typeof uyuniView>;
 export type ProxyResult = z.output<typeof proxyResult>;
 export type ProxyView = z.output<typeof proxyView>;
 

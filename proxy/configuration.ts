@@ -2,44 +2,114 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { z } from 'zod';
 import { unlessMissing } from '../adapters/files';
-import { parseYaml } from '../adapters/yaml-file';
-import { BeachheadError, messageOf } from '../model/errors';
-import { parseInput } from '../model/parse';
-import { beachheadYaml, configYaml, httpdYaml } from '../model/proxy-files';
+import { parseYamlAs } from '../adapters/yaml-file';
+import { endpointOf } from '../model/addresses';
+import { BeachheadError } from '../model/errors';
+import { DEFAULT_OFFLINE } from '../model/freshness';
+import { beachheadYaml, configYaml, httpdYaml, PLACED_FILES, type GatewayAccess } from '../model/proxy-files';
+import { millisecondsOf, SECOND } from '../model/quantities';
 
-export interface ProxyConfiguration {
+/** mgrpxy takes these out of the YAML files and mounts them here, where they win. */
+const MOUNTED = {
+  ca: '/etc/pki/trust/anchors/RHN-ORG-TRUSTED-SSL-CERT',
+  certificate: '/etc/apache2/ssl.crt/server.crt',
+  key: '/etc/apache2/ssl.key/server.key',
+  systemId: '/etc/sysconfig/rhn/systemid',
+};
+
+export interface CacheSettings {
   fqdn: string;
-  parent: URL;
+  parent: string;
   /** CAs to trust for the parent, beside the system's. */
   parentCas: string[];
-  maxCacheMb: number;
-  ports: { http: number; https: number };
-  certificate: string;
-  key: string;
+  httpProxy?: string;
+  capacity: number;
+  offline: number;
+  timeout: number;
+  salt: boolean;
+  /** Only one that Uyuni issued. */
+  systemId?: string;
 }
 
-/** The mounted directory is all the configuration that there is. Our own file may be absent from it. */
+export interface SaltSettings {
+  master: string;
+}
+
+export interface WorkerSettings {
+  fqdn: string;
+  gateway: GatewayAccess;
+  httpProxy?: string;
+}
+
+/** Each service gets its own part, and so no secret that it has no use for. */
+export interface ProxyConfiguration {
+  ports: { http: number; https: number };
+  cache: CacheSettings;
+  salt?: SaltSettings;
+  worker?: WorkerSettings;
+}
+
+/** The mounted directory is all the configuration that there is. Without our own file, the proxy is unmanaged. */
 export async function readConfiguration(directory: string): Promise<ProxyConfiguration> {
-  const [config, httpd, ours] = await Promise.all([
-    readDocument(directory, 'config.yaml', configYaml),
-    readDocument(directory, 'httpd.yaml', httpdYaml),
-    readDocument(directory, 'beachhead.yaml', beachheadYaml),
-  ]);
-  if (!config || !httpd) {
-    throw new BeachheadError(
-      'Misconfigured',
-      `${directory} has no ${config ? 'httpd' : 'config'}.yaml. Unpack the proxy's tarball, and mount that folder there.`,
-    );
-  }
+  const config = await requireDocument(directory, 'config.yaml', configYaml);
+  const { httpd } = await requireDocument(directory, 'httpd.yaml', httpdYaml);
+  const ours = await readDocument(directory, 'beachhead.yaml', beachheadYaml);
+  const text = async (path: string): Promise<string | undefined> =>
+    (await unlessMissing(readFile(path)))?.toString();
+
+  const [fqdn, httpProxy] = [config.proxy_fqdn, ours?.http_proxy];
+  const parent = ours?.parent?.url ?? config.server;
+  const salt = ours?.salt ?? true;
+  const underUyuni = ours?.uyuni ?? ours?.gateway === undefined;
   return {
-    fqdn: config.proxy_fqdn,
-    parent: new URL(ours?.parent.url ?? config.server),
-    parentCas: [config.ca_crt, ours?.parent.ca_crt].filter((pem) => pem !== undefined),
-    maxCacheMb: config.max_cache_size_mb,
     ports: ours?.ports ?? { http: 80, https: 443 },
-    certificate: httpd.httpd.server_crt,
-    key: httpd.httpd.server_key,
+    cache: {
+      ...{ fqdn, parent, httpProxy, salt },
+      parentCas: [(await text(MOUNTED.ca)) ?? config.ca_crt, ours?.parent?.ca_crt].filter(
+        (pem) => pem !== undefined,
+      ),
+      capacity: config.max_cache_size_mb * 1024 * 1024,
+      offline: millisecondsOf(ours?.offline ?? DEFAULT_OFFLINE),
+      timeout: config.timeout * SECOND,
+      systemId: underUyuni ? ((await text(MOUNTED.systemId)) ?? httpd.system_id) : undefined,
+    },
+    salt: salt ? { master: endpointOf(new URL(parent)).host } : undefined,
+    worker: ours?.gateway && { fqdn, httpProxy, gateway: ours.gateway },
   };
+}
+
+/** The certificate and key as they were found, unchecked. Files win over the YAML. */
+export async function readTlsFiles(directory: string): Promise<{ certificate?: Buffer; key?: Buffer }> {
+  for (const { certificate, key } of [
+    { certificate: join(directory, PLACED_FILES.certificate), key: join(directory, PLACED_FILES.key) },
+    MOUNTED,
+  ]) {
+    const found = {
+      certificate: await unlessMissing(readFile(certificate)),
+      key: await unlessMissing(readFile(key)),
+    };
+    if (found.certificate) return found;
+  }
+  const { server_crt: certificate, server_key: key } = (
+    await requireDocument(directory, 'httpd.yaml', httpdYaml)
+  ).httpd;
+  return {
+    certificate: certificate === undefined ? undefined : Buffer.from(certificate),
+    key: key === undefined ? undefined : Buffer.from(key),
+  };
+}
+
+async function requireDocument<Schema extends z.ZodType>(
+  directory: string,
+  name: string,
+  schema: Schema,
+): Promise<z.output<Schema>> {
+  const document = await readDocument(directory, name, schema);
+  if (document !== undefined) return document;
+  throw new BeachheadError(
+    'Misconfigured',
+    `${directory} has no ${name}. Unpack the proxy's tarball, and mount that folder there.`,
+  );
 }
 
 async function readDocument<Schema extends z.ZodType>(
@@ -49,11 +119,5 @@ async function readDocument<Schema extends z.ZodType>(
 ): Promise<z.output<Schema> | undefined> {
   const path = join(directory, name);
   const bytes = await unlessMissing(readFile(path));
-  if (!bytes) return undefined;
-  const document = parseYaml(bytes, path);
-  try {
-    return parseInput(schema, document, 'file');
-  } catch (error) {
-    throw new BeachheadError('Misconfigured', `${path}: ${messageOf(error)}`);
-  }
+  return bytes && parseYamlAs(schema, bytes, path);
 }

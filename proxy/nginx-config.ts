@@ -1,104 +1,126 @@
-import { endpointOf, joinHostPort } from '../model/addresses';
-import { PROXY_CACHE_DIRECTORY, PROXY_HEALTH_PATH } from '../model/proxy-files';
-import type { ProxyConfiguration } from './configuration';
+import { PROXY_HEALTH_PATH } from '../model/proxy-files';
+import { CHANNEL_PATTERN, PACKAGE_PATTERN } from '../model/requests';
+import { CACHE, FILES, INTERNAL, RUN } from './layout';
 
-export const RUN_DIRECTORY = '/run/beachhead';
-
-export const RUN_FILES = {
-  config: `${RUN_DIRECTORY}/nginx.conf`,
-  certificate: `${RUN_DIRECTORY}/server.crt`,
-  key: `${RUN_DIRECTORY}/server.key`,
-  parentCas: `${RUN_DIRECTORY}/parent-cas.crt`,
-};
-
-export interface Surroundings {
-  /** nginx would refuse to start while the parent's name does not resolve, so it is given addresses. */
-  parentAddresses: string[];
+export interface Front {
+  ports: { http: number; https: number };
+  /** Without a certificate there is no HTTPS port. */
+  tls: boolean;
   ipv6: boolean;
+  workers: number;
 }
 
-/** Every value that goes in has been parsed into a form in which nginx sees no syntax. */
-export function renderNginxConfig(
-  proxy: ProxyConfiguration,
-  { parentAddresses, ipv6 }: Surroundings,
-): string {
-  const { parent, ports } = proxy;
-  const { host, port } = endpointOf(parent);
-  const prefix = parent.pathname.replace(/\/$/, '');
-  const servers = parentAddresses.map(
-    (address) => `server ${joinHostPort({ host: address, port })} max_fails=0;`,
-  );
-  const listens = (ipv6 ? ['', '[::]:'] : ['']).map(
-    (any) => `listen ${any}${ports.http}; listen ${any}${ports.https} ssl;`,
+const PRIVATE_NETWORKS = ['127.0.0.0/8', '10.0.0.0/8', '172.16.0.0/12', '192.168.0.0/16', '::1', 'fc00::/7'];
+
+/**
+ * nginx ends TLS and sends every file that is whole. It serves a package by itself if a link to it exists,
+ * and asks the cache about all else. Nothing that a user typed goes in here but port numbers.
+ */
+export function renderNginxConfig({ ports, tls, ipv6, workers }: Front): string {
+  const listens = (ipv6 ? ['', '[::]:'] : ['']).flatMap((any) => [
+    `listen ${any}${ports.http};`,
+    ...(tls ? [`listen ${any}${ports.https} ssl;`] : []),
+  ]);
+  const front = tls
+    ? [`ssl_certificate ${FILES.tls};`, `ssl_certificate_key ${FILES.tls};`]
+    : [...PRIVATE_NETWORKS.map((each) => `set_real_ip_from ${each};`), 'real_ip_header X-Forwarded-For;'];
+  const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
+    (module) => `${module}_temp_path ${RUN.web}/${module};`,
   );
 
   return `daemon off;
-user www-data;
-worker_processes auto;
-pid ${RUN_DIRECTORY}/nginx.pid;
+worker_processes ${workers};
+pid ${FILES.nginxPid};
 error_log stderr error;
+pcre_jit on;
 
 events { worker_connections 4096; }
 
 http {
   # The query is left out of the log, because zypper sends its token there.
-  log_format packages '$remote_addr [$time_iso8601] $request_method "$uri" $status $body_bytes_sent $upstream_cache_status';
-  access_log /dev/stdout packages;
+  map $request_uri $path { "~^([^?]*)" $1; }
+  map $request_uri $query { "~[?](.*)" $1; }
+  log_format access '$remote_addr [$time_iso8601] $request_method "$path" $status $body_bytes_sent $sent_http_x_cache_status';
+  access_log ${FILES.accessLog} access buffer=64k flush=250ms;
+  log_not_found off;
   server_tokens off;
+  ${temporary.join('\n  ')}
+
   sendfile on;
+  tcp_nopush on;
+  output_buffers 1 128k;
+  keepalive_requests 10000;
+  if_modified_since before;
+  types {}
+  default_type application/octet-stream;
+  # A token that lists many channels is long.
+  large_client_header_buffers 4 32k;
   client_max_body_size 100m;
 
-  proxy_cache_path ${PROXY_CACHE_DIRECTORY}/packages levels=1:2 keys_zone=packages:32m
-    max_size=${proxy.maxCacheMb}m inactive=365d use_temp_path=off;
+  ssl_protocols TLSv1.2 TLSv1.3;
+  ssl_session_cache shared:sessions:4m;
 
-  # A package never changes under its name, and metadata does. The cache cannot check credentials,
-  # so a request that may carry any neither reads nor fills it.
-  map "$args$http_authorization$http_x_mgr_auth$http_cookie" $anonymous { "" 1; default 0; }
-  map "$anonymous$uri" $zone { "~*^1/.*\\.(rpm|drpm|deb|udeb|ddeb)$" packages; default off; }
-
-  upstream parent {
-    ${servers.join('\n    ') || 'server 127.0.0.1:1 down;'}
-    keepalive 16;
-  }
+  upstream cache { server unix:${FILES.cacheSocket}; keepalive 32; }
+  proxy_cache_path ${RUN.web}/verdicts keys_zone=verdicts:2m inactive=1m;
+  proxy_http_version 1.1;
+  proxy_request_buffering off;
+  proxy_buffer_size 64k;
+  proxy_buffers 4 64k;
+  proxy_read_timeout 10m;
+  proxy_redirect off;
 
   server {
-    ${listens.join('\n    ')}
-    ssl_certificate ${RUN_FILES.certificate};
-    ssl_certificate_key ${RUN_FILES.key};
-    ssl_protocols TLSv1.2 TLSv1.3;
-    ssl_session_cache shared:sessions:4m;
+    ${[...listens, ...front].join('\n    ')}
 
-    location = ${PROXY_HEALTH_PATH} { access_log off; return 200 "ok\\n"; }
+    location ~ "^(?<channel>${CHANNEL_PATTERN})/.*${PACKAGE_PATTERN}" {
+      auth_request ${INTERNAL.verdict};
+      error_page 403 = @cache;
+      root ${CACHE.channels};
+      try_files $uri @cache;
+      add_header X-Cache-Status HIT always;
+    }
 
-    location / {
-      proxy_pass ${parent.protocol}//parent${prefix}$request_uri;
-      proxy_http_version 1.1;
-      proxy_set_header Host "${parent.host}";
+    location ~ "${PACKAGE_PATTERN}" {
+      # Named parameters may choose other content.
+      if ($args ~ =) { return 403; }
+      error_page 403 = @cache;
+      root ${CACHE.open};
+      try_files $uri @cache;
+      add_header X-Cache-Status HIT always;
+    }
+
+    location / { ${TO_CACHE} }
+    location @cache { ${TO_CACHE} }
+    location = ${PROXY_HEALTH_PATH} { access_log off; ${TO_CACHE} }
+
+    location ^~ ${INTERNAL.objects}/ {
+      internal;
+      alias ${CACHE.objects}/;
+      # The file was replaced just after the cache named it.
+      error_page 404 = @cache;
+      add_header X-Cache-Status $upstream_http_x_cache_status always;
+    }
+
+    location = ${INTERNAL.verdict} {
+      internal;
+      proxy_pass http://cache;
+      proxy_pass_request_body off;
       proxy_set_header Connection "";
-      proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
-      proxy_redirect "${parent.origin}${prefix}/" /;
-      proxy_connect_timeout 15s;
-      proxy_read_timeout 120s;
-
-      proxy_ssl_verify on;
-      proxy_ssl_verify_depth 5;
-      proxy_ssl_trusted_certificate ${RUN_FILES.parentCas};
-      proxy_ssl_name "${host}";
-      proxy_ssl_server_name on;
-
-      proxy_cache $zone;
-      proxy_cache_key "${parent.origin}${prefix}$request_uri";
-      proxy_cache_valid 200 7d;
-      proxy_ignore_headers Cache-Control Expires;
-      proxy_cache_revalidate on;
-      proxy_cache_use_stale error timeout http_500 http_502 http_503 http_504;
-      # With the default five seconds, each client of a slow download would start its own.
-      proxy_cache_lock on;
-      proxy_cache_lock_age 1h;
-      proxy_cache_lock_timeout 1h;
-      add_header X-Cache-Status $upstream_cache_status always;
+      proxy_set_header Content-Length "";
+      proxy_set_header X-Channel $channel;
+      proxy_set_header X-Query $query;
+      proxy_cache verdicts;
+      proxy_cache_key "$channel\\t$query\\t$http_x_mgr_auth\\t$http_authorization";
     }
   }
 }
 `;
 }
+
+const TO_CACHE = `
+      proxy_pass http://cache$request_uri;
+      proxy_buffering off;
+      proxy_set_header Connection "";
+      proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
+      proxy_set_header X-Real-IP $remote_addr;
+   `;

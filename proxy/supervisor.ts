@@ -1,63 +1,100 @@
-import { spawn } from 'node:child_process';
-import { lookup } from 'node:dns/promises';
 import { existsSync } from 'node:fs';
-import { mkdir, readFile } from 'node:fs/promises';
-import { writeAtomically } from '../adapters/files';
-import type { Log } from '../adapters/log';
-import { endOf } from '../adapters/programs';
+import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
+import { tryPort } from '../adapters/ports';
+import { runProgram } from '../adapters/programs';
 import { SupervisedChild } from '../adapters/supervised-child';
-import { fired, firstOf, pause } from '../adapters/waiting';
-import { endpointOf } from '../model/addresses';
-import { BeachheadError, messageOf } from '../model/errors';
-import { PROXY_CACHE_DIRECTORY } from '../model/proxy-files';
+import { pause } from '../adapters/waiting';
+import { BeachheadError } from '../model/errors';
 import { SECOND } from '../model/quantities';
-import type { ProxyConfiguration } from './configuration';
-import { renderNginxConfig, RUN_FILES } from './nginx-config';
+import { readConfiguration } from './configuration';
+import { FILES, RUN, USERS } from './layout';
+import { renderNginxConfig } from './nginx-config';
+import { handOver, preparePremises } from './premises';
+import { createServiceLog, withoutQueries, writeServiceLog } from './service-log';
+import { ServingCertificate } from './serving-certificate';
 
-const SYSTEM_CAS = '/etc/ssl/certs/ca-certificates.crt';
-const NGINX_OPTIONS = ['-e', 'stderr', '-c', RUN_FILES.config];
+/** V8's default young generation would let each process idle at several times what it needs. */
+const NODE = [process.execPath, '--max-semi-space-size=2'];
 
-/** Runs nginx until told to stop, and follows the parent's name to new addresses. */
-export async function runProxy(proxy: ProxyConfiguration, log: Log, stop: AbortSignal): Promise<void> {
-  const { host } = endpointOf(proxy.parent);
-  const resolveParent = async (): Promise<string[] | undefined> => {
-    try {
-      return (await lookup(host, { all: true })).map(({ address }) => address).sort();
-    } catch (error) {
-      log.warn(`Cannot resolve the parent, ${host}: ${messageOf(error)}`);
-      return undefined;
-    }
-  };
-  const configure = (parentAddresses: string[]): Promise<void> =>
-    writeAtomically(
-      RUN_FILES.config,
-      renderNginxConfig(proxy, { parentAddresses, ipv6: existsSync('/proc/net/if_inet6') }),
+/** Runs the container's services until told to stop. `programs` is the folder of their bundles. */
+export async function runProxy(directory: string, programs: string, stop: AbortSignal): Promise<void> {
+  const { ports, ...settings } = await readConfiguration(directory);
+  await preparePremises();
+  const log = createServiceLog();
+
+  const certificate = new ServingCertificate(directory, log);
+  const configureNginx = (): Promise<void> => {
+    const [ipv6, workers] = [existsSync('/proc/net/if_inet6'), Math.min(availableParallelism(), 8)];
+    return handOver(
+      FILES.nginxConfig,
+      renderNginxConfig({ ports, tls: certificate.installed, ipv6, workers }),
+      USERS.web,
     );
+  };
+  await certificate.refresh();
+  await configureNginx();
+  const nginxCommand = [
+    ...asUser(USERS.web, '+net_bind_service'),
+    'nginx',
+    '-e',
+    'stderr',
+    '-c',
+    FILES.nginxConfig,
+  ];
+  // What can never work should end the container, not restart nginx for ever.
+  await requireFree(certificate.installed ? [ports.http, ports.https] : [ports.http]);
+  await runProgram([...nginxCommand, '-qt']);
 
-  // A site whose link is down must not keep its cache waiting for DNS.
-  let addresses = (await Promise.race([resolveParent(), pause(3 * SECOND)])) ?? [];
-  await writeAtomically(RUN_FILES.certificate, proxy.certificate);
-  await writeAtomically(RUN_FILES.key, proxy.key);
-  await writeAtomically(
-    RUN_FILES.parentCas,
-    [...proxy.parentCas, await readFile(SYSTEM_CAS, 'utf8')].join('\n'),
+  const start = async (
+    name: keyof typeof settings,
+    owner: keyof typeof USERS,
+  ): Promise<SupervisedChild[]> => {
+    if (!settings[name]) return [];
+    const file = join(RUN[owner], 'settings.json');
+    await handOver(file, JSON.stringify(settings[name]), USERS[owner]);
+    const command = [...asUser(USERS[owner]), ...NODE, join(programs, `${name}.js`), file];
+    const onLine = (line: string): void => {
+      writeServiceLog(`${line}\n`);
+    };
+    return [new SupervisedChild(command, log, { name, onLine })];
+  };
+  const services = await start('cache', 'web');
+  while (!existsSync(FILES.cacheSocket) && !stop.aborted) await pause(20);
+  const nginx = new SupervisedChild(nginxCommand, log, {
+    name: 'nginx',
+    onLine: (line) => {
+      log.warn(withoutQueries(line));
+    },
+  });
+  services.push(...(await start('salt', 'salt')), ...(await start('worker', 'worker')));
+  log.info(
+    `Serving ${settings.cache.fqdn} from ${settings.cache.parent}${certificate.installed ? '' : ', by HTTP only'}`,
   );
-  await configure(addresses);
-  await mkdir(PROXY_CACHE_DIRECTORY, { recursive: true });
-  // A configuration that can never work should end the container, not restart nginx for ever.
-  const check = spawn('nginx', [...NGINX_OPTIONS, '-qt'], { stdio: 'inherit' });
-  await endOf(check);
-  if (check.exitCode !== 0) throw new BeachheadError('Misconfigured', 'nginx cannot use this configuration.');
 
-  const nginx = new SupervisedChild(['nginx', ...NGINX_OPTIONS], 'inherit', log);
-  log.info(`Serving ${proxy.fqdn} from ${proxy.parent.href}`);
   while (!stop.aborted) {
-    await pause(addresses.length > 0 ? 30 * SECOND : 3 * SECOND, stop);
-    const found = await firstOf(stop, [resolveParent, (signal) => fired(signal).then(() => undefined)]);
-    if (!found || found.join() === addresses.join()) continue;
-    addresses = found;
-    await configure(addresses);
+    await pause(2 * SECOND, stop);
+    if (!(await certificate.refresh())) continue;
+    await configureNginx();
     nginx.signal('SIGHUP');
+    log.info('Serving with a new certificate');
   }
-  await nginx.stop('SIGQUIT', 10 * SECOND);
+  // Engines wait ten seconds. nginx goes first, since its last requests need the cache.
+  await nginx.stop('SIGQUIT', 5 * SECOND);
+  await Promise.all(services.map((service) => service.stop('SIGTERM', 3 * SECOND)));
+}
+
+function asUser(user: number, capability?: string): string[] {
+  const kept = capability === undefined ? [] : [`--inh-caps=${capability}`, `--ambient-caps=${capability}`];
+  return ['setpriv', `--reuid=${user}`, `--regid=${user}`, '--clear-groups', '--no-new-privs', ...kept];
+}
+
+async function requireFree(ports: number[]): Promise<void> {
+  for (const port of ports) {
+    if ((await tryPort('0.0.0.0', port)) === undefined)
+      throw new BeachheadError(
+        'PortInUse',
+        `Port ${port} is in use. Stop what has it ("ss -ltnp" names it).`,
+      );
+  }
 }

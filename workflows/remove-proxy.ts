@@ -17,6 +17,9 @@ export async function removeProxy(input: unknown): Promise<RemovalResult & { fqd
 
   return holding(run, { kind: 'proxy', name: fqdn }, 'evict', async () => {
     await run.onServer('Revoke it and delete its record', (server) => server.deleteProxy({ fqdn }));
-    return { fqdn, state: 'removed', warnings: node === undefined ? [] : await clearFrom(run, node) };
+    const warnings = node === undefined ? [] : await clearFrom(run, node);
+    if (found.spec?.uyuni)
+      warnings.push(`Uyuni still lists ${fqdn}. Delete it there once its clients have moved.`);
+    return { fqdn, state: 'removed', warnings };
   });
 }

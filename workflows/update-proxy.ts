@@ -13,13 +13,15 @@ export async function updateProxy(input: unknown): Promise<ProxyResult> {
   const run = new Runbook(`Change ${fqdn}`, { proxy: fqdn });
 
   return holding(run, { kind: 'proxy', name: fqdn }, 'wait', async () => {
-    const { before, after } = await run.onServer('Validate the request', (server) =>
-      server.planUpdate(request),
-    );
+    const {
+      before,
+      after,
+      reissue = false,
+    } = await run.onServer('Validate the request', (server) => server.planUpdate(request));
     run.concerns({ node: after.node });
     const result = await revise(run, { fqdn, spec: after });
     if (before.node !== undefined && before.node !== after.node)
       result.warnings.push(...(await clearFrom(run, before.node)));
-    return { ...result, changed: changedFields(before, after).length > 0 };
+    return { ...result, changed: reissue || changedFields(before, after).length > 0 };
   });
 }

@@ -47,7 +47,9 @@ export const deliveryActivities = ({ fleet, invitations }: ControlParts) => {
       return onEngine(order, async (engine) => {
         await deliverToken(
           engine,
-          formatToken(invitations.token(order.name, order.invitation, order.attempt)),
+          formatToken(
+            await invitations.token(await fleet.requireNode(order.name), order.invitation, order.attempt),
+          ),
         );
         const { state, code, message } = await awaitJoinStatus(
           engine,

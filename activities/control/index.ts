@@ -1,3 +1,4 @@
+import { cacheActivities } from './caches';
 import { deliveryActivities } from './delivery';
 import type { ControlParts } from './parts';
 import { lockActivities } from './locks';
@@ -11,6 +12,7 @@ export const controlActivities = (parts: ControlParts) =>
     ...nodeActivities(parts),
     ...deliveryActivities(parts),
     ...proxyActivities(parts),
+    ...cacheActivities(parts),
   }) as const;
 
 export type ControlActivities = ReturnType<typeof controlActivities>;

@@ -1,3 +1,4 @@
+import { checkSecretsOf } from '../../adapters/invitations';
 import type { JoinRequest } from '../../model/join';
 import { MAX_BYTES } from '../../model/limits';
 import type { Fqdn, NodeName } from '../../model/names';
@@ -20,8 +21,8 @@ export const nodeActivities = ({ fleet }: ControlParts) => {
     },
 
     async openJoin(join: { request: JoinRequest; operation: string; invitation: string }): Promise<void> {
-      const { name, engineSecret } = join.request;
-      if (engineSecret !== undefined) await fleet.secrets.reveal('engineSecret', engineSecret);
+      const { name } = join.request;
+      await checkSecretsOf(join.request, fleet.secrets);
       const before = await fleet.nodes.get(name);
       await fleet.nodes.put(name, { ...before, format: 1, name, join: { ...join, state: 'open' } });
     },
@@ -69,6 +70,7 @@ export const nodeActivities = ({ fleet }: ControlParts) => {
       await Promise.all(
         [fleet.nodes, fleet.nodeCertificates, fleet.contacts].map((records) => records.delete(name)),
       );
+      await fleet.secrets.dropStashOf({ kind: 'node', name });
     },
 
     async listProxiesOn({ name }: Named): Promise<Fqdn[]> {

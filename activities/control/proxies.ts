@@ -1,10 +1,8 @@
-import { randomBytes } from 'node:crypto';
-import { fingerprintOf } from '../../adapters/pki/certificates';
-import { buildProxyTarball } from '../../adapters/proxy-tarball';
+import { ProxyRevisions } from '../../adapters/proxy-revisions';
 import { BeachheadError, noSuchProxy } from '../../model/errors';
-import { identityUri } from '../../model/identity';
 import type { Fqdn } from '../../model/names';
 import {
+  proxySpec,
   revision,
   viewOfProxy,
   type Draft,
@@ -12,7 +10,7 @@ import {
   type ProxyRequest,
   type ProxySpec,
 } from '../../model/proxy';
-import { checkSameProxy, deploymentOf, renewalsFor } from '../../model/proxy-plan';
+import { checkSameProxy, deploymentOf } from '../../model/proxy-plan';
 import type { Deployment } from '../../model/site';
 import type { ProxyView } from '../../model/views';
 import type { ControlParts } from './parts';
@@ -29,6 +27,8 @@ export interface DraftOrder extends Named {
 }
 
 export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
+  const revisions = new ProxyRevisions(fleet, planner, gateways);
+
   const drafted = async (fqdn: Fqdn): Promise<ProxyRecord & { draft: Draft }> => {
     const record = await fleet.proxies.get(fqdn);
     if (!record?.draft) throw new BeachheadError('Corrupt', `The record of ${fqdn} changed under its lock.`);
@@ -48,6 +48,24 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
     );
   };
 
+  /** Deletes the keys and passwords that came with a revision, unless the one that lives on has them too. */
+  const dropSecrets = (
+    name: Fqdn,
+    ending: { spec: ProxySpec } | undefined,
+    living: { spec: ProxySpec },
+  ): Promise<void> => {
+    const unused = (['keySecret', 'httpProxySecret'] as const).flatMap((field) =>
+      ending?.spec[field] === living.spec[field] ? [] : (ending?.spec[field] ?? []),
+    );
+    return fleet.secrets.dropStashOf({ kind: 'proxy', name }, unused);
+  };
+
+  /** The record goes last, so that a step which is cut short finds the rest again. */
+  const forget = async (name: Fqdn): Promise<void> => {
+    await fleet.secrets.dropStashOf({ kind: 'proxy', name });
+    for (const records of [fleet.statuses, fleet.enrolments, fleet.proxies]) await records.delete(name);
+  };
+
   return {
     async findProxy({ fqdn }: Named): Promise<{ spec?: ProxySpec; deployment?: Deployment } | undefined> {
       const record = await fleet.proxies.get(fqdn);
@@ -55,7 +73,7 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
       const { current } = record;
       return {
         spec: current?.spec,
-        deployment: current && deploymentOf(fqdn, current, fleet.servingCa.certificate),
+        deployment: current && deploymentOf(fqdn, current, fleet.rootOf(current)),
       };
     },
 
@@ -67,76 +85,54 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
       return { spec, existing: viewOfProxy(record) };
     },
 
-    planUpdate(request: ProxyRequest): Promise<{ before: ProxySpec; after: ProxySpec }> {
-      return planner.change(request);
+    /** `reissue` says that the certificate will change though no setting does. */
+    async planUpdate(
+      request: ProxyRequest,
+    ): Promise<{ before: ProxySpec; after: ProxySpec; reissue?: boolean }> {
+      const { before, after } = await planner.change(request);
+      const { current } = await fleet.requireOnboarded(request.fqdn);
+      return { before, after, reissue: await revisions.hasOtherIssuer(current, after) };
     },
 
-    async openDraft({ fqdn, spec, operation, rekey = false }: DraftOrder): Promise<void> {
+    async openDraft({ fqdn, operation, rekey = false, ...order }: DraftOrder): Promise<void> {
+      // A workflow that began under an earlier release knows fewer fields.
+      const spec = proxySpec.parse(order.spec);
       const record = (await fleet.proxies.get(fqdn)) ?? { format: 1, fqdn };
       const { current } = record;
-      const renew =
-        current && !rekey ? renewalsFor(current.spec, spec) : { identity: true, certificate: true };
-      const identity =
-        current && !renew.identity
-          ? { incarnation: current.incarnation, enrolmentKey: current.enrolmentKey }
-          : {
-              incarnation: randomBytes(8).toString('hex'),
-              enrolmentKey: fleet.master.sealText(
-                `enrolment-key/${fqdn}`,
-                randomBytes(32).toString('base64url'),
-              ),
-            };
+      const inherited = await revisions.inherit(fqdn, current, spec, rekey);
       const image = spec.node && (rekey ? current?.image : await fleet.images.require('proxy'));
-      const certificate = renew.certificate ? undefined : current?.certificate;
       // A workflow that was terminated had no chance to drop its draft.
       await retire(fqdn, record.draft, current);
       await fleet.proxies.put(fqdn, {
         ...record,
-        draft: { operation, spec, ...identity, image, certificate },
+        draft: { operation, spec, ...inherited, image },
       });
       // Removal deletes a node and then looks for its proxies. Looking in the other order, one of us sees the other.
       await planner.checkNode(spec);
     },
 
-    async issueCertificate({ fqdn }: Named): Promise<string> {
+    async issueCertificate({ fqdn }: Named): Promise<string | undefined> {
       const record = await drafted(fqdn);
-      if (record.draft.certificate) return record.draft.certificate.fingerprint;
-      const { certificate: pem, key } = await fleet.servingCa.issueServer([
-        fqdn,
-        ...record.draft.spec.cnames,
-      ]);
-      const certificate = {
-        pem,
-        fingerprint: fingerprintOf(pem),
-        sealedKey: fleet.master.sealText(`serving-key/${fqdn}`, key),
-      };
+      const certificate = record.draft.certificate ?? (await revisions.certificate(fqdn, record.draft.spec));
       await fleet.proxies.put(fqdn, { ...record, draft: { ...record.draft, certificate } });
-      return certificate.fingerprint;
+      return certificate?.fingerprint;
+    },
+
+    async registerAtUyuni({ fqdn }: Named): Promise<void> {
+      const { draft, ...record } = await drafted(fqdn);
+      const registration = draft.registration ?? (await revisions.registration(fqdn, record.current, draft));
+      await fleet.proxies.put(fqdn, { ...record, draft: { ...draft, registration } });
     },
 
     /** Returns what the proxy's node needs to run it, if it has a node. */
     async storeTarball({ fqdn }: Named): Promise<Deployment | undefined> {
       const { draft, ...record } = await drafted(fqdn);
-      const { spec, certificate, incarnation } = draft;
-      if (!certificate) throw new BeachheadError('Corrupt', `${fqdn} has no certificate to pack.`);
-      const contents = await buildProxyTarball({
-        fqdn,
-        spec,
-        serving: {
-          ca: fleet.servingCa.certificate,
-          certificate: certificate.pem,
-          key: fleet.master.openText(`serving-key/${fqdn}`, certificate.sealedKey),
-        },
-        gateway: {
-          addresses: gateways,
-          ca_crt: fleet.fleetCa.certificate,
-          identity: identityUri(fleet.id, { kind: 'proxy', name: fqdn, incarnation }),
-          enrolment_key: fleet.master.openText(`enrolment-key/${fqdn}`, draft.enrolmentKey),
-        },
-      });
-      const packed = { ...draft, certificate, tarball: await fleet.tarballs.put(fqdn, contents) };
+      const packed = {
+        ...draft,
+        tarball: await fleet.tarballs.put(fqdn, await revisions.tarball(fqdn, draft)),
+      };
       await fleet.proxies.put(fqdn, { ...record, draft: packed });
-      return deploymentOf(fqdn, packed, fleet.servingCa.certificate);
+      return deploymentOf(fqdn, packed, fleet.rootOf(packed));
     },
 
     /** Makes the operation's draft current, if it has one, and records whether the node runs the result. */
@@ -155,6 +151,7 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
       };
       await fleet.proxies.put(fqdn, committed);
       await fleet.tarballs.prune(fqdn, current.tarball.digest);
+      await dropSecrets(fqdn, record?.current, current);
       return viewOfProxy(committed);
     },
 
@@ -164,8 +161,9 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
       if (!record?.draft) return;
       await retire(fqdn, record.draft, record.current);
       await fleet.tarballs.prune(fqdn, record.current?.tarball.digest);
-      if (!record.current) await fleet.proxies.delete(fqdn);
+      if (!record.current) await forget(fqdn);
       else {
+        await dropSecrets(fqdn, record.draft, record.current);
         const undeployed =
           record.undeployed === true || (unsure && record.draft.spec.node === record.current.spec.node);
         await fleet.proxies.put(fqdn, { ...record, draft: undefined, undeployed });
@@ -177,7 +175,7 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
       await retire(fqdn, record?.current);
       await retire(fqdn, record?.draft);
       await fleet.tarballs.prune(fqdn, undefined);
-      await fleet.proxies.delete(fqdn);
+      await forget(fqdn);
     },
   } as const;
 };

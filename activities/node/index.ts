@@ -8,7 +8,8 @@ import { incarnationsOf, ProxyContainers } from '../../adapters/engine/proxy-con
 import type { Downloads } from '../../adapters/site/downloads';
 import type { GatewayClient } from '../../adapters/site/gateway-client';
 import { ProxyProbe } from '../../adapters/site/proxy-probe';
-import { BeachheadError } from '../../model/errors';
+import { pollFor } from '../../adapters/waiting';
+import { BeachheadError, hasCode } from '../../model/errors';
 import { checkInReply } from '../../model/gateway';
 import type { ImageSource } from '../../model/image';
 import { MAX_BYTES } from '../../model/limits';
@@ -81,6 +82,23 @@ export const nodeActivities = ({ fleet, engine, gateway, downloads }: NodeParts)
 
     checkPorts(deployment: Deployment): Promise<void> {
       return changingProxies.runExclusive(() => proxies.checkPorts(deployment));
+    },
+
+    /** Ends when whatever has the proxy's ports has let them go. */
+    async awaitPorts(deployment: Deployment): Promise<void> {
+      const look = (): Promise<true | undefined> =>
+        proxies.checkPorts(deployment).then(
+          () => true,
+          (error: unknown) => {
+            if (!hasCode(error, 'PortInUse')) throw error;
+            return undefined;
+          },
+        );
+      await pollFor(look, 500, cancellationSignal());
+    },
+
+    configurationFolder(deployment: Deployment): Promise<string> {
+      return proxies.configurationFolder(deployment);
     },
 
     async stageTarball(deployment: Deployment): Promise<Route> {

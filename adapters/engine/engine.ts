@@ -91,7 +91,11 @@ export class Engine {
 
   async removeContainer(name: string): Promise<void> {
     if (!(await this.container(name))) return;
-    await this.tolerating(404, `remove ${name}`, this.docker.getContainer(name).remove({ force: true }));
+    await this.tolerating(
+      404,
+      `remove ${name}`,
+      this.docker.getContainer(name).remove({ force: true, v: true }),
+    );
   }
 
   async logs(name: string, tail: number): Promise<string> {
@@ -121,7 +125,7 @@ export class Engine {
     );
     let content: Buffer | undefined;
     if (!tar) return content;
-    await visitTar(capped(tar, MAX_BYTES.gatewayBody, path), async ({ read }) => {
+    await visitTar(capped(tar, 2 * MAX_BYTES.certificateFile, path), async ({ read }) => {
       content = await read();
     });
     return content;
@@ -137,6 +141,10 @@ export class Engine {
     const found = await this.tolerating(404, `inspect ${name}`, this.docker.getVolume(name).inspect());
     if (!found) await this.call(`create ${name}`, this.docker.createVolume({ Name: name, Labels: labels }));
     else if (!(found.Labels as Labels | null)?.[LABEL.role]) throw notOurs('volume', name);
+  }
+
+  async mountpointOf(volume: string): Promise<string> {
+    return (await this.call(`inspect ${volume}`, this.docker.getVolume(volume).inspect())).Mountpoint;
   }
 
   /** Takes a volume from `ourVolumes`. */

@@ -1,5 +1,11 @@
 import { BeachheadError, hasCode } from '../../model/errors';
-import { PROXY_CACHE_DIRECTORY, PROXY_CONFIG_DIRECTORY } from '../../model/proxy-files';
+import {
+  PLACED_FILES,
+  PROXY_CACHE_DIRECTORY,
+  PROXY_CONFIG_DIRECTORY,
+  PROXY_LOG_DIRECTORY,
+  SALT_PORTS,
+} from '../../model/proxy-files';
 import { LABEL, WORKER_CONTAINER, type Deployment } from '../../model/site';
 import type { PackedFile } from '../archive';
 import { sha256 } from '../digest';
@@ -20,7 +26,7 @@ type Revision = Pick<Deployment, 'fqdn' | 'incarnation' | 'tarball'>;
 function namesOf({
   fqdn,
   tarball,
-}: Revision): Record<'container' | 'previous' | 'stager' | 'cache' | 'config', string> {
+}: Revision): Record<'container' | 'previous' | 'stager' | 'cache' | 'logs' | 'config', string> {
   // A volume's name becomes a folder's, and must fit in 255 bytes.
   const base = `beachhead-proxy-${fqdn.length > 150 ? `${fqdn.slice(0, 130)}-${sha256(fqdn).slice(0, 16)}` : fqdn}`;
   return {
@@ -28,6 +34,7 @@ function namesOf({
     previous: `${base}_previous`,
     stager: `${base}_staging`,
     cache: `${base}_cache`,
+    logs: `${base}_logs`,
     config: `${base}_config-${tarball.digest.slice(0, 12)}`,
   };
 }
@@ -61,31 +68,29 @@ export class ProxyContainers {
 
   async remove({ containers, volumes }: Installation): Promise<void> {
     for (const { name } of containers) await this.engine.removeContainer(name);
-    // The cache goes first. Left alone by a crash, it would have no incarnation to be judged by.
+    // The cache and the logs go first. Left alone by a crash, they would have no incarnation to be judged by.
     const order = ({ labels }: Volume): number => Number(LABEL.incarnation in labels);
     for (const volume of volumes.toSorted((a, b) => order(a) - order(b)))
       await this.engine.removeVolume(volume);
   }
 
   /** Fails if anything but this proxy's own running container has one of its ports. */
-  async checkPorts({ fqdn, node, ports }: Deployment): Promise<void> {
+  async checkPorts(deployment: Deployment): Promise<void> {
+    const { fqdn, node } = deployment;
     const containers = await this.engine.allContainers();
-    for (const [flag, port] of [
-      ['--http-port', ports.http] as const,
-      ['--https-port', ports.https] as const,
-    ]) {
+    for (const [port, remedy] of portsWantedBy(deployment)) {
       const users = containers.filter((each) => portsOf(each).includes(port));
       const other = users.find(({ labels }) => !(LABEL.role in labels) || labels[LABEL.fqdn] !== fqdn);
       if (!other && (users.some(({ state }) => state === 'running') || (await isFree(port)))) continue;
       const user = other ? `the container ${other.name}` : `a program on the host ("ss -ltnp" names it)`;
       throw new BeachheadError(
         'PortInUse',
-        `Port ${port} on ${node} is in use by ${user}. Free it, or choose another with ${flag}.`,
+        `Port ${port} on ${node} is in use by ${user}. Free it, or ${remedy}.`,
       );
     }
   }
 
-  async stage(revision: Revision, files: PackedFile[]): Promise<void> {
+  async stage(revision: Deployment, files: PackedFile[]): Promise<void> {
     const { container, config, stager } = namesOf(revision);
     if ((await this.engine.container(container))?.labels[LABEL.tarball] === revision.tarball.digest) return;
     await this.engine.ensureVolume(config, this.labelsOf('configuration', revision));
@@ -97,8 +102,15 @@ export class ProxyContainers {
       Labels: this.labelsOf('staging', revision),
       HostConfig: { NetworkMode: 'none', Binds: [`${config}:${PROXY_CONFIG_DIRECTORY}`] },
     });
-    await this.engine.writeFiles(stager, PROXY_CONFIG_DIRECTORY, files);
+    await this.engine.writeFiles(stager, PROXY_CONFIG_DIRECTORY, [
+      ...files,
+      ...(await this.placedFiles(revision)),
+    ]);
     await this.engine.removeContainer(stager);
+  }
+
+  configurationFolder(revision: Revision): Promise<string> {
+    return this.engine.mountpointOf(namesOf(revision).config);
   }
 
   /**
@@ -122,7 +134,8 @@ export class ProxyContainers {
     await this.engine.removeContainer(names.previous);
     const { volumes } = await this.installationOf(deployment.fqdn);
     for (const volume of volumes) {
-      if (volume.name !== names.config && volume.name !== names.cache) await this.engine.removeVolume(volume);
+      if (![names.config, names.cache, names.logs].includes(volume.name))
+        await this.engine.removeVolume(volume);
     }
   }
 
@@ -135,8 +148,22 @@ export class ProxyContainers {
     for (const volume of volumes) if (volume.name === config) await this.engine.removeVolume(volume);
   }
 
+  /** A certificate that was placed by hand moves on to each new revision, until a tarball brings one. */
+  private async placedFiles(deployment: Deployment): Promise<PackedFile[]> {
+    const files: PackedFile[] = [];
+    if (deployment.ports.https === undefined || deployment.fingerprint !== undefined) return files;
+    for (const name of Object.values(PLACED_FILES)) {
+      const content = await this.engine.readSmallFile(
+        namesOf(deployment).container,
+        `${PROXY_CONFIG_DIRECTORY}/${name}`,
+      );
+      if (content) files.push({ name, mode: 0o600, content });
+    }
+    return files;
+  }
+
   private async exchange(deployment: Deployment, occupied: boolean): Promise<void> {
-    const { container, previous, config, cache } = namesOf(deployment);
+    const { container, previous, config, cache, logs } = namesOf(deployment);
     if (!(await this.engine.ourVolumes()).some(({ name }) => name === config)) {
       throw new BeachheadError(
         'Refused',
@@ -146,11 +173,12 @@ export class ProxyContainers {
     // If one is set aside already, what holds the name is an unproved start that was interrupted.
     if (await this.engine.container(previous)) await this.engine.removeContainer(container);
     else if (occupied) await this.engine.rename(container, previous);
-    await this.engine.ensureVolume(cache, {
-      [LABEL.role]: 'cache',
-      [LABEL.fleet]: this.fleet,
-      [LABEL.fqdn]: deployment.fqdn,
-    });
+    for (const [role, volume] of Object.entries({ cache, logs }))
+      await this.engine.ensureVolume(volume, {
+        [LABEL.role]: role,
+        [LABEL.fleet]: this.fleet,
+        [LABEL.fqdn]: deployment.fqdn,
+      });
     await this.checkPorts(deployment);
     if (await this.engine.container(previous)) await this.engine.stop(previous);
     await this.engine.create({
@@ -158,13 +186,19 @@ export class ProxyContainers {
       Image: deployment.image.reference,
       Labels: {
         ...this.labelsOf('proxy', deployment),
-        [LABEL.ports]: `${deployment.ports.http},${deployment.ports.https}`,
+        [LABEL.ports]: [...portsWantedBy(deployment).keys()].join(),
         [LABEL.source]: deployment.image.reference,
       },
       HostConfig: {
         // No NAT: clients keep their addresses, and IPv6 works wherever the host has it.
         NetworkMode: 'host',
-        Binds: [`${config}:${PROXY_CONFIG_DIRECTORY}:ro`, `${cache}:${PROXY_CACHE_DIRECTORY}`],
+        Binds: [
+          `${config}:${PROXY_CONFIG_DIRECTORY}:ro`,
+          `${cache}:${PROXY_CACHE_DIRECTORY}`,
+          `${logs}:${PROXY_LOG_DIRECTORY}`,
+        ],
+        // Keys and tokens are kept here while it runs.
+        Tmpfs: { '/run': 'mode=755' },
         RestartPolicy: { Name: 'unless-stopped' },
         CapDrop: ['ALL'],
         CapAdd: ['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'KILL', 'NET_BIND_SERVICE', 'SETGID', 'SETUID'],
@@ -195,6 +229,14 @@ export class ProxyContainers {
 
 export function incarnationsOf({ containers, volumes }: Installation): string[] {
   return [...new Set([...containers, ...volumes].flatMap(({ labels }) => labels[LABEL.incarnation] ?? []))];
+}
+
+/** Each with what the operator can do instead of freeing it. */
+function portsWantedBy({ ports, salt }: Deployment): Map<number, string> {
+  const wanted = new Map([[ports.http, 'choose another with --http-port']]);
+  if (ports.https !== undefined) wanted.set(ports.https, 'choose another with --https-port');
+  for (const port of salt ? Object.values(SALT_PORTS) : []) wanted.set(port, 'leave Salt out with --no-salt');
+  return wanted;
 }
 
 /** A stopped proxy keeps its claim, since it starts again with its host. */

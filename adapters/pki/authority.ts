@@ -1,11 +1,13 @@
-import { randomBytes } from 'node:crypto';
+import { createPrivateKey, randomBytes, sign, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import forge from 'node-forge';
+import type { Subject } from '../../model/certificate-subject';
 import { DAY, HOUR } from '../../model/quantities';
-import { fingerprintOf } from './certificates';
-import { newPrivateKey, publicKeyOf, signWith, toBeSigned } from './keys';
+import { fingerprintOf, readCertificates } from './certificates';
+import { bytesOf, issuerFields, partsOf, universal, type Node } from './der';
+import { newPrivateKey, publicKeyOf, SHA256_WITH_RSA, toBeSigned } from './keys';
 
-const { pki } = forge;
+const { asn1, pki } = forge;
 
 const ROOT_LIFETIME = 3650 * DAY;
 const LEAF_LIFETIME = 365 * DAY;
@@ -15,6 +17,19 @@ const MAX_COMMON_NAME = 64;
 
 const ALT_NAME = { dns: 2, uri: 6, address: 7 };
 
+const SIGNATURES: Partial<Record<string, string>> = { ec: '1.2.840.10045.4.3.2', ed25519: '1.3.101.112' };
+
+/** In the usual order, each with the kind of string that X.509 asks for. */
+const ATTRIBUTES: [keyof Subject, name: string, type: forge.asn1.Type][] = [
+  ['country', 'countryName', asn1.Type.PRINTABLESTRING],
+  ['state', 'stateOrProvinceName', asn1.Type.UTF8],
+  ['city', 'localityName', asn1.Type.UTF8],
+  ['organisation', 'organizationName', asn1.Type.UTF8],
+  ['unit', 'organizationalUnitName', asn1.Type.UTF8],
+  ['commonName', 'commonName', asn1.Type.UTF8],
+  ['email', 'emailAddress', asn1.Type.IA5STRING],
+];
+
 export interface KeyAndCertificate {
   key: string;
   certificate: string;
@@ -22,84 +37,106 @@ export interface KeyAndCertificate {
 
 /** A certificate authority. It decides all that a certificate says; a requester supplies only a key. */
 export class Authority {
+  /** The root: what a peer must trust. */
+  readonly certificate: string;
   readonly fingerprint: string;
-  private readonly parsed: forge.pki.Certificate;
+  private readonly chain: string[];
 
+  /** `chain` is the CA's own certificate and, if that is an intermediate, each above it up to the root. */
   constructor(
-    readonly certificate: string,
+    chain: string,
     private readonly key: string,
   ) {
-    this.fingerprint = fingerprintOf(certificate);
-    this.parsed = pki.certificateFromPem(certificate);
+    this.chain = readCertificates('CA', chain).map(String);
+    this.certificate = this.chain.at(-1) ?? '';
+    this.fingerprint = fingerprintOf(this.certificate);
   }
 
   static async create(commonName: string): Promise<KeyAndCertificate> {
     const key = await newPrivateKey(3072);
-    const root = blankCertificate(publicKeyOf(key), commonName, ROOT_LIFETIME);
-    root.setIssuer(root.subject.attributes);
+    const root = blankCertificate(publicKeyOf(key), { commonName }, ROOT_LIFETIME);
     root.setExtensions([
       { name: 'basicConstraints', critical: true, cA: true },
       { name: 'keyUsage', critical: true, keyCertSign: true, cRLSign: true },
       { name: 'subjectKeyIdentifier' },
     ]);
-    return { key, certificate: finish(root, key) };
+    return { key, certificate: finish(root, key, pki.distinguishedNameToAsn1(root.subject)) };
   }
 
-  /** Makes a new key, and a certificate with which it can serve the given names and addresses. */
-  async issueServer(hosts: string[]): Promise<KeyAndCertificate> {
+  /** Makes a new key, and a certificate with which it can serve the given names. Any intermediates follow it. */
+  async issueServer(hosts: string[], subject: Subject = {}): Promise<KeyAndCertificate> {
     const key = await newPrivateKey();
     const names = [...new Set(hosts)].map((host) =>
       isIP(host) ? { type: ALT_NAME.address, ip: host } : { type: ALT_NAME.dns, value: host },
     );
-    return { key, certificate: this.issue(publicKeyOf(key), hosts[0] ?? '', 'serverAuth', names) };
+    const commonName = subject.commonName ?? hosts[0];
+    const leaf = this.issue(publicKeyOf(key), { ...subject, commonName }, 'serverAuth', names);
+    return { key, certificate: [leaf, ...this.chain.slice(0, -1)].join('') };
   }
 
   /** An identity is for clients only, so no site can pose as the gateway. */
-  issueIdentity(publicKey: string, name: string, uri: string): string {
-    return this.issue(publicKey, name, 'clientAuth', [{ type: ALT_NAME.uri, value: uri }]);
+  issueIdentity(publicKey: string, commonName: string, uri: string, lifetime?: number): string {
+    return this.issue(
+      publicKey,
+      { commonName },
+      'clientAuth',
+      [{ type: ALT_NAME.uri, value: uri }],
+      lifetime,
+    );
   }
 
   private issue(
     publicKey: string,
-    commonName: string,
+    subject: Subject,
     use: 'serverAuth' | 'clientAuth',
     altNames: object[],
+    lifetime = LEAF_LIFETIME,
   ): string {
-    const leaf = blankCertificate(publicKey, commonName, LEAF_LIFETIME);
-    leaf.setIssuer(this.parsed.subject.attributes);
+    const { name, keyIdentifier } = issuerFields(this.chain[0] ?? '');
+    const leaf = blankCertificate(publicKey, subject, lifetime);
     leaf.setExtensions([
       { name: 'basicConstraints', critical: true, cA: false },
       { name: 'keyUsage', critical: true, digitalSignature: true, keyEncipherment: use === 'serverAuth' },
       { name: 'extKeyUsage', [use]: true },
       { name: 'subjectAltName', altNames },
       { name: 'subjectKeyIdentifier' },
-      {
-        name: 'authorityKeyIdentifier',
-        keyIdentifier: this.parsed.generateSubjectKeyIdentifier().getBytes(),
-      },
+      ...(keyIdentifier === undefined ? [] : [{ name: 'authorityKeyIdentifier', keyIdentifier }]),
     ]);
-    return finish(leaf, this.key);
+    return finish(leaf, this.key, name);
   }
 }
 
-function blankCertificate(publicKey: string, commonName: string, lifetime: number): forge.pki.Certificate {
+function blankCertificate(publicKey: string, subject: Subject, lifetime: number): forge.pki.Certificate {
   const certificate = pki.createCertificate();
   certificate.publicKey = pki.publicKeyFromPem(publicKey);
   // The fixed first byte keeps the number positive and its encoding minimal.
   certificate.serialNumber = `42${randomBytes(16).toString('hex')}`;
   certificate.validity.notBefore = new Date(Date.now() - BACKDATING);
   certificate.validity.notAfter = new Date(Date.now() + lifetime);
-  const subject = {
-    name: 'commonName',
-    value: commonName.slice(0, MAX_COMMON_NAME),
-    // The default, PrintableString, has no underscore. node-forge reads a type from this misnamed field.
-    valueTagClass: forge.asn1.Type.UTF8 as unknown as forge.asn1.Class,
-  };
-  certificate.setSubject([subject]);
+  const values = { ...subject, commonName: subject.commonName?.slice(0, MAX_COMMON_NAME) };
+  certificate.setSubject(
+    // node-forge reads a string's type from this misnamed field.
+    ATTRIBUTES.filter(([field]) => values[field] !== undefined).map(([field, name, type]) => ({
+      name,
+      value: values[field],
+      valueTagClass: type as unknown as forge.asn1.Class,
+    })),
+  );
   return certificate;
 }
 
-function finish(certificate: forge.pki.Certificate, signingKey: string): string {
-  signWith(signingKey, certificate, () => toBeSigned.getTBSCertificate(certificate));
-  return pki.certificateToPem(certificate).replaceAll('\r\n', '\n');
+/** node-forge lays out the contents. The issuer and the signature are ours, since the CA's key may be of any kind. */
+function finish(certificate: forge.pki.Certificate, signingKey: string, issuer: Node): string {
+  const key = createPrivateKey(signingKey);
+  const oid = SIGNATURES[key.asymmetricKeyType ?? ''];
+  const algorithm = universal(asn1.Type.SEQUENCE, [
+    universal(asn1.Type.OID, asn1.oidToDer(oid ?? SHA256_WITH_RSA).getBytes()),
+    ...(oid === undefined ? [universal(asn1.Type.NULL, '')] : []),
+  ]);
+  certificate.siginfo.algorithmOid = SHA256_WITH_RSA;
+  const contents = toBeSigned.getTBSCertificate(certificate);
+  partsOf(contents).splice(2, 2, algorithm, issuer);
+  const signature = sign(key.asymmetricKeyType === 'ed25519' ? null : 'sha256', bytesOf(contents), key);
+  const bits = universal(asn1.Type.BITSTRING, `\0${signature.toString('binary')}`);
+  return new X509Certificate(bytesOf(universal(asn1.Type.SEQUENCE, [contents, algorithm, bits]))).toString();
 }

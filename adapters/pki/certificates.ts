@@ -29,8 +29,10 @@ export function splitPem(text: string, kind: RegExp): { blocks: string[]; rest: 
   const rest = text.replace(PEM_BLOCK, (block, label: string, body: string) => {
     if (!kind.test(label)) return block;
     // Pasting indents, joins and rewraps lines, and OpenSSL reads none of that.
-    const lines = body.replace(/\s/g, '').match(/.{1,64}/g) ?? [];
-    blocks.push([`-----BEGIN ${label}-----`, ...lines, `-----END ${label}-----`, ''].join('\n'));
+    const [, cipher, data = ''] = /^(?:[^]*DEK-Info:\s*([\w-]+,[\dA-F]{16,32}))?([^]*)$/.exec(body) ?? [];
+    const headers = cipher === undefined ? [] : ['Proc-Type: 4,ENCRYPTED', `DEK-Info: ${cipher}`, ''];
+    const lines = data.replace(/\s/g, '').match(/.{1,64}/g) ?? [];
+    blocks.push([`-----BEGIN ${label}-----`, ...headers, ...lines, `-----END ${label}-----`, ''].join('\n'));
     return '';
   });
   return { blocks, rest };
@@ -38,9 +40,9 @@ export function splitPem(text: string, kind: RegExp): { blocks: string[]; rest: 
 
 /** Reads the certificates in text that a person gave as `field`, skipping any notes between them. */
 export function readCertificates(field: string, text: string): X509Certificate[] {
-  const { blocks, rest } = splitPem(text, /^CERTIFICATE$/);
+  const { blocks, rest } = splitPem(text, /^(TRUSTED |X509 )?CERTIFICATE$/);
   const refusal = (rule: string): BeachheadError => new BeachheadError('InvalidInput', `${field}: ${rule}`);
-  if (/-----(BEGIN|END) CERTIFICATE/.test(rest))
+  if (/-----(BEGIN|END) CERTIFICATE(?! REQUEST)/.test(rest))
     throw refusal('has a certificate that is cut short; copy it again');
   if (blocks.length === 0) throw refusal('must hold a certificate in PEM form');
   return blocks.map((block, index) => {

@@ -3,10 +3,11 @@ import { promisify } from 'node:util';
 import forge from 'node-forge';
 import { BeachheadError } from '../../model/errors';
 import { sha256 } from '../digest';
+import { bytesOf } from './der';
 
-const { asn1, pki } = forge;
+const { pki } = forge;
 
-const SHA256_WITH_RSA = '1.2.840.113549.1.1.11';
+export const SHA256_WITH_RSA = '1.2.840.113549.1.1.11';
 
 /** Keys travel as PEM text. They are RSA, which every package manager in the field accepts. */
 export async function newPrivateKey(bits = 2048): Promise<string> {
@@ -22,17 +23,6 @@ export function keyDigest(key: string): string {
   return sha256(createPublicKey(key).export({ type: 'spki', format: 'der' }));
 }
 
-/** Signs what node-forge has built with node:crypto, whose RSA is native and runs in constant time. */
-export function signWith(
-  key: string,
-  target: forge.pki.Certificate | forge.pki.CertificateSigningRequest,
-  contents: () => forge.asn1.Asn1,
-): void {
-  target.signatureOid = target.siginfo.algorithmOid = SHA256_WITH_RSA;
-  const signed = Buffer.from(asn1.toDer(contents()).getBytes(), 'binary');
-  target.signature = sign('sha256', signed, key).toString('binary');
-}
-
 /** node-forge has these, and its type definitions lack them. */
 export const toBeSigned = pki as unknown as {
   getTBSCertificate(certificate: forge.pki.Certificate): forge.asn1.Asn1;
@@ -43,7 +33,11 @@ export function createCsr(key: string, name: string): string {
   const request = pki.createCertificationRequest();
   request.publicKey = pki.publicKeyFromPem(publicKeyOf(key));
   request.setSubject([{ name: 'commonName', value: name }]);
-  signWith(key, request, () => toBeSigned.getCertificationRequestInfo(request));
+  request.signatureOid = request.siginfo.algorithmOid = SHA256_WITH_RSA;
+  // node:crypto signs, since its RSA is native and runs in constant time.
+  request.signature = sign('sha256', bytesOf(toBeSigned.getCertificationRequestInfo(request)), key).toString(
+    'binary',
+  );
   return pki.certificationRequestToPem(request);
 }
 
@@ -51,13 +45,6 @@ export function createCsr(key: string, name: string): string {
 export function publicKeyOfCsr(csr: string): string {
   const refuse = (rule: string): never => {
     throw new BeachheadError('InvalidInput', `csr: ${rule}`);
-  };
-  const attempt = <Value>(read: () => Value): Value | undefined => {
-    try {
-      return read();
-    } catch {
-      return undefined;
-    }
   };
   const request = attempt(() => pki.certificationRequestFromPem(csr));
   if (!request?.publicKey) return refuse('must be a certificate request for an RSA key, in PEM form');
@@ -67,4 +54,13 @@ export function publicKeyOfCsr(csr: string): string {
   }
   if (attempt(() => request.verify()) !== true) return refuse('is not signed by its own key');
   return pki.publicKeyToPem(request.publicKey);
+}
+
+/** Gives nothing where a parser would throw. */
+export function attempt<Value>(read: () => Value): Value | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
 }

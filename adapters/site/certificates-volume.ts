@@ -22,6 +22,7 @@ const nodeIdentity = z.object({
   root: z.string(),
   certificate: z.string(),
   key: z.string(),
+  httpProxy: z.string().optional(),
 });
 
 export type NodeIdentity = z.output<typeof nodeIdentity>;

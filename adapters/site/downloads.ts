@@ -2,7 +2,7 @@ import { createWriteStream } from 'node:fs';
 import { mkdir, readdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { Agent, request } from 'undici';
+import { request, type Dispatcher } from 'undici';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { OBJECT_KEY_HEADER } from '../../model/gateway';
 import type { BlobReference } from '../../model/image';
@@ -11,10 +11,11 @@ import { MINUTE, SECOND } from '../../model/quantities';
 import type { Route } from '../../model/site';
 import { sha256, sha256OfFile } from '../digest';
 import { unlessMissing } from '../files';
+import { discard, httpClient, type Reply } from '../http-client';
 import type { Log } from '../log';
 import { unseal } from '../sealing';
 import { capped, readCapped } from '../streams';
-import type { GatewayClient, Reply } from './gateway-client';
+import type { GatewayClient } from './gateway-client';
 
 const SHUN_BUCKET_FOR = 10 * MINUTE;
 const SEAL_OVERHEAD = 64;
@@ -27,18 +28,17 @@ interface Opened {
 
 /** Fetches objects from the bucket where the site can reach it, and through the gateway where it cannot. */
 export class Downloads {
-  private readonly bucket = new Agent({
-    connect: { timeout: 5 * SECOND },
-    headersTimeout: 15 * SECOND,
-    bodyTimeout: MINUTE,
-  });
+  private readonly bucket: Dispatcher;
   private shunBucketUntil = 0;
 
   constructor(
     private readonly gateway: GatewayClient,
     private readonly folder: string,
     private readonly log: Log,
-  ) {}
+  ) {
+    const options = { connect: { timeout: 5 * SECOND }, headersTimeout: 15 * SECOND, bodyTimeout: MINUTE };
+    this.bucket = httpClient(options, gateway.route.httpProxy);
+  }
 
   async tarball(
     fqdn: string,
@@ -114,7 +114,7 @@ export class Downloads {
       if (direct.statusCode >= 300) throw new Error(`it answered ${direct.statusCode}`);
       return await read({ reply: direct, route: 'bucket', objectKey });
     } catch (error) {
-      direct?.body.on('error', () => undefined).destroy();
+      if (direct) discard(direct);
       signal.throwIfAborted();
       // The URL's query is a credential, so only its origin is logged.
       this.log.info(

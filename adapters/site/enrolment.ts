@@ -24,28 +24,28 @@ export async function redeem(
   volume: CertificatesVolume,
   signal: AbortSignal,
 ): Promise<boolean> {
-  const { node, gateways, secret } = token;
+  const { node, gateways, secret, httpProxy } = token;
   const root = await fetchPinnedRoot(token, signal);
 
   const held = await volume.readIdentity().catch(() => undefined);
   if (
     held?.node === node &&
     fingerprintOf(held.root) === token.pin &&
-    (await stillKnown(held, gateways, signal))
+    (await stillKnown({ ...held, gateways, httpProxy }, signal))
   ) {
-    const moved = held.gateways.join() !== gateways.join();
-    if (moved) await volume.saveIdentity({ ...held, gateways });
+    const moved = held.gateways.join() !== gateways.join() || held.httpProxy !== httpProxy;
+    if (moved) await volume.saveIdentity({ ...held, gateways, httpProxy });
     return moved;
   }
 
   const key = await volume.pendingKey();
-  const { certificate } = await withGateway(gateways, { root }, (gateway) =>
+  const { certificate } = await withGateway(gateways, { root, httpProxy }, (gateway) =>
     gateway.post('/v1/enrolment', { node, secret, csr: createCsr(key, node) }, enrolmentReply, signal),
   );
   const fleet = readIdentity(new X509Certificate(certificate).subjectAltName ?? '')?.fleet;
   if (fleet === undefined)
     throw new BeachheadError('Corrupt', 'The gateway sent a certificate with no identity.');
-  await volume.saveIdentity({ format: 1, fleet, node, gateways, root, certificate, key });
+  await volume.saveIdentity({ format: 1, fleet, node, gateways, root, certificate, key, httpProxy });
   return true;
 }
 
@@ -54,7 +54,7 @@ export async function joinFailure(token: JoinToken, signal: AbortSignal): Promis
   const enquiry = { node: token.node, secretDigest: sha256(token.secret) };
   try {
     const root = await fetchPinnedRoot(token, signal);
-    const news = await withGateway(token.gateways, { root }, (gateway) =>
+    const news = await withGateway(token.gateways, { root, httpProxy: token.httpProxy }, (gateway) =>
       gateway.post('/v1/enrolment/news', enquiry, joinNews, signal),
     );
     return news.failure;
@@ -65,8 +65,8 @@ export async function joinFailure(token: JoinToken, signal: AbortSignal): Promis
   }
 }
 
-function fetchPinnedRoot({ gateways, pin }: JoinToken, signal: AbortSignal): Promise<string> {
-  return withGateway(gateways, {}, async (gateway) => {
+function fetchPinnedRoot({ gateways, pin, httpProxy }: JoinToken, signal: AbortSignal): Promise<string> {
+  return withGateway(gateways, { httpProxy }, async (gateway) => {
     const impostor = new BeachheadError(
       'Unavailable',
       `What answers at ${gateways.join(' or ')} does not have the fleet CA that the token pins. ` +
@@ -84,9 +84,11 @@ function fetchPinnedRoot({ gateways, pin }: JoinToken, signal: AbortSignal): Pro
 }
 
 /** The server decides whether certificates are valid: they may be in date and yet revoked. */
-async function stillKnown(identity: NodeIdentity, gateways: string[], signal: AbortSignal): Promise<boolean> {
+async function stillKnown(identity: NodeIdentity, signal: AbortSignal): Promise<boolean> {
   try {
-    await withGateway(gateways, identity, (gateway) => gateway.post('/v1/rejoin', {}, z.unknown(), signal));
+    await withGateway(identity.gateways, identity, (gateway) =>
+      gateway.post('/v1/rejoin', {}, z.unknown(), signal),
+    );
     return true;
   } catch (error) {
     if (hasCode(error, 'Revoked', 'Unauthorized')) return false;

@@ -1,17 +1,17 @@
-import { Agent, request, type Dispatcher } from 'undici';
+import { request, type Dispatcher } from 'undici';
 import type { z } from 'zod';
 import { BeachheadError, isErrorCode, messageOf } from '../../model/errors';
 import { errorReply } from '../../model/gateway';
 import { parseDocument } from '../../model/parse';
 import { SECOND } from '../../model/quantities';
-
-export type Reply = Dispatcher.ResponseData;
+import { httpClient, type Reply } from '../http-client';
 
 /** With no root, the gateway is not verified. That serves only to fetch the root that a token pins. */
-export interface GatewayTrust {
+export interface GatewayRoute {
   root?: string;
   certificate?: string;
   key?: string;
+  httpProxy?: string;
 }
 
 interface Call {
@@ -23,22 +23,23 @@ interface Call {
 
 /** HTTP calls to the gateway. It stays with an address while that one answers, then tries the others. */
 export class GatewayClient {
-  private readonly agent: Agent;
+  private readonly agent: Dispatcher;
   private readonly addresses: string[];
 
-  constructor(addresses: string[], { root, certificate, key }: GatewayTrust) {
+  constructor(
+    addresses: string[],
+    readonly route: GatewayRoute,
+  ) {
+    const { root, certificate, key, httpProxy } = route;
+    const connect = {
+      ca: root,
+      cert: certificate,
+      key,
+      rejectUnauthorized: root !== undefined,
+      timeout: 15 * SECOND,
+    };
     this.addresses = [...addresses];
-    this.agent = new Agent({
-      connect: {
-        ca: root,
-        cert: certificate,
-        key,
-        rejectUnauthorized: root !== undefined,
-        timeout: 15 * SECOND,
-      },
-      headersTimeout: 30 * SECOND,
-      bodyTimeout: 60 * SECOND,
-    });
+    this.agent = httpClient({ connect, headersTimeout: 30 * SECOND, bodyTimeout: 60 * SECOND }, httpProxy);
   }
 
   /** The address that answered last. */
@@ -87,9 +88,9 @@ export class GatewayClient {
 
 export async function withGateway<Value>(
   addresses: string[],
-  trust: GatewayTrust,
+  route: GatewayRoute,
   use: (gateway: GatewayClient) => Promise<Value>,
 ): Promise<Value> {
-  const gateway = new GatewayClient(addresses, trust);
+  const gateway = new GatewayClient(addresses, route);
   return use(gateway).finally(() => gateway.close());
 }

@@ -10,7 +10,7 @@ import { pause } from '../waiting';
 
 const START_WITHIN = 45 * SECOND;
 
-/** Asks the proxy on this host as a client would: by its name, over TLS verified against the serving CA. */
+/** Asks the proxy on this host as a client would: by its name, over TLS verified against its CA if it has one. */
 export class ProxyProbe {
   constructor(private readonly deployment: Deployment) {}
 
@@ -40,9 +40,9 @@ export class ProxyProbe {
   async parentWarnings(): Promise<string[]> {
     const status = await this.statusOf('/').catch(() => 504);
     if (status !== 502 && status !== 504) return [];
-    const { fqdn, node } = this.deployment;
+    const { fqdn } = this.deployment;
     return [
-      `${fqdn} serves, but cannot reach or verify its parent. "beachhead node logs ${node} --proxy ${fqdn}" says why.`,
+      `${fqdn} serves, but cannot reach or verify its parent. "beachhead proxy show ${fqdn}" says why.`,
     ];
   }
 
@@ -57,7 +57,10 @@ export class ProxyProbe {
       headersTimeout: 5 * SECOND,
     });
     try {
-      const url = `https://127.0.0.1:${ports.https}${path}`;
+      const url =
+        fingerprint === undefined
+          ? `http://127.0.0.1:${ports.http}${path}`
+          : `https://127.0.0.1:${String(ports.https)}${path}`;
       return (await request(url, { method: 'HEAD', headers: { host: fqdn }, dispatcher })).statusCode;
     } finally {
       await dispatcher.destroy();

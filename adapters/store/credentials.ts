@@ -1,12 +1,25 @@
-import { randomBytes } from 'node:crypto';
+import { createHmac, randomBytes } from 'node:crypto';
 import { z } from 'zod';
+import { splitPassword, withPassword } from '../../model/addresses';
 import { BeachheadError } from '../../model/errors';
+import { idOf, type Subject } from '../../model/names';
 import { sha256 } from '../digest';
 import type { MasterKey } from '../sealing';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 
 const secretRecord = z.object({ format: z.literal(1), sealed: z.string() });
+
+const loan = z.object({ secret: z.string(), operation: z.string() });
+
+type Loan = z.output<typeof loan>;
+
+interface HttpProxyFields {
+  httpProxy?: string | null;
+  httpProxySecret?: string;
+}
+
+export type SecretSource = Pick<Secrets, 'reveal'>;
 
 /** Values that workflows refer to by name, since their inputs are kept in the clear. */
 export class Secrets {
@@ -32,6 +45,83 @@ export class Secrets {
       `${field}: there is no secret named ${name}. Store it with "beachhead secret set ${name}".`,
     );
   }
+
+  async passwordIn({
+    password,
+    passwordSecret,
+  }: {
+    password?: string;
+    passwordSecret?: string;
+  }): Promise<string | undefined> {
+    return passwordSecret === undefined ? password : this.reveal('passwordSecret', passwordSecret);
+  }
+
+  /** The HTTP proxy's URL, with its password put back. */
+  async httpProxyOf({ httpProxy, httpProxySecret }: HttpProxyFields): Promise<string | undefined> {
+    if (!httpProxy || httpProxySecret === undefined) return httpProxy ?? undefined;
+    return withPassword(httpProxy, await this.reveal('httpProxySecret', httpProxySecret));
+  }
+
+  stashFor(owner: Subject): Stash {
+    // The same value gets the same name, so the same request is the same input.
+    const nameOf = (value: string): string =>
+      stashPrefix(owner) +
+      createHmac('sha256', this.master.keyFor('stash')).update(value).digest('hex').slice(0, 24);
+    return new Stash(this, nameOf);
+  }
+
+  /** Deletes what was stashed for a subject, or just those of `only` that were. Operators' own secrets stay. */
+  async dropStashOf(owner: Subject, only?: string[]): Promise<void> {
+    for (const name of only ?? (await this.records.names()))
+      if (name.startsWith(stashPrefix(owner))) await this.records.delete(name);
+  }
+
+  /** Safe in a history: it is good only for this proxy, at the gateway, while the operation runs. */
+  ticketFor(fqdn: string, terms: Loan): string {
+    return this.master.sealText(`ticket/${fqdn}`, JSON.stringify(terms));
+  }
+
+  readTicket(fqdn: string, ticket: string): Loan | undefined {
+    try {
+      return loan.parse(JSON.parse(this.master.openText(`ticket/${fqdn}`, ticket)));
+    } catch {
+      return undefined;
+    }
+  }
+}
+
+/** Secrets that came inside a request. They get names at once, and are stored only if the request is good. */
+export class Stash {
+  private readonly held = new Map<string, string>();
+
+  constructor(
+    private readonly secrets: Secrets,
+    private readonly nameOf: (value: string) => string,
+  ) {}
+
+  hold(value: string): string {
+    this.held.set(this.nameOf(value), value);
+    return this.nameOf(value);
+  }
+
+  /** The fields to use in place of an HTTP proxy's URL that holds a password. */
+  holdPasswordOf({ httpProxy }: HttpProxyFields): { httpProxy?: string; httpProxySecret?: string } {
+    const { address, password } = splitPassword(httpProxy ?? '');
+    if (!httpProxy) return {};
+    return { httpProxy: address, ...(password !== undefined && { httpProxySecret: this.hold(password) }) };
+  }
+
+  async reveal(field: string, name: string): Promise<string> {
+    return this.held.get(name) ?? this.secrets.reveal(field, name);
+  }
+
+  async save(): Promise<void> {
+    for (const [name, value] of this.held) await this.secrets.set(name, value);
+  }
+}
+
+function stashPrefix(owner: Subject): string {
+  return `stash-${sha256(idOf(owner)).slice(0, 16)}-`;
 }
 
 const tokenRecord = z.object({ format: z.literal(1), name: z.string(), createdAt: z.iso.datetime() });

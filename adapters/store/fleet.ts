@@ -1,10 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
-import { noSuchNode } from '../../model/errors';
-import { randomId } from '../../model/identity';
+import { BeachheadError, invalid, noSuchNode, noSuchProxy } from '../../model/errors';
+import { enrolment, randomId } from '../../model/identity';
+import { selects } from '../../model/labels';
+import { MAX_TARGETS } from '../../model/limits';
 import { issuedCertificate, nodeContact, nodeRecord, type NodeRecord } from '../../model/node';
-import { proxyRecord, revisionsOn, type ProxyRecord } from '../../model/proxy';
+import { proxyRecord, revisionsOn, type ProxyRecord, type Revision } from '../../model/proxy';
+import type { Targets } from '../../model/proxy-jobs';
+import { statusRecord } from '../../model/proxy-status';
 import type { Settings } from '../../model/settings';
+import { uyuniRecord, type UyuniServer } from '../../model/uyuni';
 import { Authority } from '../pki/authority';
 import type { MasterKey } from '../sealing';
 import { Collection } from './collection';
@@ -23,6 +28,10 @@ const fleetRecord = z.object({
   authorities: z.object({ fleet: storedAuthority, serving: storedAuthority }),
 });
 
+const importedAuthority = storedAuthority.extend({ format: z.literal(1) });
+
+type Onboarded = ProxyRecord & { current: Revision };
+
 type FleetRecord = z.output<typeof fleetRecord>;
 type AuthorityRole = keyof FleetRecord['authorities'];
 
@@ -30,17 +39,22 @@ type AuthorityRole = keyof FleetRecord['authorities'];
 export class Fleet {
   readonly id: string;
   readonly fleetCa: Authority;
-  readonly servingCa: Authority;
+  /** The serving CA until another is imported, and still for proxies that ask for it. */
+  readonly ourServingCa: Authority;
   readonly nodes: Collection<typeof nodeRecord>;
   readonly nodeCertificates: Collection<typeof issuedCertificate>;
   readonly contacts: Collection<typeof nodeContact>;
   readonly proxies: Collection<typeof proxyRecord>;
+  readonly enrolments: Collection<typeof enrolment>;
+  readonly statuses: Collection<typeof statusRecord>;
   readonly revocations: Revocations;
   readonly tarballs: Tarballs;
   readonly images: Images;
   readonly secrets: Secrets;
   readonly apiTokens: ApiTokens;
   readonly slots: Slots;
+  private readonly importedCa: Collection<typeof importedAuthority>;
+  private readonly parents: Collection<typeof uyuniRecord>;
 
   private constructor(
     readonly store: ObjectStore,
@@ -54,11 +68,15 @@ export class Fleet {
     };
     this.id = record.id;
     this.fleetCa = authority('fleet');
-    this.servingCa = authority('serving');
+    this.ourServingCa = authority('serving');
     this.nodes = new Collection(store, 'nodes', nodeRecord);
     this.nodeCertificates = new Collection(store, 'certificates/node', issuedCertificate);
     this.contacts = new Collection(store, 'contacts/node', nodeContact);
     this.proxies = new Collection(store, 'proxies', proxyRecord);
+    this.enrolments = new Collection(store, 'enrolments/proxy', enrolment);
+    this.statuses = new Collection(store, 'contacts/proxy', statusRecord);
+    this.importedCa = new Collection(store, 'authorities', importedAuthority);
+    this.parents = new Collection(store, 'parents', uyuniRecord);
     this.revocations = new Revocations(store);
     this.tarballs = new Tarballs(store, master);
     this.images = new Images(store, registryImages);
@@ -89,6 +107,73 @@ export class Fleet {
     const record = await this.nodes.get(name);
     if (!record) throw noSuchNode(name);
     return record;
+  }
+
+  /** It is read each time, since any of several servers may have imported one. */
+  async servingCa(): Promise<Authority> {
+    const record = await this.importedCa.get('serving');
+    if (!record) return this.ourServingCa;
+    return new Authority(record.certificate, this.master.openText('authorities/imported', record.sealedKey));
+  }
+
+  async importServingCa(chain: string, key: string): Promise<Authority> {
+    const sealedKey = this.master.sealText('authorities/imported', key);
+    await this.importedCa.put('serving', { format: 1, certificate: chain, sealedKey });
+    return new Authority(chain, key);
+  }
+
+  /** Whether a CA has been imported and, if a bundle is given, is one of those in it. */
+  async signsAs(bundle: string | undefined): Promise<boolean> {
+    const serving = await this.servingCa();
+    return serving !== this.ourServingCa && bundle?.includes(serving.certificate) !== false;
+  }
+
+  /** The CA that a revision's clients must trust. */
+  rootOf({ certificate }: Pick<Revision, 'certificate'>): string {
+    return certificate?.root ?? this.ourServingCa.certificate;
+  }
+
+  enrolmentKeyOf(fqdn: string, { enrolmentKey }: Pick<Revision, 'enrolmentKey'>): string {
+    return this.master.openText(`enrolment-key/${fqdn}`, enrolmentKey);
+  }
+
+  uyuni(): Promise<UyuniServer | undefined> {
+    return this.parents.get('uyuni');
+  }
+
+  connectUyuni(server: UyuniServer): Promise<void> {
+    return this.parents.put('uyuni', { format: 1, ...server });
+  }
+
+  async requireProxy(fqdn: string): Promise<ProxyRecord> {
+    const record = await this.proxies.get(fqdn);
+    if (!record) throw noSuchProxy(fqdn);
+    return record;
+  }
+
+  async requireOnboarded(fqdn: string): Promise<Onboarded> {
+    const { current, ...record } = await this.requireProxy(fqdn);
+    if (current) return { ...record, current };
+    const advice = `Wait for ${record.draft?.operation ?? 'that'}, or cancel it.`;
+    throw new BeachheadError('Conflict', `${fqdn} is still being onboarded. ${advice}`);
+  }
+
+  async chosenProxies({ fqdns, selector }: Targets): Promise<Onboarded[]> {
+    if (fqdns) return Promise.all([...new Set(fqdns)].map((fqdn) => this.requireOnboarded(fqdn)));
+    const chosen = (await this.proxies.all()).filter(
+      (record): record is Onboarded =>
+        record.current !== undefined &&
+        (selector === undefined || selects(selector, record.current.spec.labels)),
+    );
+    if (chosen.length > MAX_TARGETS)
+      throw invalid(
+        `selector: ${chosen.length} proxies are more than the limit of ${MAX_TARGETS}; choose fewer`,
+      );
+    if (chosen.length > 0) return chosen;
+    throw new BeachheadError(
+      'NotFound',
+      `No proxy ${selector ? `has ${selector}` : 'is onboarded'}. See "beachhead proxy list".`,
+    );
   }
 
   async proxiesOn(node: string): Promise<ProxyRecord[]> {

@@ -42,7 +42,7 @@ async function startOn(
     ...['--namespace', namespace, '--db-filename', database, '--sqlite-pragma', 'journal_mode=WAL'],
     ...TUNING.flatMap((value) => ['--dynamic-config-value', value]),
   ];
-  const child = new SupervisedChild(command, 'ignore', log);
+  const child = new SupervisedChild(command, log);
   const stop = (): Promise<void> => child.stop('SIGTERM', 10 * SECOND);
 
   const ready = async (): Promise<true | undefined> => {

@@ -1,45 +1,40 @@
 /** The calls that need no certificate, since they are how a host gets one. */
 import { X509Certificate } from 'node:crypto';
-import { RateLimiterMemory } from 'rate-limiter-flexible';
 import { z } from 'zod';
 import { sameSecret, sha256 } from '../../adapters/digest';
 import { keyDigest, publicKeyOfCsr } from '../../adapters/pki/keys';
 import { readWhole } from '../../adapters/store/object-store';
-import { networkOf } from '../../model/addresses';
 import { BeachheadError } from '../../model/errors';
 import { enrolmentRequest, joinEnquiry } from '../../model/gateway';
 import { identityUri, sha256Hex } from '../../model/identity';
 import { secretExpired, secretInvalid, secretUsed, type Claim } from '../../model/join';
-import { WRONG_SECRETS_PER_MINUTE } from '../../model/limits';
 import type { NodeRecord } from '../../model/node';
 import { MESSAGES } from '../../model/operation';
 import type { ApiParts } from '../parts';
+import type { Guesses } from './guesses';
 import { joinScriptObject } from './join-script';
 import type { GatewayRoutes } from './routes';
 
-export function enrolmentRoutes(app: GatewayRoutes, { fleet, operations, invitations }: ApiParts): void {
+export function enrolmentRoutes(
+  app: GatewayRoutes,
+  { fleet, operations, invitations }: ApiParts,
+  guesses: Guesses,
+): void {
   const params = z.object({ digest: sha256Hex });
-  const guesses = new RateLimiterMemory({ points: WRONG_SECRETS_PER_MINUTE, duration: 60 });
 
-  /** A guess ends here, so it costs no attempt and reaches no workflow. It is paid for first, and refunded if right. */
-  const recognise = async (
+  /** A guess ends here, so it costs no attempt and reaches no workflow. */
+  const recognise = (
     address: string,
     node: string,
     matches: (secret: string) => boolean,
-  ): Promise<{ record: NodeRecord; attempt: number }> => {
-    await guesses.consume(networkOf(address)).catch(() => {
-      throw new BeachheadError(
-        'RateLimited',
-        'Too many wrong secrets have come from this address. Wait a minute.',
-      );
+  ): Promise<{ record: NodeRecord; attempt: number }> =>
+    guesses.check(address, async () => {
+      const record = await fleet.nodes.get(node);
+      const attempt = record && invitations.attemptOf(record, matches);
+      // An unknown node gets the same answer, so that a stranger learns no names.
+      if (!record || attempt === undefined) throw secretInvalid(node);
+      return { record, attempt };
     });
-    const record = await fleet.nodes.get(node);
-    const attempt = record && invitations.attemptOf(record, matches);
-    // An unknown node gets the same answer, so that a stranger learns no names.
-    if (!record || attempt === undefined) throw secretInvalid(node);
-    await guesses.reward(networkOf(address));
-    return { record, attempt };
-  };
 
   const incarnationFor = async (
     { name, join, identity }: NodeRecord,

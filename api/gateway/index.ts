@@ -11,8 +11,10 @@ import { applyConventions, ROUTER_OPTIONS } from '../conventions';
 import type { ApiParts } from '../parts';
 import { Callers } from './callers';
 import { enrolmentRoutes } from './enrolment';
+import { Guesses } from './guesses';
 import { nodeRoutes } from './nodes';
 import { objectRoutes } from './objects';
+import { proxyRoutes } from './proxies';
 import { relayRoutes } from './relay';
 
 export interface GatewayParts extends ApiParts {
@@ -54,8 +56,9 @@ export async function startGateway(
     done();
   });
 
-  const callers = new Callers(parts.fleet);
-  enrolmentRoutes(app, parts);
+  const [callers, guesses] = [new Callers(parts.fleet), new Guesses()];
+  enrolmentRoutes(app, parts, guesses);
+  proxyRoutes(app, parts, callers, guesses);
   objectRoutes(app, parts, callers);
   nodeRoutes(app, parts, callers);
   relayRoutes(app, parts, callers);

@@ -14,7 +14,7 @@ import type { GatewayRoutes } from './routes';
 
 export function nodeRoutes(app: GatewayRoutes, { fleet, operations }: ApiParts, callers: Callers): void {
   app.post('/v1/check-in', { schema: { body: checkInRequest } }, async (request) => {
-    const { name, incarnation } = await callers.identify(request);
+    const { name, incarnation } = await callers.identify(request, 'node');
     const { version, proxies } = request.body;
     await fleet.contacts.put(name, {
       format: 1,
@@ -41,7 +41,7 @@ export function nodeRoutes(app: GatewayRoutes, { fleet, operations }: ApiParts, 
 
   /** A node with a valid certificate was given a join line. Its join, if one is open, skips the exchange. */
   app.post('/v1/rejoin', async (request) => {
-    const { name, incarnation } = await callers.identify(request);
+    const { name, incarnation } = await callers.identify(request, 'node');
     const { join } = await fleet.requireNode(name);
     // A replacement may be about to revoke this very certificate.
     if (join.state !== 'open' || join.request.replace) return {};
@@ -56,7 +56,7 @@ export function nodeRoutes(app: GatewayRoutes, { fleet, operations }: ApiParts, 
     // The handler reads the body, once it knows who sends it.
     uploads.addContentTypeParser('application/octet-stream', leaveUnread);
     uploads.put('/v1/slots/:slot', { schema: { params: z.object({ slot: randomId }) } }, async (request) => {
-      const { name } = await callers.identify(request);
+      const { name } = await callers.identify(request, 'node');
       await fleet.slots.fill(request.params.slot, name, request.raw);
       return {};
     });

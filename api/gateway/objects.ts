@@ -52,7 +52,7 @@ export function objectRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: C
       const { digest } = request.params;
       const redirect = request.query.redirect !== undefined;
       const forAnyone = !redirect && (await fleet.images.find('node'))?.archive?.digest === digest;
-      if (!forAnyone) await callers.identify(request);
+      if (!forAnyone) await callers.identify(request, 'node');
       return serve(reply, imageObject(digest), redirect, request.headers.range);
     },
   );
@@ -62,7 +62,7 @@ export function objectRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: C
     { schema: { params: z.object({ fqdn, digest: sha256Hex }), querystring } },
     async (request, reply) => {
       const { params, query } = request;
-      const caller = await callers.identify(request);
+      const caller = await callers.identify(request, 'node');
       const own = revisionsOn(caller.name, await fleet.proxies.get(params.fqdn));
       if (!own.some(({ tarball }) => tarball?.digest === params.digest)) {
         throw new BeachheadError('Refused', `This tarball does not belong to ${caller.name}.`);

@@ -53,7 +53,7 @@ export function relayRoutes(
     method: string,
     hungUp: AbortSignal,
   ): Promise<Uint8Array> => {
-    const caller = await callers.identify(request);
+    const caller = await callers.identify(request, 'site');
     const call = service === SERVICE ? WORKER_CALLS.get(method) : undefined;
     if (!call) throw new BeachheadError('Refused', `A site may not call ${quoted(method)}.`);
     // Stopping at the limit must leave the stream open, to carry the refusal.

@@ -1,16 +1,15 @@
-/** Routes for what belongs to the whole fleet: its CAs, stored secrets and images. */
+/** Routes for what belongs to the whole fleet: its stored secrets and images. */
 import { randomUUID } from 'node:crypto';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { describeCertificate } from '../../adapters/pki/certificates';
 import { capped, tooLarge } from '../../adapters/streams';
 import { BeachheadError } from '../../model/errors';
 import { imageRole, type ImageSource } from '../../model/image';
 import { MAX_BYTES } from '../../model/limits';
 import { secretName } from '../../model/names';
 import { formatBytes } from '../../model/text';
-import { certificateView, imageView, type ImageView } from '../../model/views';
+import { imageView, type ImageView } from '../../model/views';
 import { leaveUnread } from '../conventions';
 import type { OperatorParts, Routes } from './routes';
 
@@ -22,15 +21,6 @@ const secretValue = z
   .max(MAX_BYTES.secret, `must be at most ${formatBytes(MAX_BYTES.secret)}`);
 
 export function fleetRoutes(app: Routes, { fleet, uploadFolder }: OperatorParts): void {
-  app.get(
-    '/authorities',
-    { schema: { summary: 'Show the fleet and serving CAs', response: { 200: z.array(certificateView) } } },
-    () => [
-      describeCertificate('fleet', fleet.fleetCa.certificate),
-      describeCertificate('serving', fleet.servingCa.certificate),
-    ],
-  );
-
   app.put(
     '/secrets/:name',
     {

@@ -8,11 +8,13 @@ import { BeachheadError } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { VERSION } from '../../model/version';
 import { applyConventions, ROUTER_OPTIONS } from '../conventions';
+import { cacheRoutes } from './caches';
 import { fleetRoutes } from './fleet';
 import { nodeRoutes } from './nodes';
 import { operationRoutes } from './operations';
 import { proxyRoutes } from './proxies';
 import type { OperatorParts } from './routes';
+import { trustRoutes } from './trust';
 
 /** The operator's HTTP API. */
 export async function createApi(
@@ -56,7 +58,14 @@ export async function createApi(
         );
       });
       const routes = scope.withTypeProvider<ZodTypeProvider>();
-      for (const addRoutes of [nodeRoutes, proxyRoutes, operationRoutes, fleetRoutes])
+      for (const addRoutes of [
+        nodeRoutes,
+        proxyRoutes,
+        cacheRoutes,
+        operationRoutes,
+        trustRoutes,
+        fleetRoutes,
+      ])
         addRoutes(routes, parts);
       done();
     },

@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import { describeCertificate } from '../../adapters/pki/certificates';
+import { checkSecretsOf } from '../../adapters/invitations';
 import { missingImage } from '../../adapters/store/images';
 import { linkTo } from '../../adapters/temporal/operations';
 import { BeachheadError, isErrorCode } from '../../model/errors';
-import { joinRequest, sameJoin, type JoinRequest, type Offer } from '../../model/join';
+import { joinForm, sameJoin, type JoinRequest, type Offer } from '../../model/join';
 import { joinCommand } from '../../model/join-token';
 import { logsRequest, nodeRequest, stateOfNode, type NodeRecord } from '../../model/node';
 import { MESSAGES } from '../../model/operation';
@@ -28,12 +29,15 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
     {
       schema: {
         summary: 'Start a join, and get the line to paste',
-        body: joinRequest,
+        body: joinForm,
         response: { 202: invitationView },
       },
     },
-    async ({ body }, reply) => {
-      if (body.engineSecret !== undefined) await fleet.secrets.reveal('engineSecret', body.engineSecret);
+    async ({ body: form }, reply) => {
+      const stash = fleet.secrets.stashFor({ kind: 'node', name: form.name });
+      const body = { ...form, ...stash.holdPasswordOf(form) };
+      await checkSecretsOf(body, stash);
+      await stash.save();
       const record = await fleet.nodes.get(body.name);
       // Replacing twice must shut out whoever holds the first line, so it never reuses a join.
       const reusable = record && !body.replace && sameJoin(record.join.request, body) ? record : undefined;
@@ -100,7 +104,7 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
           ? [describeCertificate('node', issued.pem)]
           : []),
         ...proxies.flatMap(({ current }) =>
-          current ? describeCertificate('proxy', current.certificate.pem) : [],
+          current?.certificate ? describeCertificate('proxy', current.certificate.pem) : [],
         ),
       ];
     },
@@ -173,7 +177,10 @@ async function invite(
   }
   return {
     ...(await viewOf(parts, record)),
-    joinCommand: joinCommand(invitations.token(name, offer.invitation, offer.attempt), joinScriptDigest),
+    joinCommand: joinCommand(
+      await invitations.token(record, offer.invitation, offer.attempt),
+      joinScriptDigest,
+    ),
     expiresAt: new Date(offer.expiresAt).toISOString(),
     attempt: offer.attempt,
     warnings,

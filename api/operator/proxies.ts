@@ -1,37 +1,62 @@
+/** Routes that add, change and remove proxies, and read their records. */
 import { z } from 'zod';
+import type { Stash } from '../../adapters/store/credentials';
 import { linkTo } from '../../adapters/temporal/operations';
-import { BeachheadError, noSuchProxy } from '../../model/errors';
-import { proxyName, proxyRequest, viewOfProxy, type ProxyRecord } from '../../model/proxy';
+import { MAX_BYTES } from '../../model/limits';
+import { proxyForm, proxyName, viewOfProxy, type ProxyRequest } from '../../model/proxy';
 import { checkSameProxy } from '../../model/proxy-plan';
-import { accepted, proxyView } from '../../model/views';
+import { accepted, proxyView, type OperationLink } from '../../model/views';
+import { formFrom, requestFrom } from './proxy-forms';
 import { accept, type OperatorParts, type Routes } from './routes';
 
-export function proxyRoutes(app: Routes, { fleet, operations, planner }: OperatorParts): void {
+export function proxyRoutes(app: Routes, parts: OperatorParts): void {
+  const { fleet, operations, planner } = parts;
   const params = proxyName;
+  const changes = proxyForm.omit({ fqdn: true });
   const response = { 202: accepted.extend({ fqdn: z.string() }) };
 
-  const requireProxy = async (fqdn: string): Promise<ProxyRecord> => {
-    const record = await fleet.proxies.get(fqdn);
-    if (!record) throw noSuchProxy(fqdn);
-    return record;
+  /** The same request while the first still runs gives that one's operation. */
+  const onboard = async (
+    verb: 'Onboard' | 'Import',
+    request: ProxyRequest,
+    stash: Stash,
+  ): Promise<OperationLink> => {
+    const { fqdn } = request;
+    const spec = await planner.specOfNew(request, stash);
+    const { current, draft } = (await fleet.proxies.get(fqdn)) ?? {};
+    if (current) checkSameProxy(fqdn, current.spec, spec);
+    else if (draft && (await operations.running(draft.operation))) {
+      checkSameProxy(fqdn, draft.spec, spec);
+      return linkTo(draft.operation);
+    }
+    await stash.save();
+    return operations.start(`${verb.toLowerCase()}Proxy`, request, `${verb} ${fqdn}`);
   };
 
   app.post(
     '/proxies',
-    { schema: { summary: 'Onboard a proxy', body: proxyRequest, response } },
+    { schema: { summary: 'Onboard a proxy', body: proxyForm, response } },
     async ({ body }, reply) => {
-      const { fqdn } = body;
-      const spec = await planner.specOfNew(body);
-      const { current, draft } = (await fleet.proxies.get(fqdn)) ?? {};
-      if (current) checkSameProxy(fqdn, current.spec, spec);
-      else if (draft && (await operations.running(draft.operation))) {
-        checkSameProxy(fqdn, draft.spec, spec);
-        return accept(reply, { fqdn, operation: linkTo(draft.operation) });
-      }
-      return accept(reply, {
-        fqdn,
-        operation: await operations.start('onboardProxy', body, `Onboard ${fqdn}`),
-      });
+      const { request, stash } = await requestFrom(parts, body);
+      return accept(reply, { fqdn: body.fqdn, operation: await onboard('Onboard', request, stash) });
+    },
+  );
+
+  app.post(
+    '/proxy-imports',
+    {
+      bodyLimit: 2 * MAX_BYTES.tarball,
+      schema: {
+        summary: 'Take over a proxy from the tarball that Uyuni made for it',
+        body: changes.extend({ tarball: z.base64('must be the file in base64') }),
+        response: { 202: response[202].extend({ warnings: z.array(z.string()) }) },
+      },
+    },
+    async ({ body: { tarball, ...wishes } }, reply) => {
+      const { form, registration, warnings } = await formFrom(Buffer.from(tarball, 'base64'), wishes);
+      const { request, stash } = await requestFrom(parts, form);
+      const order = { ...request, registrationSecret: stash.hold(JSON.stringify(registration)) };
+      return accept(reply, { fqdn: form.fqdn, operation: await onboard('Import', order, stash), warnings });
     },
   );
 
@@ -43,20 +68,15 @@ export function proxyRoutes(app: Routes, { fleet, operations, planner }: Operato
 
   app.get(
     '/proxies/:fqdn',
-    { schema: { summary: 'Show a proxy', params, response: { 200: proxyView } } },
-    async (request) => viewOfProxy(await requireProxy(request.params.fqdn)),
+    { schema: { summary: "Show a proxy's record", params, response: { 200: proxyView } } },
+    async (request) => viewOfProxy(await fleet.requireProxy(request.params.fqdn)),
   );
 
   app.get(
     '/proxies/:fqdn/config',
     { schema: { summary: "Download a proxy's configuration tarball", params } },
     async ({ params: { fqdn } }, reply) => {
-      const { current } = await requireProxy(fqdn);
-      if (!current)
-        throw new BeachheadError(
-          'Conflict',
-          `${fqdn} is still being onboarded. Try again when that has ended.`,
-        );
+      const { current } = await fleet.requireOnboarded(fqdn);
       const tarball = await fleet.tarballs.get(fqdn, current.tarball.digest);
       return reply.type('application/gzip').header('cache-control', 'no-store').send(tarball);
     },
@@ -64,17 +84,15 @@ export function proxyRoutes(app: Routes, { fleet, operations, planner }: Operato
 
   app.patch(
     '/proxies/:fqdn',
-    { schema: { summary: 'Change a proxy', params, body: proxyRequest.omit({ fqdn: true }), response } },
+    { schema: { summary: 'Change a proxy', params, body: changes, response } },
     async ({ params: { fqdn }, body }, reply) => {
-      const { current, draft } = await requireProxy(fqdn);
-      if (!current) {
-        const advice = `Wait for ${draft?.operation ?? 'that'}, or cancel it.`;
-        throw new BeachheadError('Conflict', `${fqdn} is still being onboarded. ${advice}`);
-      }
-      await planner.change({ fqdn, ...body });
+      await fleet.requireOnboarded(fqdn);
+      const { request, stash } = await requestFrom(parts, { fqdn, ...body });
+      await planner.change(request, stash);
+      await stash.save();
       return accept(reply, {
         fqdn,
-        operation: await operations.start('updateProxy', { fqdn, ...body }, `Change ${fqdn}`),
+        operation: await operations.start('updateProxy', request, `Change ${fqdn}`),
       });
     },
   );
@@ -83,7 +101,7 @@ export function proxyRoutes(app: Routes, { fleet, operations, planner }: Operato
     '/proxies/:fqdn',
     { schema: { summary: 'Remove a proxy', params, response } },
     async ({ params: { fqdn } }, reply) => {
-      await requireProxy(fqdn);
+      await fleet.requireProxy(fqdn);
       return accept(reply, {
         fqdn,
         operation: await operations.start('removeProxy', { fqdn }, `Remove ${fqdn}`),

@@ -1,43 +1,17 @@
-/** Commands for what belongs to the whole fleet: its CAs, stored secrets and images. */
+/** Commands for what belongs to the whole fleet: its stored secrets and images. */
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { createInterface } from 'node:readline/promises';
 import { Writable } from 'node:stream';
-import { Argument, type Command } from 'commander';
+import type { Command } from 'commander';
 import { BeachheadError } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { decodeText, formatBytes } from '../../model/text';
-import type { CertificateView, ImageView } from '../../model/views';
+import type { ImageView } from '../../model/views';
 import { callApi, segment, send } from '../api-client';
-import { fields, print, table, tell } from '../output';
+import { print, table, tell } from '../output';
 
 export function addFleetCommands(program: Command): void {
-  const cert = program.command('cert').description("show the fleet's certificate authorities");
-  const authorities = (): Promise<CertificateView[]> => callApi('GET', '/authorities');
-
-  cert
-    .command('fingerprint')
-    .description(
-      'print the SHA-256 fingerprints of the fleet CA, which join lines pin, and of the serving CA',
-    )
-    .action(async () => {
-      const fingerprints = Object.fromEntries(
-        (await authorities()).map(({ role, fingerprint }) => [role, fingerprint]),
-      );
-      print(fingerprints, fields);
-    });
-
-  cert
-    .command('root')
-    .description("print a CA's certificate: the serving CA for proxies' clients, the fleet CA for the API's")
-    .addArgument(new Argument('[ca]').choices(['serving', 'fleet']).default('serving'))
-    .action(async (wanted: string) => {
-      print(
-        (await authorities()).find(({ role }) => role === wanted),
-        (found) => found?.pem.trimEnd() ?? '',
-      );
-    });
-
   program
     .command('secret')
     .description('store secrets for workflows to name')

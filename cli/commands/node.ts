@@ -11,6 +11,7 @@ import type {
 } from '../../model/views';
 import { callApi, segment } from '../api-client';
 import { conclude, NO_WAIT, resultOf } from '../follow';
+import { HTTP_PROXY, HTTP_PROXY_SECRET } from '../options';
 import { fields, output, print, table, tell, time, warn } from '../output';
 
 const pathOf = (name: string): string => `/nodes/${segment('name', name)}`;
@@ -29,6 +30,8 @@ export function addNodeCommands(program: Command): void {
     .option('--replace', 'for a rebuilt, dead or stolen host: revoke it, and move its proxies to the new one')
     .option('--engine <url>', 'ssh://USER@HOST or tcp://HOST: the server starts the worker there itself')
     .option('--engine-secret <name>', "the stored secret with the engine's credentials")
+    .option(...HTTP_PROXY)
+    .option(...HTTP_PROXY_SECRET)
     .action(async (name: string, options: { engine?: string }) => {
       showInvitation(await callApi('POST', '/nodes', { name, ...options }), options.engine);
     });

@@ -1,17 +1,16 @@
 import { chmod, stat, writeFile } from 'node:fs/promises';
 import type { Command } from 'commander';
 import { BeachheadError, messageOf } from '../../model/errors';
-import type { Accepted, ProxyResult, ProxyView, RemovalResult } from '../../model/views';
+import { MAX_BYTES } from '../../model/limits';
+import type { Client } from '../../model/proxy-status';
+import { countOf, formatBytes } from '../../model/text';
+import type { Accepted, ProxyDetail, ProxyResult, ProxyView, RemovalResult } from '../../model/views';
 import { callApi, segment, send } from '../api-client';
 import { conclude, NO_WAIT } from '../follow';
-import { fields, print, table } from '../output';
-
-interface ProxyOptions {
-  wait: boolean;
-  serverCa?: string;
-  cname?: string[];
-  maxCache?: string;
-}
+import { readLimited } from '../options';
+import { fields, print, table, time, warn } from '../output';
+import { bodyFrom, withSettings, type SettingOptions } from '../proxy-settings';
+import { addCacheCommands } from './cache';
 
 const pathOf = (fqdn: string): string => `/proxies/${segment('fqdn', fqdn)}`;
 
@@ -20,7 +19,7 @@ export function addProxyCommands(program: Command): void {
 
   withSettings(proxy.command('add <fqdn>'))
     .description('onboard a proxy: on a node, or to a tarball that you run yourself')
-    .action(async (fqdn: string, options: ProxyOptions) => {
+    .action(async (fqdn: string, options: SettingOptions) => {
       await conclude(
         await callApi<Accepted>('POST', '/proxies', { fqdn, ...(await bodyFrom(options)) }),
         options,
@@ -30,12 +29,22 @@ export function addProxyCommands(program: Command): void {
 
   withSettings(proxy.command('set <fqdn>'))
     .description('change a proxy; it stays as it was if the change fails')
-    .action(async (fqdn: string, options: ProxyOptions) => {
+    .action(async (fqdn: string, options: SettingOptions) => {
       await conclude(
         await callApi<Accepted>('PATCH', pathOf(fqdn), await bodyFrom(options)),
         options,
         describeResult,
       );
+    });
+
+  withSettings(proxy.command('import <file>'))
+    .description('take over a stock proxy, from the tarball that Uyuni made for it')
+    .action(async (file: string, options: SettingOptions) => {
+      const tarball = (await readLimited('tarball', file, MAX_BYTES.tarball)).toString('base64');
+      const body = { tarball, ...(await bodyFrom(options)) };
+      const started = await callApi<Accepted & { warnings: string[] }>('POST', '/proxy-imports', body);
+      warn(started.warnings);
+      await conclude(started, options, describeResult);
     });
 
   proxy
@@ -44,8 +53,8 @@ export function addProxyCommands(program: Command): void {
     .action(async () => {
       print(await callApi<ProxyView[]>('GET', '/proxies'), (proxies) =>
         table(
-          ['FQDN', 'STATE', 'NODE', 'PARENT'],
-          proxies.map((each) => [each.fqdn, each.state, each.node, each.server]),
+          ['FQDN', 'STATE', 'NODE', 'PARENT', 'LABELS'],
+          proxies.map((each) => [each.fqdn, each.state, each.node, each.server, pairs(each.labels)]),
           'No proxies yet. Add one with "beachhead proxy add FQDN --server PARENT".',
         ),
       );
@@ -53,23 +62,34 @@ export function addProxyCommands(program: Command): void {
 
   proxy
     .command('show <fqdn>')
-    .description("show a proxy's record")
+    .description("show a proxy's settings, its parent's state, and how its cache is doing")
     .action(async (fqdn: string) => {
-      print(await callApi<ProxyView>('GET', pathOf(fqdn)), (view) =>
-        fields({
-          FQDN: view.fqdn,
-          State: view.state,
-          Node: view.node,
-          Parent: view.server,
-          'Other names': view.cnames.join(', '),
-          Ports: `${view.httpPort} (HTTP), ${view.httpsPort} (HTTPS)`,
-          'Cache limit': `${view.maxCacheMb} MB`,
-          'E-mail': view.email,
-          Certificate: view.fingerprint && `sha256:${view.fingerprint}`,
-          Image: view.image,
-        }),
+      print(await callApi<ProxyDetail>('GET', `${pathOf(fqdn)}/status`), describeProxy);
+    });
+
+  proxy
+    .command('clients <fqdn>')
+    .description('list the machines that use a proxy')
+    .action(async (fqdn: string) => {
+      print(await callApi<Client[]>('GET', `${pathOf(fqdn)}/clients`), (clients) =>
+        table(
+          ['ADDRESS', 'LAST CONTACT', 'SALT'],
+          clients.map((each) => [each.address, time(each.lastContact), each.salt ? 'yes' : 'no']),
+          'No clients yet. "beachhead proxy client-setup" prints a script for them.',
+        ),
       );
     });
+
+  proxy
+    .command('client-setup <fqdn>')
+    .description('print a script that points a client at a proxy')
+    .action(async (fqdn: string) => {
+      print(await callApi<{ script: string }>('GET', `${pathOf(fqdn)}/client-setup`), ({ script }) =>
+        script.trimEnd(),
+      );
+    });
+
+  addCacheCommands(proxy);
 
   proxy
     .command('config <fqdn>')
@@ -100,31 +120,6 @@ export function addProxyCommands(program: Command): void {
     });
 }
 
-function withSettings(command: Command): Command {
-  const collect = (value: string, earlier: string[] | undefined): string[] => [...(earlier ?? []), value];
-  return command
-    .option('--server <parent>', 'the parent: a host name (HTTPS on 443) or a URL')
-    .option('--server-ca <file>', "the parent's private CA, in PEM form")
-    .option('--node <name>', 'the node that runs it')
-    .option('--cname <name>', 'a further name for its certificate; may be repeated', collect)
-    .option('--max-cache <mb>', 'the most that its cache may hold (at first: 102400)')
-    .option('--email <address>', "its administrator's address")
-    .option('--http-port <port>', 'its HTTP port (at first: 80)')
-    .option('--https-port <port>', 'its HTTPS port (at first: 443)')
-    .option(...NO_WAIT);
-}
-
-async function bodyFrom({ serverCa, cname, maxCache, ...rest }: ProxyOptions): Promise<object> {
-  const ca = serverCa === undefined ? undefined : await readCa(serverCa);
-  return { ...rest, wait: undefined, serverCa: ca, cnames: cname, maxCacheMb: maxCache };
-}
-
-async function readCa(path: string): Promise<string> {
-  const { readNamedFile } = await import('../../adapters/files.js');
-  const { pemFromFile } = await import('../../adapters/pki/certificates.js');
-  return pemFromFile(await readNamedFile('serverCa', path));
-}
-
 async function writePrivately(file: string, content: Buffer): Promise<void> {
   try {
     // The mode applies only to a new file, and an old one may be readable by all.
@@ -135,13 +130,66 @@ async function writePrivately(file: string, content: Buffer): Promise<void> {
   }
 }
 
-function describeResult({ fqdn, node, httpsPort, changed, state }: ProxyResult): string {
-  const address = `https://${fqdn}${httpsPort === 443 ? '' : `:${httpsPort}`}`;
+function pairs(values: Record<string, string>): string | undefined {
+  return (
+    Object.entries(values)
+      .map((entry) => entry.join('='))
+      .join(', ') || undefined
+  );
+}
+
+function describeProxy({ status, ...view }: ProxyDetail): string {
+  const settings = fields({
+    FQDN: view.fqdn,
+    State: view.state,
+    Node: view.node,
+    Parent: `${view.server}${view.uyuni ? ' (under Uyuni)' : ''}`,
+    'HTTP proxy': view.httpProxy,
+    'Other names': view.cnames.join(', '),
+    Ports: [
+      `${view.httpPort} (HTTP)`,
+      view.tls !== 'none' && `${view.httpsPort} (HTTPS)`,
+      view.salt && '4505, 4506 (Salt)',
+    ]
+      .filter(Boolean)
+      .join(', '),
+    TLS: view.tls,
+    Subject: view.tls === 'generated' ? pairs(view.subject) : undefined,
+    Certificate: view.fingerprint && `sha256:${view.fingerprint}`,
+    'Cache limit': `${view.maxCacheMb} MB`,
+    'Serves offline': `for ${view.offline}`,
+    Bandwidth: view.bandwidth,
+    Window: view.window,
+    Labels: pairs(view.labels),
+    'E-mail': view.email,
+    Image: view.image,
+  });
+  if (!status) return `${settings}\n\nNo container has reported yet.`;
+  const { hitRate, hits, misses } = status;
+  const facts = fields({
+    'Last contact': `${time(status.lastContact) ?? ''}${status.online ? '' : '; it does not answer now'}`,
+    'Parent state': status.parent.problem ?? 'reachable',
+    'Hit rate':
+      hitRate === undefined
+        ? 'no requests yet'
+        : `${(100 * hitRate).toFixed(1)}% (${hits} of ${hits + misses})`,
+    'Bytes saved': formatBytes(status.savedBytes),
+    'Cache use': `${formatBytes(status.cacheBytes)} in ${countOf(status.cacheFiles, 'file')}`,
+    Clients: status.clients,
+  });
+  return [settings, facts, ...status.problems].join('\n\n');
+}
+
+function describeResult(result: ProxyResult): string {
+  const { fqdn, node, changed, state, nextSteps } = result;
+  const [scheme, port] =
+    result.fingerprint === undefined ? ['http', result.httpPort] : ['https', result.httpsPort];
+  const address = new URL(`${scheme}://${fqdn}:${port}`).origin;
   const outcome =
     node === undefined
       ? `The tarball of ${fqdn} is ready. Save it with "beachhead proxy config ${fqdn} -o FILE".`
       : state === 'ready'
         ? `${address} is serving on ${node}.`
         : `${fqdn} is not running on ${node} yet.`;
-  return changed ? outcome : `Nothing to change. ${outcome}`;
+  return [changed ? outcome : `Nothing to change. ${outcome}`, ...nextSteps].join('\n');
 }

@@ -71,7 +71,6 @@ async function withPrivateBuilder(use: (builder: Builder) => Promise<void>): Pro
       ...['--bridge=none', '--iptables=false', '--ip6tables=false', '--ip-forward=false', '--ip-masq=false'],
       ...['--exec-opt', 'native.cgroupdriver=cgroupfs'],
     ],
-    'ignore',
     createLog('error'),
   );
   const docker = ['env', 'DOCKER_BUILDKIT=0', 'docker', '--host', socket];

@@ -18,23 +18,47 @@ const leaveOutUnused: Plugin = {
   },
 };
 
-/** One file for each image in place of node_modules, since every byte crosses a poor link. */
+/** zeromq searches its package for a binary. The image has just the right one, beside the bundle. */
+const placeZeromq: Plugin = {
+  name: 'place-zeromq',
+  setup(bundler) {
+    bundler.onLoad({ filter: /zeromq.lib.load-addon\.js$/ }, () => ({
+      contents: "exports.__esModule = true; exports.default = require('./zeromq.node');",
+    }));
+  },
+};
+
+/** One file for each program in place of node_modules, since every byte crosses a poor link. */
 async function bundleImages(): Promise<void> {
   await build({
     absWorkingDir: ROOT,
-    entryPoints: { node: 'workers/node/main.ts', proxy: 'workers/proxy/main.ts' },
+    entryPoints: {
+      node: 'workers/node/main.ts',
+      'proxy/proxy': 'workers/proxy/main.ts',
+      ...Object.fromEntries(
+        ['cache', 'salt', 'worker'].map((name) => [`proxy/${name}`, `workers/proxy/${name}.ts`]),
+      ),
+    },
+    // A process keeps its whole source in memory.
+    minifyWhitespace: true,
     outdir: IMAGE_CONTEXT,
     bundle: true,
     platform: 'node',
     external: ['*.node'],
     // The SDK looks up its workflow modules as it loads, though only a workflow worker opens them.
     define: { 'require.resolve': 'String' },
-    plugins: [leaveOutUnused],
+    plugins: [leaveOutUnused, placeZeromq],
     logLevel: 'error',
   });
   const native = join('releases', `${process.arch === 'arm64' ? 'aarch64' : 'x86_64'}-unknown-linux-gnu`);
   const bridge = dirname(require.resolve('@temporalio/core-bridge'));
   await cp(join(bridge, native), join(IMAGE_CONTEXT, native), { recursive: true });
+  // Node-API binaries run on any later Node than the one that they were built with.
+  const zeromq = join(
+    dirname(require.resolve('zeromq')),
+    `../build/linux/${process.arch}/node/glibc-127-Release/addon.node`,
+  );
+  await cp(zeromq, join(IMAGE_CONTEXT, 'proxy', 'zeromq.node'));
   await cp(join(ROOT, 'infra', 'Dockerfile'), join(IMAGE_CONTEXT, 'Dockerfile'));
 }
 

@@ -34,7 +34,9 @@ export async function ensureImages(): Promise<Record<ImageRole, BuiltImage>> {
 async function planImage(role: ImageRole): Promise<BuiltImage> {
   const inputs = await readdir(IMAGE_CONTEXT, { recursive: true });
   const own = inputs.filter(
-    (name) => ['Dockerfile', `${role}.js`].includes(name) || (role === 'node' && name.endsWith('.node')),
+    (name) =>
+      name === 'Dockerfile' ||
+      (name.includes('.') && [role, 'releases'].some((part) => name.startsWith(part))),
   );
   const digests = await Promise.all(own.sort().map((name) => sha256OfFile(join(IMAGE_CONTEXT, name))));
   const version = `${VERSION}-${sha256(digests.join()).slice(0, 12)}`;

@@ -1,12 +1,17 @@
 /** Installs the outside programs that the lab, the demo and the tests use, saying so first. */
+import { existsSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { CONDA_CLIENTS, condaPackage } from '../../adapters/conda';
+import { cacheDirectory } from '../../adapters/files';
 import { findOnPath, runProgram } from '../../adapters/programs';
 import { findTemporal } from '../../adapters/temporal/program';
 import { say } from './checkout';
 
 const DEBIAN_PACKAGE_OF = {
   chromium: 'chromium',
+  createrepo_c: 'createrepo-c',
+  dnf: 'dnf',
   dnsmasq: 'dnsmasq-base',
   docker: 'docker.io',
   'docker-registry': 'docker-registry',
@@ -18,10 +23,19 @@ const DEBIAN_PACKAGE_OF = {
   mmdebstrap: 'mmdebstrap',
   nsenter: 'util-linux',
   openssl: 'openssl',
+  podman: 'podman',
+  rpmbuild: 'rpm',
   socat: 'socat',
   ssh: 'openssh-client',
   sshd: 'openssh-server',
+  'systemd-analyze': 'systemd',
+  tinyproxy: 'tinyproxy-bin',
+  virtualenv: 'virtualenv',
+  wrk: 'wrk',
+  zypper: 'zypper',
 };
+
+const SALT = 'salt==3008.4';
 
 export type Program = keyof typeof DEBIAN_PACKAGE_OF;
 
@@ -60,4 +74,21 @@ export function temporalProgram(): Promise<string> {
 
 export async function garageProgram(): Promise<string> {
   return findOnPath('garage') ?? join(await condaPackage('garage=2.2', say), 'bin', 'garage');
+}
+
+export async function helmProgram(): Promise<string> {
+  return findOnPath('helm') ?? join(await condaPackage('kubernetes-helm=4.2', say), 'bin', 'helm');
+}
+
+/** Returns the folder of Salt's programs. Debian does not have Salt, so it comes from PyPI. */
+export async function saltPrograms(): Promise<string> {
+  const folder = join(cacheDirectory(), 'tools', SALT.replace('==', '-'));
+  const [bin, finished] = [join(folder, 'bin'), join(folder, '.installed')];
+  if (existsSync(finished)) return bin;
+  await ensurePrograms(['virtualenv']);
+  say(`Installing ${SALT} from PyPI into ${folder}`);
+  await runProgram(['virtualenv', '--clear', folder]);
+  await runProgram([join(bin, 'pip'), 'install', '--quiet', SALT]);
+  await writeFile(finished, '');
+  return bin;
 }

@@ -150,7 +150,7 @@ describe('the gateway', () => {
     await b.complete(task, null);
     await b.complete(await b.take('stageTarball'), result);
     expect((await undone(id)).error.message).toMatch(
-      /^Step "Fetch, check and unpack the tarball" failed: Cannot read the node's answer/,
+      /^Step "Fetch, check and unpack the tarball" failed: Cannot read the site's answer/,
     );
   });
 

@@ -1,11 +1,11 @@
-import { NativeConnection, Worker } from '@temporalio/worker';
 import { nodeActivities, type NodeActivities } from '../../activities/node';
 import type { Engine } from '../../adapters/engine/engine';
 import type { Log } from '../../adapters/log';
 import type { CertificatesVolume, NodeIdentity } from '../../adapters/site/certificates-volume';
 import { Downloads } from '../../adapters/site/downloads';
+import { workShift } from '../../adapters/site/edge-worker';
 import { GatewayClient } from '../../adapters/site/gateway-client';
-import { COMMON_WORKER_OPTIONS, installRuntime } from '../../adapters/temporal/worker-runtime';
+import { installRuntime } from '../../adapters/temporal/worker-runtime';
 import { fired, pause } from '../../adapters/waiting';
 import { hasCode, messageOf } from '../../model/errors';
 import { idOf } from '../../model/names';
@@ -70,45 +70,20 @@ export class NodeWorker {
     const gateway = new GatewayClient(identity.gateways, identity);
     const downloads = new Downloads(gateway, this.volume.downloads, this.log);
     const activities = nodeActivities({ fleet: identity.fleet, engine: this.engine, gateway, downloads });
-    const taskQueue = idOf({ kind: 'node', name: identity.node });
-    let connection: NativeConnection | undefined;
+    const shift = {
+      ...{ gateway, activities, taskQueue: idOf({ kind: 'node', name: identity.node }) },
+      checkIn: () => this.checkIn(activities),
+      checkInEvery: CHECK_IN_INTERVAL,
+      onReady: (): void => {
+        this.working = true;
+        this.log.info(`Working as ${identity.node} through ${gateway.address}`);
+      },
+    };
     try {
-      // Another fleet's proxies must be gone before a step can want their names or ports.
-      await this.checkIn(activities);
-      const { address } = gateway;
-      const clientCertPair = { crt: Buffer.from(identity.certificate), key: Buffer.from(identity.key) };
-      connection = await NativeConnection.connect({
-        address,
-        tls: { serverRootCACertificate: Buffer.from(identity.root), clientCertPair },
-      });
-      const worker = await Worker.create({
-        ...COMMON_WORKER_OPTIONS,
-        ...{ connection, taskQueue, activities },
-        // Temporal limits a namespace's open polls, and every site has some.
-        maxConcurrentActivityTaskPolls: 2,
-      });
-      this.working = true;
-      this.log.info(`Working as ${identity.node} through ${address}`);
-      await worker.runUntil(() => this.stayInTouch(activities, () => gateway.address !== address, end));
+      await workShift(shift, this.log, end);
     } finally {
       this.working = false;
-      await Promise.allSettled([connection?.close(), gateway.close(), downloads.close()]);
-    }
-  }
-
-  /** Ends when the node is shut out, or when a check-in had to go to another of the gateway's addresses. */
-  private async stayInTouch(
-    activities: NodeActivities,
-    moved: () => boolean,
-    end: AbortSignal,
-  ): Promise<void> {
-    while (!moved()) {
-      await pause(CHECK_IN_INTERVAL, end);
-      if (end.aborted || !this.working) return;
-      await this.checkIn(activities).catch((error: unknown) => {
-        if (hasCode(error, 'Revoked', 'Unauthorized')) throw error;
-        this.log.warn(messageOf(error));
-      });
+      await Promise.allSettled([gateway.close(), downloads.close()]);
     }
   }
 

@@ -54,5 +54,5 @@ export async function checked<Schema extends z.ZodType>(
   schema: Schema,
   answer: Promise<unknown>,
 ): Promise<z.output<Schema>> {
-  return parseDocument(schema, await answer, "the node's answer");
+  return parseDocument(schema, await answer, "the site's answer");
 }

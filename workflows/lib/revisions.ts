@@ -1,35 +1,67 @@
 /** The steps that onboarding, changing and replacing a proxy have in common. */
 import { CancellationScope, isCancellation, workflowInfo } from '@temporalio/workflow';
+import { z } from 'zod';
 import type { DraftOrder } from '../../activities/control/proxies';
 import type { Fqdn, NodeName } from '../../model/names';
+import type { ProxyRequest } from '../../model/proxy';
+import { awaitsCertificate, nextStepsFor } from '../../model/proxy-plan';
 import { route, sentences, type Deployment, type Route } from '../../model/site';
 import type { ProxyResult, ProxyView } from '../../model/views';
 import { checked } from './failures';
 import { holding } from './lock';
 import type { Runbook } from './runbook';
 
+/** Whether ports that are in use are an error, or belong to a stock proxy that is yet to be stopped. */
+type Arrival = 'fresh' | 'take over';
+
+export function onboard(
+  run: Runbook,
+  request: ProxyRequest,
+  arrival: Arrival = 'fresh',
+): Promise<ProxyResult> {
+  const { fqdn } = request;
+  return holding(run, { kind: 'proxy', name: fqdn }, 'wait', async () => {
+    const { spec, existing } = await run.onServer('Validate the request', (server) =>
+      server.planOnboarding(request),
+    );
+    if (!existing) return revise(run, { fqdn, spec }, arrival);
+    return { ...existing, changed: false, warnings: [], nextSteps: nextStepsFor(fqdn, spec) };
+  });
+}
+
 /** Makes a new revision of a proxy current, or leaves the proxy as it was. The caller holds its lock. */
-export async function revise(run: Runbook, order: Omit<DraftOrder, 'operation'>): Promise<ProxyResult> {
-  const { fqdn, rekey = false } = order;
+export async function revise(
+  run: Runbook,
+  order: Omit<DraftOrder, 'operation'>,
+  arrival: Arrival = 'fresh',
+): Promise<ProxyResult> {
+  const { fqdn, spec, rekey = false } = order;
   const operation = workflowInfo().workflowId;
   // Rekeying is done for several proxies in one workflow, so its steps say which.
   const of = rekey ? ` (${fqdn})` : '';
   let onSite: Deployment | undefined;
   let tarballFrom: Route | undefined;
+  let folder: string | undefined;
   let starting = false;
   let warnings: string[] = [];
   try {
     await run.onServer(`Write the proxy's record${of}`, (server) =>
       server.openDraft({ ...order, operation }),
     );
-    await run.onServer(`Issue its certificate${of}`, (server) => server.issueCertificate({ fqdn }));
+    if (spec.tls !== 'none' && !awaitsCertificate(spec)) {
+      const verb = spec.tls === 'own' ? 'Take' : 'Issue';
+      await run.onServer(`${verb} its certificate${of}`, (server) => server.issueCertificate({ fqdn }));
+    }
+    if (spec.uyuni)
+      await run.onServer(`Get its system id from Uyuni${of}`, (server) => server.registerAtUyuni({ fqdn }));
     const deployment = await run.onServer(`Put its tarball in the store${of}`, (server) =>
       server.storeTarball({ fqdn }),
     );
     // With new keys there is no host to deploy on: the old one is distrusted, and no other has joined.
     onSite = rekey ? undefined : deployment;
     if (onSite) {
-      tarballFrom = await stage(run, onSite);
+      tarballFrom = await stage(run, onSite, arrival);
+      if (awaitsCertificate(spec)) folder = await findFolder(run, onSite);
       starting = true;
       warnings = await start(run, onSite);
     }
@@ -38,18 +70,34 @@ export async function revise(run: Runbook, order: Omit<DraftOrder, 'operation'>)
     await CancellationScope.nonCancellable(() => undo(run, fqdn, onSite, starting && isCancellation(error)));
     throw error;
   }
-  return { ...(await commit(run, fqdn, onSite !== undefined, of)), changed: true, tarballFrom, warnings };
+  const view = await commit(run, fqdn, onSite !== undefined, of);
+  return { ...view, changed: true, tarballFrom, warnings, nextSteps: nextStepsFor(fqdn, spec, folder) };
 }
 
 /** The slow steps. They touch nothing that serves, so they cost no downtime. */
-export async function stage(run: Runbook, deployment: Deployment): Promise<Route> {
+export async function stage(
+  run: Runbook,
+  deployment: Deployment,
+  arrival: Arrival = 'fresh',
+): Promise<Route> {
   const { node, image } = deployment;
-  await run.onNode(node, `Check that its ports are free on ${node}`, (site) => site.checkPorts(deployment));
+  if (arrival === 'fresh')
+    await run.onNode(node, `Check that its ports are free on ${node}`, (site) => site.checkPorts(deployment));
   const tarballFrom = await run.onNode(node, 'Fetch, check and unpack the tarball', (site) =>
     checked(route, site.stageTarball(deployment)),
   );
   await run.onNode(node, 'Get the image', (site) => site.fetchImage(image));
+  if (arrival === 'take over') {
+    const label = `All is staged. Stop the stock proxy on ${node} now ("mgrpxy stop"), and this one starts`;
+    await run.onNode(node, label, (site) => site.awaitPorts(deployment));
+  }
   return tarballFrom;
+}
+
+function findFolder(run: Runbook, deployment: Deployment): Promise<string> {
+  return run.onNode(deployment.node, 'Find where its certificate goes', (site) =>
+    checked(z.string().max(1000), site.configurationFolder(deployment)),
+  );
 }
 
 /** Returns warnings. */

@@ -7,11 +7,12 @@ import {
   setHandler,
   upsertMemo,
   upsertSearchAttributes,
+  type ActivityInterfaceFor,
   type ActivityOptions,
 } from '@temporalio/workflow';
 import type { ControlActivities } from '../../activities/control';
 import type { NodeActivities } from '../../activities/node';
-import { idOf, type NodeName } from '../../model/names';
+import { idOf, type NodeName, type Subject } from '../../model/names';
 import { MESSAGES, SEARCH_ATTRIBUTES, stepsAsMarkdown, waitingFor, type Step } from '../../model/operation';
 import { SECOND } from '../../model/quantities';
 import { asFailure, reasonOf, timeoutOf } from './failures';
@@ -32,6 +33,13 @@ const ON_SITE: ActivityOptions = {
   heartbeatTimeout: '20 seconds',
   retry: { initialInterval: '1 second', maximumInterval: '30 seconds' },
   cancellationType: 'TRY_CANCEL',
+};
+
+export const IMPATIENT: ActivityOptions = {
+  scheduleToStartTimeout: NOTICE_ABSENCE_AFTER,
+  scheduleToCloseTimeout: '90 seconds',
+  heartbeatTimeout: '10 seconds',
+  retry: { maximumAttempts: 2 },
 };
 
 /** Runs a workflow's steps, and shows them to the CLI and in the Temporal UI. */
@@ -96,13 +104,13 @@ export class Runbook {
     return this.step(label, async (note) => {
       for (;;) {
         try {
-          return await body(siteSteps(node, label, { scheduleToStartTimeout: NOTICE_ABSENCE_AFTER }));
+          return await body(nodeSteps(node, label, { scheduleToStartTimeout: NOTICE_ABSENCE_AFTER }));
         } catch (error) {
           if (timeoutOf(error) !== 'SCHEDULE_TO_START') throw error;
         }
         const waiting = waitingFor(node, Date.now() - NOTICE_ABSENCE_AFTER);
         note(waiting);
-        await siteSteps(node, waiting).answer();
+        await nodeSteps(node, waiting).answer();
         note();
       }
     });
@@ -115,14 +123,8 @@ export class Runbook {
     body: (site: NodeActivities) => Promise<Value>,
   ): Promise<Value | undefined> {
     return this.step(label, async (note) => {
-      const impatient: ActivityOptions = {
-        scheduleToStartTimeout: NOTICE_ABSENCE_AFTER,
-        scheduleToCloseTimeout: '90 seconds',
-        heartbeatTimeout: '10 seconds',
-        retry: { maximumAttempts: 2 },
-      };
       try {
-        return await body(siteSteps(node, label, impatient));
+        return await body(nodeSteps(node, label, IMPATIENT));
       } catch (error) {
         if (timeoutOf(error) === undefined) throw error;
         note(`${node} did not answer`);
@@ -145,7 +147,19 @@ export function serverSteps(label: string, options?: ActivityOptions): ControlAc
   return proxyActivities<ControlActivities>({ ...ON_SERVER, ...options, summary: summaryOf(label) });
 }
 
-function siteSteps(node: NodeName, label: string, options?: ActivityOptions): NodeActivities {
-  const taskQueue = idOf({ kind: 'node', name: node });
-  return proxyActivities<NodeActivities>({ ...ON_SITE, ...options, taskQueue, summary: summaryOf(label) });
+export function siteSteps<Activities>(
+  site: Subject,
+  label: string,
+  options?: ActivityOptions,
+): ActivityInterfaceFor<Activities> {
+  return proxyActivities<Activities>({
+    ...ON_SITE,
+    ...options,
+    taskQueue: idOf(site),
+    summary: summaryOf(label),
+  });
+}
+
+function nodeSteps(name: NodeName, label: string, options?: ActivityOptions): NodeActivities {
+  return siteSteps<NodeActivities>({ kind: 'node', name }, label, options);
 }

@@ -24,12 +24,15 @@ const FOREIGN_VARIABLE = /^(DOCKER_|BEACHHEAD_|AWS_|XDG_|SSH_)|_proxy$/i;
 export class Host {
   readonly fqdn: string;
   readonly address: string;
+  readonly address6: string;
   readonly folder: string;
   readonly namespace: string;
 
   constructor(readonly name: string) {
     this.fqdn = `${name}.lab.test`;
-    this.address = `${NETWORK}.${name === 'hub' ? 1 : 10 + Number(name.slice(1))}`;
+    const number = name === 'hub' ? 1 : 10 + Number(name.slice(1));
+    this.address = `${NETWORK}.${number}`;
+    this.address6 = `fd77::${number}`;
     this.folder = join(LAB_DIRECTORY, name);
     this.namespace = NAMESPACE_PREFIX + name;
   }
@@ -51,6 +54,8 @@ export class Host {
     await runProgram(['ip', 'netns', 'add', this.namespace]);
     await this.ip('link set lo up');
     await (this.name === 'hub' ? this.makeBridge() : this.plugIn());
+    if (existsSync('/proc/net/if_inet6'))
+      await this.ip(`address add ${this.address6}/64 dev ${this.name === 'hub' ? BRIDGE : 'eth0'} nodad`);
   }
 
   /** Adds a service, which starts at each boot and again whenever it ends. */

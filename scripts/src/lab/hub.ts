@@ -22,7 +22,10 @@ export function forwardingSocket(port: number): string {
 export async function startHub(hosts: Host[], archives: string[]): Promise<void> {
   await hub.connect();
   // Each host answers to any name under its own, so that a proxy can have an FQDN of its own.
-  const names = [hub, ...hosts].map(({ fqdn, address }) => `--address=/${fqdn}/${address}`);
+  const names = [hub, ...hosts].flatMap(({ name, fqdn, address, address6 }) => [
+    `--address=/${fqdn}/${address}`,
+    `--address=/${name}.lab6.test/${address6}`,
+  ]);
   const noUpstream = ['--conf-file=/dev/null', '--no-resolv', '--no-hosts', '--local=/#/'];
   await hub.install('dns', ['dnsmasq', '--no-daemon', ...noUpstream, ...names]);
 

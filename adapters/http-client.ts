@@ -1,0 +1,36 @@
+import type { ConnectionOptions } from 'node:tls';
+import { Agent, ProxyAgent, type Dispatcher } from 'undici';
+
+export type Reply = Dispatcher.ResponseData;
+
+export interface ClientOptions {
+  connect: ConnectionOptions & { timeout: number };
+  headersTimeout: number;
+  bodyTimeout: number;
+}
+
+/** Connects directly, or through a plain HTTP proxy whose URL may hold a user name and password. */
+export function httpClient(options: ClientOptions, httpProxy: string | undefined): Dispatcher {
+  if (httpProxy === undefined) return new Agent({ ...options, autoSelectFamily: true });
+  const url = new URL(httpProxy);
+  const login = loginOf(url);
+  return new ProxyAgent({
+    ...options,
+    uri: url.origin,
+    token: login && `Basic ${Buffer.from(`${login.username}:${login.password}`).toString('base64')}`,
+    requestTls: options.connect,
+    proxyTls: { timeout: options.connect.timeout },
+    // Most proxies open tunnels to TLS ports only, so plain HTTP is asked for in the plain way.
+    proxyTunnel: false,
+  });
+}
+
+export function loginOf({ username, password }: URL): { username: string; password: string } | undefined {
+  if (username === '') return undefined;
+  return { username: decodeURIComponent(username), password: decodeURIComponent(password) };
+}
+
+/** Lets go of a body that will not be read, however large it is. */
+export function discard({ body }: Reply): void {
+  body.on('error', () => undefined).destroy();
+}

@@ -1,0 +1,135 @@
+/** Reads certificates and keys in the forms that people have them: PEM, DER, PKCS #7 and PKCS #12. */
+import { createPrivateKey, X509Certificate, type KeyObject, type PrivateKeyInput } from 'node:crypto';
+import forge from 'node-forge';
+import { invalid, messageOf, type BeachheadError } from '../../model/errors';
+import { MAX_BYTES } from '../../model/limits';
+import { decodeText } from '../../model/text';
+import { tooLarge } from '../streams';
+import { readCertificates, splitPem } from './certificates';
+import { bytesOf, partsOf, treeOf } from './der';
+import { attempt } from './keys';
+
+const { asn1, pki, pkcs12 } = forge;
+
+const SIGNED_DATA = '1.2.840.113549.1.7.2';
+const BASE64 = /^[A-Za-z\d+/=\s]+$/;
+
+export interface Brought {
+  certificates: X509Certificate[];
+  keys: KeyObject[];
+}
+
+/** A file as text that JSON can carry, and that `readBrought` reads as it would the file. */
+export function asText(bytes: Buffer): string {
+  const text = decodeText(bytes);
+  return text.includes('-----BEGIN') || BASE64.test(text) ? text : bytes.toString('base64');
+}
+
+/** `field` is what the person gave it as. It may hold any mix of certificates and keys, in any order. */
+export function readBrought(field: string, content: Buffer | string | undefined, password?: string): Brought {
+  if (content === undefined) return { certificates: [], keys: [] };
+  if (content.length > 2 * MAX_BYTES.certificateFile) throw tooLarge(field, MAX_BYTES.certificateFile);
+  const text = asText(Buffer.from(content));
+  const reader = new Reader(field, password);
+  const found = text.includes('-----BEGIN') ? reader.pem(text) : reader.der(Buffer.from(text, 'base64'));
+  if (found.certificates.length + found.keys.length > 0) return found;
+  throw invalid(
+    text.includes('CERTIFICATE REQUEST')
+      ? `${field}: is a certificate request; give the certificate that the CA made from it`
+      : `${field}: holds no certificate and no private key, as PEM, DER, PKCS #7 or PKCS #12`,
+  );
+}
+
+class Reader {
+  constructor(
+    private readonly field: string,
+    private readonly password: string | undefined,
+  ) {}
+
+  pem(pasted: string): Brought {
+    // Copied out of JSON or a shell variable, its line ends are spelt out.
+    const text = pasted.replace(/\\[rn]/g, '\n');
+    const { blocks: keys, rest } = splitPem(text, /PRIVATE KEY$/);
+    if (/-----(BEGIN|END) [A-Z ]*PRIVATE KEY/.test(rest))
+      throw invalid(`${this.field}: has a key that is cut short; copy it again`);
+    const bundled = splitPem(rest, /^PKCS ?#?7/).blocks.flatMap(
+      (block) => this.der(Buffer.from(block.replace(/-----.*-----/g, ''), 'base64')).certificates,
+    );
+    const plain = /-----(BEGIN|END) (TRUSTED |X509 )?CERTIFICATE-/.test(rest)
+      ? readCertificates(this.field, rest)
+      : [];
+    return {
+      certificates: [...plain, ...bundled],
+      keys: keys.map((key) => this.key({ key }, key.includes('ENCRYPTED'))),
+    };
+  }
+
+  der(bytes: Buffer): Brought {
+    const tree = attempt(() => treeOf(bytes));
+    const [first, second] = partsOf(tree);
+    if (!tree || !first || !second) return { certificates: [], keys: [] };
+    if (first.type === asn1.Type.OID && asn1.derToOid(first.value as string) === SIGNED_DATA) {
+      const set = partsOf(partsOf(second)[0]).find(
+        ({ tagClass }) => tagClass === asn1.Class.CONTEXT_SPECIFIC,
+      );
+      return { certificates: partsOf(set).map(certificateIn), keys: [] };
+    }
+    if (first.type === asn1.Type.INTEGER && first.value === '\x03') return this.pkcs12(tree);
+
+    const certificate = attempt(() => new X509Certificate(bytes));
+    if (certificate) return { certificates: [certificate], keys: [] };
+    if (first.type === asn1.Type.SEQUENCE && second.type === asn1.Type.OCTETSTRING)
+      return { certificates: [], keys: [this.key({ key: bytes, format: 'der', type: 'pkcs8' }, true)] };
+    const keys = (['pkcs8', 'pkcs1', 'sec1'] as const).flatMap(
+      (type) => attempt(() => createPrivateKey({ key: bytes, format: 'der', type })) ?? [],
+    );
+    return { certificates: [], keys: keys.slice(0, 1) };
+  }
+
+  private pkcs12(tree: forge.asn1.Asn1): Brought {
+    let bags: forge.pkcs12.Bag[];
+    try {
+      bags = pkcs12
+        .pkcs12FromAsn1(tree, false, this.password ?? '')
+        .safeContents.flatMap(({ safeBags }) => safeBags);
+    } catch (error) {
+      if (/password/i.test(messageOf(error))) throw this.wrongPassword();
+      throw invalid(`${this.field}: cannot be read (${messageOf(error)}). Convert it with "openssl pkcs12".`);
+    }
+    // node-forge parses only RSA, and leaves any other kind as it found it.
+    const ofType = (pattern: RegExp): forge.pkcs12.Bag[] =>
+      bags.filter(({ type }) => pattern.test(pki.oids[type] ?? ''));
+    return {
+      certificates: ofType(/^certBag$/).map((bag) =>
+        certificateIn(bag.cert ? pki.certificateToAsn1(bag.cert) : bag.asn1),
+      ),
+      keys: ofType(/keyBag$/i).map((bag) =>
+        createPrivateKey(
+          bag.key ? pki.privateKeyToPem(bag.key) : { key: bytesOf(bag.asn1), format: 'der', type: 'pkcs8' },
+        ),
+      ),
+    };
+  }
+
+  private key(input: PrivateKeyInput, encrypted: boolean): KeyObject {
+    const key = attempt(() =>
+      createPrivateKey({ ...input, passphrase: encrypted ? (this.password ?? '') : undefined }),
+    );
+    if (key) return key;
+    throw encrypted
+      ? this.wrongPassword()
+      : invalid(`${this.field}: has a key that is damaged; copy it again`);
+  }
+
+  private wrongPassword(): BeachheadError {
+    return invalid(
+      this.password === undefined
+        ? `${this.field}: is encrypted; give its password with --password-file or --password-secret`
+        : `${this.field}: the password is wrong`,
+    );
+  }
+}
+
+function certificateIn(node: forge.asn1.Asn1): X509Certificate {
+  return new X509Certificate(bytesOf(node));
+}

@@ -1,0 +1,119 @@
+/** Puts what a person brought in order, and names what is wrong with it. */
+import { X509Certificate } from 'node:crypto';
+import { rootCertificates } from 'node:tls';
+import { invalid } from '../../model/errors';
+import { formatTime } from '../../model/text';
+import type { Brought } from './brought';
+
+export interface Pair {
+  /** Unencrypted, in PEM form. */
+  key: string;
+  /** The key's certificate, then each issuer in turn, as far as they were given. */
+  chain: X509Certificate[];
+}
+
+/** Finds the certificate that belongs to the key, whichever file each came in. */
+export function pairUp(files: Brought[]): Pair {
+  const certificates = files.flatMap((each) => each.certificates).sort(latestFirst);
+  const keys = files.flatMap((each) => each.keys);
+  if (certificates.length === 0) throw invalid('certificate: is required with a key');
+  if (keys.length === 0) throw invalid('key: is required with a certificate');
+  for (const key of keys) {
+    const own = certificates.find((each) => each.checkPrivateKey(key));
+    if (own)
+      return {
+        key: key.export({ type: 'pkcs8', format: 'pem' }).toString(),
+        chain: climb(own, certificates),
+      };
+  }
+  const likeliest = certificates.find(({ ca }) => !ca) ?? certificates[0];
+  throw invalid(`key: is the wrong key; it does not match the certificate of ${nameOf(likeliest?.subject)}`);
+}
+
+/** Ends a chain at its root, which may also be a public one or among `known`, and checks every date. */
+export function completeChain(
+  { chain: given }: Pair,
+  known: X509Certificate[],
+  now: number,
+): X509Certificate[] {
+  const candidates = [...given, ...known, ...rootCertificates.map((pem) => new X509Certificate(pem))];
+  const chain = given[0] ? climb(given[0], candidates.sort(latestFirst)) : [];
+  for (const { subject, validFrom, validTo } of chain) {
+    if (Date.parse(validTo) < now)
+      throw invalid(`certificate: ${nameOf(subject)} expired on ${formatTime(validTo)}`);
+    if (Date.parse(validFrom) > now)
+      throw invalid(`certificate: ${nameOf(subject)} is not valid until ${formatTime(validFrom)}`);
+  }
+  const top = chain.at(-1);
+  if (top && !signs(top, top)) {
+    throw invalid(
+      `certificate: an intermediate or the root is missing. ${nameOf(top.subject)} is signed by ` +
+        `${nameOf(top.issuer)}, which was not given. Add it with --ca.`,
+    );
+  }
+  return chain;
+}
+
+/** Checks as a client would. */
+export function checkServes(chain: X509Certificate[], names: string[]): void {
+  const [leaf] = chain;
+  if (!leaf) return;
+  // "openssl req -x509" marks even a server's self-signed certificate as a CA.
+  if (leaf.ca && (chain.length > 1 || leaf.subjectAltName === undefined))
+    throw invalid(
+      `certificate: ${nameOf(leaf.subject)} is a CA, not a server. To sign with it, use "beachhead cert import-ca".`,
+    );
+  const uncovered = names.filter((name) => leaf.checkHost(name, { partialWildcards: false }) === undefined);
+  if (uncovered.length > 0) {
+    const covered = leaf.subjectAltName?.replaceAll('DNS:', '') ?? nameOf(leaf.subject);
+    throw invalid(`certificate: does not cover the name ${uncovered.join(', ')}. It is for ${covered}.`);
+  }
+  const uses = leaf.keyUsage as string[] | undefined;
+  if (uses && !uses.includes(SERVER_AUTHENTICATION))
+    throw invalid('certificate: is not for use by a TLS server');
+  if ((leaf.publicKey.asymmetricKeyDetails?.modulusLength ?? Infinity) < 2048)
+    throw invalid('key: is too weak for TLS; it must have at least 2048 bits');
+}
+
+export function checkSigns([own]: X509Certificate[]): void {
+  if (!own?.ca) throw invalid(`certificate: ${nameOf(own?.subject)} is not a CA, so it cannot sign others`);
+  if (!['rsa', 'ec', 'ed25519'].includes(own.publicKey.asymmetricKeyType ?? ''))
+    throw invalid('key: must be RSA, ECDSA or Ed25519');
+}
+
+/** A server sends its chain without the root. One certificate that signs itself is both. */
+export function splitRoot(chain: X509Certificate[]): { served: string; root: string } {
+  return { served: chain.slice(0, Math.max(1, chain.length - 1)).join(''), root: String(chain.at(-1)) };
+}
+
+const SERVER_AUTHENTICATION = '1.3.6.1.5.5.7.3.1';
+
+function climb(start: X509Certificate, candidates: X509Certificate[]): X509Certificate[] {
+  const chain = [start];
+  for (let top = start; !signs(top, top);) {
+    const below = top;
+    const issuers = candidates.filter((each) => each.ca && !chain.includes(each) && signs(each, below));
+    // A root may also be there in a form that an older root has signed.
+    const issuer = issuers.find((each) => signs(each, each)) ?? issuers[0];
+    if (!issuer) break;
+    chain.push((top = issuer));
+  }
+  return chain;
+}
+
+function signs(issuer: X509Certificate, subject: X509Certificate): boolean {
+  return (
+    (subject.checkIssued(issuer) || subject.issuer === issuer.subject) && subject.verify(issuer.publicKey)
+  );
+}
+
+/** A bundle often keeps an expired certificate beside its successor. */
+function latestFirst(a: X509Certificate, b: X509Certificate): number {
+  return Date.parse(b.validTo) - Date.parse(a.validTo);
+}
+
+function nameOf(distinguishedName: string | undefined): string {
+  return JSON.stringify(
+    /^CN=(.*)$/m.exec(distinguishedName ?? '')?.[1] ?? distinguishedName?.replaceAll('\n', ', ') ?? '',
+  );
+}

@@ -1,0 +1,62 @@
+import { NativeConnection, Worker } from '@temporalio/worker';
+import { endpointOf, joinHostPort } from '../../model/addresses';
+import { hasCode, messageOf } from '../../model/errors';
+import { loginOf } from '../http-client';
+import type { Log } from '../log';
+import { COMMON_WORKER_OPTIONS } from '../temporal/worker-runtime';
+import { firstOf, pause } from '../waiting';
+import type { GatewayClient } from './gateway-client';
+
+export interface Shift {
+  gateway: GatewayClient;
+  taskQueue: string;
+  activities: object;
+  checkIn: () => Promise<unknown>;
+  checkInEvery: number;
+  onReady: () => void;
+}
+
+/**
+ * Runs a site's activities through the gateway, as a node and a proxy both do. It ends when `end` fires, when a
+ * check-in has had to go to another of the gateway's addresses, or with an error when the site is shut out.
+ */
+export async function workShift(shift: Shift, log: Log, end: AbortSignal): Promise<void> {
+  const { gateway, taskQueue, activities, checkIn } = shift;
+  // A node must be rid of another fleet's proxies before a step can want their names or ports.
+  await checkIn();
+  const { address } = gateway;
+  const { root = '', certificate = '', key = '', httpProxy } = gateway.route;
+  const proxy = httpProxy === undefined ? undefined : new URL(httpProxy);
+  const connection = await NativeConnection.connect({
+    address,
+    tls: {
+      serverRootCACertificate: Buffer.from(root),
+      clientCertPair: { crt: Buffer.from(certificate), key: Buffer.from(key) },
+    },
+    proxy: proxy && {
+      type: 'http-connect',
+      targetHost: joinHostPort(endpointOf(proxy)),
+      basicAuth: loginOf(proxy),
+    },
+  });
+
+  const stayInTouch = async (signal: AbortSignal): Promise<void> => {
+    while (gateway.address === address) {
+      await pause(shift.checkInEvery, signal);
+      if (signal.aborted) return;
+      await checkIn().catch((error: unknown) => {
+        if (hasCode(error, 'Revoked', 'Unauthorized')) throw error;
+        log.warn(messageOf(error));
+      });
+    }
+  };
+  try {
+    // Temporal limits a namespace's open polls, and every site has some.
+    const options = { connection, taskQueue, activities, maxConcurrentActivityTaskPolls: 2 };
+    const worker = await Worker.create({ ...COMMON_WORKER_OPTIONS, ...options });
+    shift.onReady();
+    await firstOf(end, [(signal) => worker.runUntil(stayInTouch(signal))]);
+  } finally {
+    await connection.close().catch(() => undefined);
+  }
+}

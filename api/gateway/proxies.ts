@@ -1,0 +1,76 @@
+/** What a proxy's own worker asks of the server, outside of its activities. */
+import { sameSecret } from '../../adapters/digest';
+import { keyDigest, publicKeyOfCsr } from '../../adapters/pki/keys';
+import { BeachheadError } from '../../model/errors';
+import { PROXY_IDENTITY_LIFETIME, proxyEnrolmentRequest, ticketRequest } from '../../model/gateway';
+import { readIdentity, shutOut, withNewestKey } from '../../model/identity';
+import { MAX_BYTES } from '../../model/limits';
+import { fqdn } from '../../model/names';
+import { revisionsOf } from '../../model/proxy';
+import { proxyReport, withReport } from '../../model/proxy-status';
+import type { ApiParts } from '../parts';
+import type { Callers } from './callers';
+import type { Guesses } from './guesses';
+import type { GatewayRoutes } from './routes';
+
+export function proxyRoutes(
+  app: GatewayRoutes,
+  { fleet, operations }: ApiParts,
+  callers: Callers,
+  guesses: Guesses,
+): void {
+  app.post('/v1/proxy-enrolment', { schema: { body: proxyEnrolmentRequest } }, async ({ body, ip }) => {
+    const identity = await guesses.check(ip, async () => {
+      const claimed = readIdentity(`URI:${body.identity}`);
+      const name = fqdn.safeParse(claimed?.name).data;
+      const record = name && (await fleet.proxies.get(name));
+      const revision = revisionsOf(record).find(({ incarnation }) => incarnation === claimed?.incarnation);
+      const genuine =
+        claimed?.kind === 'proxy' &&
+        claimed.fleet === fleet.id &&
+        revision !== undefined &&
+        sameSecret(fleet.enrolmentKeyOf(claimed.name, revision), body.key);
+      if (genuine && !(await fleet.revocations.has(claimed))) return claimed;
+      // An unknown proxy gets the same answer, so that a stranger learns no names.
+      throw new BeachheadError(
+        'Revoked',
+        'The server does not accept this tarball: its proxy was removed or has new keys.',
+      );
+    });
+
+    const { name } = identity;
+    const publicKey = publicKeyOfCsr(body.csr);
+    const enrolment = withNewestKey(await fleet.enrolments.get(name), keyDigest(publicKey));
+    if (!enrolment) throw shutOut(identity);
+    await fleet.enrolments.put(name, enrolment);
+    callers.forget(body.identity);
+    return {
+      certificate: fleet.fleetCa.issueIdentity(publicKey, name, body.identity, PROXY_IDENTITY_LIFETIME),
+    };
+  });
+
+  app.post(
+    '/v1/proxy-check-in',
+    {
+      schema: { body: proxyReport },
+      bodyLimit: MAX_BYTES.proxyReport,
+      // A stranger's body is not even read.
+      onRequest: async (request) => {
+        await callers.identify(request, 'proxy');
+      },
+    },
+    async (request) => {
+      const { name } = await callers.identify(request, 'proxy');
+      await fleet.statuses.put(name, withReport(await fleet.statuses.get(name), request.body, Date.now()));
+      return {};
+    },
+  );
+
+  app.post('/v1/tickets', { schema: { body: ticketRequest } }, async (request) => {
+    const { name } = await callers.identify(request, 'proxy');
+    const loan = fleet.secrets.readTicket(name, request.body.ticket);
+    if (!loan || !(await operations.running(loan.operation)))
+      throw new BeachheadError('Refused', `This ticket is not for ${name}, or its operation has ended.`);
+    return { value: await fleet.secrets.reveal('tokenSecret', loan.secret) };
+  });
+}

@@ -1,0 +1,56 @@
+/** Turns what the API was given into a workflow's input, in which every secret is only named. */
+import { readBrought } from '../../adapters/pki/brought';
+import { pairUp } from '../../adapters/pki/chains';
+import { readUyuniTarball } from '../../adapters/proxy-tarball';
+import type { Stash } from '../../adapters/store/credentials';
+import { BeachheadError, hasCode, invalid, messageOf } from '../../model/errors';
+import { parseInput } from '../../model/parse';
+import { proxyForm, type ProxyForm, type ProxyRequest } from '../../model/proxy';
+import type { Registration } from '../../model/uyuni';
+import type { ApiParts } from '../parts';
+
+/** Nothing is stored until the caller has checked the request, and saves the stash. */
+export async function requestFrom(
+  { fleet, planner }: ApiParts,
+  form: ProxyForm,
+): Promise<{ request: ProxyRequest; stash: Stash }> {
+  const { certificate, key, ca = [], password, passwordSecret, ...rest } = form;
+  const stash = fleet.secrets.stashFor({ kind: 'proxy', name: form.fqdn });
+  const request = { ...rest, ...stash.holdPasswordOf(form) };
+  if ((certificate ?? key ?? ca[0]) === undefined) return { request, stash };
+
+  const unlock = await fleet.secrets.passwordIn({ password, passwordSecret });
+  const stored = rest.keySecret && (await fleet.secrets.reveal('keySecret', rest.keySecret));
+  const pair = pairUp([
+    readBrought('certificate', certificate, unlock),
+    readBrought('key', key ?? stored, unlock),
+    ...ca.map((each) => readBrought('ca', each)),
+  ]);
+  const chain = await planner.chainOf(pair, form.serverCa);
+  return { request: { ...request, certificate: chain, keySecret: stash.hold(pair.key) }, stash };
+}
+
+/** The form that would make the proxy that a tarball describes. `changes` win over it. */
+export async function formFrom(
+  tarball: Buffer,
+  changes: Omit<ProxyForm, 'fqdn'>,
+): Promise<{ form: ProxyForm; registration: Registration; warnings: string[] }> {
+  const { config, httpd, registration, others } = await readUyuniTarball(tarball).catch((error: unknown) => {
+    throw error instanceof BeachheadError && !hasCode(error, 'Corrupt') ? error : invalid(messageOf(error));
+  });
+  const keepsCertificate =
+    (changes.tls ?? 'own') === 'own' && (changes.certificate ?? changes.key) === undefined;
+  const tls =
+    httpd.server_crt === undefined
+      ? { tls: 'none' }
+      : { certificate: httpd.server_crt, key: httpd.server_key };
+  const [leaf] = readBrought('server_crt', httpd.server_crt).certificates;
+  const names = leaf?.subjectAltName?.match(/(?<=DNS:)[^,*]+\.[^,]+/g) ?? [];
+  const described = parseInput(proxyForm, {
+    ...{ fqdn: config.proxy_fqdn, server: config.server, serverCa: config.ca_crt, cnames: names },
+    ...{ maxCacheMb: config.max_cache_size_mb, email: config.email?.trim().split(/[\s,]+/)[0], uyuni: true },
+    ...(keepsCertificate && changes.tls === undefined ? tls : keepsCertificate && { ...tls, tls: 'own' }),
+  });
+  const warnings = others.map((name) => `The tarball's file ${name} is not taken over.`);
+  return { form: { ...described, ...changes }, registration, warnings };
+}

@@ -1,0 +1,85 @@
+/** Routes for whom the fleet's proxies answer to: the CAs, and an Uyuni server. */
+import { z } from 'zod';
+import { readBrought } from '../../adapters/pki/brought';
+import { describeCertificate, normaliseBundle } from '../../adapters/pki/certificates';
+import { checkSigns, completeChain, pairUp } from '../../adapters/pki/chains';
+import { Uyuni } from '../../adapters/uyuni';
+import { broughtFile, keyPassword } from '../../model/proxy';
+import { uyuniRequest } from '../../model/uyuni';
+import { certificateView, uyuniView } from '../../model/views';
+import type { OperatorParts, Routes } from './routes';
+
+const caImport = z.strictObject({
+  certificate: broughtFile,
+  key: broughtFile.optional(),
+  ca: z.array(broughtFile).max(10).default([]).describe('If it is an intermediate, those above it'),
+  ...keyPassword,
+});
+
+export function trustRoutes(app: Routes, { fleet }: OperatorParts): void {
+  app.get(
+    '/authorities',
+    { schema: { summary: 'Show the fleet and serving CAs', response: { 200: z.array(certificateView) } } },
+    async () => [
+      describeCertificate('fleet', fleet.fleetCa.certificate),
+      describeCertificate('serving', (await fleet.servingCa()).certificate),
+    ],
+  );
+
+  app.put(
+    '/authorities/serving',
+    {
+      schema: {
+        summary: "Make your own CA the one that signs proxies' certificates",
+        body: caImport,
+        response: { 200: certificateView.extend({ warnings: z.array(z.string()) }) },
+      },
+    },
+    async ({ body }) => {
+      const password = await fleet.secrets.passwordIn(body);
+      const pair = pairUp([
+        readBrought('certificate', body.certificate, password),
+        readBrought('key', body.key, password),
+        ...body.ca.map((each) => readBrought('ca', each)),
+      ]);
+      checkSigns(pair.chain);
+      const { certificate } = await fleet.importServingCa(
+        completeChain(pair, [], Date.now()).join(''),
+        pair.key,
+      );
+      const behind = (await fleet.proxies.all()).filter(
+        ({ current }) =>
+          current?.spec.tls === 'generated' && !current.spec.ourCa && fleet.rootOf(current) !== certificate,
+      );
+      const warnings = behind.map(
+        ({ fqdn }) => `${fqdn} keeps its certificate until the next "beachhead proxy set ${fqdn}".`,
+      );
+      return { ...describeCertificate('serving', certificate), warnings };
+    },
+  );
+
+  app.put(
+    '/uyuni',
+    {
+      schema: {
+        summary: 'Connect an Uyuni server, and make it the default parent',
+        body: uyuniRequest,
+        response: { 200: uyuniView },
+      },
+    },
+    async ({ body }) => {
+      const server = { ...body, ca: body.ca && normaliseBundle('ca', body.ca) };
+      await new Uyuni(
+        server,
+        await fleet.secrets.reveal('passwordSecret', server.passwordSecret),
+      ).checkLogin();
+      await fleet.connectUyuni(server);
+      const warnings = (await fleet.signsAs(server.ca))
+        ? []
+        : [
+            'Its clients trust only its own CA. Import that with "beachhead cert import-ca" before you add proxies.',
+          ];
+      return { url: server.url, user: server.user, warnings };
+    },
+  );
+}

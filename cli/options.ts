@@ -1,0 +1,72 @@
+/** Options that several commands have, and the reading of the files that they name. */
+import { stat } from 'node:fs/promises';
+import type { Command } from 'commander';
+import { invalid } from '../model/errors';
+import { MAX_BYTES } from '../model/limits';
+import { decodeText, formatBytes } from '../model/text';
+
+export const HTTP_PROXY = [
+  '--http-proxy <url>',
+  'a plain HTTP proxy to go through, as http://[USER[:PASSWORD]@]HOST:PORT',
+] as const;
+export const HTTP_PROXY_SECRET = [
+  '--http-proxy-secret <name>',
+  "the stored secret with the HTTP proxy's password",
+] as const;
+
+export function collect(value: string, earlier: string[] | undefined): string[] {
+  return [...(earlier ?? []), value];
+}
+
+export interface KeyOptions {
+  cert?: string;
+  key?: string;
+  ca?: string[];
+  passwordFile?: string;
+  passwordSecret?: string;
+}
+
+export function withKeyOptions(command: Command, whose: string): Command {
+  return command
+    .option('--cert <file>', `${whose} certificate: PEM, DER, PKCS #7 or PKCS #12`)
+    .option('--key <file>', 'its private key, unless that is in the same file')
+    .option('--ca <file>', 'its intermediates and root, in any order; may be repeated', collect)
+    .option('--password-file <file>', "a file with the key's password, or - for standard input")
+    .option('--password-secret <name>', "the stored secret with the key's password");
+}
+
+/** The API's fields for those options. */
+export async function keyFields({
+  cert,
+  key,
+  ca,
+  passwordFile,
+  passwordSecret,
+}: KeyOptions): Promise<object> {
+  const { asText } = await import('../adapters/pki/brought.js');
+  const read = async (field: string, path: string): Promise<string> =>
+    asText(await readLimited(field, path, MAX_BYTES.certificateFile));
+  const password = passwordFile && decodeText(await readLimited('password', passwordFile, MAX_BYTES.secret));
+  return {
+    certificate: cert && (await read('certificate', cert)),
+    key: key && (await read('key', key)),
+    ca: ca && (await Promise.all(ca.map((path) => read('ca', path)))),
+    password: password?.split('\n')[0],
+    passwordSecret,
+  };
+}
+
+/** A file of CA certificates in any form, as PEM text. */
+export async function readCaFile(field: string, path: string): Promise<string> {
+  const { readBrought } = await import('../adapters/pki/brought.js');
+  const { certificates, keys } = readBrought(field, await readLimited(field, path, MAX_BYTES.caBundle));
+  if (keys.length > 0) throw invalid(`${field}: holds a private key; give certificates only`);
+  return certificates.join('');
+}
+
+export async function readLimited(field: string, path: string, limit: number): Promise<Buffer> {
+  if (path === '-') return (await import('../adapters/streams.js')).readCapped(process.stdin, limit, field);
+  if (((await stat(path).catch(() => undefined))?.size ?? 0) > limit)
+    throw invalid(`${field}: ${path} is larger than the limit of ${formatBytes(limit)}`);
+  return (await import('../adapters/files.js')).readNamedFile(field, path);
+}

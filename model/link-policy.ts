@@ -1,0 +1,76 @@
+/** The link belongs to the shop: how much of it background work may take, and when. */
+import { Broken, typedText } from './parse';
+import { DAY, MINUTE } from './quantities';
+
+/** Bytes a second in "2Mbit", "512 kbps" or "1.5MB/s". NaN if the unit is missing or could be either. */
+export function bytesPerSecond(text: string): number {
+  const [, count, prefix = '', binary, unit = ''] =
+    /^(\d+(?:\.\d{1,2})?)\s*([kKmMgG])?(i)?([bB]its?(?:\/s)?|bps|b\/s|B\/s|Bps)$/.exec(text) ?? [];
+  const scale = (binary ? 1024 : 1000) ** (prefix ? 1 + 'kmg'.indexOf(prefix.toLowerCase()) : 0);
+  return (Number(count) * scale) / (/^B[/p]/.test(unit) ? 1 : 8);
+}
+
+export const bandwidth = typedText((text): string | Broken => {
+  const rate = bytesPerSecond(text);
+  if (Number.isNaN(rate)) return new Broken('must be a rate with its unit, such as 2Mbit or 500kB/s');
+  return rate < 4000 ? new Broken('must be at least 32kbit') : text.replace(/\s/g, '');
+});
+
+const WINDOW = /^(\d{1,2})(?:[:.](\d\d))?\s*[-–—]\s*(\d{1,2})(?:[:.](\d\d))?\s+(\S+)$/;
+
+/** The same hours every day, by the clocks of one time zone. */
+export const maintenanceWindow = typedText((text): string | Broken => {
+  const window = readWindow(text);
+  if (!window) return new Broken('must be two times and a time zone, such as "22:00-05:00 Europe/Berlin"');
+  if (window.opens === window.closes) return new Broken('opens and closes at the same time');
+  if (!clockOf(window.zone))
+    return new Broken('has an unknown time zone; give one such as Europe/Berlin or UTC');
+  const clock = (minutes: number): string => new Date(minutes * MINUTE).toISOString().slice(11, 16);
+  return `${clock(window.opens)}-${clock(window.closes)} ${window.zone}`;
+});
+
+export interface Span {
+  from: number;
+  until: number;
+}
+
+/** The present or the next time in the window. It reads the local clock minute by minute, so summer time holds. */
+export function nextSpan(text: string, now: number): Span {
+  const { opens = 0, closes = 0, zone = 'UTC' } = readWindow(text) ?? {};
+  const clock = clockOf(zone);
+  const isOpen = (time: number): boolean => {
+    const [hour = 0, minute = 0] = clock?.format(time).split(':').map(Number) ?? [];
+    const local = hour * 60 + minute;
+    return opens < closes ? local >= opens && local < closes : local >= opens || local < closes;
+  };
+  const firstTime = (open: boolean, start: number): number => {
+    let time = start;
+    while (isOpen(time) !== open && time < start + 2 * DAY) time += MINUTE - (time % MINUTE);
+    return time;
+  };
+  const from = firstTime(true, now);
+  return { from, until: firstTime(false, from) };
+}
+
+function readWindow(text: string): { opens: number; closes: number; zone: string } | undefined {
+  const [, h1, m1, h2, m2, zone] = WINDOW.exec(text) ?? [];
+  const minutes = (hour?: string, minute = '0'): number =>
+    Number(minute) < 60 ? Number(hour) * 60 + Number(minute) : NaN;
+  const [opens, closes] = [minutes(h1, m1), minutes(h2, m2)];
+  return zone !== undefined && opens <= 1440 && closes <= 1440
+    ? { opens: opens % 1440, closes: closes % 1440, zone }
+    : undefined;
+}
+
+function clockOf(timeZone: string): Intl.DateTimeFormat | undefined {
+  try {
+    return new Intl.DateTimeFormat('en-GB', {
+      timeZone,
+      hour: '2-digit',
+      minute: '2-digit',
+      hourCycle: 'h23',
+    });
+  } catch {
+    return undefined;
+  }
+}

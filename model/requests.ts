@@ -1,0 +1,119 @@
+/** How a proxy reads a client's request: which file it wants, of what kind, and with what right. */
+
+/** A package keeps its content, and the other two are checked with the parent at every request. */
+export type FileKind = 'package' | 'metadata' | 'other';
+
+export type Headers = Partial<Record<string, string | string[]>>;
+
+/** A client's proof, in the form in which the parent gets it. */
+export interface Credential {
+  query?: string;
+  authorization?: string;
+  'x-mgr-auth'?: string;
+}
+
+export interface Wanted {
+  /** Decoded, so that apt's and dnf's spellings of a name are one file. */
+  path: string;
+  /** As the client spelt it, which is how the parent gets it. */
+  spelling: string;
+  kind: FileKind;
+  /** Set under Uyuni's download path, where a token opens a whole channel and nothing is public. */
+  channel?: string;
+  credential?: Credential;
+}
+
+// nginx gets these two as well, so they keep to what PCRE and JavaScript read alike.
+export const PACKAGE_PATTERN = String.raw`\.(?:rpm|drpm|deb|udeb|ddeb)$`;
+export const CHANNEL_PATTERN = String.raw`/rhn/manager/download/[\w.+/-]+?(?=/(?:getPackage|repodata|media\.1)/|/[^/]+$)`;
+
+const PACKAGE = new RegExp(PACKAGE_PATTERN);
+const CHANNEL = new RegExp(`^${CHANNEL_PATTERN}`);
+const METADATA = /\/(repodata|dists|media\.1)\/|\/(InRelease|Release|Packages|Sources)(\.\w+)?$/;
+const DOWNLOADS = '/rhn/manager/download/';
+const BOOT_IMAGES = /^\/(os-images|saltboot|tftp)\//;
+
+/** Uyuni's API and its autoinstallation answer each caller differently. */
+const DYNAMIC = /^\/(rhn|rpc|XMLRPC|cblr|cobbler|cobbler_api|download|ks\/cfg|ty|ty-cksm)(\/|$)/;
+
+/** Gives nothing for a request that must go to the parent as it is, past the cache. */
+export function wantedBy(method: string, target: string, headers: Headers): Wanted | undefined {
+  const [, written = '', query = ''] = /^([^?]*)\??(.*)$/.exec(target) ?? [];
+  const spelling = written.replace(/\/(\.?\/)+/g, '/');
+  const path = plainPath(spelling);
+  if (path === undefined || (method !== 'GET' && method !== 'HEAD')) return undefined;
+
+  const kind = kindOf(path);
+  if (path.startsWith(DOWNLOADS)) {
+    const channel = CHANNEL.exec(path)?.[0];
+    if (channel === undefined) return undefined;
+    return { path, spelling, kind, channel, credential: channelToken(query, headers) };
+  }
+  // Named parameters and cookies may choose the content, so that the path alone would not name it.
+  if (DYNAMIC.test(path) || query.includes('=') || headers.cookie !== undefined) return undefined;
+  const credential = {
+    query: query || undefined,
+    authorization: single(headers.authorization),
+    'x-mgr-auth': single(headers['x-mgr-auth']),
+  };
+  return {
+    path,
+    spelling,
+    kind,
+    credential: Object.values(credential).some(Boolean) ? credential : undefined,
+  };
+}
+
+export function kindOf(path: string): FileKind {
+  if (PACKAGE.test(path)) return 'package';
+  return METADATA.test(path) || path.startsWith(DOWNLOADS) || BOOT_IMAGES.test(path) ? 'metadata' : 'other';
+}
+
+export function isInChannel(path: string): boolean {
+  return path.startsWith(DOWNLOADS);
+}
+
+/**
+ * dnf sends its token in a header, apt as a user name, and zypper as the query. Uyuni refuses two forms at
+ * once and misreads apt's, so each becomes the query.
+ */
+export function channelToken(query: string, headers: Headers): Credential | undefined {
+  const token = single(headers['x-mgr-auth']) ?? basicUser(single(headers.authorization));
+  if (token) return { query: encodeURIComponent(token) };
+  return query ? { query } : undefined;
+}
+
+/** When a token says that it ends. Only a parent can verify one, so this may only ever shorten its life. */
+export function expiryOf(credential: Credential | undefined): number {
+  try {
+    const claims = (credential?.query ?? '').split('.')[1] ?? '';
+    const { exp } = JSON.parse(atob(claims.replaceAll('-', '+').replaceAll('_', '/'))) as { exp?: unknown };
+    return typeof exp === 'number' ? exp * 1000 : Infinity;
+  } catch {
+    return Infinity;
+  }
+}
+
+export function single(header: string | string[] | undefined): string | undefined {
+  return (Array.isArray(header) ? header[0] : header) || undefined;
+}
+
+/** Gives nothing for a path that the parent might resolve to another place than we do. */
+function plainPath(spelling: string): string | undefined {
+  if (!spelling.startsWith('/') || spelling.endsWith('/') || /%2f|#/i.test(spelling)) return undefined;
+  try {
+    const path = decodeURIComponent(spelling);
+    return /[\p{Cc};\\]|\/\.\.?(\/|$)/u.test(path) ? undefined : path;
+  } catch {
+    return undefined;
+  }
+}
+
+function basicUser(authorization: string | undefined): string | undefined {
+  const [, encoded] = /^Basic +(\S+)$/i.exec(authorization ?? '') ?? [];
+  try {
+    return encoded && atob(encoded).split(':')[0];
+  } catch {
+    return undefined;
+  }
+}

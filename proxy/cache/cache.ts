@@ -1,0 +1,197 @@
+import { discard, type Reply } from '../../adapters/http-client';
+import { firstOf, pause } from '../../adapters/waiting';
+import { compareVersions, SMALL_FILE, versionIn } from '../../model/freshness';
+import { SECOND } from '../../model/quantities';
+import { isIndex } from '../../model/repositories';
+import type { Wanted } from '../../model/requests';
+import { matchesItsIndex } from './coherence';
+import { Unreachable, type Parent } from './parent';
+import type { Entry, Store } from './store';
+import { Transfer } from './transfer';
+import type { Errand, Transfers } from './transfers';
+import type { Verdicts } from './verdicts';
+
+/** How long a client waits for the parent's word when the cache could answer without it. */
+const PATIENCE = { whileUp: 8 * SECOND, whileDown: SECOND };
+
+const NEVER = new AbortController().signal;
+
+export type CacheStatus = 'HIT' | 'REVALIDATED' | 'SHARED' | 'STALE' | 'MISS';
+
+export type Answer =
+  | { from: 'store'; entry: Entry; status: CacheStatus }
+  | { from: 'transfer'; transfer: Transfer; status: CacheStatus }
+  /** What the parent said to a HEAD or to a GET, which the cache has no part in. */
+  | { from: 'parent'; reply: Reply; method: 'GET' | 'HEAD' };
+
+export interface CacheParts {
+  store: Store;
+  parent: Parent;
+  verdicts: Verdicts;
+  transfers: Transfers;
+  /** For how long the parent's last word stands while it cannot be reached. */
+  offline: number;
+}
+
+/** Decides where each request is answered from. */
+export class Cache {
+  /** Paths whose GET has been sent and not answered yet. Others wait for that rather than send their own. */
+  private readonly opening = new Map<string, Promise<unknown>>();
+
+  constructor(private readonly parts: CacheParts) {}
+
+  /** With `headOnly`, nothing is fetched. */
+  async answer(errand: Errand, headOnly = false): Promise<Answer> {
+    try {
+      return await this.whenWhole(await this.online(errand, headOnly), errand);
+    } catch (error) {
+      if (!(error instanceof Unreachable) || errand.background) throw error;
+      const entry = this.standIn(errand);
+      if (!entry) throw error;
+      if (
+        entry.state === 'absent' ||
+        errand.kind === 'package' ||
+        (await matchesItsIndex(this.parts.store, entry))
+      )
+        return { from: 'store', entry, status: 'STALE' };
+      throw new Unreachable(
+        error.status,
+        `${error.message} The cached copy does not match its repository's index.`,
+      );
+    }
+  }
+
+  private async online(errand: Errand, headOnly: boolean): Promise<Answer> {
+    const { store, transfers } = this.parts;
+    const { path } = errand;
+    const arrivedAt = Date.now();
+    let [outdated, waited] = [undefined as Entry | undefined, false];
+    for (;;) {
+      const transfer = transfers.of(path);
+      const known = transfer?.entry ?? store.get(path);
+      const found = (entry: Entry, status: CacheStatus): Answer =>
+        transfer && entry.state === 'partial'
+          ? { from: 'transfer', transfer, status: 'SHARED' }
+          : { from: 'store', entry, status };
+
+      if (known && known !== outdated && known.state !== 'absent' && this.admits(errand, known)) {
+        if (errand.kind === 'package' && !known.doubted) return found(known, 'HIT');
+        if (known.checkedAt > arrivedAt) return found(known, 'REVALIDATED');
+      }
+      const opening = this.opening.get(path);
+      if (opening) {
+        await opening;
+        waited = true;
+        continue;
+      }
+      // After a wait that brought nothing, all ask at once by HEAD, or a 404 would release them one by one.
+      if (!headOnly && !waited && known === outdated) return this.open(errand);
+
+      waited = false;
+      const reply = await this.check(errand);
+      if (reply.statusCode !== 200) return { from: 'parent', reply, method: 'HEAD' };
+      if (known && isStill(known, reply, errand)) {
+        const restricted = known.restricted && errand.credential !== undefined;
+        store.update(known, { checkedAt: Date.now(), doubted: false, restricted });
+        if (store.holds(known)) return found(known, 'REVALIDATED');
+      }
+      if (headOnly) return { from: 'parent', reply, method: 'HEAD' };
+      outdated = known && store.holds(known) ? known : undefined;
+    }
+  }
+
+  private async open(errand: Errand): Promise<Answer> {
+    const opening = this.parts.transfers.begin(errand).then((begun): Answer => {
+      const started = begun instanceof Transfer;
+      this.learn(errand, started ? 200 : begun.statusCode);
+      return started
+        ? { from: 'transfer', transfer: begun, status: 'MISS' }
+        : { from: 'parent', reply: begun, method: 'GET' };
+    });
+    const settled = opening.finally(() => this.opening.delete(errand.path));
+    this.opening.set(errand.path, settled);
+    return settled;
+  }
+
+  /** Asks the parent whether this client may have the file, and which version it has now. */
+  private async check(errand: Errand): Promise<Reply> {
+    const { parent } = this.parts;
+    const ask = async (method: string): Promise<Reply> => {
+      const reply = await parent.fetch(errand, { method, headers: errand.headers });
+      discard(reply);
+      if (method === 'HEAD' && [405, 501].includes(reply.statusCode)) return ask('GET');
+      this.learn(errand, reply.statusCode);
+      return reply;
+    };
+    if (errand.background || !this.standIn(errand)) return ask('HEAD');
+    // A dead link says nothing for a long time. The question stays out, and its answer is still learnt.
+    return firstOf(NEVER, [
+      () => ask('HEAD'),
+      async (signal) => {
+        await pause(parent.state.reachable ? PATIENCE.whileUp : PATIENCE.whileDown, signal);
+        throw new Unreachable(504, parent.state.problem ?? `The parent ${parent.url.host} does not answer.`);
+      },
+    ]);
+  }
+
+  private learn(wanted: Wanted, status: number): void {
+    const { store, verdicts, transfers } = this.parts;
+    const { path, credential } = wanted;
+    const entry = store.get(path);
+    if (status === 200 && (credential !== undefined || wanted.channel !== undefined)) verdicts.accept(wanted);
+    if (status === 401 || status === 403) {
+      verdicts.refuse(wanted);
+      if (entry && !credential) store.update(entry, { restricted: true });
+    }
+    // Some servers say 404 to whoever has no right to a file, and a stranger must not empty the cache by that.
+    if (
+      status === 404 &&
+      (!entry || entry.state === 'absent' || this.admits(wanted, entry, this.parts.offline))
+    ) {
+      const now = Date.now();
+      if (entry?.state === 'absent') store.update(entry, { checkedAt: now });
+      else
+        transfers.create({
+          path,
+          state: 'absent',
+          version: {},
+          date: now,
+          restricted: false,
+          checkedAt: now,
+        });
+    }
+  }
+
+  /** What may be served while the parent is away. */
+  private standIn(wanted: Wanted): Entry | undefined {
+    const { store, offline } = this.parts;
+    const entry = store.get(wanted.path);
+    if (!entry || !this.admits(wanted, entry, offline)) return undefined;
+    const lasting = wanted.kind === 'package' && entry.state === 'whole';
+    return lasting || Date.now() - entry.checkedAt < offline ? entry : undefined;
+  }
+
+  private admits(wanted: Wanted, entry: Entry, lifetime?: number): boolean {
+    const open = !entry.restricted && wanted.channel === undefined;
+    return open || this.parts.verdicts.timeLeft(wanted, lifetime) > 0;
+  }
+
+  /** A small file is sent only when whole. By then its date is settled, and a new index has had its effect. */
+  private async whenWhole(answer: Answer, { kind, path, background }: Errand): Promise<Answer> {
+    if (answer.from !== 'transfer') return answer;
+    const { transfer, status } = answer;
+    if (!background) transfer.hurry();
+    const small = kind !== 'package' && (transfer.entry.version.size ?? Infinity) <= SMALL_FILE;
+    if (!small && !isIndex(path) && !background) return answer;
+    const failure = await transfer.ended;
+    if (failure) throw failure;
+    return { from: 'store', entry: transfer.entry, status };
+  }
+}
+
+function isStill(known: Entry, { headers }: Reply, { kind }: Wanted): boolean {
+  const likeness = compareVersions(known.version, versionIn(headers));
+  if (known.state === 'partial') return likeness !== 'different';
+  const unsure = known.unsettled === true && kind !== 'package' && (known.version.size ?? 0) <= SMALL_FILE;
+  return likeness === 'same' && !unsure;
+}

@@ -1,0 +1,138 @@
+/** Finds what a client would fetch from a repository to be fully patched. */
+import { posix } from 'node:path';
+import {
+  debianPackages,
+  releaseFiles,
+  repomdFiles,
+  rpmPackages,
+  unpacked,
+  type ListedFile,
+  type ListedPackage,
+} from '../../adapters/package-lists';
+import { readCapped } from '../../adapters/streams';
+import { BeachheadError, messageOf } from '../../model/errors';
+import { MAX_BYTES } from '../../model/limits';
+import { debianOrder, rpmOrder, type VersionOrder } from '../../model/package-versions';
+import { repositoryOf } from '../../model/repositories';
+import { Unreachable } from './parent';
+
+/** Brings a file into the cache and says where it lies, or gives nothing if the parent does not have it. */
+export type Obtain = (path: string) => Promise<string | undefined>;
+
+/** Decoded paths, each with the size that the repository states, or 0 if it states none. */
+export type Catalogue = Map<string, number>;
+
+/** What dnf and zypper read. The rest are the same data in other forms, and change logs. */
+const RPM_METADATA =
+  /^(primary|filelists|updateinfo|modules|group(_gz|_xz)?|susedata|suseinfo|products|patterns)$/;
+
+/** In the order in which apt prefers them. */
+const COMPRESSIONS = ['.xz', '.bz2', '.gz', '.zst', ''];
+
+const FOR_ANY_ARCHITECTURE = ['noarch', 'all'];
+
+export class CatalogueReader {
+  readonly catalogue: Catalogue = new Map();
+
+  constructor(
+    private readonly obtain: Obtain,
+    private readonly architectures: string[] | undefined,
+  ) {}
+
+  /** `repository` is an rpm or a flat apt repository, or a suite such as /debian/dists/stable. */
+  async add(repository: string): Promise<void> {
+    try {
+      if ((await this.addRpm(repository)) || (await this.addDebian(repository))) return;
+    } catch (error) {
+      if (error instanceof BeachheadError || error instanceof Unreachable) throw error;
+      throw new BeachheadError(
+        'ParentRefused',
+        `Cannot read the metadata of ${repository}: ${messageOf(error)}`,
+      );
+    }
+    throw new BeachheadError(
+      'ParentRefused',
+      `The parent has no repository at ${repository || '/'}. Name the folder that holds repodata, Release or Packages.`,
+    );
+  }
+
+  private async addRpm(repository: string): Promise<boolean> {
+    const index = `${repository}/repodata/repomd.xml`;
+    const repomd = await this.obtain(index);
+    if (repomd === undefined) return false;
+    // Clients ask for these too, and during an outage must hear the same as now, even if that is 404.
+    for (const path of [`${index}.asc`, `${index}.key`, `${repository}/media.1/media`])
+      await this.obtain(path);
+
+    const files = await repomdFiles(unpacked(repomd, index));
+    for (const [type, file] of files) if (RPM_METADATA.test(type)) this.list(repository, file);
+    const primary = await this.require(
+      repository,
+      files.get('primary')?.location ?? 'repodata/primary.xml.gz',
+    );
+    await this.listNewest(repository, rpmPackages(primary), rpmOrder);
+    return true;
+  }
+
+  private async addDebian(folder: string): Promise<boolean> {
+    const signed = await this.obtain(`${folder}/InRelease`);
+    const release = signed ?? (await this.obtain(`${folder}/Release`));
+    if (signed === undefined) await this.obtain(`${folder}/Release.gpg`);
+    const text =
+      release && (await readCapped(unpacked(release, ''), MAX_BYTES.repositoryIndex, 'The Release file'));
+    const listed = releaseFiles(String(text ?? '')).map(({ location }) => location);
+
+    const lists = new Set(listed.flatMap((name) => /^(.*\/)?Packages(?=\.\w+$|$)/.exec(name)?.[0] ?? []));
+    const repository = repositoryOf(`${folder}/Release`);
+    let found = false;
+    for (const list of lists.size > 0 ? lists : ['Packages']) {
+      const architecture = /binary-([^/]+)\//.exec(list)?.[1];
+      if (list.includes('debian-installer/') || (architecture && !this.wants(architecture))) continue;
+      // A Release names forms that the mirror does not have, and often architectures too.
+      for (const name of COMPRESSIONS.map((ending) => list + ending)) {
+        const file =
+          lists.size === 0 || listed.includes(name) ? await this.obtain(`${folder}/${name}`) : undefined;
+        if (file === undefined) continue;
+        await this.listNewest(repository, debianPackages(unpacked(file, name)), debianOrder);
+        found = true;
+        break;
+      }
+    }
+    return found;
+  }
+
+  private async require(repository: string, location: string): Promise<AsyncIterable<Buffer>> {
+    const file = await this.obtain(posix.join('/', repository, location));
+    if (file === undefined) throw new Error(`the parent lacks ${location}`);
+    return unpacked(file, location);
+  }
+
+  private async listNewest(
+    repository: string,
+    packages: AsyncIterable<ListedPackage>,
+    order: VersionOrder,
+  ): Promise<void> {
+    const newest = new Map<string, ListedPackage>();
+    for await (const found of packages) {
+      const key = `${found.name} ${found.architecture}`;
+      const rival = newest.get(key);
+      if (!this.wants(found.architecture) || (rival && order(found.version, rival.version) <= 0)) continue;
+      // A copy, since a piece of a string keeps the whole chunk that it was cut from in memory.
+      newest.set(structuredClone(key), structuredClone(found));
+    }
+    for (const file of newest.values()) this.list(repository, file);
+  }
+
+  private list(repository: string, { location, size }: ListedFile): void {
+    // Uyuni's apt channels name their packages from the folder above, beginning with the channel.
+    const own =
+      repository.startsWith('/rhn/manager/download/') &&
+      location.startsWith(`${posix.basename(repository)}/`);
+    this.catalogue.set(posix.join('/', repository, own ? '..' : '.', location), size);
+  }
+
+  private wants(architecture: string): boolean {
+    if (this.architectures) return [...this.architectures, ...FOR_ANY_ARCHITECTURE].includes(architecture);
+    return !['src', 'nosrc'].includes(architecture);
+  }
+}

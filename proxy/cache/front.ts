@@ -1,0 +1,208 @@
+/** Answers the requests that nginx passes on. */
+import { open } from 'node:fs/promises';
+import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
+import { pipeline } from 'node:stream/promises';
+import fresh from 'fresh';
+import parseRange from 'range-parser';
+import { discard, type Reply } from '../../adapters/http-client';
+import type { Log } from '../../adapters/log';
+import { messageOf } from '../../model/errors';
+import { compareVersions, validatorsFor, versionIn } from '../../model/freshness';
+import { PROXY_HEALTH_PATH } from '../../model/proxy-files';
+import { SECOND } from '../../model/quantities';
+import { channelToken, single, wantedBy } from '../../model/requests';
+import { INTERNAL } from '../layout';
+import type { Cache, CacheStatus } from './cache';
+import { Unreachable, type Parent } from './parent';
+import type { Relay } from './relay';
+import { fileOf, type Entry } from './store';
+import type { Transfer } from './transfer';
+import type { Errand } from './transfers';
+import type { Verdicts } from './verdicts';
+
+/** A client that wants bytes this far past those held would wait too long for them. */
+const FAR_AHEAD = 8 * 1024 * 1024;
+
+const CONDITIONS = ['range', 'if-modified-since', 'if-none-match'];
+
+export interface FrontParts {
+  cache: Cache;
+  relay: Relay;
+  parent: Parent;
+  verdicts: Verdicts;
+  /** Until the store is loaded, every file would look like a miss. */
+  loaded: Promise<unknown>;
+  log: Log;
+}
+
+export function front(parts: FrontParts): RequestListener {
+  return (request, response) => {
+    new Exchange(parts, request, response).run().catch((error: unknown) => {
+      // Once bytes have gone out, only a broken connection tells a client that they are not all.
+      if (response.headersSent || response.closed) return void response.destroy();
+      if (!(error instanceof Unreachable)) parts.log.error(messageOf(error));
+      response.writeHead(error instanceof Unreachable ? error.status : 500, { 'content-type': 'text/plain' });
+      return void response.end(`${messageOf(error)}\n`);
+    });
+  };
+}
+
+class Exchange {
+  private readonly hungUp = new AbortController();
+
+  constructor(
+    private readonly parts: FrontParts,
+    private readonly request: IncomingMessage,
+    private readonly response: ServerResponse,
+  ) {
+    response.once('close', () => {
+      if (!response.writableFinished) this.hungUp.abort();
+    });
+  }
+
+  async run(): Promise<void> {
+    const { cache, relay, loaded } = this.parts;
+    const { request, response } = this;
+    const { method = '', url = '', headers } = request;
+    if (url === PROXY_HEALTH_PATH) return void response.end('ok\n');
+    if (url === INTERNAL.verdict) return void response.writeHead(...this.verdict()).end();
+
+    const wanted = wantedBy(method, url, headers);
+    if (!wanted) return relay.pass(request, response, this.hungUp.signal);
+    await loaded;
+    const errand = { ...wanted, headers: await relay.introduce(request) };
+    const answer = await cache.answer(errand, method === 'HEAD');
+    if (answer.from === 'store') return void this.sendStored(answer.entry, answer.status).end();
+    if (answer.from === 'transfer') return this.sendGrowing(answer.transfer, answer.status, errand);
+    if (answer.method === 'HEAD') return void this.sendWord(answer.reply).end();
+    return this.sendUncached(answer.reply, errand);
+  }
+
+  /** nginx keeps a yes for as long as we say, so a hit with a token costs us nothing. */
+  private verdict(): [status: number, headers: Record<string, number>] {
+    const { headers } = this.request;
+    const credential = channelToken(single(headers['x-query']) ?? '', headers);
+    const left = this.parts.verdicts.timeLeft({
+      path: '',
+      channel: single(headers['x-channel']),
+      credential,
+    });
+    // It counts in whole seconds, and keeps a reply to the end of the last.
+    const seconds = Math.max(0, Math.floor(left / SECOND) - 1);
+    return [left > 0 ? 200 : 403, { 'x-accel-expires': seconds, 'content-length': 0 }];
+  }
+
+  /** nginx sends the file, and so deals with ranges and conditions. */
+  private sendStored(entry: Entry, status: CacheStatus): ServerResponse {
+    if (entry.state === 'absent') return this.response.writeHead(404, { 'content-length': 0 });
+    return this.response.writeHead(200, {
+      ...headersOf(entry, status),
+      'x-accel-redirect': `${INTERNAL.objects}/${entry.id}`,
+      'content-length': 0,
+    });
+  }
+
+  /** Passes on a refusal, or the answer to a client's own HEAD, with the validators that a GET would have. */
+  private sendWord({ statusCode, headers }: Reply): ServerResponse {
+    const { modified, size } = versionIn(headers);
+    const location = single(headers.location);
+    const found = {
+      ...validatorsFor(modified, size),
+      'content-length': size,
+      'content-type': headers['content-type'],
+      'accept-ranges': 'bytes',
+      'x-cache-status': 'MISS',
+    };
+    const refused = {
+      'content-length': 0,
+      'www-authenticate': headers['www-authenticate'],
+      'retry-after': headers['retry-after'],
+      location: location && this.parts.parent.localise(location),
+    };
+    const given = Object.entries(statusCode === 200 ? found : refused).filter(
+      ([, value]) => value !== undefined,
+    );
+    return this.response.writeHead(statusCode, Object.fromEntries(given));
+  }
+
+  private async sendUncached(first: Reply, errand: Errand): Promise<void> {
+    const { parent, relay } = this.parts;
+    let reply = first;
+    // The cache asked for the whole file, which is not what this client wants.
+    if (reply.statusCode === 200 && CONDITIONS.some((name) => name in this.request.headers)) {
+      discard(reply);
+      const asked = [...CONDITIONS, 'if-range'].map((name) => [name, this.request.headers[name]] as const);
+      const headers = { ...errand.headers, ...Object.fromEntries(asked) };
+      reply = await parent.fetch(errand, { method: 'GET', headers, signal: this.hungUp.signal });
+    }
+    if (reply.statusCode < 400) this.response.setHeader('x-cache-status', 'BYPASS');
+    await relay.sendOn(reply, this.response);
+  }
+
+  private async sendGrowing(transfer: Transfer, status: CacheStatus, errand: Errand): Promise<void> {
+    const { request, response } = this;
+    const { entry } = transfer;
+    const { size } = entry.version;
+    const validators = validatorsFor(entry.date, size);
+    const headers = { ...headersOf(entry, status), ...validators, 'accept-ranges': 'bytes' };
+    if (fresh(request.headers, validators)) return void response.writeHead(304, headers).end();
+
+    const range = this.rangeOf(size, validators);
+    if (range === 'unsatisfiable')
+      return void response.writeHead(416, { 'content-range': `bytes */${String(size)}` }).end();
+    const { start, end } = range ?? { start: 0, end: (size ?? Infinity) - 1 };
+    const begin = (): ServerResponse =>
+      response.writeHead(range ? 206 : 200, {
+        ...headers,
+        ...(size !== undefined && { 'content-length': end + 1 - start }),
+        ...(range && { 'content-range': `bytes ${start}-${end}/${String(size)}` }),
+      });
+    if (request.method === 'HEAD') return void begin().end();
+
+    const file = await open(fileOf(entry));
+    try {
+      const ahead =
+        start - transfer.held > FAR_AHEAD ? await this.fetchAhead(entry, errand, start, end) : undefined;
+      begin().flushHeaders();
+      await pipeline(ahead?.body ?? transfer.read(file, start, end + 1, this.hungUp.signal), response);
+    } finally {
+      await file.close();
+    }
+    return undefined;
+  }
+
+  /** Gives nothing where the whole file is the right answer, as it is for a client that has another version. */
+  private rangeOf(
+    size: number | undefined,
+    validators: Record<string, string>,
+  ): { start: number; end: number } | 'unsatisfiable' | undefined {
+    const { range, 'if-range': condition } = this.request.headers;
+    if (range === undefined || size === undefined) return undefined;
+    if (condition !== undefined && !Object.values(validators).includes(String(condition))) return undefined;
+    const ranges = parseRange(size, range, { combine: true });
+    if (ranges === -1) return 'unsatisfiable';
+    return ranges !== -2 && ranges.type === 'bytes' && ranges.length === 1 ? ranges[0] : undefined;
+  }
+
+  private async fetchAhead(
+    entry: Entry,
+    errand: Errand,
+    start: number,
+    end: number,
+  ): Promise<Reply | undefined> {
+    const headers = { ...errand.headers, range: `bytes=${start}-${end}` };
+    const reply = await this.parts.parent.fetch(errand, {
+      method: 'GET',
+      headers,
+      signal: this.hungUp.signal,
+    });
+    const exact = single(reply.headers['content-range'])?.startsWith(`bytes ${start}-${end}/`);
+    if (exact && compareVersions(entry.version, versionIn(reply.headers)) === 'same') return reply;
+    discard(reply);
+    return undefined;
+  }
+}
+
+function headersOf({ type }: Entry, status: CacheStatus): Record<string, string> {
+  return { 'content-type': type ?? 'application/octet-stream', 'x-cache-status': status };
+}

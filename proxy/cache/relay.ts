@@ -1,0 +1,75 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { pipeline } from 'node:stream/promises';
+import { discard, type Reply } from '../../adapters/http-client';
+import { single, type Headers } from '../../model/requests';
+import type { Parent } from './parent';
+import type { UyuniLogin } from './uyuni-login';
+
+/** These are about one connection, or are between nginx and us. With X-Accel, a parent could command nginx. */
+const NOT_FORWARDED =
+  /^(connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|host|proxy-.*|x-real-ip|x-accel-.*)$/;
+
+/** Uyuni puts the proxy's name into what it serves here, which it does only for a proxy that has logged in. */
+const NEEDS_LOGIN = /^\/(cblr|cobbler|download|ks|ty|ty-cksm|XMLRPC)([/?]|$)/;
+const AUTOINSTALLATION = /^\/cblr\/svc\/op\/(ks|autoinstall)\//;
+
+/** Carries what the cache has no part in. */
+export class Relay {
+  constructor(
+    private readonly parent: Parent,
+    /** Only under Uyuni. */
+    private readonly login: UyuniLogin | undefined,
+  ) {}
+
+  /** What the parent is told of a client, beside its credential. */
+  async introduce({ headers, url = '' }: IncomingMessage): Promise<Headers> {
+    const token = NEEDS_LOGIN.test(url) ? await this.login?.token() : undefined;
+    const appended = (name: string, own: string | undefined): Headers => ({
+      [name]: [single(headers[name]), own].filter(Boolean).join(',') || undefined,
+    });
+    return {
+      ...without(
+        headers,
+        (name) => (!name.startsWith('x-') && name !== 'user-agent') || name === 'x-mgr-auth',
+      ),
+      ...appended('x-rhn-ip-path', single(headers['x-real-ip'])),
+      ...appended('x-rhn-proxy-auth', token),
+      ...(this.login && {
+        'x-rhn-proxy-version': '5.5.0',
+        'x-rhn-transport-capability': 'follow-redirects=3',
+      }),
+    };
+  }
+
+  async pass(request: IncomingMessage, response: ServerResponse, signal: AbortSignal): Promise<void> {
+    const { method = 'GET', url = '/' } = request;
+    const target = this.login && AUTOINSTALLATION.test(url) ? `/download${url}` : url;
+    const hasBody = Number(request.headers['content-length']) > 0 || 'transfer-encoding' in request.headers;
+    const send = async (): Promise<Reply> => {
+      const headers = { ...without(request.headers), ...(await this.introduce(request)) };
+      return this.parent.send(target, { method, headers, signal, body: hasBody ? request : undefined });
+    };
+    let reply = await send();
+    // A body is gone once it is sent. Its client tries again, and finds us logged in.
+    if (this.login?.wasRefusedIn(reply.headers) && !hasBody) {
+      discard(reply);
+      reply = await send();
+    }
+    await this.sendOn(reply, response);
+  }
+
+  async sendOn({ statusCode, headers, body }: Reply, response: ServerResponse): Promise<void> {
+    const location = single(headers.location);
+    response.writeHead(statusCode, {
+      ...without(headers, (name) => name === 'x-cache-status'),
+      ...(location !== undefined && { location: this.parent.localise(location) }),
+    });
+    await pipeline(body, response);
+  }
+}
+
+function without(headers: Headers, unwanted: (name: string) => boolean = () => false): Headers {
+  return Object.fromEntries(
+    Object.entries(headers).filter(([name]) => !NOT_FORWARDED.test(name) && !unwanted(name)),
+  );
+}

@@ -1,0 +1,147 @@
+/** The cache as a process: it wires the parts together, and keeps house while they serve. */
+import { once } from 'node:events';
+import { chmod, readFile, rm } from 'node:fs/promises';
+import { createServer, type RequestListener } from 'node:http';
+import { createSecureContext } from 'node:tls';
+import { httpClient } from '../../adapters/http-client';
+import type { Log } from '../../adapters/log';
+import { pause } from '../../adapters/waiting';
+import { messageOf } from '../../model/errors';
+import { HOUR, MINUTE, SECOND } from '../../model/quantities';
+import { wantedBy } from '../../model/requests';
+import type { CacheSettings } from '../configuration';
+import { controlListener, type ControlHandlers } from '../control';
+import { FILES } from '../layout';
+import { AccessLog, type Access } from './access-log';
+import { Cache } from './cache';
+import { front } from './front';
+import { Ledger } from './ledger';
+import { connectedMinions } from './minions';
+import { Parent } from './parent';
+import { Relay } from './relay';
+import { StateFile } from './state-file';
+import { Store } from './store';
+import { Transfers } from './transfers';
+import { changeParent, doubtOldPackages, purge } from './upkeep';
+import { UyuniLogin } from './uyuni-login';
+import { Verdicts } from './verdicts';
+import { Pacer, Warming } from './warming';
+
+const SYSTEM_CAS = '/etc/ssl/certs/ca-certificates.crt';
+
+export async function runCache(settings: CacheSettings, log: Log, stop: AbortSignal): Promise<void> {
+  const stateFile = new StateFile();
+  const saved = stateFile.read();
+  const sameParent = saved?.parent === settings.parent;
+  const [ledger, verdicts] = [new Ledger(saved?.ledger), new Verdicts(sameParent ? saved.verdicts : [])];
+  const save = (): Promise<void> =>
+    stateFile.write({
+      format: 1,
+      parent: settings.parent,
+      ledger: ledger.toJSON(),
+      verdicts: verdicts.toJSON(),
+    });
+
+  const parent = await parentOf(settings, log);
+  const login =
+    settings.systemId === undefined
+      ? undefined
+      : new UyuniLogin(parent, settings.fqdn, settings.systemId, log);
+  const store = new Store(settings.capacity);
+  const transfers = new Transfers(store, parent, (bytes) => (ledger.counters.fetchedBytes += bytes), log);
+  const cache = new Cache({ store, parent, verdicts, transfers, offline: settings.offline });
+  const accessLog = new AccessLog((access) => {
+    record(access, ledger, store);
+  });
+  const meetMinions = async (): Promise<void> => {
+    for (const address of settings.salt ? await connectedMinions() : []) ledger.met(address, true);
+  };
+
+  const loaded = store.load().then(() => {
+    if (!sameParent) changeParent(store);
+  });
+  // Otherwise nginx could start, and serve the old parent's packages unchecked.
+  if (!sameParent) await loaded;
+  await listen(
+    FILES.cacheSocket,
+    front({ cache, relay: new Relay(parent, login), parent, verdicts, loaded, log }),
+  );
+  await loaded;
+
+  const warming = { cache, store, pacer: new Pacer() };
+  const handlers: ControlHandlers = {
+    survey: (job, signal) => new Warming(warming, job, signal).survey(),
+    fill: (job, signal) => new Warming(warming, job, signal).fill(),
+    purge: ({ path }) => Promise.resolve(purge(store, (entry) => `${entry.path}/`.startsWith(`${path}/`))),
+    report: async ({ since }) => {
+      // The second wait is for the lines that nginx has not flushed yet.
+      await Promise.all([Promise.race([parent.probe(), pause(7 * SECOND)]), pause(300), meetMinions()]);
+      accessLog.catchUp();
+      return {
+        ledger: ledger.id,
+        counters: ledger.counters,
+        cache: {
+          usedBytes: store.usedBytes,
+          files: store.all().filter(({ state }) => state === 'whole').length,
+        },
+        parent: parent.state,
+        clients: ledger.clientsSince(since),
+        problems: login?.problem === undefined ? [] : [login.problem],
+      };
+    },
+  };
+  await listen(FILES.controlSocket, controlListener(handlers));
+  void parent.probe();
+
+  const every = async (interval: number, chore: () => unknown): Promise<void> => {
+    while (!stop.aborted) {
+      try {
+        await chore();
+      } catch (error) {
+        log.warn(messageOf(error));
+      }
+      await pause(interval, stop);
+    }
+  };
+  await Promise.all([
+    every(SECOND / 4, accessLog.catchUp.bind(accessLog)),
+    every(5 * SECOND, save),
+    every(MINUTE, meetMinions),
+    every(HOUR, doubtOldPackages.bind(undefined, store)),
+  ]);
+  accessLog.catchUp();
+  await save();
+}
+
+async function parentOf({ parent, parentCas, httpProxy, timeout }: CacheSettings, log: Log): Promise<Parent> {
+  const secureContext = createSecureContext({ ca: [...parentCas, await readFile(SYSTEM_CAS, 'utf8')] });
+  const options = {
+    connect: { secureContext, timeout: 6 * SECOND },
+    headersTimeout: timeout,
+    bodyTimeout: timeout,
+  };
+  return new Parent(new URL(parent), httpClient(options, httpProxy), log);
+}
+
+function record(
+  { address, method, spelling, status, bytes, cacheStatus }: Access,
+  ledger: Ledger,
+  store: Store,
+): void {
+  ledger.met(address, false);
+  if (cacheStatus === '-' || method !== 'GET' || status >= 400) return;
+  ledger.served(cacheStatus, bytes);
+  store.touch(wantedBy(method, spelling, {})?.path ?? '');
+}
+
+async function listen(socket: string, listener: RequestListener): Promise<void> {
+  await rm(socket, { force: true });
+  // nginx faces the clients, so the limits and timeouts are its own.
+  const server = createServer(
+    { maxHeaderSize: 256 * 1024, requestTimeout: 0, keepAliveTimeout: 0 },
+    listener,
+  );
+  await once(server.listen({ path: socket, backlog: 4096 }), 'listening');
+  // Its folder says who may connect.
+  await chmod(socket, 0o666);
+}

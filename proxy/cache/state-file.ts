@@ -1,0 +1,36 @@
+import { readFileSync } from 'node:fs';
+import { z } from 'zod';
+import { writeAtomically } from '../../adapters/files';
+import { CACHE } from '../layout';
+import { savedLedger } from './ledger';
+import { savedVerdicts } from './verdicts';
+
+const PATH = `${CACHE.state}/state.json`;
+
+const state = z.object({
+  format: z.literal(1),
+  parent: z.string(),
+  ledger: savedLedger,
+  verdicts: savedVerdicts,
+});
+
+export type State = z.output<typeof state>;
+
+/** What must outlast a restart during an outage. Losing it costs some counts, and a question to the parent. */
+export class StateFile {
+  private written = '';
+
+  read(): State | undefined {
+    try {
+      return state.parse(JSON.parse(readFileSync(PATH, 'utf8')));
+    } catch {
+      return undefined;
+    }
+  }
+
+  async write(now: State): Promise<void> {
+    const text = JSON.stringify(now);
+    if (text !== this.written) await writeAtomically(PATH, text);
+    this.written = text;
+  }
+}

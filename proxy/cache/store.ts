@@ -1,0 +1,238 @@
+/**
+ * The cache on disk. Each version of each file is an object with a random name and a record beside it,
+ * so nothing is ever overwritten. The calls are synchronous: no request sees half of a change.
+ */
+import { randomBytes } from 'node:crypto';
+import * as fs from 'node:fs';
+import { dirname, join } from 'node:path';
+import { z } from 'zod';
+import { isInChannel, kindOf } from '../../model/requests';
+import { CACHE } from '../layout';
+
+const BLOCK = 4096;
+/** A record, a link and a folder for it. */
+const OVERHEAD = 3 * BLOCK;
+/** The host needs some of its disk too. */
+const KEEP_FREE = 256 * 1024 * 1024;
+/** Every record is in memory. */
+const MAX_ENTRIES = 250_000;
+
+const entrySchema = z.object({
+  format: z.literal(1),
+  id: z.string(),
+  path: z.string(),
+  /** `absent` remembers a 404, which package managers need to hear during an outage too. */
+  state: z.enum(['partial', 'whole', 'absent']),
+  version: z.object({ etag: z.string(), modified: z.number(), size: z.number() }).partial(),
+  /** The Last-Modified that clients get. */
+  date: z.number(),
+  type: z.string().optional(),
+  /** Whether the parent has only ever given it for a credential. */
+  restricted: z.boolean(),
+  /** When the parent last vouched for it. */
+  checkedAt: z.number(),
+  /** When it replaced other content. */
+  changedAt: z.number().optional(),
+  /** Its version may not tell it from the next one. */
+  unsettled: z.boolean().optional(),
+  /** A package that must be checked before it is served again. */
+  doubted: z.boolean().optional(),
+});
+
+export type Entry = z.output<typeof entrySchema>;
+
+export class Store {
+  /** In the order of last use. A partial entry has a key of its own, since the old version still serves. */
+  private readonly entries = new Map<string, Entry>();
+  private readonly costs = new Map<Entry, number>();
+  /** Being written, so not to be evicted. */
+  private readonly pinned = new Set<Entry>();
+  usedBytes = 0;
+
+  constructor(readonly capacity: number) {}
+
+  /** Takes up what an earlier run left, and clears away whatever a crash cut in half. */
+  async load(): Promise<void> {
+    const found: { entry: Entry; size: number; usedAt: number }[] = [];
+    fs.mkdirSync(CACHE.objects, { recursive: true });
+    for (const folder of fs.readdirSync(CACHE.objects)) {
+      const names = await fs.promises.readdir(join(CACHE.objects, folder));
+      for (const id of new Set(names.map((name) => `${folder}/${name.replace(/\..*/, '')}`))) {
+        const object = readObject(id);
+        if (object) found.push(object);
+        else deleteObject(id);
+      }
+    }
+    for (const { entry, size } of found.sort((a, b) => a.usedAt - b.usedAt)) {
+      this.insert(entry, size);
+      this.relink(entry);
+    }
+    this.makeRoom(0);
+  }
+
+  get(path: string): Entry | undefined {
+    return this.entries.get(path);
+  }
+
+  partial(path: string): Entry | undefined {
+    return this.entries.get(keyOf({ path, state: 'partial' }));
+  }
+
+  all(): Entry[] {
+    return [...this.entries.values()];
+  }
+
+  holds(entry: Entry): boolean {
+    return this.entries.get(keyOf(entry)) === entry;
+  }
+
+  touch(path: string): void {
+    const entry = this.entries.get(path);
+    if (entry && this.entries.delete(path)) this.entries.set(path, entry);
+  }
+
+  /** Makes an empty object, with room for all of it. Gives nothing if there is no room to be had. */
+  create(fields: Omit<Entry, 'format' | 'id'>): Entry | undefined {
+    const name = randomBytes(12).toString('hex');
+    const entry: Entry = { format: 1, id: `${name.slice(0, 1)}/${name}`, ...fields };
+    const size = entry.version.size ?? 0;
+    if (!this.makeRoom(costOf(size))) return undefined;
+    fs.mkdirSync(dirname(fileOf(entry)), { recursive: true });
+    fs.writeFileSync(fileOf(entry), '');
+    this.insert(entry, size);
+    this.update(entry, {});
+    return entry;
+  }
+
+  /** Keeps a partial entry from eviction, with room for `size` bytes. Says whether there was room. */
+  pin(entry: Entry, size: number): boolean {
+    this.pinned.add(entry);
+    const more = costOf(size) - (this.costs.get(entry) ?? 0);
+    if (more > 0 && !this.makeRoom(more)) return false;
+    if (more > 0) this.charge(entry, costOf(size));
+    return true;
+  }
+
+  /** An entry that was dropped while it was pinned has kept its room until now. */
+  unpin(entry: Entry): void {
+    this.pinned.delete(entry);
+    if (!this.holds(entry)) this.remove(entry);
+  }
+
+  /** Puts a finished object in the place of the version before it. */
+  complete(entry: Entry, changes: Partial<Entry>): void {
+    this.entries.delete(keyOf(entry));
+    Object.assign(entry, changes, { state: 'whole' });
+    fs.utimesSync(fileOf(entry), new Date(), new Date(entry.date));
+    this.insert(entry, entry.version.size ?? 0);
+    this.update(entry, {});
+  }
+
+  update(entry: Entry, changes: Partial<Entry>): void {
+    Object.assign(entry, changes);
+    if (!this.holds(entry)) return;
+    this.relink(entry);
+    fs.writeFileSync(`${fileOf(entry)}.new`, JSON.stringify(entry));
+    fs.renameSync(`${fileOf(entry)}.new`, `${fileOf(entry)}.json`);
+  }
+
+  remove(entry: Entry): void {
+    if (this.holds(entry)) {
+      if (entry.state === 'whole') unlink(entry.path);
+      this.entries.delete(keyOf(entry));
+    }
+    if (this.pinned.has(entry)) return;
+    deleteObject(entry.id);
+    this.charge(entry, 0);
+    this.costs.delete(entry);
+  }
+
+  private insert(entry: Entry, size: number): void {
+    const before = this.entries.get(keyOf(entry));
+    if (before) this.remove(before);
+    this.entries.set(keyOf(entry), entry);
+    this.charge(entry, costOf(size));
+  }
+
+  private charge(entry: Entry, cost: number): void {
+    this.usedBytes += cost - (this.costs.get(entry) ?? 0);
+    this.costs.set(entry, cost);
+  }
+
+  /** Room is made before a byte is written, so the cap holds at every moment. */
+  private makeRoom(cost: number): boolean {
+    const sum = (measure: (entry: Entry) => number): number =>
+      [...this.pinned].reduce((total, entry) => total + measure(entry), 0);
+    const promised = sum((entry) => this.costs.get(entry) ?? 0);
+    const unwritten =
+      promised - sum((entry) => fs.statSync(fileOf(entry), { throwIfNoEntry: false })?.size ?? 0);
+    const { bavail, bsize } = fs.statfsSync(CACHE.objects);
+    const limit = Math.min(this.capacity, this.usedBytes - unwritten + bavail * bsize - KEEP_FREE);
+    if (cost > 0 && promised + cost > limit) return false;
+    for (const entry of this.entries.values()) {
+      if (this.usedBytes + cost <= limit && this.entries.size < MAX_ENTRIES) break;
+      if (!this.pinned.has(entry)) this.remove(entry);
+    }
+    return true;
+  }
+
+  /** A link lets nginx serve a package without asking us, so it exists only while that is right. */
+  private relink(entry: Entry): void {
+    if (entry.state !== 'whole' || kindOf(entry.path) !== 'package') return;
+    if (entry.doubted === true || (entry.restricted && !isInChannel(entry.path))) {
+      unlink(entry.path);
+      return;
+    }
+    try {
+      fs.mkdirSync(dirname(linkOf(entry.path)), { recursive: true });
+      fs.symlinkSync(fileOf(entry), linkOf(entry.path));
+    } catch {
+      // It is there already, or its path is one that no file system takes. Then we serve it ourselves.
+    }
+  }
+}
+
+export function fileOf({ id }: Pick<Entry, 'id'>): string {
+  return join(CACHE.objects, id);
+}
+
+export function costOf(size: number): number {
+  return Math.ceil(size / BLOCK) * BLOCK + OVERHEAD;
+}
+
+function keyOf({ path, state }: Pick<Entry, 'path' | 'state'>): string {
+  return state === 'partial' ? `partial:${path}` : path;
+}
+
+function linkOf(path: string): string {
+  return (isInChannel(path) ? CACHE.channels : CACHE.open) + path;
+}
+
+/** Takes the folders that it leaves empty too: Uyuni has one for each package. */
+function unlink(path: string): void {
+  try {
+    fs.unlinkSync(linkOf(path));
+    const trees = [CACHE.open, CACHE.channels];
+    for (let folder = dirname(linkOf(path)); !trees.includes(folder); folder = dirname(folder))
+      fs.rmdirSync(folder);
+  } catch {
+    // There was no link, or the folder has others.
+  }
+}
+
+function readObject(id: string): { entry: Entry; size: number; usedAt: number } | undefined {
+  try {
+    const entry = entrySchema.parse(JSON.parse(fs.readFileSync(`${fileOf({ id })}.json`, 'utf8')));
+    const { size, atimeMs } = fs.statSync(fileOf({ id }));
+    if (entry.id !== id || (entry.state === 'whole' && size !== entry.version.size)) return undefined;
+    // A volume that was copied may have lost its dates.
+    if (entry.state === 'whole') fs.utimesSync(fileOf(entry), new Date(atimeMs), new Date(entry.date));
+    return { entry, size: entry.version.size ?? size, usedAt: Math.max(atimeMs, entry.checkedAt) };
+  } catch {
+    return undefined;
+  }
+}
+
+function deleteObject(id: string): void {
+  for (const suffix of ['.json', '.new', '']) fs.rmSync(fileOf({ id }) + suffix, { force: true });
+}

@@ -1,0 +1,148 @@
+import { readFileSync, statSync } from 'node:fs';
+import { LRUCache } from 'lru-cache';
+import { discard, type Reply } from '../../adapters/http-client';
+import type { Log } from '../../adapters/log';
+import { messageOf } from '../../model/errors';
+import {
+  compareVersions,
+  dateToShow,
+  isUnsettled,
+  mayKeep,
+  SMALL_FILE,
+  versionIn,
+} from '../../model/freshness';
+import { HOUR, SECOND } from '../../model/quantities';
+import { isIndex, repositoryOf } from '../../model/repositories';
+import { single, type Headers, type Wanted } from '../../model/requests';
+import type { Parent } from './parent';
+import { fileOf, type Entry, type Store } from './store';
+import { resumeHeaders, Spoilt, Transfer, type Background } from './transfer';
+import { doubtPackages } from './upkeep';
+
+/** A connection that a link has dropped says nothing, and a new one goes on from the same byte. */
+const STALLED_AFTER = 20 * SECOND;
+
+/** One request, as the cache handles it. */
+export interface Errand extends Wanted {
+  /** What the parent is told of the client. */
+  headers: Headers;
+  background?: Background;
+}
+
+/** The transfers that are under way: at most one for each path, and what becomes of them. */
+export class Transfers {
+  private readonly running = new Map<Entry, Transfer>();
+  /** Files that did not say their size, and then outgrew the cache. */
+  private readonly oversized = new LRUCache<string, true>({ max: 1000, ttl: HOUR });
+
+  constructor(
+    private readonly store: Store,
+    private readonly parent: Parent,
+    private readonly onFetched: (bytes: number) => void,
+    private readonly log: Log,
+  ) {}
+
+  of(path: string): Transfer | undefined {
+    const partial = this.store.partial(path);
+    return partial && this.running.get(partial);
+  }
+
+  /** Asks the parent for a file. Gives its reply back if that is an error, or nothing that we may keep. */
+  async begin(errand: Errand): Promise<Transfer | Reply> {
+    const left = this.of(errand.path) ? undefined : this.store.partial(errand.path);
+    const held = left ? (statSync(fileOf(left), { throwIfNoEntry: false })?.size ?? 0) : 0;
+    const reply = await this.request(errand, left ? resumeHeaders(left, held) : {});
+    const version = versionIn(reply.headers);
+    const restricted = errand.credential !== undefined;
+
+    if (left && [206, 416].includes(reply.statusCode)) {
+      const same = reply.statusCode === 206 && compareVersions(left.version, version) === 'same';
+      if (same && this.store.holds(left)) {
+        this.store.update(left, { checkedAt: Date.now(), restricted: left.restricted && restricted });
+        return this.start(left, held, reply, errand);
+      }
+      discard(reply);
+      this.store.remove(left);
+      return this.begin(errand);
+    }
+    if (reply.statusCode !== 200 || !mayKeep(errand.kind, reply.headers) || this.oversized.has(errand.path))
+      return reply;
+
+    const entry = this.create({
+      ...{ path: errand.path, state: 'partial', version, restricted, checkedAt: Date.now() },
+      date: dateToShow(version, this.wholeAt(errand.path)?.date, Date.now()),
+      type: single(reply.headers['content-type']),
+      unsettled: isUnsettled(reply.headers, Date.now()),
+    });
+    return entry ? this.start(entry, 0, reply, errand) : reply;
+  }
+
+  /** A disk that fails or is full makes the proxy slower, and no worse than that. */
+  create(fields: Parameters<Store['create']>[0]): Entry | undefined {
+    try {
+      return this.store.create(fields);
+    } catch (error) {
+      this.log.warn(`Cannot write to the cache: ${messageOf(error)}`);
+      return undefined;
+    }
+  }
+
+  private request(errand: Errand, headers: Headers, signal?: AbortSignal): Promise<Reply> {
+    const call = {
+      method: 'GET',
+      headers: { ...errand.headers, ...headers },
+      signal,
+      bodyTimeout: STALLED_AFTER,
+    };
+    return this.parent.fetch(errand, call);
+  }
+
+  private start(entry: Entry, held: number, reply: Reply, errand: Errand): Transfer {
+    this.store.pin(entry, held);
+    const parts = {
+      request: (headers: Headers, signal: AbortSignal) => this.request(errand, headers, signal),
+      beforeWrite: (size: number, added: number): void => {
+        this.onFetched(added);
+        if (this.store.pin(entry, size)) return;
+        this.oversized.set(entry.path, true);
+        throw new Spoilt('The file has outgrown the cache. Ask again, and it will pass uncached.');
+      },
+      onEnd: (failure: Error | undefined, size: number): void => {
+        this.running.delete(entry);
+        this.store.unpin(entry);
+        if (failure && !errand.background?.signal.aborted)
+          this.log.warn({ path: entry.path }, failure.message);
+        if (failure instanceof Spoilt) this.store.remove(entry);
+        // One that was purged or overtaken by a newer version has only served the clients that it had.
+        else if (!failure && this.store.holds(entry)) this.keep(entry, size);
+      },
+    };
+    const transfer = new Transfer(entry, held, reply, parts, errand.background);
+    this.running.set(entry, transfer);
+    return transfer;
+  }
+
+  private keep(entry: Entry, size: number): void {
+    const before = this.wholeAt(entry.path);
+    const unchanged =
+      before?.version.size === size &&
+      size <= SMALL_FILE &&
+      readFileSync(fileOf(before)).equals(readFileSync(fileOf(entry)));
+    const version = { ...entry.version, size };
+    if (unchanged) {
+      const restricted = before.restricted && entry.restricted;
+      this.store.complete(entry, { version, restricted, date: before.date, changedAt: before.changedAt });
+      return;
+    }
+    this.store.complete(entry, { version, changedAt: before && entry.checkedAt });
+    if (!before || !isIndex(entry.path)) return;
+    // A package can be rebuilt under its old name. A name that holds a checksum cannot.
+    const repository = repositoryOf(entry.path);
+    doubtPackages(this.store, ({ path }) => path.startsWith(repository) && !/\/[\da-f]{32,}\//.test(path));
+  }
+
+  private wholeAt(path: string): Entry | undefined {
+    const entry = this.store.get(path);
+    return entry?.state === 'whole' ? entry : undefined;
+  }
+}

@@ -1,0 +1,57 @@
+import type { Log } from '../../adapters/log';
+import { decodeResponse, encodeCall } from '../../adapters/xml-rpc';
+import { messageOf } from '../../model/errors';
+import { HOUR, SECOND } from '../../model/quantities';
+import { single, type Headers } from '../../model/requests';
+import type { Parent } from './parent';
+
+/** Uyuni's token lasts six hours. */
+const LOG_IN_EVERY = 5 * HOUR;
+const RETRY_AFTER = 10 * SECOND;
+
+/** The proxy's own session with Uyuni. Channel downloads do not need it, so a failure here stops none. */
+export class UyuniLogin {
+  problem: string | undefined;
+  private session: { token: Promise<string | undefined>; until: number } | undefined;
+
+  constructor(
+    private readonly parent: Parent,
+    private readonly fqdn: string,
+    private readonly systemId: string,
+    private readonly log: Log,
+  ) {}
+
+  token(): Promise<string | undefined> {
+    if (this.session && performance.now() < this.session.until) return this.session.token;
+    const token = this.logIn().catch((error: unknown) => {
+      this.problem = `Cannot log in to Uyuni, which autoinstallation needs: ${messageOf(error).slice(0, 500)}`;
+      this.log.warn(this.problem);
+      session.until = performance.now() + RETRY_AFTER;
+      return undefined;
+    });
+    const session = { token, until: performance.now() + LOG_IN_EVERY };
+    this.session = session;
+    return token;
+  }
+
+  /** If a reply says that our token is invalid or has expired, drops it. In a chain it may mean another's. */
+  wasRefusedIn(headers: Headers): boolean {
+    const origin = single(headers['x-rhn-proxy-auth-origin'])?.toLowerCase() ?? this.fqdn;
+    const refused = /^100[34]/.test(single(headers['x-rhn-proxy-auth-error']) ?? '') && origin === this.fqdn;
+    if (refused) this.session = undefined;
+    return refused;
+  }
+
+  private async logIn(): Promise<string> {
+    const reply = await this.parent.send('/XMLRPC', {
+      method: 'POST',
+      headers: { 'content-type': 'text/xml' },
+      body: encodeCall('proxy.login', [this.systemId]),
+    });
+    const token = await decodeResponse(reply.body);
+    if (typeof token !== 'string' || !/^[\x21-\x7e]+$/.test(token))
+      throw new Error('The reply holds no token.');
+    this.problem = undefined;
+    return `${token}:${this.fqdn}`;
+  }
+}

@@ -1,0 +1,42 @@
+/** Where things are inside the container, and whose they are. */
+import { PROXY_CACHE_DIRECTORY, PROXY_LOG_DIRECTORY } from '../model/proxy-files';
+
+/** Each is also its group's id. Only the supervisor is root, and it listens to nobody. */
+export const USERS = { web: 10080, salt: 10450, worker: 10743 };
+
+export const RUN_DIRECTORY = '/run/beachhead';
+
+export const RUN = {
+  web: `${RUN_DIRECTORY}/web`,
+  salt: `${RUN_DIRECTORY}/salt`,
+  worker: `${RUN_DIRECTORY}/worker`,
+  /** Shared by the cache and the worker. */
+  control: `${RUN_DIRECTORY}/control`,
+  /** What the supervisor and the Salt broker have to say, for the worker to pass on. */
+  notes: `${RUN_DIRECTORY}/notes`,
+};
+
+export const FILES = {
+  nginxConfig: `${RUN.web}/nginx.conf`,
+  nginxPid: `${RUN.web}/nginx.pid`,
+  /** The chain and its key in one file, so that they only ever change together. */
+  tls: `${RUN.web}/tls.pem`,
+  cacheSocket: `${RUN.web}/cache.sock`,
+  controlSocket: `${RUN.control}/control.sock`,
+  identityKey: `${RUN.worker}/identity.key`,
+  tlsNote: `${RUN.notes}/tls`,
+  saltNote: `${RUN.notes}/salt`,
+  accessLog: `${PROXY_LOG_DIRECTORY}/access.log`,
+  serviceLog: `${PROXY_LOG_DIRECTORY}/services.log`,
+};
+
+export const CACHE = {
+  objects: `${PROXY_CACHE_DIRECTORY}/objects`,
+  /** Two trees of links by path, from which nginx serves packages by itself. */
+  open: `${PROXY_CACHE_DIRECTORY}/open`,
+  channels: `${PROXY_CACHE_DIRECTORY}/channels`,
+  state: `${PROXY_CACHE_DIRECTORY}/state`,
+};
+
+/** What nginx and the cache ask of each other. No client can. */
+export const INTERNAL = { objects: '/.beachhead/objects', verdict: '/.beachhead/verdict' };

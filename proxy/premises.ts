@@ -1,0 +1,68 @@
+/** What root does at each start so that no service needs to be root. */
+import { chmod, chown, mkdir, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { writeAtomically } from '../adapters/files';
+import { runProgram } from '../adapters/programs';
+import { BeachheadError, messageOf } from '../model/errors';
+import { PROXY_CACHE_DIRECTORY, PROXY_LOG_DIRECTORY } from '../model/proxy-files';
+import { FILES, RUN, RUN_DIRECTORY, USERS } from './layout';
+
+export async function preparePremises(): Promise<void> {
+  if (process.getuid?.() !== 0) {
+    throw new BeachheadError(
+      'Misconfigured',
+      'The container must start as root, to make its volumes its own. Its services then run as other users.',
+    );
+  }
+  await mkdir(RUN_DIRECTORY, { recursive: true, mode: 0o755 });
+  await freshFolder(RUN.web, 0o700, USERS.web);
+  await freshFolder(RUN.salt, 0o700, USERS.salt);
+  await freshFolder(RUN.worker, 0o700, USERS.worker);
+  await freshFolder(RUN.control, 0o750, USERS.web, USERS.worker);
+  await freshFolder(RUN.notes, 0o755, 0);
+  await writeFile(FILES.saltNote, '');
+  await chown(FILES.saltNote, USERS.salt, USERS.salt);
+
+  // nginx kept a cache of its own here, in a form that nothing reads.
+  await rm(join(PROXY_CACHE_DIRECTORY, 'packages'), { recursive: true, force: true });
+  for (const volume of [PROXY_CACHE_DIRECTORY, PROXY_LOG_DIRECTORY]) await takeOver(volume);
+}
+
+export async function handOver(path: string, content: string, user: number): Promise<void> {
+  await writeAtomically(path, content);
+  await chown(path, user, user);
+}
+
+async function freshFolder(path: string, mode: number, user: number, group = user): Promise<void> {
+  await rm(path, { recursive: true, force: true });
+  await mkdir(path);
+  await chmod(path, mode);
+  await chown(path, user, group);
+}
+
+/** A volume may be new, restored from a backup or copied from another host. Links are never followed. */
+async function takeOver(volume: string): Promise<void> {
+  const owner = String(USERS.web);
+  try {
+    await mkdir(volume, { recursive: true });
+    await runProgram([
+      'find',
+      volume,
+      '!',
+      '-uid',
+      owner,
+      '-exec',
+      'chown',
+      '-h',
+      `${owner}:${owner}`,
+      '{}',
+      '+',
+    ]);
+    await chmod(volume, 0o700);
+  } catch (error) {
+    throw new BeachheadError(
+      'Misconfigured',
+      `Cannot take over ${volume}, which must be a writable volume: ${messageOf(error)}`,
+    );
+  }
+}

@@ -1,0 +1,157 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { EventEmitter, once } from 'node:events';
+import { readdirSync, readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
+import { join, relative } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { UyuniApi } from './uyuni';
+
+const DOWNLOADS = '/rhn/manager/download/';
+
+let clock = Date.parse('2024-01-01');
+
+export const digest = (content) => createHash('sha256').update(content).digest('hex');
+
+/**
+ * A stand-in for a proxy's parent. Under the download path it treats tokens as Uyuni does, and like Uyuni it
+ * sends no ETag unless a file is given one. A test can hold or cut any transfer at an exact byte.
+ */
+export class StandInParent {
+  readonly files = new Map<string, any>();
+  /** Each token's channels. */
+  readonly tokens = new Map<string, string[]>();
+  readonly requests: any[] = [];
+  readonly api: UyuniApi;
+  /** How it fails, if it does. */
+  outage: 'reset' | 503 | undefined;
+  private readonly servers = [];
+  private readonly releases = new EventEmitter().setMaxListeners(0);
+
+  constructor(readonly hostname: string) {
+    this.api = new UyuniApi(hostname);
+  }
+
+  /** `options` are fields of the file: see `send`. Each version is a minute newer than the last. */
+  put(path: string, content: Buffer | string | number, options = {}) {
+    const bytes = typeof content === 'number' ? randomBytes(content) : Buffer.from(content);
+    this.files.set(path, { content: bytes, modified: (clock += 60_000), ranges: true, ...options });
+    return bytes;
+  }
+
+  putFolder(prefix: string, folder: string) {
+    for (const entry of readdirSync(folder, { recursive: true, withFileTypes: true })) {
+      const file = join(entry.parentPath, entry.name);
+      const path = `${prefix}/${relative(folder, file)}`;
+      if (entry.isFile() && !this.files.get(path)?.content.equals(readFileSync(file)))
+        this.put(path, readFileSync(file));
+    }
+  }
+
+  /** A JWT in form, as Uyuni's are. */
+  grant(channels: string[], claims = {}) {
+    const parts = [{ alg: 'HS256' }, { onlyChannels: channels, ...claims }, randomBytes(20)];
+    const token = parts
+      .map((part) => (Buffer.isBuffer(part) ? part : Buffer.from(JSON.stringify(part))).toString('base64url'))
+      .join('.');
+    this.tokens.set(token, channels);
+    return token;
+  }
+
+  /** Lets the transfers that wait at `holdAt` go on, or cuts them there. */
+  release(path: string, how: 'go on' | 'cut') {
+    this.files.get(path).holdAt = undefined;
+    this.releases.emit(path, how);
+  }
+
+  asked(part: string, method?: string) {
+    return this.requests.filter(
+      (each) => each.path.includes(part) && (method ?? each.method) === each.method,
+    );
+  }
+
+  sent(part: string) {
+    return this.asked(part).reduce((total, { sent }) => total + sent, 0);
+  }
+
+  /** `where` is what `listen` takes. */
+  async listen(where, tls?) {
+    const handle = (request, response) => this.handle(request, response).catch(() => response.destroy());
+    const server = tls
+      ? createTlsServer({ cert: tls.certificate, key: tls.key }, handle)
+      : createServer(handle);
+    await once(server.listen(where), 'listening');
+    this.servers.push(server);
+    return server;
+  }
+
+  close() {
+    for (const server of this.servers.splice(0)) server.close().closeAllConnections();
+  }
+
+  private async handle(request, response) {
+    const { method, headers, url } = request;
+    const [spelling, query] = url.split(/\?(.*)/);
+    const path = decodeURIComponent(spelling);
+    if (this.outage === 'reset') return request.socket.destroy();
+    if (this.outage) return response.writeHead(this.outage).end();
+    const record = {
+      method,
+      path,
+      query,
+      headers,
+      from: request.socket.remoteAddress,
+      sent: 0,
+      at: Date.now(),
+    };
+    this.requests.push(record);
+
+    if (method === 'POST' && ['/rpc/api', '/XMLRPC'].includes(path))
+      return response.end(await this.api.answer(path, await text(request)));
+    if (path.startsWith('/download/')) return this.api.autoinstall(request, response);
+    if (path === '/rhn/manager/api/echo')
+      return response.end(JSON.stringify({ method, query, headers, body: await text(request) }));
+
+    const file = this.files.get(path);
+    if (path.startsWith(DOWNLOADS) && (file || !/(\.asc|\.key|InRelease|Release\.gpg)$/.test(path))) {
+      const basic = headers.authorization && Buffer.from(headers.authorization.slice(6), 'base64').toString();
+      const forms = [query, headers['x-mgr-auth'], basic].filter(Boolean);
+      if (forms.length > 1) return response.writeHead(400).end();
+      if (!this.tokens.get(forms[0])?.includes(path.slice(DOWNLOADS.length).split('/')[0]))
+        return response.writeHead(403).end();
+    }
+    if (!file) return response.writeHead(404).end('Not here');
+    if (file.login && headers.authorization !== `Basic ${btoa(file.login)}`)
+      return response.writeHead(401, { 'www-authenticate': 'Basic realm="repo"' }).end();
+    if (file.redirect) return response.writeHead(302, { location: file.redirect }).end();
+    if (method === 'HEAD' && file.noHead) return response.writeHead(405).end();
+    return this.send(file, record, response);
+  }
+
+  private async send(file, record, response) {
+    const { content, modified, etag, ranges, holdAt, cutEvery, chunked } = file;
+    const [, from, to] = (ranges && /^bytes=(\d+)-(\d*)$/.exec(record.headers.range ?? '')) || [];
+    const [start, end] = [Number(from ?? 0), to ? Number(to) + 1 : content.length];
+    if (from && start >= content.length) return response.writeHead(416).end();
+    response.writeHead(from ? 206 : 200, {
+      ...(!chunked && { 'content-length': end - start }),
+      ...(from && { 'content-range': `bytes ${start}-${end - 1}/${content.length}` }),
+      ...(modified && { 'last-modified': new Date(modified).toUTCString() }),
+      ...(etag && { etag: `"${digest(content)}"` }),
+      ...file.headers,
+    });
+    if (record.method === 'HEAD') return response.end();
+
+    const write = async (a, b) => {
+      record.sent += b - a;
+      await new Promise((resolve) => response.write(content.subarray(a, b), resolve));
+    };
+    const stop = Math.min(end, holdAt > start ? holdAt : cutEvery ? start + cutEvery : end);
+    const released = stop < end && !cutEvery ? once(this.releases, record.path) : ['cut'];
+    await write(start, stop);
+    if (stop === end) return response.end();
+    if ((await released)[0] === 'cut') return response.socket.end();
+    await write(stop, end);
+    return response.end();
+  }
+}

@@ -1,0 +1,4 @@
+import { runCache } from '../../proxy/cache/service';
+import { runService } from './service';
+
+runService(runCache);

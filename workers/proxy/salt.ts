@@ -1,0 +1,4 @@
+import { runSaltBroker } from '../../proxy/salt-broker';
+import { runService } from './service';
+
+runService(runSaltBroker);
