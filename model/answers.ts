@@ -108,7 +108,7 @@ function assignmentsIn(text: string): Map<string, string[]> {
     let value: string | undefined;
     for (let piece = next(PIECE); piece; piece = next(PIECE)) {
       const [, single, curly, double, escaped, bare] = piece;
-      if (/(^|[^\\])(`|\$[\w({])/.test(double ?? bare ?? ''))
+      if (/(^|[^\\])(`|\$[\w({])/.test(double ?? (bare === undefined ? '' : bare + text.charAt(position))))
         throw refusal(
           'has a variable or a command, which is not run; write its value, or put it in single quotes',
         );

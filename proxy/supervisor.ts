@@ -60,7 +60,11 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
     return [new SupervisedChild(command, log, { name, onLine })];
   };
   const services = await start('cache', 'web');
-  while (!existsSync(FILES.cacheSocket) && !stop.aborted) await pause(20);
+  while (!existsSync(FILES.cacheSocket) && !stop.aborted) {
+    if (services.some(({ deaths }) => deaths > 1))
+      throw new BeachheadError('NotServing', 'The cache cannot start.');
+    await pause(20);
+  }
   const nginx = new SupervisedChild(nginxCommand, log, {
     name: 'nginx',
     onLine: (line) => {

@@ -6,7 +6,7 @@ import { MAX_BYTES } from '../../model/limits';
 import { decodeText } from '../../model/text';
 import { tooLarge } from '../streams';
 import { readCertificates, splitPem } from './certificates';
-import { bytesOf, partsOf, treeOf } from './der';
+import { bytesOf, partsOf, treeOf, universal } from './der';
 import { attempt } from './keys';
 
 const { asn1, pki, pkcs12 } = forge;
@@ -87,15 +87,7 @@ class Reader {
   }
 
   private pkcs12(tree: forge.asn1.Asn1): Brought {
-    let bags: forge.pkcs12.Bag[];
-    try {
-      bags = pkcs12
-        .pkcs12FromAsn1(tree, false, this.password ?? '')
-        .safeContents.flatMap(({ safeBags }) => safeBags);
-    } catch (error) {
-      if (/password/i.test(messageOf(error))) throw this.wrongPassword();
-      throw invalid(`${this.field}: cannot be read (${messageOf(error)}). Convert it with "openssl pkcs12".`);
-    }
+    const bags = this.bagsIn(tree);
     // node-forge parses only RSA, and leaves any other kind as it found it.
     const ofType = (pattern: RegExp): forge.pkcs12.Bag[] =>
       bags.filter(({ type }) => pattern.test(pki.oids[type] ?? ''));
@@ -109,6 +101,22 @@ class Reader {
         ),
       ),
     };
+  }
+
+  private bagsIn(tree: forge.asn1.Asn1): forge.pkcs12.Bag[] {
+    const open = (file: forge.asn1.Asn1, password: string): forge.pkcs12.Bag[] =>
+      pkcs12.pkcs12FromAsn1(file, false, password).safeContents.flatMap(({ safeBags }) => safeBags);
+    const password = this.password ?? '';
+    try {
+      return open(tree, password);
+    } catch (error) {
+      if (/MAC could not be verified/.test(messageOf(error))) throw this.wrongPassword();
+      // Newer ciphers take the password as UTF-8 and the checksum, which has passed, as UTF-16. node-forge mixes them up.
+      const unchecked = universal(asn1.Type.SEQUENCE, partsOf(tree).slice(0, 2));
+      const bags = attempt(() => open(unchecked, forge.util.encodeUtf8(password)));
+      if (bags) return bags;
+      throw invalid(`${this.field}: cannot be read (${messageOf(error)}). Convert it with "openssl pkcs12".`);
+    }
   }
 
   private key(input: PrivateKeyInput, encrypted: boolean): KeyObject {

@@ -23,6 +23,8 @@ import type { Verdicts } from './verdicts';
 /** A client that wants bytes this far past those held would wait too long for them. */
 const FAR_AHEAD = 8 * 1024 * 1024;
 
+const CACHE_STATUS = 'X-Cache-Status';
+
 const CONDITIONS = ['range', 'if-modified-since', 'if-none-match'];
 
 export interface FrontParts {
@@ -111,7 +113,7 @@ class Exchange {
       'content-length': size,
       'content-type': headers['content-type'],
       'accept-ranges': 'bytes',
-      'x-cache-status': 'MISS',
+      [CACHE_STATUS]: 'MISS',
     };
     const refused = {
       'content-length': 0,
@@ -135,7 +137,7 @@ class Exchange {
       const headers = { ...errand.headers, ...Object.fromEntries(asked) };
       reply = await parent.fetch(errand, { method: 'GET', headers, signal: this.hungUp.signal });
     }
-    if (reply.statusCode < 400) this.response.setHeader('x-cache-status', 'BYPASS');
+    if (reply.statusCode < 400) this.response.setHeader(CACHE_STATUS, 'BYPASS');
     await relay.sendOn(reply, this.response);
   }
 
@@ -204,5 +206,5 @@ class Exchange {
 }
 
 function headersOf({ type }: Entry, status: CacheStatus): Record<string, string> {
-  return { 'content-type': type ?? 'application/octet-stream', 'x-cache-status': status };
+  return { 'content-type': type ?? 'application/octet-stream', [CACHE_STATUS]: status };
 }

@@ -24,6 +24,8 @@ export interface Builder {
 const PROGRAMS: Program[] = ['dockerd', 'docker', 'mmdebstrap'];
 const CGROUP = 'beachhead-builder';
 const NODE_PACKAGE = 'nodejs=24';
+/** conda's Node would look for this file under the builder's home, and stop where it may not look. */
+const BASE_SETTING = 'ENV OPENSSL_CONF=/dev/null';
 
 const DEBOOTSTRAP = [
   '--variant=apt',
@@ -95,7 +97,7 @@ async function withPrivateBuilder(use: (builder: Builder) => Promise<void>): Pro
 
 /** Debian 13 with Node, as the Dockerfile's default base has, made from packages alone. */
 async function ensureBase(docker: string[], scratch: string): Promise<string> {
-  const tag = `localhost/beachhead-base:${sha256([NODE_PACKAGE, ...DEBOOTSTRAP].join()).slice(0, 12)}`;
+  const tag = `localhost/beachhead-base:${sha256([NODE_PACKAGE, BASE_SETTING, ...DEBOOTSTRAP].join()).slice(0, 12)}`;
   if ((await runProgram([...docker, 'images', '--quiet', tag])) !== '') return tag;
 
   const node = await condaPackage(NODE_PACKAGE, say);
@@ -109,6 +111,6 @@ async function ensureBase(docker: string[], scratch: string): Promise<string> {
   ];
   const hook = `--customize-hook=${addNode.join(' && ')}`;
   await runProgram(['env', `NODE=${node}`, 'mmdebstrap', ...DEBOOTSTRAP, hook, 'trixie', tar]);
-  await runProgram([...docker, 'import', tar, tag]);
+  await runProgram([...docker, 'import', '--change', BASE_SETTING, tar, tag]);
   return tag;
 }

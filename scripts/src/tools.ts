@@ -9,6 +9,7 @@ import { findTemporal } from '../../adapters/temporal/program';
 import { say } from './checkout';
 
 const DEBIAN_PACKAGE_OF = {
+  'apt-ftparchive': 'apt-utils',
   chromium: 'chromium',
   createrepo_c: 'createrepo-c',
   dnf: 'dnf',
@@ -32,6 +33,7 @@ const DEBIAN_PACKAGE_OF = {
   tinyproxy: 'tinyproxy-bin',
   virtualenv: 'virtualenv',
   wrk: 'wrk',
+  xz: 'xz-utils',
   zypper: 'zypper',
 };
 

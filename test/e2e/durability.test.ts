@@ -24,6 +24,7 @@ describeWithLab('an onboarding that is interrupted', () => {
       `container ${base}`,
       `volume ${base}_cache`,
       expect.stringContaining('_config-'),
+      `volume ${base}_logs`,
     ]);
 
     const served = await sh(hub, `openssl s_client -connect ${fqdn}:${port} </dev/null 2>/dev/null`);

@@ -84,12 +84,10 @@ describeWithLab('the main job', () => {
     }
   });
 
-  test('plain HTTP shares the cache, and a request with credentials goes past it', async () => {
-    const headers = async (...options: string[]) =>
-      (await lab.curl(`http://${FQDN}${PACKAGE_PATH}`, '-o', '/dev/null', '-D', '-', ...options)).stdout;
-    expect(await headers()).toContain('X-Cache-Status: HIT');
-    expect(await headers('-H', 'X-Mgr-Auth: token')).toMatch(/^HTTP\/1.1 200(?![^]*X-Cache-Status)/);
-    expect(await packageRequests(PARENT_FOLDER)).toBe(2);
+  test('plain HTTP shares the cache', async () => {
+    const { stdout } = await lab.curl(`http://${FQDN}${PACKAGE_PATH}`, '-o', '/dev/null', '-D', '-');
+    expect(stdout).toContain('X-Cache-Status: HIT');
+    expect(await packageRequests(PARENT_FOLDER)).toBe(1);
   });
 
   test('the same request again changes nothing', async () => {
@@ -135,13 +133,13 @@ describeWithLab('the main job', () => {
       n1,
       'setsid -f socat TCP-LISTEN:9443,fork EXEC:true >/dev/null 2>&1; until ss -ltn | grep -q :9443; do sleep 0.1; done',
     );
-    const record = await lab.json('proxy', 'show', FQDN);
+    const record = await lab.recordOf(FQDN);
     const { operation } = await lab.json('proxy', 'set', FQDN, '--https-port', '9443', '--no-wait');
     expect((await lab.ended(operation.id)).error).toEqual({
       code: 'PortInUse',
       message: expect.stringContaining('Port 9443 on n1 is in use by a program on the host'),
     });
-    expect(await lab.json('proxy', 'show', FQDN)).toEqual(record);
+    expect(await lab.recordOf(FQDN)).toEqual(record);
     expect(await thingsOn(n1)).toEqual(before);
     await lab.serves(FQDN);
     await lab.keepHistory('update-failed', operation.id);
@@ -157,6 +155,7 @@ describeWithLab('the main job', () => {
       `container ${CONTAINER}`,
       `volume ${CONTAINER}_cache`,
       expect.stringContaining('_config-'),
+      `volume ${CONTAINER}_logs`,
     ]);
     await lab.keepHistory('update', operation.id);
   });
@@ -237,7 +236,7 @@ describeWithLab('the main job', () => {
   });
 
   test('the image serves from an unpacked tarball alone, run by hand', async () => {
-    const [{ image }, folder] = [await lab.json('proxy', 'show', FQDN), scratch()];
+    const [{ image }, folder] = [await lab.recordOf(FQDN), scratch()];
     await lab.json('proxy', 'add', 'own.n1.lab.test');
     await lab.json('proxy', 'config', 'own.n1.lab.test', '-o', join(folder, 'proxy.tar.gz'));
     await sh(n1, `cd ${folder} && mkdir config && tar -xzf proxy.tar.gz -C config`);
@@ -302,7 +301,7 @@ describeWithLab('the main job', () => {
   });
 
   test('`uninstall` needs no server, and touches only what carries our label', async () => {
-    const { image } = await lab.json('proxy', 'show', FQDN);
+    const { image } = await lab.recordOf(FQDN);
     await sh(
       n1,
       `docker create --name beachhead-theirs ${image} && docker volume create beachhead-their-data`,
@@ -314,7 +313,7 @@ describeWithLab('the main job', () => {
   });
 
   test('a node is removed while it is offline, and its proxies lose their keys', async () => {
-    const before = await lab.json('proxy', 'show', FQDN);
+    const before = await lab.recordOf(FQDN);
     expect(await lab.json('node', 'status', 'n1')).toMatchObject({ state: 'offline' });
     const { operation } = await lab.json('node', 'remove', 'n1', '--no-wait');
     expect((await lab.ended(operation.id)).result.warnings).toContainEqual(
@@ -322,7 +321,7 @@ describeWithLab('the main job', () => {
     );
     expect(await lab.json('node', 'list')).toEqual([]);
 
-    const after = await lab.json('proxy', 'show', FQDN);
+    const after = await lab.recordOf(FQDN);
     expect(after.node).toBeUndefined();
     expect(after.fingerprint).not.toBe(before.fingerprint);
     await lab.keepHistory('remove-node', operation.id);

@@ -20,7 +20,7 @@ describeWithLab("a host's life", () => {
       (
         await lab.curl(
           `https://${FQDN}/debian/${SAMPLE_FILE}`,
-          '-I',
+          ...['-o', '/dev/null', '-D', '-'],
           '--resolve',
           `${FQDN}:443:${host.address}`,
         )
@@ -127,7 +127,7 @@ describeWithLab("a host's life", () => {
     await n1.run(['docker', 'save', '-o', broken, 'localhost/broken:1']);
     await lab.json('image', 'push', broken);
     const [record, things, { Id }] = [
-      await lab.json('proxy', 'show', FQDN),
+      await lab.recordOf(FQDN),
       await thingsOn(n1),
       await inspect(n1, CONTAINER),
     ];
@@ -167,16 +167,16 @@ describeWithLab("a host's life", () => {
   });
 
   test('`--replace` shuts the old host out at once, and moves its proxy to the new one with new keys', async () => {
-    const before = await lab.json('proxy', 'show', FQDN);
+    const before = await lab.recordOf(FQDN);
     const { joinCommand, operation } = await lab.invite('n1', '--replace');
-    const rekeyed = await lab.json('proxy', 'show', FQDN);
+    const rekeyed = await lab.recordOf(FQDN);
     expect(rekeyed.state).toBe('pending');
     expect(rekeyed.fingerprint).not.toBe(before.fingerprint);
     expect(rekeyed.tarballDigest).not.toBe(before.tarballDigest);
 
     await sh(n2, joinCommand);
     expect(await lab.json('node', 'wait', 'n1')).toMatchObject({ state: 'ready', address: n2.address });
-    expect(await lab.json('proxy', 'show', FQDN)).toEqual({ ...rekeyed, state: 'ready' });
+    expect(await lab.recordOf(FQDN)).toEqual({ ...rekeyed, state: 'ready' });
     expect(await fromCache(n2)).toBe('MISS');
     await eventually(async () => expect(await workerLog(n1)).toContain('This host is no longer n1'));
     await lab.keepHistory('join-replacing', operation.id);

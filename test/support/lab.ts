@@ -7,7 +7,7 @@ import { Operator } from './operator';
 import { outcomeOf, removeScratch, succeeded } from './shell';
 
 export { hub };
-export const [n1, n2, n3] = ['n1', 'n2', 'n3'].map((name) => new Host(name));
+export const [n1, n2, n3, n4] = ['n1', 'n2', 'n3', 'n4'].map((name) => new Host(name));
 
 /** The script goes in by standard input, as a paste does. */
 export function paste(host: Host, script: string) {
@@ -80,6 +80,11 @@ export class Lab extends Operator {
     return outcomeOf(hub.command(['bash', '-c', 'exec 3<<<"$(cat)"; exec "$@"', 'curl', ...command]), {
       input: pem,
     });
+  }
+
+  /** The record alone. `proxy show` adds figures that change by themselves. */
+  async recordOf(fqdn: string) {
+    return (await this.http('GET', `/proxies/${fqdn}`)).body;
   }
 
   async serves(fqdn: string, port = 443) {

@@ -57,6 +57,17 @@ export abstract class Operator {
     return this.withTemporal((client) => client.workflow.getHandle(id).fetchHistory());
   }
 
+  /** The id of the newest workflow of a type that has completed. */
+  lastOf(type: string) {
+    const query = `WorkflowType = '${type}' AND ExecutionStatus = 'Completed'`;
+    return eventually(() =>
+      this.withTemporal(
+        async (client) =>
+          (await client.workflow.list({ query })[Symbol.asyncIterator]().next()).value.workflowId,
+      ),
+    );
+  }
+
   /** Every history as text, with its payloads decoded. */
   allHistories() {
     return this.withTemporal(async (client) => {

@@ -2,7 +2,23 @@ import { say } from '../../scripts/src/checkout';
 import { labObstacle, prepareLab } from '../../scripts/src/lab';
 import { ensurePrograms, garageProgram, obstacleTo, temporalProgram } from '../../scripts/src/tools';
 
-const TEST_PROGRAMS = ['chromium', 'ssh', 'sshd', 'openssl', 'faketime', 'docker-registry'] as const;
+const TEST_PROGRAMS = [
+  'chromium',
+  'ssh',
+  'sshd',
+  'openssl',
+  'faketime',
+  'docker-registry',
+  'apt-ftparchive',
+  'createrepo_c',
+  'dnf',
+  'podman',
+  'rpmbuild',
+  'systemd-analyze',
+  'tinyproxy',
+  'xz',
+  'zypper',
+] as const;
 
 /** Installs what the tests need, once, and leaves word of what could not be had. */
 export default async function prepare() {

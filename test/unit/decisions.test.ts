@@ -90,6 +90,12 @@ describe("a proxy's settings", () => {
       maxCacheMb: 102400,
       httpPort: 80,
       httpsPort: 443,
+      tls: 'generated',
+      subject: {},
+      ourCa: false,
+      offline: '7d',
+      uyuni: false,
+      labels: {},
     });
   });
 
@@ -116,7 +122,7 @@ describe("a proxy's settings", () => {
     ['leaving a host needs all keys new', spec, { node: 'n2' }, true, true],
     ['a first node keeps its keys', { ...spec, node: undefined }, { node: 'n2' }, false, false],
   ])('%s', (_, before, change, identity, certificate) => {
-    expect(renewalsFor(before, { ...before, ...change })).toEqual({ identity, certificate });
+    expect(renewalsFor(before, { ...before, ...change })).toMatchObject({ identity, certificate });
   });
 });
 

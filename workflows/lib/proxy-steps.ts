@@ -4,8 +4,8 @@ import type { Fqdn } from '../../model/names';
 import { reasonOf, timeoutOf } from './failures';
 import { siteSteps, type Runbook } from './runbook';
 
-/** Long enough for a container that has just started, or a worker that is backing off, to poll. */
-const BRIEFLY: ActivityOptions = { scheduleToStartTimeout: '35 seconds', retry: { maximumAttempts: 3 } };
+/** Long enough for a container that has just started to enrol and poll. */
+const BRIEFLY: ActivityOptions = { scheduleToStartTimeout: '15 seconds', retry: { maximumAttempts: 3 } };
 
 export interface Unanswered {
   fqdn: Fqdn;
