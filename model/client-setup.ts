@@ -30,7 +30,8 @@ rewrite() {
   for file; do
     [ -f "$file" ] || continue
     [ "$(sed -E "$expression" "$file")" != "$(cat "$file")" ] || continue
-    mkdir -p /var/backups/beachhead && cp -p --parents "$file" /var/backups/beachhead || exit
+    backup=/var/backups/beachhead$file
+    mkdir -p "$(dirname "$backup")" && cp -p "$file" "$backup" || exit
     sed -E -i --follow-symlinks "$expression" "$file" || exit
     echo "Changed $file"
     changed=0

@@ -124,11 +124,9 @@ export class CatalogueReader {
   }
 
   private list(repository: string, { location, size }: ListedFile): void {
-    // Uyuni's apt channels name their packages from the folder above, beginning with the channel.
-    const own =
-      repository.startsWith('/rhn/manager/download/') &&
-      location.startsWith(`${posix.basename(repository)}/`);
-    this.catalogue.set(posix.join('/', repository, own ? '..' : '.', location), size);
+    // With "deb URL folder/", as Uyuni has it, a package is named from the folder above.
+    const fromAbove = location.endsWith('deb') && location.startsWith(`${posix.basename(repository)}/`);
+    this.catalogue.set(posix.join('/', repository, fromAbove ? '..' : '.', location), size);
   }
 
   private wants(architecture: string): boolean {

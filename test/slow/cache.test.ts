@@ -363,6 +363,13 @@ describeWithLab('the container, run by hand from a tarball that Uyuni made', () 
       expect(parent.sent('/cut.rpm')).toBeLessThan(1.1 * content.length);
     });
 
+    test('so does one whose connection falls silent', async () => {
+      const content = parent.put('/silent.rpm', MiB, { holdAt: 500_000 });
+      const download = await client.open('/silent.rpm');
+      parent.files.get('/silent.rpm').holdAt = undefined;
+      expect(await outcomes([download])).toEqual([digest(content)]);
+    });
+
     test('it also goes on after the container is killed', async () => {
       const content = parent.put('/killed.rpm', 4 * MiB, { holdAt: 3 * MiB });
       await allHave([await client.open('/killed.rpm')], 3 * MiB);

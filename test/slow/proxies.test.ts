@@ -114,7 +114,7 @@ describeWithLab('proxies under Uyuni', () => {
 
   test('a node joins through an authenticating HTTP proxy, and its proxy chains to the first through that', async () => {
     const wrong = await lab.invite('n2', '--http-proxy', httpProxy.replace(PASSWORD, 'wrong'));
-    expect(await paste(n2, wrong.joinCommand)).toMatchObject({ stderr: expect.stringMatching(/40[17]/) });
+    expect(await paste(n2, wrong.joinCommand)).toMatchObject({ status: 22 });
     await lab.join(n2, 'n2', '--http-proxy', httpProxy);
     const flags = ['--server', UPPER, '--node', 'n2', '--http-proxy', httpProxy, '--label', 'tier=shop'];
     expect(await lab.json('proxy', 'add', LOWER, ...flags)).toMatchObject({
@@ -152,14 +152,14 @@ describeWithLab('proxies under Uyuni', () => {
   test('a large package completes over a slow link that is cut again and again', async () => {
     publish('large', '1', 12_000_000);
     await sh(hub, 'tc qdisc add dev n1 root tbf rate 16mbit burst 32kb latency 100ms');
-    // Each connection from Uyuni dies after 2 MB, and its reset is all that either end learns.
+    // A firewall resets each connection to Uyuni after 2 MB.
     const rule =
-      'INPUT -p tcp --sport 443 -m connbytes --connbytes 2000000: --connbytes-dir reply --connbytes-mode bytes';
-    await sh(n1, `iptables -A ${rule} -j REJECT --reject-with tcp-reset`);
+      'INPUT -p tcp --dport 443 -m connbytes --connbytes 2000000: --connbytes-dir reply --connbytes-mode bytes';
+    await sh(n3, `iptables -A ${rule} -j REJECT --reject-with tcp-reset`);
     try {
       expect(await installs('apt', UPPER, 'large')).toBe('1');
     } finally {
-      await sh(n1, `iptables -D ${rule} -j REJECT --reject-with tcp-reset`);
+      await sh(n3, `iptables -D ${rule} -j REJECT --reject-with tcp-reset`);
       await sh(hub, 'tc qdisc del dev n1 root');
     }
     const starts = uyuni
@@ -287,14 +287,16 @@ describeWithLab('proxies under Uyuni', () => {
     await sh(
       n4,
       `rm -f /etc/apt/sources.list.d/* && mkdir -p /etc/salt/minion.d && echo 'master: ${uyuni.hostname}' >/etc/salt/minion.d/uyuni.conf
-       echo 'deb [trusted=yes] https://${uyuni.hostname}:443${CHANNELS.apt} /' >/etc/apt/sources.list
+       echo 'deb [trusted=yes] https://${uyuni.hostname}:443/rhn/manager/download debs/' >/etc/apt/sources.list
        echo '# https://${uyuni.hostname}.example.org/other' >>/etc/apt/sources.list
        echo 'machine ${uyuni.hostname}:443/rhn/manager/download login ${token}' >/etc/apt/auth.conf`,
     );
     const script = succeeded(await lab.cli(['proxy', 'client-setup', UPPER]));
     expect(await sh(n4, script)).toContain('Changed /etc/apt/sources.list');
     expect(await sh(n4, script)).not.toContain('Changed');
-    expect(await sh(n4, 'apt-get update --error-on=any')).toContain(`https://${UPPER}${CHANNELS.apt}`);
+    expect(await sh(n4, 'apt-get update --error-on=any')).toContain(
+      `https://${UPPER}/rhn/manager/download debs/`,
+    );
     expect(await sh(n4, 'cat /etc/salt/minion.d/uyuni.conf; tail -n 1 /etc/apt/sources.list')).toBe(
       `master: ${UPPER}\n# https://${uyuni.hostname}.example.org/other`,
     );

@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import type { Host } from '../../scripts/src/lab/host';
 import { saved } from './certificates';
 import { paste } from './lab';
@@ -10,7 +10,7 @@ import { scratch } from './shell';
 
 const run = (script: string, cwd: string) => execFileSync('sh', ['-ec', script], { cwd, stdio: 'pipe' });
 
-/** Each package installs /opt/NAME, whose first line is its version. */
+/** Each package installs /opt/NAME, whose first line is its version. For apt it is laid out as Uyuni's channel "debs". */
 export class Repository {
   readonly folder = scratch();
 
@@ -46,7 +46,7 @@ export class Repository {
     writeFileSync(join(work, 'root/DEBIAN/control'), control);
     run(`dpkg-deb -Znone -b root ${packages}`, work);
     run(
-      'apt-ftparchive packages getPackage >Packages; xz -f Packages; rm -f Release; apt-ftparchive release . >../R$$; mv ../R$$ Release',
+      'apt-ftparchive packages getPackage | sed "s|^Filename: |&debs/|" >Packages; xz -kf Packages; rm -f Release; apt-ftparchive release . >../R$$; mv ../R$$ Release',
       this.folder,
     );
     return this;
@@ -60,7 +60,7 @@ export class Repository {
 const CLIENTS = {
   apt: (root, url, token, ca, name) => `
     mkdir -p ${root}/lists/partial ${root}/archives/partial ${root}/dpkg ${root}/none && touch ${root}/dpkg/status
-    echo 'deb [trusted=yes] ${url} /' >${root}/sources.list
+    echo 'deb [trusted=yes] ${dirname(url)} ${basename(url)}/' >${root}/sources.list
     echo 'machine ${new URL(url).host}/rhn/manager/download login ${token}' >${root}/auth.conf
     cat >${root}/apt.conf <<END
 Dir::Etc { SourceList "${root}/sources.list"; SourceParts "${root}/none"; Parts "${root}/none"; netrc "${root}/auth.conf"; };
