@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { Dealer, Publisher, Router, Subscriber } from 'zeromq';
+import { Dealer, Publisher, Request, Router, Subscriber } from 'zeromq';
 import { saltPrograms } from '../../scripts/src/tools';
 import { describeWithLab, eventually } from '../support/conditions';
 import { hub, Lab, n1, n2, sh } from '../support/lab';
@@ -65,6 +65,23 @@ describeWithLab('the Salt broker', () => {
       expect(await lab.json('proxy', 'clients', FQDN)).toMatchObject([{ address: n2.address, salt: true }]);
     });
 
+    test('each minion gets its own reply, though the master answers out of order', async () => {
+      const master = await masterSocket(new Router({ linger: 0 }), 4506);
+      await eventually(async () => expect(await problems()).toEqual([]));
+      const wire = await wireFrom(n2, `${FQDN}:4506`);
+      const names = Array.from({ length: 20 }, (_, index) => `minion ${index}`);
+      const replies = names.map(async (name) => {
+        const minion = kept(new Request({ linger: 0 }));
+        minion.connect(`ipc://${wire}`);
+        await minion.send(name);
+        return String(await minion.receive());
+      });
+      const requests = [];
+      while (requests.length < names.length) requests.unshift(await master.receive());
+      for (const request of requests) await master.send(request);
+      expect(await Promise.all(replies)).toEqual(names);
+    });
+
     test.each(['stopped', 'cut off'])(
       'a master that was %s gets none of the requests that were made meanwhile',
       async (outage) => {
@@ -90,11 +107,11 @@ describeWithLab('the Salt broker', () => {
           await firewall('-A');
           await flood();
         }
-        await eventually(async () => expect(await linksToMaster(4506)).toEqual([]));
+        const away = async () =>
+          expect(await problems()).toEqual([expect.stringContaining('no master answers')]);
+        await eventually(away);
         await flood();
-        await eventually(async () =>
-          expect(await problems()).toEqual([expect.stringContaining('no master answers')]),
-        );
+        await away();
         await (outage === 'cut off' ? firewall('-D') : startMaster());
         await arrives('after');
         expect(got).not.toContain('stale');

@@ -1,4 +1,5 @@
-import { runSaltBroker } from '../../proxy/salt-broker';
+import type { SaltSettings } from '../../proxy/configuration';
+import { SaltBroker } from '../../proxy/salt/broker';
 import { runService } from './service';
 
-runService(runSaltBroker);
+runService((settings: SaltSettings, log, stop) => new SaltBroker(settings, log).run(stop));
