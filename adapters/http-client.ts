@@ -1,5 +1,5 @@
 import type { ConnectionOptions } from 'node:tls';
-import { Agent, ProxyAgent, type Dispatcher } from 'undici';
+import { Agent, Pool, ProxyAgent, type Dispatcher } from 'undici';
 
 export type Reply = Dispatcher.ResponseData;
 
@@ -20,6 +20,9 @@ export function httpClient(options: ClientOptions, httpProxy: string | undefined
     token: login && `Basic ${Buffer.from(`${login.username}:${login.password}`).toString('base64')}`,
     requestTls: options.connect,
     proxyTls: { timeout: options.connect.timeout },
+    // Opening a tunnel is connecting, and should not take longer.
+    clientFactory: (origin, settings) =>
+      new Pool(origin, { ...settings, headersTimeout: 2 * options.connect.timeout }),
     // Most proxies open tunnels to TLS ports only, so plain HTTP is asked for in the plain way.
     proxyTunnel: false,
   });

@@ -56,12 +56,9 @@ export async function keyFields({
   };
 }
 
-/** A file of CA certificates in any form, as PEM text. */
 export async function readCaFile(field: string, path: string): Promise<string> {
-  const { readBrought } = await import('../adapters/pki/brought.js');
-  const { certificates, keys } = readBrought(field, await readLimited(field, path, MAX_BYTES.caBundle));
-  if (keys.length > 0) throw invalid(`${field}: holds a private key; give certificates only`);
-  return certificates.join('');
+  const { readCaBundle } = await import('../adapters/pki/brought.js');
+  return readCaBundle(field, await readLimited(field, path, MAX_BYTES.caBundle));
 }
 
 export async function readLimited(field: string, path: string, limit: number): Promise<Buffer> {

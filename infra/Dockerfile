@@ -20,4 +20,5 @@ COPY proxy /opt/beachhead
 VOLUME ["/var/cache/beachhead", "/var/log/beachhead"]
 EXPOSE 80 443 4505 4506 69/udp
 HEALTHCHECK --interval=30s --timeout=10s --start-period=60s CMD ["node", "/opt/beachhead/proxy.js", "health"]
-ENTRYPOINT ["tini", "--", "node", "/opt/beachhead/proxy.js"]
+ENV MALLOC_ARENA_MAX=1
+ENTRYPOINT ["tini", "--", "node", "--optimize-for-size", "--v8-pool-size=1", "/opt/beachhead/proxy.js"]

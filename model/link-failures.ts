@@ -19,7 +19,7 @@ const CAUSES: [symptom: RegExp, words: string][] = [
   ],
   [/CERT_HAS_EXPIRED/, 'has a certificate that has expired. Renew it'],
   [/CERT_NOT_YET_VALID/, 'has a certificate that is not valid yet. Check both clocks'],
-  [/\(407\)/, 'is behind an HTTP proxy that refuses the user name or password'],
+  [/Proxy .*\(40[17]\)/, 'is behind an HTTP proxy that refuses the user name or password'],
   [/Proxy response/, 'cannot be reached: the HTTP proxy opens no tunnel to it'],
   [/ENOTFOUND|EAI_AGAIN/, 'cannot be reached: a name does not resolve'],
 ];

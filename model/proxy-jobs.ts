@@ -30,6 +30,7 @@ export function describeTargets({ fqdns, selector }: Targets): string {
 const place = typedText((text): string | Broken => {
   if (text.includes('?'))
     return new Broken('must not have a query; store a token as a secret, and name that');
+  if (/%(?![\da-f]{2})/i.test(text)) return new Broken('has a "%" that must be written %25');
   const isPath = text.startsWith('/');
   const parsed = webAddress.safeParse(isPath ? `https://parent${text}` : text);
   if (!parsed.success || (!isPath && !text.includes('://')))

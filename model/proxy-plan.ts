@@ -31,7 +31,7 @@ export function completeSpec(request: ProxyRequest, base: Partial<ProxySpec>): P
     // What belonged to an earlier certificate or HTTP proxy goes with it.
     ...(tls !== 'own' && { certificate: undefined, keySecret: undefined }),
     ...(request.httpProxy !== undefined &&
-      !request.httpProxy?.includes('@') && { httpProxySecret: undefined }),
+      request.httpProxy !== base.httpProxy && { httpProxySecret: undefined }),
     ...Object.fromEntries(given.map(([field, value]) => [field, value ?? undefined])),
     tls,
     subject: { ...base.subject, ...request.subject },

@@ -5,12 +5,8 @@ export type FileKind = 'package' | 'metadata' | 'other';
 
 export type Headers = Partial<Record<string, string | string[]>>;
 
-/** A client's proof, in the form in which the parent gets it. */
-export interface Credential {
-  query?: string;
-  authorization?: string;
-  'x-mgr-auth'?: string;
-}
+/** A client's proof, in the form in which the parent gets it: `query`, and headers by their names. */
+export type Credential = Partial<Record<string, string>>;
 
 export interface Wanted {
   /** Decoded, so that apt's and dnf's spellings of a name are one file. */
@@ -33,8 +29,17 @@ const METADATA = /\/(repodata|dists|media\.1)\/|\/(InRelease|Release|Packages|So
 const DOWNLOADS = '/rhn/manager/download/';
 const BOOT_IMAGES = /^\/(os-images|saltboot|tftp)\//;
 
-/** Uyuni's API and its autoinstallation answer each caller differently. */
-const DYNAMIC = /^\/(rhn|rpc|XMLRPC|cblr|cobbler|cobbler_api|download|ks\/cfg|ty|ty-cksm)(\/|$)/;
+/** Uyuni's APIs answer each caller differently, and so does its autoinstallation for all but repositories. */
+const API = /^\/(rhn|rpc|XMLRPC|cobbler_api)(\/|$)/;
+const AUTOINSTALLATION = /^\/(cblr|cobbler|download|ks\/cfg|ty|ty-cksm)(\/|$)/;
+
+/** Headers that say who is asking and by what way, and open nothing. */
+const INTRODUCTION =
+  /^(user-agent|x-forwarded-.*|x-real-ip|x-(request|correlation)-id|x-rhn-(ip-path|proxy-.*|transport-capability))$/;
+
+export function isIntroduction(header: string): boolean {
+  return INTRODUCTION.test(header);
+}
 
 /** Gives nothing for a request that must go to the parent as it is, past the cache. */
 export function wantedBy(method: string, target: string, headers: Headers): Wanted | undefined {
@@ -49,19 +54,16 @@ export function wantedBy(method: string, target: string, headers: Headers): Want
     if (channel === undefined) return undefined;
     return { path, spelling, kind, channel, credential: channelToken(query, headers) };
   }
+  if (API.test(path) || (kind === 'other' && AUTOINSTALLATION.test(path))) return undefined;
   // Named parameters and cookies may choose the content, so that the path alone would not name it.
-  if (DYNAMIC.test(path) || query.includes('=') || headers.cookie !== undefined) return undefined;
-  const credential = {
-    query: query || undefined,
-    authorization: single(headers.authorization),
-    'x-mgr-auth': single(headers['x-mgr-auth']),
-  };
-  return {
-    path,
-    spelling,
-    kind,
-    credential: Object.values(credential).some(Boolean) ? credential : undefined,
-  };
+  if (query.includes('=') || headers.cookie !== undefined) return undefined;
+  // Any header that we do not know could be some server's key, and what it opens must not become public.
+  const proofs = Object.keys(headers)
+    .filter((name) => /^(authorization$|private-token$|x-)/.test(name) && !isIntroduction(name))
+    .sort()
+    .map((name) => [name, single(headers[name])] as const);
+  if (query) proofs.push(['query', query]);
+  return { path, spelling, kind, credential: proofs.length > 0 ? Object.fromEntries(proofs) : undefined };
 }
 
 export function kindOf(path: string): FileKind {

@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { z } from 'zod';
@@ -78,12 +79,27 @@ export async function readConfiguration(directory: string): Promise<ProxyConfigu
   };
 }
 
-/** The certificate and key as they were found, unchecked. Files win over the YAML. */
-export async function readTlsFiles(directory: string): Promise<{ certificate?: Buffer; key?: Buffer }> {
-  for (const { certificate, key } of [
+function tlsPlaces(directory: string): { certificate: string; key: string }[] {
+  return [
     { certificate: join(directory, PLACED_FILES.certificate), key: join(directory, PLACED_FILES.key) },
     MOUNTED,
-  ]) {
+  ];
+}
+
+/** Changes whenever `readTlsFiles` could give something else, and costs no reading. */
+export function tlsFilesStamp(directory: string): string {
+  const paths = [
+    join(directory, 'httpd.yaml'),
+    ...tlsPlaces(directory).flatMap(({ certificate, key }) => [certificate, key]),
+  ];
+  return paths.map((path) => statSync(path, { throwIfNoEntry: false })?.ctimeMs).join();
+}
+
+/** The certificate and key as they were found, unchecked. Files win over the YAML. */
+export async function readTlsFiles(
+  directory: string,
+): Promise<{ certificate?: Buffer | string; key?: Buffer | string }> {
+  for (const { certificate, key } of tlsPlaces(directory)) {
     const found = {
       certificate: await unlessMissing(readFile(certificate)),
       key: await unlessMissing(readFile(key)),
@@ -93,10 +109,7 @@ export async function readTlsFiles(directory: string): Promise<{ certificate?: B
   const { server_crt: certificate, server_key: key } = (
     await requireDocument(directory, 'httpd.yaml', httpdYaml)
   ).httpd;
-  return {
-    certificate: certificate === undefined ? undefined : Buffer.from(certificate),
-    key: key === undefined ? undefined : Buffer.from(key),
-  };
+  return { certificate, key };
 }
 
 async function requireDocument<Schema extends z.ZodType>(

@@ -43,6 +43,7 @@ http {
   log_format access '$remote_addr [$time_iso8601] $request_method "$path" $status $body_bytes_sent $sent_http_x_cache_status';
   access_log ${FILES.accessLog} access buffer=64k flush=250ms;
   log_not_found off;
+  recursive_error_pages on;
   server_tokens off;
   ${temporary.join('\n  ')}
 
@@ -58,14 +59,16 @@ http {
   client_max_body_size 100m;
 
   ssl_protocols TLSv1.2 TLSv1.3;
+  # AES-128 is the cheapest, and ChaCha20 is for clients that put it first because they lack AES in hardware.
+  ssl_prefer_server_ciphers on;
+  ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256;
+  ssl_conf_command Options PrioritizeChaCha;
   ssl_session_cache shared:sessions:4m;
 
   upstream cache { server unix:${FILES.cacheSocket}; keepalive 32; }
   proxy_cache_path ${RUN.web}/verdicts keys_zone=verdicts:2m inactive=1m;
   proxy_http_version 1.1;
   proxy_request_buffering off;
-  proxy_buffer_size 64k;
-  proxy_buffers 4 64k;
   proxy_read_timeout 10m;
   proxy_redirect off;
 
@@ -74,18 +77,16 @@ http {
 
     location ~ "^(?<channel>${CHANNEL_PATTERN})/.*${PACKAGE_PATTERN}" {
       auth_request ${INTERNAL.verdict};
-      error_page 403 = @cache;
+      error_page 403 404 405 = @cache;
       root ${CACHE.channels};
-      try_files $uri @cache;
       add_header X-Cache-Status HIT always;
     }
 
     location ~ "${PACKAGE_PATTERN}" {
       # Named parameters may choose other content.
       if ($args ~ =) { return 403; }
-      error_page 403 = @cache;
+      error_page 403 404 405 = @cache;
       root ${CACHE.open};
-      try_files $uri @cache;
       add_header X-Cache-Status HIT always;
     }
 
@@ -110,6 +111,11 @@ http {
       proxy_set_header X-Channel $channel;
       proxy_set_header X-Query $query;
       proxy_cache verdicts;
+      # The key, with its token, must fit.
+      proxy_buffer_size 40k;
+      proxy_buffers 4 40k;
+      open_file_cache max=200 inactive=5s;
+      open_file_cache_valid 1s;
       proxy_cache_key "$channel\\t$query\\t$http_x_mgr_auth\\t$http_authorization";
     }
   }
@@ -120,6 +126,8 @@ http {
 const TO_CACHE = `
       proxy_pass http://cache$request_uri;
       proxy_buffering off;
+      proxy_buffer_size 64k;
+      proxy_buffers 4 64k;
       proxy_set_header Connection "";
       proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
       proxy_set_header X-Real-IP $remote_addr;

@@ -1,5 +1,5 @@
 /** What root does at each start so that no service needs to be root. */
-import { chmod, chown, mkdir, rm, writeFile } from 'node:fs/promises';
+import { chmod, chown, lchown, mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { writeAtomically } from '../adapters/files';
 import { runProgram } from '../adapters/programs';
@@ -30,7 +30,7 @@ export async function preparePremises(): Promise<void> {
 
 export async function handOver(path: string, content: string, user: number): Promise<void> {
   await writeAtomically(path, content);
-  await chown(path, user, user);
+  await lchown(path, user, user);
 }
 
 async function freshFolder(path: string, mode: number, user: number, group = user): Promise<void> {

@@ -1,14 +1,22 @@
-import { appendFileSync } from 'node:fs';
+import { closeSync, constants, openSync, writeSync } from 'node:fs';
 import { createLog, type Log } from '../adapters/log';
 import { FILES } from './layout';
 import { rotateIfFull } from './log-files';
+
+const { O_APPEND, O_CREAT, O_NOFOLLOW, O_WRONLY } = constants;
 
 /** Every service's words go to the container's output and to the log volume. */
 export function writeServiceLog(line: string): void {
   process.stdout.write(line);
   try {
     rotateIfFull(FILES.serviceLog);
-    appendFileSync(FILES.serviceLog, line);
+    // The folder is the web user's, who must not be able to lead root's writing elsewhere.
+    const file = openSync(FILES.serviceLog, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW);
+    try {
+      writeSync(file, line);
+    } finally {
+      closeSync(file);
+    }
   } catch {
     // A full log volume must not stop the proxy.
   }

@@ -1,10 +1,9 @@
 import { writeFile } from 'node:fs/promises';
-import { sha256 } from '../adapters/digest';
 import type { Log } from '../adapters/log';
 import { readBrought } from '../adapters/pki/brought';
 import { pairUp } from '../adapters/pki/chains';
 import { messageOf } from '../model/errors';
-import { readTlsFiles } from './configuration';
+import { readTlsFiles, tlsFilesStamp } from './configuration';
 import { FILES, USERS } from './layout';
 import { handOver } from './premises';
 
@@ -20,11 +19,12 @@ export class ServingCertificate {
 
   /** Says whether nginx has a new one to load. One that cannot work is named, and the one before stays. */
   async refresh(): Promise<boolean> {
-    const files = await readTlsFiles(this.directory).catch(() => undefined);
-    const digest = files && sha256(JSON.stringify(files));
-    if (!files?.certificate || digest === this.seen) return false;
-    this.seen = digest;
+    const stamp = tlsFilesStamp(this.directory);
+    if (stamp === this.seen) return false;
+    this.seen = stamp;
     try {
+      const files = await readTlsFiles(this.directory);
+      if (files.certificate === undefined) return false;
       const { key, chain } = pairUp([
         readBrought('certificate', files.certificate),
         readBrought('key', files.key),

@@ -14,8 +14,8 @@ import { handOver, preparePremises } from './premises';
 import { createServiceLog, withoutQueries, writeServiceLog } from './service-log';
 import { ServingCertificate } from './serving-certificate';
 
-/** V8's default young generation would let each process idle at several times what it needs. */
-const NODE = [process.execPath, '--max-semi-space-size=2'];
+/** With Node's defaults, the container idles at half as much memory again. */
+const NODE = [process.execPath, '--optimize-for-size', '--liftoff-only', '--v8-pool-size=1'];
 
 /** Runs the container's services until told to stop. `programs` is the folder of their bundles. */
 export async function runProxy(directory: string, programs: string, stop: AbortSignal): Promise<void> {

@@ -5,7 +5,7 @@ import { invalid, messageOf, type BeachheadError } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { decodeText } from '../../model/text';
 import { tooLarge } from '../streams';
-import { readCertificates, splitPem } from './certificates';
+import { normaliseBundle, readCertificates, splitPem } from './certificates';
 import { bytesOf, partsOf, treeOf, universal } from './der';
 import { attempt } from './keys';
 
@@ -38,6 +38,13 @@ export function readBrought(field: string, content: Buffer | string | undefined,
       ? `${field}: is a certificate request; give the certificate that the CA made from it`
       : `${field}: holds no certificate and no private key, as PEM, DER, PKCS #7 or PKCS #12`,
   );
+}
+
+/** A file of CA certificates in any form, as PEM text. */
+export function readCaBundle(field: string, bytes: Buffer): string {
+  const { certificates, keys } = readBrought(field, bytes);
+  if (keys.length > 0) throw invalid(`${field}: holds a private key; give certificates only`);
+  return normaliseBundle(field, certificates.join(''));
 }
 
 class Reader {

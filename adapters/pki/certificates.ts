@@ -1,6 +1,5 @@
 import { X509Certificate } from 'node:crypto';
 import { BeachheadError } from '../../model/errors';
-import { decodeText } from '../../model/text';
 import type { CertificateView } from '../../model/views';
 import { sha256 } from '../digest';
 
@@ -57,15 +56,4 @@ export function readCertificates(field: string, text: string): X509Certificate[]
 /** One spelling for the same certificates, however the file was saved. */
 export function normaliseBundle(field: string, text: string): string {
   return [...new Set(readCertificates(field, text).map(String))].sort().join('');
-}
-
-/** Reads a certificate file as PEM text, converting the binary form that Windows exports by default. */
-export function pemFromFile(bytes: Buffer): string {
-  const text = decodeText(bytes);
-  if (text.includes('-----BEGIN')) return text;
-  try {
-    return new X509Certificate(bytes).toString();
-  } catch {
-    return text;
-  }
 }

@@ -4,7 +4,7 @@ import { clientSetupScript } from '../../model/client-setup';
 import type { Fqdn } from '../../model/names';
 import { proxyName, viewOfProxy, type ProxyRecord } from '../../model/proxy';
 import { describeTargets, purgeRequest, warmRequest } from '../../model/proxy-jobs';
-import { client, PROXY_CHECK_IN_INTERVAL, viewOfStatus, type StatusRecord } from '../../model/proxy-status';
+import { client, viewOfStatus, type StatusRecord } from '../../model/proxy-status';
 import { accepted, proxyDetail } from '../../model/views';
 import { accept, type OperatorParts, type Routes } from './routes';
 
@@ -12,14 +12,12 @@ export function cacheRoutes(app: Routes, { fleet, operations }: OperatorParts): 
   const params = proxyName;
   const response = { 202: accepted };
 
-  /** A proxy that is likely to answer is asked for news first. Otherwise its last report stands. */
+  /** A proxy that may be running is asked for news first. If it gives none, its last report stands. */
   const latest = async (
     fqdn: Fqdn,
   ): Promise<{ record: ProxyRecord; status?: StatusRecord; online: boolean }> => {
     const [record, status] = await Promise.all([fleet.requireProxy(fqdn), fleet.statuses.get(fqdn)]);
-    const likely = status
-      ? Date.now() - Date.parse(status.at) < 3 * PROXY_CHECK_IN_INTERVAL
-      : record.current?.spec.node !== undefined && !record.undeployed;
+    const likely = status !== undefined || record.current?.spec.node !== undefined;
     const online =
       likely &&
       (await operations.run<boolean>('inspectProxy', { fqdn }, `Inspect ${fqdn}`).catch(() => false));

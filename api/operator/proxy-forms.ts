@@ -4,6 +4,7 @@ import { pairUp } from '../../adapters/pki/chains';
 import { readUyuniTarball } from '../../adapters/proxy-tarball';
 import type { Stash } from '../../adapters/store/credentials';
 import { BeachheadError, hasCode, invalid, messageOf } from '../../model/errors';
+import { fqdn } from '../../model/names';
 import { parseInput } from '../../model/parse';
 import { proxyForm, type ProxyForm, type ProxyRequest } from '../../model/proxy';
 import type { Registration } from '../../model/uyuni';
@@ -38,19 +39,19 @@ export async function formFrom(
   const { config, httpd, registration, others } = await readUyuniTarball(tarball).catch((error: unknown) => {
     throw error instanceof BeachheadError && !hasCode(error, 'Corrupt') ? error : invalid(messageOf(error));
   });
+  const brought = { certificate: httpd.server_crt, key: httpd.server_key };
   const keepsCertificate =
     (changes.tls ?? 'own') === 'own' && (changes.certificate ?? changes.key) === undefined;
-  const tls =
-    httpd.server_crt === undefined
-      ? { tls: 'none' }
-      : { certificate: httpd.server_crt, key: httpd.server_key };
-  const [leaf] = readBrought('server_crt', httpd.server_crt).certificates;
-  const names = leaf?.subjectAltName?.match(/(?<=DNS:)[^,*]+\.[^,]+/g) ?? [];
-  const described = parseInput(proxyForm, {
-    ...{ fqdn: config.proxy_fqdn, server: config.server, serverCa: config.ca_crt, cnames: names },
-    ...{ maxCacheMb: config.max_cache_size_mb, email: config.email?.trim().split(/[\s,]+/)[0], uyuni: true },
-    ...(keepsCertificate && changes.tls === undefined ? tls : keepsCertificate && { ...tls, tls: 'own' }),
+  const [leaf] = readBrought('server_crt', brought.certificate).certificates;
+  const names = leaf?.subjectAltName?.match(/(?<=DNS:)[^,]+/g) ?? [];
+  const form = parseInput(proxyForm, {
+    ...{ fqdn: config.proxy_fqdn, server: config.server, serverCa: config.ca_crt, uyuni: true },
+    ...{ maxCacheMb: config.max_cache_size_mb, email: config.email?.trim().split(/[\s,]+/)[0] },
+    // Wildcards and short names stay in the certificate, and are no names of the proxy's.
+    cnames: names.filter((name) => fqdn.safeParse(name).success),
+    ...(keepsCertificate && (leaf ? brought : { tls: 'none' })),
+    ...changes,
   });
   const warnings = others.map((name) => `The tarball's file ${name} is not taken over.`);
-  return { form: { ...described, ...changes }, registration, warnings };
+  return { form, registration, warnings };
 }

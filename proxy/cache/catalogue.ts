@@ -33,6 +33,7 @@ const FOR_ANY_ARCHITECTURE = ['noarch', 'all'];
 
 export class CatalogueReader {
   readonly catalogue: Catalogue = new Map();
+  private refusal: BeachheadError | undefined;
 
   constructor(
     private readonly obtain: Obtain,
@@ -41,6 +42,7 @@ export class CatalogueReader {
 
   /** `repository` is an rpm or a flat apt repository, or a suite such as /debian/dists/stable. */
   async add(repository: string): Promise<void> {
+    this.refusal = undefined;
     try {
       if ((await this.addRpm(repository)) || (await this.addDebian(repository))) return;
     } catch (error) {
@@ -50,19 +52,18 @@ export class CatalogueReader {
         `Cannot read the metadata of ${repository}: ${messageOf(error)}`,
       );
     }
-    throw new BeachheadError(
-      'ParentRefused',
+    throw this.refusalOr(
       `The parent has no repository at ${repository || '/'}. Name the folder that holds repodata, Release or Packages.`,
     );
   }
 
   private async addRpm(repository: string): Promise<boolean> {
     const index = `${repository}/repodata/repomd.xml`;
-    const repomd = await this.obtain(index);
+    const repomd = await this.lookFor(index);
     if (repomd === undefined) return false;
     // Clients ask for these too, and during an outage must hear the same as now, even if that is 404.
     for (const path of [`${index}.asc`, `${index}.key`, `${repository}/media.1/media`])
-      await this.obtain(path);
+      await this.lookFor(path);
 
     const files = await repomdFiles(unpacked(repomd, index));
     for (const [type, file] of files) if (RPM_METADATA.test(type)) this.list(repository, file);
@@ -75,9 +76,9 @@ export class CatalogueReader {
   }
 
   private async addDebian(folder: string): Promise<boolean> {
-    const signed = await this.obtain(`${folder}/InRelease`);
-    const release = signed ?? (await this.obtain(`${folder}/Release`));
-    if (signed === undefined) await this.obtain(`${folder}/Release.gpg`);
+    const signed = await this.lookFor(`${folder}/InRelease`);
+    const release = signed ?? (await this.lookFor(`${folder}/Release`));
+    if (signed === undefined) await this.lookFor(`${folder}/Release.gpg`);
     const text =
       release && (await readCapped(unpacked(release, ''), MAX_BYTES.repositoryIndex, 'The Release file'));
     const listed = releaseFiles(String(text ?? '')).map(({ location }) => location);
@@ -91,7 +92,7 @@ export class CatalogueReader {
       // A Release names forms that the mirror does not have, and often architectures too.
       for (const name of COMPRESSIONS.map((ending) => list + ending)) {
         const file =
-          lists.size === 0 || listed.includes(name) ? await this.obtain(`${folder}/${name}`) : undefined;
+          lists.size === 0 || listed.includes(name) ? await this.lookFor(`${folder}/${name}`) : undefined;
         if (file === undefined) continue;
         await this.listNewest(repository, debianPackages(unpacked(file, name)), debianOrder);
         found = true;
@@ -99,6 +100,19 @@ export class CatalogueReader {
       }
     }
     return found;
+  }
+
+  /** For a file that need not be there. A bucket says 403 for those, so a refusal counts only if nothing is found. */
+  private lookFor(path: string): Promise<string | undefined> {
+    return this.obtain(path).catch((error: unknown) => {
+      if (!(error instanceof BeachheadError)) throw error;
+      this.refusal ??= error;
+      return undefined;
+    });
+  }
+
+  private refusalOr(message: string): BeachheadError {
+    return this.refusal ?? new BeachheadError('ParentRefused', message);
   }
 
   private async require(repository: string, location: string): Promise<AsyncIterable<Buffer>> {

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import { discard, type Reply } from '../../adapters/http-client';
-import { single, type Headers } from '../../model/requests';
+import { isIntroduction, single, type Headers } from '../../model/requests';
 import type { Parent } from './parent';
 import type { UyuniLogin } from './uyuni-login';
 
@@ -28,10 +28,7 @@ export class Relay {
       [name]: [single(headers[name]), own].filter(Boolean).join(',') || undefined,
     });
     return {
-      ...without(
-        headers,
-        (name) => (!name.startsWith('x-') && name !== 'user-agent') || name === 'x-mgr-auth',
-      ),
+      ...without(headers, (name) => !isIntroduction(name)),
       ...appended('x-rhn-ip-path', single(headers['x-real-ip'])),
       ...appended('x-rhn-proxy-auth', token),
       ...(this.login && {

@@ -12,7 +12,7 @@ import { CACHE } from '../layout';
 const BLOCK = 4096;
 /** A record, a link and a folder for it. */
 const OVERHEAD = 3 * BLOCK;
-/** The host needs some of its disk too. */
+/** The host needs some of its disk too: this much, or a twentieth of a small one. */
 const KEEP_FREE = 256 * 1024 * 1024;
 /** Every record is in memory. */
 const MAX_ENTRIES = 250_000;
@@ -166,8 +166,9 @@ export class Store {
     const promised = sum((entry) => this.costs.get(entry) ?? 0);
     const unwritten =
       promised - sum((entry) => fs.statSync(fileOf(entry), { throwIfNoEntry: false })?.size ?? 0);
-    const { bavail, bsize } = fs.statfsSync(CACHE.objects);
-    const limit = Math.min(this.capacity, this.usedBytes - unwritten + bavail * bsize - KEEP_FREE);
+    const { bavail, blocks, bsize } = fs.statfsSync(CACHE.objects);
+    const free = bavail * bsize - Math.min(KEEP_FREE, (blocks * bsize) / 20);
+    const limit = Math.min(this.capacity, this.usedBytes - unwritten + free);
     if (cost > 0 && promised + cost > limit) return false;
     for (const entry of this.entries.values()) {
       if (this.usedBytes + cost <= limit && this.entries.size < MAX_ENTRIES) break;

@@ -6,11 +6,11 @@ import { build, type Plugin } from 'esbuild';
 import { runToExit } from '../../workers/entry';
 import { CLI, DIST, IMAGE_CONTEXT, ROOT } from './checkout';
 
-/** Loaded by our dependencies for features that a site never uses: bundling workflows, and SSH. */
+/** Loaded by our dependencies for features that a site never uses: bundling workflows, SSH, and other languages. */
 const leaveOutUnused: Plugin = {
   name: 'leave-out-unused',
   setup(bundler) {
-    bundler.onResolve({ filter: /^(webpack|memfs|unionfs|ssh2)$/ }, ({ path }) => ({
+    bundler.onResolve({ filter: /^(webpack|memfs|unionfs|ssh2|\.\.\/locales\/index\.js)$/ }, ({ path }) => ({
       path,
       namespace: 'unused',
     }));
@@ -41,6 +41,7 @@ async function bundleImages(): Promise<void> {
     },
     // A process keeps its whole source in memory.
     minifyWhitespace: true,
+    minifySyntax: true,
     outdir: IMAGE_CONTEXT,
     bundle: true,
     platform: 'node',

@@ -185,6 +185,7 @@ describeWithLab('the container, run by hand from a tarball that Uyuni made', () 
         ...{ method: 'POST', query: 'a=b', body: 'hello' },
         headers: { host: parent.hostname, cookie: 'session=1', 'x-forwarded-for': n2.address },
       });
+      expect((await client.get('/upload.rpm', {}, 'PUT', 'content')).text).toBe('Not here');
       parent.put('/private', 'mine', {
         headers: { 'cache-control': 'private', 'x-accel-redirect': '/.beachhead/health' },
       });
@@ -270,6 +271,16 @@ describeWithLab('the container, run by hand from a tarball that Uyuni made', () 
         expect(refused).toMatchObject({ status: 401, headers: { 'www-authenticate': 'Basic realm="repo"' } });
       const [id] = (await inside('cd /var/cache/beachhead/objects; grep -l /paid/a.deb */*.json')).split('.');
       expect((await client.get(`/.beachhead/objects/${id}`)).body).not.toEqual(content);
+    });
+
+    test('so does a key in a header that the proxy does not know', async () => {
+      const content = parent.put('/download/keyed.rpm', 1000, { apiKey: 'k' });
+      for (const cache of ['MISS', 'HIT'])
+        expect(await client.get('/download/keyed.rpm', { 'x-api-key': 'k' })).toMatchObject({
+          cache,
+          body: content,
+        });
+      expect((await client.get('/download/keyed.rpm')).status).toBe(403);
     });
 
     test('with the parent away, and after a restart, only tokens that were last seen valid are served', async () => {

@@ -1,5 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
+import { ROOT } from '../../scripts/src/checkout';
 import { down, up } from '../../scripts/src/lab';
+import { helmProgram } from '../../scripts/src/tools';
 import { describeWithLab, eventually } from '../support/conditions';
 import { n1, sh } from '../support/lab';
 
@@ -25,5 +27,13 @@ describeWithLab('the lab with --kubernetes', () => {
     );
     expect(kernelSettings()).toEqual(before);
     expect(existsSync('/var/lib/kubelet/config.yaml')).toBe(false);
+  });
+
+  test("its API server accepts all that the proxy's chart makes", async () => {
+    const values = 'global.config=a,global.httpd=b,cache.size=10Gi,cache.storageClass=longhorn,tlsSecret=tls';
+    const chart = `${await helmProgram()} template shop ${ROOT}/infra/helm/beachhead-proxy --set ${values}`;
+    const apply =
+      'kubectl --kubeconfig /etc/kubernetes/admin.conf apply --dry-run=server --validate=strict -f -';
+    expect((await sh(n1, `${chart} | ${apply}`)).match(/created/g)).toHaveLength(4);
   });
 });

@@ -232,6 +232,7 @@ describeWithLab('proxies under Uyuni', () => {
     const { Id } = await inspect(n1, `beachhead-proxy-${UPPER}`);
     const hour = (ahead: number) => new Date(Date.now() + ahead * 3600_000).toISOString().slice(11, 16);
     publish('patch', '3.0', 3_000_000);
+    uyuni.files.get(`${CHANNELS.dnf}/getPackage/patch-3.0-1.noarch.rpm`).cutEvery = 150_000;
     await lab.json('proxy', 'set', UPPER, '--window', `${hour(2)}-${hour(3)} UTC`, '--bandwidth', '32kB/s');
     const closed = await warm(UPPER, '--repo', CHANNELS.dnf, '--within', '1h');
     expect([closed.status, JSON.parse(closed.stdout).proxies]).toMatchObject([
@@ -253,6 +254,7 @@ describeWithLab('proxies under Uyuni', () => {
       { state: 'ready' },
     ]);
     expect((await inspect(n1, `beachhead-proxy-${UPPER}`)).Id).toBe(Id);
+    expect(await sh(n1, `docker logs ${Id} 2>&1`)).not.toContain('starting it again');
   });
 
   test('warming names what stops it', async () => {
@@ -341,6 +343,24 @@ describeWithLab('proxies under Uyuni', () => {
       ),
     );
   });
+
+  test.each(['https', 'http'])(
+    'an HTTP proxy that wants a login gives 502 for an %s parent, and says so',
+    async (scheme) => {
+      await lab.json(
+        'proxy',
+        'set',
+        UPPER,
+        '--server',
+        `${scheme}://${hub.fqdn}`,
+        '--http-proxy',
+        `${hub.address}:3128`,
+      );
+      expect(await curl(`https://${UPPER}/debian/Release`, '-w %{http_code}')).toMatch(
+        /refuses the user name or password[^]*502$/,
+      );
+    },
+  );
 
   test('a proxy that is moved to another host by hand keeps its identity and its history, and takes over', async () => {
     const [before, folder] = [await lab.json('proxy', 'show', LOWER), scratch()];

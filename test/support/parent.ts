@@ -108,7 +108,7 @@ export class StandInParent {
 
     if (method === 'POST' && ['/rpc/api', '/XMLRPC'].includes(path))
       return response.end(await this.api.answer(path, await text(request)));
-    if (path.startsWith('/download/')) return this.api.autoinstall(request, response);
+    if (path.startsWith('/download/cblr/')) return this.api.autoinstall(request, response);
     if (path === '/rhn/manager/api/echo')
       return response.end(JSON.stringify({ method, query, headers, body: await text(request) }));
 
@@ -123,6 +123,7 @@ export class StandInParent {
     if (!file) return response.writeHead(404).end('Not here');
     if (file.login && headers.authorization !== `Basic ${btoa(file.login)}`)
       return response.writeHead(401, { 'www-authenticate': 'Basic realm="repo"' }).end();
+    if (file.apiKey !== headers['x-api-key']) return response.writeHead(403).end();
     if (file.redirect) return response.writeHead(302, { location: file.redirect }).end();
     if (method === 'HEAD' && file.noHead) return response.writeHead(405).end();
     return this.send(file, record, response);

@@ -9,7 +9,7 @@ import type { DataDirectory } from '../../adapters/data-directory';
 import { readNamedFile } from '../../adapters/files';
 import { Invitations } from '../../adapters/invitations';
 import { createLog, type Log } from '../../adapters/log';
-import { normaliseBundle, pemFromFile } from '../../adapters/pki/certificates';
+import { readCaBundle } from '../../adapters/pki/brought';
 import { ProxyPlanner } from '../../adapters/proxy-planner';
 import { accessFrom, connectionTo, prepareNamespace } from '../../adapters/temporal/connection';
 import { startEmbeddedTemporal } from '../../adapters/temporal/embedded';
@@ -198,6 +198,6 @@ async function parentDefaults({ server, caFile }: Settings['parent']): Promise<P
   if (caFile === undefined) return { server };
   return {
     server,
-    serverCa: normaliseBundle('parent.caFile', pemFromFile(await readNamedFile('parent.caFile', caFile))),
+    serverCa: readCaBundle('parent.caFile', await readNamedFile('parent.caFile', caFile)),
   };
 }

@@ -15,7 +15,8 @@ import { ensurePrograms } from '../tools';
 import { baselineImage, PORTS, startBaselines } from './baselines';
 
 const MiB = 1024 * 1024;
-const ROUNDS = 5;
+const SMALL_SIZE = 64 * 1024;
+const ROUNDS = 15;
 const FQDN = 'proxy.n1.lab.test';
 const CONTAINER = `beachhead-proxy-${FQDN}`;
 const SMALL = '/rhn/manager/download/base/getPackage/small.rpm';
@@ -41,8 +42,8 @@ async function setUp(): Promise<void> {
   );
   await mkdir(dirname(join(www, SMALL)), { recursive: true });
   const sizes = {
-    [SMALL]: 64 * 1024,
-    '/small.rpm': 64 * 1024,
+    [SMALL]: SMALL_SIZE,
+    '/small.rpm': SMALL_SIZE,
     '/large.rpm': 64 * MiB,
     '/256.rpm': 0,
     '/2048.rpm': 0,
@@ -68,11 +69,11 @@ function download(url: string): Promise<string> {
   return site.run(['curl', '-fsSk', '-o', '/dev/null', '-D', '-', url]);
 }
 
-/** Each stack's median rate of cache hits. The stacks take turns, so that a noisy minute hits all of them. */
+/** Each stack's MiB a second of cache hits, in each round. The stacks take turns, so that noise hits all of them. */
 async function hitRates<Name extends string>(
   urls: Record<Name, string>,
   connections: number,
-): Promise<Record<Name, number>> {
+): Promise<Record<Name, number[]>> {
   const stacks = Object.entries<string>(urls).map(([name, url]) => ({ name, url, rates: [] as number[] }));
   for (const { name, url } of stacks) {
     const isHit = async (): Promise<true | undefined> =>
@@ -81,13 +82,21 @@ async function hitRates<Name extends string>(
   }
   for (let round = 0; round < ROUNDS; round++) {
     for (const { name, url, rates } of stacks) {
-      const report = await site.run(['wrk', '-t1', `-c${connections}`, '-d4s', '--timeout', '10s', url]);
+      const report = await site.run(['wrk', '-t1', `-c${connections}`, '-d2s', '--timeout', '10s', url]);
       if (report.includes('Non-2xx')) throw new Error(`${name} answered with errors:\n${report}`);
-      rates.push(Number(/Requests\/sec: +([\d.]+)/.exec(report)?.[1]));
+      // By bytes, since a slow stack may not finish one large file in a round.
+      const [, count, unit = ''] = /Transfer\/sec: +([\d.]+)([KMG])B/.exec(report) ?? [];
+      rates.push(Number(count) * 1024 ** ('KMG'.indexOf(unit) - 1));
     }
   }
-  const medians = stacks.map(({ name, rates }) => [name, rates.sort((a, b) => a - b)[ROUNDS >> 1]]);
-  return Object.fromEntries(medians) as Record<Name, number>;
+  return Object.fromEntries(stacks.map(({ name, rates }) => [name, rates])) as Record<Name, number[]>;
+}
+
+/** With a baseline, of each round's ratio to it. */
+function median(rates: number[], baseline?: number[]): number {
+  return (
+    rates.map((rate, round) => rate / (baseline?.[round] ?? 1)).sort((a, b) => a - b)[ROUNDS >> 1] ?? NaN
+  );
 }
 
 /** The proportional set size of all the container's processes, in MiB: shared pages count once. */
@@ -134,15 +143,15 @@ async function measure(): Promise<Figure[]> {
   const large = await hitRates(urlsFor('/large.rpm'), 4);
 
   return [
-    { what: '64 KiB hits a second', value: small.proxy },
-    { what: '  to bare nginx', value: small.proxy / small.nginx, target: ['at least', 0.85] },
-    { what: '  to Apache with Squid', value: small.proxy / small.apache, target: ['at least', 3] },
-    { what: '64 KiB hits a second, with a token', value: small.withToken },
-    { what: '  to bare nginx', value: small.withToken / small.nginx, target: ['at least', 0.85] },
-    { what: '  to Apache with Squid', value: small.withToken / small.apache, target: ['at least', 3] },
-    { what: '64 MiB hits, MiB a second', value: large.proxy * 64 },
-    { what: '  to bare nginx', value: large.proxy / large.nginx },
-    { what: '  to Apache with Squid', value: large.proxy / large.apache },
+    { what: '64 KiB hits a second', value: median(small.proxy) * (MiB / SMALL_SIZE) },
+    { what: '  to bare nginx', value: median(small.proxy, small.nginx), target: ['at least', 0.85] },
+    { what: '  to Apache with Squid', value: median(small.proxy, small.apache), target: ['at least', 3] },
+    { what: '64 KiB hits a second, with a token', value: median(small.withToken) * (MiB / SMALL_SIZE) },
+    { what: '  to bare nginx', value: median(small.withToken, small.nginx), target: ['at least', 0.85] },
+    { what: '  to Apache with Squid', value: median(small.withToken, small.apache), target: ['at least', 3] },
+    { what: '64 MiB hits, MiB a second', value: median(large.proxy) },
+    { what: '  to bare nginx', value: median(large.proxy, large.nginx) },
+    { what: '  to Apache with Squid', value: median(large.proxy, large.apache) },
     { what: 'Memory when idle, MiB', value: idle, target: ['below', 200] },
     { what: 'Peak memory for a 2 GiB file, MiB', value: huge },
     { what: '  to that for 256 MiB', value: huge / modest, target: ['below', 1.15] },
