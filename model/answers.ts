@@ -55,7 +55,7 @@ export function readAnswers(text: string): Answers {
   });
   const cnames = [take('SSL_CNAME'), take('SSL_CNAME_ASK')]
     .join(' ')
-    .split(/[\s,]+/)
+    .split(/[\s,()]+/)
     .filter(Boolean);
   const [httpProxy, ...login] = [take('HTTP_PROXY'), take('HTTP_USERNAME'), take('HTTP_PASSWORD')];
   const credentials =

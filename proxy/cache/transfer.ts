@@ -75,7 +75,9 @@ export class Transfer {
   async *read(file: FileHandle, start: number, end: number, signal: AbortSignal): AsyncGenerator<Buffer> {
     for (let position = start; position < end;) {
       if (this.outcome?.failure) throw this.outcome.failure;
-      const length = Math.min(Math.min(this.held, end) - position, READ_SIZE);
+      // The last byte waits until the file is stored, so that whoever has had it whole gets a hit next.
+      const ready = this.outcome ? this.held : Math.min(this.held, (this.entry.version.size ?? Infinity) - 1);
+      const length = Math.min(Math.min(ready, end) - position, READ_SIZE);
       if (length > 0) {
         yield await readAt(file, position, length);
         position += length;

@@ -353,6 +353,7 @@ describeWithLab('proxies under Uyuni', () => {
         UPPER,
         '--server',
         `${scheme}://${hub.fqdn}`,
+        '--no-uyuni',
         '--http-proxy',
         `${hub.address}:3128`,
       );

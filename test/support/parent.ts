@@ -18,10 +18,10 @@ export const digest = (content) => createHash('sha256').update(content).digest('
  * sends no ETag unless a file is given one. A test can hold or cut any transfer at an exact byte.
  */
 export class StandInParent {
-  readonly files = new Map<string, any>();
+  readonly files = new Map();
   /** Each token's channels. */
   readonly tokens = new Map<string, string[]>();
-  readonly requests: any[] = [];
+  readonly requests = [];
   readonly api: UyuniApi;
   /** How it fails, if it does. */
   outage: 'reset' | 503 | undefined;

@@ -14,7 +14,7 @@ export class UyuniApi {
   readonly login = { user: 'admin', password: 'p<a>ss & "wörd"' };
   readonly sessions = new Set<string>();
   /** By name. */
-  readonly systems = new Map<string, any>();
+  readonly systems = new Map();
   readonly proxyTokens = new Set<string>();
   readonly calls: string[] = [];
 
@@ -87,7 +87,7 @@ export class UyuniApi {
     ]);
   }
 
-  private dispatch(signature: string, [first, ...rest]: any[]) {
+  private dispatch(signature: string, [first, ...rest]) {
     switch (signature) {
       case '/rpc/api auth.login 2': {
         if (first !== this.login.user || rest[0] !== this.login.password)
