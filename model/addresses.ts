@@ -1,4 +1,4 @@
-import { invalid } from './errors';
+import { attempt, invalid } from './errors';
 import { readHostName } from './names';
 import { Broken, typedText } from './parse';
 
@@ -57,7 +57,9 @@ export const httpProxyUrl = typedText((text): string | Broken => {
   const url = readUrl(scheme + place, ['http:']);
   if (url instanceof Broken) return url;
   if (url.pathname.length > 1) return new Broken('must not have a path');
-  const credentials = login?.split(/:(.*)/s, 2).map((part) => encodeLogin(decodedIfEncoded(part)));
+  const credentials = login
+    ?.split(/:(.*)/s, 2)
+    .map((part) => encodeLogin(attempt(() => decodeURIComponent(part)) ?? part));
   return `http://${credentials ? `${credentials.join(':')}@` : ''}${joinHostPort(endpointOf(url))}`;
 });
 
@@ -84,14 +86,6 @@ export function withPassword(address: string, password: string): string {
 
 function encodeLogin(text: string): string {
   return encodeURIComponent(text).replace(/[!'()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`);
-}
-
-function decodedIfEncoded(text: string): string {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    return text;
-  }
 }
 
 /** The address of a container engine that the server reaches by itself. */

@@ -70,3 +70,12 @@ export function noSuchProxy(fqdn: string): BeachheadError {
 export function invalid(message: string): BeachheadError {
   return new BeachheadError('InvalidInput', message);
 }
+
+/** Gives nothing where `action` would throw. */
+export function attempt<Value>(action: () => Value): Value | undefined {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
+}

@@ -1,4 +1,5 @@
 /** How a proxy reads a client's request: which file it wants, of what kind, and with what right. */
+import { attempt } from './errors';
 
 /** A package keeps its content, and the other two are checked with the parent at every request. */
 export type FileKind = 'package' | 'metadata' | 'other';
@@ -103,19 +104,11 @@ export function single(header: string | string[] | undefined): string | undefine
 /** Gives nothing for a path that the parent might resolve to another place than we do. */
 function plainPath(spelling: string): string | undefined {
   if (!spelling.startsWith('/') || spelling.endsWith('/') || /%2f|#/i.test(spelling)) return undefined;
-  try {
-    const path = decodeURIComponent(spelling);
-    return /[\p{Cc};\\]|\/\.\.?(\/|$)/u.test(path) ? undefined : path;
-  } catch {
-    return undefined;
-  }
+  const path = attempt(() => decodeURIComponent(spelling));
+  return path === undefined || /[\p{Cc};\\]|\/\.\.?(\/|$)/u.test(path) ? undefined : path;
 }
 
 function basicUser(authorization: string | undefined): string | undefined {
   const [, encoded] = /^Basic +(\S+)$/i.exec(authorization ?? '') ?? [];
-  try {
-    return encoded && atob(encoded).split(':')[0];
-  } catch {
-    return undefined;
-  }
+  return encoded && attempt(() => atob(encoded).split(':')[0]);
 }

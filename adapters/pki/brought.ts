@@ -1,13 +1,12 @@
 /** Reads certificates and keys in the forms that people have them: PEM, DER, PKCS #7 and PKCS #12. */
 import { createPrivateKey, X509Certificate, type KeyObject, type PrivateKeyInput } from 'node:crypto';
 import forge from 'node-forge';
-import { invalid, messageOf, type BeachheadError } from '../../model/errors';
+import { attempt, invalid, messageOf, type BeachheadError } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { decodeText } from '../../model/text';
 import { tooLarge } from '../streams';
 import { normaliseBundle, readCertificates, splitPem } from './certificates';
 import { bytesOf, partsOf, treeOf, universal } from './der';
-import { attempt } from './keys';
 
 const { asn1, pki, pkcs12 } = forge;
 

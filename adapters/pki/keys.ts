@@ -1,7 +1,7 @@
 import { createPublicKey, generateKeyPair, sign } from 'node:crypto';
 import { promisify } from 'node:util';
 import forge from 'node-forge';
-import { BeachheadError } from '../../model/errors';
+import { attempt, BeachheadError } from '../../model/errors';
 import { sha256 } from '../digest';
 import { bytesOf } from './der';
 
@@ -54,13 +54,4 @@ export function publicKeyOfCsr(csr: string): string {
   }
   if (attempt(() => request.verify()) !== true) return refuse('is not signed by its own key');
   return pki.publicKeyToPem(request.publicKey);
-}
-
-/** Gives nothing where a parser would throw. */
-export function attempt<Value>(read: () => Value): Value | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }

@@ -1,7 +1,7 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import { splitPassword, withPassword } from '../../model/addresses';
-import { BeachheadError } from '../../model/errors';
+import { attempt, BeachheadError } from '../../model/errors';
 import { idOf, type Subject } from '../../model/names';
 import { sha256 } from '../digest';
 import type { MasterKey } from '../sealing';
@@ -82,11 +82,7 @@ export class Secrets {
   }
 
   readTicket(fqdn: string, ticket: string): Loan | undefined {
-    try {
-      return loan.parse(JSON.parse(this.master.openText(`ticket/${fqdn}`, ticket)));
-    } catch {
-      return undefined;
-    }
+    return attempt(() => loan.parse(JSON.parse(this.master.openText(`ticket/${fqdn}`, ticket))));
   }
 }
 

@@ -57,9 +57,7 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
     for (const address of settings.salt ? await connectedMinions() : []) ledger.met(address, true);
   };
 
-  const loaded = store.load().then(() => {
-    if (!sameParent) changeParent(store);
-  });
+  const loaded = store.load().then(() => (sameParent ? undefined : changeParent(store)));
   // Otherwise nginx could start, and serve the old parent's packages unchecked.
   if (!sameParent) await loaded;
   await listen(
@@ -72,7 +70,7 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
   const handlers: ControlHandlers = {
     survey: (job, signal) => new Warming(warming, job, signal).survey(),
     fill: (job, signal) => new Warming(warming, job, signal).fill(),
-    purge: ({ path }) => Promise.resolve(purge(store, (entry) => `${entry.path}/`.startsWith(`${path}/`))),
+    purge: ({ path }) => purge(store, (entry) => `${entry.path}/`.startsWith(`${path}/`)),
     report: async ({ since }) => {
       // The second wait is for the lines that nginx has not flushed yet.
       await Promise.all([Promise.race([parent.probe(), pause(7 * SECOND)]), pause(300), meetMinions()]);

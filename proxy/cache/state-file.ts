@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { z } from 'zod';
 import { writeAtomically } from '../../adapters/files';
+import { attempt } from '../../model/errors';
 import { CACHE } from '../layout';
 import { savedLedger } from './ledger';
 import { savedVerdicts } from './verdicts';
@@ -21,11 +22,7 @@ export class StateFile {
   private written = '';
 
   read(): State | undefined {
-    try {
-      return state.parse(JSON.parse(readFileSync(PATH, 'utf8')));
-    } catch {
-      return undefined;
-    }
+    return attempt(() => state.parse(JSON.parse(readFileSync(PATH, 'utf8'))));
   }
 
   async write(now: State): Promise<void> {

@@ -8,6 +8,7 @@ import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import { isInChannel, kindOf } from '../../model/requests';
 import { CACHE } from '../layout';
+import { addLink, dropLink, dropLinkAndFolders, hasLink } from './links';
 
 const BLOCK = 4096;
 /** A record, a link and a folder for it. */
@@ -35,7 +36,7 @@ const entrySchema = z.object({
   changedAt: z.number().optional(),
   /** Its version may not tell it from the next one. */
   unsettled: z.boolean().optional(),
-  /** A package that must be checked before it is served again. */
+  /** A package that must be checked before it is served again. On disk, that shows as a missing link. */
   doubted: z.boolean().optional(),
 });
 
@@ -63,10 +64,7 @@ export class Store {
         else deleteObject(id);
       }
     }
-    for (const { entry, size } of found.sort((a, b) => a.usedAt - b.usedAt)) {
-      this.insert(entry, size);
-      this.relink(entry);
-    }
+    for (const { entry, size } of found.sort((a, b) => a.usedAt - b.usedAt)) this.insert(entry, size);
     this.makeRoom(0);
   }
 
@@ -131,14 +129,20 @@ export class Store {
   update(entry: Entry, changes: Partial<Entry>): void {
     Object.assign(entry, changes);
     if (!this.holds(entry)) return;
-    this.relink(entry);
+    relink(entry);
     fs.writeFileSync(`${fileOf(entry)}.new`, JSON.stringify(entry));
     fs.renameSync(`${fileOf(entry)}.new`, `${fileOf(entry)}.json`);
   }
 
+  /** This is done to whole repositories at once, so it writes no record. */
+  doubt(entry: Entry): void {
+    entry.doubted = true;
+    dropLink(entry.path);
+  }
+
   remove(entry: Entry): void {
     if (this.holds(entry)) {
-      if (entry.state === 'whole') unlink(entry.path);
+      if (isPackage(entry)) dropLinkAndFolders(entry.path);
       this.entries.delete(keyOf(entry));
     }
     if (this.pinned.has(entry)) return;
@@ -176,21 +180,17 @@ export class Store {
     }
     return true;
   }
+}
 
-  /** A link lets nginx serve a package without asking us, so it exists only while that is right. */
-  private relink(entry: Entry): void {
-    if (entry.state !== 'whole' || kindOf(entry.path) !== 'package') return;
-    if (entry.doubted === true || (entry.restricted && !isInChannel(entry.path))) {
-      unlink(entry.path);
-      return;
-    }
-    try {
-      fs.mkdirSync(dirname(linkOf(entry.path)), { recursive: true });
-      fs.symlinkSync(fileOf(entry), linkOf(entry.path));
-    } catch {
-      // It is there already, or its path is one that no file system takes. Then we serve it ourselves.
-    }
-  }
+export function isPackage({ state, path }: Entry): boolean {
+  return state === 'whole' && kindOf(path) === 'package';
+}
+
+/** A link lets nginx serve a package without asking us, so it exists only while that is right. */
+function relink(entry: Entry): void {
+  if (!isPackage(entry)) return;
+  if (entry.doubted === true || (entry.restricted && !isInChannel(entry.path))) dropLink(entry.path);
+  else addLink(entry.path, fileOf(entry));
 }
 
 export function fileOf({ id }: Pick<Entry, 'id'>): string {
@@ -205,29 +205,15 @@ function keyOf({ path, state }: Pick<Entry, 'path' | 'state'>): string {
   return state === 'partial' ? `partial:${path}` : path;
 }
 
-function linkOf(path: string): string {
-  return (isInChannel(path) ? CACHE.channels : CACHE.open) + path;
-}
-
-/** Takes the folders that it leaves empty too: Uyuni has one for each package. */
-function unlink(path: string): void {
-  try {
-    fs.unlinkSync(linkOf(path));
-    const trees = [CACHE.open, CACHE.channels];
-    for (let folder = dirname(linkOf(path)); !trees.includes(folder); folder = dirname(folder))
-      fs.rmdirSync(folder);
-  } catch {
-    // There was no link, or the folder has others.
-  }
-}
-
 function readObject(id: string): { entry: Entry; size: number; usedAt: number } | undefined {
   try {
     const entry = entrySchema.parse(JSON.parse(fs.readFileSync(`${fileOf({ id })}.json`, 'utf8')));
-    const { size, atimeMs } = fs.statSync(fileOf({ id }));
+    const { size, atimeMs, mtimeMs } = fs.statSync(fileOf({ id }));
     if (entry.id !== id || (entry.state === 'whole' && size !== entry.version.size)) return undefined;
     // A volume that was copied may have lost its dates.
-    if (entry.state === 'whole') fs.utimesSync(fileOf(entry), new Date(atimeMs), new Date(entry.date));
+    if (entry.state === 'whole' && mtimeMs !== entry.date)
+      fs.utimesSync(fileOf(entry), new Date(atimeMs), new Date(entry.date));
+    entry.doubted = isPackage(entry) && !hasLink(entry.path);
     return { entry, size: entry.version.size ?? size, usedAt: Math.max(atimeMs, entry.checkedAt) };
   } catch {
     return undefined;

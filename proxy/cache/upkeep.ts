@@ -1,15 +1,12 @@
 /** Changes to many entries at once. */
+import { setImmediate } from 'node:timers/promises';
 import { PACKAGE_LIFETIME } from '../../model/freshness';
 import type { Purged } from '../../model/proxy-jobs';
-import { kindOf } from '../../model/requests';
-import type { Entry, Store } from './store';
+import { isPackage, type Entry, type Store } from './store';
 
 /** Each is kept, and checked with the parent when it is next asked for. */
 export function doubtPackages(store: Store, which: (entry: Entry) => boolean): void {
-  for (const entry of store.all()) {
-    const trusted = entry.state === 'whole' && !entry.doubted && kindOf(entry.path) === 'package';
-    if (trusted && which(entry)) store.update(entry, { doubted: true });
-  }
+  for (const entry of store.all()) if (!entry.doubted && which(entry) && isPackage(entry)) store.doubt(entry);
 }
 
 export function doubtOldPackages(store: Store): void {
@@ -17,14 +14,18 @@ export function doubtOldPackages(store: Store): void {
 }
 
 /** A new parent may have the same packages, but the old one's word counts for nothing. */
-export function changeParent(store: Store): void {
-  purge(store, ({ path, state }) => state !== 'whole' || kindOf(path) !== 'package');
+export async function changeParent(store: Store): Promise<void> {
   doubtPackages(store, () => true);
+  await purge(store, (entry) => !isPackage(entry));
 }
 
-export function purge(store: Store, which: (entry: Entry) => boolean): Purged {
+export async function purge(store: Store, which: (entry: Entry) => boolean): Promise<Purged> {
   const doomed = store.all().filter(which);
-  for (const entry of doomed) store.remove(entry);
+  for (const entry of doomed) {
+    store.remove(entry);
+    // Clients are served meanwhile.
+    await setImmediate();
+  }
   const whole = doomed.filter(({ state }) => state === 'whole');
   return { files: whole.length, bytes: whole.reduce((sum, { version }) => sum + (version.size ?? 0), 0) };
 }

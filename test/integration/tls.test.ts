@@ -293,21 +293,24 @@ describe('under Uyuni', () => {
     expect((await verified('ours.example.com')).leaf.issuer).toContain('Beachhead serving CA');
   });
 
-  test('an imported CA may be an ECDSA intermediate, and an existing proxy moves to it when it is next set', async () => {
-    const other = certificate('/CN=Company');
-    const issuing = certificate('/CN=Ausstellende Behörde', { issuer: other });
-    const flags = ['cert', 'import-ca', '--cert', issuing.crt, '--key', issuing.keyFile];
-    await refuses(flags, 'the root is missing');
-    expect((await server.json(...flags, '--ca', other.crt)).warnings).toContainEqual(
-      expect.stringContaining('later.example.com keeps'),
-    );
-    expect(await server.json('proxy', 'set', 'later.example.com')).toMatchObject({ changed: true });
-    expect(await verified('later.example.com')).toMatchObject({
-      root: other.certificate,
-      chain: expect.stringContaining(issuing.certificate),
-    });
-    await refuses(['proxy', 'add', 'a.example.com'], 'the CA that has been imported is another');
-  });
+  test.each(['ec', 'ed25519'])(
+    'an imported CA may be an %s intermediate, and a proxy moves to it when it is next set',
+    async (kind) => {
+      const other = certificate('/CN=Company');
+      const issuing = certificate('/CN=Ausstellende Behörde', { issuer: other, kind });
+      const flags = ['cert', 'import-ca', '--cert', issuing.crt, '--key', issuing.keyFile];
+      await refuses(flags, 'the root is missing');
+      expect((await server.json(...flags, '--ca', other.crt)).warnings).toContainEqual(
+        expect.stringContaining('later.example.com keeps'),
+      );
+      expect(await server.json('proxy', 'set', 'later.example.com')).toMatchObject({ changed: true });
+      expect(await verified('later.example.com')).toMatchObject({
+        root: other.certificate,
+        chain: expect.stringContaining(issuing.certificate),
+      });
+      await refuses(['proxy', 'add', 'a.example.com'], 'the CA that has been imported is another');
+    },
+  );
 
   test("with Uyuni's CA, an FQDN alone registers a proxy, and its tarball has Uyuni's system id", async () => {
     const key = saved(openssl('rsa', '-in', root.keyFile, '-aes256', '-passout', 'pass:spacewalk'));

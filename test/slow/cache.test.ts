@@ -17,6 +17,7 @@ describeWithLab('the container, run by hand from a tarball that Uyuni made', () 
   const parent = new StandInParent('uyuni.n3.lab.test');
   let client: LabClient;
   let config: string;
+  let root;
 
   const serving = () =>
     eventually(async () => expect((await client.get('/.beachhead/health')).text).toBe('ok\n'));
@@ -38,7 +39,7 @@ describeWithLab('the container, run by hand from a tarball that Uyuni made', () 
   ];
 
   beforeAll(async () => {
-    const root = certificate('/CN=Uyuni CA');
+    root = certificate('/CN=Uyuni CA');
     const tls = certificate('/CN=uyuni', { issuer: root, names: [parent.hostname, 'mirror.n3.lab.test'] });
     await parent.listen(await socketOn(n3, 443), tls);
     const own = certificate('/CN=proxy', { issuer: root, names: [FQDN] });
@@ -505,6 +506,16 @@ describeWithLab('the container, run by hand from a tarball that Uyuni made', () 
       await serving();
       expect(await client.get('/owned.rpm')).toMatchObject({ cache: 'HIT', body: good });
       expect(await client.get('/damaged.rpm')).toMatchObject({ cache: 'MISS', body: damaged });
+    });
+
+    test('a certificate that is put where mgrpxy mounts it wins, with no restart', async () => {
+      const { certificate: pem, key } = certificate('/CN=mounted', { issuer: root, names: [FQDN] });
+      await inside('mkdir -p /etc/apache2/ssl.crt /etc/apache2/ssl.key');
+      for (const [kind, text] of Object.entries({ key, crt: pem }))
+        await sh(n1, `docker cp ${saved(text)} proxy:/etc/apache2/ssl.${kind}/server.${kind}`);
+      await eventually(async () =>
+        expect(await sh(n2, `openssl s_client -connect ${FQDN}:443 </dev/null`)).toContain(pem),
+      );
     });
 
     test('the time for serving offline can be set', async () => {

@@ -65,10 +65,10 @@ describeWithLab('the Salt broker', () => {
       expect(await lab.json('proxy', 'clients', FQDN)).toMatchObject([{ address: n2.address, salt: true }]);
     });
 
-    test('each minion gets its own reply, though the master answers out of order', async () => {
+    test('each minion gets its own reply, over IPv6 too, though the master answers out of order', async () => {
       const master = await masterSocket(new Router({ linger: 0 }), 4506);
       await eventually(async () => expect(await problems()).toEqual([]));
-      const wire = await wireFrom(n2, `${FQDN}:4506`);
+      const wire = await wireFrom(n2, `[${n1.address6}]:4506`);
       const names = Array.from({ length: 20 }, (_, index) => `minion ${index}`);
       const replies = names.map(async (name) => {
         const minion = kept(new Request({ linger: 0 }));

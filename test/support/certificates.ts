@@ -3,7 +3,12 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { scratch } from './shell';
 
-const KEYS = { rsa: ['rsa:2048'], weak: ['rsa:1024'], ec: ['ec', '-pkeyopt', 'ec_paramgen_curve:P-256'] };
+const KEYS = {
+  rsa: ['rsa:2048'],
+  weak: ['rsa:1024'],
+  ed25519: ['ed25519'],
+  ec: ['ec', '-pkeyopt', 'ec_paramgen_curve:P-256'],
+};
 
 export function openssl(...words: string[]) {
   return execFileSync('openssl', words, { stdio: 'pipe' });
