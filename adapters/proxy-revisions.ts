@@ -28,17 +28,19 @@ export class ProxyRevisions {
     spec: ProxySpec,
     rekey: boolean,
   ): Promise<Pick<Draft, 'incarnation' | 'enrolmentKey' | 'certificate'>> {
-    const renew = current && !rekey ? renewalsFor(current.spec, spec) : undefined;
-    if (!current || !renew || renew.identity) {
-      const key = randomBytes(32).toString('base64url');
-      return {
-        incarnation: randomBytes(8).toString('hex'),
-        enrolmentKey: this.fleet.master.sealText(`enrolment-key/${fqdn}`, key),
-      };
-    }
-    const stale = renew.certificate || (await this.hasOtherIssuer(current, spec));
-    const { incarnation, enrolmentKey, certificate } = current;
-    return { incarnation, enrolmentKey, certificate: stale ? undefined : certificate };
+    const renew = current && renewalsFor(current.spec, spec);
+    const kept = rekey || renew?.identity ? undefined : current;
+    const stale =
+      kept === undefined || renew?.certificate === true || (await this.hasOtherIssuer(kept, spec));
+    // One that was brought cannot be made anew, so it stays until another is brought.
+    const brought = spec.certificate !== undefined && spec.certificate === current?.spec.certificate;
+    const newKey = (): string =>
+      this.fleet.master.sealText(`enrolment-key/${fqdn}`, randomBytes(32).toString('base64url'));
+    return {
+      incarnation: kept?.incarnation ?? randomBytes(8).toString('hex'),
+      enrolmentKey: kept?.enrolmentKey ?? newKey(),
+      certificate: brought || !stale ? current?.certificate : undefined,
+    };
   }
 
   /** As it has after `cert import-ca`. */

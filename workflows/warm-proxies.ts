@@ -97,7 +97,8 @@ export async function fillProxy({
       const when = window === undefined ? '' : ` The next window opens at ${formatTime(span.from)}.`;
       return { ...latest, reason: `The time ran out.${when}` };
     }
-    await run.step(`Wait for the window, until ${formatTime(span.from)}`, () => sleepUntil(span.from));
+    if (span.from > Date.now())
+      await run.step(`Wait for the window, until ${formatTime(span.from)}`, () => sleepUntil(span.from));
 
     const until = Math.min(span.until, deadline);
     const label = `Fetch, until ${formatTime(until)} at the latest`;

@@ -27,8 +27,6 @@ export class Ledger {
   }
 
   met(address: string, salt: boolean): void {
-    // The node's own checks come from here.
-    if (address === '127.0.0.1' || address === '::1') return;
     this.clients.set(address, { at: Date.now(), salt: salt || this.clients.get(address)?.salt === true });
   }
 

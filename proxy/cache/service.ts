@@ -6,6 +6,7 @@ import { createSecureContext } from 'node:tls';
 import { httpClient } from '../../adapters/http-client';
 import type { Log } from '../../adapters/log';
 import { pause } from '../../adapters/waiting';
+import { isLoopback } from '../../model/addresses';
 import { messageOf } from '../../model/errors';
 import { HOUR, MINUTE, SECOND } from '../../model/quantities';
 import { wantedBy } from '../../model/requests';
@@ -126,7 +127,8 @@ function record(
   ledger: Ledger,
   store: Store,
 ): void {
-  ledger.met(address, false);
+  // The node's own check is no client.
+  if (method !== 'HEAD' || !isLoopback(address)) ledger.met(address, false);
   if (cacheStatus === '-' || method !== 'GET' || status >= 400) return;
   ledger.served(cacheStatus, bytes);
   store.touch(wantedBy(method, spelling, {})?.path ?? '');

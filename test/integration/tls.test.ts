@@ -184,6 +184,22 @@ describe('a certificate of your own', () => {
     expect(stored().filter((file) => file.includes('/secrets/'))).toEqual([]);
   });
 
+  test('is named in a workflow by a stored secret, which is not needed again', async () => {
+    const input = {
+      fqdn: 'ui.example.com',
+      server: 'up.example.com',
+      certificate: ec.certificate + readFileSync(cas),
+      keySecret: 'ui-key',
+    };
+    succeeded(await server.cli(['secret', 'set', 'ui-key'], ec.key));
+    await server.withTemporal((client) =>
+      client.workflow.execute('onboardProxy', { workflowId: 'ui', taskQueue: 'beachhead', args: [input] }),
+    );
+    succeeded(await server.cli(['secret', 'set', 'ui-key'], rsa.key));
+    await server.json('proxy', 'set', input.fqdn, '--cname', 'more.example.com');
+    expect((await verified(input.fqdn)).leaf.toString()).toBe(ec.certificate);
+  });
+
   test('can be left for later, or to a terminator, and the result says what to do', async () => {
     const later = await server.json('proxy', 'add', 'later.example.com', ...PARENT, '--tls', 'own');
     expect(later.nextSteps).toEqual([expect.stringMatching(/server\.crt.*server\.key.*beside config\.yaml/)]);
