@@ -1,3 +1,4 @@
+import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
 import { hasCode } from '../model/errors';
@@ -19,4 +20,17 @@ export async function tryPort(host: string, port: number): Promise<number | unde
 /** The preferred loopback port if it is free, and otherwise any that is. */
 export async function freePort(preferred = 0): Promise<number> {
   return (await tryPort('127.0.0.1', preferred)) ?? freePort();
+}
+
+export async function isUdpPortFree(port: number): Promise<boolean> {
+  const socket = createSocket('udp4').bind(port);
+  try {
+    await once(socket, 'listening');
+    return true;
+  } catch (error) {
+    if (hasCode(error, 'EADDRINUSE')) return false;
+    throw error;
+  } finally {
+    socket.close();
+  }
 }

@@ -53,6 +53,19 @@ export class ProxyPlanner {
     return this.fleet.proxies.get(endpointOf(new URL(server)).host);
   }
 
+  /** The host names above a proxy: its parent, and so on for as long as the parent is one of ours. */
+  async namesAbove(spec: ProxySpec): Promise<string[]> {
+    const names = new Set<string>();
+    for (let server: string | undefined = spec.server; server !== undefined;) {
+      const { host } = endpointOf(new URL(server));
+      if (names.has(host)) break;
+      names.add(host);
+      server = (await this.parentRecord(server))?.current?.spec.server;
+    }
+    const uyuni = spec.uyuni ? await this.fleet.uyuni() : undefined;
+    return [...names, ...(uyuni ? [endpointOf(new URL(uyuni.url)).host] : [])];
+  }
+
   /** The chain of a certificate that was brought, as PEM text. Its root need not be given if we know it. */
   async chainOf(pair: Pair, serverCa: string | undefined): Promise<string> {
     const [serving, uyuni] = [await this.fleet.servingCa(), await this.fleet.uyuni()];

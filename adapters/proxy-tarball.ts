@@ -34,6 +34,7 @@ export function buildProxyTarball(contents: TarballContents): Promise<Buffer> {
     http_proxy: contents.httpProxy,
     offline: spec.offline,
     salt: carriesSalt(spec),
+    tftp: spec.tftp || undefined,
     uyuni: registration !== undefined,
     gateway,
   };

@@ -13,7 +13,7 @@ interface Server {
 type Method = 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
 
 export interface Upload {
-  content: Readable;
+  content: Readable | Buffer;
   size: number;
 }
 
@@ -40,8 +40,9 @@ export async function send(method: Method, path: string, body?: Buffer | Upload)
   try {
     const outgoing = request(`${url}/api/v1${path}`, { method, headers, ca, agent: false, timeout: 150_000 });
     outgoing.on('timeout', () => outgoing.destroy(new Error('it does not answer')));
-    if (body && !isJson) body.content.pipe(outgoing);
-    else outgoing.end(body);
+    const sent = isJson ? body : body?.content;
+    if (sent === undefined || Buffer.isBuffer(sent)) outgoing.end(sent);
+    else sent.pipe(outgoing);
     const [response] = (await once(outgoing, 'response')) as [IncomingMessage];
     outgoing.on('error', () => undefined);
     [status, content] = [response.statusCode ?? 0, await buffer(response)];

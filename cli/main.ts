@@ -3,6 +3,7 @@ import { Command, CommanderError } from 'commander';
 import { BeachheadError, hasCode, messageOf } from '../model/errors';
 import { printable } from '../model/text';
 import { VERSION } from '../model/version';
+import { addCobblerCommands } from './commands/cobbler';
 import { addFleetCommands } from './commands/fleet';
 import { addHostCommands } from './commands/host';
 import { addNodeCommands } from './commands/node';
@@ -27,6 +28,7 @@ for (const add of [
   addHostCommands,
   addNodeCommands,
   addProxyCommands,
+  addCobblerCommands,
   addOperationCommands,
   addTrustCommands,
   addFleetCommands,

@@ -1,4 +1,4 @@
-import { formatTime, printable } from '../model/text';
+import { formatBytes, formatTime, printable } from '../model/text';
 
 export const output = {
   json: false,
@@ -35,6 +35,10 @@ export function fields(values: Record<string, Cell>): string {
 
 export function time(iso: string | undefined): string | undefined {
   return iso && formatTime(iso);
+}
+
+export function size(bytes: number | undefined): string | undefined {
+  return bytes === undefined ? undefined : formatBytes(bytes);
 }
 
 function aligned(rows: Cell[][]): string {

@@ -12,7 +12,8 @@ CMD ["run"]
 FROM ${BASE} AS proxy
 # The three unpackers are for reading repository metadata when a cache is warmed.
 RUN apt-get update \
- && apt-get install -y --no-install-recommends ca-certificates nginx tini bzip2 xz-utils zstd \
+ && apt-get install -y --no-install-recommends ca-certificates dnsmasq-base nginx tini bzip2 xz-utils zstd \
+ && ln -s /var/cache/beachhead/boot/current/tree /srv/tftpboot \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/* /var/cache/debconf/*-old
 LABEL io.beachhead.image=proxy
 COPY releases /opt/beachhead/releases

@@ -139,3 +139,16 @@ export function networkOf(address: string): string {
   const zeros = Array<string>(8 - head.length - tail.length).fill('0');
   return `${[...head, ...zeros, ...tail].slice(0, 4).join(':')}::/64`;
 }
+
+/** One spelling for an IPv6 address. */
+export function normalAddress(text: string): string | undefined {
+  return attempt(() => unbracket(new URL(`http://[${text}]`).hostname));
+}
+
+/** A host name, or an address of either kind. */
+export const hostName = typedText((text): string | Broken => {
+  if (!text.includes(':')) return readHostName(text);
+  return (
+    normalAddress(unbracket(text)) ?? new Broken('must be a name or an address alone, with no port or path')
+  );
+});

@@ -10,6 +10,7 @@ export const STATUS_OF = {
   NotFound: 404,
   Conflict: 409,
   PortInUse: 409,
+  HalfBuilt: 409,
   WrongClock: 409,
   TooLarge: 413,
   RateLimited: 429,
@@ -20,7 +21,9 @@ export const STATUS_OF = {
   EngineRefused: 502,
   NotServing: 502,
   ParentRefused: 502,
+  CobblerFailed: 502,
   Unavailable: 503,
+  DiskFull: 507,
 } as const;
 
 export type ErrorCode = keyof typeof STATUS_OF;

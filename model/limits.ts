@@ -18,6 +18,9 @@ export const MAX_BYTES = {
   rpcReply: 4 * MiB,
   repositoryIndex: 16 * MiB,
   image: 2048 * MiB,
+  bootBlob: 8 * MiB,
+  bootManifest: 64 * MiB,
+  bootConfiguration: 16 * MiB,
 } as const;
 
 export const MAX_TARBALL_ENTRIES = 64;
@@ -29,3 +32,5 @@ export const MAX_TARGETS = 1000;
 export const MAX_REPOSITORIES = 50;
 export const MAX_LOG_LINES = 10_000;
 export const WRONG_SECRETS_PER_MINUTE = 30;
+export const MAX_BOOT_FILES = 100_000;
+export const MAX_SERVER_NAMES = 50;

@@ -58,9 +58,15 @@ export function isAddress(host: string): boolean {
 /** A thing that one workflow at a time may change, and that may have a worker. */
 export type Subject = { kind: 'node'; name: NodeName } | { kind: 'proxy'; name: Fqdn };
 
+/** A subject, or a part of the whole fleet. */
+export interface Lockable {
+  kind: Subject['kind'] | 'cobbler';
+  name: string;
+}
+
 export const CONTROL_QUEUE = 'beachhead';
 
 /** Names a subject's task queue, and also the workflow that locks it. */
-export function idOf({ kind, name }: { kind: Subject['kind']; name: string }): string {
+export function idOf({ kind, name }: Lockable): string {
   return `${kind}/${name}`;
 }

@@ -11,12 +11,13 @@ export const OPERATION_TYPES = [
   'removeProxy',
   'warmProxies',
   'purgeProxies',
+  'cobblerSync',
 ] as const;
 
 export const SEARCH_ATTRIBUTES = { node: 'BeachheadNode', proxy: 'BeachheadProxy' } as const;
 
 /** The names by which the server talks to running workflows. */
-export const MESSAGES = { steps: 'steps', claim: 'claim', offer: 'offer' } as const;
+export const MESSAGES = { steps: 'steps', claim: 'claim', offer: 'offer', upload: 'upload' } as const;
 
 export const step = z.object({
   label: z.string(),

@@ -15,6 +15,7 @@ export const PLACED_FILES = { certificate: 'server.crt', key: 'server.key' };
 export const PROXY_HEALTH_PATH = '/.beachhead/health';
 
 export const SALT_PORTS = { publish: 4505, request: 4506 };
+export const TFTP_PORT = 69;
 
 /** A key with nothing after it is as good as absent. */
 const text = z
@@ -60,6 +61,7 @@ export const beachheadYaml = z.object({
   http_proxy: httpProxyUrl.optional(),
   offline: offlineTime.optional(),
   salt: flag.optional(),
+  tftp: flag.optional(),
   /** Whether an Uyuni server issued the system id, so that logging in with it can work. */
   uyuni: flag.optional(),
   gateway: gatewayAccess.optional(),

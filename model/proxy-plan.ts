@@ -111,6 +111,7 @@ export function deploymentOf(fqdn: Fqdn, revision: Revision, servingCa: string):
     ...{ fqdn, node: spec.node, incarnation, tarball, image },
     ports: { http: spec.httpPort, https: spec.tls === 'none' ? undefined : spec.httpsPort },
     salt: carriesSalt(spec),
+    tftp: spec.tftp,
     fingerprint: certificate?.fingerprint,
     servingCa,
   };

@@ -1,6 +1,6 @@
 /** What a proxy tells the server of itself, and how the server keeps that across containers and hosts. */
 import { z } from 'zod';
-import { randomId } from './identity';
+import { randomId, sha256Hex } from './identity';
 import { MAX_CLIENTS } from './limits';
 import { MINUTE } from './quantities';
 
@@ -39,7 +39,11 @@ export const cacheReport = z.object({
 
 export type CacheReport = z.output<typeof cacheReport>;
 
+const servedTree = z.object({ snapshot: sha256Hex, files: count, since: z.iso.datetime() });
+export type ServedTree = z.output<typeof servedTree>;
+
 export const proxyReport = cacheReport.extend({
+  bootFiles: servedTree.optional(),
   version: z.string().max(50),
   problems: z.array(sentence).max(10),
 });
@@ -91,6 +95,7 @@ export const statusView = z.object({
   cacheBytes: count,
   cacheFiles: count,
   clients: count,
+  bootFiles: servedTree.optional(),
 });
 
 export type StatusView = z.output<typeof statusView>;
@@ -103,10 +108,11 @@ export function viewOfStatus({
   totals,
   cache,
   clients,
+  bootFiles,
 }: StatusRecord): StatusView {
   const { hits, misses, servedBytes, fetchedBytes } = totals;
   return {
-    ...{ lastContact: at, version, parent, problems, hits, misses },
+    ...{ lastContact: at, version, parent, problems, hits, misses, bootFiles },
     hitRate: hits + misses > 0 ? hits / (hits + misses) : undefined,
     savedBytes: Math.max(0, servedBytes - fetchedBytes),
     cacheBytes: cache.usedBytes,

@@ -46,6 +46,7 @@ export const proxyRequest = proxyName.extend({
   httpProxySecret: secretName.optional().describe("The stored secret with the HTTP proxy's password"),
   offline: offlineTime.optional().describe('For how long to serve while the parent cannot be reached'),
   salt: z.boolean().optional(),
+  tftp: z.boolean().optional().describe("Serve Cobbler's boot files"),
   uyuni: z.boolean().optional().describe('Register it at the connected Uyuni server'),
   labels: labelChanges.optional(),
   bandwidth: bandwidth.nullish(),
@@ -94,6 +95,7 @@ export const proxySpec = z.object({
   httpProxySecret: z.string().optional(),
   offline: z.string().default(DEFAULT_OFFLINE),
   salt: z.boolean().optional(),
+  tftp: z.boolean().default(false),
   uyuni: z.boolean().default(false),
   registrationSecret: z.string().optional(),
   labels: z.record(z.string(), z.string()).default({}),
@@ -155,12 +157,13 @@ export function viewOfProxy(record: ProxyRecord): ProxyView {
   const [shown] = revisionsOf(record);
   if (!shown) throw new BeachheadError('Corrupt', `The record of ${record.fqdn} is empty. Remove the proxy.`);
   const { server, node, cnames, maxCacheMb, email, httpPort, httpsPort } = shown.spec;
-  const { tls, subject, httpProxy, offline, uyuni, labels, bandwidth, window } = shown.spec;
+  const { tls, subject, httpProxy, offline, tftp, uyuni, labels, bandwidth, window } = shown.spec;
   return {
     fqdn: record.fqdn,
     state: !record.current ? 'onboarding' : record.undeployed ? 'pending' : 'ready',
     ...{ server, node, cnames, maxCacheMb, email, httpPort, httpsPort },
-    ...{ tls, subject, httpProxy, offline, salt: carriesSalt(shown.spec), uyuni, labels, bandwidth, window },
+    ...{ tls, subject, httpProxy, offline, salt: carriesSalt(shown.spec), tftp, uyuni },
+    ...{ labels, bandwidth, window },
     fingerprint: record.current?.certificate?.fingerprint,
     tarballDigest: record.current?.tarball.digest,
     image: record.current?.image?.reference,

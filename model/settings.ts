@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import { hostPort, webAddress } from './addresses';
+import { cobblerLogin } from './cobbler';
 import { pinnedImage } from './image';
+import { waitingTime } from './quantities';
 
 const text = z.string().trim().min(1, 'must not be empty');
 
@@ -36,6 +38,7 @@ export const SETTING_GROUPS = {
     secretAccessKeyFile: text.optional(),
   }),
   parent: z.strictObject({ server: webAddress.optional(), caFile: text.optional() }),
+  cobbler: z.strictObject({ every: waitingTime.optional(), ...cobblerLogin, caFile: text.optional() }),
   images: z.strictObject({ node: pinnedImage.optional(), proxy: pinnedImage.optional() }),
 };
 
@@ -50,19 +53,21 @@ const fields = z.strictObject({
   temporal: SETTING_GROUPS.temporal.prefault({}),
   s3: SETTING_GROUPS.s3.prefault({}),
   parent: SETTING_GROUPS.parent.prefault({}),
+  cobbler: SETTING_GROUPS.cobbler.prefault({}),
   images: SETTING_GROUPS.images.prefault({}),
 });
 
 export type Settings = z.output<typeof fields>;
 
 /** Half a group is a mistake. Ignoring it could start a second, empty fleet on the embedded defaults. */
-const NEEDS: [group: 'temporal' | 's3', given: string, needed: string][] = [
+const NEEDS: [group: keyof typeof SETTING_GROUPS, given: string, needed: string][] = [
   ['temporal', 'certFile', 'keyFile'],
   ['temporal', 'keyFile', 'certFile'],
   ['temporal', 'certFile', 'address'],
   ['temporal', 'apiKeyFile', 'address'],
   ['temporal', 'caFile', 'address'],
   ['temporal', 'tls', 'address'],
+  ['cobbler', 'url', 'every'],
   ['s3', 'prefix', 'bucket'],
   ['s3', 'endpoint', 'bucket'],
   ['s3', 'accessKeyId', 'bucket'],

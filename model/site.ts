@@ -40,6 +40,7 @@ export interface Deployment {
   image: ImageSource;
   ports: { http: number; https?: number };
   salt?: boolean;
+  tftp?: boolean;
   /** The digest of the certificate that the container must present, if its tarball has one. */
   fingerprint?: string;
   /** The CA that clients check that certificate by. */

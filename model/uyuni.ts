@@ -33,7 +33,7 @@ export type Registration = z.output<typeof registration>;
 export const NOT_CARRIED = [
   'Salt SSH is not carried: clients that Uyuni reaches by SSH through this proxy will be cut off.',
   'Traditional clients, jabber, SLP and traceback mail are not carried.',
-  'TFTP is not served, so machines cannot boot from the network through this proxy.',
+  'TFTP is served only with --tftp, and only what "beachhead cobbler sync" has published.',
   'The stock proxy\'s cache is not taken over. Fill the new one with "beachhead proxy warm".',
 ];
 

@@ -74,6 +74,7 @@ export const proxyView = z.object({
   httpProxy: z.string().optional(),
   offline: z.string(),
   salt: z.boolean(),
+  tftp: z.boolean(),
   uyuni: z.boolean(),
   labels: z.record(z.string(), z.string()),
   bandwidth: z.string().optional(),

@@ -5,6 +5,7 @@ import type { z } from 'zod';
 import { unlessMissing } from '../adapters/files';
 import { parseYamlAs } from '../adapters/yaml-file';
 import { endpointOf } from '../model/addresses';
+import type { Redirection } from '../model/boot-rewriting';
 import { BeachheadError } from '../model/errors';
 import { DEFAULT_OFFLINE } from '../model/freshness';
 import { beachheadYaml, configYaml, httpdYaml, PLACED_FILES, type GatewayAccess } from '../model/proxy-files';
@@ -40,7 +41,11 @@ export interface WorkerSettings {
   fqdn: string;
   gateway: GatewayAccess;
   httpProxy?: string;
+  /** Set if it serves TFTP. */
+  boot?: BootSettings;
 }
+
+export type BootSettings = Pick<Redirection, 'fqdn' | 'from' | 'parentPort' | 'ports'>;
 
 /** Each service gets its own part, and so no secret that it has no use for. */
 export interface ProxyConfiguration {
@@ -62,8 +67,16 @@ export async function readConfiguration(directory: string): Promise<ProxyConfigu
   const parent = ours?.parent?.url ?? config.server;
   const salt = ours?.salt ?? true;
   const underUyuni = ours?.uyuni ?? ours?.gateway === undefined;
+  const ports = ours?.ports ?? { http: 80, https: 443 };
+  const boot = {
+    fqdn,
+    ports,
+    from: config.replace_fqdns ?? [],
+    parentPort: endpointOf(new URL(parent)).port,
+  };
+
   return {
-    ports: ours?.ports ?? { http: 80, https: 443 },
+    ports,
     cache: {
       ...{ fqdn, parent, httpProxy, salt },
       parentCas: [(await text(MOUNTED.ca)) ?? config.ca_crt, ours?.parent?.ca_crt].filter(
@@ -75,7 +88,7 @@ export async function readConfiguration(directory: string): Promise<ProxyConfigu
       systemId: underUyuni ? ((await text(MOUNTED.systemId)) ?? httpd.system_id) : undefined,
     },
     salt: salt ? { master: endpointOf(new URL(parent)).host } : undefined,
-    worker: ours?.gateway && { fqdn, httpProxy, gateway: ours.gateway },
+    worker: ours?.gateway && { fqdn, httpProxy, gateway: ours.gateway, boot: ours.tftp ? boot : undefined },
   };
 }
 

@@ -12,6 +12,8 @@ interface Calls {
   report: { input: { since: number }; output: CacheReport & { problems: string[] } };
   survey: { input: WarmJob; output: Survey };
   fill: { input: WarmJob; output: Survey };
+  /** Ends when the site's cap has room for so many bytes. Warming draws on the same allowance. */
+  pace: { input: { bytes: number; rate: number }; output: unknown };
   purge: { input: { path: string }; output: Purged };
 }
 
@@ -58,5 +60,5 @@ export async function askCache<Name extends keyof Calls>(
     })
     .finally(() => client.destroy());
   if (error) throw new BeachheadError(isErrorCode(error.code) ? error.code : 'Internal', error.message);
-  return output as Calls[Name]['output'];
+  return output;
 }

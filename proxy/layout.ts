@@ -2,7 +2,7 @@
 import { PROXY_CACHE_DIRECTORY, PROXY_LOG_DIRECTORY } from '../model/proxy-files';
 
 /** Each is also its group's id. Only the supervisor is root, and it listens to nobody. */
-export const USERS = { web: 10080, salt: 10450, worker: 10743 };
+export const USERS = { tftp: 10069, web: 10080, salt: 10450, worker: 10743 };
 
 export const RUN_DIRECTORY = '/run/beachhead';
 
@@ -37,6 +37,10 @@ export const CACHE = {
   channels: `${PROXY_CACHE_DIRECTORY}/channels`,
   state: `${PROXY_CACHE_DIRECTORY}/state`,
 };
+
+/** The worker's part of the cache volume. The image's /srv/tftpboot is a link to the current tree. */
+export const BOOT_DIRECTORY = `${PROXY_CACHE_DIRECTORY}/boot`;
+export const TFTP_ROOT = `${BOOT_DIRECTORY}/current/served`;
 
 /** What nginx and the cache ask of each other. No client can. */
 export const INTERNAL = { objects: '/.beachhead/objects', verdict: '/.beachhead/verdict' };

@@ -1,11 +1,11 @@
 /** What root does at each start so that no service needs to be root. */
-import { chmod, chown, lchown, mkdir, rm, writeFile } from 'node:fs/promises';
+import { chmod, chown, lchown, lstat, mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { writeAtomically } from '../adapters/files';
+import { unlessMissing, writeAtomically } from '../adapters/files';
 import { runProgram } from '../adapters/programs';
 import { BeachheadError, messageOf } from '../model/errors';
 import { PROXY_CACHE_DIRECTORY, PROXY_LOG_DIRECTORY } from '../model/proxy-files';
-import { FILES, RUN, RUN_DIRECTORY, USERS } from './layout';
+import { BOOT_DIRECTORY, CACHE, FILES, RUN, RUN_DIRECTORY, USERS } from './layout';
 
 export async function preparePremises(): Promise<void> {
   if (process.getuid?.() !== 0) {
@@ -25,7 +25,10 @@ export async function preparePremises(): Promise<void> {
 
   // nginx kept a cache of its own here, in a form that nothing reads.
   await rm(join(PROXY_CACHE_DIRECTORY, 'packages'), { recursive: true, force: true });
-  for (const volume of [PROXY_CACHE_DIRECTORY, PROXY_LOG_DIRECTORY]) await takeOver(volume);
+  await takeOver(PROXY_CACHE_DIRECTORY, 0, 0o755, ['-maxdepth', '0']);
+  for (const folder of [...Object.values(CACHE), PROXY_LOG_DIRECTORY])
+    await takeOver(folder, USERS.web, 0o700);
+  await takeOver(BOOT_DIRECTORY, USERS.worker, 0o755);
 }
 
 export async function handOver(path: string, content: string, user: number): Promise<void> {
@@ -41,24 +44,13 @@ async function freshFolder(path: string, mode: number, user: number, group = use
 }
 
 /** A volume may be new, restored from a backup or copied from another host. Links are never followed. */
-async function takeOver(volume: string): Promise<void> {
-  const owner = String(USERS.web);
+async function takeOver(volume: string, user: number, mode: number, reach: string[] = []): Promise<void> {
   try {
+    if ((await unlessMissing(lstat(volume)))?.isDirectory() === false) await rm(volume);
     await mkdir(volume, { recursive: true });
-    await runProgram([
-      'find',
-      volume,
-      '!',
-      '-uid',
-      owner,
-      '-exec',
-      'chown',
-      '-h',
-      `${owner}:${owner}`,
-      '{}',
-      '+',
-    ]);
-    await chmod(volume, 0o700);
+    const chown = ['chown', '-h', `${user}:${user}`];
+    await runProgram(['find', volume, ...reach, '!', '-uid', String(user), '-exec', ...chown, '{}', '+']);
+    await chmod(volume, mode);
   } catch (error) {
     throw new BeachheadError(
       'Misconfigured',

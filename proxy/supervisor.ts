@@ -1,14 +1,15 @@
 import { existsSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { tryPort } from '../adapters/ports';
+import { isUdpPortFree, tryPort } from '../adapters/ports';
 import { runProgram } from '../adapters/programs';
 import { SupervisedChild } from '../adapters/supervised-child';
 import { pause } from '../adapters/waiting';
 import { BeachheadError } from '../model/errors';
+import { TFTP_PORT } from '../model/proxy-files';
 import { SECOND } from '../model/quantities';
 import { readConfiguration } from './configuration';
-import { FILES, RUN, USERS } from './layout';
+import { FILES, RUN, TFTP_ROOT, USERS } from './layout';
 import { renderNginxConfig } from './nginx-config';
 import { handOver, preparePremises } from './premises';
 import { createServiceLog, withoutQueries, writeServiceLog } from './service-log';
@@ -16,6 +17,19 @@ import { ServingCertificate } from './serving-certificate';
 
 /** With Node's defaults, the container idles at half as much memory again. */
 const NODE = [process.execPath, '--optimize-for-size', '--liftoff-only', '--v8-pool-size=1'];
+
+/** TFTP and nothing else. Replies from any port but 69 would not find their way back through a published port. */
+const DNSMASQ = [
+  ...[
+    'dnsmasq',
+    '--keep-in-foreground',
+    '--conf-file=/dev/null',
+    '--pid-file=',
+    '--log-facility=-',
+    '--port=0',
+  ],
+  ...['--enable-tftp', `--tftp-root=${TFTP_ROOT}`, '--tftp-no-fail', '--tftp-single-port', '--tftp-max=500'],
+];
 
 /** Runs the container's services until told to stop. `programs` is the folder of their bundles. */
 export async function runProxy(directory: string, programs: string, stop: AbortSignal): Promise<void> {
@@ -44,11 +58,13 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
   ];
   // What can never work should end the container, not restart nginx for ever.
   await requireFree(certificate.installed ? [ports.http, ports.https] : [ports.http]);
+  const tftp = settings.worker?.boot !== undefined;
+  if (tftp && !(await isUdpPortFree(TFTP_PORT))) throw portInUse(TFTP_PORT);
   await runProgram([...nginxCommand, '-qt']);
 
   const start = async (
     name: keyof typeof settings,
-    owner: keyof typeof USERS,
+    owner: keyof typeof USERS & keyof typeof RUN,
   ): Promise<SupervisedChild[]> => {
     if (!settings[name]) return [];
     const file = join(RUN[owner], 'settings.json');
@@ -72,6 +88,17 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
     },
   });
   services.push(...(await start('salt', 'salt')), ...(await start('worker', 'worker')));
+  if (tftp) {
+    const onLine = (line: string): void => {
+      log.info(line);
+    };
+    services.push(
+      new SupervisedChild([...asUser(USERS.tftp, '+net_bind_service'), ...DNSMASQ], log, {
+        name: 'tftp',
+        onLine,
+      }),
+    );
+  }
   log.info(
     `Serving ${settings.cache.fqdn} from ${settings.cache.parent}${certificate.installed ? '' : ', by HTTP only'}`,
   );
@@ -94,11 +121,9 @@ function asUser(user: number, capability?: string): string[] {
 }
 
 async function requireFree(ports: number[]): Promise<void> {
-  for (const port of ports) {
-    if ((await tryPort('0.0.0.0', port)) === undefined)
-      throw new BeachheadError(
-        'PortInUse',
-        `Port ${port} is in use. Stop what has it ("ss -ltnp" names it).`,
-      );
-  }
+  for (const port of ports) if ((await tryPort('0.0.0.0', port)) === undefined) throw portInUse(port);
+}
+
+function portInUse(port: number): BeachheadError {
+  return new BeachheadError('PortInUse', `Port ${port} is in use. Stop what has it ("ss -ltunp" names it).`);
 }

@@ -1,4 +1,6 @@
 /** Every export is a workflow type. docs/workflows.md describes the public ones. */
+export { catchUpBootFiles } from './boot-files';
+export { cobblerSync } from './cobbler-sync';
 export { importProxy } from './import-proxy';
 export { collectLogs, inspectNode } from './inspect-node';
 export { inspectProxy } from './inspect-proxy';

@@ -1,8 +1,9 @@
+import { bootFileActivities } from './boot-files';
 import { cacheActivities } from './caches';
 import { deliveryActivities } from './delivery';
-import type { ControlParts } from './parts';
 import { lockActivities } from './locks';
 import { nodeActivities } from './nodes';
+import type { ControlParts } from './parts';
 import { proxyActivities } from './proxies';
 
 /** The steps that run on the server. Each can run twice. */
@@ -13,6 +14,7 @@ export const controlActivities = (parts: ControlParts) =>
     ...deliveryActivities(parts),
     ...proxyActivities(parts),
     ...cacheActivities(parts),
+    ...bootFileActivities(parts),
   }) as const;
 
 export type ControlActivities = ReturnType<typeof controlActivities>;

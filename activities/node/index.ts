@@ -29,6 +29,7 @@ export interface NodeParts {
   engine: Engine;
   gateway: GatewayClient;
   downloads: Downloads;
+  downloadFolder: string;
 }
 
 // When a link drops, Temporal retries a step whose first try may still be running here.
@@ -36,7 +37,7 @@ const changingProxies = new Mutex();
 const fetchingImage = new Mutex();
 
 /** The steps that run on a node. Each can run twice. Old workers stay in the field: only add to this. */
-export const nodeActivities = ({ fleet, engine, gateway, downloads }: NodeParts) => {
+export const nodeActivities = ({ fleet, engine, gateway, downloads, downloadFolder }: NodeParts) => {
   const proxies = new ProxyContainers(engine, fleet);
 
   return {
@@ -121,7 +122,9 @@ export const nodeActivities = ({ fleet, engine, gateway, downloads }: NodeParts)
       return fetchingImage.runExclusive(async () => {
         if (await engine.hasImage(reference)) return;
         if (archive)
-          await downloads.imageArchive(archive, signal, (path) => engine.loadImage(createReadStream(path)));
+          await downloads.imageArchive(archive, downloadFolder, signal, (path) =>
+            engine.loadImage(createReadStream(path)),
+          );
         else await engine.pullImage(reference);
       });
     },

@@ -1,17 +1,21 @@
 import { readFile } from 'node:fs/promises';
 import { cancellationSignal } from '@temporalio/activity';
 import { z } from 'zod';
-import type { GatewayClient } from '../../adapters/site/gateway-client';
+import type { BootOrder, BootOutcome } from '../../model/cobbler';
+import { BeachheadError } from '../../model/errors';
 import { ticketReply } from '../../model/gateway';
 import type { Purged, Survey, WarmOrder } from '../../model/proxy-jobs';
 import type { ProxyReport } from '../../model/proxy-status';
 import { VERSION } from '../../model/version';
+import type { BootSync} from '../../proxy/boot/sync';
+import { type Link } from '../../proxy/boot/sync';
 import type { WarmJob } from '../../proxy/cache/warming';
 import { askCache } from '../../proxy/control';
 import { FILES } from '../../proxy/layout';
 
 /** The steps that run in a proxy's container. Each can run twice. Old ones stay in the field: only add to this. */
-export const proxyActivities = (gateway: GatewayClient) => {
+export const proxyActivities = (link: Link, boot: BootSync | undefined) => {
+  const { gateway } = link;
   let reportedUpTo = 0;
 
   const jobOf = async ({ ticket, ...order }: WarmOrder): Promise<WarmJob> => {
@@ -20,6 +24,11 @@ export const proxyActivities = (gateway: GatewayClient) => {
   };
 
   return {
+    /** Does nothing. That it ran at all tells a workflow that the proxy is there. */
+    answer(): Promise<void> {
+      return Promise.resolve();
+    },
+
     /** A report goes to the gateway rather than into a history: it may list thousands of clients. */
     async checkIn(): Promise<void> {
       const now = Date.now();
@@ -30,7 +39,10 @@ export const proxyActivities = (gateway: GatewayClient) => {
       const report: ProxyReport = {
         ...cache,
         version: VERSION,
-        problems: [...problems, ...notes].filter(Boolean).map((problem) => problem.slice(0, 1000)),
+        bootFiles: boot?.served,
+        problems: [...problems, ...notes, boot?.problem ?? '']
+          .filter(Boolean)
+          .map((problem) => problem.slice(0, 1000)),
       };
       await gateway.post('/v1/proxy-check-in', report, z.unknown());
       reportedUpTo = now;
@@ -42,6 +54,14 @@ export const proxyActivities = (gateway: GatewayClient) => {
 
     async fillCache(order: WarmOrder): Promise<Survey> {
       return askCache('fill', await jobOf(order), cancellationSignal());
+    },
+
+    syncBootFiles(order: BootOrder): Promise<BootOutcome> {
+      if (boot) return boot.obey(link, order, cancellationSignal());
+      throw new BeachheadError(
+        'Misconfigured',
+        'Its container has a tarball without TFTP. Give it the new one, from "beachhead proxy config".',
+      );
     },
 
     purgeCache({ path }: { path: string }): Promise<Purged> {

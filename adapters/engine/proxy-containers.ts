@@ -5,11 +5,12 @@ import {
   PROXY_CONFIG_DIRECTORY,
   PROXY_LOG_DIRECTORY,
   SALT_PORTS,
+  TFTP_PORT,
 } from '../../model/proxy-files';
 import { LABEL, WORKER_CONTAINER, type Deployment } from '../../model/site';
 import type { PackedFile } from '../archive';
 import { sha256 } from '../digest';
-import { tryPort } from '../ports';
+import { isUdpPortFree, tryPort } from '../ports';
 import { BOUNDED_LOG, type Container, type Engine, type Labels, type Volume } from './engine';
 
 /** All that the engine holds of one proxy of one fleet. */
@@ -81,8 +82,13 @@ export class ProxyContainers {
     for (const [port, remedy] of portsWantedBy(deployment)) {
       const users = containers.filter((each) => portsOf(each).includes(port));
       const other = users.find(({ labels }) => !(LABEL.role in labels) || labels[LABEL.fqdn] !== fqdn);
-      if (!other && (users.some(({ state }) => state === 'running') || (await isFree(port)))) continue;
-      const user = other ? `the container ${other.name}` : `a program on the host ("ss -ltnp" names it)`;
+      if (
+        !other &&
+        (users.some(({ state }) => state === 'running') ||
+          (await (port === TFTP_PORT ? isUdpPortFree(port) : isFree(port))))
+      )
+        continue;
+      const user = other ? `the container ${other.name}` : `a program on the host ("ss -ltunp" names it)`;
       throw new BeachheadError(
         'PortInUse',
         `Port ${port} on ${node} is in use by ${user}. Free it, or ${remedy}.`,
@@ -232,10 +238,11 @@ export function incarnationsOf({ containers, volumes }: Installation): string[] 
 }
 
 /** Each with what the operator can do instead of freeing it. */
-function portsWantedBy({ ports, salt }: Deployment): Map<number, string> {
+function portsWantedBy({ ports, salt, tftp }: Deployment): Map<number, string> {
   const wanted = new Map([[ports.http, 'choose another with --http-port']]);
   if (ports.https !== undefined) wanted.set(ports.https, 'choose another with --https-port');
   for (const port of salt ? Object.values(SALT_PORTS) : []) wanted.set(port, 'leave Salt out with --no-salt');
+  if (tftp) wanted.set(TFTP_PORT, 'leave TFTP out with --no-tftp');
   return wanted;
 }
 

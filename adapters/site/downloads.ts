@@ -3,6 +3,7 @@ import { mkdir, readdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { request, type Dispatcher } from 'undici';
+import type { Piece } from '../../model/boot-tree';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { OBJECT_KEY_HEADER } from '../../model/gateway';
 import type { BlobReference } from '../../model/image';
@@ -33,7 +34,6 @@ export class Downloads {
 
   constructor(
     private readonly gateway: GatewayClient,
-    private readonly folder: string,
     private readonly log: Log,
   ) {
     const options = { connect: { timeout: 5 * SECOND }, headersTimeout: 15 * SECOND, bodyTimeout: MINUTE };
@@ -47,7 +47,7 @@ export class Downloads {
   ): Promise<{ tarball: Buffer; route: Route }> {
     return this.fetch(
       `/v1/proxies/${fqdn}/tarballs/${digest}`,
-      0,
+      undefined,
       signal,
       async ({ reply, route, objectKey }) => {
         const sealed = await readCapped(reply.body, MAX_BYTES.tarball + SEAL_OVERHEAD, 'The tarball');
@@ -61,12 +61,13 @@ export class Downloads {
   /** Lends a checked archive to `use`. A cut transfer leaves its bytes for the next try to go on from. */
   async imageArchive(
     { digest, size }: BlobReference,
+    folder: string,
     signal: AbortSignal,
     use: (path: string) => Promise<void>,
   ): Promise<void> {
-    await mkdir(this.folder, { recursive: true });
-    for (const name of await readdir(this.folder)) if (name !== digest) await rm(join(this.folder, name));
-    const path = join(this.folder, digest);
+    await mkdir(folder, { recursive: true });
+    for (const name of await readdir(folder)) if (name !== digest) await rm(join(folder, name));
+    const path = join(folder, digest);
     const held = (await unlessMissing(stat(path)))?.size ?? 0;
     const check = async (): Promise<void> => {
       const found = await sha256OfFile(path);
@@ -79,15 +80,50 @@ export class Downloads {
 
     if (held >= size) await check();
     else {
-      await this.fetch(`/v1/images/${digest}`, held, signal, async ({ reply }) => {
-        const start = reply.statusCode === 206 ? held : 0;
-        const file = createWriteStream(path, { flags: start > 0 ? 'a' : 'w' });
-        await pipeline(capped(reply.body, size - start, 'The image archive'), file);
-        await check();
-      });
+      await this.fetch(
+        `/v1/images/${digest}`,
+        held > 0 ? `${held}-` : undefined,
+        signal,
+        async ({ reply }) => {
+          const start = reply.statusCode === 206 ? held : 0;
+          const file = createWriteStream(path, { flags: start > 0 ? 'a' : 'w' });
+          await pipeline(capped(reply.body, size - start, 'The image archive'), file);
+          await check();
+        },
+      );
     }
     await use(path);
     await rm(path);
+  }
+
+  bootManifest(digest: string, signal: AbortSignal): Promise<Buffer> {
+    return this.fetch(`/v1/boot-files/${digest}`, undefined, signal, async ({ reply }) => {
+      const blob = await readCapped(reply.body, MAX_BYTES.bootBlob, 'The manifest');
+      checkDigest('The manifest', sha256(blob), digest);
+      return blob;
+    });
+  }
+
+  bootPiece(
+    { blob, offset, length }: Piece,
+    signal: AbortSignal,
+    take: (chunk: Buffer) => void,
+  ): Promise<void> {
+    return this.fetch(
+      `/v1/boot-files/${blob}`,
+      `${offset}-${offset + length - 1}`,
+      signal,
+      async ({ reply }) => {
+        if (Number(reply.headers['content-length']) !== length) {
+          discard(reply);
+          throw new BeachheadError(
+            'Corrupt',
+            `The store's blob ${blob} lacks bytes that its manifest names.`,
+          );
+        }
+        for await (const chunk of reply.body) take(chunk as Buffer);
+      },
+    );
   }
 
   close(): Promise<void> {
@@ -96,11 +132,11 @@ export class Downloads {
 
   private async fetch<Value>(
     path: string,
-    offset: number,
+    range: string | undefined,
     signal: AbortSignal,
     read: (opened: Opened) => Promise<Value>,
   ): Promise<Value> {
-    const headers: Record<string, string> = offset > 0 ? { range: `bytes=${offset}-` } : {};
+    const headers: Record<string, string> = range === undefined ? {} : { range: `bytes=${range}` };
     const query = performance.now() < this.shunBucketUntil ? '' : '?redirect=1';
     const reply = await this.gateway.send(path + query, { headers, signal });
     const objectKey = String(reply.headers[OBJECT_KEY_HEADER]);
@@ -121,9 +157,9 @@ export class Downloads {
         `Cannot use the bucket at ${url.origin} (${messageOf(error)}); going through the gateway`,
       );
       this.shunBucketUntil = performance.now() + SHUN_BUCKET_FOR;
-      // A part may have been written by now, so the offset is stale. The next try starts from what is held.
+      // A part may have been written by now, so the range is stale. The next try starts from what is held.
       if (direct && direct.statusCode < 300) throw new BeachheadError('Unavailable', messageOf(error));
-      return this.fetch(path, offset, signal, read);
+      return this.fetch(path, range, signal, read);
     }
   }
 }

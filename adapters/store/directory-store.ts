@@ -1,4 +1,4 @@
-import { open, readdir, rm } from 'node:fs/promises';
+import { open, readdir, rm, stat } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import type { Readable } from 'node:stream';
 import { PARTIAL_SUFFIX, unlessMissing, writeAtomically } from '../files';
@@ -8,9 +8,13 @@ import type { ObjectStore, StoredObject } from './object-store';
 export class DirectoryStore implements ObjectStore {
   constructor(readonly location: string) {}
 
-  async open(key: string, offset = 0): Promise<StoredObject | undefined> {
+  async open(key: string, start = 0, end?: number): Promise<StoredObject | undefined> {
     const file = await unlessMissing(open(this.pathOf(key)));
-    return file && { size: (await file.stat()).size, content: file.createReadStream({ start: offset }) };
+    return file && { size: (await file.stat()).size, content: file.createReadStream({ start, end }) };
+  }
+
+  async writtenAt(key: string): Promise<Date | undefined> {
+    return (await unlessMissing(stat(this.pathOf(key))))?.mtime;
   }
 
   write(key: string, content: Buffer | Readable): Promise<void> {

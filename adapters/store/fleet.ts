@@ -4,6 +4,7 @@ import { BeachheadError, invalid, noSuchNode, noSuchProxy } from '../../model/er
 import { enrolment, randomId } from '../../model/identity';
 import { selects } from '../../model/labels';
 import { MAX_TARGETS } from '../../model/limits';
+import type { Fqdn } from '../../model/names';
 import { issuedCertificate, nodeContact, nodeRecord, type NodeRecord } from '../../model/node';
 import { proxyRecord, revisionsOn, type ProxyRecord, type Revision } from '../../model/proxy';
 import type { Targets } from '../../model/proxy-jobs';
@@ -12,6 +13,7 @@ import type { Settings } from '../../model/settings';
 import { uyuniRecord, type UyuniServer } from '../../model/uyuni';
 import { Authority } from '../pki/authority';
 import type { MasterKey } from '../sealing';
+import { BootTrees } from './boot-trees';
 import { Collection } from './collection';
 import { ApiTokens, Secrets } from './credentials';
 import { Images } from './images';
@@ -50,6 +52,7 @@ export class Fleet {
   readonly revocations: Revocations;
   readonly tarballs: Tarballs;
   readonly images: Images;
+  readonly bootTrees: BootTrees;
   readonly secrets: Secrets;
   readonly apiTokens: ApiTokens;
   readonly slots: Slots;
@@ -80,6 +83,7 @@ export class Fleet {
     this.revocations = new Revocations(store);
     this.tarballs = new Tarballs(store, master);
     this.images = new Images(store, registryImages);
+    this.bootTrees = new BootTrees(store);
     this.secrets = new Secrets(store, master);
     this.apiTokens = new ApiTokens(store);
     this.slots = new Slots(store, master);
@@ -174,6 +178,17 @@ export class Fleet {
       'NotFound',
       `No proxy ${selector ? `has ${selector}` : 'is onboarded'}. See "beachhead proxy list".`,
     );
+  }
+
+  /** Those that are named, which must all serve TFTP, or else all that do. */
+  async tftpProxies(fqdns: Fqdn[] | undefined): Promise<Fqdn[]> {
+    const records = fqdns ? await this.chosenProxies({ fqdns }) : await this.proxies.all();
+    const [without] = fqdns ? records.filter(({ current }) => !current?.spec.tftp) : [];
+    if (without)
+      throw invalid(
+        `proxy: ${without.fqdn} does not serve TFTP. Turn it on with "beachhead proxy set ${without.fqdn} --tftp".`,
+      );
+    return records.filter(({ current }) => current?.spec.tftp).map(({ fqdn }) => fqdn);
   }
 
   async proxiesOn(node: string): Promise<ProxyRecord[]> {

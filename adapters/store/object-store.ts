@@ -11,8 +11,9 @@ export interface StoredObject {
 export interface ObjectStore {
   /** Where the objects are, for messages. */
   readonly location: string;
-  /** Streams an object from a byte offset, or gives nothing if there is no such object. */
-  open(key: string, offset?: number): Promise<StoredObject | undefined>;
+  /** Streams an object, or its bytes from `first` to `last`. Gives nothing if there is no such object. */
+  open(key: string, first?: number, last?: number): Promise<StoredObject | undefined>;
+  writtenAt(key: string): Promise<Date | undefined>;
   write(key: string, content: Buffer | Readable): Promise<void>;
   delete(key: string): Promise<void>;
   /** The keys under a prefix that ends in a slash, sorted. */

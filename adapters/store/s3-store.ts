@@ -2,8 +2,11 @@ import type { Readable } from 'node:stream';
 import {
   DeleteObjectCommand,
   GetObjectCommand,
+  HeadObjectCommand,
   NoSuchKey,
+  NotFound,
   paginateListObjectsV2,
+  PutObjectCommand,
   S3Client,
   type S3ClientConfig,
 } from '@aws-sdk/client-s3';
@@ -40,22 +43,33 @@ export class S3Store implements ObjectStore {
     if (options.presign && !onlyHere) this.signer = new S3Client(configurationFor(options, siteEndpoint));
   }
 
-  async open(key: string, offset = 0): Promise<StoredObject | undefined> {
-    const command = new GetObjectCommand({
-      ...this.at(key),
-      Range: offset > 0 ? `bytes=${offset}-` : undefined,
-    });
+  async open(key: string, first = 0, last?: number): Promise<StoredObject | undefined> {
+    const Range = first > 0 || last !== undefined ? `bytes=${first}-${last ?? ''}` : undefined;
     try {
-      const { Body, ContentLength = 0 } = await this.client.send(command);
-      return { content: Body as Readable, size: offset + ContentLength };
+      const reply = await this.client.send(new GetObjectCommand({ ...this.at(key), Range }));
+      return {
+        content: reply.Body as Readable,
+        size: Number(reply.ContentRange?.split('/')[1] ?? reply.ContentLength),
+      };
     } catch (error) {
       return error instanceof NoSuchKey ? undefined : this.fail(error);
     }
   }
 
+  async writtenAt(key: string): Promise<Date | undefined> {
+    try {
+      return (await this.client.send(new HeadObjectCommand(this.at(key)))).LastModified;
+    } catch (error) {
+      return error instanceof NotFound ? undefined : this.fail(error);
+    }
+  }
+
   async write(key: string, content: Buffer | Readable): Promise<void> {
-    const upload = new Upload({ client: this.client, params: { ...this.at(key), Body: content } });
-    await upload.done().catch(this.fail);
+    const params = { ...this.at(key), Body: content };
+    const upload = Buffer.isBuffer(content)
+      ? this.client.send(new PutObjectCommand(params))
+      : new Upload({ client: this.client, params }).done();
+    await upload.catch(this.fail);
   }
 
   async delete(key: string): Promise<void> {

@@ -1,5 +1,6 @@
 /** The objects of the store that sites may read. */
 import { z } from 'zod';
+import { bootBlobObject } from '../../adapters/store/boot-trees';
 import { imageObject } from '../../adapters/store/images';
 import { BeachheadError } from '../../model/errors';
 import { OBJECT_KEY_HEADER } from '../../model/gateway';
@@ -8,6 +9,7 @@ import { fqdn } from '../../model/names';
 import { revisionsOn } from '../../model/proxy';
 import type { ApiParts } from '../parts';
 import type { Callers } from './callers';
+import { tftpSpecOf } from './proxies';
 import type { GatewayReply, GatewayRoutes } from './routes';
 
 export function objectRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: Callers): void {
@@ -23,19 +25,24 @@ export function objectRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: C
     const url = redirect ? await fleet.store.presign(object) : undefined;
     if (url !== undefined) return reply.redirect(url, 307);
 
-    // Only "from here to the end" is honoured, which is all that resuming needs.
-    const offset = Number(/^bytes=(\d{1,15})-$/.exec(range ?? '')?.[1] ?? 0);
-    const found = await fleet.store.open(object, offset);
+    // Resuming needs no other form of range.
+    const [, from, to] = /^bytes=(\d{1,15})-(\d{1,15})?$/.exec(range ?? '') ?? [];
+    const first = Number(from ?? 0);
+    const wanted = to === undefined || Number(to) < first ? undefined : Number(to);
+    const found = await fleet.store.open(object, first, wanted);
     if (!found) throw new BeachheadError('NotFound', `The store has no ${object}.`);
+
     const { content, size } = found;
-    if (offset >= size) {
+    if (first >= size) {
       content.destroy();
       return reply.code(416).header('content-range', `bytes */${size}`).send();
     }
-    if (offset > 0) void reply.code(206).header('content-range', `bytes ${offset}-${size - 1}/${size}`);
+    const last = Math.min(wanted ?? size, size - 1);
+    if (first > 0 || wanted !== undefined)
+      void reply.code(206).header('content-range', `bytes ${first}-${last}/${size}`);
     return reply
       .type('application/octet-stream')
-      .header('content-length', size - offset)
+      .header('content-length', last + 1 - first)
       .send(content);
   };
 
@@ -54,6 +61,16 @@ export function objectRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: C
       const forAnyone = !redirect && (await fleet.images.find('node'))?.archive?.digest === digest;
       if (!forAnyone) await callers.identify(request, 'node');
       return serve(reply, imageObject(digest), redirect, request.headers.range);
+    },
+  );
+
+  app.get(
+    '/v1/boot-files/:digest',
+    { schema: { params: z.object({ digest: sha256Hex }), querystring } },
+    async (request, reply) => {
+      await tftpSpecOf(fleet, await callers.identify(request, 'proxy'));
+      const { params, query, headers } = request;
+      return serve(reply, bootBlobObject(params.digest), query.redirect !== undefined, headers.range);
     },
   );
 

@@ -1,21 +1,23 @@
 /** What a proxy's own worker asks of the server, outside of its activities. */
 import { sameSecret } from '../../adapters/digest';
 import { keyDigest, publicKeyOfCsr } from '../../adapters/pki/keys';
+import type { Fleet } from '../../adapters/store/fleet';
+import { bootEnquiry, type BootTerms } from '../../model/cobbler';
 import { BeachheadError } from '../../model/errors';
 import { PROXY_IDENTITY_LIFETIME, proxyEnrolmentRequest, ticketRequest } from '../../model/gateway';
 import { readIdentity, shutOut, withNewestKey } from '../../model/identity';
 import { MAX_BYTES } from '../../model/limits';
 import { fqdn } from '../../model/names';
-import { revisionsOf } from '../../model/proxy';
+import { revisionsOf, type ProxySpec } from '../../model/proxy';
 import { proxyReport, withReport } from '../../model/proxy-status';
 import type { ApiParts } from '../parts';
-import type { Callers } from './callers';
+import type { Caller, Callers } from './callers';
 import type { Guesses } from './guesses';
 import type { GatewayRoutes } from './routes';
 
 export function proxyRoutes(
   app: GatewayRoutes,
-  { fleet, operations }: ApiParts,
+  { fleet, operations, planner }: ApiParts,
   callers: Callers,
   guesses: Guesses,
 ): void {
@@ -66,6 +68,19 @@ export function proxyRoutes(
     },
   );
 
+  app.post('/v1/boot-terms', { schema: { body: bootEnquiry } }, async (request): Promise<BootTerms> => {
+    const spec = await tftpSpecOf(fleet, await callers.identify(request, 'proxy'));
+    const [newest, { has }] = [await fleet.bootTrees.newest(), request.body];
+    const behind = newest !== undefined && has !== undefined && has !== newest.snapshot;
+    return {
+      snapshot: newest?.snapshot,
+      serverNames: [...(newest?.serverNames ?? []), ...(await planner.namesAbove(spec))],
+      bandwidth: spec.bandwidth,
+      window: spec.window,
+      inTurns: behind && (await operations.running(newest.operation)) !== undefined,
+    };
+  });
+
   app.post('/v1/tickets', { schema: { body: ticketRequest } }, async (request) => {
     const { name } = await callers.identify(request, 'proxy');
     const loan = fleet.secrets.readTicket(name, request.body.ticket);
@@ -73,4 +88,11 @@ export function proxyRoutes(
       throw new BeachheadError('Refused', `This ticket is not for ${name}, or its operation has ended.`);
     return { value: await fleet.secrets.reveal('tokenSecret', loan.secret) };
   });
+}
+
+/** Boot files may hold what a machine needs to be let in, so only a proxy that serves them gets them. */
+export async function tftpSpecOf(fleet: Fleet, { name }: Caller): Promise<ProxySpec> {
+  const revision = revisionsOf(await fleet.proxies.get(name)).find(({ spec }) => spec.tftp);
+  if (!revision) throw new BeachheadError('Refused', `TFTP is turned off for ${name}.`);
+  return revision.spec;
 }

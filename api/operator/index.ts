@@ -8,6 +8,7 @@ import { BeachheadError } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { VERSION } from '../../model/version';
 import { applyConventions, ROUTER_OPTIONS } from '../conventions';
+import { bootFileRoutes } from './boot-files';
 import { cacheRoutes } from './caches';
 import { fleetRoutes } from './fleet';
 import { nodeRoutes } from './nodes';
@@ -62,6 +63,7 @@ export async function createApi(
         nodeRoutes,
         proxyRoutes,
         cacheRoutes,
+        bootFileRoutes,
         operationRoutes,
         trustRoutes,
         fleetRoutes,

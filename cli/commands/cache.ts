@@ -1,12 +1,11 @@
 /** The `proxy` commands that act on the caches of one proxy or many. */
 import type { Command } from 'commander';
 import type { PurgeResult, WarmResult } from '../../model/proxy-jobs';
-import { formatBytes } from '../../model/text';
 import type { Accepted } from '../../model/views';
 import { callApi } from '../api-client';
 import { conclude, NO_WAIT } from '../follow';
 import { collect } from '../options';
-import { table } from '../output';
+import { size, table } from '../output';
 
 interface JobOptions {
   wait: boolean;
@@ -60,10 +59,6 @@ function start(path: string, fqdns: string[], { repo, arch, ...rest }: JobOption
     architectures: arch,
   };
   return callApi('POST', path, body);
-}
-
-function size(bytes: number | undefined): string | undefined {
-  return bytes === undefined ? undefined : formatBytes(bytes);
 }
 
 function describeWarming({ proxies }: WarmResult): string {

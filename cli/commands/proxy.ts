@@ -3,7 +3,7 @@ import type { Command } from 'commander';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import type { Client } from '../../model/proxy-status';
-import { countOf, formatBytes } from '../../model/text';
+import { countOf, formatBytes, formatTime } from '../../model/text';
 import type { Accepted, ProxyDetail, ProxyResult, ProxyView, RemovalResult } from '../../model/views';
 import { callApi, segment, send } from '../api-client';
 import { conclude, NO_WAIT } from '../follow';
@@ -150,6 +150,7 @@ function describeProxy({ status, ...view }: ProxyDetail): string {
       `${view.httpPort} (HTTP)`,
       view.tls !== 'none' && `${view.httpsPort} (HTTPS)`,
       view.salt && '4505, 4506 (Salt)',
+      view.tftp && '69/udp (TFTP)',
     ]
       .filter(Boolean)
       .join(', '),
@@ -165,7 +166,7 @@ function describeProxy({ status, ...view }: ProxyDetail): string {
     Image: view.image,
   });
   if (!status) return `${settings}\n\nNo container has reported yet.`;
-  const { hitRate, hits, misses } = status;
+  const { hitRate, hits, misses, bootFiles } = status;
   const facts = fields({
     'Last contact': `${time(status.lastContact) ?? ''}${status.online ? '' : '; it does not answer now'}`,
     'Parent state': status.parent.problem ?? 'reachable',
@@ -176,6 +177,11 @@ function describeProxy({ status, ...view }: ProxyDetail): string {
     'Bytes saved': formatBytes(status.savedBytes),
     'Cache use': `${formatBytes(status.cacheBytes)} in ${countOf(status.cacheFiles, 'file')}`,
     Clients: status.clients,
+    'Boot files': bootFiles
+      ? `${bootFiles.files}, of the snapshot ${bootFiles.snapshot.slice(0, 12)}, since ${formatTime(bootFiles.since)}`
+      : view.tftp
+        ? 'none yet'
+        : undefined,
   });
   return [settings, facts, ...status.problems].join('\n\n');
 }

@@ -71,6 +71,7 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
   const handlers: ControlHandlers = {
     survey: (job, signal) => new Warming(warming, job, signal).survey(),
     fill: (job, signal) => new Warming(warming, job, signal).fill(),
+    pace: ({ bytes, rate }, signal) => warming.pacer.pace(bytes, rate, signal),
     purge: ({ path }) => purge(store, (entry) => `${entry.path}/`.startsWith(`${path}/`)),
     report: async ({ since }) => {
       // The second wait is for the lines that nginx has not flushed yet.

@@ -1,6 +1,6 @@
 /** Installs the outside programs that the lab, the demo and the tests use, saying so first. */
 import { existsSync } from 'node:fs';
-import { writeFile } from 'node:fs/promises';
+import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { CONDA_CLIENTS, condaPackage } from '../../adapters/conda';
 import { cacheDirectory } from '../../adapters/files';
@@ -25,11 +25,14 @@ const DEBIAN_PACKAGE_OF = {
   nsenter: 'util-linux',
   openssl: 'openssl',
   podman: 'podman',
+  'qemu-system-x86_64': 'qemu-system-x86',
   rpmbuild: 'rpm',
+  rsync: 'rsync',
   socat: 'socat',
   ssh: 'openssh-client',
   sshd: 'openssh-server',
   'systemd-analyze': 'systemd',
+  tftp: 'tftp-hpa',
   tinyproxy: 'tinyproxy-bin',
   virtualenv: 'virtualenv',
   wrk: 'wrk',
@@ -38,6 +41,10 @@ const DEBIAN_PACKAGE_OF = {
 };
 
 const SALT = 'salt==3008.4';
+const COBBLER = 'cobbler==3.3.10';
+
+/** Its own list adds a web server module, LDAP and MongoDB, which need a compiler and which cobblerd can do without. */
+const COBBLER_NEEDS = ['CT3', 'distro', 'dnspython', 'file-magic', 'netaddr', 'pyyaml', 'requests', 'schema'];
 
 export type Program = keyof typeof DEBIAN_PACKAGE_OF;
 
@@ -82,15 +89,49 @@ export async function helmProgram(): Promise<string> {
   return findOnPath('helm') ?? join(await condaPackage('kubernetes-helm=4.2', say), 'bin', 'helm');
 }
 
-/** Returns the folder of Salt's programs. Debian does not have Salt, so it comes from PyPI. */
+/** Returns the folder of Salt's programs. Debian has neither Salt nor Cobbler, so they come from PyPI. */
 export async function saltPrograms(): Promise<string> {
-  const folder = join(cacheDirectory(), 'tools', SALT.replace('==', '-'));
-  const [bin, finished] = [join(folder, 'bin'), join(folder, '.installed')];
-  if (existsSync(finished)) return bin;
-  await ensurePrograms(['virtualenv']);
-  say(`Installing ${SALT} from PyPI into ${folder}`);
-  await runProgram(['virtualenv', '--clear', folder]);
-  await runProgram([join(bin, 'pip'), 'install', '--quiet', SALT]);
+  return join(await fromPyPI(SALT, [[SALT]]), 'bin');
+}
+
+export function cobblerEnvironment(): Promise<string> {
+  return fromPyPI(COBBLER, [COBBLER_NEEDS, ['--no-deps', COBBLER]]);
+}
+
+/** Returns a folder with Debian's kernel and pxelinux. They are only unpacked, so the machine's own boot is untouched. */
+export function bootPrograms(): Promise<string> {
+  return prepared('boot-programs', async (folder) => {
+    await ensurePrograms(['qemu-system-x86_64']);
+    say(`Unpacking Debian's kernel and pxelinux into ${folder}`);
+    const script = `apt-get -q update
+      kernel=$(apt-cache depends linux-image-cloud-amd64 | sed -n 's/.*Depends: //p')
+      apt-get -q download $kernel pxelinux syslinux-common
+      for package in *.deb; do dpkg-deb -x "$package" root; done
+      mv root/boot/vmlinuz-* vmlinuz
+      mv root/usr/lib/PXELINUX/pxelinux.0 root/usr/lib/syslinux/modules/bios/ldlinux.c32 .
+      rm -r root *.deb`;
+    await runProgram(['env', '--chdir', folder, 'sh', '-ec', script]);
+  });
+}
+
+function fromPyPI(name: string, installs: string[][]): Promise<string> {
+  return prepared(name.replace('==', '-'), async (folder) => {
+    await ensurePrograms(['virtualenv']);
+    say(`Installing ${name} from PyPI into ${folder}`);
+    await runProgram(['virtualenv', folder]);
+    for (const words of installs)
+      await runProgram([join(folder, 'bin', 'pip'), 'install', '--quiet', ...words]);
+  });
+}
+
+/** Fills a folder of the cache once. One that was left half full starts again. */
+async function prepared(name: string, fill: (folder: string) => Promise<void>): Promise<string> {
+  const folder = join(cacheDirectory(), 'tools', name);
+  const finished = join(folder, '.installed');
+  if (existsSync(finished)) return folder;
+  await rm(folder, { recursive: true, force: true });
+  await mkdir(folder, { recursive: true });
+  await fill(folder);
   await writeFile(finished, '');
-  return bin;
+  return folder;
 }

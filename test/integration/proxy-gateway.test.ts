@@ -1,14 +1,7 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { parse } from 'yaml';
-import { z } from 'zod';
-import { unpackTarball } from '../../adapters/archive';
-import { createCsr, newPrivateKey } from '../../adapters/pki/keys';
-import { withGateway } from '../../adapters/site/gateway-client';
 import { eventually } from '../support/conditions';
 import { stopEverything, TestServer } from '../support/server';
-import { scratch, succeeded } from '../support/shell';
-import { argumentOf, BareNode, connectAs } from '../support/site';
+import { succeeded } from '../support/shell';
+import { argumentOf, BareNode, BareProxy, postAs } from '../support/site';
 
 const [A, B] = ['a.example.com', 'b.example.com'];
 const DENIED = 7;
@@ -18,33 +11,17 @@ describe("a proxy's worker at the gateway", () => {
   const access = {};
   const connections = [];
 
-  const post = (route, path: string, body: object) =>
-    withGateway(route.gateways, route, (gateway) => gateway.post(path, body, z.any()));
-
-  /** Plays a container that has the proxy's tarball. */
   async function enrol(fqdn: string, changes = {}, key?: string) {
-    const { addresses: gateways, ca_crt: root, identity, enrolment_key } = access[fqdn];
-    key ??= await newPrivateKey();
-    const request = { identity, key: enrolment_key, csr: createCsr(key, 'any'), ...changes };
-    const route = {
-      gateways,
-      root,
-      key,
-      ...(await post({ gateways, root }, '/v1/proxy-enrolment', request)),
-    };
-    const { workflowService: service } = connections[connections.push(connectAs(route)) - 1];
-    const poll = (name = `proxy/${fqdn}`) =>
-      service.pollActivityTaskQueue({ namespace: 'default', taskQueue: { name } });
-    return { ...route, poll, service };
+    const proxy = await BareProxy.enrol(access[fqdn], changes, key);
+    connections.push(proxy.connection);
+    return proxy;
   }
 
   beforeAll(async () => {
     server = await new TestServer().start();
     for (const fqdn of [A, B]) {
-      const file = join(scratch(), 'proxy.tar.gz');
       await server.json('proxy', 'add', fqdn, '--server', 'up.example.com');
-      await server.json('proxy', 'config', fqdn, '-o', file);
-      access[fqdn] = parse(String((await unpackTarball(readFileSync(file))).at(-1)!.content)).gateway;
+      access[fqdn] = await BareProxy.accessOf(server, fqdn);
     }
   });
   afterAll(async () => {
@@ -67,10 +44,10 @@ describe("a proxy's worker at the gateway", () => {
     for (const queue of [`node/${A}`, `proxy/${B}`, 'beachhead'])
       await expect(proxy.poll(queue)).rejects.toMatchObject({ code: DENIED });
     await expect(node.poll(`proxy/${A}`)).rejects.toMatchObject({ code: DENIED });
-    await expect(post(proxy, '/v1/check-in', { version: '1', proxies: [] })).rejects.toMatchObject({
+    await expect(proxy.post('/v1/check-in', { version: '1', proxies: [] })).rejects.toMatchObject({
       code: 'Unauthorized',
     });
-    await expect(post(node.identity, '/v1/proxy-check-in', {})).rejects.toMatchObject({
+    await expect(postAs(node.identity, '/v1/proxy-check-in', {})).rejects.toMatchObject({
       code: 'Unauthorized',
     });
   });
@@ -80,9 +57,9 @@ describe("a proxy's worker at the gateway", () => {
     const open = first.poll().catch((error) => error);
     const second = await enrol(A);
     expect(await open).toMatchObject({ code: DENIED });
-    await expect(enrol(A, {}, first.key)).rejects.toThrow('a newer one does');
-    await expect(enrol(A, {}, second.key)).resolves.toMatchObject({
-      certificate: expect.stringContaining('BEGIN'),
+    await expect(enrol(A, {}, first.route.key)).rejects.toThrow('a newer one does');
+    await expect(enrol(A, {}, second.route.key)).resolves.toMatchObject({
+      route: { certificate: expect.stringContaining('BEGIN') },
     });
   });
 
@@ -100,19 +77,18 @@ describe("a proxy's worker at the gateway", () => {
       '--no-wait',
     );
     const { ticket } = argumentOf(await a.poll());
-    expect(await post(a, '/v1/tickets', { ticket })).toEqual({ value: 't0ken' });
-    await expect(post(b, '/v1/tickets', { ticket })).rejects.toMatchObject({ code: 'Refused' });
+    expect(await a.post('/v1/tickets', { ticket })).toEqual({ value: 't0ken' });
+    await expect(b.post('/v1/tickets', { ticket })).rejects.toMatchObject({ code: 'Refused' });
     await server.json('operation', 'cancel', operation.id);
     expect(await server.ended(operation.id)).toMatchObject({ state: 'cancelled' });
-    await expect(post(a, '/v1/tickets', { ticket })).rejects.toMatchObject({ code: 'Refused' });
+    await expect(a.post('/v1/tickets', { ticket })).rejects.toMatchObject({ code: 'Refused' });
   });
 
   test('that is offline holds up no other, and is named in the result', async () => {
     const a = await enrol(A);
     const purging = server.cli(['proxy', 'purge', '--all', '--json']);
-    const { taskToken } = await a.poll();
-    const payloads = [{ data: Buffer.from(JSON.stringify({ files: 1, bytes: 2 })) }];
-    await a.service.respondActivityTaskCompleted({ namespace: 'default', taskToken, result: { payloads } });
+    await a.complete(await a.poll(), { files: 1, bytes: 2 });
+
     const { status, stdout } = await purging;
     expect([status, JSON.parse(stdout).proxies]).toMatchObject([
       1,

@@ -38,10 +38,10 @@ export class Lab extends Operator {
   forwards: Forwards;
 
   /** Gives the enclosing `describe` a fresh lab. */
-  static with(hosts: number) {
+  static with(hosts: number, settings = {}) {
     const lab = new Lab();
     beforeAll(async () => {
-      lab.forwards = await up(hosts);
+      lab.forwards = await up(hosts, { settings });
     });
     afterAll(async () => {
       if (!process.env.KEEP_LAB) await down();

@@ -1,4 +1,9 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { Connection } from '@temporalio/client';
+import { parse } from 'yaml';
+import { z } from 'zod';
+import { unpackTarball } from '../../adapters/archive';
 import { createCsr, newPrivateKey } from '../../adapters/pki/keys';
 import { CertificatesVolume } from '../../adapters/site/certificates-volume';
 import { redeem } from '../../adapters/site/enrolment';
@@ -86,4 +91,58 @@ export function connectAs({ gateways, root, certificate, key }) {
 
 export function argumentOf(task) {
   return JSON.parse(Buffer.from(task.input.payloads[0].data).toString());
+}
+
+/** A proxy's container, played call by call in the same way. */
+export class BareProxy {
+  readonly connection: Connection;
+
+  private constructor(
+    readonly fqdn: string,
+    readonly route,
+  ) {
+    this.connection = connectAs(route);
+  }
+
+  /** The tarball's `gateway` settings. */
+  static async accessOf(operator: Operator, fqdn: string) {
+    const file = join(scratch(), 'proxy.tar.gz');
+    await operator.json('proxy', 'config', fqdn, '-o', file);
+    return parse(String((await unpackTarball(readFileSync(file))).at(-1)!.content)).gateway;
+  }
+
+  static async enrol(
+    { addresses: gateways, ca_crt: root, identity, enrolment_key },
+    changes = {},
+    key?: string,
+  ) {
+    key ??= await newPrivateKey();
+    const request = { identity, key: enrolment_key, csr: createCsr(key, 'any'), ...changes };
+    const reply = await postAs({ gateways, root }, '/v1/proxy-enrolment', request);
+    return new BareProxy(identity.split('/').at(-2), { gateways, root, key, ...reply });
+  }
+
+  poll(name = `proxy/${this.fqdn}`) {
+    return this.connection.workflowService.pollActivityTaskQueue({
+      namespace: 'default',
+      taskQueue: { name },
+    });
+  }
+
+  complete({ taskToken }, result: unknown) {
+    const payloads = [{ data: Buffer.from(JSON.stringify(result)) }];
+    return this.connection.workflowService.respondActivityTaskCompleted({
+      namespace: 'default',
+      taskToken,
+      result: { payloads },
+    });
+  }
+
+  post(path: string, body: object) {
+    return postAs(this.route, path, body);
+  }
+}
+
+export function postAs(route, path: string, body: object) {
+  return withGateway(route.gateways, route, (gateway) => gateway.post(path, body, z.any()));
 }

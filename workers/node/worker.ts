@@ -68,8 +68,14 @@ export class NodeWorker {
 
   private async work(identity: NodeIdentity, end: AbortSignal): Promise<void> {
     const gateway = new GatewayClient(identity.gateways, identity);
-    const downloads = new Downloads(gateway, this.volume.downloads, this.log);
-    const activities = nodeActivities({ fleet: identity.fleet, engine: this.engine, gateway, downloads });
+    const downloads = new Downloads(gateway, this.log);
+    const activities = nodeActivities({
+      fleet: identity.fleet,
+      engine: this.engine,
+      gateway,
+      downloads,
+      downloadFolder: this.volume.downloads,
+    });
     const shift = {
       ...{ gateway, activities, taskQueue: idOf({ kind: 'node', name: identity.node }) },
       checkIn: () => this.checkIn(activities),

@@ -6,15 +6,14 @@ import { NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { lock } from 'proper-lockfile';
 import { controlActivities } from '../../activities/control';
 import type { DataDirectory } from '../../adapters/data-directory';
-import { readNamedFile } from '../../adapters/files';
 import { Invitations } from '../../adapters/invitations';
 import { createLog, type Log } from '../../adapters/log';
-import { readCaBundle } from '../../adapters/pki/brought';
 import { ProxyPlanner } from '../../adapters/proxy-planner';
 import { accessFrom, connectionTo, prepareNamespace } from '../../adapters/temporal/connection';
 import { startEmbeddedTemporal } from '../../adapters/temporal/embedded';
 import { Operations } from '../../adapters/temporal/operations';
 import { findTemporal } from '../../adapters/temporal/program';
+import { keepSchedule } from '../../adapters/temporal/schedules';
 import { COMMON_WORKER_OPTIONS, installRuntime } from '../../adapters/temporal/worker-runtime';
 import { fired } from '../../adapters/waiting';
 import { startGateway } from '../../api/gateway';
@@ -23,11 +22,11 @@ import { createApi } from '../../api/operator';
 import { joinHostPort, splitHostPort } from '../../model/addresses';
 import { BeachheadError, hasCode } from '../../model/errors';
 import { CONTROL_QUEUE } from '../../model/names';
-import type { ParentDefaults } from '../../model/proxy-plan';
 import { SECOND } from '../../model/quantities';
 import type { Settings } from '../../model/settings';
 import { planAddresses } from './addresses';
 import { openFleet } from './first-start';
+import { cobblerSchedule, parentDefaults } from './standing-orders';
 
 const DIST = join(__dirname, '..', '..');
 
@@ -92,9 +91,12 @@ async function start(
   defer(() => Promise.all([connection.close(), relayed.close()]));
   await prepareNamespace(connection, namespace);
 
+  const client = new Client({ connection, namespace });
+  await keepSchedule(client, 'cobblerSync', await cobblerSchedule(settings.cobbler));
+
   const parts = {
     ...{ fleet, log, gateways },
-    operations: new Operations(new Client({ connection, namespace }), temporal.uiUrl),
+    operations: new Operations(client, temporal.uiUrl),
     invitations: new Invitations(fleet, gateways),
     planner: new ProxyPlanner(fleet, defaults),
   };
@@ -192,12 +194,4 @@ async function temporalFor(
   );
   defer(embedded.stop);
   return { address: embedded.address, uiUrl: uiUrl ?? embedded.uiUrl };
-}
-
-async function parentDefaults({ server, caFile }: Settings['parent']): Promise<ParentDefaults> {
-  if (caFile === undefined) return { server };
-  return {
-    server,
-    serverCa: readCaBundle('parent.caFile', await readNamedFile('parent.caFile', caFile)),
-  };
 }

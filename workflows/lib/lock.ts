@@ -9,7 +9,7 @@ import {
   workflowInfo,
   type ChildWorkflowHandle,
 } from '@temporalio/workflow';
-import { idOf, type Subject } from '../../model/names';
+import { idOf, type Lockable } from '../../model/names';
 import { serverSteps, summaryOf, type Runbook } from './runbook';
 
 const release = defineSignal('release');
@@ -29,7 +29,7 @@ export async function lock(): Promise<void> {
 /** Runs `body` as the only workflow that changes the subject. `evict` cancels the holder instead of waiting. */
 export async function holding<Value>(
   run: Runbook,
-  subject: Subject,
+  subject: Lockable,
   whenBusy: 'wait' | 'evict',
   body: () => Promise<Value>,
 ): Promise<Value> {

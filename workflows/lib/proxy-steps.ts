@@ -32,7 +32,7 @@ export async function askProxy<Value>(
         outcome = {
           fqdn,
           state: silent ? 'offline' : 'failed',
-          reason: silent ? 'It did not answer.' : reasonOf(error),
+          reason: silent ? 'It did not answer.' : explained(fqdn, reasonOf(error)),
         };
         throw error;
       }),
@@ -41,4 +41,9 @@ export async function askProxy<Value>(
     if (isCancellation(error) || !outcome) throw error;
     return outcome;
   }
+}
+
+function explained(fqdn: Fqdn, reason: string): string {
+  if (!reason.includes('is not registered on this Worker')) return reason;
+  return `Its image is too old for this. Push a newer one, and run "beachhead proxy set ${fqdn}".`;
 }

@@ -1,169 +1,26 @@
-/** `npm run bench`: the proxy beside bare nginx and beside Apache with Squid, in one run on one lab host. */
-import { randomBytes } from 'node:crypto';
-import { mkdir, readFile, truncate, writeFile } from 'node:fs/promises';
+/** `npm run bench [-- NAME...]`: each part beside its baselines, in one run. */
 import { cpus } from 'node:os';
-import { dirname, join } from 'node:path';
-import { Authority } from '../../../adapters/pki/authority';
-import { pause } from '../../../adapters/waiting';
 import { table } from '../../../cli/output';
-import { SECOND } from '../../../model/quantities';
 import { runToExit } from '../../../workers/entry';
-import { say } from '../checkout';
-import { down, up } from '../lab';
-import { Host, hub } from '../lab/host';
-import { ensurePrograms } from '../tools';
-import { baselineImage, PORTS, startBaselines } from './baselines';
+import { down } from '../lab';
+import { measureBootFiles } from './boot';
+import { measureCache } from './cache';
+import { meets, type Figure } from './figures';
 
-const MiB = 1024 * 1024;
-const SMALL_SIZE = 64 * 1024;
-const ROUNDS = 15;
-const FQDN = 'proxy.n1.lab.test';
-const CONTAINER = `beachhead-proxy-${FQDN}`;
-const SMALL = '/rhn/manager/download/base/getPackage/small.rpm';
-
-const site = new Host('n1');
-
-interface Figure {
-  what: string;
-  value: number;
-  target?: [relation: 'at least' | 'below', bound: number];
-}
-
-/** The proxy runs as it does at a site: on a node, with its worker, its Salt broker and its logs. */
-async function setUp(): Promise<void> {
-  await ensurePrograms(['wrk']);
-  const archive = await baselineImage();
-  await up(1);
-  const ca = await Authority.create('Benchmark');
-  const www = await startBaselines(
-    site,
-    archive,
-    await new Authority(ca.certificate, ca.key).issueServer([FQDN]),
-  );
-  await mkdir(dirname(join(www, SMALL)), { recursive: true });
-  const sizes = {
-    [SMALL]: SMALL_SIZE,
-    '/small.rpm': SMALL_SIZE,
-    '/large.rpm': 64 * MiB,
-    '/256.rpm': 0,
-    '/2048.rpm': 0,
-  };
-  for (const [path, size] of Object.entries(sizes)) await writeFile(join(www, path), randomBytes(size));
-  for (const size of [256, 2048]) await truncate(join(www, `${size}.rpm`), size * MiB);
-
-  await site.run(['sh'], await hub.run(['beachhead', 'node', 'add', 'n1']));
-  await hub.run([
-    'beachhead',
-    'proxy',
-    'add',
-    FQDN,
-    '--node',
-    'n1',
-    '--server',
-    `http://127.0.0.1:${PORTS.origin}`,
-  ]);
-  await hub.run(['beachhead', 'proxy', 'show', FQDN]);
-}
-
-function download(url: string): Promise<string> {
-  return site.run(['curl', '-fsSk', '-o', '/dev/null', '-D', '-', url]);
-}
-
-/** Each stack's MiB a second of cache hits, in each round. The stacks take turns, so that noise hits all of them. */
-async function hitRates<Name extends string>(
-  urls: Record<Name, string>,
-  connections: number,
-): Promise<Record<Name, number[]>> {
-  const stacks = Object.entries<string>(urls).map(([name, url]) => ({ name, url, rates: [] as number[] }));
-  for (const { name, url } of stacks) {
-    const isHit = async (): Promise<true | undefined> =>
-      /^(X-Cache.*: HIT|Cache-Status: .*;hit)/im.test(await download(url)) || undefined;
-    await site.waitFor(`hits from ${name}`, () => isHit().catch(() => undefined));
-  }
-  for (let round = 0; round < ROUNDS; round++) {
-    for (const { name, url, rates } of stacks) {
-      const report = await site.run(['wrk', '-t1', `-c${connections}`, '-d2s', '--timeout', '10s', url]);
-      if (report.includes('Non-2xx')) throw new Error(`${name} answered with errors:\n${report}`);
-      // By bytes, since a slow stack may not finish one large file in a round.
-      const [, count, unit = ''] = /Transfer\/sec: +([\d.]+)([KMG])B/.exec(report) ?? [];
-      rates.push(Number(count) * 1024 ** ('KMG'.indexOf(unit) - 1));
-    }
-  }
-  return Object.fromEntries(stacks.map(({ name, rates }) => [name, rates])) as Record<Name, number[]>;
-}
-
-/** With a baseline, of each round's ratio to it. */
-function median(rates: number[], baseline?: number[]): number {
-  return (
-    rates.map((rate, round) => rate / (baseline?.[round] ?? 1)).sort((a, b) => a - b)[ROUNDS >> 1] ?? NaN
-  );
-}
-
-/** The proportional set size of all the container's processes, in MiB: shared pages count once. */
-async function memory(): Promise<number> {
-  const pids = (await site.run(['docker', 'top', CONTAINER, '-o', 'pid'])).match(/\d+/g) ?? [];
-  const maps = await Promise.all(
-    pids.map((pid) => readFile(`/proc/${pid}/smaps_rollup`, 'utf8').catch(() => '')),
-  );
-  return maps.reduce((total, text) => total + Number(/^Pss: +(\d+)/m.exec(text)?.[1] ?? 0) / 1024, 0);
-}
-
-async function peakMemoryFor(path: string): Promise<number> {
-  const done = new AbortController();
-  const missThenHit = download(`https://${FQDN}${path}`)
-    .then(() => download(`https://${FQDN}${path}`))
-    .finally(() => {
-      done.abort();
-    });
-  let peak = 0;
-  while (!done.signal.aborted) peak = Math.max(peak, await memory());
-  await missThenHit;
-  return peak;
-}
-
-async function measure(): Promise<Figure[]> {
-  const urlsFor = (path: string): Record<'proxy' | 'nginx' | 'apache', string> => ({
-    proxy: `https://${FQDN}${path}`,
-    nginx: `https://${FQDN}:${PORTS.nginx}${path}`,
-    apache: `https://${FQDN}:${PORTS.apache}${path}`,
-  });
-  say('Measuring memory');
-  await pause(15 * SECOND);
-  const [idle, modest, huge] = [
-    await memory(),
-    await peakMemoryFor('/256.rpm'),
-    await peakMemoryFor('/2048.rpm'),
-  ];
-  say('Measuring cache hits');
-  const token = randomBytes(300).toString('base64url');
-  const small = await hitRates(
-    { ...urlsFor('/small.rpm'), withToken: `https://${FQDN}${SMALL}?${token}` },
-    32,
-  );
-  const large = await hitRates(urlsFor('/large.rpm'), 4);
-
-  return [
-    { what: '64 KiB hits a second', value: median(small.proxy) * (MiB / SMALL_SIZE) },
-    { what: '  to bare nginx', value: median(small.proxy, small.nginx), target: ['at least', 0.85] },
-    { what: '  to Apache with Squid', value: median(small.proxy, small.apache), target: ['at least', 3] },
-    { what: '64 KiB hits a second, with a token', value: median(small.withToken) * (MiB / SMALL_SIZE) },
-    { what: '  to bare nginx', value: median(small.withToken, small.nginx), target: ['at least', 0.85] },
-    { what: '  to Apache with Squid', value: median(small.withToken, small.apache), target: ['at least', 3] },
-    { what: '64 MiB hits, MiB a second', value: median(large.proxy) },
-    { what: '  to bare nginx', value: median(large.proxy, large.nginx) },
-    { what: '  to Apache with Squid', value: median(large.proxy, large.apache) },
-    { what: 'Memory when idle, MiB', value: idle, target: ['below', 200] },
-    { what: 'Peak memory for a 2 GiB file, MiB', value: huge },
-    { what: '  to that for 256 MiB', value: huge / modest, target: ['below', 1.15] },
-  ];
-}
-
-function meets({ value, target }: Figure): boolean {
-  return !target || (target[0] === 'below' ? value < target[1] : value >= target[1]);
-}
+const BENCHMARKS: Partial<Record<string, () => Promise<Figure[]>>> = {
+  cache: measureCache,
+  boot: measureBootFiles,
+};
 
 runToExit(async () => {
-  const figures = await setUp().then(measure).finally(down);
+  const [all, named] = [Object.keys(BENCHMARKS), process.argv.slice(2)];
+  const figures: Figure[] = [];
+  for (const name of named.length > 0 ? named : all) {
+    const measure = BENCHMARKS[name];
+    if (!measure) throw new Error(`There is no benchmark named ${name}. They are: ${all.join(', ')}.`);
+    figures.push(...(await measure().finally(down)));
+  }
+
   const rows = figures.map((each) => [
     each.what.replace(/^ +/, '… '),
     each.value.toFixed(each.value < 50 ? 2 : 0),

@@ -5,7 +5,7 @@ set -eu
 name=$1 folder=$2 address=$3 hub=$4
 
 # A host sees the machine's files, and what it writes in these folders stays its own.
-for path in /etc /usr /opt /var/cache /var/log /var/lib/apt /var/lib/dpkg /var/backups /var/lib/containers; do
+for path in /etc /usr /opt /srv /var/cache /var/log /var/lib/apt /var/lib/dpkg /var/backups /var/lib/containers; do
   [ -d $path ] || continue
   layer=$folder/disk$path
   mkdir -p "$layer/upper" "$layer/work"

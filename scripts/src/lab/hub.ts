@@ -19,7 +19,7 @@ export function forwardingSocket(port: number): string {
   return join(hub.folder, `forward-${port}.sock`);
 }
 
-export async function startHub(hosts: Host[], archives: string[]): Promise<void> {
+export async function startHub(hosts: Host[], archives: string[], settings: object): Promise<void> {
   await hub.connect();
   // Each host answers to any name under its own, so that a proxy can have an FQDN of its own.
   const names = [hub, ...hosts].flatMap(({ name, fqdn, address, address6 }) => [
@@ -66,12 +66,11 @@ export async function startHub(hosts: Host[], archives: string[]): Promise<void>
   );
   const parent = { server: hub.fqdn, caFile: join(PARENT_FOLDER, 'ca.crt') };
   await mkdir(SERVER_DATA, { recursive: true, mode: 0o700 });
-  await writeFile(settingsFile, stringify({ advertise: `${hub.fqdn}:7443`, s3, parent }));
+  await writeFile(settingsFile, stringify({ advertise: `${hub.fqdn}:7443`, s3, parent, ...settings }));
   await awaitServer();
   await hub.run(['beachhead', 'image', 'push', ...archives]);
 }
 
 export function awaitServer(): Promise<void> {
-  const health = ['curl', '-fsm', '5', `http://127.0.0.1:${FORWARDED.api}/healthz`];
-  return hub.waitFor('the server', () => hub.run(health).catch(() => undefined));
+  return hub.waitFor('the server', () => hub.run(['beachhead', 'image', 'list']).catch(() => undefined));
 }

@@ -49,7 +49,7 @@ export async function prepareLab(): Promise<{ programs: Record<string, string>; 
 }
 
 /** Starts afresh, whatever an earlier lab left. */
-export async function up(count: number, { kubernetes = false } = {}): Promise<Forwards> {
+export async function up(count: number, { kubernetes = false, settings = {} } = {}): Promise<Forwards> {
   const { programs, archives } = await prepareLab();
   const equipment = kubernetes ? await prepareKubernetes() : undefined;
   await down();
@@ -64,7 +64,7 @@ export async function up(count: number, { kubernetes = false } = {}): Promise<Fo
   }
 
   const hosts = Array.from({ length: count }, (_, index) => new Host(`n${index + 1}`));
-  await startHub(hosts, archives);
+  await startHub(hosts, archives, settings);
   for (const host of hosts) {
     await host.connect();
     if (equipment) await equip(host, equipment);

@@ -1,0 +1,111 @@
+import { isUtf8 } from 'node:buffer';
+import { lstatSync, readdirSync, realpathSync, statSync, type Stats } from 'node:fs';
+import { join, relative } from 'node:path';
+import type { Outline } from '../../model/boot-tree';
+import { attempt, BeachheadError, invalid } from '../../model/errors';
+import { MAX_BOOT_FILES } from '../../model/limits';
+import { quoted } from '../../model/text';
+
+export interface FoundFile {
+  path: string;
+  /** With no link in it. */
+  source: string;
+  size: number;
+  /** The same for each of a file's names. */
+  inode: string;
+  changedAt: number;
+}
+
+/** What is in a tree at one moment. It reads no file. */
+export class Scan implements Outline {
+  readonly files: FoundFile[] = [];
+  readonly links: Outline['links'] = [];
+  readonly emptyFolders: string[] = [];
+  readonly warnings: string[] = [];
+  /** When anything in it last changed. */
+  changedAt = 0;
+
+  private readonly root: string;
+  private readonly allowed: string[];
+
+  constructor(tree: string, allowed: string[]) {
+    this.root = realFolder('tree', tree);
+    this.allowed = allowed.map((folder) => realFolder('allow', folder));
+    this.walk(this.root, '', []);
+  }
+
+  sameAs(other: Scan): boolean {
+    const contents = ({ files, links, emptyFolders }: Scan): string =>
+      JSON.stringify([files, links, emptyFolders]);
+    return contents(this) === contents(other);
+  }
+
+  private walk(folder: string, path: string, above: string[]): void {
+    const before = this.entries;
+    this.changedAt = Math.max(this.changedAt, statSync(folder).ctimeMs);
+
+    for (const bytes of readdirSync(folder, 'buffer').sort((a, b) => a.compare(b))) {
+      const name = bytes.toString();
+      if (isUtf8(bytes)) this.visit(join(folder, name), join(path, name), [...above, folder]);
+      else this.leaveOut(join(path, name), 'its name is not UTF-8');
+    }
+    if (this.entries === before && path !== '') this.emptyFolders.push(path);
+  }
+
+  private visit(place: string, path: string, above: string[]): void {
+    if (this.entries >= MAX_BOOT_FILES)
+      throw new BeachheadError(
+        'TooLarge',
+        `${this.root} has more than the limit of ${MAX_BOOT_FILES} files.`,
+      );
+
+    const own = lstatSync(place);
+    if (!own.isSymbolicLink()) {
+      this.add(place, path, own, above);
+      return;
+    }
+
+    const target = attempt(() => realpathSync.native(place));
+    if (target === undefined) this.leaveOut(path, 'it is a link to nothing');
+    else if (![this.root, ...this.allowed].some((folder) => isWithin(folder, target)))
+      this.leaveOut(
+        path,
+        `it leads out of the tree, to ${target}. To follow it, name that folder with --allow`,
+      );
+    else if (isWithin(this.root, target) && statSync(target).isDirectory())
+      this.links.push({ path, target: relative(this.root, target) });
+    else this.add(target, path, statSync(target), above);
+  }
+
+  private add(source: string, path: string, stats: Stats, above: string[]): void {
+    if (stats.isFile()) {
+      this.files.push({
+        path,
+        source,
+        size: stats.size,
+        inode: `${stats.dev}:${stats.ino}`,
+        changedAt: stats.ctimeMs,
+      });
+      this.changedAt = Math.max(this.changedAt, stats.ctimeMs);
+    } else if (!stats.isDirectory()) this.leaveOut(path, 'it is neither a file nor a folder');
+    else if (above.includes(source)) this.leaveOut(path, 'it is a link to a folder that holds it');
+    else this.walk(source, path, above);
+  }
+
+  private leaveOut(path: string, why: string): void {
+    this.warnings.push(`${path} is left out: ${why}.`);
+  }
+
+  private get entries(): number {
+    return this.files.length + this.links.length + this.emptyFolders.length;
+  }
+}
+
+function realFolder(field: string, path: string): string {
+  if (path.trim() !== '' && attempt(() => statSync(path))?.isDirectory()) return realpathSync.native(path);
+  throw invalid(`${field}: ${quoted(path)} is not a folder on this machine`);
+}
+
+function isWithin(folder: string, path: string): boolean {
+  return join(path, '/').startsWith(join(folder, '/'));
+}

@@ -1,0 +1,98 @@
+import { readFile } from 'node:fs/promises';
+import { hostname, networkInterfaces } from 'node:os';
+import { parse } from 'yaml';
+import { hostName, isLoopback } from '../../model/addresses';
+import { checkWhole, type Assurances, type Manifest } from '../../model/boot-tree';
+import { attempt, BeachheadError, hasCode, invalid, messageOf } from '../../model/errors';
+import { MAX_SERVER_NAMES } from '../../model/limits';
+import { SECOND } from '../../model/quantities';
+import { sha256 } from '../digest';
+import { pause } from '../waiting';
+import { packManifest } from './manifests';
+import { Packer, type BlobStore } from './packer';
+import { Scan } from './scan';
+
+const COBBLER_SETTINGS = '/etc/cobbler/settings.yaml';
+
+/** A tree that changed more recently than this may be between two steps of a sync. */
+const QUIET_FOR = 2 * SECOND;
+const TRIES = 3;
+
+export interface SnapshotOrder extends Assurances {
+  tree: string;
+  allow: string[];
+}
+
+export interface Snapshot {
+  snapshot: string;
+  uploadedBytes: number;
+  warnings: string[];
+}
+
+/** Uploads a tree as it stood at one moment. One that changes meanwhile is read again. */
+export async function takeSnapshot(
+  order: SnapshotOrder,
+  store: BlobStore,
+  published: Manifest | undefined,
+): Promise<Snapshot> {
+  let uploadedBytes = 0;
+  for (let tries = 0; tries < TRIES; tries++) {
+    const packer = new Packer(store, published);
+    const still = await readIfStill(order, packer, published);
+    uploadedBytes += packer.uploadedBytes;
+    if (!still) continue;
+
+    const { warnings, ...tree } = still;
+    const blob = packManifest({ format: 1, serverNames: await namesOfThisMachine(), ...tree });
+    const snapshot = sha256(blob);
+    if (store.held.has(snapshot)) return { snapshot, uploadedBytes, warnings };
+    await store.put(snapshot, blob);
+    return { snapshot, uploadedBytes: uploadedBytes + blob.length, warnings };
+  }
+  throw new BeachheadError(
+    'HalfBuilt',
+    `${order.tree} keeps changing, so nothing was published. Let "cobbler sync" finish, and try again.`,
+  );
+}
+
+async function readIfStill(
+  order: SnapshotOrder,
+  packer: Packer,
+  published: Manifest | undefined,
+): Promise<(Omit<Manifest, 'format' | 'serverNames'> & { warnings: string[] }) | undefined> {
+  try {
+    const scan = new Scan(order.tree, order.allow);
+    checkWhole(scan, published, order);
+    const files = await packer.pack(scan);
+    if (!order.trigger)
+      await pause(Math.max(0, Math.min(scan.changedAt + QUIET_FOR - Date.now(), QUIET_FOR)));
+    const { links, emptyFolders, warnings } = scan;
+    return scan.sameAs(new Scan(order.tree, order.allow))
+      ? { files, links, emptyFolders, warnings }
+      : undefined;
+  } catch (error) {
+    if (hasCode(error, 'EACCES'))
+      throw invalid(`tree: ${messageOf(error)}. Run this as a user who can read it all.`);
+    if (hasCode(error, 'ENOENT', 'ENOTDIR', 'EISDIR', 'ELOOP')) return undefined;
+    throw error;
+  }
+}
+
+/** As Cobbler may have written them into the tree. */
+async function namesOfThisMachine(): Promise<string[]> {
+  const text = await readFile(COBBLER_SETTINGS, 'utf8').catch(() => '');
+  const cobbler = attempt(() => parse(text) as Record<string, unknown> | null);
+  const addresses = Object.values(networkInterfaces())
+    .flatMap((each) => each ?? [])
+    .filter(({ address }) => !address.startsWith('fe80:'))
+    .slice(0, MAX_SERVER_NAMES);
+  const names = [
+    cobbler?.server,
+    cobbler?.next_server_v4,
+    cobbler?.next_server_v6,
+    hostname(),
+    ...addresses.map(({ address }) => address),
+  ];
+  const valid = names.flatMap((name) => hostName.safeParse(name).data ?? []);
+  return [...new Set(valid)].filter((name) => !isLoopback(name)).sort();
+}

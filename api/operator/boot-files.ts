@@ -1,0 +1,98 @@
+/** Routes by which Cobbler's tree gets into the store, and from there to the proxies. */
+
+import { z } from 'zod';
+import { linkTo } from '../../adapters/temporal/operations';
+import {
+  COBBLER_LOCKS,
+  describeSync,
+  storedTree,
+  syncRequest,
+  type Publication,
+  type SyncRequest,
+} from '../../model/cobbler';
+import { invalid } from '../../model/errors';
+import { sha256Hex } from '../../model/identity';
+import { MAX_BYTES } from '../../model/limits';
+import { idOf } from '../../model/names';
+import { MESSAGES } from '../../model/operation';
+import { accepted, type OperationLink } from '../../model/views';
+import { accept, type OperatorParts, type Routes } from './routes';
+
+const BLOB = 'application/octet-stream';
+
+export function bootFileRoutes(app: Routes, { fleet, operations }: OperatorParts): void {
+  const { bootTrees } = fleet;
+  const params = z.object({ digest: sha256Hex });
+
+  /** A sync that we asked Cobbler for is waiting for this very upload. */
+  const handOver = async ({
+    snapshot,
+    serverNames,
+    force,
+    trigger,
+  }: SyncRequest): Promise<OperationLink | undefined> => {
+    const holder = trigger
+      ? (await operations.running(idOf(COBBLER_LOCKS.task)))?.parentExecution?.workflowId
+      : undefined;
+    if (!holder || snapshot === undefined) return undefined;
+    const upload: Publication = { snapshot, serverNames, force, trigger, at: Date.now() };
+    return (await operations.update<boolean>(holder, MESSAGES.upload, upload)) ? linkTo(holder) : undefined;
+  };
+
+  app.post(
+    '/cobbler-syncs',
+    {
+      schema: {
+        summary: "Bring Cobbler's boot files to the proxies",
+        body: syncRequest,
+        response: { 202: accepted },
+      },
+    },
+    async ({ body }, reply) => {
+      if (body.fqdns) await fleet.tftpProxies(body.fqdns);
+      if (body.url !== undefined) await fleet.secrets.reveal('passwordSecret', body.passwordSecret);
+      else
+        await (body.snapshot === undefined
+          ? bootTrees.requireNewest()
+          : bootTrees.check(body.snapshot, body));
+
+      const operation =
+        (await handOver(body)) ?? (await operations.start('cobblerSync', body, describeSync(body)));
+      return accept(reply, { operation });
+    },
+  );
+
+  app.get(
+    '/boot-files',
+    {
+      schema: {
+        summary: 'Name the newest snapshot, and the blobs in the store',
+        response: { 200: storedTree },
+      },
+    },
+    async () => ({ snapshot: (await bootTrees.newest())?.snapshot, blobs: await bootTrees.blobs() }),
+  );
+
+  app.get('/boot-files/:digest', { schema: { summary: 'Download a blob', params } }, async (request, reply) =>
+    reply.type(BLOB).send(await bootTrees.readBlob(request.params.digest)),
+  );
+
+  void app.register((uploads: Routes, _, done) => {
+    uploads.addContentTypeParser(BLOB, { parseAs: 'buffer' }, (_request, body, parsed) => {
+      parsed(null, body);
+    });
+    uploads.put(
+      '/boot-files/:digest',
+      {
+        bodyLimit: MAX_BYTES.bootBlob,
+        schema: { summary: 'Upload a blob', consumes: [BLOB], params, response: { 200: params } },
+      },
+      async ({ params: { digest }, body }) => {
+        if (!Buffer.isBuffer(body)) throw invalid(`blob: must be sent as ${BLOB}`);
+        await bootTrees.putBlob(digest, body);
+        return { digest };
+      },
+    );
+    done();
+  });
+}

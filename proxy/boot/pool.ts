@@ -1,0 +1,89 @@
+import { createHash, type Hash } from 'node:crypto';
+import {
+  appendFileSync,
+  createReadStream,
+  mkdirSync,
+  readdirSync,
+  rmSync,
+  statfsSync,
+  statSync,
+} from 'node:fs';
+import { join } from 'node:path';
+import type { WantedFile } from '../../model/boot-fetching';
+import type { BootFile } from '../../model/boot-tree';
+import { BeachheadError } from '../../model/errors';
+import { formatBytes } from '../../model/text';
+
+/** A proxy's boot files, each under its digest. One that is shorter than it should be is on its way. */
+export class Pool {
+  /** Of the bytes that each wanted file has so far. */
+  private readonly hashes = new Map<string, { hash: Hash; resumed: boolean }>();
+
+  constructor(private readonly folder: string) {}
+
+  pathOf(digest: string): string {
+    return join(this.folder, digest);
+  }
+
+  /** A power cut may have spoilt any file, so only those of the served tree, untouched since, go unread. */
+  async lacking(files: BootFile[], sound: { digests: Set<string>; at: number }): Promise<WantedFile[]> {
+    mkdirSync(this.folder, { recursive: true });
+    this.hashes.clear();
+    const wanted: WantedFile[] = [];
+
+    for (const { digest, size, pieces } of new Map(files.map((file) => [file.digest, file])).values()) {
+      const path = this.pathOf(digest);
+      if (size === 0) appendFileSync(path, '');
+      const found = statSync(path, { throwIfNoEntry: false });
+      if (found?.size === size && sound.digests.has(digest) && Math.floor(found.mtimeMs) <= sound.at)
+        continue;
+
+      let [hash, held] = [createHash('sha256'), found?.size ?? 0];
+      if (held > 0) for await (const chunk of createReadStream(path)) hash.update(chunk as Buffer);
+      if (held === size && hash.copy().digest('hex') === digest) continue;
+      // Appending to a file that a tree has would change it under its readers.
+      if (found && (held >= size || found.nlink > 1)) {
+        rmSync(path);
+        [hash, held] = [createHash('sha256'), 0];
+      }
+      if (size === 0) appendFileSync(path, '');
+      else wanted.push({ digest, size, pieces, held });
+      this.hashes.set(digest, { hash, resumed: held > 0 });
+    }
+    return wanted;
+  }
+
+  requireRoom(wanted: WantedFile[]): void {
+    const { bavail, bsize } = statfsSync(this.folder);
+    const needed = wanted.reduce((sum, { size, held }) => sum + size - held + bsize, 0);
+    if (needed <= bavail * bsize) return;
+    throw new BeachheadError(
+      'DiskFull',
+      `The boot files need ${formatBytes(needed)}, and the cache volume has ${formatBytes(bavail * bsize)} free. ` +
+        'Enlarge it, or lower --max-cache.',
+    );
+  }
+
+  /** Adds the next bytes of a file. Says whether it is whole now, and then it has its digest. */
+  append(file: WantedFile, bytes: Buffer): boolean {
+    const { hash, resumed = false } = this.hashes.get(file.digest) ?? {};
+    appendFileSync(this.pathOf(file.digest), bytes);
+    hash?.update(bytes);
+    file.held += bytes.length;
+    if (file.held < file.size) return false;
+
+    this.hashes.delete(file.digest);
+    if (hash?.digest('hex') === file.digest) return true;
+    rmSync(this.pathOf(file.digest));
+    // The bytes from before may be the bad ones, so only a whole fresh copy is a verdict.
+    if (resumed) throw new BeachheadError('Unavailable', 'A boot file that was resumed is damaged.');
+    throw new BeachheadError(
+      'Corrupt',
+      `The store's copy of the boot file with the digest ${file.digest} is damaged.`,
+    );
+  }
+
+  keepOnly(digests: Set<string>): void {
+    for (const name of readdirSync(this.folder)) if (!digests.has(name)) rmSync(this.pathOf(name));
+  }
+}

@@ -1,0 +1,23 @@
+export const MiB = 1024 * 1024;
+
+export interface Figure {
+  what: string;
+  value: number;
+  target?: [relation: 'at least' | 'below', bound: number];
+}
+
+export function meets({ value, target }: Figure): boolean {
+  return !target || (target[0] === 'below' ? value < target[1] : value >= target[1]);
+}
+
+/** With a baseline, of each round's ratio to it. */
+export function median(rounds: number[], baseline?: number[]): number {
+  const values = rounds.map((value, round) => value / (baseline?.[round] ?? 1));
+  return values.sort((a, b) => a - b)[values.length >> 1] ?? NaN;
+}
+
+export async function secondsFor(work: () => Promise<unknown>): Promise<number> {
+  const start = performance.now();
+  await work();
+  return (performance.now() - start) / 1000;
+}
