@@ -17,6 +17,11 @@ const LOG_LINES = 25;
 
 const event = z.tuple([z.unknown(), z.string(), z.string()], z.unknown());
 
+/** A task that runs is "running" in some releases, and "notification" in others. */
+function hasEnded(state: string): boolean {
+  return state === 'complete' || state === 'failed';
+}
+
 export class Cobbler {
   private readonly api: RpcServer;
 
@@ -30,7 +35,7 @@ export class Cobbler {
   async startSync(password: string, signal: AbortSignal): Promise<string> {
     const idle = async (): Promise<true | undefined> => {
       const events = Object.values(await this.ask(z.record(z.string(), event), 'get_events', ''));
-      return !events.some(([, name, state]) => name === 'Sync' && state === 'running') || undefined;
+      return !events.some(([, name, state]) => name === 'Sync' && !hasEnded(state)) || undefined;
     };
     await pollFor(idle, SECOND, signal);
 
@@ -44,7 +49,7 @@ export class Cobbler {
   async follow(task: string, signal: AbortSignal): Promise<void> {
     const ending = async (): Promise<string | undefined> => {
       const [, , state] = await this.ask(event, 'get_task_status', task);
-      return state === 'running' ? undefined : state;
+      return hasEnded(state) ? state : undefined;
     };
     if ((await pollFor(ending, SECOND / 2, signal)) === 'complete') return;
 
@@ -52,7 +57,9 @@ export class Cobbler {
     const lines = printable(log)
       .trim()
       .split('\n')
-      .map((line) => line.replace(`[${task}] `, '').slice(0, 400));
+      .map((line) => line.replace(`[${task}] `, '').slice(0, 400))
+      // Python's traceback comes after the cause, and would push that out of sight.
+      .filter((line) => /^\S/.test(line));
     throw new BeachheadError(
       'CobblerFailed',
       `Cobbler's sync failed, so proxies keep the tree that they have. Its log, tasks/${task}.log, ends:\n` +

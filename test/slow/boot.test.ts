@@ -41,7 +41,7 @@ describeWithLab('boot files', () => {
   /** With tftp-hpa, which knows no options and so takes blocks of 512 bytes. */
   async function get(fqdn: string, path: string) {
     const file = join(scratch(), 'file');
-    const said = await paste(n3, `tftp -4 -l -m binary -c get '${fqdn}:${path}' ${file}`);
+    const said = await paste(n3, `tftp -4 -l -m binary ${fqdn} -c get '${path}' ${file}`);
     expect(said).toEqual({ status: 0, stdout: '', stderr: '' });
     return readFileSync(file);
   }
@@ -99,8 +99,8 @@ describeWithLab('boot files', () => {
   });
 
   test('TFTP takes no file, and gives none from outside the tree', async () => {
-    expect((await paste(n3, `curl -sS -T /etc/hosts tftp://${FIRST}/new`)).stderr).toContain(
-      'Illegal operation',
+    expect((await paste(n3, `tftp -4 ${FIRST} -c put /etc/hosts new`)).stdout).toContain(
+      'unsupported request',
     );
     for (const path of ['../manifest', 'grub/../../manifest', '/etc/passwd', 'new'])
       await expect(get(FIRST, path)).rejects.toThrow(/Error code [12]/);
@@ -227,10 +227,9 @@ describeWithLab('boot files', () => {
         'grub/x86_64_menu_items.cfg',
         'ipxe/default.ipxe',
       ]) {
-        expect(await sh(n3, `cat /srv/tftpboot/${path}`)).toContain(`http://cobbler.${n3.fqdn}/`);
-        expect(await text(FIRST, path)).toBe(
-          `${await sh(n3, `sed s/cobbler.${n3.fqdn}/${FIRST}/g /srv/tftpboot/${path}; echo .`)}`.slice(0, -1),
-        );
+        const source = await n3.run(['cat', `/srv/tftpboot/${path}`]);
+        expect(source).toContain(`http://cobbler.${n3.fqdn}/`);
+        expect(await text(FIRST, path)).toBe(source.replaceAll(`cobbler.${n3.fqdn}`, FIRST));
       }
 
       await sh(hub, 'ip tuntap add till mode tap && ip link set till master lab0 up');
@@ -284,7 +283,7 @@ describeWithLab('boot files', () => {
       await cobbler.run('mv /srv/cobbler/vmlinuz /srv/cobbler/away');
       expect(await lab.cli(['cobbler', 'sync', '--url', url])).toMatchObject({
         status: 1,
-        stderr: expect.stringMatching(/Cobbler's sync failed[^]*vmlinuz[^]*TASK FAILED/),
+        stderr: expect.stringMatching(/Cobbler's sync failed[^]*No kernel found/),
       });
       // That sync has left its tree half-built.
       const byHand = await paste(

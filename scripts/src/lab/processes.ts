@@ -1,5 +1,5 @@
 /** Finds and ends the lab's processes by where they run, never by name. */
-import { readdir, readFile, rmdir } from 'node:fs/promises';
+import { readdir, readFile, rmdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { runProgram } from '../../../adapters/programs';
 import { pollFor } from '../../../adapters/waiting';
@@ -30,6 +30,9 @@ export async function killAllIn(namespace: string, cgroup: string): Promise<void
       .map(Number)
       .filter((pid) => pid > 1);
     pids.forEach(kill);
+    // Under version 1, a paused container's processes do not die until they run again.
+    for (const folder of await foldersOf(cgroup))
+      await writeFile(join(folder, 'freezer.state'), 'THAWED', { flag: 'r+' }).catch(() => undefined);
     return pids.length === 0 || undefined;
   };
   await pollFor(killSome, 50, AbortSignal.timeout(MINUTE));
