@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { statSync } from 'node:fs';
 import { mkdir, open, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -29,6 +30,12 @@ export async function unlessMissing<Value>(reading: Promise<Value>): Promise<Val
     if (hasCode(error, 'ENOENT')) return undefined;
     throw error;
   }
+}
+
+/** Changes whenever one of the files does, and costs no reading. */
+export function stampOf(paths: string[]): string {
+  const stats = paths.map((path) => statSync(path, { throwIfNoEntry: false }));
+  return stats.map((each) => each && `${each.ino}@${each.ctimeMs}`).join();
 }
 
 /** Reads a file that a person named in `field`. */

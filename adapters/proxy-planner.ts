@@ -68,7 +68,7 @@ export class ProxyPlanner {
 
   /** The chain of a certificate that was brought, as PEM text. Its root need not be given if we know it. */
   async chainOf(pair: Pair, serverCa: string | undefined): Promise<string> {
-    const [serving, uyuni] = [await this.fleet.servingCa(), await this.fleet.uyuni()];
+    const [{ serving }, uyuni] = [await this.fleet.authorities.read(), await this.fleet.uyuni()];
     const known = [serving.certificate, uyuni?.ca, serverCa].flatMap((pem) =>
       pem ? readCertificates('CA', pem) : [],
     );
@@ -110,8 +110,8 @@ export class ProxyPlanner {
     const uyuni = await this.fleet.uyuni();
     if (!uyuni && spec.registrationSecret === undefined)
       throw invalid('uyuni: no Uyuni server is connected. Run "beachhead uyuni connect" first.');
-    if (spec.tls !== 'generated' || spec.ourCa || (await this.fleet.signsAs(uyuni?.ca ?? spec.serverCa)))
-      return;
-    throw uyuniCaNeeded(fqdn, await this.fleet.signsAs(undefined));
+    const trust = await this.fleet.authorities.read();
+    if (spec.tls !== 'generated' || spec.ourCa || trust.signsAs(uyuni?.ca ?? spec.serverCa)) return;
+    throw uyuniCaNeeded(fqdn, trust.imported !== undefined);
   }
 }

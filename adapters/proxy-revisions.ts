@@ -1,13 +1,17 @@
-import { randomBytes } from 'node:crypto';
+import { randomBytes, X509Certificate } from 'node:crypto';
+import { noSuchProxy } from '../model/errors';
+import type { TlsUpdate } from '../model/gateway';
 import { identityUri } from '../model/identity';
 import type { Fqdn } from '../model/names';
 import type { Draft, ProxySpec, Revision } from '../model/proxy';
+import type { GatewayAccess } from '../model/proxy-files';
 import { renewalsFor } from '../model/proxy-plan';
 import { registration, type Registration } from '../model/uyuni';
-import type { Authority } from './pki/authority';
+import { sha256 } from './digest';
 import { readBrought } from './pki/brought';
 import { fingerprintOf } from './pki/certificates';
 import { pairUp, splitRoot } from './pki/chains';
+import type { Trust } from './pki/trust';
 import type { ProxyPlanner } from './proxy-planner';
 import { buildProxyTarball } from './proxy-tarball';
 import type { Fleet } from './store/fleet';
@@ -29,7 +33,8 @@ export class ProxyRevisions {
     rekey: boolean,
   ): Promise<Pick<Draft, 'incarnation' | 'enrolmentKey' | 'certificate'>> {
     const renew = current && renewalsFor(current.spec, spec);
-    const kept = rekey || renew?.identity ? undefined : current;
+    const revoked = current && (await this.isRevoked(fqdn, current));
+    const kept = rekey || revoked || renew?.identity ? undefined : current;
     const stale =
       kept === undefined || renew?.certificate === true || (await this.hasOtherIssuer(kept, spec));
     // One that was brought cannot be made anew, so it stays until another is brought.
@@ -43,11 +48,16 @@ export class ProxyRevisions {
     };
   }
 
-  /** As it has after `cert import-ca`. */
-  async hasOtherIssuer(current: Revision, spec: ProxySpec): Promise<boolean> {
-    return (
-      spec.tls === 'generated' && this.fleet.rootOf(current) !== (await this.issuerFor(spec)).certificate
-    );
+  isRevoked(name: Fqdn, { incarnation }: Revision): Promise<boolean> {
+    return this.fleet.revocations.has({ kind: 'proxy', name, incarnation });
+  }
+
+  /** As it has after `cert import-ca`, and during a rotation. */
+  async hasOtherIssuer({ certificate }: Revision, spec: ProxySpec): Promise<boolean> {
+    if (spec.tls !== 'generated' || !certificate) return false;
+    return !(await this.fleet.authorities.read())
+      .issuerFor(spec)
+      .signed(new X509Certificate(certificate.pem));
   }
 
   /** Gives nothing for a proxy without TLS, or whose certificate is to be placed by hand. */
@@ -57,8 +67,12 @@ export class ProxyRevisions {
       sealedKey: this.fleet.master.sealText(`serving-key/${fqdn}`, key),
     });
     if (spec.tls === 'generated') {
-      const issuer = await this.issuerFor(spec);
-      const { certificate, key } = await issuer.issueServer([fqdn, ...spec.cnames], spec.subject);
+      const issuer = (await this.fleet.authorities.read()).issuerFor(spec);
+      const { certificate, key } = await issuer.issueServer(
+        [fqdn, ...spec.cnames],
+        spec.subject,
+        this.fleet.policy.lifetimes.proxy,
+      );
       return sealed(certificate, key, issuer.certificate);
     }
     if (spec.keySecret === undefined) return undefined;
@@ -82,36 +96,74 @@ export class ProxyRevisions {
     let made: string;
     if (server && (current || spec.registrationSecret === undefined)) {
       const uyuni = new Uyuni(server, await fleet.secrets.reveal('passwordSecret', server.passwordSecret));
-      const tls = certificate && { ...this.opened(fqdn, certificate), root: this.fleet.rootOf(draft) };
+      const tls = certificate && { ...this.opened(fqdn, certificate), root: fleet.authorities.rootOf(draft) };
       made = JSON.stringify(await uyuni.register(fqdn, spec, tls));
     } else made = await fleet.secrets.reveal('registrationSecret', spec.registrationSecret ?? '');
     return fleet.master.sealText(`registration/${fqdn}`, made);
   }
 
-  async tarball(fqdn: Fqdn, draft: Draft): Promise<Buffer> {
+  /** Puts the draft's tarball in the store. */
+  async pack(fqdn: Fqdn, draft: Draft): Promise<Draft & Revision> {
     const { fleet } = this;
     const { spec, certificate, incarnation } = draft;
-    const parent = (await this.planner.parentRecord(spec.server))?.current;
-    const ca = certificate ? this.fleet.rootOf(draft) : (await fleet.servingCa()).certificate;
-    const parentRoot = parent?.certificate && this.fleet.rootOf(parent);
-    return buildProxyTarball({
+    const trust = await fleet.authorities.read();
+    const ca = certificate ? fleet.authorities.rootOf(draft) : trust.serving.certificate;
+    const parentRoots = (await this.rootsOfParent(spec, trust)).filter((root) => root !== ca);
+    const lasting = {
       ...{ fqdn, spec },
-      serving: { ca, ...(certificate && this.opened(fqdn, certificate)) },
-      parentCas: [spec.serverCa, parentRoot === ca ? undefined : parentRoot].join(''),
       httpProxy: await fleet.secrets.httpProxyOf(spec),
       registration:
         draft.registration === undefined ? undefined : this.openedRegistration(fqdn, draft.registration),
-      gateway: {
-        addresses: this.gateways,
-        ca_crt: fleet.fleetCa.certificate,
-        identity: identityUri(fleet.id, { kind: 'proxy', name: fqdn, incarnation }),
-        enrolment_key: fleet.enrolmentKeyOf(fqdn, draft),
-      },
+    };
+    const gateway = (root: string): GatewayAccess => ({
+      addresses: this.gateways,
+      ca_crt: root,
+      identity: identityUri(fleet.id, { kind: 'proxy', name: fqdn, incarnation }),
+      enrolment_key: fleet.enrolmentKeyOf(fqdn, draft),
     });
+    const tarball = await buildProxyTarball({
+      ...lasting,
+      serving: { ca, ...(certificate && this.opened(fqdn, certificate)) },
+      parentCas: [spec.serverCa, ...parentRoots].join(''),
+      gateway: gateway(trust.fleet.certificate),
+    });
+    const bare = await buildProxyTarball({
+      ...lasting,
+      serving: { ca: spec.tls === 'none' ? '' : 'any' },
+      parentCas: spec.serverCa ?? '',
+      gateway: gateway(''),
+    });
+    return {
+      ...draft,
+      tarball: await fleet.tarballs.put(fqdn, tarball),
+      configuration: sha256(bare),
+      roots: trust.digest,
+    };
   }
 
-  private issuerFor({ ourCa }: ProxySpec): Promise<Authority> {
-    return ourCa ? Promise.resolve(this.fleet.ourServingCa) : this.fleet.servingCa();
+  /** What a container needs to be as if it had been started from one of `revisions`, the first by choice. */
+  async updateFor(
+    fqdn: Fqdn,
+    revisions: Omit<Revision, 'tarball'>[],
+    presents: string | undefined,
+  ): Promise<TlsUpdate> {
+    const [revision] = revisions;
+    if (!revision) throw noSuchProxy(fqdn);
+    const { spec, certificate } = revision;
+    const trust = await this.fleet.authorities.read();
+    const roots = { parentCas: await this.rootsOfParent(spec, trust), retiredCas: trust.retired('serving') };
+    if (presents !== undefined && revisions.some((each) => each.certificate?.fingerprint === presents))
+      return roots;
+    if (!certificate) return { ...roots, certificate: null };
+    const { key } = this.opened(fqdn, certificate);
+    const root = this.fleet.authorities.rootOf(revision);
+    return { ...roots, certificate: { pem: certificate.pem, key, root, brought: spec.tls === 'own' } };
+  }
+
+  /** There are some only if the parent is one of our own proxies. */
+  private async rootsOfParent({ server }: ProxySpec, trust: Trust): Promise<string[]> {
+    const parent = (await this.planner.parentRecord(server))?.current;
+    return parent?.certificate ? trust.forClientsOf(parent.spec, this.fleet.authorities.rootOf(parent)) : [];
   }
 
   private opened(

@@ -1,6 +1,8 @@
+import type { CertificateRegister } from '../adapters/certificate-register';
 import type { Invitations } from '../adapters/invitations';
 import type { Log } from '../adapters/log';
 import type { ProxyPlanner } from '../adapters/proxy-planner';
+import type { ProxyRevisions } from '../adapters/proxy-revisions';
 import type { Fleet } from '../adapters/store/fleet';
 import type { Operations } from '../adapters/temporal/operations';
 
@@ -10,5 +12,7 @@ export interface ApiParts {
   operations: Operations;
   invitations: Invitations;
   planner: ProxyPlanner;
+  revisions: ProxyRevisions;
+  register: CertificateRegister;
   log: Log;
 }

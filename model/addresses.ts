@@ -1,3 +1,4 @@
+import z from 'zod';
 import { attempt, invalid } from './errors';
 import { readHostName } from './names';
 import { Broken, typedText } from './parse';
@@ -87,6 +88,15 @@ export function withPassword(address: string, password: string): string {
 function encodeLogin(text: string): string {
   return encodeURIComponent(text).replace(/[!'()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`);
 }
+
+/** Its path and query are kept as they are. They are often its secret, so a refusal does not quote it. */
+export const webhookUrl = z
+  .string()
+  .trim()
+  .refine(
+    (text) => /^https?:\/\/\S+$/i.test(text) && URL.canParse(text),
+    'must be one URL, such as https://HOST/PATH',
+  );
 
 /** The address of a container engine that the server reaches by itself. */
 export const engineUrl = typedText((text): string | Broken => {

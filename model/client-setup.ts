@@ -1,11 +1,11 @@
-import type { ProxyView } from './views';
 import { shellQuote } from './text';
+import type { ProxyView } from './views';
 
 /**
  * A script that points a client at a proxy: it trusts the proxy's CA, and swaps the parent for the proxy in
- * the repositories and in Salt. `root` is absent where the certificate is not ours to know.
+ * the repositories and in Salt. There are no `roots` where the certificate is not ours to know.
  */
-export function clientSetupScript(proxy: ProxyView, root: string | undefined): string {
+export function clientSetupScript(proxy: ProxyView, roots: string[]): string {
   const parent = new URL(proxy.server);
   const port = proxy.tls === 'none' || proxy.httpsPort === 443 ? '' : `:${proxy.httpsPort}`;
   const pattern = (text: string): string => text.replace(/[.+[\]]/g, '\\$&');
@@ -38,7 +38,7 @@ rewrite() {
   done
   return $changed
 }
-${root === undefined ? '' : trustScript(proxy.fqdn, root)}
+${roots.length === 0 ? '' : trustScript(proxy.fqdn, roots)}
 rewrite ${shellQuote(edits.repositories)} \\
   /etc/apt/sources.list /etc/apt/sources.list.d/* /etc/yum.repos.d/*.repo /etc/zypp/repos.d/*.repo ||
   echo ${shellQuote(`No repository here names ${parent.host}.`)}
@@ -46,11 +46,18 @@ rewrite ${shellQuote(edits.logins)} /etc/apt/auth.conf /etc/apt/auth.conf.d/* ||
 ${proxy.salt ? saltScript(edits.salt) : ''}`;
 }
 
-function trustScript(fqdn: string, root: string): string {
+/** OpenSSL's folder of hashed names leaves out a file with two certificates, so each root gets its own. */
+function trustScript(fqdn: string, roots: string[]): string {
   return `
-root=${shellQuote(root.trim())}
 for folder in /etc/pki/trust/anchors /etc/pki/ca-trust/source/anchors /usr/local/share/ca-certificates; do
-  [ ! -d $folder ] || { printf '%s\\n' "$root" >$folder/beachhead-${fqdn.slice(0, 200)}.crt; chmod 644 $folder/beachhead-*.crt; }
+  [ -d $folder ] || continue
+  name=$folder/beachhead-${fqdn.slice(0, 200)}
+  rm -f "$name"_*.crt
+  for root in ${roots.map((root) => shellQuote(root.trim())).join(' ')}; do
+    printf '%s\\n' "$root" >"$name.crt"
+    chmod 644 "$name.crt"
+    name="$name"_
+  done
 done
 if command -v update-ca-trust >/dev/null; then update-ca-trust; else update-ca-certificates >/dev/null; fi
 echo "Trusting the CA of ${fqdn}"

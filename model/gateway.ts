@@ -3,7 +3,6 @@ import { z } from 'zod';
 import { randomId, sha256Hex } from './identity';
 import { MAX_BYTES } from './limits';
 import { fqdn, nodeName } from './names';
-import { DAY } from './quantities';
 import { placement } from './site';
 import { formatBytes } from './text';
 
@@ -15,16 +14,43 @@ export const proxyEnrolmentRequest = z.object({
   identity: z.string().max(400),
   key: z.string().max(200),
   csr,
+  /** Tells a container that renews from a new one. One that gives none keeps its key, and is told by that. */
+  container: randomId.optional(),
 });
 
-export const PROXY_IDENTITY_LIFETIME = DAY;
+export const identityRenewalRequest = z.object({ csr });
+
+/** A proxy says what it presents. With `wants`, it asks for the certificate that a workflow is trying out. */
+export const tlsEnquiry = z.object({
+  presents: z
+    .string()
+    .max(MAX_BYTES.certificateFile / 2)
+    .optional(),
+  wants: sha256Hex.optional(),
+});
+
+/** The parts of a proxy's tarball that change while its container runs. */
+export const tlsUpdate = z.object({
+  /** Absent if the proxy presents the right one, and null if the server has none for it. */
+  certificate: z
+    .object({ pem: z.string(), key: z.string(), root: z.string(), brought: z.boolean() })
+    .nullish(),
+  /** CAs to trust for the parent beside those of the tarball, and CAs to trust no longer. */
+  parentCas: z.array(z.string()),
+  retiredCas: z.array(z.string()),
+});
+
+export type TlsUpdate = z.output<typeof tlsUpdate>;
+export type ParentTrust = Omit<TlsUpdate, 'certificate'>;
 
 /** Trades a workflow's ticket for the secret that it stands for. */
 export const ticketRequest = z.object({ ticket: z.string().max(4000) });
 
 export const ticketReply = z.object({ value: z.string() });
 
-export const enrolmentReply = z.object({ certificate: z.string() });
+/** `root` is the fleet CA, which a rotation changes. */
+export const enrolmentReply = z.object({ certificate: z.string(), root: z.string().optional() });
+export type EnrolmentReply = z.output<typeof enrolmentReply>;
 
 /** Asks how a join is going. The digest of a spent secret proves interest, and is good for nothing else. */
 export const joinEnquiry = z.object({ node: nodeName, secretDigest: sha256Hex });

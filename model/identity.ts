@@ -32,12 +32,13 @@ export function shutOut({ kind, name }: Identity): BeachheadError {
   return new BeachheadError(
     'Revoked',
     kind === 'node'
-      ? `This host is no longer ${name}: the node was removed or replaced.`
-      : `This container no longer speaks for ${name}: a newer one does, or the proxy was removed or has new keys.`,
+      ? `This host is no longer ${name}: the node was revoked, removed or replaced, or another host has renewed its key.`
+      : `This container no longer speaks for ${name}: a newer one does, or the proxy was revoked, removed or has new keys.`,
   );
 }
 
-/** Which of the containers that have a proxy's tarball speaks for it. Each makes a key of its own as it starts. */
+/** Which of the containers that have a proxy's tarball speaks for it. Each is known by the digest of an id that it makes
+ * as it starts, or if it is too old for that, of its key. */
 export const enrolment = z.object({
   format: z.literal(1),
   keyDigest: sha256Hex,

@@ -60,7 +60,7 @@ export type Subject = { kind: 'node'; name: NodeName } | { kind: 'proxy'; name: 
 
 /** A subject, or a part of the whole fleet. */
 export interface Lockable {
-  kind: Subject['kind'] | 'cobbler';
+  kind: Subject['kind'] | 'cobbler' | 'ca';
   name: string;
 }
 

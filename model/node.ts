@@ -30,9 +30,6 @@ export const nodeRecord = z.object({
 
 export type NodeRecord = z.output<typeof nodeRecord>;
 
-/** The certificate that the gateway last gave a node. It stands apart because no lock is held for it. */
-export const issuedCertificate = z.object({ format: z.literal(1), incarnation: randomId, pem: z.string() });
-
 /** A node's last check-in, as the gateway saw it. */
 export const nodeContact = z.object({
   format: z.literal(1),
@@ -46,7 +43,7 @@ export type NodeContact = z.output<typeof nodeContact>;
 
 export const CHECK_IN_INTERVAL = MINUTE;
 
-export const nodeState = z.enum(['joining', 'ready', 'offline', 'failed']);
+export const nodeState = z.enum(['joining', 'ready', 'offline', 'failed', 'revoked']);
 
 export function stateOfNode(
   { joinedAt, join }: NodeRecord,

@@ -12,12 +12,21 @@ export const OPERATION_TYPES = [
   'warmProxies',
   'purgeProxies',
   'cobblerSync',
+  'renewCertificates',
+  'revokeCertificate',
+  'rotateCa',
 ] as const;
 
 export const SEARCH_ATTRIBUTES = { node: 'BeachheadNode', proxy: 'BeachheadProxy' } as const;
 
 /** The names by which the server talks to running workflows. */
-export const MESSAGES = { steps: 'steps', claim: 'claim', offer: 'offer', upload: 'upload' } as const;
+export const MESSAGES = {
+  steps: 'steps',
+  claim: 'claim',
+  offer: 'offer',
+  upload: 'upload',
+  approve: 'approve',
+} as const;
 
 export const step = z.object({
   label: z.string(),

@@ -99,16 +99,25 @@ export function renewalsFor(before: ProxySpec, after: ProxySpec): Renewals {
   return {
     identity,
     certificate: identity || any('cnames', 'tls', 'subject', 'certificate', 'keySecret'),
-    registration: any('uyuni', 'server', 'cnames', 'certificate'),
+    registration: any('uyuni', 'server', 'cnames'),
   };
+}
+
+/** Such a change must not restart the proxy, so it does not bring a newer image with it. */
+export function changesOnlyCertificate(before: ProxySpec, after: ProxySpec): boolean {
+  const changed = changedFields(before, after);
+  return (
+    changed.includes('certificate') &&
+    changed.every((field) => ['certificate', 'keySecret', 'tls'].includes(field))
+  );
 }
 
 /** What the revision's node is told, if it has one. */
 export function deploymentOf(fqdn: Fqdn, revision: Revision, servingCa: string): Deployment | undefined {
-  const { spec, incarnation, tarball, image, certificate } = revision;
+  const { spec, incarnation, tarball, configuration, image, certificate } = revision;
   if (spec.node === undefined || image === undefined) return undefined;
   return {
-    ...{ fqdn, node: spec.node, incarnation, tarball, image },
+    ...{ fqdn, node: spec.node, incarnation, tarball, configuration, image },
     ports: { http: spec.httpPort, https: spec.tls === 'none' ? undefined : spec.httpsPort },
     salt: carriesSalt(spec),
     tftp: spec.tftp,

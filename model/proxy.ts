@@ -123,6 +123,10 @@ export const revision = z.object({
   /** What Uyuni made for it, sealed. */
   registration: z.string().optional(),
   tarball: blobReference,
+  /** A digest of the tarball without the parts that a running container takes up by itself. */
+  configuration: sha256Hex.optional(),
+  /** A digest of the fleet's roots as they were when the tarball was packed. */
+  roots: sha256Hex.optional(),
   image: imageSource.optional(),
 });
 

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { hostPort, webAddress } from './addresses';
+import { hostPort, webAddress, webhookUrl } from './addresses';
 import { cobblerLogin } from './cobbler';
 import { pinnedImage } from './image';
-import { waitingTime } from './quantities';
+import { certificateLifetime, gracePeriod, waitingTime } from './quantities';
 
 const text = z.string().trim().min(1, 'must not be empty');
 
@@ -39,6 +39,18 @@ export const SETTING_GROUPS = {
   }),
   parent: z.strictObject({ server: webAddress.optional(), caFile: text.optional() }),
   cobbler: z.strictObject({ every: waitingTime.optional(), ...cobblerLogin, caFile: text.optional() }),
+  certificates: z.strictObject({
+    lifetime: certificateLifetime.default('365d'),
+    nodeLifetime: certificateLifetime.optional(),
+    proxyLifetime: certificateLifetime.optional(),
+    proxyIdentityLifetime: certificateLifetime.optional(),
+    serverLifetime: certificateLifetime.optional(),
+    every: waitingTime.optional(),
+    grace: gracePeriod.default('180d'),
+    warnBefore: gracePeriod.default('30d'),
+    webhook: webhookUrl.optional(),
+    webhookFile: text.optional(),
+  }),
   images: z.strictObject({ node: pinnedImage.optional(), proxy: pinnedImage.optional() }),
 };
 
@@ -54,6 +66,7 @@ const fields = z.strictObject({
   s3: SETTING_GROUPS.s3.prefault({}),
   parent: SETTING_GROUPS.parent.prefault({}),
   cobbler: SETTING_GROUPS.cobbler.prefault({}),
+  certificates: SETTING_GROUPS.certificates.prefault({}),
   images: SETTING_GROUPS.images.prefault({}),
 });
 

@@ -10,6 +10,7 @@ export const LABEL = {
   fqdn: 'io.beachhead.fqdn',
   incarnation: 'io.beachhead.incarnation',
   tarball: 'io.beachhead.tarball',
+  configuration: 'io.beachhead.configuration',
   ports: 'io.beachhead.ports',
   source: 'io.beachhead.source',
 } as const;
@@ -37,6 +38,8 @@ export interface Deployment {
   node: NodeName;
   incarnation: string;
   tarball: BlobReference;
+  /** Revisions that have this in common differ only in certificates, which need no new container. */
+  configuration?: string;
   image: ImageSource;
   ports: { http: number; https?: number };
   salt?: boolean;

@@ -1,13 +1,14 @@
-import { statSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { z } from 'zod';
-import { unlessMissing } from '../adapters/files';
+import { sha256 } from '../adapters/digest';
+import { stampOf, unlessMissing } from '../adapters/files';
 import { parseYamlAs } from '../adapters/yaml-file';
 import { endpointOf } from '../model/addresses';
 import type { Redirection } from '../model/boot-rewriting';
 import { BeachheadError } from '../model/errors';
 import { DEFAULT_OFFLINE } from '../model/freshness';
+import type { ParentTrust } from '../model/gateway';
 import { beachheadYaml, configYaml, httpdYaml, PLACED_FILES, type GatewayAccess } from '../model/proxy-files';
 import { millisecondsOf, SECOND } from '../model/quantities';
 
@@ -24,6 +25,8 @@ export interface CacheSettings {
   parent: string;
   /** CAs to trust for the parent, beside the system's. */
   parentCas: string[];
+  /** What the server has said of those since. */
+  renewedCas?: ParentTrust;
   httpProxy?: string;
   capacity: number;
   offline: number;
@@ -40,6 +43,9 @@ export interface SaltSettings {
 export interface WorkerSettings {
   fqdn: string;
   gateway: GatewayAccess;
+  httpsPort: number;
+  /** Comes from the tarball's enrolment key, roots and certificate. */
+  sealingKey: string;
   httpProxy?: string;
   /** Set if it serves TFTP. */
   boot?: BootSettings;
@@ -88,7 +94,11 @@ export async function readConfiguration(directory: string): Promise<ProxyConfigu
       systemId: underUyuni ? ((await text(MOUNTED.systemId)) ?? httpd.system_id) : undefined,
     },
     salt: salt ? { master: endpointOf(new URL(parent)).host } : undefined,
-    worker: ours?.gateway && { fqdn, httpProxy, gateway: ours.gateway, boot: ours.tftp ? boot : undefined },
+    worker: ours?.gateway && {
+      ...{ fqdn, httpProxy, gateway: ours.gateway, httpsPort: ports.https },
+      sealingKey: sha256(JSON.stringify([ours.gateway, httpd.server_crt])),
+      boot: ours.tftp ? boot : undefined,
+    },
   };
 }
 
@@ -101,28 +111,27 @@ function tlsPlaces(directory: string): { certificate: string; key: string }[] {
 
 /** Changes whenever `readTlsFiles` could give something else, and costs no reading. */
 export function tlsFilesStamp(directory: string): string {
-  const paths = [
+  return stampOf([
     join(directory, 'httpd.yaml'),
     ...tlsPlaces(directory).flatMap(({ certificate, key }) => [certificate, key]),
-  ];
-  return paths.map((path) => statSync(path, { throwIfNoEntry: false })?.ctimeMs).join();
+  ]);
 }
 
 /** The certificate and key as they were found, unchecked. Files win over the YAML. */
 export async function readTlsFiles(
   directory: string,
-): Promise<{ certificate?: Buffer | string; key?: Buffer | string }> {
+): Promise<{ certificate?: Buffer | string; key?: Buffer | string; placed: boolean }> {
   for (const { certificate, key } of tlsPlaces(directory)) {
     const found = {
       certificate: await unlessMissing(readFile(certificate)),
       key: await unlessMissing(readFile(key)),
     };
-    if (found.certificate) return found;
+    if (found.certificate) return { ...found, placed: certificate !== MOUNTED.certificate };
   }
   const { server_crt: certificate, server_key: key } = (
     await requireDocument(directory, 'httpd.yaml', httpdYaml)
   ).httpd;
-  return { certificate, key };
+  return { certificate, key, placed: false };
 }
 
 async function requireDocument<Schema extends z.ZodType>(

@@ -3,6 +3,7 @@ import type { RequestListener } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { Client } from 'undici';
 import { BeachheadError, isErrorCode, messageOf } from '../model/errors';
+import type { ParentTrust } from '../model/gateway';
 import type { Purged, Survey } from '../model/proxy-jobs';
 import type { CacheReport } from '../model/proxy-status';
 import type { WarmJob } from './cache/warming';
@@ -14,6 +15,7 @@ interface Calls {
   fill: { input: WarmJob; output: Survey };
   /** Ends when the site's cap has room for so many bytes. Warming draws on the same allowance. */
   pace: { input: { bytes: number; rate: number }; output: unknown };
+  trust: { input: ParentTrust; output: unknown };
   purge: { input: { path: string }; output: Purged };
 }
 

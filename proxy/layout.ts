@@ -21,9 +21,15 @@ export const FILES = {
   nginxPid: `${RUN.web}/nginx.pid`,
   /** The chain and its key in one file, so that they only ever change together. */
   tls: `${RUN.web}/tls.pem`,
+  tlsCandidate: `${RUN.web}/candidate.pem`,
+  candidateConfig: `${RUN.web}/candidate.conf`,
   cacheSocket: `${RUN.web}/cache.sock`,
   controlSocket: `${RUN.control}/control.sock`,
-  identityKey: `${RUN.worker}/identity.key`,
+  containerId: `${RUN.worker}/container-id`,
+  /** What the server has sent since the tarball: first on trial, and once it has worked, kept in the volume. */
+  tlsOnTrial: `${RUN.worker}/renewed`,
+  tlsKept: `${PROXY_CACHE_DIRECTORY}/tls/renewed`,
+  presented: `${RUN.notes}/presented`,
   tlsNote: `${RUN.notes}/tls`,
   saltNote: `${RUN.notes}/salt`,
   accessLog: `${PROXY_LOG_DIRECTORY}/access.log`,

@@ -4,11 +4,17 @@ import { CACHE, FILES, INTERNAL, RUN } from './layout';
 
 export interface Front {
   ports: { http: number; https: number };
-  /** Without a certificate there is no HTTPS port. */
-  tls: boolean;
+  /** The file with the certificate and its key. Without one there is no HTTPS port. */
+  tls: string | undefined;
   ipv6: boolean;
   workers: number;
 }
+
+/**
+ * A variable makes nginx read the file at each handshake, so a new certificate needs no reload. A reload closes idle
+ * connections, and fails the request that a client is just sending on one.
+ */
+export const LIVE_CERTIFICATE = '$live_certificate';
 
 const PRIVATE_NETWORKS = ['127.0.0.0/8', '10.0.0.0/8', '172.16.0.0/12', '192.168.0.0/16', '::1', 'fc00::/7'];
 
@@ -22,7 +28,7 @@ export function renderNginxConfig({ ports, tls, ipv6, workers }: Front): string 
     ...(tls ? [`listen ${any}${ports.https} ssl;`] : []),
   ]);
   const front = tls
-    ? [`ssl_certificate ${FILES.tls};`, `ssl_certificate_key ${FILES.tls};`]
+    ? [`ssl_certificate ${tls};`, `ssl_certificate_key ${tls};`]
     : [...PRIVATE_NETWORKS.map((each) => `set_real_ip_from ${each};`), 'real_ip_header X-Forwarded-For;'];
   const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
     (module) => `${module}_temp_path ${RUN.web}/${module};`,
@@ -58,6 +64,7 @@ http {
   large_client_header_buffers 4 32k;
   client_max_body_size 100m;
 
+  map $scheme ${LIVE_CERTIFICATE} { default ${FILES.tls}; }
   ssl_protocols TLSv1.2 TLSv1.3;
   # AES-128 is the cheapest, and ChaCha20 is for clients that put it first because they lack AES in hardware.
   ssl_prefer_server_ciphers on;

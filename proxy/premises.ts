@@ -1,6 +1,6 @@
 /** What root does at each start so that no service needs to be root. */
-import { chmod, chown, lchown, lstat, mkdir, rm, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { chmod, chown, lchown, lstat, mkdir, rename, rm, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { unlessMissing, writeAtomically } from '../adapters/files';
 import { runProgram } from '../adapters/programs';
 import { BeachheadError, messageOf } from '../model/errors';
@@ -29,11 +29,15 @@ export async function preparePremises(): Promise<void> {
   for (const folder of [...Object.values(CACHE), PROXY_LOG_DIRECTORY])
     await takeOver(folder, USERS.web, 0o700);
   await takeOver(BOOT_DIRECTORY, USERS.worker, 0o755);
+  await takeOver(dirname(FILES.tlsKept), USERS.worker, 0o700);
 }
 
 export async function handOver(path: string, content: string, user: number): Promise<void> {
-  await writeAtomically(path, content);
-  await lchown(path, user, user);
+  // Its owner may read it at any moment, so it is theirs before it is in its place.
+  const next = `${path}.next`;
+  await writeAtomically(next, content);
+  await lchown(next, user, user);
+  await rename(next, path);
 }
 
 async function freshFolder(path: string, mode: number, user: number, group = user): Promise<void> {

@@ -10,13 +10,16 @@ import { TFTP_PORT } from '../model/proxy-files';
 import { SECOND } from '../model/quantities';
 import { readConfiguration } from './configuration';
 import { FILES, RUN, TFTP_ROOT, USERS } from './layout';
-import { renderNginxConfig } from './nginx-config';
+import { LIVE_CERTIFICATE, renderNginxConfig } from './nginx-config';
 import { handOver, preparePremises } from './premises';
 import { createServiceLog, withoutQueries, writeServiceLog } from './service-log';
-import { ServingCertificate } from './serving-certificate';
+import { RenewedFiles } from './tls/renewed';
+import { ServingCertificate } from './tls/serving-certificate';
 
 /** With Node's defaults, the container idles at half as much memory again. */
 const NODE = [process.execPath, '--optimize-for-size', '--liftoff-only', '--v8-pool-size=1'];
+
+const NGINX = [...asUser(USERS.web, '+net_bind_service'), 'nginx', '-e', 'stderr', '-c'];
 
 /** TFTP and nothing else. Replies from any port but 69 would not find their way back through a published port. */
 const DNSMASQ = [
@@ -37,25 +40,24 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
   await preparePremises();
   const log = createServiceLog();
 
-  const certificate = new ServingCertificate(directory, log);
-  const configureNginx = (): Promise<void> => {
-    const [ipv6, workers] = [existsSync('/proc/net/if_inet6'), Math.min(availableParallelism(), 8)];
-    return handOver(
-      FILES.nginxConfig,
-      renderNginxConfig({ ports, tls: certificate.installed, ipv6, workers }),
-      USERS.web,
-    );
+  const front = {
+    ports,
+    ipv6: existsSync('/proc/net/if_inet6'),
+    workers: Math.min(availableParallelism(), 8),
   };
+  const writeConfig = (path: string, tls: string | undefined): Promise<void> =>
+    handOver(path, renderNginxConfig({ ...front, tls }), USERS.web);
+  const check = async (candidate: string): Promise<void> => {
+    await writeConfig(FILES.candidateConfig, candidate);
+    await runProgram([...NGINX, FILES.candidateConfig, '-qt']);
+  };
+  const renewed = settings.worker && new RenewedFiles(settings.worker.sealingKey);
+  const { parentCas = [], retiredCas = [] } = (await renewed?.kept()) ?? {};
+  settings.cache.renewedCas = { parentCas, retiredCas };
+  const certificate = new ServingCertificate({ directory, renewed, check }, log);
   await certificate.refresh();
-  await configureNginx();
-  const nginxCommand = [
-    ...asUser(USERS.web, '+net_bind_service'),
-    'nginx',
-    '-e',
-    'stderr',
-    '-c',
-    FILES.nginxConfig,
-  ];
+  await writeConfig(FILES.nginxConfig, certificate.installed ? LIVE_CERTIFICATE : undefined);
+  const nginxCommand = [...NGINX, FILES.nginxConfig];
   // What can never work should end the container, not restart nginx for ever.
   await requireFree(certificate.installed ? [ports.http, ports.https] : [ports.http]);
   const tftp = settings.worker?.boot !== undefined;
@@ -104,11 +106,13 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
   );
 
   while (!stop.aborted) {
-    await pause(2 * SECOND, stop);
-    if (!(await certificate.refresh())) continue;
-    await configureNginx();
+    await pause(SECOND / 2, stop);
+    const hadHttps = certificate.installed;
+    await certificate.refresh();
+    if (certificate.installed === hadHttps) continue;
+    await writeConfig(FILES.nginxConfig, LIVE_CERTIFICATE);
     nginx.signal('SIGHUP');
-    log.info('Serving with a new certificate');
+    log.info('Serving HTTPS too');
   }
   // Engines wait ten seconds. nginx goes first, since its last requests need the cache.
   await nginx.stop('SIGQUIT', 5 * SECOND);

@@ -1,10 +1,12 @@
 import { bootFileActivities } from './boot-files';
 import { cacheActivities } from './caches';
+import { certificateActivities } from './certificates';
 import { deliveryActivities } from './delivery';
 import { lockActivities } from './locks';
 import { nodeActivities } from './nodes';
 import type { ControlParts } from './parts';
 import { proxyActivities } from './proxies';
+import { rotationActivities } from './rotation';
 
 /** The steps that run on the server. Each can run twice. */
 export const controlActivities = (parts: ControlParts) =>
@@ -15,6 +17,8 @@ export const controlActivities = (parts: ControlParts) =>
     ...proxyActivities(parts),
     ...cacheActivities(parts),
     ...bootFileActivities(parts),
+    ...certificateActivities(parts),
+    ...rotationActivities(parts),
   }) as const;
 
 export type ControlActivities = ReturnType<typeof controlActivities>;

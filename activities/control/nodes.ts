@@ -1,4 +1,5 @@
 import { checkSecretsOf } from '../../adapters/invitations';
+import { pathOf } from '../../model/certificates';
 import type { JoinRequest } from '../../model/join';
 import { MAX_BYTES } from '../../model/limits';
 import type { Fqdn, NodeName } from '../../model/names';
@@ -68,8 +69,9 @@ export const nodeActivities = ({ fleet }: ControlParts) => {
 
     async deleteNode({ name }: Named): Promise<void> {
       await Promise.all(
-        [fleet.nodes, fleet.nodeCertificates, fleet.contacts].map((records) => records.delete(name)),
+        [fleet.nodes, fleet.identities.node, fleet.contacts].map((records) => records.delete(name)),
       );
+      await fleet.renewalFailures.delete(pathOf({ role: 'node', name }));
       await fleet.secrets.dropStashOf({ kind: 'node', name });
     },
 

@@ -1,4 +1,5 @@
-import { ProxyRevisions } from '../../adapters/proxy-revisions';
+import type { Job } from '../../model/certificates';
+import { pathOf } from '../../model/certificates';
 import { BeachheadError, noSuchProxy } from '../../model/errors';
 import type { Fqdn } from '../../model/names';
 import {
@@ -10,7 +11,7 @@ import {
   type ProxyRequest,
   type ProxySpec,
 } from '../../model/proxy';
-import { checkSameProxy, deploymentOf } from '../../model/proxy-plan';
+import { changesOnlyCertificate, checkSameProxy, deploymentOf } from '../../model/proxy-plan';
 import type { Deployment } from '../../model/site';
 import type { ProxyView } from '../../model/views';
 import type { ControlParts } from './parts';
@@ -26,9 +27,15 @@ export interface DraftOrder extends Named {
   rekey?: boolean;
 }
 
-export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
-  const revisions = new ProxyRevisions(fleet, planner, gateways);
+export interface RenewalDraft {
+  /** Of the new certificate, if it has one. */
+  fingerprint?: string;
+  /** Whether any container has ever spoken for the proxy. */
+  enrolled: boolean;
+  deployed: boolean;
+}
 
+export const proxyActivities = ({ fleet, planner, revisions }: ControlParts) => {
   const drafted = async (fqdn: Fqdn): Promise<ProxyRecord & { draft: Draft }> => {
     const record = await fleet.proxies.get(fqdn);
     if (!record?.draft) throw new BeachheadError('Corrupt', `The record of ${fqdn} changed under its lock.`);
@@ -63,7 +70,16 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
   /** The record goes last, so that a step which is cut short finds the rest again. */
   const forget = async (name: Fqdn): Promise<void> => {
     await fleet.secrets.dropStashOf({ kind: 'proxy', name });
-    for (const records of [fleet.statuses, fleet.enrolments, fleet.proxies]) await records.delete(name);
+    for (const role of ['proxy', 'proxy-identity'] as const)
+      await fleet.renewalFailures.delete(pathOf({ role, name }));
+    for (const records of [
+      fleet.statuses,
+      fleet.enrolments,
+      fleet.identities.proxy,
+      fleet.presented,
+      fleet.proxies,
+    ])
+      await records.delete(name);
   };
 
   return {
@@ -73,7 +89,7 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
       const { current } = record;
       return {
         spec: current?.spec,
-        deployment: current && deploymentOf(fqdn, current, fleet.rootOf(current)),
+        deployment: current && deploymentOf(fqdn, current, fleet.authorities.rootOf(current)),
       };
     },
 
@@ -91,7 +107,13 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
     ): Promise<{ before: ProxySpec; after: ProxySpec; reissue?: boolean }> {
       const { before, after } = await planner.change(request);
       const { current } = await fleet.requireOnboarded(request.fqdn);
-      return { before, after, reissue: await revisions.hasOtherIssuer(current, after) };
+      return {
+        before,
+        after,
+        reissue:
+          (await revisions.hasOtherIssuer(current, after)) ||
+          (await revisions.isRevoked(request.fqdn, current)),
+      };
     },
 
     async openDraft({ fqdn, operation, rekey = false, ...order }: DraftOrder): Promise<void> {
@@ -100,7 +122,8 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
       const record = (await fleet.proxies.get(fqdn)) ?? { format: 1, fqdn };
       const { current } = record;
       const inherited = await revisions.inherit(fqdn, current, spec, rekey);
-      const image = spec.node && (rekey ? current?.image : await fleet.images.require('proxy'));
+      const sameImage = rekey || (current !== undefined && changesOnlyCertificate(current.spec, spec));
+      const image = spec.node && (sameImage ? current?.image : await fleet.images.require('proxy'));
       // A workflow that was terminated had no chance to drop its draft.
       await retire(fqdn, record.draft, current);
       await fleet.proxies.put(fqdn, {
@@ -127,12 +150,48 @@ export const proxyActivities = ({ fleet, planner, gateways }: ControlParts) => {
     /** Returns what the proxy's node needs to run it, if it has a node. */
     async storeTarball({ fqdn }: Named): Promise<Deployment | undefined> {
       const { draft, ...record } = await drafted(fqdn);
-      const packed = {
-        ...draft,
-        tarball: await fleet.tarballs.put(fqdn, await revisions.tarball(fqdn, draft)),
-      };
+      const packed = await revisions.pack(fqdn, draft);
       await fleet.proxies.put(fqdn, { ...record, draft: packed });
-      return deploymentOf(fqdn, packed, fleet.rootOf(packed));
+      return deploymentOf(fqdn, packed, fleet.authorities.rootOf(packed));
+    },
+
+    /** The draft's certificate, if it is a new one that the proxy's container could take up as it runs. */
+    async findLiveChange({ fqdn }: Named): Promise<string | undefined> {
+      const { current, draft } = await drafted(fqdn);
+      const { fingerprint } = draft.certificate ?? {};
+      if (current?.incarnation !== draft.incarnation || current.spec.tls === 'none') return undefined;
+      const enrolled = await fleet.identities.proxy.of({ name: fqdn, incarnation: current.incarnation });
+      return enrolled && fingerprint !== current.certificate?.fingerprint ? fingerprint : undefined;
+    },
+
+    /** Drafts the proxy as it is, with today's roots and perhaps a new certificate. Gives nothing if there is no need. */
+    async draftRenewal({
+      fqdn,
+      operation,
+      reason,
+      replaces,
+    }: Named & Pick<Job, 'reason' | 'replaces'> & { operation: string }): Promise<RenewalDraft | undefined> {
+      const record = await fleet.proxies.get(fqdn);
+      const current = record?.current;
+      if (!current || (await revisions.isRevoked(fqdn, current))) return undefined;
+      // The job may be from before another change of the proxy.
+      const reissue =
+        reason !== 'roots' &&
+        current.spec.tls === 'generated' &&
+        current.certificate?.fingerprint === replaces;
+      if (!reissue && current.roots === (await fleet.authorities.read()).digest) return undefined;
+
+      const certificate = reissue ? await revisions.certificate(fqdn, current.spec) : current.certificate;
+      await retire(fqdn, record.draft, current);
+      await fleet.proxies.put(fqdn, {
+        ...record,
+        draft: await revisions.pack(fqdn, { ...current, certificate, operation }),
+      });
+      return {
+        fingerprint: reissue ? certificate?.fingerprint : undefined,
+        enrolled: (await fleet.enrolments.get(fqdn)) !== undefined,
+        deployed: record.undeployed !== true,
+      };
     },
 
     /** Makes the operation's draft current, if it has one, and records whether the node runs the result. */

@@ -1,13 +1,13 @@
-import { createReadStream } from 'node:fs';
-import { hostname } from 'node:os';
 import { cancellationSignal } from '@temporalio/activity';
 import { Mutex } from 'async-mutex';
+import { createReadStream } from 'node:fs';
+import { hostname } from 'node:os';
 import { unpackTarball } from '../../adapters/archive';
 import type { Engine } from '../../adapters/engine/engine';
 import { incarnationsOf, ProxyContainers } from '../../adapters/engine/proxy-containers';
 import type { Downloads } from '../../adapters/site/downloads';
-import type { GatewayClient } from '../../adapters/site/gateway-client';
 import { ProxyProbe } from '../../adapters/site/proxy-probe';
+import type { SiteIdentity } from '../../adapters/site/site-identity';
 import { pollFor } from '../../adapters/waiting';
 import { BeachheadError, hasCode } from '../../model/errors';
 import { checkInReply } from '../../model/gateway';
@@ -27,7 +27,7 @@ import { VERSION } from '../../model/version';
 export interface NodeParts {
   fleet: string;
   engine: Engine;
-  gateway: GatewayClient;
+  identity: SiteIdentity;
   downloads: Downloads;
   downloadFolder: string;
 }
@@ -37,13 +37,18 @@ const changingProxies = new Mutex();
 const fetchingImage = new Mutex();
 
 /** The steps that run on a node. Each can run twice. Old workers stay in the field: only add to this. */
-export const nodeActivities = ({ fleet, engine, gateway, downloads, downloadFolder }: NodeParts) => {
+export const nodeActivities = ({ fleet, engine, identity, downloads, downloadFolder }: NodeParts) => {
+  const { gateway } = identity;
   const proxies = new ProxyContainers(engine, fleet);
 
   return {
     /** Does nothing. That it ran at all tells a waiting workflow that the node is back. */
     answer(): Promise<void> {
       return Promise.resolve();
+    },
+
+    renewIdentity({ replaces }: { replaces?: string }): Promise<void> {
+      return identity.renew(replaces ?? identity.fingerprint);
     },
 
     async describeHost(): Promise<HostReport> {

@@ -1,20 +1,29 @@
-import { readFile } from 'node:fs/promises';
 import { cancellationSignal } from '@temporalio/activity';
+import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
+import type { SiteIdentity } from '../../adapters/site/site-identity';
 import type { BootOrder, BootOutcome } from '../../model/cobbler';
 import { BeachheadError } from '../../model/errors';
 import { ticketReply } from '../../model/gateway';
 import type { Purged, Survey, WarmOrder } from '../../model/proxy-jobs';
 import type { ProxyReport } from '../../model/proxy-status';
 import { VERSION } from '../../model/version';
-import type { BootSync} from '../../proxy/boot/sync';
+import type { BootSync } from '../../proxy/boot/sync';
 import { type Link } from '../../proxy/boot/sync';
 import type { WarmJob } from '../../proxy/cache/warming';
 import { askCache } from '../../proxy/control';
 import { FILES } from '../../proxy/layout';
+import type { TlsKeeper } from '../../proxy/tls/keeper';
+
+export interface ProxyParts {
+  link: Link;
+  identity: SiteIdentity;
+  tls: TlsKeeper;
+  boot: BootSync | undefined;
+}
 
 /** The steps that run in a proxy's container. Each can run twice. Old ones stay in the field: only add to this. */
-export const proxyActivities = (link: Link, boot: BootSync | undefined) => {
+export const proxyActivities = ({ link, identity, tls, boot }: ProxyParts) => {
   const { gateway } = link;
   let reportedUpTo = 0;
 
@@ -31,6 +40,7 @@ export const proxyActivities = (link: Link, boot: BootSync | undefined) => {
 
     /** A report goes to the gateway rather than into a history: it may list thousands of clients. */
     async checkIn(): Promise<void> {
+      const tlsProblem = await tls.keepUp(gateway);
       const now = Date.now();
       const { problems, ...cache } = await askCache('report', { since: reportedUpTo });
       const notes = await Promise.all(
@@ -40,12 +50,21 @@ export const proxyActivities = (link: Link, boot: BootSync | undefined) => {
         ...cache,
         version: VERSION,
         bootFiles: boot?.served,
-        problems: [...problems, ...notes, boot?.problem ?? '']
+        problems: [...problems, ...notes, tlsProblem ?? '', boot?.problem ?? '']
           .filter(Boolean)
           .map((problem) => problem.slice(0, 1000)),
       };
       await gateway.post('/v1/proxy-check-in', report, z.unknown());
       reportedUpTo = now;
+    },
+
+    renewIdentity({ replaces }: { replaces?: string }): Promise<void> {
+      return identity.renew(replaces ?? identity.fingerprint);
+    },
+
+    /** Takes up a certificate, or with no fingerprint the record's. The key comes from the gateway, not a history. */
+    presentCertificate({ fingerprint }: { fingerprint?: string }): Promise<void> {
+      return tls.update(gateway, fingerprint);
     },
 
     async surveyCache(order: WarmOrder): Promise<Survey> {

@@ -129,6 +129,8 @@ export class ProxyContainers {
     const wanted =
       running?.labels[LABEL.tarball] === deployment.tarball.digest &&
       running.labels[LABEL.source] === deployment.image.reference;
+    if (!wanted && running && (await this.hasCaughtUp(running, deployment, prove)))
+      return this.unstage(deployment);
     try {
       if (!wanted) await this.exchange(deployment, running !== undefined);
       await this.engine.start(names.container);
@@ -152,6 +154,31 @@ export class ProxyContainers {
     const { containers, volumes } = await this.installationOf(revision.fqdn);
     if (containers.some(({ labels }) => labels[LABEL.tarball] === revision.tarball.digest)) return;
     for (const volume of volumes) if (volume.name === config) await this.engine.removeVolume(volume);
+  }
+
+  /** A container takes up new certificates by itself, and is not restarted for a tarball that has nothing else. */
+  private async hasCaughtUp(
+    { name, labels, state }: Container,
+    deployment: Deployment,
+    prove: (container: string) => Promise<void>,
+  ): Promise<boolean> {
+    const { configuration, image, fingerprint, ports } = deployment;
+    const provable = fingerprint !== undefined || ports.https === undefined;
+    const alike =
+      configuration !== undefined &&
+      labels[LABEL.configuration] === configuration &&
+      labels[LABEL.source] === image.reference;
+    if (
+      !provable ||
+      !alike ||
+      state !== 'running' ||
+      (await this.engine.container(namesOf(deployment).previous))
+    )
+      return false;
+    return prove(name).then(
+      () => true,
+      () => false,
+    );
   }
 
   /** A certificate that was placed by hand moves on to each new revision, until a tarball brings one. */
@@ -194,6 +221,7 @@ export class ProxyContainers {
         ...this.labelsOf('proxy', deployment),
         [LABEL.ports]: [...portsWantedBy(deployment).keys()].join(),
         [LABEL.source]: deployment.image.reference,
+        [LABEL.configuration]: deployment.configuration ?? '',
       },
       HostConfig: {
         // No NAT: clients keep their addresses, and IPv6 works wherever the host has it.

@@ -1,8 +1,9 @@
+import forge from 'node-forge';
 import { createPrivateKey, randomBytes, sign, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
-import forge from 'node-forge';
 import type { Subject } from '../../model/certificate-subject';
-import { DAY, HOUR } from '../../model/quantities';
+import { DAY } from '../../model/quantities';
+import { BACKDATING } from '../../model/renewal-policy';
 import { fingerprintOf, readCertificates } from './certificates';
 import { bytesOf, issuerFields, partsOf, universal, type Node } from './der';
 import { newPrivateKey, publicKeyOf, SHA256_WITH_RSA, toBeSigned } from './keys';
@@ -11,11 +12,15 @@ const { asn1, pki } = forge;
 
 const ROOT_LIFETIME = 3650 * DAY;
 const LEAF_LIFETIME = 365 * DAY;
-/** A peer whose clock is a little behind must still accept a new certificate. */
-const BACKDATING = HOUR;
 const MAX_COMMON_NAME = 64;
 
 const ALT_NAME = { dns: 2, uri: 6, address: 7 };
+
+const CA_EXTENSIONS = [
+  { name: 'basicConstraints', critical: true, cA: true },
+  { name: 'keyUsage', critical: true, keyCertSign: true, cRLSign: true },
+  { name: 'subjectKeyIdentifier' },
+];
 
 const SIGNATURES: Partial<Record<string, string>> = { ec: '1.2.840.10045.4.3.2', ed25519: '1.3.101.112' };
 
@@ -41,6 +46,7 @@ export class Authority {
   readonly certificate: string;
   readonly fingerprint: string;
   private readonly chain: string[];
+  private readonly own: X509Certificate;
 
   /** `chain` is the CA's own certificate and, if that is an intermediate, each above it up to the root. */
   constructor(
@@ -50,27 +56,41 @@ export class Authority {
     this.chain = readCertificates('CA', chain).map(String);
     this.certificate = this.chain.at(-1) ?? '';
     this.fingerprint = fingerprintOf(this.certificate);
+    this.own = new X509Certificate(this.chain[0] ?? '');
   }
 
   static async create(commonName: string): Promise<KeyAndCertificate> {
     const key = await newPrivateKey(3072);
     const root = blankCertificate(publicKeyOf(key), { commonName }, ROOT_LIFETIME);
-    root.setExtensions([
-      { name: 'basicConstraints', critical: true, cA: true },
-      { name: 'keyUsage', critical: true, keyCertSign: true, cRLSign: true },
-      { name: 'subjectKeyIdentifier' },
-    ]);
+    root.setExtensions(structuredClone(CA_EXTENSIONS));
     return { key, certificate: finish(root, key, pki.distinguishedNameToAsn1(root.subject)) };
   }
 
+  /** The CA's own certificate, which for an intermediate is not the root. */
+  get signer(): string {
+    return String(this.own);
+  }
+
+  signed(certificate: X509Certificate): boolean {
+    return certificate.checkIssued(this.own) && certificate.verify(this.own.publicKey);
+  }
+
+  /** Vouches for a root that `create` made, so that whoever trusts only this CA accepts what that one signs. */
+  crossSign(root: string): string {
+    const { subject, publicKey } = new X509Certificate(root);
+    const commonName = subject.replace('CN=', '');
+    const key = publicKey.export({ type: 'spki', format: 'pem' }).toString();
+    return this.sign(blankCertificate(key, { commonName }, ROOT_LIFETIME), structuredClone(CA_EXTENSIONS));
+  }
+
   /** Makes a new key, and a certificate with which it can serve the given names. Any intermediates follow it. */
-  async issueServer(hosts: string[], subject: Subject = {}): Promise<KeyAndCertificate> {
+  async issueServer(hosts: string[], subject: Subject = {}, lifetime?: number): Promise<KeyAndCertificate> {
     const key = await newPrivateKey();
     const names = [...new Set(hosts)].map((host) =>
       isIP(host) ? { type: ALT_NAME.address, ip: host } : { type: ALT_NAME.dns, value: host },
     );
     const commonName = subject.commonName ?? hosts[0];
-    const leaf = this.issue(publicKeyOf(key), { ...subject, commonName }, 'serverAuth', names);
+    const leaf = this.issue(publicKeyOf(key), { ...subject, commonName }, 'serverAuth', names, lifetime);
     return { key, certificate: [leaf, ...this.chain.slice(0, -1)].join('') };
   }
 
@@ -92,17 +112,20 @@ export class Authority {
     altNames: object[],
     lifetime = LEAF_LIFETIME,
   ): string {
-    const { name, keyIdentifier } = issuerFields(this.chain[0] ?? '');
-    const leaf = blankCertificate(publicKey, subject, lifetime);
-    leaf.setExtensions([
+    return this.sign(blankCertificate(publicKey, subject, lifetime), [
       { name: 'basicConstraints', critical: true, cA: false },
       { name: 'keyUsage', critical: true, digitalSignature: true, keyEncipherment: use === 'serverAuth' },
       { name: 'extKeyUsage', [use]: true },
       { name: 'subjectAltName', altNames },
       { name: 'subjectKeyIdentifier' },
-      ...(keyIdentifier === undefined ? [] : [{ name: 'authorityKeyIdentifier', keyIdentifier }]),
     ]);
-    return finish(leaf, this.key, name);
+  }
+
+  private sign(certificate: forge.pki.Certificate, extensions: object[]): string {
+    const { name, keyIdentifier } = issuerFields(this.signer);
+    const pointer = keyIdentifier === undefined ? [] : [{ name: 'authorityKeyIdentifier', keyIdentifier }];
+    certificate.setExtensions([...extensions, ...pointer]);
+    return finish(certificate, this.key, name);
   }
 }
 

@@ -1,5 +1,9 @@
 import { X509Certificate } from 'node:crypto';
+import { isIPv6 } from 'node:net';
+import { normalAddress } from '../../model/addresses';
 import { BeachheadError } from '../../model/errors';
+import type { Facts } from '../../model/renewal-policy';
+import type { Key } from '../../model/site-keys';
 import type { CertificateView } from '../../model/views';
 import { sha256 } from '../digest';
 
@@ -20,6 +24,29 @@ export function describeCertificate(role: string, pem: string): CertificateView 
     notAfter: new Date(certificate.validTo).toISOString(),
     pem,
   };
+}
+
+export function factsOf(certificate: X509Certificate): Omit<Facts, 'root' | 'rightIssuer'> {
+  const names = certificate.subjectAltName?.split(', ').map((name) => name.replace(/^[^:]*:/, '')) ?? [];
+  return {
+    fingerprint: sha256(certificate.raw),
+    serial: certificate.serialNumber.toLowerCase(),
+    subject: oneLine(certificate.subject),
+    issuer: oneLine(certificate.issuer),
+    names: names.map((name) => (isIPv6(name) && normalAddress(name)) || name),
+    notBefore: Date.parse(certificate.validFrom),
+    notAfter: Date.parse(certificate.validTo),
+  };
+}
+
+export function keyOf({ publicKey, validFrom }: X509Certificate): Key {
+  const keyDigest = sha256(publicKey.export({ type: 'spki', format: 'der' }));
+  return { keyDigest, notBefore: Date.parse(validFrom) };
+}
+
+/** A certificate that has only alternative names has no subject at all. */
+function oneLine(distinguishedName: string | undefined): string {
+  return distinguishedName?.replaceAll('\n', ', ') ?? '';
 }
 
 /** Splits text into its PEM blocks of one kind, such as CERTIFICATE, and whatever else it holds. */

@@ -1,6 +1,7 @@
 import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
+import { BeachheadError } from '../../model/errors';
 import { randomId } from '../../model/identity';
 import { nodeName } from '../../model/names';
 import { parseDocument } from '../../model/parse';
@@ -9,6 +10,7 @@ import { decodeText } from '../../model/text';
 import { unlessMissing, writeAtomically } from '../files';
 import { newPrivateKey } from '../pki/keys';
 import { pause } from '../waiting';
+import type { Credentials } from './site-identity';
 
 /** One file, so that the key and its certificate only ever change together. */
 const IDENTITY_FILE = 'identity.json';
@@ -50,6 +52,17 @@ export class CertificatesVolume {
   async saveIdentity(identity: NodeIdentity): Promise<void> {
     await writeAtomically(join(this.directory, IDENTITY_FILE), JSON.stringify(identity, null, 2));
     await rm(join(this.directory, PENDING_KEY_FILE), { force: true });
+  }
+
+  /** A join may have made this host another node meanwhile, and that identity must not be lost. */
+  async renewIdentity(replaced: string | undefined, credentials: Credentials): Promise<void> {
+    const held = await this.readIdentity();
+    if (!held || held.certificate !== replaced)
+      throw new BeachheadError('Unavailable', 'This host has joined again while it renewed its certificate.');
+    await writeAtomically(
+      join(this.directory, IDENTITY_FILE),
+      JSON.stringify({ ...held, ...credentials }, null, 2),
+    );
   }
 
   /** The key is saved before it is first sent. A secret binds to it, so a retry must bring the same one. */

@@ -9,11 +9,14 @@ import type { JoinToken } from '../../model/join-token';
 import { MAX_BYTES } from '../../model/limits';
 import { SECOND } from '../../model/quantities';
 import { sha256 } from '../digest';
+import type { Log } from '../log';
 import { fingerprintOf } from '../pki/certificates';
 import { createCsr } from '../pki/keys';
 import { readCapped } from '../streams';
 import type { CertificatesVolume, NodeIdentity } from './certificates-volume';
-import { withGateway } from './gateway-client';
+import { GatewayClient, withGateway } from './gateway-client';
+import type { IdentitySource } from './site-identity';
+import { SiteIdentity } from './site-identity';
 
 /**
  * Makes this host the node that the token names, and says whether its identity changed.
@@ -39,14 +42,24 @@ export async function redeem(
   }
 
   const key = await volume.pendingKey();
-  const { certificate } = await withGateway(gateways, { root, httpProxy }, (gateway) =>
+  const { certificate, root: newest = root } = await withGateway(gateways, { root, httpProxy }, (gateway) =>
     gateway.post('/v1/enrolment', { node, secret, csr: createCsr(key, node) }, enrolmentReply, signal),
   );
   const fleet = readIdentity(new X509Certificate(certificate).subjectAltName ?? '')?.fleet;
   if (fleet === undefined)
     throw new BeachheadError('Corrupt', 'The gateway sent a certificate with no identity.');
-  await volume.saveIdentity({ format: 1, fleet, node, gateways, root, certificate, key, httpProxy });
+  await volume.saveIdentity({ format: 1, fleet, node, gateways, root: newest, certificate, key, httpProxy });
   return true;
+}
+
+/** A node asks for each certificate with the key of the one before. */
+export function identityOfNode(held: NodeIdentity, volume: CertificatesVolume, log: Log): SiteIdentity {
+  const gateway = new GatewayClient(held.gateways, held);
+  const source: IdentitySource = {
+    request: (csr) => gateway.post('/v1/identity/renewal', { csr }, enrolmentReply),
+    save: (credentials) => volume.renewIdentity(gateway.route.certificate, credentials),
+  };
+  return new SiteIdentity(gateway, source, log);
 }
 
 /** The server's reason, if it has ended the join that this token was part of. */

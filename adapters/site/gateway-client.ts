@@ -23,23 +23,25 @@ interface Call {
 
 /** HTTP calls to the gateway. It stays with an address while that one answers, then tries the others. */
 export class GatewayClient {
-  private readonly agent: Dispatcher;
-  private readonly addresses: string[];
+  readonly addresses: string[];
+  private agent: Dispatcher;
+  /** Those of earlier routes, for as long as they have transfers to finish. */
+  private readonly draining = new Set<Dispatcher>();
 
   constructor(
     addresses: string[],
-    readonly route: GatewayRoute,
+    public route: GatewayRoute,
   ) {
-    const { root, certificate, key, httpProxy } = route;
-    const connect = {
-      ca: root,
-      cert: certificate,
-      key,
-      rejectUnauthorized: root !== undefined,
-      timeout: 15 * SECOND,
-    };
     this.addresses = [...addresses];
-    this.agent = httpClient({ connect, headersTimeout: 30 * SECOND, bodyTimeout: 60 * SECOND }, httpProxy);
+    this.agent = agentFor(route);
+  }
+
+  /** Later calls take the new route. Those under way are not disturbed. */
+  reroute(route: GatewayRoute): void {
+    const old = this.agent;
+    [this.route, this.agent] = [route, agentFor(route)];
+    this.draining.add(old);
+    old.close(() => this.draining.delete(old));
   }
 
   /** The address that answered last. */
@@ -66,8 +68,8 @@ export class GatewayClient {
     return parseDocument(schema, await reply.body.json(), "the gateway's reply");
   }
 
-  close(): Promise<void> {
-    return this.agent.destroy();
+  async close(): Promise<void> {
+    await Promise.all([this.agent, ...this.draining].map((agent) => agent.destroy()));
   }
 
   private async reach(path: string, call: Call): Promise<Reply> {
@@ -84,6 +86,17 @@ export class GatewayClient {
     }
     throw new BeachheadError('Unavailable', `Cannot reach the gateway at ${failures.join(' or ')}.`);
   }
+}
+
+function agentFor({ root, certificate, key, httpProxy }: GatewayRoute): Dispatcher {
+  const connect = {
+    ca: root,
+    cert: certificate,
+    key,
+    rejectUnauthorized: root !== undefined,
+    timeout: 15 * SECOND,
+  };
+  return httpClient({ connect, headersTimeout: 30 * SECOND, bodyTimeout: 60 * SECOND }, httpProxy);
 }
 
 export async function withGateway<Value>(

@@ -1,11 +1,10 @@
-import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { Agent, request } from 'undici';
 import { BeachheadError, hasCode, messageOf } from '../../model/errors';
 import { PROXY_HEALTH_PATH } from '../../model/proxy-files';
 import { SECOND } from '../../model/quantities';
 import type { Deployment } from '../../model/site';
-import { sha256 } from '../digest';
 import type { Engine } from '../engine/engine';
+import { expecting } from '../pki/handshake';
 import { pause } from '../waiting';
 
 const START_WITHIN = 45 * SECOND;
@@ -48,10 +47,7 @@ export class ProxyProbe {
 
   private async statusOf(path: string): Promise<number> {
     const { fqdn, ports, fingerprint, servingCa } = this.deployment;
-    const checkPeer = (_: string, peer: PeerCertificate): Error | undefined =>
-      sha256(peer.raw) === fingerprint
-        ? checkServerIdentity(fqdn, peer)
-        : new Error('it shows another certificate');
+    const checkPeer = expecting({ name: fqdn, fingerprint: fingerprint ?? '' });
     const dispatcher = new Agent({
       connect: { ca: servingCa, servername: fqdn, checkServerIdentity: checkPeer, timeout: 5 * SECOND },
       headersTimeout: 5 * SECOND,

@@ -1,28 +1,33 @@
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
+import type { CaName } from '../../model/certificates';
 import { BeachheadError, invalid, noSuchNode, noSuchProxy } from '../../model/errors';
-import { enrolment, randomId } from '../../model/identity';
+import type { EnrolmentReply } from '../../model/gateway';
+import type { Identity } from '../../model/identity';
+import { enrolment, identityUri, randomId } from '../../model/identity';
 import { selects } from '../../model/labels';
+import type { Policy } from '../../model/lifetimes';
+import { policyOf } from '../../model/lifetimes';
 import { MAX_TARGETS } from '../../model/limits';
 import type { Fqdn } from '../../model/names';
-import { issuedCertificate, nodeContact, nodeRecord, type NodeRecord } from '../../model/node';
+import { nodeContact, nodeRecord, type NodeRecord } from '../../model/node';
 import { proxyRecord, revisionsOn, type ProxyRecord, type Revision } from '../../model/proxy';
 import type { Targets } from '../../model/proxy-jobs';
 import { statusRecord } from '../../model/proxy-status';
 import type { Settings } from '../../model/settings';
 import { uyuniRecord, type UyuniServer } from '../../model/uyuni';
-import { Authority } from '../pki/authority';
 import type { MasterKey } from '../sealing';
+import { Authorities, newAuthority, storedAuthority } from './authorities';
 import { BootTrees } from './boot-trees';
 import { Collection } from './collection';
 import { ApiTokens, Secrets } from './credentials';
 import { Images } from './images';
 import type { ObjectStore } from './object-store';
 import { Revocations } from './revocations';
+import { ServerCertificates } from './server-certificates';
+import { SiteCertificates } from './site-certificates';
 import { Slots } from './slots';
 import { Tarballs } from './tarballs';
-
-const storedAuthority = z.object({ certificate: z.string(), sealedKey: z.string() });
 
 const fleetRecord = z.object({
   format: z.literal(1),
@@ -30,21 +35,29 @@ const fleetRecord = z.object({
   authorities: z.object({ fleet: storedAuthority, serving: storedAuthority }),
 });
 
-const importedAuthority = storedAuthority.extend({ format: z.literal(1) });
+const presentedCertificate = z.object({ format: z.literal(1), pem: z.string() });
+
+const renewalFailure = z.object({
+  format: z.literal(1),
+  /** Of the certificate that was to be replaced. */
+  fingerprint: z.string().optional(),
+  reason: z.string(),
+});
 
 type Onboarded = ProxyRecord & { current: Revision };
 
 type FleetRecord = z.output<typeof fleetRecord>;
-type AuthorityRole = keyof FleetRecord['authorities'];
 
 /** Everything that the store holds about one fleet. docs/storage.md has the layout. */
 export class Fleet {
   readonly id: string;
-  readonly fleetCa: Authority;
-  /** The serving CA until another is imported, and still for proxies that ask for it. */
-  readonly ourServingCa: Authority;
+  readonly authorities: Authorities;
   readonly nodes: Collection<typeof nodeRecord>;
-  readonly nodeCertificates: Collection<typeof issuedCertificate>;
+  readonly identities: Record<Identity['kind'], SiteCertificates>;
+  /** What each proxy last said that it shows its clients. */
+  readonly presented: Collection<typeof presentedCertificate>;
+  readonly serverCertificates: ServerCertificates;
+  readonly renewalFailures: Collection<typeof renewalFailure>;
   readonly contacts: Collection<typeof nodeContact>;
   readonly proxies: Collection<typeof proxyRecord>;
   readonly enrolments: Collection<typeof enrolment>;
@@ -56,7 +69,7 @@ export class Fleet {
   readonly secrets: Secrets;
   readonly apiTokens: ApiTokens;
   readonly slots: Slots;
-  private readonly importedCa: Collection<typeof importedAuthority>;
+
   private readonly parents: Collection<typeof uyuniRecord>;
 
   private constructor(
@@ -64,21 +77,22 @@ export class Fleet {
     readonly master: MasterKey,
     record: FleetRecord,
     registryImages: Settings['images'],
+    readonly policy: Policy,
   ) {
-    const authority = (role: AuthorityRole): Authority => {
-      const { certificate, sealedKey } = record.authorities[role];
-      return new Authority(certificate, master.openText(`authorities/${role}`, sealedKey));
-    };
     this.id = record.id;
-    this.fleetCa = authority('fleet');
-    this.ourServingCa = authority('serving');
+    this.authorities = new Authorities(store, master, record.authorities);
     this.nodes = new Collection(store, 'nodes', nodeRecord);
-    this.nodeCertificates = new Collection(store, 'certificates/node', issuedCertificate);
+    this.identities = {
+      node: new SiteCertificates(store, 'node'),
+      proxy: new SiteCertificates(store, 'proxy'),
+    };
+    this.presented = new Collection(store, 'certificates/presented', presentedCertificate);
+    this.serverCertificates = new ServerCertificates(store, master);
+    this.renewalFailures = new Collection(store, 'renewal-failures', renewalFailure);
     this.contacts = new Collection(store, 'contacts/node', nodeContact);
     this.proxies = new Collection(store, 'proxies', proxyRecord);
     this.enrolments = new Collection(store, 'enrolments/proxy', enrolment);
     this.statuses = new Collection(store, 'contacts/proxy', statusRecord);
-    this.importedCa = new Collection(store, 'authorities', importedAuthority);
     this.parents = new Collection(store, 'parents', uyuniRecord);
     this.revocations = new Revocations(store);
     this.tarballs = new Tarballs(store, master);
@@ -97,14 +111,10 @@ export class Fleet {
   static async open(
     store: ObjectStore,
     master: MasterKey,
-    registryImages: Settings['images'],
+    { images, certificates }: Pick<Settings, 'images' | 'certificates'>,
   ): Promise<Fleet> {
-    return new Fleet(
-      store,
-      master,
-      (await roots(store).get('root')) ?? (await found(store, master)),
-      registryImages,
-    );
+    const record = (await roots(store).get('root')) ?? (await found(store, master));
+    return new Fleet(store, master, record, images, policyOf(certificates));
   }
 
   async requireNode(name: string): Promise<NodeRecord> {
@@ -113,28 +123,22 @@ export class Fleet {
     return record;
   }
 
-  /** It is read each time, since any of several servers may have imported one. */
-  async servingCa(): Promise<Authority> {
-    const record = await this.importedCa.get('serving');
-    if (!record) return this.ourServingCa;
-    return new Authority(record.certificate, this.master.openText('authorities/imported', record.sealedKey));
+  /** Certifies a site's key. The root is for the site to trust from then on. */
+  async certify(identity: Identity, publicKey: string): Promise<Required<EnrolmentReply>> {
+    const ca = (await this.authorities.read()).fleet;
+    const lifetime = this.policy.lifetimes[identity.kind === 'node' ? 'node' : 'proxy-identity'];
+    const certificate = ca.issueIdentity(publicKey, identity.name, identityUri(this.id, identity), lifetime);
+    return { certificate, root: ca.certificate };
   }
 
-  async importServingCa(chain: string, key: string): Promise<Authority> {
-    const sealedKey = this.master.sealText('authorities/imported', key);
-    await this.importedCa.put('serving', { format: 1, certificate: chain, sealedKey });
-    return new Authority(chain, key);
-  }
-
-  /** Whether a CA has been imported and, if a bundle is given, is one of those in it. */
-  async signsAs(bundle: string | undefined): Promise<boolean> {
-    const serving = await this.servingCa();
-    return serving !== this.ourServingCa && bundle?.includes(serving.certificate) !== false;
-  }
-
-  /** The CA that a revision's clients must trust. */
-  rootOf({ certificate }: Pick<Revision, 'certificate'>): string {
-    return certificate?.root ?? this.ourServingCa.certificate;
+  async checkRotatable(ca: CaName): Promise<void> {
+    if (ca === 'fleet' || !(await this.authorities.read()).imported) return;
+    if ((await this.proxies.all()).some(({ current }) => current?.spec.ourCa)) return;
+    throw new BeachheadError(
+      'Conflict',
+      'Proxies get their certificates from a CA that you imported, which is not ours to rotate. ' +
+        'Give their clients its successor, and then import that with "beachhead cert import-ca".',
+    );
   }
 
   enrolmentKeyOf(fqdn: string, { enrolmentKey }: Pick<Revision, 'enrolmentKey'>): string {
@@ -202,11 +206,10 @@ function roots(store: ObjectStore): Collection<typeof fleetRecord> {
 
 async function found(store: ObjectStore, master: MasterKey): Promise<FleetRecord> {
   const id = randomBytes(8).toString('hex');
-  const create = async (role: AuthorityRole): Promise<z.output<typeof storedAuthority>> => {
-    const { certificate, key } = await Authority.create(`Beachhead ${role} CA ${id}`);
-    return { certificate, sealedKey: master.sealText(`authorities/${role}`, key) };
-  };
-  const [fleet, serving] = await Promise.all([create('fleet'), create('serving')]);
+  const [fleet, serving] = await Promise.all([
+    newAuthority(master, 'fleet', id),
+    newAuthority(master, 'serving', id),
+  ]);
   const record: FleetRecord = { format: 1, id, authorities: { fleet, serving } };
   await roots(store).put('root', record);
   return record;

@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto';
 import {
   ApplicationFailure,
   WorkflowFailedError,
@@ -8,6 +7,7 @@ import {
   type WorkflowExecutionInfo,
   type WorkflowHandle,
 } from '@temporalio/client';
+import { randomBytes } from 'node:crypto';
 import { BeachheadError, isErrorCode, messageOf } from '../../model/errors';
 import { CONTROL_QUEUE } from '../../model/names';
 import { MESSAGES, OPERATION_TYPES, type Step } from '../../model/operation';
@@ -70,7 +70,9 @@ export class Operations {
 
   list({ runningOnly, limit }: { runningOnly: boolean; limit: number }): Promise<OperationView[]> {
     const types = `WorkflowType IN (${OPERATION_TYPES.map((type) => `'${type}'`).join(', ')})`;
-    const query = runningOnly ? `${types} AND ExecutionStatus = 'Running'` : types;
+    // Routine sweeps would crowd out all else.
+    const notable = `${types} AND (WorkflowType != 'renewCertificates' OR TemporalScheduledById IS NULL)`;
+    const query = runningOnly ? `${notable} AND ExecutionStatus = 'Running'` : notable;
     return this.ask(async () => {
       const views: OperationView[] = [];
       for await (const info of this.client.workflow.list({ query, pageSize: limit })) {
@@ -93,16 +95,25 @@ export class Operations {
   }
 
   async cancel(id: string): Promise<void> {
-    const { state } = this.viewOf(await this.require(id));
-    if (state !== 'running')
-      throw new BeachheadError('Conflict', `The operation ${id} has already ended: ${state}.`);
+    await this.requireRunning(id);
     await this.ask(() => this.handle(id).cancel());
+  }
+
+  async approve(id: string): Promise<void> {
+    await this.requireRunning(id);
+    if (!(await this.update<boolean>(id, MESSAGES.approve))) await this.requireRunning(id);
   }
 
   /** The workflow's description, if it is running. */
   async running(id: string): Promise<WorkflowExecutionDescription | undefined> {
     const description = await this.describe(id);
     return description?.status.name === 'RUNNING' ? description : undefined;
+  }
+
+  private async requireRunning(id: string): Promise<void> {
+    const { state } = this.viewOf(await this.require(id));
+    if (state !== 'running')
+      throw new BeachheadError('Conflict', `The operation ${id} has already ended: ${state}.`);
   }
 
   private async require(id: string): Promise<WorkflowExecutionDescription> {

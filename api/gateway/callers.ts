@@ -1,68 +1,149 @@
-import type { TLSSocket } from 'node:tls';
 import { LRUCache } from 'lru-cache';
-import { sha256 } from '../../adapters/digest';
+import { X509Certificate } from 'node:crypto';
+import { finished, type Writable } from 'node:stream';
+import type { TLSSocket } from 'node:tls';
+import { keyOf } from '../../adapters/pki/certificates';
+import type { Root } from '../../adapters/pki/trust';
 import type { Fleet } from '../../adapters/store/fleet';
+import { pollFor } from '../../adapters/waiting';
 import { BeachheadError } from '../../model/errors';
-import { identityUri, readIdentity, shutOut, type Identity } from '../../model/identity';
+import type { Identity } from '../../model/identity';
+import { identityUri, readIdentity, shutOut } from '../../model/identity';
 import { revisionsOf } from '../../model/proxy';
-import { MINUTE } from '../../model/quantities';
+import { MINUTE, SECOND } from '../../model/quantities';
+import { lapsed, usableUntil } from '../../model/renewal-policy';
+import type { Key, KeyStanding } from '../../model/site-keys';
+import { standingOfKey } from '../../model/site-keys';
 import type { GatewayRequest } from './routes';
 
-export interface Caller extends Identity {
+export interface Caller extends Identity, Key {
   uri: string;
-  keyDigest: string;
-  expiresAt: number;
+  certificate: X509Certificate;
+  notAfter: number;
+  /** The fingerprint of the root that signed it. */
+  root: string;
 }
+
+type Kind = Identity['kind'] | 'site';
 
 /** Says who is calling. Only the certificate counts; names in a request are the caller's own claims. */
 export class Callers {
-  /** Each identity's key. It spares the store a read for every poll. Revocation does not depend on it. */
-  private readonly onRecord = new LRUCache<string, string>({ max: 50_000, ttl: MINUTE });
+  /** Each identity's keys. It spares the store a read for every poll. Revocation does not depend on it. */
+  private readonly onRecord = new LRUCache<string, Set<string>>({ max: 50_000, ttl: MINUTE });
 
   constructor(private readonly fleet: Fleet) {}
 
   /** A node and a proxy may have one name, so a route must say which it is for. */
-  async identify({ raw }: GatewayRequest, kind: Identity['kind'] | 'site'): Promise<Caller> {
-    const socket = raw.socket as TLSSocket;
-    const certificate = socket.authorized ? socket.getPeerCertificate() : undefined;
-    const identity = readIdentity(certificate?.subjectaltname ?? '');
-    if (!certificate || identity?.fleet !== this.fleet.id || (kind !== 'site' && identity.kind !== kind))
+  async identify(request: GatewayRequest, kind: Kind): Promise<Caller> {
+    const caller = await this.holderOf(request, kind);
+    // A revoked site should hear that, and not be sent to renew.
+    if (await this.fleet.revocations.has(caller)) throw shutOut(caller);
+    if (await this.isOutOfDate(caller))
       throw new BeachheadError(
         'Unauthorized',
-        `This call needs the valid certificate of a ${kind} of this fleet.`,
+        `The certificate of ${caller.name} has expired, or its CA is retired.`,
       );
-    const caller = {
-      ...identity,
-      uri: identityUri(identity.fleet, identity),
-      keyDigest: sha256(certificate.pubkey ?? ''),
-      expiresAt: Date.parse(certificate.valid_to),
-    };
     await this.recheck(caller);
+    return caller;
+  }
+
+  /** For renewal alone, a node's last key counts even if its certificate is out of date. */
+  async identifyRenewing(request: GatewayRequest): Promise<Caller> {
+    const caller = await this.holderOf(request, 'node');
+    const [standing, until] = [await this.standingOf(caller), await this.usableUntil(caller)];
+    const entitled = standing === 'last' || (standing === 'newer' && Date.now() <= until);
+    if (!entitled || (await this.fleet.revocations.has(caller))) throw shutOut(caller);
+    const { grace } = this.fleet.policy;
+    if (Date.now() > until + grace) throw new BeachheadError('Revoked', lapsed(caller.name, until, grace));
     return caller;
   }
 
   /** A connection outlives its handshake by days, and a poll its request by a minute. */
   async recheck(caller: Caller): Promise<void> {
-    if (Date.now() > caller.expiresAt)
-      throw new BeachheadError('Unauthorized', `The certificate of ${caller.name} has expired.`);
     if ((await this.fleet.revocations.has(caller)) || !(await this.isOnRecord(caller))) throw shutOut(caller);
   }
 
-  /** The identity has another key now. */
+  async isOutOfDate(caller: Caller): Promise<boolean> {
+    return Date.now() > (await this.usableUntil(caller));
+  }
+
+  /** A download may take hours. It outlasts a renewal, and not a revocation. */
+  cutOnRevocation(caller: Caller, download: Writable): void {
+    const ended = new AbortController();
+    // Unlike "close", this also fires for one that has ended already.
+    finished(download, () => {
+      ended.abort();
+    });
+    const revoked = async (): Promise<true | undefined> =>
+      (await this.fleet.revocations.has(caller).catch(() => false)) || undefined;
+    pollFor(revoked, SECOND, ended.signal).then(
+      () => download.destroy(),
+      () => undefined,
+    );
+  }
+
+  /** The identity has other keys now. */
   forget(uri: string): void {
     this.onRecord.delete(uri);
   }
 
+  /**
+   * The handshake has proved that the peer holds the certificate's key. Its signature is checked here and not by TLS,
+   * because roots change while connections stay open, and because an expired certificate still says whose it is.
+   */
+  private async holderOf({ raw }: GatewayRequest, kind: Kind): Promise<Caller> {
+    const der = ((raw.socket as TLSSocket).getPeerCertificate() as { raw?: Buffer } | null)?.raw;
+    const certificate = der && new X509Certificate(der);
+    const identity = readIdentity(certificate?.subjectAltName ?? '');
+    const root = certificate && (await this.rootOf(certificate));
+    if (
+      !certificate ||
+      !root ||
+      identity?.fleet !== this.fleet.id ||
+      (kind !== 'site' && identity.kind !== kind)
+    )
+      throw new BeachheadError(
+        'Unauthorized',
+        `This call needs the valid certificate of a ${kind} of this fleet.`,
+      );
+    return {
+      ...{ ...identity, ...keyOf(certificate), certificate, root: root.fingerprint },
+      uri: identityUri(identity.fleet, identity),
+      notAfter: Date.parse(certificate.validTo),
+    };
+  }
+
+  private async rootOf(certificate: X509Certificate): Promise<Root | undefined> {
+    return (await this.fleet.authorities.recent()).rootThatSigned('fleet', certificate);
+  }
+
+  private async usableUntil(caller: Caller): Promise<number> {
+    const root = (await this.fleet.authorities.recent()).roots.fleet.find(
+      ({ fingerprint }) => fingerprint === caller.root,
+    );
+    return usableUntil({ facts: caller, retiredAt: root ? root.retiredAt : 0 });
+  }
+
   private async isOnRecord(caller: Caller): Promise<boolean> {
-    const { kind, uri, name, incarnation, keyDigest } = caller;
-    if (this.onRecord.get(uri) === keyDigest) return true;
-    const { nodes, proxies, enrolments } = this.fleet;
-    const known =
-      kind === 'node'
-        ? (await nodes.get(name))?.identity?.incarnation === incarnation
-        : revisionsOf(await proxies.get(name)).some((each) => each.incarnation === incarnation) &&
-          (await enrolments.get(name))?.keyDigest === keyDigest;
-    if (known) this.onRecord.set(uri, keyDigest);
-    return known;
+    const { kind, uri, keyDigest } = caller;
+    if (this.onRecord.get(uri)?.has(keyDigest)) return true;
+    const standing = await this.standingOf(caller);
+    // A newer key of a proxy's may be an earlier container's. If not, it enrols again.
+    if (standing === 'superseded' || (standing === 'newer' && kind === 'proxy')) return false;
+    if (!this.onRecord.get(uri)?.add(keyDigest)) this.onRecord.set(uri, new Set([keyDigest]));
+    return true;
+  }
+
+  private async standingOf(caller: Caller): Promise<KeyStanding> {
+    const { kind, name, incarnation, keyDigest } = caller;
+    const { nodes, proxies, enrolments, identities } = this.fleet;
+    const lives =
+      kind === 'node' ? [(await nodes.get(name))?.identity] : revisionsOf(await proxies.get(name));
+    if (!lives.some((each) => each?.incarnation === incarnation)) return 'superseded';
+
+    const issued = await identities[kind].of(caller);
+    if (issued) return standingOfKey(caller, keyOf(new X509Certificate(issued.pem)), issued, Date.now());
+    if (kind === 'node') return 'newer';
+    return (await enrolments.get(name))?.keyDigest === keyDigest ? 'last' : 'superseded';
   }
 }

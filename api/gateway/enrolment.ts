@@ -1,12 +1,11 @@
 /** The calls that need no certificate, since they are how a host gets one. */
-import { X509Certificate } from 'node:crypto';
 import { z } from 'zod';
 import { sameSecret, sha256 } from '../../adapters/digest';
 import { keyDigest, publicKeyOfCsr } from '../../adapters/pki/keys';
 import { readWhole } from '../../adapters/store/object-store';
 import { BeachheadError } from '../../model/errors';
 import { enrolmentRequest, joinEnquiry } from '../../model/gateway';
-import { identityUri, sha256Hex } from '../../model/identity';
+import { sha256Hex } from '../../model/identity';
 import { secretExpired, secretInvalid, secretUsed, type Claim } from '../../model/join';
 import type { NodeRecord } from '../../model/node';
 import { MESSAGES } from '../../model/operation';
@@ -53,10 +52,12 @@ export function enrolmentRoutes(
     return granted;
   };
 
-  app.get('/v1/roots/:digest', { schema: { params } }, (request, reply) => {
-    if (request.params.digest !== fleet.fleetCa.fingerprint)
-      throw new BeachheadError('NotFound', 'This is another fleet.');
-    return reply.type('application/pkix-cert').send(new X509Certificate(fleet.fleetCa.certificate).raw);
+  // A line from before a rotation pins an earlier root, which the gateway's chain still leads to.
+  app.get('/v1/roots/:digest', { schema: { params } }, async (request, reply) => {
+    const { roots } = await fleet.authorities.recent();
+    const root = roots.fleet.find(({ fingerprint }) => fingerprint === request.params.digest);
+    if (!root) throw new BeachheadError('NotFound', 'This is another fleet.');
+    return reply.type('application/pkix-cert').send(root.certificate.raw);
   });
 
   app.get('/v1/join/:digest', { schema: { params } }, async (request, reply) => {
@@ -73,15 +74,12 @@ export function enrolmentRoutes(
       const publicKey = publicKeyOfCsr(csr);
       const incarnation = await incarnationFor(record, attempt, keyDigest(publicKey));
 
-      const issued = await fleet.nodeCertificates.get(node);
-      if (issued?.incarnation === incarnation) return { certificate: issued.pem };
-      const pem = fleet.fleetCa.issueIdentity(
-        publicKey,
-        node,
-        identityUri(fleet.id, { kind: 'node', name: node, incarnation }),
-      );
-      await fleet.nodeCertificates.put(node, { format: 1, incarnation, pem });
-      return { certificate: pem };
+      const identity = { kind: 'node' as const, name: node, incarnation };
+      const issued = await fleet.identities.node.of(identity);
+      if (issued) return { certificate: issued.pem };
+      const reply = await fleet.certify(identity, publicKey);
+      await fleet.identities.node.begin(identity, reply.certificate);
+      return reply;
     },
   );
 

@@ -1,7 +1,8 @@
-import type { Socket } from 'node:net';
 import type { Connection } from '@temporalio/client';
 import fastify from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
+import type { Http2SecureServer } from 'node:http2';
+import type { Socket } from 'node:net';
 import type { KeyAndCertificate } from '../../adapters/pki/authority';
 import type { HostPort } from '../../model/addresses';
 import { TIME_HEADER } from '../../model/gateway';
@@ -16,12 +17,14 @@ import { nodeRoutes } from './nodes';
 import { objectRoutes } from './objects';
 import { proxyRoutes } from './proxies';
 import { relayRoutes } from './relay';
+import { renewalRoutes } from './renewal';
 
 export interface GatewayParts extends ApiParts {
   temporal: { connection: Connection; namespace: string };
 }
 
 export interface Gateway {
+  server: Http2SecureServer;
   close: () => Promise<void>;
 }
 
@@ -36,9 +39,8 @@ export async function startGateway(
     https: {
       key: tls.key,
       cert: tls.certificate,
-      ca: parts.fleet.fleetCa.certificate,
       allowHTTP1: true,
-      // A host that is joining has no certificate yet. `Callers` refuses it everywhere else.
+      // A host that is joining has no certificate yet, and one that returns an expired one. `Callers` decides.
       requestCert: true,
       rejectUnauthorized: false,
       handshakeTimeout: 30 * SECOND,
@@ -59,6 +61,7 @@ export async function startGateway(
   const [callers, guesses] = [new Callers(parts.fleet), new Guesses()];
   enrolmentRoutes(app, parts, guesses);
   proxyRoutes(app, parts, callers, guesses);
+  renewalRoutes(app, parts, callers);
   objectRoutes(app, parts, callers);
   nodeRoutes(app, parts, callers);
   relayRoutes(app, parts, callers);
@@ -70,6 +73,7 @@ export async function startGateway(
   await app.listen(listen);
 
   return {
+    server: app.server,
     // Polls never end by themselves. Every call here is safe to repeat, and every transfer resumes.
     close: async () => {
       const closing = app.close();

@@ -59,7 +59,7 @@ export function objectRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: C
       const { digest } = request.params;
       const redirect = request.query.redirect !== undefined;
       const forAnyone = !redirect && (await fleet.images.find('node'))?.archive?.digest === digest;
-      if (!forAnyone) await callers.identify(request, 'node');
+      if (!forAnyone) callers.cutOnRevocation(await callers.identify(request, 'node'), reply.raw);
       return serve(reply, imageObject(digest), redirect, request.headers.range);
     },
   );
@@ -68,7 +68,9 @@ export function objectRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: C
     '/v1/boot-files/:digest',
     { schema: { params: z.object({ digest: sha256Hex }), querystring } },
     async (request, reply) => {
-      await tftpSpecOf(fleet, await callers.identify(request, 'proxy'));
+      const caller = await callers.identify(request, 'proxy');
+      await tftpSpecOf(fleet, caller);
+      callers.cutOnRevocation(caller, reply.raw);
       const { params, query, headers } = request;
       return serve(reply, bootBlobObject(params.digest), query.redirect !== undefined, headers.range);
     },

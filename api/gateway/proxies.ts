@@ -1,12 +1,15 @@
 /** What a proxy's own worker asks of the server, outside of its activities. */
-import { sameSecret } from '../../adapters/digest';
+import { sameSecret, sha256 } from '../../adapters/digest';
+import { fingerprintOf, readCertificates } from '../../adapters/pki/certificates';
 import { keyDigest, publicKeyOfCsr } from '../../adapters/pki/keys';
 import type { Fleet } from '../../adapters/store/fleet';
 import { bootEnquiry, type BootTerms } from '../../model/cobbler';
 import { BeachheadError } from '../../model/errors';
-import { PROXY_IDENTITY_LIFETIME, proxyEnrolmentRequest, ticketRequest } from '../../model/gateway';
+import type { TlsUpdate } from '../../model/gateway';
+import { proxyEnrolmentRequest, ticketRequest, tlsEnquiry } from '../../model/gateway';
 import { readIdentity, shutOut, withNewestKey } from '../../model/identity';
 import { MAX_BYTES } from '../../model/limits';
+import type { Fqdn } from '../../model/names';
 import { fqdn } from '../../model/names';
 import { revisionsOf, type ProxySpec } from '../../model/proxy';
 import { proxyReport, withReport } from '../../model/proxy-status';
@@ -17,7 +20,7 @@ import type { GatewayRoutes } from './routes';
 
 export function proxyRoutes(
   app: GatewayRoutes,
-  { fleet, operations, planner }: ApiParts,
+  { fleet, operations, planner, revisions }: ApiParts,
   callers: Callers,
   guesses: Guesses,
 ): void {
@@ -36,19 +39,38 @@ export function proxyRoutes(
       // An unknown proxy gets the same answer, so that a stranger learns no names.
       throw new BeachheadError(
         'Revoked',
-        'The server does not accept this tarball: its proxy was removed or has new keys.',
+        'The server does not accept this tarball: its proxy was revoked, removed or has new keys.',
       );
     });
 
     const { name } = identity;
     const publicKey = publicKeyOfCsr(body.csr);
-    const enrolment = withNewestKey(await fleet.enrolments.get(name), keyDigest(publicKey));
+    const container = body.container === undefined ? keyDigest(publicKey) : sha256(body.container);
+    const before = await fleet.enrolments.get(name);
+    const enrolment = withNewestKey(before, container);
     if (!enrolment) throw shutOut(identity);
+
+    const reply = await fleet.certify(identity, publicKey);
+    const renewing = enrolment === before && body.container !== undefined;
+    await fleet.identities.proxy[renewing ? 'offer' : 'begin'](identity, reply.certificate);
     await fleet.enrolments.put(name, enrolment);
     callers.forget(body.identity);
-    return {
-      certificate: fleet.fleetCa.issueIdentity(publicKey, name, body.identity, PROXY_IDENTITY_LIFETIME),
-    };
+    return reply;
+  });
+
+  app.post('/v1/proxy-tls', { schema: { body: tlsEnquiry } }, async (request): Promise<TlsUpdate> => {
+    const { name, incarnation } = await callers.identify(request, 'proxy');
+    const { presents, wants } = request.body;
+    const [leaf] = presents === undefined ? [] : readCertificates('presents', presents);
+    const pem = leaf && String(leaf);
+    if (pem !== (await fleet.presented.get(name))?.pem)
+      await (pem === undefined
+        ? fleet.presented.delete(name)
+        : fleet.presented.put(name, { format: 1, pem }));
+
+    const own = revisionsOf(await fleet.proxies.get(name)).filter((each) => each.incarnation === incarnation);
+    const wanted = own.filter(({ certificate }) => wants !== undefined && certificate?.fingerprint === wants);
+    return revisions.updateFor(name as Fqdn, wanted.length > 0 ? wanted : own, pem && fingerprintOf(pem));
   });
 
   app.post(

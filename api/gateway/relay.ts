@@ -1,7 +1,7 @@
 /** Carries an activity worker's gRPC calls to Temporal. `worker-calls.ts` says which, and how. */
+import { isGrpcServiceError } from '@temporalio/client';
 import type { ServerHttp2Stream } from 'node:http2';
 import { gunzipSync } from 'node:zlib';
-import { isGrpcServiceError } from '@temporalio/client';
 import { z } from 'zod';
 import { readCapped, tooLarge } from '../../adapters/streams';
 import { firstOf, pollFor } from '../../adapters/waiting';
@@ -10,7 +10,7 @@ import { MAX_BYTES } from '../../model/limits';
 import { SECOND } from '../../model/quantities';
 import { quoted } from '../../model/text';
 import { leaveUnread } from '../conventions';
-import type { Callers } from './callers';
+import type { Caller, Callers } from './callers';
 import type { GatewayParts } from './index';
 import type { GatewayRequest, GatewayRoutes } from './routes';
 import { TaskTokens } from './task-tokens';
@@ -47,6 +47,12 @@ export function relayRoutes(
   const { connection, namespace } = temporal;
   const tokens = new TaskTokens(fleet.master.keyFor('task-tokens'));
 
+  /** A poll whose certificate runs out ends empty, and the worker polls again with the one that it has by then. */
+  const whileOpen = async (caller: Caller, method: string): Promise<Uint8Array | undefined> => {
+    await callers.recheck(caller);
+    return method.startsWith('Poll') && (await callers.isOutOfDate(caller)) ? new Uint8Array() : undefined;
+  };
+
   const relay = async (
     request: GatewayRequest,
     service: string,
@@ -70,7 +76,7 @@ export function relayRoutes(
           connection.withAbortSignal(signal, () => call(unframe(body), context)),
         ),
       // A revoked host's open poll would swallow a task that is meant for its successor.
-      (signal) => pollFor<never>(() => callers.recheck(caller).then(() => undefined), SECOND, signal),
+      (signal) => pollFor(() => whileOpen(caller, method), SECOND, signal),
     ]);
     await callers.recheck(caller);
     return response;

@@ -62,10 +62,14 @@ export function cacheRoutes(app: Routes, { fleet, operations }: OperatorParts): 
     },
     async ({ params: { fqdn } }) => {
       const record = await fleet.requireOnboarded(fqdn);
-      const { certificate } = record.current;
+      const { spec, certificate } = record.current;
+      const roots = (await fleet.authorities.read()).forClientsOf(
+        spec,
+        fleet.authorities.rootOf(record.current),
+      );
       return {
         fqdn,
-        script: clientSetupScript(viewOfProxy(record), certificate && fleet.rootOf(record.current)),
+        script: clientSetupScript(viewOfProxy(record), certificate ? roots : []),
       };
     },
   );

@@ -1,8 +1,8 @@
+import swagger from '@fastify/swagger';
+import fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
+import { jsonSchemaTransform, type ZodTypeProvider } from 'fastify-type-provider-zod';
 import { createServer as createHttpServer } from 'node:http';
 import { createServer as createHttpsServer } from 'node:https';
-import swagger from '@fastify/swagger';
-import fastify, { type FastifyInstance } from 'fastify';
-import { jsonSchemaTransform, type ZodTypeProvider } from 'fastify-type-provider-zod';
 import type { KeyAndCertificate } from '../../adapters/pki/authority';
 import { BeachheadError } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
@@ -10,7 +10,9 @@ import { VERSION } from '../../model/version';
 import { applyConventions, ROUTER_OPTIONS } from '../conventions';
 import { bootFileRoutes } from './boot-files';
 import { cacheRoutes } from './caches';
+import { certificateRoutes } from './certificates';
 import { fleetRoutes } from './fleet';
+import { Metrics } from './metrics';
 import { nodeRoutes } from './nodes';
 import { operationRoutes } from './operations';
 import { proxyRoutes } from './proxies';
@@ -47,17 +49,25 @@ export async function createApi(
   app.get('/healthz', { schema: { hide: true } }, () => ({ state: 'ok', version: VERSION }));
   app.get('/api/v1/openapi.json', { schema: { hide: true } }, () => app.swagger());
 
+  const authenticate = async (request: FastifyRequest, reply: FastifyReply): Promise<void> => {
+    const [, token] = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '') ?? [];
+    if (token !== undefined && (await parts.fleet.apiTokens.accepts(token))) return;
+    void reply.header('www-authenticate', 'Bearer');
+    throw new BeachheadError(
+      'Unauthorized',
+      `The API token is missing or wrong. The server keeps one in the file "api-token" of its data directory.`,
+    );
+  };
+
+  // Metrics name every site, so they are open only where the API listens on loopback.
+  const metrics = new Metrics(parts.register);
+  app.get('/metrics', { schema: { hide: true }, onRequest: tls ? [authenticate] : [] }, async (_, reply) =>
+    reply.type(metrics.contentType).send(await metrics.text()),
+  );
+
   await app.register(
     (scope, _, done) => {
-      scope.addHook('onRequest', async (request, reply) => {
-        const [, token] = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '') ?? [];
-        if (token !== undefined && (await parts.fleet.apiTokens.accepts(token))) return;
-        void reply.header('www-authenticate', 'Bearer');
-        throw new BeachheadError(
-          'Unauthorized',
-          `The API token is missing or wrong. The server keeps one in the file "api-token" of its data directory.`,
-        );
-      });
+      scope.addHook('onRequest', authenticate);
       const routes = scope.withTypeProvider<ZodTypeProvider>();
       for (const addRoutes of [
         nodeRoutes,
@@ -66,6 +76,7 @@ export async function createApi(
         bootFileRoutes,
         operationRoutes,
         trustRoutes,
+        certificateRoutes,
         fleetRoutes,
       ])
         addRoutes(routes, parts);

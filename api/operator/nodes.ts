@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { describeCertificate } from '../../adapters/pki/certificates';
 import { checkSecretsOf } from '../../adapters/invitations';
+import { describeCertificate } from '../../adapters/pki/certificates';
 import { missingImage } from '../../adapters/store/images';
 import { linkTo } from '../../adapters/temporal/operations';
 import { BeachheadError, isErrorCode } from '../../model/errors';
@@ -82,7 +82,12 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
           ? operations.run<HostReport | undefined>('inspectNode', { name }, `Inspect ${name}`)
           : undefined,
       ]);
-      const state = !record.joinedAt ? view.state : host ? ('ready' as const) : ('offline' as const);
+      const state =
+        !record.joinedAt || view.state === 'revoked'
+          ? view.state
+          : host
+            ? ('ready' as const)
+            : ('offline' as const);
       return { ...view, state, proxies: proxies.map(({ fqdn }) => fqdn), host };
     },
   );
@@ -98,7 +103,7 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
     },
     async ({ params: { name } }) => {
       const { identity } = await fleet.requireNode(name);
-      const [issued, proxies] = await Promise.all([fleet.nodeCertificates.get(name), fleet.proxiesOn(name)]);
+      const [issued, proxies] = await Promise.all([fleet.identities.node.get(name), fleet.proxiesOn(name)]);
       return [
         ...(issued && issued.incarnation === identity?.incarnation
           ? [describeCertificate('node', issued.pem)]
@@ -190,9 +195,12 @@ async function invite(
 async function viewOf({ fleet }: OperatorParts, record: NodeRecord): Promise<NodeView> {
   const heard = await fleet.contacts.get(record.name);
   const contact = heard?.incarnation === record.identity?.incarnation ? heard : undefined;
+  const { name, identity } = record;
+  const revoked =
+    identity && (await fleet.revocations.has({ kind: 'node', name, incarnation: identity.incarnation }));
   return {
-    name: record.name,
-    state: stateOfNode(record, contact, Date.now()),
+    name,
+    state: revoked ? 'revoked' : stateOfNode(record, contact, Date.now()),
     joinedAt: record.joinedAt,
     lastContact: contact?.at,
     address: contact?.address,

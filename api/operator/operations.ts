@@ -36,6 +36,21 @@ export function operationRoutes(app: Routes, { operations }: OperatorParts): voi
   );
 
   app.post(
+    '/operations/:id/approve',
+    {
+      schema: {
+        summary: 'Let an operation that waits for approval go on',
+        params,
+        response: { 202: accepted },
+      },
+    },
+    async ({ params: { id } }, reply) => {
+      await operations.approve(id);
+      return accept(reply, { operation: linkTo(id) });
+    },
+  );
+
+  app.post(
     '/operations/:id/cancel',
     {
       schema: {

@@ -4,6 +4,7 @@ import { readBrought } from '../../adapters/pki/brought';
 import { describeCertificate, normaliseBundle } from '../../adapters/pki/certificates';
 import { checkSigns, completeChain, pairUp } from '../../adapters/pki/chains';
 import { Uyuni } from '../../adapters/uyuni';
+import { caName } from '../../model/certificates';
 import { broughtFile, keyPassword } from '../../model/proxy';
 import { uyuniRequest } from '../../model/uyuni';
 import { certificateView, uyuniView } from '../../model/views';
@@ -19,11 +20,25 @@ const caImport = z.strictObject({
 export function trustRoutes(app: Routes, { fleet }: OperatorParts): void {
   app.get(
     '/authorities',
-    { schema: { summary: 'Show the fleet and serving CAs', response: { 200: z.array(certificateView) } } },
-    async () => [
-      describeCertificate('fleet', fleet.fleetCa.certificate),
-      describeCertificate('serving', (await fleet.servingCa()).certificate),
-    ],
+    {
+      schema: {
+        summary: 'Show the fleet and serving CAs, and during a rotation their other roots',
+        response: { 200: z.array(certificateView) },
+      },
+    },
+    async () => {
+      const { fleet: fleetCa, serving, roots } = await fleet.authorities.read();
+      const rotating = caName.options.flatMap((ca) =>
+        roots[ca]
+          .filter(({ standing }) => standing === 'next' || standing === 'previous')
+          .map(({ standing, certificate }) => describeCertificate(`${ca}-${standing}`, String(certificate))),
+      );
+      return [
+        describeCertificate('fleet', fleetCa.certificate),
+        describeCertificate('serving', serving.certificate),
+        ...rotating,
+      ];
+    },
   );
 
   app.put(
@@ -43,16 +58,19 @@ export function trustRoutes(app: Routes, { fleet }: OperatorParts): void {
         ...body.ca.map((each) => readBrought('ca', each)),
       ]);
       checkSigns(pair.chain);
-      const { certificate } = await fleet.importServingCa(
+      const { certificate } = await fleet.authorities.importServing(
         completeChain(pair, [], Date.now()).join(''),
         pair.key,
       );
       const behind = (await fleet.proxies.all()).filter(
         ({ current }) =>
-          current?.spec.tls === 'generated' && !current.spec.ourCa && fleet.rootOf(current) !== certificate,
+          current?.spec.tls === 'generated' &&
+          !current.spec.ourCa &&
+          fleet.authorities.rootOf(current) !== certificate,
       );
       const warnings = behind.map(
-        ({ fqdn }) => `${fqdn} keeps its certificate until the next "beachhead proxy set ${fqdn}".`,
+        ({ fqdn }) =>
+          `${fqdn} keeps its certificate until the next sweep, or "beachhead cert renew ${fqdn}". Its clients must trust this CA by then.`,
       );
       return { ...describeCertificate('serving', certificate), warnings };
     },
@@ -74,7 +92,7 @@ export function trustRoutes(app: Routes, { fleet }: OperatorParts): void {
         await fleet.secrets.reveal('passwordSecret', server.passwordSecret),
       ).checkLogin();
       await fleet.connectUyuni(server);
-      const warnings = (await fleet.signsAs(server.ca))
+      const warnings = (await fleet.authorities.read()).signsAs(server.ca)
         ? []
         : [
             'Its clients trust only its own CA. Import that with "beachhead cert import-ca" before you add proxies.',

@@ -7,7 +7,7 @@ import { fields, print, table, time } from '../output';
 const pathOf = (id: string): string => `/operations/${segment('id', id)}`;
 
 export function addOperationCommands(program: Command): void {
-  const operation = program.command('operation').description('show and stop what is running');
+  const operation = program.command('operation').description('show, approve and stop what is running');
 
   operation
     .command('list')
@@ -31,6 +31,14 @@ export function addOperationCommands(program: Command): void {
     .action(async (id: string, { wait }: { wait?: boolean }) => {
       const now = await callApi<OperationDetail>('GET', pathOf(id));
       print(wait && now.state === 'running' ? await watch(now.id) : now, describe);
+    });
+
+  operation
+    .command('approve <id>')
+    .description('let an operation that waits for approval go on')
+    .action(async (id: string) => {
+      const approved = await callApi<Accepted>('POST', `${pathOf(id)}/approve`);
+      print(approved, () => `Approved. Follow it with "beachhead operation show ${id} --wait".`);
     });
 
   operation

@@ -4,9 +4,13 @@ import type { CertificateView, UyuniView } from '../../model/views';
 import { callApi } from '../api-client';
 import { keyFields, readCaFile, withKeyOptions, type KeyOptions } from '../options';
 import { fields, print, warn } from '../output';
+import { addCertificateCommands } from './certificates';
 
 export function addTrustCommands(program: Command): void {
-  const cert = program.command('cert').description("show and import the fleet's certificate authorities");
+  const cert = program
+    .command('cert')
+    .description('list, renew and revoke certificates, and manage their CAs');
+  addCertificateCommands(cert);
   const authorities = (): Promise<CertificateView[]> => callApi('GET', '/authorities');
 
   cert
@@ -26,10 +30,10 @@ export function addTrustCommands(program: Command): void {
     .description("print a CA's certificate: the serving CA for proxies' clients, the fleet CA for the API's")
     .addArgument(new Argument('[ca]').choices(['serving', 'fleet']).default('serving'))
     .action(async (wanted: string) => {
-      print(
-        (await authorities()).find(({ role }) => role === wanted),
-        (found) => found?.pem.trimEnd() ?? '',
-      );
+      // During a rotation there are two, and whoever checks a certificate needs both.
+      const roots = (await authorities()).filter(({ role }) => role.startsWith(wanted));
+      const bundle = roots.map(({ pem }) => pem).join('');
+      print({ ...roots[0], bundle }, () => bundle.trimEnd());
     });
 
   withKeyOptions(cert.command('import-ca'), "the CA's")

@@ -35,10 +35,16 @@ export class Parent {
 
   constructor(
     readonly url: URL,
-    private readonly client: Dispatcher,
+    private client: Dispatcher,
     private readonly log: Log,
   ) {
     this.prefix = url.pathname.replace(/\/$/, '');
+  }
+
+  /** Transfers that are under way finish on the old one. */
+  switchTo(client: Dispatcher): void {
+    this.client.close(() => undefined);
+    this.client = client;
   }
 
   /** `target` is a path and query as a client writes them. */

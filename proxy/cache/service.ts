@@ -3,16 +3,20 @@ import { once } from 'node:events';
 import { chmod, readFile, rm } from 'node:fs/promises';
 import { createServer, type RequestListener } from 'node:http';
 import { createSecureContext } from 'node:tls';
+import { isDeepStrictEqual } from 'node:util';
+import type { Dispatcher } from 'undici';
 import { httpClient } from '../../adapters/http-client';
 import type { Log } from '../../adapters/log';
 import { pause } from '../../adapters/waiting';
 import { isLoopback } from '../../model/addresses';
 import { messageOf } from '../../model/errors';
+import type { ParentTrust } from '../../model/gateway';
 import { HOUR, MINUTE, SECOND } from '../../model/quantities';
 import { wantedBy } from '../../model/requests';
 import type { CacheSettings } from '../configuration';
 import { controlListener, type ControlHandlers } from '../control';
 import { FILES } from '../layout';
+import { parentCasOf } from '../tls/renewed';
 import { AccessLog, type Access } from './access-log';
 import { Cache } from './cache';
 import { front } from './front';
@@ -43,7 +47,8 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
       verdicts: verdicts.toJSON(),
     });
 
-  const parent = await parentOf(settings, log);
+  let renewedCas = settings.renewedCas ?? { parentCas: [], retiredCas: [] };
+  const parent = new Parent(new URL(settings.parent), await clientFor(settings, renewedCas), log);
   const login =
     settings.systemId === undefined
       ? undefined
@@ -73,6 +78,9 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
     fill: (job, signal) => new Warming(warming, job, signal).fill(),
     pace: ({ bytes, rate }, signal) => warming.pacer.pace(bytes, rate, signal),
     purge: ({ path }) => purge(store, (entry) => `${entry.path}/`.startsWith(`${path}/`)),
+    trust: async (cas) => {
+      if (!isDeepStrictEqual(cas, renewedCas)) parent.switchTo(await clientFor(settings, (renewedCas = cas)));
+    },
     report: async ({ since }) => {
       // The second wait is for the lines that nginx has not flushed yet.
       await Promise.all([Promise.race([parent.probe(), pause(7 * SECOND)]), pause(300), meetMinions()]);
@@ -113,14 +121,19 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
   await save();
 }
 
-async function parentOf({ parent, parentCas, httpProxy, timeout }: CacheSettings, log: Log): Promise<Parent> {
-  const secureContext = createSecureContext({ ca: [...parentCas, await readFile(SYSTEM_CAS, 'utf8')] });
+async function clientFor(
+  { parentCas, httpProxy, timeout }: CacheSettings,
+  renewed: ParentTrust,
+): Promise<Dispatcher> {
+  const secureContext = createSecureContext({
+    ca: [...parentCasOf(parentCas, renewed), await readFile(SYSTEM_CAS, 'utf8')],
+  });
   const options = {
     connect: { secureContext, timeout: 6 * SECOND },
     headersTimeout: timeout,
     bodyTimeout: timeout,
   };
-  return new Parent(new URL(parent), httpClient(options, httpProxy), log);
+  return httpClient(options, httpProxy);
 }
 
 function record(

@@ -1,5 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { once } from 'node:events';
+import { connect, type ConnectionOptions } from 'node:tls';
 import { join } from 'node:path';
 import { scratch } from './shell';
 
@@ -49,4 +51,29 @@ export function certificate(
   const lifetime = ['-days', String(days)];
   openssl('x509', '-req', '-in', request, ...signer, ...lifetime, '-extfile', saved(extensions), '-out', crt);
   return { crt, keyFile, certificate: readFileSync(crt, 'utf8'), key: readFileSync(keyFile, 'utf8') };
+}
+
+/** What a server presents to a client that trusts `ca` alone, leaf first. */
+export async function chainAt(options: ConnectionOptions) {
+  const socket = connect(options);
+  await once(socket, 'secureConnect');
+  const chain = [];
+  for (let each = socket.getPeerX509Certificate(); each; each = each.issuerCertificate) chain.push(each);
+  socket.destroy();
+  return chain;
+}
+
+export function verifyStrictly(purpose: 'sslserver' | 'sslclient', root: string, [leaf, ...others]) {
+  const untrusted = others.length > 0 ? ['-untrusted', saved(others.join(''))] : [];
+  const trusted = ['-no-CApath', '-no-CAstore', '-CAfile', saved(root)];
+  const said = openssl(
+    'verify',
+    '-x509_strict',
+    '-purpose',
+    purpose,
+    ...trusted,
+    ...untrusted,
+    saved(String(leaf)),
+  );
+  expect(String(said)).toMatch(/: OK\n$/);
 }

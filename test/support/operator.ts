@@ -30,6 +30,13 @@ export abstract class Operator {
     return withToken(await this.json('node', 'add', name, ...flags));
   }
 
+  /** A line of `cert list`. */
+  async standing(role: string, name: string) {
+    return (await this.http('GET', '/certificates')).body.find(
+      (each) => each.role === role && each.name === name,
+    );
+  }
+
   async operation(id: string) {
     return (await this.http('GET', `/operations/${encodeURIComponent(id)}`)).body;
   }

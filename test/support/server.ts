@@ -35,7 +35,17 @@ export class TestServer extends Operator {
     readonly data = scratch(),
   ) {
     super();
-    writeFileSync(join(data, 'settings.yaml'), stringify(settings));
+    this.configure(settings);
+  }
+
+  configure(settings: object) {
+    writeFileSync(join(this.data, 'settings.yaml'), stringify(settings));
+  }
+
+  /** Sites find it where it was. */
+  async restart(signal = 'SIGTERM') {
+    await this.stop(signal);
+    return this.start('--gateway', this.local.info.gateway[0]);
   }
 
   async start(...flags: string[]) {

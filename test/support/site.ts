@@ -106,9 +106,7 @@ export class BareProxy {
 
   /** The tarball's `gateway` settings. */
   static async accessOf(operator: Operator, fqdn: string) {
-    const file = join(scratch(), 'proxy.tar.gz');
-    await operator.json('proxy', 'config', fqdn, '-o', file);
-    return parse(String((await unpackTarball(readFileSync(file))).at(-1)!.content)).gateway;
+    return (await tarballOf(operator, fqdn)).gateway;
   }
 
   static async enrol(
@@ -145,4 +143,12 @@ export class BareProxy {
 
 export function postAs(route, path: string, body: object) {
   return withGateway(route.gateways, route, (gateway) => gateway.post(path, body, z.any()));
+}
+
+/** The keys of all the files in a proxy's stored tarball. */
+export async function tarballOf(operator: Operator, fqdn: string) {
+  const file = join(scratch(), 'proxy.tar.gz');
+  await operator.json('proxy', 'config', fqdn, '-o', file);
+  const files = await unpackTarball(readFileSync(file));
+  return Object.assign({}, ...files.map(({ content }) => parse(String(content))));
 }

@@ -4,7 +4,7 @@ import type { Log } from '../../adapters/log';
 import type { CertificatesVolume, NodeIdentity } from '../../adapters/site/certificates-volume';
 import { Downloads } from '../../adapters/site/downloads';
 import { workShift } from '../../adapters/site/edge-worker';
-import { GatewayClient } from '../../adapters/site/gateway-client';
+import { identityOfNode } from '../../adapters/site/enrolment';
 import { installRuntime } from '../../adapters/temporal/worker-runtime';
 import { fired, pause } from '../../adapters/waiting';
 import { hasCode, messageOf } from '../../model/errors';
@@ -66,23 +66,24 @@ export class NodeWorker {
     }
   }
 
-  private async work(identity: NodeIdentity, end: AbortSignal): Promise<void> {
-    const gateway = new GatewayClient(identity.gateways, identity);
+  private async work(held: NodeIdentity, end: AbortSignal): Promise<void> {
+    const identity = identityOfNode(held, this.volume, this.log);
+    const { gateway } = identity;
     const downloads = new Downloads(gateway, this.log);
     const activities = nodeActivities({
-      fleet: identity.fleet,
+      fleet: held.fleet,
       engine: this.engine,
-      gateway,
+      identity,
       downloads,
       downloadFolder: this.volume.downloads,
     });
     const shift = {
-      ...{ gateway, activities, taskQueue: idOf({ kind: 'node', name: identity.node }) },
+      ...{ identity, activities, taskQueue: idOf({ kind: 'node', name: held.node }) },
       checkIn: () => this.checkIn(activities),
       checkInEvery: CHECK_IN_INTERVAL,
       onReady: (): void => {
         this.working = true;
-        this.log.info(`Working as ${identity.node} through ${gateway.address}`);
+        this.log.info(`Working as ${held.node} through ${gateway.address}`);
       },
     };
     try {

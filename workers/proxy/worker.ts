@@ -1,16 +1,19 @@
 /** The proxy's own worker. Nothing that serves clients depends on it. */
+import { randomUUID } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
+import type { ProxyParts } from '../../activities/proxy';
 import { proxyActivities } from '../../activities/proxy';
 import { unlessMissing, writeAtomically } from '../../adapters/files';
 import type { Log } from '../../adapters/log';
-import { createCsr, newPrivateKey } from '../../adapters/pki/keys';
 import { Downloads } from '../../adapters/site/downloads';
 import { workShift } from '../../adapters/site/edge-worker';
 import { withGateway } from '../../adapters/site/gateway-client';
+import type { IdentitySource } from '../../adapters/site/site-identity';
+import { SiteIdentity } from '../../adapters/site/site-identity';
 import { installRuntime } from '../../adapters/temporal/worker-runtime';
-import { firstOf, pause } from '../../adapters/waiting';
+import { pause } from '../../adapters/waiting';
 import { hasCode, messageOf } from '../../model/errors';
-import { enrolmentReply, PROXY_IDENTITY_LIFETIME } from '../../model/gateway';
+import { enrolmentReply } from '../../model/gateway';
 import { idOf } from '../../model/names';
 import { PROXY_CHECK_IN_INTERVAL } from '../../model/proxy-status';
 import { MINUTE, SECOND } from '../../model/quantities';
@@ -18,46 +21,46 @@ import { BootSync } from '../../proxy/boot/sync';
 import { Trees } from '../../proxy/boot/trees';
 import type { WorkerSettings } from '../../proxy/configuration';
 import { BOOT_DIRECTORY, FILES } from '../../proxy/layout';
+import { TlsKeeper } from '../../proxy/tls/keeper';
 import { runService } from './service';
 
-/** The key lasts as long as the container runs, and so tells the gateway a new container from an old one. */
-async function containerKey(): Promise<string> {
-  const key = (await unlessMissing(readFile(FILES.identityKey, 'utf8'))) ?? (await newPrivateKey());
-  await writeAtomically(FILES.identityKey, key);
-  return key;
+/** It lasts as long as the container runs, and so tells the gateway a new container from an old one. */
+async function containerId(): Promise<string> {
+  const id = (await unlessMissing(readFile(FILES.containerId, 'utf8'))) ?? randomUUID();
+  await writeAtomically(FILES.containerId, id);
+  return id;
 }
 
 async function work(
   { fqdn, gateway: access, httpProxy }: WorkerSettings,
-  boot: BootSync | undefined,
+  { tls, boot }: Pick<ProxyParts, 'tls' | 'boot'>,
   log: Log,
   end: AbortSignal,
 ): Promise<void> {
-  const [key, route] = [await containerKey(), { root: access.ca_crt, httpProxy }];
-  const enrolment = {
-    identity: access.identity,
-    key: access.enrolment_key,
-    csr: createCsr(key, fqdn.slice(0, 64)),
-  };
-  const { certificate } = await withGateway(access.addresses, route, (gateway) =>
-    gateway.post('/v1/proxy-enrolment', enrolment, enrolmentReply, end),
-  );
-  await withGateway(access.addresses, { ...route, certificate, key }, async (gateway) => {
+  const claim = { identity: access.identity, key: access.enrolment_key, container: await containerId() };
+  await withGateway(access.addresses, { root: await tls.fleetRoot(), httpProxy }, async (gateway) => {
+    const source: IdentitySource = {
+      request: (csr) => gateway.post('/v1/proxy-enrolment', { ...claim, csr }, enrolmentReply, end),
+      // The enrolment key gets another at any time, so this one is kept in memory alone.
+      save: ({ root }) => tls.keepFleetRoot(root),
+    };
+    const identity = new SiteIdentity(gateway, source, log);
+    await identity.renew(undefined);
+
     const link = { gateway, downloads: new Downloads(gateway, log) };
-    const activities = proxyActivities(link, boot);
+    const activities = proxyActivities({ link, identity, tls, boot });
     const shift = {
-      ...{ gateway, activities, taskQueue: idOf({ kind: 'proxy', name: fqdn }) },
+      ...{ identity, activities, taskQueue: idOf({ kind: 'proxy', name: fqdn }) },
       checkIn: () => activities.checkIn(),
       checkInEvery: PROXY_CHECK_IN_INTERVAL,
       onReady: () => {
         log.info(`Managed through ${gateway.address}`);
       },
     };
-    const renewal = AbortSignal.timeout((PROXY_IDENTITY_LIFETIME * 2) / 3);
     const over = new AbortController();
     const keepingUp = boot?.keepUp(link, over.signal);
     try {
-      await firstOf(end, [(signal) => workShift(shift, log, AbortSignal.any([signal, renewal]))]);
+      await workShift(shift, log, end);
     } finally {
       over.abort();
       await Promise.allSettled([keepingUp, link.downloads.close()]);
@@ -69,10 +72,11 @@ runService(async (settings: WorkerSettings, log, stop) => {
   installRuntime(log);
   const boot = settings.boot && new BootSync(settings.boot, new Trees(BOOT_DIRECTORY), log);
   void boot?.dropExpired(stop);
+  const tls = new TlsKeeper(settings, log);
 
   for (let failures = 0; !stop.aborted; failures++) {
     try {
-      await work(settings, boot, log, stop);
+      await work(settings, { tls, boot }, log, stop);
       failures = 0;
     } catch (error) {
       const shutOut = hasCode(error, 'Revoked');

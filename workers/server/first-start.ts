@@ -25,7 +25,7 @@ export async function openFleet(
         'To start a new fleet, use a new data directory.',
     );
   }
-  const fleet = await Fleet.open(store, await masterKey(data, firstStart, store), settings.images);
+  const fleet = await Fleet.open(store, await masterKey(data, firstStart, store), settings);
   if (!existsSync(data.file('api-token')))
     await data.writeSecret('api-token', await fleet.apiTokens.create('local'));
   return { fleet, firstStart };

@@ -1,14 +1,18 @@
-import { mkdir, readFile, rm } from 'node:fs/promises';
-import type { AddressInfo } from 'node:net';
-import { join } from 'node:path';
 import { Client } from '@temporalio/client';
 import { NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import { mkdir, readFile, rm } from 'node:fs/promises';
+import { Server as HttpsServer } from 'node:https';
+import type { AddressInfo } from 'node:net';
+import { join } from 'node:path';
 import { lock } from 'proper-lockfile';
 import { controlActivities } from '../../activities/control';
+import { CertificateRegister } from '../../adapters/certificate-register';
 import type { DataDirectory } from '../../adapters/data-directory';
 import { Invitations } from '../../adapters/invitations';
+import { Listeners } from '../../adapters/listeners';
 import { createLog, type Log } from '../../adapters/log';
 import { ProxyPlanner } from '../../adapters/proxy-planner';
+import { ProxyRevisions } from '../../adapters/proxy-revisions';
 import { accessFrom, connectionTo, prepareNamespace } from '../../adapters/temporal/connection';
 import { startEmbeddedTemporal } from '../../adapters/temporal/embedded';
 import { Operations } from '../../adapters/temporal/operations';
@@ -16,6 +20,7 @@ import { findTemporal } from '../../adapters/temporal/program';
 import { keepSchedule } from '../../adapters/temporal/schedules';
 import { COMMON_WORKER_OPTIONS, installRuntime } from '../../adapters/temporal/worker-runtime';
 import { fired } from '../../adapters/waiting';
+import { Webhook } from '../../adapters/webhook';
 import { startGateway } from '../../api/gateway';
 import { publishJoinScript } from '../../api/gateway/join-script';
 import { createApi } from '../../api/operator';
@@ -26,7 +31,7 @@ import { SECOND } from '../../model/quantities';
 import type { Settings } from '../../model/settings';
 import { planAddresses } from './addresses';
 import { openFleet } from './first-start';
-import { cobblerSchedule, parentDefaults } from './standing-orders';
+import { cobblerSchedule, parentDefaults, renewalSchedule, webhookIn } from './standing-orders';
 
 const DIST = join(__dirname, '..', '..');
 
@@ -81,6 +86,7 @@ async function start(
   const addresses = await planAddresses(settings);
   const { gateways } = addresses;
   const defaults = await parentDefaults(settings.parent);
+  const webhook = await webhookIn(settings.certificates);
   const { fleet, firstStart } = await openFleet(data, settings);
 
   const { namespace } = settings.temporal;
@@ -93,12 +99,18 @@ async function start(
 
   const client = new Client({ connection, namespace });
   await keepSchedule(client, 'cobblerSync', await cobblerSchedule(settings.cobbler));
+  await keepSchedule(client, 'renewCertificates', renewalSchedule(fleet.policy, log));
 
+  const planner = new ProxyPlanner(fleet, defaults);
+  const names = { gateway: gateways.map((address) => splitHostPort(address).host), api: addresses.apiNames };
+  const listeners = new Listeners(fleet, names, log);
   const parts = {
-    ...{ fleet, log, gateways },
+    ...{ fleet, log, planner, listeners },
     operations: new Operations(client, temporal.uiUrl),
     invitations: new Invitations(fleet, gateways),
-    planner: new ProxyPlanner(fleet, defaults),
+    revisions: new ProxyRevisions(fleet, planner, gateways),
+    register: new CertificateRegister(fleet, names),
+    webhook: webhook && new Webhook(fleet.store, webhook),
   };
 
   const native = await NativeConnection.connect(access);
@@ -117,18 +129,19 @@ async function start(
     await working;
   });
 
-  const gatewayTls = await fleet.fleetCa.issueServer(gateways.map((address) => splitHostPort(address).host));
+  const gatewayTls = await listeners.first('gateway');
   const gateway = await startGateway(
     { ...parts, temporal: { connection: relayed, namespace } },
     gatewayTls,
     addresses.gateway,
   );
   defer(gateway.close);
+  listeners.add('gateway', gateway.server, gatewayTls);
 
   const joinScriptDigest = await publishJoinScript(fleet.store, await readFile(join(DIST, 'join.sh')));
   const uploadFolder = data.file('uploads');
   await rm(uploadFolder, { recursive: true, force: true });
-  const apiTls = addresses.apiNames && (await fleet.fleetCa.issueServer(addresses.apiNames));
+  const apiTls = addresses.apiNames && (await listeners.first('api'));
   const api = await createApi({ ...parts, joinScriptDigest, uploadFolder }, apiTls);
   await api.listen(addresses.api);
   defer(async () => {
@@ -139,9 +152,13 @@ async function start(
     clearTimeout(deadline);
   });
 
+  if (apiTls && api.server instanceof HttpsServer) listeners.add('api', api.server, apiTls);
+  defer(listeners.follow());
+
+  const fleetCa = (await fleet.authorities.read()).fleet;
   const { port } = api.server.address() as AddressInfo;
   const urlAt = (host: string): string => `${apiTls ? 'https' : 'http'}://${joinHostPort({ host, port })}`;
-  await data.writeConnection({ url: urlAt(addresses.localApiHost), ca: apiTls && fleet.fleetCa.certificate });
+  await data.writeConnection({ url: urlAt(addresses.localApiHost), ca: apiTls && fleetCa.certificate });
 
   const info = {
     api: urlAt(addresses.apiNames?.[0] ?? addresses.localApiHost),
@@ -151,7 +168,7 @@ async function start(
     store: fleet.store.location,
     data: data.path,
     tokenFile: data.file('api-token'),
-    fleetCa: fleet.fleetCa.fingerprint,
+    fleetCa: fleetCa.fingerprint,
     firstStart,
   };
   return { info, working };

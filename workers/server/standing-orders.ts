@@ -1,11 +1,18 @@
 /** What the settings say about work that nobody asks for each time. */
 
 import { readNamedFile } from '../../adapters/files';
+import type { Log } from '../../adapters/log';
 import { readCaBundle } from '../../adapters/pki/brought';
 import type { Recurrence } from '../../adapters/temporal/schedules';
+import { webhookUrl } from '../../model/addresses';
+import { invalid } from '../../model/errors';
+import type { Policy } from '../../model/lifetimes';
+import { sweepsTooRarely } from '../../model/lifetimes';
+import { parseInput } from '../../model/parse';
 import type { ParentDefaults } from '../../model/proxy-plan';
 import { millisecondsOf } from '../../model/quantities';
 import type { Settings } from '../../model/settings';
+import { decodeText } from '../../model/text';
 
 export async function parentDefaults({ server, caFile }: Settings['parent']): Promise<ParentDefaults> {
   return { server, serverCa: await caIn('parent.caFile', caFile) };
@@ -22,6 +29,24 @@ export async function cobblerSchedule({
     input: { ...login, ca: await caIn('cobbler.caFile', caFile) },
     overlap: 'SKIP',
   };
+}
+
+export function renewalSchedule(policy: Policy, log: Log): Recurrence {
+  const warning = sweepsTooRarely(policy);
+  if (warning !== undefined) log.warn(warning);
+  // A sweep waits for no site, so one that still runs is still reading.
+  return { every: policy.every, input: {}, overlap: 'SKIP' };
+}
+
+export async function webhookIn({
+  webhook,
+  webhookFile,
+}: Settings['certificates']): Promise<URL | undefined> {
+  if (webhookFile === undefined) return webhook === undefined ? undefined : new URL(webhook);
+  const setting = 'certificates.webhookFile';
+  if (webhook !== undefined)
+    throw invalid(`${setting}: has no use with certificates.webhook; give one of the two`);
+  return new URL(parseInput(webhookUrl, decodeText(await readNamedFile(setting, webhookFile)), setting));
 }
 
 async function caIn(setting: string, path: string | undefined): Promise<string | undefined> {

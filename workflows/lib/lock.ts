@@ -42,6 +42,22 @@ export async function holding<Value>(
     await outlastHolder(run, id, whenBusy);
     held = await tryLock(id);
   }
+  return releasing(held, body);
+}
+
+/** For sweeps, which pass a busy subject by and come again. */
+export async function unlessBusy<Value>(
+  subject: Lockable,
+  body: () => Promise<Value>,
+): Promise<Value | 'busy'> {
+  const held = await tryLock(idOf(subject));
+  return held ? releasing(held, body) : 'busy';
+}
+
+async function releasing<Value>(
+  held: ChildWorkflowHandle<typeof lock>,
+  body: () => Promise<Value>,
+): Promise<Value> {
   try {
     return await body();
   } finally {

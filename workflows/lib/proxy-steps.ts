@@ -5,7 +5,10 @@ import { reasonOf, timeoutOf } from './failures';
 import { siteSteps, type Runbook } from './runbook';
 
 /** Long enough for a container that has just started to enrol and poll. */
-const BRIEFLY: ActivityOptions = { scheduleToStartTimeout: '15 seconds', retry: { maximumAttempts: 3 } };
+export const BRIEFLY: ActivityOptions = {
+  scheduleToStartTimeout: '15 seconds',
+  retry: { maximumAttempts: 3 },
+};
 
 export interface Unanswered {
   fqdn: Fqdn;
@@ -43,7 +46,11 @@ export async function askProxy<Value>(
   }
 }
 
-function explained(fqdn: Fqdn, reason: string): string {
-  if (!reason.includes('is not registered on this Worker')) return reason;
+export function isTooOld(reason: string): boolean {
+  return reason.includes('is not registered on this Worker');
+}
+
+export function explained(fqdn: Fqdn, reason: string): string {
+  if (!isTooOld(reason)) return reason;
   return `Its image is too old for this. Push a newer one, and run "beachhead proxy set ${fqdn}".`;
 }

@@ -1,5 +1,5 @@
 /** The steps that onboarding, changing and replacing a proxy have in common. */
-import { CancellationScope, isCancellation, workflowInfo } from '@temporalio/workflow';
+import { CancellationScope, isCancellation, patched, workflowInfo } from '@temporalio/workflow';
 import { z } from 'zod';
 import type { DraftOrder } from '../../activities/control/proxies';
 import type { Fqdn, NodeName } from '../../model/names';
@@ -9,7 +9,8 @@ import { route, sentences, type Deployment, type Route } from '../../model/site'
 import type { ProxyResult, ProxyView } from '../../model/views';
 import { checked } from './failures';
 import { holding } from './lock';
-import type { Runbook } from './runbook';
+import { present } from './presenting';
+import { serverSteps, type Runbook } from './runbook';
 
 /** Whether ports that are in use are an error, or belong to a stock proxy that is yet to be stopped. */
 type Arrival = 'fresh' | 'take over';
@@ -43,6 +44,7 @@ export async function revise(
   let tarballFrom: Route | undefined;
   let folder: string | undefined;
   let starting = false;
+  let live: string | undefined;
   let warnings: string[] = [];
   try {
     await run.onServer(`Write the proxy's record${of}`, (server) =>
@@ -62,12 +64,23 @@ export async function revise(
     if (onSite) {
       tarballFrom = await stage(run, onSite, arrival);
       if (awaitsCertificate(spec)) folder = await findFolder(run, onSite);
+    }
+    if (!rekey && spec.tls !== 'none' && patched('live-certificates'))
+      live = await serverSteps('Look for a new certificate').findLiveChange({ fqdn });
+    // A container that cannot take it up is exchanged by its node, or catches up when it is back.
+    if (live !== undefined)
+      await present(run, fqdn, 'Present the new certificate, and prove it by a handshake', live);
+    if (onSite) {
       starting = true;
       warnings = await start(run, onSite);
     }
   } catch (error) {
     // A start that fails is rolled back by the node. One that is cancelled may yet succeed there.
-    await CancellationScope.nonCancellable(() => undo(run, fqdn, onSite, starting && isCancellation(error)));
+    await CancellationScope.nonCancellable(async () => {
+      await undo(run, fqdn, onSite, starting && isCancellation(error));
+      if (live !== undefined)
+        await present(run, fqdn, 'Undo: present the old certificate').catch(() => undefined);
+    });
     throw error;
   }
   const view = await commit(run, fqdn, onSite !== undefined, of);

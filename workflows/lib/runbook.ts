@@ -1,20 +1,25 @@
 import { defineSearchAttributeKey } from '@temporalio/common';
 import {
+  condition,
   defineQuery,
+  defineUpdate,
   isCancellation,
   proxyActivities,
   setCurrentDetails,
   setHandler,
   upsertMemo,
   upsertSearchAttributes,
+  workflowInfo,
   type ActivityInterfaceFor,
   type ActivityOptions,
 } from '@temporalio/workflow';
 import type { ControlActivities } from '../../activities/control';
 import type { NodeActivities } from '../../activities/node';
+import { BeachheadError } from '../../model/errors';
 import { idOf, type NodeName, type Subject } from '../../model/names';
 import { MESSAGES, SEARCH_ATTRIBUTES, stepsAsMarkdown, waitingFor, type Step } from '../../model/operation';
 import { SECOND } from '../../model/quantities';
+import { shellQuote } from '../../model/text';
 import { asFailure, reasonOf, timeoutOf } from './failures';
 
 const NOTICE_ABSENCE_AFTER = 6 * SECOND;
@@ -35,6 +40,9 @@ const ON_SITE: ActivityOptions = {
   cancellationType: 'TRY_CANCEL',
 };
 
+/** For a step that reads every record of a large fleet. */
+export const READING_ALL: ActivityOptions = { startToCloseTimeout: '1 hour' };
+
 export const IMPATIENT: ActivityOptions = {
   scheduleToStartTimeout: NOTICE_ABSENCE_AFTER,
   scheduleToCloseTimeout: '90 seconds',
@@ -45,12 +53,29 @@ export const IMPATIENT: ActivityOptions = {
 /** Runs a workflow's steps, and shows them to the CLI and in the Temporal UI. */
 export class Runbook {
   private readonly steps: Step[] = [];
+  private awaitsApproval = false;
 
   constructor(
     private readonly summary: string,
     subjects: Partial<Record<keyof typeof SEARCH_ATTRIBUTES, string>>,
   ) {
     setHandler(defineQuery<Step[]>(MESSAGES.steps), () => this.steps);
+    setHandler(
+      defineUpdate<boolean>(MESSAGES.approve),
+      () => {
+        this.awaitsApproval = false;
+        return true;
+      },
+      {
+        // Word that is given early would be word for something that nobody has seen yet.
+        validator: () => {
+          if (!this.awaitsApproval)
+            throw asFailure(
+              new BeachheadError('Conflict', `${workflowInfo().workflowId} is not waiting for approval.`),
+            );
+        },
+      },
+    );
     upsertMemo({ summary });
     this.concerns(subjects);
     this.publish();
@@ -85,6 +110,16 @@ export class Runbook {
       change({ state: 'failed', note: reasonOf(error) });
       throw isCancellation(error) ? error : asFailure(error, label);
     }
+  }
+
+  /** Stops until an operator approves. `request` says what they should see to first. */
+  approval(label: string, request: string): Promise<void> {
+    return this.step(label, async (note) => {
+      this.awaitsApproval = true;
+      note(`${request} Then run: beachhead operation approve ${shellQuote(workflowInfo().workflowId)}`);
+      await condition(() => !this.awaitsApproval);
+      note('approved');
+    });
   }
 
   onServer<Value>(

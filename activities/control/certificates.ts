@@ -1,0 +1,79 @@
+import type {
+  Alert,
+  CertificateRef,
+  Job,
+  RevocationRequest,
+  RevocationResult,
+  Role,
+  ServerRole,
+} from '../../model/certificates';
+import { afterRevoking, alertsOf } from '../../model/certificates';
+import type { Entry } from '../../model/renewal-policy';
+import { jobFor, jobsAskedFor, standingOf } from '../../model/renewal-policy';
+import type { ControlParts } from './parts';
+
+/** One run of a sweep starts about this many renewals, which keeps its history far from Temporal's limit. */
+const JOBS_IN_A_RUN = 250;
+const ALERTS_IN_A_RUN = 100;
+
+export interface Survey {
+  checked: number;
+  jobs: Job[];
+  /** Those that the webhook is yet to hear of. */
+  troubled: CertificateRef[];
+  /** Where to go on, if this is not the end. */
+  next?: string;
+}
+
+export const certificateActivities = ({ fleet, register, listeners, webhook }: ControlParts) => {
+  const alertsFor = (entry: Entry): Alert[] => alertsOf(standingOf(entry, fleet.policy, Date.now()));
+
+  const hasNews = async (entry: Entry): Promise<boolean> => {
+    for (const alert of webhook ? alertsFor(entry) : []) if (await webhook?.isNews(alert)) return true;
+    return false;
+  };
+
+  return {
+    /** Only what is due comes back, so a sweep's history does not grow with the fleet. */
+    async surveyCertificates({ after }: { after?: string }): Promise<Survey> {
+      const survey: Survey = { checked: 0, jobs: [], troubled: [] };
+      for await (const { entries, last } of register.pages(after)) {
+        survey.checked += entries.length;
+        for (const entry of entries) {
+          const job = jobFor(entry, Date.now());
+          if (job) survey.jobs.push(job);
+          if (await hasNews(entry)) survey.troubled.push({ role: entry.role, name: entry.name });
+        }
+        if (survey.jobs.length >= JOBS_IN_A_RUN || survey.troubled.length >= ALERTS_IN_A_RUN)
+          return { ...survey, next: last };
+      }
+      return survey;
+    },
+
+    async planRenewal(request: { name: string; role?: Role }): Promise<Job[]> {
+      return jobsAskedFor(request.name, await register.named(request));
+    },
+
+    renewServerCertificate({ role, replaces }: { role: ServerRole; replaces?: string }): Promise<void> {
+      return listeners.renew(role, replaces);
+    },
+
+    /** With no failure, an earlier one is forgotten. */
+    recordRenewal({ failure, ...ref }: CertificateRef & { failure?: string }): Promise<void> {
+      return register.noteFailure(ref, failure);
+    },
+
+    async sendAlerts({ about }: { about: CertificateRef[] }): Promise<void> {
+      for (const ref of webhook ? about : [])
+        for (const alert of (await register.named(ref)).flatMap(alertsFor)) await webhook?.send(alert);
+    },
+
+    async revokeIdentity(request: RevocationRequest): Promise<RevocationResult> {
+      const { kind, name, incarnations } = await register.revocable(request);
+      for (const incarnation of incarnations)
+        await fleet.revocations.add({ kind, name, incarnation }, request.reason);
+      const proxies = kind === 'node' ? (await fleet.proxiesOn(name)).map(({ fqdn }) => fqdn) : [];
+      return { kind, name, state: 'revoked', warnings: afterRevoking({ kind, name }, proxies) };
+    },
+  } as const;
+};

@@ -1,0 +1,27 @@
+import { once } from 'node:events';
+import { checkServerIdentity, connect, type PeerCertificate } from 'node:tls';
+import type { HostPort } from '../../model/addresses';
+import { SECOND } from '../../model/quantities';
+import { sha256 } from '../digest';
+
+export interface Expectation {
+  /** The name that a client would ask for. */
+  name: string;
+  root: string;
+  fingerprint: string;
+}
+
+/** For `checkServerIdentity`: the peer must have the name, and be this very certificate. */
+export function expecting({ name, fingerprint }: Omit<Expectation, 'root'>) {
+  return (_: string, peer: PeerCertificate): Error | undefined =>
+    sha256(peer.raw) === fingerprint
+      ? checkServerIdentity(name, peer)
+      : new Error('it shows another certificate');
+}
+
+/** Shakes hands as a client would. Throws what a client would see. */
+export async function shakeHands(address: HostPort, expected: Expectation): Promise<void> {
+  const socket = connect({ ...address, ca: expected.root, checkServerIdentity: expecting(expected) });
+  socket.setTimeout(5 * SECOND, () => socket.destroy(new Error('it does not answer')));
+  await once(socket, 'secureConnect').finally(() => socket.destroy());
+}

@@ -1,0 +1,159 @@
+import { randomBytes, X509Certificate } from 'node:crypto';
+import z from 'zod';
+import type { CaName } from '../../model/certificates';
+import type { Revision } from '../../model/proxy';
+import { SECOND } from '../../model/quantities';
+import { Authority } from '../pki/authority';
+import { fingerprintOf } from '../pki/certificates';
+import type { Root } from '../pki/trust';
+import { Trust } from '../pki/trust';
+import type { MasterKey } from '../sealing';
+import { Collection } from './collection';
+import type { ObjectStore } from './object-store';
+
+/** How long a server goes on with the CAs that it has read. A rotation allows for this between its stages. */
+export const AUTHORITIES_FRESH_FOR = 2 * SECOND;
+
+/** Each is a link in the gateway's chain, and some clients follow no more than six. */
+const MAX_FORMER_ROOTS = 5;
+
+export const storedAuthority = z.object({ certificate: z.string(), sealedKey: z.string() });
+type Stored = z.output<typeof storedAuthority>;
+
+const importedAuthority = storedAuthority.extend({ format: z.literal(1) });
+
+const formerRoot = z.object({
+  certificate: z.string(),
+  /** Its successor, as signed by it. */
+  bridge: z.string(),
+  retiredAt: z.number().optional(),
+});
+
+/** A CA that has been rotated, or is being. Until then it is as the fleet's first start made it. */
+const lineage = z.object({
+  format: z.literal(1),
+  current: storedAuthority,
+  /** Trusted already, and not signing yet. */
+  next: storedAuthority.optional(),
+  /** The newest first. Their keys are not kept. */
+  former: z.array(formerRoot),
+});
+
+type Lineage = z.output<typeof lineage>;
+
+export async function newAuthority(master: MasterKey, ca: CaName, label: string): Promise<Stored> {
+  const { certificate, key } = await Authority.create(`Beachhead ${ca} CA ${label}`);
+  return { certificate, sealedKey: master.sealText(`authorities/${ca}`, key) };
+}
+
+/** The CAs in the store. Each stage of a rotation is one write, and can be asked for twice. */
+export class Authorities {
+  private readonly lineages: Collection<typeof lineage>;
+  private readonly imports: Collection<typeof importedAuthority>;
+  private known: { at: number; trust: Promise<Trust> } | undefined;
+
+  constructor(
+    store: ObjectStore,
+    private readonly master: MasterKey,
+    private readonly first: Record<CaName, Stored>,
+  ) {
+    this.lineages = new Collection(store, 'rotations', lineage);
+    this.imports = new Collection(store, 'authorities', importedAuthority);
+    // The wrong master key should be the first thing said.
+    this.open('fleet', first.fleet);
+  }
+
+  /** For what is signed: any of several servers may have changed a CA a moment ago. */
+  async read(): Promise<Trust> {
+    const [fleet, serving, imported] = await Promise.all([
+      this.lineageOf('fleet'),
+      this.lineageOf('serving'),
+      this.imports.get('serving'),
+    ]);
+    return new Trust(
+      this.open('fleet', fleet.current),
+      this.open('serving', serving.current),
+      imported && this.open('imported', imported),
+      { fleet: rootsIn(fleet), serving: rootsIn(serving) },
+      fleet.former.map(({ bridge }) => bridge).join(''),
+    );
+  }
+
+  /** For what is asked at every request. */
+  recent(): Promise<Trust> {
+    if (!this.known || performance.now() - this.known.at > AUTHORITIES_FRESH_FOR)
+      this.known = { at: performance.now(), trust: this.read() };
+    return this.known.trust;
+  }
+
+  /** The CA that a revision's clients must trust. */
+  rootOf({ certificate }: Pick<Revision, 'certificate'>): string {
+    return certificate?.root ?? this.first.serving.certificate;
+  }
+
+  async importServing(chain: string, key: string): Promise<Authority> {
+    const sealedKey = this.master.sealText('authorities/imported', key);
+    await this.imports.put('serving', { format: 1, certificate: chain, sealedKey });
+    this.known = undefined;
+    return new Authority(chain, key);
+  }
+
+  /** Makes a new root, unless a rotation was left unfinished. Says whether the new root signs yet. */
+  async announce(ca: CaName): Promise<{ fingerprint: string; signing: boolean }> {
+    const before = await this.lineageOf(ca);
+    if (before.former.some(({ retiredAt }) => retiredAt === undefined))
+      return { fingerprint: fingerprintOf(before.current.certificate), signing: true };
+    const next = before.next ?? (await newAuthority(this.master, ca, randomBytes(8).toString('hex')));
+    await this.write(ca, { ...before, next });
+    return { fingerprint: fingerprintOf(next.certificate), signing: false };
+  }
+
+  async withdraw(ca: CaName): Promise<void> {
+    await this.write(ca, { ...(await this.lineageOf(ca)), next: undefined });
+  }
+
+  async promote(ca: CaName): Promise<void> {
+    const { current, next, former } = await this.lineageOf(ca);
+    if (!next) return;
+    const old = {
+      certificate: current.certificate,
+      bridge: this.open(ca, current).crossSign(next.certificate),
+    };
+    await this.write(ca, { format: 1, current: next, former: [old, ...former].slice(0, MAX_FORMER_ROOTS) });
+  }
+
+  async retire(ca: CaName): Promise<void> {
+    const before = await this.lineageOf(ca);
+    await this.write(ca, {
+      ...before,
+      former: before.former.map((each) => ({ retiredAt: Date.now(), ...each })),
+    });
+  }
+
+  private async lineageOf(ca: CaName): Promise<Lineage> {
+    return (await this.lineages.get(ca)) ?? { format: 1, current: this.first[ca], former: [] };
+  }
+
+  private async write(ca: CaName, changed: Lineage): Promise<void> {
+    await this.lineages.put(ca, changed);
+    this.known = undefined;
+  }
+
+  private open(purpose: CaName | 'imported', { certificate, sealedKey }: Stored): Authority {
+    return new Authority(certificate, this.master.openText(`authorities/${purpose}`, sealedKey));
+  }
+}
+
+function rootsIn({ current, next, former }: Lineage): Root[] {
+  const root = (pem: string, standing: Root['standing'], retiredAt?: number): Root => ({
+    ...{ certificate: new X509Certificate(pem), fingerprint: fingerprintOf(pem) },
+    ...{ standing, retiredAt },
+  });
+  return [
+    root(current.certificate, 'current'),
+    ...(next ? [root(next.certificate, 'next')] : []),
+    ...former.map(({ certificate, retiredAt }) =>
+      root(certificate, retiredAt === undefined ? 'previous' : 'retired', retiredAt),
+    ),
+  ];
+}

@@ -1,0 +1,43 @@
+import { X509Certificate } from 'node:crypto';
+import type { Identity } from '../../model/identity';
+import type { IssuedCertificate } from '../../model/site-keys';
+import { issuedCertificate, OVERLAP, standingOfKey } from '../../model/site-keys';
+import { keyOf } from '../pki/certificates';
+import { Collection } from './collection';
+import type { ObjectStore } from './object-store';
+
+/** The identity certificates of one kind of site. Only the gateway writes them. */
+export class SiteCertificates extends Collection<typeof issuedCertificate> {
+  constructor(store: ObjectStore, kind: Identity['kind']) {
+    super(store, `certificates/${kind}`, issuedCertificate);
+  }
+
+  /** Gives nothing if the one on record is of an earlier incarnation. */
+  async of({ name, incarnation }: Omit<Identity, 'kind'>): Promise<IssuedCertificate | undefined> {
+    const record = await this.get(name);
+    return record?.incarnation === incarnation ? record : undefined;
+  }
+
+  /** No other key speaks for the site from now on. */
+  begin({ name, incarnation }: Omit<Identity, 'kind'>, pem: string): Promise<void> {
+    return this.put(name, { format: 1, incarnation, pem });
+  }
+
+  /** The one in use stays good, since the site may never get this one, or may find that it does not work. */
+  async offer(site: Omit<Identity, 'kind'>, pem: string): Promise<void> {
+    const record = await this.of(site);
+    if (!record) return this.begin(site, pem);
+    return this.put(site.name, { ...record, offered: keyOf(new X509Certificate(pem)).keyDigest });
+  }
+
+  /** The site uses this certificate. If that is news, the one before has a little while left. */
+  async adopt(site: Omit<Identity, 'kind'>, certificate: X509Certificate): Promise<void> {
+    const record = await this.of(site);
+    if (!record) return this.begin(site, String(certificate));
+    const [key, held] = [keyOf(certificate), keyOf(new X509Certificate(record.pem))];
+    const standing = standingOfKey(key, held, record, Date.now());
+    if (key.keyDigest === held.keyDigest || standing === 'previous' || standing === 'superseded') return;
+    const previous = { keyDigest: held.keyDigest, until: Date.now() + OVERLAP };
+    return this.put(site.name, { ...record, pem: String(certificate), offered: undefined, previous });
+  }
+}

@@ -1,0 +1,33 @@
+/** How a site goes from one key to the next: it asks, tries the new one out, saves it, and says that it has. */
+
+import { keyDigest, publicKeyOfCsr } from '../../adapters/pki/keys';
+import { invalid } from '../../model/errors';
+import { identityRenewalRequest } from '../../model/gateway';
+import type { ApiParts } from '../parts';
+import type { Callers } from './callers';
+import type { GatewayRoutes } from './routes';
+
+export function renewalRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: Callers): void {
+  /** For nodes. A proxy asks by enrolling again. */
+  app.post('/v1/identity/renewal', { schema: { body: identityRenewalRequest } }, async (request) => {
+    const caller = await callers.identifyRenewing(request);
+    const publicKey = publicKeyOfCsr(request.body.csr);
+    if (keyDigest(publicKey) === caller.keyDigest) throw invalid('csr: must be for a new key');
+    // Word of its last adoption may have been lost, and the key that it holds must not be displaced.
+    await fleet.identities.node.adopt(caller, caller.certificate);
+    const reply = await fleet.certify(caller, publicKey);
+    await fleet.identities.node.offer(caller, reply.certificate);
+    return reply;
+  });
+
+  app.post('/v1/identity/trial', async (request) => {
+    await callers.identify(request, 'site');
+    return {};
+  });
+
+  app.post('/v1/identity/adoption', async (request) => {
+    const caller = await callers.identify(request, 'site');
+    await fleet.identities[caller.kind].adopt(caller, caller.certificate);
+    return {};
+  });
+}

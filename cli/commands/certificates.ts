@@ -1,0 +1,92 @@
+import { Argument, type Command } from 'commander';
+import type {
+  CertificateStanding,
+  Outcome,
+  RenewalResult,
+  RevocationResult,
+  RotationResult,
+} from '../../model/certificates';
+import { alertsOf, titleOf, wayBack } from '../../model/certificates';
+import { countOf } from '../../model/text';
+import type { Accepted } from '../../model/views';
+import { callApi } from '../api-client';
+import { NO_WAIT, conclude } from '../follow';
+import { print, table, time, warn } from '../output';
+
+const WORDS: Record<Outcome['state'], string> = {
+  renewed: 'is renewed.',
+  stored: 'is renewed in its tarball. A container takes it up when it next reaches the server.',
+  offline: 'is not renewed: the site did not answer.',
+  busy: 'is not renewed: another operation is changing the proxy.',
+  failed: 'is not renewed.',
+};
+
+export function addCertificateCommands(cert: Command): void {
+  cert
+    .command('list')
+    .description('list every certificate, when it expires and when it renews')
+    .action(async () => {
+      const standings = await callApi<CertificateStanding[]>('GET', '/certificates');
+      print(standings, () =>
+        table(
+          ['NAME', 'ROLE', 'STATE', 'EXPIRES', 'RENEWS'],
+          standings.map((each) => [
+            ...[each.name, each.role, each.oldRoot ? `${each.state}, old root` : each.state],
+            ...[time(each.notAfter), each.renews ? time(each.renewsAt) : 'by hand'],
+          ]),
+        ),
+      );
+      warn(standings.flatMap(alertsOf).map(({ text }) => text));
+    });
+
+  cert
+    .command('renew [name]')
+    .description(
+      'renew the certificates of a node, a proxy, "gateway" or "api" now; with no name, all that are due',
+    )
+    .option('--role <role>', 'only this one of them, as "cert list" names it')
+    .option(...NO_WAIT)
+    .action(async (name: string | undefined, { role, wait }: { role?: string; wait: boolean }) => {
+      await conclude<RenewalResult>(
+        await callApi<Accepted>('POST', '/renewals', { name, role, wait }),
+        { wait },
+        ({ checked, due, outcomes }) =>
+          [
+            ...(name === undefined ? [`${due} of ${countOf(checked, 'certificate')} were due.`] : []),
+            ...outcomes.map((each) => `${titleOf(each)} ${WORDS[each.state]} ${each.reason ?? ''}`.trim()),
+          ].join('\n'),
+        ({ outcomes }) => outcomes.every(({ state }) => state === 'renewed' || state === 'stored'),
+      );
+    });
+
+  cert
+    .command('revoke <name>')
+    .description('shut a node or a proxy out of the gateway, and keep its record')
+    .option('--role <role>', 'node or proxy, if both have the name')
+    .option('--reason <text>', 'to keep with the revocation')
+    .option(...NO_WAIT)
+    .action(async (name: string, { wait, ...options }: { wait: boolean }) => {
+      await conclude<RevocationResult>(
+        await callApi<Accepted>('POST', '/revocations', { name, ...options }),
+        { wait },
+        (revoked) => `${revoked.name} is revoked. ${wayBack(revoked)}`,
+      );
+    });
+
+  cert
+    .command('rotate-ca')
+    .description('replace a root: trust both, reissue, and retire the old one')
+    .addArgument(new Argument('<ca>').choices(['fleet', 'serving']))
+    .option(
+      '--within <duration>',
+      'how long to wait for offline sites before retiring the old root (default: 0s)',
+    )
+    .option(...NO_WAIT)
+    .action(async (ca: string, { wait, within }: { wait: boolean; within?: string }) => {
+      await conclude<RotationResult>(
+        await callApi<Accepted>('POST', '/rotations', { ca, within }),
+        { wait },
+        ({ fingerprint }) => `The ${ca} CA is now sha256:${fingerprint}.`,
+      );
+    });
+}

@@ -1,0 +1,71 @@
+import { X509Certificate } from 'node:crypto';
+import { createLog } from '../../adapters/log';
+import { CertificatesVolume } from '../../adapters/site/certificates-volume';
+import { workShift } from '../../adapters/site/edge-worker';
+import { identityOfNode, redeem } from '../../adapters/site/enrolment';
+import { installRuntime } from '../../adapters/temporal/worker-runtime';
+import { checkInReply } from '../../model/gateway';
+import type { Operator } from './operator';
+import { scratch } from './shell';
+import { NEVER } from './site';
+
+const log = createLog('silent');
+installRuntime(log);
+
+/** A node's own identity, shift and Temporal worker in this process. It has no engine, so a test gives it its steps. */
+export class WorkingNode {
+  readonly volume = new CertificatesVolume(scratch());
+  steps = {};
+  private shift;
+
+  private constructor(readonly name: string) {}
+
+  static async join(operator: Operator, name: string, invitation?) {
+    const { token, operation } = invitation ?? (await operator.invite(name));
+    const node = new WorkingNode(name);
+    await redeem(token, node.volume, NEVER);
+    await node.switchOn();
+    expect(await operator.ended(operation.id)).toMatchObject({ state: 'done' });
+    return node;
+  }
+
+  /** Resolves once it polls, and rejects with what the gateway says if it is shut out. */
+  async switchOn() {
+    const identity = identityOfNode(await this.held(), this.volume, log);
+    const checkIn = () => identity.gateway.post('/v1/check-in', { version: '1', proxies: [] }, checkInReply);
+    const activities = {
+      answer: () => undefined,
+      clearLeftovers: () => [],
+      renewIdentity: ({ replaces }) => identity.renew(replaces),
+      ...this.steps,
+    };
+    const stop = new AbortController();
+    await new Promise((onReady, reject) => {
+      const shift = {
+        identity,
+        activities,
+        checkIn,
+        onReady,
+        taskQueue: `node/${this.name}`,
+        checkInEvery: 60_000,
+      };
+      const ended = workShift(shift, log, stop.signal)
+        .catch(reject)
+        .finally(() => identity.gateway.close());
+      this.shift = { stop, ended };
+    });
+  }
+
+  async switchOff() {
+    this.shift.stop.abort();
+    await this.shift.ended;
+  }
+
+  async held() {
+    return (await this.volume.readIdentity())!;
+  }
+
+  async certificate() {
+    return new X509Certificate((await this.held()).certificate);
+  }
+}

@@ -1,0 +1,83 @@
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
+import { CancellationScope, continueAsNew, executeChild, startChild, uuid4 } from '@temporalio/workflow';
+import type { Job, Outcome, RenewalResult, Tally } from '../model/certificates';
+import { pathOf, sweepRequest } from '../model/certificates';
+import { countOf } from '../model/text';
+import { accept, reasonOf } from './lib/failures';
+import { READING_ALL, Runbook } from './lib/runbook';
+import { alert, renew, renewOne, subjectsOf } from './renew-one';
+
+const MAX_OUTCOMES = 200;
+
+/** Renews a name's certificates now or, with no name, all that are due. The server's Schedule starts it. */
+export async function renewCertificates(input: unknown): Promise<RenewalResult> {
+  const { name, role, wait, resume } = accept(sweepRequest, input === undefined ? {} : input);
+  if (name === undefined) return sweep(wait, resume);
+
+  const run = new Runbook(`Renew ${name}`, {});
+  const jobs = await run.onServer('Find its certificates', (server) => server.planRenewal({ name, role }));
+  for (const job of jobs) run.concerns(subjectsOf(job));
+  const outcomes: Outcome[] = [];
+  for (const job of jobs) outcomes.push(await renew(run, job, 'by hand'));
+  return { checked: jobs.length, due: jobs.length, outcomes, warnings: [] };
+}
+
+async function sweep(wait: boolean, before: (Tally & { after: string }) | undefined): Promise<RenewalResult> {
+  const run = new Runbook('Renew the certificates that are due', {});
+  const { checked, jobs, troubled, next } = await run.onServer(
+    'Find what is due',
+    (server) => server.surveyCertificates({ after: before?.after }),
+    READING_ALL,
+  );
+  const outcomes =
+    jobs.length === 0
+      ? []
+      : await run.step(`Start ${countOf(jobs.length, 'renewal')}`, () =>
+          Promise.all(jobs.map(wait ? finish : leave)),
+        );
+  const warnings = troubled.length === 0 ? [] : await alert(run, troubled);
+
+  const tally = {
+    checked: checked + (before?.checked ?? 0),
+    due: jobs.length + (before?.due ?? 0),
+    outcomes: worstOf([...(before?.outcomes ?? []), ...outcomes.flat()]),
+  };
+  if (next !== undefined) await continueAsNew({ wait, resume: { ...tally, after: next } });
+  return { ...tally, warnings };
+}
+
+/** Each outlives the sweep, so no site holds up another or the next sweep. Its id keeps a second from starting. */
+async function leave(job: Job): Promise<Outcome[]> {
+  try {
+    await startChild(renewOne, {
+      ...{ workflowId: `renewal/${pathOf(job)}`, args: [{ ...job, patient: true }] },
+      ...{ parentClosePolicy: 'ABANDON', cancellationType: 'ABANDON' },
+    });
+  } catch (error) {
+    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+  }
+  return [];
+}
+
+async function finish(job: Job): Promise<Outcome[]> {
+  try {
+    return [
+      await executeChild(renewOne, {
+        workflowId: `renewal-${uuid4()}`,
+        args: [job],
+        parentClosePolicy: 'REQUEST_CANCEL',
+      }),
+    ];
+  } catch (error) {
+    if (CancellationScope.current().consideredCancelled) throw error;
+    // One that was cancelled by itself made room for its proxy's removal.
+    return [{ role: job.role, name: job.name, state: 'busy', reason: reasonOf(error) }];
+  }
+}
+
+/** The list is bounded, and whoever waits for it must not miss a failure. */
+function worstOf(outcomes: Outcome[]): Outcome[] {
+  return (['failed', 'busy', 'offline', 'stored'] as const)
+    .flatMap((state) => outcomes.filter((each) => each.state === state))
+    .slice(0, MAX_OUTCOMES);
+}

@@ -1,0 +1,151 @@
+import type { ActivityOptions } from '@temporalio/workflow';
+import { CancellationScope, isCancellation, workflowInfo } from '@temporalio/workflow';
+import z from 'zod';
+import type { RenewalDraft } from '../activities/control/proxies';
+import type { NodeActivities } from '../activities/node';
+import type { CertificateRef, Job, Outcome, ServerRole } from '../model/certificates';
+import { isIdentity, job, pathOf, REASONS } from '../model/certificates';
+import { BeachheadError } from '../model/errors';
+import type { Fqdn, Subject } from '../model/names';
+import { waitingFor } from '../model/operation';
+import { accept, asFailure, reasonOf, timeoutOf } from './lib/failures';
+import { holding, unlessBusy } from './lib/lock';
+import type { Presentation } from './lib/presenting';
+import { present } from './lib/presenting';
+import { BRIEFLY, isTooOld } from './lib/proxy-steps';
+import { commit } from './lib/revisions';
+import { Runbook, serverSteps, siteSteps } from './lib/runbook';
+
+/** A sweep's renewal waits in an offline site's queue, so that a site which is seldom online still gets it. */
+const WAIT_FOR_SITE: ActivityOptions = { scheduleToStartTimeout: '1 day', retry: { maximumAttempts: 5 } };
+const IF_ONLINE: ActivityOptions = { ...BRIEFLY, retry: { maximumAttempts: 5 } };
+
+/**
+ * A sweep's renewals are `patient` with a site that is offline, and an operator's are not. Only an operator's waits for
+ * a proxy that is being changed.
+ */
+export type Manner = 'patient' | 'brisk' | 'by hand';
+
+const order = job.extend({ patient: z.boolean().default(false) });
+
+/** Renews one certificate for a sweep. */
+export async function renewOne(input: unknown): Promise<Outcome> {
+  const { patient, ...task } = accept(order, input);
+  const run = new Runbook(`Renew ${pathOf(task)}: ${REASONS[task.reason]}`, subjectsOf(task));
+  return renew(run, task, patient ? 'patient' : 'brisk');
+}
+
+/** A failure is an outcome like any other. It is put on record, and the webhook hears of it. */
+export async function renew(run: Runbook, task: Job, manner: Manner): Promise<Outcome> {
+  const ref = { role: task.role, name: task.name };
+  try {
+    const state = await attemptRenewal(run, task, manner);
+    if (state === 'renewed' && task.reason !== 'roots')
+      await serverSteps('Record the renewal').recordRenewal(ref);
+    return { ...ref, state };
+  } catch (error) {
+    if (isCancellation(error)) throw error;
+    const reason = reasonOf(error);
+    await serverSteps('Record the failure').recordRenewal({ ...ref, failure: reason });
+    await alert(run, [ref]);
+    return { ...ref, state: 'failed', reason };
+  }
+}
+
+/** Returns warnings. A webhook that is down stops no renewal, and the next sweep tries it again. */
+export function alert(run: Runbook, about: CertificateRef[]): Promise<string[]> {
+  const briefly = { retry: { maximumAttempts: 3 } };
+  return run
+    .onServer('Tell the webhook, if there is one', (server) => server.sendAlerts({ about }), briefly)
+    .then(
+      () => [],
+      (error: unknown) => [reasonOf(error)],
+    );
+}
+
+export function subjectsOf({ role, name }: CertificateRef): { node?: string; proxy?: string } {
+  return role === 'node' ? { node: name } : role.startsWith('proxy') ? { proxy: name } : {};
+}
+
+async function attemptRenewal(run: Runbook, task: Job, manner: Manner): Promise<Outcome['state']> {
+  const { role, name, replaces } = task;
+  if (isIdentity(role)) return renewIdentity(run, task, manner);
+  if (role === 'proxy') {
+    const proxy = { kind: 'proxy', name } as const;
+    const body = (): Promise<Outcome['state']> => renewServing(run, task);
+    return manner === 'by hand' ? holding(run, proxy, 'wait', body) : unlessBusy(proxy, body);
+  }
+  await run.onServer(`Issue the ${role}'s certificate, and prove it by a handshake`, (server) =>
+    server.renewServerCertificate({ role: role as ServerRole, replaces }),
+  );
+  return 'renewed';
+}
+
+/** It changes no record, and so takes no lock. The key is made on the site, and stays there. */
+function renewIdentity(
+  run: Runbook,
+  { role, name, replaces }: Job,
+  manner: Manner,
+): Promise<Outcome['state']> {
+  const site = { kind: role === 'node' ? 'node' : 'proxy', name } as Subject;
+  const label = `Have ${name} make a new key, and prove it at the gateway`;
+  return run.step(label, async (note) => {
+    if (manner === 'patient') note(waitingFor(name, Date.now()));
+    try {
+      await siteSteps<NodeActivities>(
+        site,
+        label,
+        manner === 'patient' ? WAIT_FOR_SITE : IF_ONLINE,
+      ).renewIdentity({ replaces });
+      note();
+      return 'renewed';
+    } catch (error) {
+      if (isTooOld(reasonOf(error))) throw tooOld(site);
+      if (timeoutOf(error) === undefined) throw error;
+      note(`${name} did not answer`);
+      return 'offline';
+    }
+  });
+}
+
+function tooOld({ kind, name }: Subject): BeachheadError {
+  const remedy =
+    kind === 'node'
+      ? `paste the line from "beachhead node token ${name}"`
+      : `run "beachhead proxy set ${name}"`;
+  return new BeachheadError(
+    'Misconfigured',
+    `Its image is too old for this. Push a newer one, and ${remedy}.`,
+  );
+}
+
+/** The caller holds the proxy's lock, so an offline proxy is not waited for. It asks by itself when it is back. */
+async function renewServing(run: Runbook, { name, reason, replaces }: Job): Promise<Outcome['state']> {
+  const [fqdn, operation] = [name as Fqdn, workflowInfo().workflowId];
+  const label =
+    reason === 'roots'
+      ? "Pack a tarball with the fleet's roots"
+      : 'Issue a certificate, and pack a tarball with it';
+  let draft: RenewalDraft | undefined;
+  let outcome: Presentation = 'offline';
+  try {
+    draft = await run.onServer(label, (server) => server.draftRenewal({ fqdn, operation, reason, replaces }));
+    if (!draft) return 'renewed';
+    if (draft.enrolled)
+      outcome = await present(
+        run,
+        fqdn,
+        `Have ${fqdn} take it up, and prove it by a handshake`,
+        draft.fingerprint,
+      );
+    if (typeof outcome === 'object' && draft.fingerprint)
+      throw asFailure(new BeachheadError('NotServing', outcome.unable));
+  } catch (error) {
+    await CancellationScope.nonCancellable(() =>
+      run.onServer('Undo: keep the old certificate', (server) => server.dropDraft({ fqdn, unsure: false })),
+    );
+    throw error;
+  }
+  await commit(run, fqdn, draft.deployed);
+  return outcome === 'presented' ? 'renewed' : 'stored';
+}
