@@ -1,19 +1,19 @@
 import { X509Certificate } from 'node:crypto';
-import type {
-  CaName,
-  CertificateRef,
-  CertificateStanding,
-  RevocationRequest,
-  Role,
-  ServerRole,
+import {
+  nothingToRevoke,
+  pathOf,
+  type CaName,
+  type CertificateRef,
+  type CertificateStanding,
+  type RevocationRequest,
+  type Role,
+  type ServerRole,
 } from '../model/certificates';
-import { nothingToRevoke, pathOf } from '../model/certificates';
 import { hasCode, invalid, messageOf } from '../model/errors';
 import type { Identity } from '../model/identity';
 import type { Policy } from '../model/lifetimes';
 import { revisionsOf } from '../model/proxy';
-import type { Entry, Facts } from '../model/renewal-policy';
-import { standingOf } from '../model/renewal-policy';
+import { standingOf, type Entry, type Facts } from '../model/renewal-policy';
 import type { ServerNames } from './listeners';
 import type { Authority } from './pki/authority';
 import { factsOf } from './pki/certificates';

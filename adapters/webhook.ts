@@ -1,7 +1,6 @@
 import { request } from 'undici';
 import { z } from 'zod';
-import type { Alert } from '../model/certificates';
-import { pathOf } from '../model/certificates';
+import { pathOf, type Alert } from '../model/certificates';
 import { BeachheadError } from '../model/errors';
 import { describeLinkFailure } from '../model/link-failures';
 import { DAY, SECOND } from '../model/quantities';

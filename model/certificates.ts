@@ -2,8 +2,7 @@
 
 import z from 'zod';
 import { BeachheadError } from './errors';
-import type { Identity } from './identity';
-import { sha256Hex } from './identity';
+import { sha256Hex, type Identity } from './identity';
 import { fqdn, nodeName } from './names';
 import { Broken, typedText } from './parse';
 import { offlineTime } from './quantities';

@@ -1,7 +1,15 @@
 /** When a certificate is renewed, and what an operator is told about it. */
 
-import type { CertificateRef, CertificateStanding, Job, Reason } from './certificates';
-import { isAuthority, isIdentity, titleOf, wayBack } from './certificates';
+import {
+  isAuthority,
+  isIdentity,
+  titleOf,
+  wayBack,
+  type CertificateRef,
+  type CertificateStanding,
+  type Job,
+  type Reason,
+} from './certificates';
 import { BeachheadError } from './errors';
 import type { Policy } from './lifetimes';
 import { HOUR, formatDuration } from './quantities';

@@ -1,7 +1,13 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
 import { CancellationScope, continueAsNew, executeChild, startChild, uuid4 } from '@temporalio/workflow';
-import type { Job, Outcome, RenewalResult, Tally } from '../model/certificates';
-import { pathOf, sweepRequest } from '../model/certificates';
+import {
+  pathOf,
+  sweepRequest,
+  type Job,
+  type Outcome,
+  type RenewalResult,
+  type Tally,
+} from '../model/certificates';
 import { countOf } from '../model/text';
 import { accept, reasonOf } from './lib/failures';
 import { READING_ALL, Runbook } from './lib/runbook';

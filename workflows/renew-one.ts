@@ -1,17 +1,23 @@
-import type { ActivityOptions } from '@temporalio/workflow';
-import { CancellationScope, isCancellation, workflowInfo } from '@temporalio/workflow';
+import { CancellationScope, isCancellation, workflowInfo, type ActivityOptions } from '@temporalio/workflow';
 import z from 'zod';
 import type { RenewalDraft } from '../activities/control/proxies';
 import type { NodeActivities } from '../activities/node';
-import type { CertificateRef, Job, Outcome, ServerRole } from '../model/certificates';
-import { isIdentity, job, pathOf, REASONS } from '../model/certificates';
+import {
+  isIdentity,
+  job,
+  pathOf,
+  REASONS,
+  type CertificateRef,
+  type Job,
+  type Outcome,
+  type ServerRole,
+} from '../model/certificates';
 import { BeachheadError } from '../model/errors';
 import type { Fqdn, Subject } from '../model/names';
 import { waitingFor } from '../model/operation';
 import { accept, asFailure, reasonOf, timeoutOf } from './lib/failures';
 import { holding, unlessBusy } from './lib/lock';
-import type { Presentation } from './lib/presenting';
-import { present } from './lib/presenting';
+import { present, type Presentation } from './lib/presenting';
 import { BRIEFLY, isTooOld } from './lib/proxy-steps';
 import { commit } from './lib/revisions';
 import { Runbook, serverSteps, siteSteps } from './lib/runbook';

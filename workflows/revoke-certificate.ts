@@ -1,5 +1,4 @@
-import type { RevocationResult } from '../model/certificates';
-import { revocationRequest } from '../model/certificates';
+import { revocationRequest, type RevocationResult } from '../model/certificates';
 import { accept } from './lib/failures';
 import { Runbook } from './lib/runbook';
 

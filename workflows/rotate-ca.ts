@@ -1,6 +1,13 @@
 import { CancellationScope, executeChild, sleep, uuid4 } from '@temporalio/workflow';
-import type { CaName, Outcome, RotationResult, Stragglers } from '../model/certificates';
-import { describeStragglers, pathOf, rotationRequest } from '../model/certificates';
+import {
+  describeStragglers,
+  pathOf,
+  rotationRequest,
+  type CaName,
+  type Outcome,
+  type RotationResult,
+  type Stragglers,
+} from '../model/certificates';
 import { SECOND, millisecondsOf } from '../model/quantities';
 import { formatTime } from '../model/text';
 import { accept } from './lib/failures';

@@ -1,15 +1,15 @@
-import type {
-  Alert,
-  CertificateRef,
-  Job,
-  RevocationRequest,
-  RevocationResult,
-  Role,
-  ServerRole,
+import {
+  afterRevoking,
+  alertsOf,
+  type Alert,
+  type CertificateRef,
+  type Job,
+  type RevocationRequest,
+  type RevocationResult,
+  type Role,
+  type ServerRole,
 } from '../../model/certificates';
-import { afterRevoking, alertsOf } from '../../model/certificates';
-import type { Entry } from '../../model/renewal-policy';
-import { jobFor, jobsAskedFor, standingOf } from '../../model/renewal-policy';
+import { jobFor, jobsAskedFor, standingOf, type Entry } from '../../model/renewal-policy';
 import type { ControlParts } from './parts';
 
 /** One run of a sweep starts about this many renewals, which keeps its history far from Temporal's limit. */

@@ -1,5 +1,4 @@
-import type { Job } from '../../model/certificates';
-import { pathOf } from '../../model/certificates';
+import { pathOf, type Job } from '../../model/certificates';
 import { BeachheadError, noSuchProxy } from '../../model/errors';
 import type { Fqdn } from '../../model/names';
 import {

@@ -4,8 +4,7 @@ import { isConfiguration, type BootFile, type Manifest, type Piece } from '../..
 import { MAX_BYTES } from '../../model/limits';
 import { sha256 } from '../digest';
 import { tooLarge } from '../streams';
-import type { Scan} from './scan';
-import { type FoundFile } from './scan';
+import { type FoundFile, type Scan } from './scan';
 
 /** A file of this size is worth a request of its own. */
 const LARGE = 1024 * 1024;

@@ -15,8 +15,7 @@ import { createCsr } from '../pki/keys';
 import { readCapped } from '../streams';
 import type { CertificatesVolume, NodeIdentity } from './certificates-volume';
 import { GatewayClient, withGateway } from './gateway-client';
-import type { IdentitySource } from './site-identity';
-import { SiteIdentity } from './site-identity';
+import { SiteIdentity, type IdentitySource } from './site-identity';
 
 /**
  * Makes this host the node that the token names, and says whether its identity changed.

@@ -7,8 +7,7 @@ import { formatTime } from '../../model/text';
 import type { Log } from '../log';
 import { fingerprintOf } from '../pki/certificates';
 import { createCsr, newPrivateKey } from '../pki/keys';
-import type { GatewayClient } from './gateway-client';
-import { withGateway } from './gateway-client';
+import { withGateway, type GatewayClient } from './gateway-client';
 
 export interface Credentials {
   root: string;

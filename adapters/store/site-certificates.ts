@@ -1,7 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import type { Identity } from '../../model/identity';
-import type { IssuedCertificate } from '../../model/site-keys';
-import { issuedCertificate, OVERLAP, standingOfKey } from '../../model/site-keys';
+import { issuedCertificate, OVERLAP, standingOfKey, type IssuedCertificate } from '../../model/site-keys';
 import { keyOf } from '../pki/certificates';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';

@@ -7,13 +7,11 @@ import type { Root } from '../../adapters/pki/trust';
 import type { Fleet } from '../../adapters/store/fleet';
 import { pollFor } from '../../adapters/waiting';
 import { BeachheadError } from '../../model/errors';
-import type { Identity } from '../../model/identity';
-import { identityUri, readIdentity, shutOut } from '../../model/identity';
+import { identityUri, readIdentity, shutOut, type Identity } from '../../model/identity';
 import { revisionsOf } from '../../model/proxy';
 import { MINUTE, SECOND } from '../../model/quantities';
 import { lapsed, usableUntil } from '../../model/renewal-policy';
-import type { Key, KeyStanding } from '../../model/site-keys';
-import { standingOfKey } from '../../model/site-keys';
+import { standingOfKey, type Key, type KeyStanding } from '../../model/site-keys';
 import type { GatewayRequest } from './routes';
 
 export interface Caller extends Identity, Key {

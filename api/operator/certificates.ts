@@ -11,8 +11,7 @@ import {
 import { idOf } from '../../model/names';
 import { jobsAskedFor } from '../../model/renewal-policy';
 import { accepted } from '../../model/views';
-import type { OperatorParts, Routes } from './routes';
-import { accept } from './routes';
+import { accept, type OperatorParts, type Routes } from './routes';
 
 export function certificateRoutes(app: Routes, { fleet, operations, register }: OperatorParts): void {
   const response = { 202: accepted };

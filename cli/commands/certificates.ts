@@ -1,12 +1,14 @@
 import { Argument, type Command } from 'commander';
-import type {
-  CertificateStanding,
-  Outcome,
-  RenewalResult,
-  RevocationResult,
-  RotationResult,
+import {
+  alertsOf,
+  titleOf,
+  wayBack,
+  type CertificateStanding,
+  type Outcome,
+  type RenewalResult,
+  type RevocationResult,
+  type RotationResult,
 } from '../../model/certificates';
-import { alertsOf, titleOf, wayBack } from '../../model/certificates';
 import { countOf } from '../../model/text';
 import type { Accepted } from '../../model/views';
 import { callApi } from '../api-client';

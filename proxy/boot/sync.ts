@@ -16,8 +16,7 @@ import { countOf, formatTime } from '../../model/text';
 import type { BootSettings } from '../configuration';
 import { askCache } from '../control';
 import { redirectionFor } from './redirection';
-import type { Trees } from './trees';
-import { digestOf } from './trees';
+import { digestOf, type Trees } from './trees';
 
 const REQUESTS_AT_ONCE = 4;
 

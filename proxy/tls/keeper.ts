@@ -9,16 +9,14 @@ import { shakeHands } from '../../adapters/pki/handshake';
 import type { GatewayClient } from '../../adapters/site/gateway-client';
 import { pause } from '../../adapters/waiting';
 import { BeachheadError, hasCode, messageOf } from '../../model/errors';
-import type { TlsUpdate } from '../../model/gateway';
-import { tlsUpdate } from '../../model/gateway';
+import { tlsUpdate, type TlsUpdate } from '../../model/gateway';
 import { PLACED_FILES } from '../../model/proxy-files';
 import { SECOND } from '../../model/quantities';
 import { formatTime } from '../../model/text';
 import type { WorkerSettings } from '../configuration';
 import { askCache } from '../control';
 import { FILES } from '../layout';
-import type { Renewed } from './renewed';
-import { RenewedFiles } from './renewed';
+import { RenewedFiles, type Renewed } from './renewed';
 import type { Presented } from './serving-certificate';
 
 const PROVE_WITHIN = 10 * SECOND;

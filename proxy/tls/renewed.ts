@@ -6,8 +6,7 @@ import { stampOf, unlessMissing, writeAtomically } from '../../adapters/files';
 import { splitPem } from '../../adapters/pki/certificates';
 import { seal, unseal } from '../../adapters/sealing';
 import { attempt } from '../../model/errors';
-import type { ParentTrust } from '../../model/gateway';
-import { tlsUpdate } from '../../model/gateway';
+import { tlsUpdate, type ParentTrust } from '../../model/gateway';
 import { FILES } from '../layout';
 
 const renewed = tlsUpdate.extend({ format: z.literal(1), fleetRoot: z.string().optional() });

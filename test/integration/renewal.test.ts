@@ -63,7 +63,7 @@ describe('by hand', () => {
     const asked = server.json('node', 'status', 'busy');
     await eventually(() => expect(runs).toBe(1));
 
-    for (const _ of [1, 2])
+    for (let times = 0; times < 2; times++)
       expect((await server.json('cert', 'renew', 'BUSY')).outcomes).toEqual([
         { role: 'node', name: 'busy', state: 'renewed' },
       ]);
@@ -91,7 +91,7 @@ describe('by hand', () => {
       key,
       ...(await postAs(identity, '/v1/identity/renewal', { csr: createCsr(key, 'x') })),
     };
-    for (const _ of [1, 2]) await renewalWith(next);
+    for (let times = 0; times < 2; times++) await renewalWith(next);
     expect(await postAs(next, '/v1/identity/trial', {})).toEqual({});
     await expect(postAs(next, '/v1/identity/renewal', { csr: createCsr(key, 'x') })).rejects.toThrow(
       'must be for a new key',
@@ -215,7 +215,7 @@ describe('by hand', () => {
       warnings: [expect.stringContaining('answers 500')],
     });
     status = 200;
-    for (const _ of [1, 2]) await server.json('cert', 'renew');
+    for (let times = 0; times < 2; times++) await server.json('cert', 'renew');
     const expiry = new Date(new X509Certificate(soon.certificate).validTo);
     expect(heard.splice(0).filter((each) => each.status === 200)).toMatchObject([
       { event: 'certificate.expiring', role: 'proxy', name: fqdn, notAfter: expiry.toISOString() },
@@ -250,7 +250,8 @@ describe('by hand', () => {
     await server.keepHistory('revoke-certificate', await server.lastOf('revokeCertificate'));
     expect(await poll).toContain('no longer stolen');
     const slowly = async () => {
-      for await (const _ of body) await server.http('GET', '/nodes/stolen');
+      for (const chunks = body[Symbol.asyncIterator](); !(await chunks.next()).done;)
+        await server.http('GET', '/nodes/stolen');
     };
     await expect(slowly()).rejects.toMatchObject({ code: expect.stringMatching(/UND_ERR|ECONNRESET/) });
     await expect(renewalWith(node.identity)).rejects.toMatchObject({ code: 'Revoked' });

@@ -1,15 +1,13 @@
 /** The proxy's own worker. Nothing that serves clients depends on it. */
 import { randomUUID } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
-import type { ProxyParts } from '../../activities/proxy';
-import { proxyActivities } from '../../activities/proxy';
+import { proxyActivities, type ProxyParts } from '../../activities/proxy';
 import { unlessMissing, writeAtomically } from '../../adapters/files';
 import type { Log } from '../../adapters/log';
 import { Downloads } from '../../adapters/site/downloads';
 import { workShift } from '../../adapters/site/edge-worker';
 import { withGateway } from '../../adapters/site/gateway-client';
-import type { IdentitySource } from '../../adapters/site/site-identity';
-import { SiteIdentity } from '../../adapters/site/site-identity';
+import { SiteIdentity, type IdentitySource } from '../../adapters/site/site-identity';
 import { installRuntime } from '../../adapters/temporal/worker-runtime';
 import { pause } from '../../adapters/waiting';
 import { hasCode, messageOf } from '../../model/errors';

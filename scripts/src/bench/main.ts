@@ -6,10 +6,12 @@ import { down } from '../lab';
 import { measureBootFiles } from './boot';
 import { measureCache } from './cache';
 import { meets, type Figure } from './figures';
+import { measureSweep } from './sweep';
 
 const BENCHMARKS: Partial<Record<string, () => Promise<Figure[]>>> = {
   cache: measureCache,
   boot: measureBootFiles,
+  sweep: measureSweep,
 };
 
 runToExit(async () => {
