@@ -1,12 +1,13 @@
 import { randomBytes, X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { sha256 } from '../../adapters/digest';
 import { fingerprintOf } from '../../adapters/pki/certificates';
 import { createCsr, newPrivateKey } from '../../adapters/pki/keys';
+import { freePort } from '../../adapters/ports';
 import { GatewayClient } from '../../adapters/site/gateway-client';
 import { splitHostPort } from '../../model/addresses';
 import { certificate, chainAt, openssl, saved, verifyStrictly } from '../support/certificates';
@@ -125,6 +126,35 @@ describe('by hand', () => {
       names: ['127.0.0.1'],
     });
     expect(await server.json('cert', 'renew', node.name)).toMatchObject({ outcomes: [{ state: 'renewed' }] });
+  });
+
+  test("a second server takes up the gateway's new certificate, and a revocation", async () => {
+    const second = new TestServer({
+      parent,
+      advertise: server.local.info.gateway,
+      temporal: { address: server.temporalAddress },
+      certificates: { every: '30d' },
+    });
+    for (const name of ['store', 'master.key']) symlinkSync(join(server.data, name), join(second.data, name));
+    const address = `127.0.0.1:${await freePort()}`;
+    await second.start('--gateway', address);
+    const { identity, connection } = await BareNode.join(server, 'shared');
+    await connection.close();
+
+    await server.json('cert', 'renew', 'gateway');
+    const { fingerprint } = await server.standing('gateway', 'gateway');
+    for (const each of [address, ...server.local.info.gateway])
+      await eventually(async () =>
+        expect(sha256((await chainAt({ ...splitHostPort(each), ca: identity.root }))[0].raw)).toBe(
+          fingerprint,
+        ),
+      );
+
+    const call = () => postAs({ ...identity, gateways: [address] }, '/v1/identity/trial', {});
+    await call();
+    await server.json('cert', 'revoke', 'shared');
+    await eventually(() => expect(call()).rejects.toMatchObject({ code: 'Revoked' }));
+    await second.stop();
   });
 
   test('a proxy with no container gets a new tarball, whose subject prints as it was typed', async () => {

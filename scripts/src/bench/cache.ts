@@ -10,10 +10,11 @@ import { up } from '../lab';
 import { Host, hub } from '../lab/host';
 import { ensurePrograms } from '../tools';
 import { baselineImage, PORTS, startBaselines } from './baselines';
-import { median, MiB, type Figure } from './figures';
+import { median, MiB, secondsFor, type Figure } from './figures';
 
 const SMALL_SIZE = 64 * 1024;
 const ROUNDS = 15;
+const HANDSHAKE_ROUNDS = 5;
 const FQDN = 'proxy.n1.lab.test';
 const CONTAINER = `beachhead-proxy-${FQDN}`;
 const SMALL = '/rhn/manager/download/base/getPackage/small.rpm';
@@ -22,7 +23,7 @@ const site = new Host('n1');
 
 /** The proxy runs as it does at a site: on a node, with its worker, its Salt broker and its logs. */
 async function setUp(): Promise<void> {
-  await ensurePrograms(['wrk']);
+  await ensurePrograms(['wrk', 'openssl']);
   const archive = await baselineImage();
   await up(1);
   const ca = await Authority.create('Benchmark');
@@ -83,6 +84,24 @@ async function hitRates<Name extends string>(
   return Object.fromEntries(stacks.map(({ name, rates }) => [name, rates])) as Record<Name, number[]>;
 }
 
+/** Full handshakes with no resumption, one at a time, in each round of about two seconds. */
+async function handshakes(): Promise<Record<'proxy' | 'nginx', number[]>> {
+  const counts = { proxy: [] as number[], nginx: [] as number[] };
+  for (let round = 0; round < HANDSHAKE_ROUNDS; round++) {
+    for (const [name, port] of [
+      ['proxy', 443],
+      ['nginx', PORTS.nginx],
+    ] as const) {
+      let report = '';
+      const seconds = await secondsFor(async () => {
+        report = await site.run(['openssl', 's_time', '-connect', `${FQDN}:${port}`, '-new', '-time', '2']);
+      });
+      counts[name].push(Number(/(\d+) connections in/.exec(report)?.[1]) / seconds);
+    }
+  }
+  return counts;
+}
+
 /** The proportional set size of all the container's processes, in MiB: shared pages count once. */
 async function memory(): Promise<number> {
   const pids = (await site.run(['docker', 'top', CONTAINER, '-o', 'pid'])).match(/\d+/g) ?? [];
@@ -126,6 +145,7 @@ export async function measureCache(): Promise<Figure[]> {
     32,
   );
   const large = await hitRates(urlsFor('/large.rpm'), 4);
+  const fresh = await handshakes();
 
   return [
     { what: '64 KiB hits a second', value: median(small.proxy) * (MiB / SMALL_SIZE) },
@@ -137,6 +157,8 @@ export async function measureCache(): Promise<Figure[]> {
     { what: '64 MiB hits, MiB a second', value: median(large.proxy) },
     { what: '  to bare nginx', value: median(large.proxy, large.nginx) },
     { what: '  to Apache with Squid', value: median(large.proxy, large.apache) },
+    { what: 'New TLS connections a second', value: median(fresh.proxy) },
+    { what: '  to bare nginx', value: median(fresh.proxy, fresh.nginx) },
     { what: 'Memory when idle, MiB', value: idle, target: ['below', 200] },
     { what: 'Peak memory for a 2 GiB file, MiB', value: huge },
     { what: '  to that for 256 MiB', value: huge / modest, target: ['below', 1.15] },
