@@ -34,7 +34,9 @@ export async function rotateCa(input: unknown): Promise<RotationResult> {
 
     // A site that has renewed trusts the new root alone, so the gateway must show that first.
     if (ca === 'fleet') await renewGateway(run);
-    const stuck = await renewAll(run, 'Reissue from the new root');
+    const stuck = (await renewAll(run, 'Reissue from the new root')).filter(
+      ({ state }) => state === 'failed' || state === 'busy',
+    );
     await awaitStragglers(run, ca, millisecondsOf(within));
     if (stuck.length > 0) {
       await run.approval(
@@ -54,11 +56,14 @@ export async function rotateCa(input: unknown): Promise<RotationResult> {
 async function introduce(run: Runbook, ca: CaName): Promise<void> {
   try {
     if (ca === 'serving') {
-      const stuck = await renewAll(run, 'Have proxies trust both roots');
+      const behind = (await renewAll(run, 'Have proxies trust both roots')).filter(
+        ({ role }) => role === 'proxy',
+      );
       await run.approval(
         'Wait for approval to present the new root',
-        (stuck.length > 0 ? `Some proxies do not trust it yet: ${describeOutcomes(stuck)} ` : '') +
-          'Give every client of the proxies both roots, which "beachhead cert root serving" prints.',
+        (behind.length > 0
+          ? `Some proxies do not trust it yet, which matters if one of ours is their parent: ${describeOutcomes(behind)} `
+          : '') + 'Give every client of the proxies both roots, which "beachhead cert root serving" prints.',
       );
     } else await run.step('Have every server trust both roots', () => sleep(SERVERS_NOTICE_WITHIN));
   } catch (error) {
@@ -78,7 +83,7 @@ async function renewGateway(run: Runbook): Promise<void> {
   });
 }
 
-/** Returns those that are online and still were not renewed. */
+/** Returns those that fell short. */
 function renewAll(run: Runbook, label: string): Promise<Outcome[]> {
   return run.step(label, async () => {
     for (let tries = 1; ; tries++) {
@@ -86,8 +91,7 @@ function renewAll(run: Runbook, label: string): Promise<Outcome[]> {
         ...{ workflowId: `renewCertificates-${uuid4()}`, args: [{ wait: true }] },
         parentClosePolicy: 'REQUEST_CANCEL',
       });
-      const stuck = outcomes.filter(({ state }) => state === 'failed' || state === 'busy');
-      if (tries === TRIES_WHILE_BUSY || !stuck.some(({ state }) => state === 'busy')) return stuck;
+      if (tries === TRIES_WHILE_BUSY || !outcomes.some(({ state }) => state === 'busy')) return outcomes;
       await sleep(tries * 5 * SECOND);
     }
   });
@@ -122,7 +126,10 @@ function findStragglers(run: Runbook, ca: CaName): Promise<Stragglers> {
 function describeOutcomes(outcomes: Outcome[]): string {
   const named = outcomes
     .slice(0, 5)
-    .map((each) => `${pathOf(each)} (${each.reason ?? 'it is being changed'})`);
+    .map(
+      (each) =>
+        `${pathOf(each)} (${each.reason ?? (each.state === 'busy' ? 'it is being changed' : 'not reached')})`,
+    );
   return `${named.join(', ')}${outcomes.length > named.length ? ' and more' : ''}.`;
 }
 

@@ -4,7 +4,7 @@ import { fingerprintOf, readCertificates } from '../../adapters/pki/certificates
 import { keyDigest, publicKeyOfCsr } from '../../adapters/pki/keys';
 import type { Fleet } from '../../adapters/store/fleet';
 import { bootEnquiry, type BootTerms } from '../../model/cobbler';
-import { BeachheadError } from '../../model/errors';
+import { BeachheadError, invalid } from '../../model/errors';
 import { proxyEnrolmentRequest, ticketRequest, tlsEnquiry, type TlsUpdate } from '../../model/gateway';
 import { readIdentity, shutOut, withNewestKey } from '../../model/identity';
 import { MAX_BYTES } from '../../model/limits';
@@ -60,6 +60,9 @@ export function proxyRoutes(
     const { name, incarnation } = await callers.identify(request, 'proxy');
     const { presents, wants } = request.body;
     const [leaf] = presents === undefined ? [] : readCertificates('presents', presents);
+    // Every listing of the fleet's certificates will read it.
+    if (leaf && Number.isNaN(Date.parse(leaf.validFrom) + Date.parse(leaf.validTo)))
+      throw invalid('presents: has a damaged date');
     const pem = leaf && String(leaf);
     if (pem !== (await fleet.presented.get(name))?.pem)
       await (pem === undefined

@@ -320,6 +320,12 @@ describe('by hand', () => {
     for (const each of [first, renewed])
       await expect(each.post('/v1/identity/adoption', {})).rejects.toMatchObject({ code: 'Revoked' });
     await expect(as('a')).rejects.toMatchObject({ code: 'Revoked' });
+
+    const undated = new X509Certificate(second.route.certificate).raw
+      .toString('latin1')
+      .replace(/\d{12}Z/g, 'x'.repeat(13));
+    const presents = String(new X509Certificate(Buffer.from(undated, 'latin1')));
+    await expect(second.post('/v1/proxy-tls', { presents })).rejects.toThrow('has a damaged date');
     await Promise.all([first, renewed, second].map(({ connection }) => connection.close()));
   });
 
@@ -329,6 +335,24 @@ describe('by hand', () => {
     expect(await server.json('cert', 'renew')).toMatchObject({ due: 1, outcomes: [] });
     expect(await server.standing('node', 'steady')).toMatchObject({ state: 'valid' });
     expect((await server.standing('node', 'damaged')).warning).toContain('Restore it from a backup');
+  });
+
+  test('a sweep with more due than one run takes goes on in the next, and waits for none of them', async () => {
+    const record = JSON.parse(server.file('store/nodes/steady'));
+    for (let count = 0; count < 300; count++)
+      writeFileSync(
+        join(server.data, `store/nodes/off${count}`),
+        JSON.stringify({ ...record, name: `off${count}` }),
+      );
+    const { operation } = await server.json('cert', 'renew', '--no-wait');
+    await eventually(async () =>
+      expect((await server.operation(operation.id)).result).toMatchObject({ due: 300 }),
+    );
+    expect(
+      (await server.history(operation.id)).events[0].workflowExecutionStartedEventAttributes
+        .continuedExecutionRunId,
+    ).not.toBe('');
+    await server.reaches('renewal/node/off99', { note: expect.stringContaining('waiting for off99') });
   });
 
   test.each([

@@ -46,6 +46,7 @@ test('a serving rotation has both roots trusted, and presents the new one only o
   const old = await rootsOf('serving');
   const id = await begin('serving');
   await asksApproval(id);
+  expect((await server.operation(id)).steps.at(-1).note).toContain(`proxy/${CHILD} (not reached)`);
   const next = (await rootsOf('serving')).replace(old, '');
   expect(await server.json('cert', 'fingerprint')).toMatchObject({
     serving: fingerprintOf(old),
