@@ -76,7 +76,8 @@ export function enrolmentRoutes(
 
       const identity = { kind: 'node' as const, name: node, incarnation };
       const issued = await fleet.identities.node.of(identity);
-      if (issued) return { certificate: issued.pem };
+      if (issued)
+        return { certificate: issued.pem, root: (await fleet.authorities.read()).fleet.certificate };
       const reply = await fleet.certify(identity, publicKey);
       await fleet.identities.node.begin(identity, reply.certificate);
       return reply;

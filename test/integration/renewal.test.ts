@@ -367,7 +367,7 @@ describe('by hand', () => {
 });
 
 describe('by the Schedule', () => {
-  const certificates = { lifetime: '12s', every: '1s', grace: '1h' };
+  const certificates = { nodeLifetime: '12s', proxyLifetime: '12s', every: '1s', grace: '1h' };
 
   beforeAll(async () => {
     server = await new TestServer({ parent, certificates }).start();
@@ -385,11 +385,10 @@ describe('by the Schedule', () => {
     await server.json('cert', 'revoke', 'revoked');
     await server.json('proxy', 'add', 'a.example.com');
 
-    const seen = { node: new Set(), gateway: new Set(), proxy: new Set() };
+    const seen = { node: new Set(), proxy: new Set() };
     await eventually(async () => {
       for (const [role, name] of [
         ['node', online.name],
-        ['gateway', 'gateway'],
         ['proxy', 'a.example.com'],
       ])
         seen[role].add((await server.standing(role, name)).fingerprint);

@@ -92,6 +92,7 @@ describe("a proxy's settings", () => {
       httpsPort: 443,
       tls: 'generated',
       subject: {},
+      tftp: false,
       ourCa: false,
       offline: '7d',
       uyuni: false,
