@@ -18,9 +18,8 @@ import type { ServerNames } from './listeners';
 import type { Authority } from './pki/authority';
 import { factsOf } from './pki/certificates';
 import type { Trust } from './pki/trust';
+import { READS_AT_ONCE } from './store/collection';
 import type { Fleet } from './store/fleet';
-
-const READS_AT_ONCE = 32;
 
 /** A kind of holder, a slash and a name. Entries are read in the order of their keys. */
 type Key = string;

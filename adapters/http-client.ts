@@ -13,11 +13,10 @@ export interface ClientOptions {
 export function httpClient(options: ClientOptions, httpProxy: string | undefined): Dispatcher {
   if (httpProxy === undefined) return new Agent({ ...options, autoSelectFamily: true });
   const url = new URL(httpProxy);
-  const login = loginOf(url);
   return new ProxyAgent({
     ...options,
     uri: url.origin,
-    token: login && `Basic ${Buffer.from(`${login.username}:${login.password}`).toString('base64')}`,
+    token: authorizationOf(url),
     requestTls: options.connect,
     proxyTls: { timeout: options.connect.timeout },
     // Opening a tunnel is connecting, and should not take longer.
@@ -31,6 +30,12 @@ export function httpClient(options: ClientOptions, httpProxy: string | undefined
 export function loginOf({ username, password }: URL): { username: string; password: string } | undefined {
   if (username === '') return undefined;
   return { username: decodeURIComponent(username), password: decodeURIComponent(password) };
+}
+
+/** The header's value for a URL that holds a user name. */
+export function authorizationOf(url: URL): string | undefined {
+  const login = loginOf(url);
+  return login && `Basic ${Buffer.from(`${login.username}:${login.password}`).toString('base64')}`;
 }
 
 /** Lets go of a body that will not be read, however large it is. */

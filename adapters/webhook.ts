@@ -4,7 +4,7 @@ import { pathOf, type Alert } from '../model/certificates';
 import { BeachheadError } from '../model/errors';
 import { describeLinkFailure } from '../model/link-failures';
 import { DAY, SECOND } from '../model/quantities';
-import { discard, loginOf } from './http-client';
+import { authorizationOf, discard } from './http-client';
 import { Collection } from './store/collection';
 import type { ObjectStore } from './store/object-store';
 
@@ -31,12 +31,7 @@ export class Webhook {
 
   async send(alert: Alert): Promise<void> {
     if (!(await this.isNews(alert))) return;
-    const login = loginOf(this.url);
-    const headers = {
-      'content-type': 'application/json',
-      authorization:
-        login && `Basic ${Buffer.from(`${login.username}:${login.password}`).toString('base64')}`,
-    };
+    const headers = { 'content-type': 'application/json', authorization: authorizationOf(this.url) };
     // The rest of the address may be its secret, and these words go into a history.
     const webhook = `The webhook at ${this.url.host}`;
     const call = {

@@ -1,11 +1,11 @@
-import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
-import { ActivityFailure, isCancellation, sleep, startChild, workflowInfo } from '@temporalio/workflow';
+import { ActivityFailure, isCancellation, sleep, workflowInfo } from '@temporalio/workflow';
 import { bootOutcome, outcomeFor, type ProxySync, type SyncRequest } from '../model/cobbler';
 import type { Fqdn } from '../model/names';
 import { waitingFor } from '../model/operation';
 import { proxyName } from '../model/proxy';
 import { DAY, millisecondsOf, MINUTE, SECOND } from '../model/quantities';
 import { countOf, formatBytes, formatTime } from '../model/text';
+import { startDetached } from './lib/detached';
 import { accept, checked, timeoutOf } from './lib/failures';
 import { askProxy, proxySteps } from './lib/proxy-steps';
 import { Runbook, summaryOf } from './lib/runbook';
@@ -67,19 +67,16 @@ export function deliverBootFiles(
 }
 
 /** One for each proxy is enough, since it always fetches the newest tree. */
-async function leaveWord(fqdn: Fqdn): Promise<void> {
-  const options = { workflowId: `boot-files/${fqdn}`, staticSummary: summaryOf(`Catch ${fqdn} up`) };
-  try {
-    await startChild(catchUpBootFiles, {
-      ...options,
-      args: [{ fqdn }],
-      parentClosePolicy: 'ABANDON',
-      cancellationType: 'ABANDON',
+function leaveWord(fqdn: Fqdn): Promise<void> {
+  return startDetached(
+    catchUpBootFiles,
+    { fqdn },
+    {
+      workflowId: `boot-files/${fqdn}`,
+      staticSummary: summaryOf(`Catch ${fqdn} up`),
       workflowRunTimeout: CATCH_UP_WITHIN,
-    });
-  } catch (error) {
-    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-  }
+    },
+  );
 }
 
 /** Waits in a proxy's queue until it is back, and then for its window. */

@@ -1,5 +1,4 @@
-import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
-import { CancellationScope, continueAsNew, executeChild, startChild, uuid4 } from '@temporalio/workflow';
+import { CancellationScope, continueAsNew, executeChild, uuid4 } from '@temporalio/workflow';
 import {
   pathOf,
   sweepRequest,
@@ -9,6 +8,7 @@ import {
   type Tally,
 } from '../model/certificates';
 import { countOf } from '../model/text';
+import { startDetached } from './lib/detached';
 import { accept, reasonOf } from './lib/failures';
 import { READING_ALL, Runbook } from './lib/runbook';
 import { alert, renew, renewOne, subjectsOf } from './renew-one';
@@ -54,14 +54,7 @@ async function sweep(wait: boolean, before: (Tally & { after: string }) | undefi
 
 /** Each outlives the sweep, so no site holds up another or the next sweep. Its id keeps a second from starting. */
 async function leave(job: Job): Promise<Outcome[]> {
-  try {
-    await startChild(renewOne, {
-      ...{ workflowId: `renewal/${pathOf(job)}`, args: [{ ...job, patient: true }] },
-      ...{ parentClosePolicy: 'ABANDON', cancellationType: 'ABANDON' },
-    });
-  } catch (error) {
-    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-  }
+  await startDetached(renewOne, { ...job, patient: true }, { workflowId: `renewal/${pathOf(job)}` });
   return [];
 }
 

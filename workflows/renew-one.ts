@@ -18,7 +18,7 @@ import { waitingFor } from '../model/operation';
 import { accept, asFailure, reasonOf, timeoutOf } from './lib/failures';
 import { holding, unlessBusy } from './lib/lock';
 import { present, type Presentation } from './lib/presenting';
-import { BRIEFLY, isTooOld } from './lib/proxy-steps';
+import { BRIEFLY, isTooOld, tooOldAdvice } from './lib/proxy-steps';
 import { commit } from './lib/revisions';
 import { Runbook, serverSteps, siteSteps } from './lib/runbook';
 
@@ -106,23 +106,12 @@ function renewIdentity(
       note();
       return 'renewed';
     } catch (error) {
-      if (isTooOld(reasonOf(error))) throw tooOld(site);
+      if (isTooOld(reasonOf(error))) throw new BeachheadError('Misconfigured', tooOldAdvice(site));
       if (timeoutOf(error) === undefined) throw error;
       note(`${name} did not answer`);
       return 'offline';
     }
   });
-}
-
-function tooOld({ kind, name }: Subject): BeachheadError {
-  const remedy =
-    kind === 'node'
-      ? `paste the line from "beachhead node token ${name}"`
-      : `run "beachhead proxy set ${name}"`;
-  return new BeachheadError(
-    'Misconfigured',
-    `Its image is too old for this. Push a newer one, and ${remedy}.`,
-  );
 }
 
 /** The caller holds the proxy's lock, so an offline proxy is not waited for. It asks by itself when it is back. */

@@ -3,7 +3,7 @@ import { BeachheadError } from '../../model/errors';
 import { parseDocument } from '../../model/parse';
 import { readWhole, type ObjectStore } from './object-store';
 
-const READS_AT_ONCE = 32;
+export const READS_AT_ONCE = 32;
 
 /** JSON records of one kind, each under `<folder>/<name>`. A suffix would overflow a long FQDN's file name. */
 export class Collection<Schema extends z.ZodType> {

@@ -9,7 +9,7 @@ import {
 } from '@temporalio/client';
 import { randomBytes } from 'node:crypto';
 import { BeachheadError, isErrorCode, messageOf } from '../../model/errors';
-import { CONTROL_QUEUE } from '../../model/names';
+import { CONTROL_QUEUE, idOf, type Lockable } from '../../model/names';
 import { MESSAGES, OPERATION_TYPES, type Step } from '../../model/operation';
 import { SECOND } from '../../model/quantities';
 import { quoted } from '../../model/text';
@@ -102,6 +102,11 @@ export class Operations {
   async approve(id: string): Promise<void> {
     await this.requireRunning(id);
     if (!(await this.update<boolean>(id, MESSAGES.approve))) await this.requireRunning(id);
+  }
+
+  /** The id of the operation that holds a lock. */
+  async holderOf(lock: Lockable): Promise<string | undefined> {
+    return (await this.running(idOf(lock)))?.parentExecution?.workflowId ?? undefined;
   }
 
   /** The workflow's description, if it is running. */

@@ -1,16 +1,10 @@
-import {
-  ScheduleAlreadyRunning,
-  ScheduleNotFoundError,
-  type Client,
-  type ScheduleOverlapPolicy,
-} from '@temporalio/client';
+import { ScheduleAlreadyRunning, ScheduleNotFoundError, type Client } from '@temporalio/client';
 import { CONTROL_QUEUE } from '../../model/names';
 import { SECOND } from '../../model/quantities';
 
 export interface Recurrence {
   every: number;
   input: object;
-  overlap: ScheduleOverlapPolicy;
 }
 
 /** Makes the Schedule that is named after a workflow type say what the settings do. One that is paused stays so. */
@@ -36,8 +30,8 @@ export async function keepSchedule(
       taskQueue: CONTROL_QUEUE,
       args: [wanted.input],
     },
-    // After an outage, one run makes up for all that were missed.
-    policies: { overlap: wanted.overlap, catchupWindow: Math.max(wanted.every, 10 * SECOND) },
+    // A run that is due while one goes on is skipped. After an outage, one run makes up for all that were missed.
+    policies: { overlap: 'SKIP' as const, catchupWindow: Math.max(wanted.every, 10 * SECOND) },
   };
   try {
     await client.schedule.create({ scheduleId: workflowType, ...terms });

@@ -13,7 +13,6 @@ import {
 import { invalid } from '../../model/errors';
 import { sha256Hex } from '../../model/identity';
 import { MAX_BYTES } from '../../model/limits';
-import { idOf } from '../../model/names';
 import { MESSAGES } from '../../model/operation';
 import { accepted, type OperationLink } from '../../model/views';
 import { accept, type OperatorParts, type Routes } from './routes';
@@ -31,9 +30,7 @@ export function bootFileRoutes(app: Routes, { fleet, operations }: OperatorParts
     force,
     trigger,
   }: SyncRequest): Promise<OperationLink | undefined> => {
-    const holder = trigger
-      ? (await operations.running(idOf(COBBLER_LOCKS.task)))?.parentExecution?.workflowId
-      : undefined;
+    const holder = trigger ? await operations.holderOf(COBBLER_LOCKS.task) : undefined;
     if (!holder || snapshot === undefined) return undefined;
     const upload: Publication = { snapshot, serverNames, force, trigger, at: Date.now() };
     return (await operations.update<boolean>(holder, MESSAGES.upload, upload)) ? linkTo(holder) : undefined;

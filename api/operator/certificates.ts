@@ -8,7 +8,6 @@ import {
   revocationRequest,
   rotationRequest,
 } from '../../model/certificates';
-import { idOf } from '../../model/names';
 import { jobsAskedFor } from '../../model/renewal-policy';
 import { accepted } from '../../model/views';
 import { accept, type OperatorParts, type Routes } from './routes';
@@ -63,8 +62,7 @@ export function certificateRoutes(app: Routes, { fleet, operations, register }: 
     },
     async ({ body }, reply) => {
       await fleet.checkRotatable(body.ca);
-      const holder = (await operations.running(idOf({ kind: 'ca', name: body.ca })))?.parentExecution
-        ?.workflowId;
+      const holder = await operations.holderOf({ kind: 'ca', name: body.ca });
       const operation = holder
         ? linkTo(holder)
         : await operations.start('rotateCa', body, `Rotate the ${body.ca} CA`);

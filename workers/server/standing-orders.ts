@@ -26,15 +26,13 @@ export async function cobblerSchedule({
   return {
     every: millisecondsOf(every),
     input: { ...login, ca: await caIn('cobbler.caFile', caFile) },
-    overlap: 'SKIP',
   };
 }
 
 export function renewalSchedule(policy: Policy, log: Log): Recurrence {
   const warning = sweepsTooRarely(policy);
   if (warning !== undefined) log.warn(warning);
-  // A sweep waits for no site, so one that still runs is still reading.
-  return { every: policy.every, input: {}, overlap: 'SKIP' };
+  return { every: policy.every, input: {} };
 }
 
 export async function webhookIn({

@@ -1,6 +1,6 @@
 import { isCancellation, type ActivityOptions } from '@temporalio/workflow';
 import type { ProxyActivities } from '../../activities/proxy';
-import type { Fqdn } from '../../model/names';
+import type { Fqdn, Subject } from '../../model/names';
 import { reasonOf, timeoutOf } from './failures';
 import { siteSteps, type Runbook } from './runbook';
 
@@ -50,7 +50,14 @@ export function isTooOld(reason: string): boolean {
   return reason.includes('is not registered on this Worker');
 }
 
+export function tooOldAdvice({ kind, name }: Subject): string {
+  const remedy =
+    kind === 'node'
+      ? `paste the line from "beachhead node token ${name}"`
+      : `run "beachhead proxy set ${name}"`;
+  return `Its image is too old for this. Push a newer one, and ${remedy}.`;
+}
+
 export function explained(fqdn: Fqdn, reason: string): string {
-  if (!isTooOld(reason)) return reason;
-  return `Its image is too old for this. Push a newer one, and run "beachhead proxy set ${fqdn}".`;
+  return isTooOld(reason) ? tooOldAdvice({ kind: 'proxy', name: fqdn }) : reason;
 }
