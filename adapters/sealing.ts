@@ -1,5 +1,14 @@
-import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from 'node:crypto';
-import { BeachheadError } from '../model/errors';
+import {
+  createCipheriv,
+  createDecipheriv,
+  createPrivateKey,
+  hkdfSync,
+  privateDecrypt,
+  publicEncrypt,
+  randomBytes,
+  type KeyObject,
+} from 'node:crypto';
+import { attempt, BeachheadError } from '../model/errors';
 
 const FORMAT = Buffer.from([1]);
 const NONCE_END = 13;
@@ -26,6 +35,20 @@ export function unseal(key: Buffer, sealed: Buffer, what: string): Buffer {
       `Cannot decrypt ${what}: it is damaged, or sealed under another master key.`,
     );
   }
+}
+
+/** Seals under a random secret that is used once, and that only the holder of an RSA key can read. */
+export function sealFor(publicKey: KeyObject, plain: Buffer): Buffer {
+  const secret = randomBytes(32);
+  return Buffer.concat([publicEncrypt({ key: publicKey, oaepHash: 'sha256' }, secret), seal(secret, plain)]);
+}
+
+export function unsealWith(privateKey: string, sealed: Buffer): Buffer {
+  const key = createPrivateKey(privateKey);
+  const end = Math.ceil((key.asymmetricKeyDetails?.modulusLength ?? 0) / 8);
+  const secret = attempt(() => privateDecrypt({ key, oaepHash: 'sha256' }, sealed.subarray(0, end)));
+  if (!secret) throw new BeachheadError('Unavailable', 'What the gateway sent is sealed for another key.');
+  return unseal(secret, sealed.subarray(end), 'what the gateway sent');
 }
 
 /** Gives each purpose a key of its own, so a sealed value opens nowhere but in its own place. */

@@ -9,12 +9,15 @@ const OUTLAST_OUTAGE = 5 * 60_000;
 
 const MARKS: Record<Step['state'], string> = { running: '…', done: '✓', failed: '✗' };
 
+/** Called once when an operation stops for approval. */
+type Approver = (id: string) => Promise<void>;
+
 export function stepLine({ state, label, note }: Step): string {
   return `${MARKS[state]} ${label}${note === undefined || state === 'failed' ? '' : `: ${note}`}`;
 }
 
 /** Shows an operation's steps as they happen, until it ends. The operation outlives a server restart, and so does this. */
-export async function watch(id: string): Promise<OperationDetail> {
+export async function watch(id: string, approver?: Approver): Promise<OperationDetail> {
   const shown: string[] = [];
   let [lastAnswer, lastNews] = [Date.now(), Date.now()];
   let outage = false;
@@ -30,6 +33,15 @@ export async function watch(id: string): Promise<OperationDetail> {
         lastNews = Date.now();
       });
       if (operation.state !== 'running') return operation;
+      if (
+        approver &&
+        operation.steps.some(
+          ({ state, label }) => state === 'running' && label.startsWith('Wait for approval'),
+        )
+      ) {
+        await approver(id);
+        [approver, lastAnswer] = [undefined, Date.now()];
+      }
     } catch (error) {
       if (!hasCode(error, 'Unavailable') || Date.now() - lastAnswer > OUTLAST_OUTAGE) throw error;
       if (!outage) tell(`${messageOf(error)} Still following ${id}.`);
@@ -40,8 +52,8 @@ export async function watch(id: string): Promise<OperationDetail> {
 }
 
 /** Follows an operation to its result, or throws its error. */
-export async function resultOf<Result>(id: string): Promise<Result> {
-  const { result, error } = await watch(id);
+export async function resultOf<Result>(id: string, approver?: Approver): Promise<Result> {
+  const { result, error } = await watch(id, approver);
   if (!error) return result as Result;
   output.operationFailed = error.code !== 'InvalidInput';
   throw new BeachheadError(isErrorCode(error.code) ? error.code : 'Internal', error.message);
@@ -50,7 +62,7 @@ export async function resultOf<Result>(id: string): Promise<Result> {
 /** The end of every command that starts a workflow. */
 export async function conclude<Result extends { warnings: string[] }>(
   started: Accepted,
-  { wait }: { wait: boolean },
+  { wait, approver }: { wait: boolean; approver?: Approver },
   words: (result: Result) => string,
   succeeded: (result: Result) => boolean = () => true,
 ): Promise<void> {
@@ -60,7 +72,7 @@ export async function conclude<Result extends { warnings: string[] }>(
     return;
   }
   tell(`Following ${id}. Ctrl-C leaves it running.`);
-  const result = await resultOf<Result>(id);
+  const result = await resultOf<Result>(id, approver);
   warn(result.warnings);
   print(result, words);
   // An operation on many ends with a result for each, even if some fell short.

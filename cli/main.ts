@@ -3,6 +3,7 @@ import { Command, CommanderError } from 'commander';
 import { BeachheadError, hasCode, messageOf } from '../model/errors';
 import { printable } from '../model/text';
 import { VERSION } from '../model/version';
+import { addClusterCommands } from './commands/cluster';
 import { addCobblerCommands } from './commands/cobbler';
 import { addFleetCommands } from './commands/fleet';
 import { addHostCommands } from './commands/host';
@@ -29,6 +30,7 @@ for (const add of [
   addNodeCommands,
   addProxyCommands,
   addCobblerCommands,
+  addClusterCommands,
   addOperationCommands,
   addTrustCommands,
   addFleetCommands,

@@ -5,7 +5,7 @@ ARG BASE=node:24-trixie-slim
 FROM ${BASE} AS node
 LABEL io.beachhead.image=node
 COPY releases /opt/beachhead/releases
-COPY node.js /opt/beachhead/
+COPY node.js node-controller.js /opt/beachhead/
 ENTRYPOINT ["node", "/opt/beachhead/node.js"]
 CMD ["run"]
 

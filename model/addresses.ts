@@ -1,6 +1,6 @@
-import z from 'zod';
+import { z } from 'zod';
 import { attempt, invalid } from './errors';
-import { readHostName } from './names';
+import { isAddress, readHostName } from './names';
 import { Broken, typedText } from './parse';
 
 export interface HostPort {
@@ -154,6 +154,13 @@ export function networkOf(address: string): string {
 export function normalAddress(text: string): string | undefined {
   return attempt(() => unbracket(new URL(`http://[${text}]`).hostname));
 }
+
+export const ipAddress = typedText((text): string | Broken => {
+  const host = text.includes(':') ? normalAddress(unbracket(text)) : readHostName(text);
+  return typeof host === 'string' && isAddress(host)
+    ? host
+    : new Broken('must be an IP address alone, such as 192.0.2.10');
+});
 
 /** A host name, or an address of either kind. */
 export const hostName = typedText((text): string | Broken => {

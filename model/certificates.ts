@@ -1,6 +1,6 @@
 /** The fleet's certificates by name, and what may be asked about them. */
 
-import z from 'zod';
+import { z } from 'zod';
 import { BeachheadError } from './errors';
 import { sha256Hex, type Identity } from './identity';
 import { fqdn, nodeName } from './names';

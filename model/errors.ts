@@ -10,6 +10,9 @@ export const STATUS_OF = {
   NotFound: 404,
   Conflict: 409,
   PortInUse: 409,
+  WouldLoseQuorum: 409,
+  RecoveryRefused: 409,
+  Rejected: 409,
   HalfBuilt: 409,
   WrongClock: 409,
   TooLarge: 413,
@@ -68,6 +71,13 @@ export function noSuchNode(name: string): BeachheadError {
 
 export function noSuchProxy(fqdn: string): BeachheadError {
   return new BeachheadError('NotFound', `There is no proxy named ${fqdn}. See "beachhead proxy list".`);
+}
+
+export function noSuchCluster(name: string): BeachheadError {
+  return new BeachheadError(
+    'NotFound',
+    `There is no cluster named ${name}. Make it with "beachhead cluster create", or see "beachhead cluster list".`,
+  );
 }
 
 export function invalid(message: string): BeachheadError {

@@ -1,9 +1,12 @@
 import { z } from 'zod';
 import { engineUrl, httpProxyAddress, httpProxyUrl } from './addresses';
+import { driverId, memberSettings } from './cluster/record';
 import { BeachheadError } from './errors';
 import { MAX_JOIN_ATTEMPTS } from './limits';
-import { nodeName, secretName } from './names';
+import { clusterName, nodeName, secretName } from './names';
 import { MINUTE, SECOND, secretLifetime, wholeNumber } from './quantities';
+
+const CLUSTER_FIELDS = [...memberSettings.keyof().options, 'cluster', 'swarmNode'] as const;
 
 export const joinRequest = z
   .strictObject({
@@ -17,6 +20,16 @@ export const joinRequest = z
       .optional()
       .describe('The HTTP proxy through which the host reaches the gateway'),
     httpProxySecret: secretName.optional().describe("The stored secret with the HTTP proxy's password"),
+    cluster: clusterName.optional().describe('The cluster that it is to be in'),
+    ...memberSettings.shape,
+    swarmNode: driverId
+      .optional()
+      .describe("The host's id in the cluster's swarm, through which its secret is sent"),
+  })
+  .superRefine((request, context) => {
+    if (request.cluster !== undefined) return;
+    for (const field of CLUSTER_FIELDS.filter((each) => request[each] !== undefined))
+      context.addIssue({ code: 'custom', path: [field], message: 'has no use without a cluster' });
   })
   .refine(({ engine, engineSecret }) => engine !== undefined || engineSecret === undefined, {
     path: ['engineSecret'],
@@ -34,9 +47,12 @@ export const joinForm = joinRequest.safeExtend({ httpProxy: httpProxyUrl.optiona
 export type JoinRequest = z.output<typeof joinRequest>;
 
 export function sameJoin(a: JoinRequest, b: JoinRequest): boolean {
-  return (
-    ['ttl', 'attempts', 'replace', 'engine', 'engineSecret', 'httpProxy', 'httpProxySecret'] as const
-  ).every((key) => a[key] === b[key]);
+  return joinRequest.keyof().options.every((key) => String(a[key]) === String(b[key]));
+}
+
+/** For a join that is started again. Once one is done, the cluster's record says what the node is there. */
+export function withoutClusterFields(request: JoinRequest): JoinRequest {
+  return { ...request, ...Object.fromEntries(CLUSTER_FIELDS.map((field) => [field, undefined])) };
 }
 
 /** The secret that a host may use now. The secret itself is derived from these, on the server. */

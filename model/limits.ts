@@ -21,6 +21,9 @@ export const MAX_BYTES = {
   bootBlob: 8 * MiB,
   bootManifest: 64 * MiB,
   bootConfiguration: 16 * MiB,
+  clusterConfiguration: 64 * KiB,
+  admission: 256 * KiB,
+  clusterState: 128 * MiB,
 } as const;
 
 export const MAX_TARBALL_ENTRIES = 64;
@@ -34,3 +37,5 @@ export const MAX_LOG_LINES = 10_000;
 export const WRONG_SECRETS_PER_MINUTE = 30;
 export const MAX_BOOT_FILES = 100_000;
 export const MAX_SERVER_NAMES = 50;
+export const MAX_MEMBERS = 100;
+export const MAX_DECLARED_CONTAINERS = 20;

@@ -20,6 +20,8 @@ export const nodeName = typedText((text): NodeName | Broken => {
 
 export const secretName = typedText(readName);
 
+export const clusterName = typedText(readName);
+
 function readName(text: string): string | Broken {
   if (text.length > 63) return new Broken('is longer than 63 characters');
   if (!/^[a-z\d]([\w.-]*[a-z\d])?$/i.test(text)) {
@@ -60,7 +62,7 @@ export type Subject = { kind: 'node'; name: NodeName } | { kind: 'proxy'; name: 
 
 /** A subject, or a part of the whole fleet. */
 export interface Lockable {
-  kind: Subject['kind'] | 'cobbler' | 'ca';
+  kind: Subject['kind'] | 'cluster' | 'cobbler' | 'ca';
   name: string;
 }
 

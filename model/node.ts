@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { destroyed } from './cluster/requests';
 import { randomId, sha256Hex } from './identity';
 import { joinRequest } from './join';
 import { MAX_LOG_LINES } from './limits';
@@ -6,6 +7,8 @@ import { fqdn, nodeName } from './names';
 import { MINUTE, wholeNumber } from './quantities';
 
 export const nodeRequest = z.strictObject({ name: nodeName });
+
+export const nodeRemoval = nodeRequest.extend({ destroyed });
 
 export const logsRequest = nodeRequest.extend({
   proxy: fqdn.optional().describe("Read this proxy's container, not the worker's"),

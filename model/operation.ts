@@ -15,6 +15,16 @@ export const OPERATION_TYPES = [
   'renewCertificates',
   'revokeCertificate',
   'rotateCa',
+  'createCluster',
+  'adoptCluster',
+  'updateCluster',
+  'removeCluster',
+  'setMember',
+  'removeMember',
+  'settleMember',
+  'welcomeMember',
+  'backUpCluster',
+  'forceRecovery',
 ] as const;
 
 export const SEARCH_ATTRIBUTES = { node: 'BeachheadNode', proxy: 'BeachheadProxy' } as const;

@@ -1,6 +1,6 @@
 /** Which keys speak for a site while it goes from one to the next. */
 
-import z from 'zod';
+import { z } from 'zod';
 import { randomId, sha256Hex } from './identity';
 import { MINUTE } from './quantities';
 

@@ -1,5 +1,6 @@
 /** What the server and a node say to each other about the node's engine. */
 import { z } from 'zod';
+import { memberStatus } from './cluster/site';
 import type { BlobReference, ImageSource } from './image';
 import type { Fqdn, NodeName } from './names';
 
@@ -18,6 +19,9 @@ export const LABEL = {
 export const WORKER_CONTAINER = 'beachhead-node';
 export const CERTIFICATES_VOLUME = 'beachhead-certificates';
 export const CERTIFICATES_DIRECTORY = '/var/lib/beachhead';
+export const CONTROLLER_CONTAINER = 'beachhead-controller';
+export const CONTROLLER_FILE = 'cluster/controller.json';
+export const STATUS_PORT = 7481;
 export const ENGINE_SOCKET = '/var/run/docker.sock';
 
 /** The files through which a join reaches the worker, and the worker answers. */
@@ -58,6 +62,8 @@ export const hostReport = z.object({
   engine: word,
   containers: z.array(z.object({ name: word, role: word, image: word, state: word, status: word })),
   images: z.array(z.object({ reference: word, role: word, id: word, size: z.number() })),
+  identity: z.object({ name: word, uri: word, expiresAt: word }).optional(),
+  cluster: memberStatus.optional(),
 });
 
 export type HostReport = z.output<typeof hostReport>;

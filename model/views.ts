@@ -126,6 +126,7 @@ export interface JoinResult {
   /** Leftovers of earlier joins that were removed. */
   removed: string[];
   proxies: string[];
+  cluster?: string;
 }
 
 export interface RemovalResult {

@@ -1,13 +1,20 @@
 /** Every export is a workflow type. docs/workflows.md describes the public ones. */
+export { adoptCluster } from './adopt-cluster';
+export { backUpCluster } from './back-up-cluster';
 export { catchUpBootFiles } from './boot-files';
 export { cobblerSync } from './cobbler-sync';
+export { createCluster } from './create-cluster';
+export { forceRecovery } from './force-recovery';
 export { importProxy } from './import-proxy';
+export { inspectCluster } from './inspect-cluster';
 export { collectLogs, inspectNode } from './inspect-node';
 export { inspectProxy } from './inspect-proxy';
 export { join } from './join';
 export { lock } from './lib/lock';
+export { removeMember, setMember, settleMember } from './members';
 export { onboardProxy } from './onboard-proxy';
 export { purgeProxies } from './purge-proxies';
+export { removeCluster } from './remove-cluster';
 export { removeNode } from './remove-node';
 export { removeProxy } from './remove-proxy';
 export { renewCertificates } from './renew-certificates';
@@ -15,5 +22,7 @@ export { renewOne } from './renew-one';
 export { restoreProxy } from './restore-proxy';
 export { revokeCertificate } from './revoke-certificate';
 export { rotateCa } from './rotate-ca';
+export { updateCluster } from './update-cluster';
 export { updateProxy } from './update-proxy';
 export { fillProxy, warmProxies } from './warm-proxies';
+export { welcomeMember } from './welcome-member';

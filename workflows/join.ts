@@ -14,14 +14,16 @@ import { formatDuration, millisecondsOf } from '../model/quantities';
 import { sentences } from '../model/site';
 import type { JoinResult } from '../model/views';
 import { Admission } from './lib/admission';
+import { Cluster } from './lib/cluster';
 import { courier } from './lib/courier';
 import { accept, asFailure, checked, reasonOf } from './lib/failures';
 import { holding } from './lib/lock';
 import { rekeyProxiesOf } from './lib/revisions';
 import { Runbook, serverSteps, summaryOf } from './lib/runbook';
+import { enrol, settle } from './lib/settling';
 import { restoreProxy } from './restore-proxy';
 
-/** Makes a host a node. A newer join for the same name cancels this one. */
+/** Makes a host a node, and puts it in its cluster. Until it is a node, a newer join for the same name cancels this one. */
 export async function join(input: unknown): Promise<JoinResult> {
   const request = accept(joinRequest, input);
   const { name } = request;
@@ -29,11 +31,12 @@ export async function join(input: unknown): Promise<JoinResult> {
   const admission = new Admission(name);
   const { invitation } = admission;
 
-  return holding(run, { kind: 'node', name }, 'evict', async () => {
+  const { cluster, removed, restored } = await holding(run, { kind: 'node', name }, 'evict', async () => {
     let removed: string[];
+    let cluster: string | undefined;
     try {
       const operation = workflowInfo().workflowId;
-      await run.onServer("Write the node's record", (server) =>
+      cluster = await run.onServer("Write the node's record", (server) =>
         server.openJoin({ request, operation, invitation }),
       );
       if (request.replace) await distrustOldHost(run, name);
@@ -50,8 +53,16 @@ export async function join(input: unknown): Promise<JoinResult> {
       );
       throw error;
     }
-    return { name, state: 'ready', removed, proxies: await restoreProxies(run, name) };
+    return { cluster, removed, restored: await restoreProxies(run, name) };
   });
+
+  // A cluster's lock comes before a node's, so the node's is given up first.
+  if (cluster !== undefined) {
+    await Cluster.holding(run, cluster, 'wait', (held) => enrol(held, name, request));
+    await settle(run, cluster, name);
+  }
+  if (restored.failure) throw restored.failure;
+  return { name, state: 'ready', removed, proxies: restored.proxies, cluster };
 }
 
 /** The host may be in a thief's hands, so this is never left half done. */
@@ -122,8 +133,8 @@ async function admit(run: Runbook, name: NodeName, winner: Claim): Promise<strin
   return identity.incarnation;
 }
 
-/** One proxy that cannot start does not keep the others down. */
-async function restoreProxies(run: Runbook, name: NodeName): Promise<Fqdn[]> {
+/** One proxy that cannot start keeps neither the others down nor the node out of its cluster. */
+async function restoreProxies(run: Runbook, name: NodeName): Promise<{ proxies: Fqdn[]; failure?: Error }> {
   const proxies = await run.onServer("List the node's proxies", (server) => server.listProxiesOn({ name }));
   const failures: string[] = [];
   for (const fqdn of proxies) {
@@ -140,8 +151,8 @@ async function restoreProxies(run: Runbook, name: NodeName): Promise<Fqdn[]> {
       if (!isCancellation(error)) failures.push(reasonOf(error));
     }
   }
-  if (failures.length === 0) return proxies;
+  if (failures.length === 0) return { proxies };
   const advice = 'Mend the cause, then run "beachhead proxy set FQDN" for each.';
   const lines = [`${name} has joined, but not all of its proxies run. ${advice}`, ...failures];
-  throw asFailure(new BeachheadError('NotServing', lines.join('\n')));
+  return { proxies, failure: asFailure(new BeachheadError('NotServing', lines.join('\n'))) };
 }

@@ -1,16 +1,18 @@
 import { CancellationScope } from '@temporalio/workflow';
-import { nodeRequest } from '../model/node';
+import { nodeRemoval } from '../model/node';
 import type { RemovalResult } from '../model/views';
 import { accept } from './lib/failures';
+import { leave } from './lib/leaving';
 import { holding } from './lib/lock';
 import { rekeyProxiesOf } from './lib/revisions';
 import { Runbook } from './lib/runbook';
 
-/** Shuts a node out. It never speaks to the host, which may be dead or stolen. */
+/** Shuts a node out. It never waits for the host, which may be dead or stolen. */
 export async function removeNode(input: unknown): Promise<RemovalResult & { name: string }> {
-  const { name } = accept(nodeRequest, input);
+  const { name, destroyed } = accept(nodeRemoval, input);
   const run = new Runbook(`Remove ${name}`, { node: name });
-  await run.onServer("Read the node's record", (server) => server.requireNode({ name }));
+  const cluster = await run.onServer("Read the node's record", (server) => server.requireNode({ name }));
+  const leaving = cluster === undefined ? [] : await leave(run, cluster, name, destroyed);
 
   return holding(run, { kind: 'node', name }, 'evict', () =>
     // Stopping halfway would leave proxies that name a node which is gone.
@@ -22,7 +24,7 @@ export async function removeNode(input: unknown): Promise<RemovalResult & { name
         (fqdn) =>
           `${fqdn} has new keys and no node. Place it with "beachhead proxy set ${fqdn} --node NAME", or remove it.`,
       );
-      return { name, state: 'removed' as const, warnings };
+      return { name, state: 'removed' as const, warnings: [...leaving, ...warnings] };
     }),
   );
 }

@@ -1,5 +1,5 @@
 import { CancellationScope, isCancellation, workflowInfo, type ActivityOptions } from '@temporalio/workflow';
-import z from 'zod';
+import { z } from 'zod';
 import type { RenewalDraft } from '../activities/control/proxies';
 import type { NodeActivities } from '../activities/node';
 import {

@@ -1,11 +1,11 @@
 /** Steps on an engine that the server reaches by itself, for `node add --engine`. */
-import { addAbortSignal } from 'node:stream';
 import { cancellationSignal } from '@temporalio/activity';
+import { addAbortSignal } from 'node:stream';
 import type { Engine } from '../../adapters/engine/engine';
 import { remoteEngine } from '../../adapters/engine/remote';
-import { awaitJoinStatus, deliverToken, ensureWorker } from '../../adapters/engine/worker-container';
+import { ensureWorker, tryToken } from '../../adapters/engine/worker-container';
 import { imageObject } from '../../adapters/store/images';
-import { BeachheadError } from '../../model/errors';
+import { SLOT_LIFETIME } from '../../adapters/store/slots';
 import { formatToken } from '../../model/join-token';
 import type { NodeName } from '../../model/names';
 import type { ControlParts } from './parts';
@@ -13,6 +13,12 @@ import type { ControlParts } from './parts';
 export interface EngineTarget {
   engine: string;
   engineSecret?: string;
+}
+
+interface Attempt {
+  name: NodeName;
+  invitation: string;
+  attempt: number;
 }
 
 export const deliveryActivities = ({ fleet, invitations }: ControlParts) => {
@@ -25,6 +31,9 @@ export const deliveryActivities = ({ fleet, invitations }: ControlParts) => {
     const engine = await remoteEngine(target.engine, credentials);
     return use(engine).finally(engine.close);
   };
+
+  const tokenOf = async ({ name, invitation, attempt }: Attempt): Promise<string> =>
+    formatToken(await invitations.token(await fleet.requireNode(name), invitation, attempt));
 
   return {
     async startWorker(target: EngineTarget): Promise<void> {
@@ -41,25 +50,17 @@ export const deliveryActivities = ({ fleet, invitations }: ControlParts) => {
     },
 
     /** Puts an attempt's secret in the worker's volume. Returns the worker's words if it is refused. */
-    deliverSecret(
-      order: EngineTarget & { name: NodeName; invitation: string; attempt: number },
-    ): Promise<string | undefined> {
-      return onEngine(order, async (engine) => {
-        await deliverToken(
-          engine,
-          formatToken(
-            await invitations.token(await fleet.requireNode(order.name), order.invitation, order.attempt),
-          ),
-        );
-        const { state, code, message } = await awaitJoinStatus(
-          engine,
-          (seen) => seen.state !== 'delivered',
-          cancellationSignal(),
-        );
-        if (state === 'retrying')
-          throw new BeachheadError(code === 'WrongClock' ? code : 'Unavailable', message);
-        return state === 'refused' ? message : undefined;
-      });
+    deliverSecret(order: EngineTarget & Attempt): Promise<string | undefined> {
+      return onEngine(order, async (engine) => tryToken(engine, await tokenOf(order), cancellationSignal()));
+    },
+
+    /** For a secret that goes through a manager of the host's swarm. */
+    async lendSecret({
+      slot,
+      manager,
+      ...attempt
+    }: Attempt & { slot: string; manager: NodeName }): Promise<void> {
+      await fleet.slots.lend(slot, manager, Buffer.from(await tokenOf(attempt)), SLOT_LIFETIME);
     },
   } as const;
 };

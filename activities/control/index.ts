@@ -1,6 +1,7 @@
 import { bootFileActivities } from './boot-files';
 import { cacheActivities } from './caches';
 import { certificateActivities } from './certificates';
+import { clusterActivities } from './clusters';
 import { deliveryActivities } from './delivery';
 import { lockActivities } from './locks';
 import { nodeActivities } from './nodes';
@@ -19,6 +20,7 @@ export const controlActivities = (parts: ControlParts) =>
     ...bootFileActivities(parts),
     ...certificateActivities(parts),
     ...rotationActivities(parts),
+    ...clusterActivities(parts),
   }) as const;
 
 export type ControlActivities = ReturnType<typeof controlActivities>;

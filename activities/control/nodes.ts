@@ -1,9 +1,11 @@
+import { checkEnrolment } from '../../adapters/cluster-kits';
 import { checkSecretsOf } from '../../adapters/invitations';
 import { pathOf } from '../../model/certificates';
 import type { JoinRequest } from '../../model/join';
 import { MAX_BYTES } from '../../model/limits';
 import type { Fqdn, NodeName } from '../../model/names';
 import type { NodeRecord } from '../../model/node';
+import { MINUTE } from '../../model/quantities';
 import type { ControlParts } from './parts';
 
 interface Named {
@@ -17,15 +19,23 @@ export const nodeActivities = ({ fleet }: ControlParts) => {
   };
 
   return {
-    async requireNode({ name }: Named): Promise<void> {
+    /** Gives the node's cluster, as `openJoin` does. */
+    async requireNode({ name }: Named): Promise<string | undefined> {
       await fleet.requireNode(name);
+      return (await fleet.clusters.of(name))?.record.name;
     },
 
-    async openJoin(join: { request: JoinRequest; operation: string; invitation: string }): Promise<void> {
-      const { name } = join.request;
+    async openJoin(join: {
+      request: JoinRequest;
+      operation: string;
+      invitation: string;
+    }): Promise<string | undefined> {
+      const { name, cluster } = join.request;
+      if (cluster !== undefined) await checkEnrolment(fleet, cluster, name, join.request);
       await checkSecretsOf(join.request, fleet.secrets);
       const before = await fleet.nodes.get(name);
       await fleet.nodes.put(name, { ...before, format: 1, name, join: { ...join, state: 'open' } });
+      return cluster ?? (await fleet.clusters.of(name))?.record.name;
     },
 
     /** Makes the winning key the node. A node has one key, so any earlier one is revoked. */
@@ -81,7 +91,7 @@ export const nodeActivities = ({ fleet }: ControlParts) => {
 
     async grantLogSlot({ name, slot }: Named & { slot: string }): Promise<void> {
       await fleet.requireNode(name);
-      await fleet.slots.grant(slot, name, MAX_BYTES.logs);
+      await fleet.slots.grant(slot, { node: name, maxBytes: MAX_BYTES.logs }, 15 * MINUTE);
     },
   } as const;
 };

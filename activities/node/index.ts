@@ -1,7 +1,6 @@
 import { cancellationSignal } from '@temporalio/activity';
 import { Mutex } from 'async-mutex';
 import { createReadStream } from 'node:fs';
-import { hostname } from 'node:os';
 import { unpackTarball } from '../../adapters/archive';
 import type { Engine } from '../../adapters/engine/engine';
 import { incarnationsOf, ProxyContainers } from '../../adapters/engine/proxy-containers';
@@ -15,7 +14,6 @@ import type { ImageSource } from '../../model/image';
 import { MAX_BYTES } from '../../model/limits';
 import {
   isLeftover,
-  LABEL,
   WORKER_CONTAINER,
   type Deployment,
   type HostReport,
@@ -24,12 +22,20 @@ import {
 } from '../../model/site';
 import { VERSION } from '../../model/version';
 
+import type { Membership } from '../../adapters/cluster/membership';
+import { SwarmServices } from '../../adapters/cluster/swarm/services';
+import { describeHost } from '../../adapters/site/host-report';
+import { upload } from '../../adapters/site/parcels';
+import { clusterActivities } from './cluster';
+import { swarmActivities } from './swarm';
+
 export interface NodeParts {
   fleet: string;
   engine: Engine;
   identity: SiteIdentity;
   downloads: Downloads;
   downloadFolder: string;
+  membership: Membership;
 }
 
 // When a link drops, Temporal retries a step whose first try may still be running here.
@@ -37,11 +43,21 @@ const changingProxies = new Mutex();
 const fetchingImage = new Mutex();
 
 /** The steps that run on a node. Each can run twice. Old workers stay in the field: only add to this. */
-export const nodeActivities = ({ fleet, engine, identity, downloads, downloadFolder }: NodeParts) => {
+export const nodeActivities = ({
+  fleet,
+  engine,
+  identity,
+  downloads,
+  downloadFolder,
+  membership,
+}: NodeParts) => {
   const { gateway } = identity;
   const proxies = new ProxyContainers(engine, fleet);
 
   return {
+    ...clusterActivities(membership, gateway),
+    ...swarmActivities(new SwarmServices(engine), gateway),
+
     /** Does nothing. That it ran at all tells a waiting workflow that the node is back. */
     answer(): Promise<void> {
       return Promise.resolve();
@@ -51,18 +67,8 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, downloadFol
       return identity.renew(replaces ?? identity.fingerprint);
     },
 
-    async describeHost(): Promise<HostReport> {
-      const containers = (await engine.ourContainers()).map(({ name, labels, image, state, status }) => ({
-        ...{ name, role: labels[LABEL.role] ?? '' },
-        ...{ image, state, status },
-      }));
-      return {
-        hostname: hostname(),
-        version: VERSION,
-        engine: await engine.version(),
-        containers,
-        images: await engine.ourImages(),
-      };
+    describeHost(): Promise<HostReport> {
+      return describeHost(engine, membership, gateway.route.certificate);
     },
 
     /**
@@ -149,9 +155,11 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, downloadFol
         proxy === undefined ? [{ name: WORKER_CONTAINER }] : (await proxies.installationOf(proxy)).containers;
       const [container] = containers.toSorted((a, b) => a.name.length - b.name.length);
       if (!container) throw new BeachheadError('NotFound', `This node has no container for ${proxy ?? ''}.`);
-      const body = Buffer.from(await engine.logs(container.name, tail)).subarray(-MAX_BYTES.logs);
-      const headers = { 'content-type': 'application/octet-stream' };
-      await (await gateway.send(`/v1/slots/${slot}`, { method: 'PUT', headers, body })).body.dump();
+      await upload(
+        gateway,
+        slot,
+        Buffer.from(await engine.logs(container.name, tail)).subarray(-MAX_BYTES.logs),
+      );
     },
   } as const;
 };

@@ -1,5 +1,5 @@
-import { PassThrough, type Readable } from 'node:stream';
 import type Docker from 'dockerode';
+import { PassThrough, type Readable } from 'node:stream';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { IMAGE_LABEL } from '../../model/image';
 import { MAX_BYTES } from '../../model/limits';
@@ -46,6 +46,16 @@ export class Engine {
 
   async version(): Promise<string> {
     return (await this.call('give its version', this.docker.version())).Version;
+  }
+
+  /** For the calls that a driver makes and nothing else needs. */
+  ask<Value>(action: string, request: (docker: Docker) => Promise<Value>): Promise<Value> {
+    return this.call(action, request(this.docker));
+  }
+
+  /** The same, giving nothing if what it asks about is not there. */
+  askIfThere<Value>(action: string, request: (docker: Docker) => Promise<Value>): Promise<Value | undefined> {
+    return this.tolerating(404, action, request(this.docker));
   }
 
   async allContainers(): Promise<Container[]> {
@@ -100,13 +110,24 @@ export class Engine {
 
   async logs(name: string, tail: number): Promise<string> {
     const request = this.docker.getContainer(name).logs({ stdout: true, stderr: true, tail });
-    const framed = await this.call(`read the log of ${name}`, request);
+    return this.textOf(await this.call(`read the log of ${name}`, request));
+  }
+
+  /** A log as the engine sends it has its two streams in frames. */
+  async textOf(framed: unknown): Promise<string> {
     if (!Buffer.isBuffer(framed)) return '';
     const [source, chunks] = [new PassThrough(), [] as Buffer[]];
     const sink = new PassThrough().on('data', (chunk: Buffer) => chunks.push(chunk));
     this.docker.modem.demuxStream(source, sink, sink);
     await new Promise((resolve) => source.on('end', resolve).end(framed));
     return Buffer.concat(chunks).toString();
+  }
+
+  /** Gives the exit status. */
+  async awaitExit(name: string): Promise<number> {
+    return (
+      (await this.call(`wait for ${name}`, this.docker.getContainer(name).wait())) as { StatusCode: number }
+    ).StatusCode;
   }
 
   /** Works on a container that has never run, which is how a volume is filled. */
@@ -244,7 +265,7 @@ export class Engine {
   }
 }
 
-function notOurs(kind: string, name: string): BeachheadError {
+export function notOurs(kind: string, name: string): BeachheadError {
   return new BeachheadError(
     'Conflict',
     `A ${kind} named ${name} exists that Beachhead did not make. Rename or remove it, then try again.`,

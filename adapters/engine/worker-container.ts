@@ -1,4 +1,5 @@
 /** The node worker's container. The pasted line and the server's own delivery both come through here. */
+import { BeachheadError } from '../../model/errors';
 import {
   CERTIFICATES_DIRECTORY,
   CERTIFICATES_VOLUME,
@@ -34,6 +35,34 @@ export async function ensureWorker(engine: Engine, image: string, socket = ENGIN
     });
   }
   await engine.start(WORKER_CONTAINER);
+}
+
+/** Starts a worker if the host has none that runs. One on another image is left as it is. */
+export async function keepWorker(engine: Engine, image: string): Promise<void> {
+  if (await engine.container(WORKER_CONTAINER)) await engine.start(WORKER_CONTAINER);
+  else await ensureWorker(engine, image);
+}
+
+/** What a worker starts beside itself runs its image, which is sure to be on the host. */
+export async function imageOfWorker(engine: Engine): Promise<string> {
+  return (await engine.ask('inspect the worker', (docker) => docker.getContainer(WORKER_CONTAINER).inspect()))
+    .Image;
+}
+
+/** Hands the worker a token, and gives its words if the gateway refuses that. */
+export async function tryToken(
+  engine: Engine,
+  token: string,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  await deliverToken(engine, token);
+  const { state, code, message } = await awaitJoinStatus(
+    engine,
+    (seen) => seen.state !== 'delivered',
+    signal,
+  );
+  if (state === 'retrying') throw new BeachheadError(code === 'WrongClock' ? code : 'Unavailable', message);
+  return state === 'refused' ? message : undefined;
 }
 
 export function deliverToken(engine: Engine, token: string): Promise<void> {

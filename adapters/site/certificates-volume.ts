@@ -13,7 +13,7 @@ import { pause } from '../waiting';
 import type { Credentials } from './site-identity';
 
 /** One file, so that the key and its certificate only ever change together. */
-const IDENTITY_FILE = 'identity.json';
+export const IDENTITY_FILE = 'identity.json';
 const PENDING_KEY_FILE = 'pending-key.pem';
 
 const nodeIdentity = z.object({
@@ -31,7 +31,7 @@ export type NodeIdentity = z.output<typeof nodeIdentity>;
 
 /** The files that outlive the worker's container. */
 export class CertificatesVolume {
-  constructor(private readonly directory: string) {}
+  constructor(readonly directory: string) {}
 
   get downloads(): string {
     return join(this.directory, 'downloads');

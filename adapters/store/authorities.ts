@@ -1,5 +1,5 @@
 import { randomBytes, X509Certificate } from 'node:crypto';
-import z from 'zod';
+import { z } from 'zod';
 import type { CaName } from '../../model/certificates';
 import type { Revision } from '../../model/proxy';
 import { SECOND } from '../../model/quantities';

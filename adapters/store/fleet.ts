@@ -17,6 +17,7 @@ import { uyuniRecord, type UyuniServer } from '../../model/uyuni';
 import type { MasterKey } from '../sealing';
 import { Authorities, newAuthority, storedAuthority } from './authorities';
 import { BootTrees } from './boot-trees';
+import { Clusters } from './clusters';
 import { Collection } from './collection';
 import { ApiTokens, Secrets } from './credentials';
 import { Images } from './images';
@@ -67,6 +68,7 @@ export class Fleet {
   readonly secrets: Secrets;
   readonly apiTokens: ApiTokens;
   readonly slots: Slots;
+  readonly clusters: Clusters;
 
   private readonly parents: Collection<typeof uyuniRecord>;
 
@@ -99,6 +101,7 @@ export class Fleet {
     this.secrets = new Secrets(store, master);
     this.apiTokens = new ApiTokens(store);
     this.slots = new Slots(store, master);
+    this.clusters = new Clusters(store, master);
   }
 
   static async existsIn(store: ObjectStore): Promise<boolean> {

@@ -1,4 +1,4 @@
-import z from 'zod';
+import { z } from 'zod';
 import type { ServerRole } from '../../model/certificates';
 import type { KeyAndCertificate } from '../pki/authority';
 import type { MasterKey } from '../sealing';

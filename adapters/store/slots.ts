@@ -1,16 +1,27 @@
 import { z } from 'zod';
 import { BeachheadError } from '../../model/errors';
-import { MINUTE } from '../../model/quantities';
-import { readCapped } from '../streams';
+import { DAY } from '../../model/quantities';
 import { seal, unseal, type MasterKey } from '../sealing';
+import { readCapped } from '../streams';
 import { Collection } from './collection';
 import { readWhole, type ObjectStore } from './object-store';
 
-const LIFETIME = 15 * MINUTE;
+/** For a slot that its workflow withdraws. It outlasts a link that is down between two steps. */
+export const SLOT_LIFETIME = 14 * DAY;
 
-const grant = z.object({ format: z.literal(1), node: z.string(), maxBytes: z.int(), expiresAt: z.number() });
+const grant = z.object({
+  format: z.literal(1),
+  /** The node that may upload. */
+  node: z.string().optional(),
+  /** The node that may fetch what is there. */
+  reader: z.string().optional(),
+  maxBytes: z.int(),
+  expiresAt: z.number(),
+});
 
-/** Places to which one node may upload one thing that is too large or too private for a history. */
+export type Grant = Omit<z.output<typeof grant>, 'format' | 'expiresAt'>;
+
+/** Places for one thing on its way from or to a node, which is too large or too private for a history. */
 export class Slots {
   private readonly grants: Collection<typeof grant>;
 
@@ -21,34 +32,56 @@ export class Slots {
     this.grants = new Collection(store, 'slots', grant);
   }
 
-  async grant(slot: string, node: string, maxBytes: number): Promise<void> {
+  async grant(slot: string, terms: Grant, lifetime: number): Promise<void> {
     for (const other of await this.grants.names()) {
       const expiresAt = (await this.grants.get(other))?.expiresAt ?? Infinity;
       if (expiresAt < Date.now()) await this.withdraw(other);
     }
-    await this.grants.put(slot, { format: 1, node, maxBytes, expiresAt: Date.now() + LIFETIME });
+    await this.grants.put(slot, { format: 1, ...terms, expiresAt: Date.now() + lifetime });
+  }
+
+  async lend(slot: string, reader: string, content: Buffer, lifetime: number): Promise<void> {
+    await this.grant(slot, { reader, maxBytes: 0 }, lifetime);
+    await this.write(slot, content);
   }
 
   async fill(slot: string, node: string, upload: AsyncIterable<unknown>): Promise<void> {
-    const granted = await this.grants.get(slot);
-    if (granted?.node !== node || granted.expiresAt < Date.now()) {
-      throw new BeachheadError('Refused', `${node} has not been granted this upload.`);
-    }
-    const content = await readCapped(upload, granted.maxBytes, 'The upload');
-    await this.store.write(objectOf(slot), seal(this.master.keyFor(objectOf(slot)), content));
+    const { maxBytes } = await this.require(slot, 'node', node);
+    await this.write(slot, await readCapped(upload, maxBytes, 'The upload'));
+  }
+
+  async fetch(slot: string, node: string): Promise<Buffer> {
+    await this.require(slot, 'reader', node);
+    return this.read(slot);
   }
 
   /** Reads an upload once, and frees its slot. */
-  async take(slot: string): Promise<Buffer> {
+  take(slot: string): Promise<Buffer> {
+    return this.read(slot).finally(() => this.withdraw(slot));
+  }
+
+  async read(slot: string): Promise<Buffer> {
     const sealed = await readWhole(this.store, objectOf(slot));
-    await this.withdraw(slot);
     if (!sealed) throw new BeachheadError('Unavailable', 'The node uploaded nothing. Try again.');
     return unseal(this.master.keyFor(objectOf(slot)), sealed, 'the upload');
   }
 
-  private async withdraw(slot: string): Promise<void> {
+  async withdraw(slot: string): Promise<void> {
     await this.store.delete(objectOf(slot));
     await this.grants.delete(slot);
+  }
+
+  private async require(slot: string, as: 'node' | 'reader', node: string): Promise<Grant> {
+    const granted = await this.grants.get(slot);
+    if (granted?.[as] === node && granted.expiresAt >= Date.now()) return granted;
+    throw new BeachheadError(
+      'Refused',
+      `${node} has not been granted this ${as === 'node' ? 'upload' : 'download'}.`,
+    );
+  }
+
+  private write(slot: string, content: Buffer): Promise<void> {
+    return this.store.write(objectOf(slot), seal(this.master.keyFor(objectOf(slot)), content));
   }
 }
 

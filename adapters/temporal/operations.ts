@@ -8,12 +8,14 @@ import {
   type WorkflowHandle,
 } from '@temporalio/client';
 import { randomBytes } from 'node:crypto';
+import type { Chore } from '../../model/cluster/chores';
 import { BeachheadError, isErrorCode, messageOf } from '../../model/errors';
 import { CONTROL_QUEUE, idOf, type Lockable } from '../../model/names';
 import { MESSAGES, OPERATION_TYPES, type Step } from '../../model/operation';
-import { SECOND } from '../../model/quantities';
+import { millisecondsOf, MINUTE, SECOND } from '../../model/quantities';
 import { quoted } from '../../model/text';
 import type { OperationDetail, OperationLink, OperationView } from '../../model/views';
+import { keepSchedule } from './schedules';
 
 const STATES: Partial<Record<string, OperationView['state']>> = {
   RUNNING: 'running',
@@ -47,6 +49,26 @@ export class Operations {
     return linkTo(workflowId);
   }
 
+  /** For what sites ask for at every check-in. One that has just failed is given time, or it would fail all day. */
+  async startChore({ id, type, input }: Chore): Promise<void> {
+    const last = await this.describe(id);
+    const rest = last?.status.name === 'FAILED' ? 10 * MINUTE : 5 * SECOND;
+    if (last && Date.now() - (last.closeTime?.getTime() ?? Infinity) < rest) return;
+    const options = {
+      workflowId: id,
+      taskQueue: CONTROL_QUEUE,
+      args: [input],
+      workflowIdConflictPolicy: 'USE_EXISTING' as const,
+    };
+    await this.ask(() => this.client.workflow.start(type, options));
+  }
+
+  scheduleBackups(name: string, interval: string | undefined): Promise<void> {
+    const every = millisecondsOf(interval ?? '0s');
+    const wanted = every > 0 ? { every, jitter: Math.floor(every / 4), input: { name } } : undefined;
+    return this.ask(() => keepSchedule(this.client, 'backUpCluster', wanted, `backup/${name}`));
+  }
+
   /** Runs a short workflow, and returns its result or throws its error. */
   async run<Result>(type: string, input: object, summary: string): Promise<Result> {
     const handle = this.handle((await this.start(type, input, summary)).id);
@@ -70,8 +92,8 @@ export class Operations {
 
   list({ runningOnly, limit }: { runningOnly: boolean; limit: number }): Promise<OperationView[]> {
     const types = `WorkflowType IN (${OPERATION_TYPES.map((type) => `'${type}'`).join(', ')})`;
-    // Routine sweeps would crowd out all else.
-    const notable = `${types} AND (WorkflowType != 'renewCertificates' OR TemporalScheduledById IS NULL)`;
+    // Routine sweeps and backups would crowd out all else.
+    const notable = `${types} AND (WorkflowType NOT IN ('renewCertificates', 'backUpCluster') OR TemporalScheduledById IS NULL)`;
     const query = runningOnly ? `${notable} AND ExecutionStatus = 'Running'` : notable;
     return this.ask(async () => {
       const views: OperationView[] = [];

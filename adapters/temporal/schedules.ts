@@ -5,15 +5,18 @@ import { SECOND } from '../../model/quantities';
 export interface Recurrence {
   every: number;
   input: object;
+  /** Each run is put off by up to this much, so that many Schedules do not all fire at once. */
+  jitter?: number;
 }
 
-/** Makes the Schedule that is named after a workflow type say what the settings do. One that is paused stays so. */
+/** Makes a Schedule, by default the one named after its workflow type, say what the settings do. One that is paused stays so. */
 export async function keepSchedule(
   client: Client,
   workflowType: string,
   wanted: Recurrence | undefined,
+  id = workflowType,
 ): Promise<void> {
-  const handle = client.schedule.getHandle(workflowType);
+  const handle = client.schedule.getHandle(id);
   if (!wanted) {
     await handle.delete().catch((error: unknown) => {
       if (!(error instanceof ScheduleNotFoundError)) throw error;
@@ -22,11 +25,11 @@ export async function keepSchedule(
   }
 
   const terms = {
-    spec: { intervals: [{ every: wanted.every }] },
+    spec: { intervals: [{ every: wanted.every }], jitter: wanted.jitter },
     action: {
       type: 'startWorkflow' as const,
       workflowType,
-      workflowId: workflowType,
+      workflowId: id,
       taskQueue: CONTROL_QUEUE,
       args: [wanted.input],
     },
@@ -34,7 +37,7 @@ export async function keepSchedule(
     policies: { overlap: 'SKIP' as const, catchupWindow: Math.max(wanted.every, 10 * SECOND) },
   };
   try {
-    await client.schedule.create({ scheduleId: workflowType, ...terms });
+    await client.schedule.create({ scheduleId: id, ...terms });
   } catch (error) {
     if (!(error instanceof ScheduleAlreadyRunning)) throw error;
     await handle.update(({ state }) => ({ ...terms, state }));

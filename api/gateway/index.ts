@@ -11,6 +11,7 @@ import { MINUTE, SECOND } from '../../model/quantities';
 import { applyConventions, ROUTER_OPTIONS } from '../conventions';
 import type { ApiParts } from '../parts';
 import { Callers } from './callers';
+import { clusterRoutes } from './clusters';
 import { enrolmentRoutes } from './enrolment';
 import { Guesses } from './guesses';
 import { nodeRoutes } from './nodes';
@@ -64,6 +65,7 @@ export async function startGateway(
   renewalRoutes(app, parts, callers);
   objectRoutes(app, parts, callers);
   nodeRoutes(app, parts, callers);
+  clusterRoutes(app, parts, callers);
   relayRoutes(app, parts, callers);
 
   const sockets = new Set<Socket>();

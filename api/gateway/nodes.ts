@@ -1,5 +1,6 @@
 /** What a node tells the server outside of its activities. */
 import { z } from 'zod';
+import { sealFor } from '../../adapters/sealing';
 import { hasCode } from '../../model/errors';
 import { checkInRequest } from '../../model/gateway';
 import { randomId } from '../../model/identity';
@@ -50,6 +51,12 @@ export function nodeRoutes(app: GatewayRoutes, { fleet, operations }: ApiParts, 
       if (!hasCode(error, 'SecretUsed')) throw error;
     });
     return {};
+  });
+
+  app.get('/v1/slots/:slot', { schema: { params: z.object({ slot: randomId }) } }, async (request, reply) => {
+    const { name, certificate } = await callers.identify(request, 'node');
+    const content = await fleet.slots.fetch(request.params.slot, name);
+    return reply.type('application/octet-stream').send(sealFor(certificate.publicKey, content));
   });
 
   void app.register((uploads: GatewayRoutes, _, done) => {

@@ -11,6 +11,7 @@ import { applyConventions, ROUTER_OPTIONS } from '../conventions';
 import { bootFileRoutes } from './boot-files';
 import { cacheRoutes } from './caches';
 import { certificateRoutes } from './certificates';
+import { clusterRoutes } from './clusters';
 import { fleetRoutes } from './fleet';
 import { Metrics } from './metrics';
 import { nodeRoutes } from './nodes';
@@ -74,6 +75,7 @@ export async function createApi(
         proxyRoutes,
         cacheRoutes,
         bootFileRoutes,
+        clusterRoutes,
         operationRoutes,
         trustRoutes,
         certificateRoutes,

@@ -1,10 +1,11 @@
 import { z } from 'zod';
+import { checkEnrolment } from '../../adapters/cluster-kits';
 import { checkSecretsOf } from '../../adapters/invitations';
 import { describeCertificate } from '../../adapters/pki/certificates';
 import { missingImage } from '../../adapters/store/images';
 import { linkTo } from '../../adapters/temporal/operations';
 import { BeachheadError, isErrorCode } from '../../model/errors';
-import { joinForm, sameJoin, type JoinRequest, type Offer } from '../../model/join';
+import { joinForm, sameJoin, withoutClusterFields, type JoinRequest, type Offer } from '../../model/join';
 import { joinCommand } from '../../model/join-token';
 import { logsRequest, nodeRequest, stateOfNode, type NodeRecord } from '../../model/node';
 import { MESSAGES } from '../../model/operation';
@@ -37,6 +38,7 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
       const stash = fleet.secrets.stashFor({ kind: 'node', name: form.name });
       const body = { ...form, ...stash.holdPasswordOf(form) };
       await checkSecretsOf(body, stash);
+      if (body.cluster !== undefined) await checkEnrolment(fleet, body.cluster, body.name, body);
       await stash.save();
       const record = await fleet.nodes.get(body.name);
       // Replacing twice must shut out whoever holds the first line, so it never reuses a join.
@@ -56,7 +58,9 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
     },
     async (request, reply) => {
       const record = await fleet.requireNode(request.params.name);
-      return accept(reply, await invite(parts, { ...record.join.request, replace: false }, record));
+      const { state, request: before } = record.join;
+      const again = state === 'done' ? withoutClusterFields(before) : before;
+      return accept(reply, await invite(parts, { ...again, replace: false }, record));
     },
   );
 
@@ -138,12 +142,19 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
 
   app.delete(
     '/nodes/:name',
-    { schema: { summary: 'Revoke and forget a node', params, response: { 202: accepted } } },
-    async ({ params: { name } }, reply) => {
+    {
+      schema: {
+        summary: 'Revoke and forget a node',
+        params,
+        querystring: z.object({ destroyed: z.stringbool().optional() }),
+        response: { 202: accepted },
+      },
+    },
+    async ({ params: { name }, query }, reply) => {
       await fleet.requireNode(name);
       return accept(reply, {
         name,
-        operation: await operations.start('removeNode', { name }, `Remove ${name}`),
+        operation: await operations.start('removeNode', { name, ...query }, `Remove ${name}`),
       });
     },
   );

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
+import type { MemberStatus } from '../../model/cluster/site';
 import { BeachheadError, hasCode } from '../../model/errors';
-import { formatBytes, formatTime } from '../../model/text';
+import { countOf, formatBytes, formatTime } from '../../model/text';
 import type {
   Accepted,
   CertificateView,
@@ -10,6 +11,7 @@ import type {
   RemovalResult,
 } from '../../model/views';
 import { callApi, segment } from '../api-client';
+import { DESTROYED, memberFields, withMemberOptions } from '../cluster-options';
 import { conclude, NO_WAIT, resultOf } from '../follow';
 import { HTTP_PROXY, HTTP_PROXY_SECRET } from '../options';
 import { fields, output, print, table, tell, time, warn } from '../output';
@@ -19,7 +21,7 @@ const pathOf = (name: string): string => `/nodes/${segment('name', name)}`;
 export function addNodeCommands(program: Command): void {
   const node = program.command('node').description('join, inspect and remove hosts');
 
-  node
+  const add = node
     .command('add <name>')
     .description('print the line that joins a host')
     .option(
@@ -32,9 +34,10 @@ export function addNodeCommands(program: Command): void {
     .option('--engine-secret <name>', "the stored secret with the engine's credentials")
     .option(...HTTP_PROXY)
     .option(...HTTP_PROXY_SECRET)
-    .action(async (name: string, options: { engine?: string }) => {
-      showInvitation(await callApi('POST', '/nodes', { name, ...options }), options.engine);
-    });
+    .option('--cluster <name>', 'the cluster that it is to be in');
+  withMemberOptions(add).action(async (name: string, options: { engine?: string; role?: string }) => {
+    showInvitation(await callApi('POST', '/nodes', { name, ...memberFields(options) }), options.engine);
+  });
 
   node
     .command('token <name>')
@@ -111,10 +114,11 @@ export function addNodeCommands(program: Command): void {
   node
     .command('remove <name>')
     .description('revoke and forget a node, online or not')
+    .option(...DESTROYED)
     .option(...NO_WAIT)
-    .action(async (name: string, options: { wait: boolean }) => {
+    .action(async (name: string, options: { wait: boolean; destroyed?: boolean }) => {
       await conclude<RemovalResult & { name: string }>(
-        await callApi<Accepted>('DELETE', pathOf(name)),
+        await callApi<Accepted>('DELETE', pathOf(name) + (options.destroyed ? '?destroyed=true' : '')),
         options,
         (result) => `${result.name} is removed. To clear the host itself, run "beachhead uninstall" there.`,
       );
@@ -160,9 +164,27 @@ function describeStatus({ host, ...status }: NodeStatus): string {
     'Host name': host?.hostname,
     Worker: host?.version ?? status.version,
     Engine: host?.engine,
+    'Identity expires': time(host?.identity?.expiresAt),
+    Cluster: host?.cluster && describeMembership(host.cluster),
     Proxies: status.proxies.join(', '),
     'Last join failed': status.failure,
   });
   const rows = host?.containers.map((each) => [each.name, each.status, each.image]);
   return rows ? `${facts}\n\n${table(['CONTAINER', 'STATUS', 'IMAGE'], rows)}` : facts;
+}
+
+function describeMembership({
+  name,
+  role,
+  generation,
+  quorum,
+  leader,
+  spareManagers = 0,
+}: MemberStatus): string {
+  const health = quorum
+    ? `led by ${leader ?? ''}, and can lose ${countOf(spareManagers, 'more manager')}`
+    : quorum === false
+      ? 'with no quorum'
+      : 'with no word of quorum';
+  return `${name}, ${role === undefined ? 'not joined' : `as ${role}`}; generation ${generation}, ${health}`;
 }

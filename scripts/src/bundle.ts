@@ -1,8 +1,8 @@
 /** The second half of the build: the images' context, the join script and the workflow bundle. */
-import { chmod, cp, writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 import { build, type Plugin } from 'esbuild';
+import { chmod, cp, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { runToExit } from '../../workers/entry';
 import { CLI, DIST, IMAGE_CONTEXT, ROOT } from './checkout';
 
@@ -34,6 +34,7 @@ async function bundleImages(): Promise<void> {
     absWorkingDir: ROOT,
     entryPoints: {
       node: 'workers/node/main.ts',
+      'node-controller': 'workers/node/controller.ts',
       'proxy/proxy': 'workers/proxy/main.ts',
       ...Object.fromEntries(
         ['cache', 'salt', 'worker'].map((name) => [`proxy/${name}`, `workers/proxy/${name}.ts`]),

@@ -1,5 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { eventually } from './conditions';
+import { pollFor } from '../../adapters/waiting';
 import { down, up, type Forwards } from '../../scripts/src/lab';
 import { Host, hub } from '../../scripts/src/lab/host';
 import { SERVER_DATA } from '../../scripts/src/lab/hub';
@@ -7,7 +9,7 @@ import { Operator } from './operator';
 import { outcomeOf, removeScratch, succeeded } from './shell';
 
 export { hub };
-export const [n1, n2, n3, n4] = ['n1', 'n2', 'n3', 'n4'].map((name) => new Host(name));
+export const [n1, n2, n3, n4, n5] = ['n1', 'n2', 'n3', 'n4', 'n5'].map((name) => new Host(name));
 
 /** The script goes in by standard input, as a paste does. */
 export function paste(host: Host, script: string) {
@@ -80,6 +82,28 @@ export class Lab extends Operator {
     return outcomeOf(hub.command(['bash', '-c', 'exec 3<<<"$(cat)"; exec "$@"', 'curl', ...command]), {
       input: pem,
     });
+  }
+
+  /** Waits for an operation to begin a step, and kills the server. It asks Temporal itself, to be quick about it. */
+  async killServerAt(id: string, label: string) {
+    const server = async () => Number(await sh(hub, 'cat /run/server.service'));
+    const pid = await eventually(async () => {
+      await this.operation(id);
+      return server();
+    });
+    await this.withTemporal(async (client) => {
+      const begun = async () => {
+        const steps = await client.workflow
+          .getHandle(id)
+          .query('steps')
+          .catch(() => []);
+        return steps.find((step) => step.label.startsWith(label));
+      };
+      const step = await pollFor(begun, 1, AbortSignal.timeout(180_000));
+      process.kill(pid, 'SIGKILL');
+      process.stderr.write(`KILL ${new Date().toISOString()} ${label} ${step.state}\n`);
+    });
+    await eventually(async () => expect(await server()).not.toBe(pid));
   }
 
   /** The record alone. `proxy show` adds figures that change by themselves. */

@@ -1,12 +1,13 @@
 /** The entry point of the node image. */
 import { text } from 'node:stream/consumers';
 import { localEngine } from '../../adapters/engine/connect';
-import { uninstall } from '../../adapters/engine/worker-container';
+import { keepWorker, uninstall } from '../../adapters/engine/worker-container';
 import { createLog } from '../../adapters/log';
 import { CertificatesVolume } from '../../adapters/site/certificates-volume';
 import { terminationSignal } from '../../adapters/waiting';
 import { CERTIFICATES_DIRECTORY } from '../../model/site';
 import { runToExit } from '../entry';
+import { envoy } from './envoy';
 import { install } from './install';
 import { NodeWorker } from './worker';
 
@@ -20,11 +21,17 @@ runToExit(async () => {
       const [image = '', socket] = words;
       return install(engine, { image, socket, token: (await text(process.stdin)).trim() }, stop);
     }
+    case 'keep':
+      return keepWorker(engine, words[0] ?? '');
+    case 'envoy':
+      return envoy(engine, words[0] ?? '', stop);
     case 'uninstall':
       for (const each of await uninstall(engine, { keepImages: words.includes('--keep-images') }))
         console.log(`Removed ${each}`);
       return undefined;
     default:
-      throw new Error('The commands are "run", "install IMAGE SOCKET" and "uninstall".');
+      throw new Error(
+        'The commands are "run", "install IMAGE SOCKET", "keep IMAGE", "envoy IMAGE" and "uninstall".',
+      );
   }
 });

@@ -1,28 +1,36 @@
 import { nodeActivities, type NodeActivities } from '../../activities/node';
+import { Membership } from '../../adapters/cluster/membership';
 import type { Engine } from '../../adapters/engine/engine';
 import type { Log } from '../../adapters/log';
 import type { CertificatesVolume, NodeIdentity } from '../../adapters/site/certificates-volume';
 import { Downloads } from '../../adapters/site/downloads';
 import { workShift } from '../../adapters/site/edge-worker';
 import { identityOfNode } from '../../adapters/site/enrolment';
+import { describeHost } from '../../adapters/site/host-report';
 import { installRuntime } from '../../adapters/temporal/worker-runtime';
 import { fired, pause } from '../../adapters/waiting';
 import { hasCode, messageOf } from '../../model/errors';
 import { idOf } from '../../model/names';
 import { CHECK_IN_INTERVAL } from '../../model/node';
 import { MINUTE, SECOND } from '../../model/quantities';
+import type { HostReport } from '../../model/site';
+import { ClusterWatch } from './cluster-watch';
 import { Joining, PATIENCE } from './joining';
+import { serveStatus } from './status-endpoint';
 
 /** Joining and working go on side by side, so a wrong token cannot stop a node that works. */
 export class NodeWorker {
   private working = false;
   private identityReplaced = new AbortController();
+  private readonly membership: Membership;
 
   constructor(
     private readonly volume: CertificatesVolume,
     private readonly engine: Engine,
     private readonly log: Log,
-  ) {}
+  ) {
+    this.membership = new Membership(engine, volume.directory);
+  }
 
   async run(stop: AbortSignal): Promise<void> {
     installRuntime(this.log);
@@ -36,7 +44,14 @@ export class NodeWorker {
     const joins = joining.run(stop).catch((error: unknown) => {
       if (!stop.aborted) throw error;
     });
-    await Promise.all([joins, this.keepWorking(stop)]);
+    const status = async (): Promise<HostReport> =>
+      describeHost(this.engine, this.membership, (await this.volume.readIdentity())?.certificate);
+    await Promise.all([
+      joins,
+      this.keepWorking(stop),
+      new ClusterWatch(this.membership, this.volume, this.log).run(stop),
+      serveStatus(status, this.log, stop),
+    ]);
   }
 
   private async keepWorking(stop: AbortSignal): Promise<void> {
@@ -76,6 +91,7 @@ export class NodeWorker {
       identity,
       downloads,
       downloadFolder: this.volume.downloads,
+      membership: this.membership,
     });
     const shift = {
       ...{ identity, activities, taskQueue: idOf({ kind: 'node', name: held.node }) },

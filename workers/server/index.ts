@@ -31,7 +31,13 @@ import { SECOND } from '../../model/quantities';
 import type { Settings } from '../../model/settings';
 import { planAddresses } from './addresses';
 import { openFleet } from './first-start';
-import { cobblerSchedule, parentDefaults, renewalSchedule, webhookIn } from './standing-orders';
+import {
+  cobblerSchedule,
+  parentDefaults,
+  renewalSchedule,
+  restoreBackupSchedules,
+  webhookIn,
+} from './standing-orders';
 
 const DIST = join(__dirname, '..', '..');
 
@@ -112,6 +118,8 @@ async function start(
     register: new CertificateRegister(fleet, names),
     webhook: webhook && new Webhook(fleet.store, webhook),
   };
+
+  await restoreBackupSchedules(fleet, parts.operations);
 
   const native = await NativeConnection.connect(access);
   defer(() => native.close());

@@ -3,6 +3,8 @@
 import { readNamedFile } from '../../adapters/files';
 import type { Log } from '../../adapters/log';
 import { readCaBundle } from '../../adapters/pki/brought';
+import type { Fleet } from '../../adapters/store/fleet';
+import type { Operations } from '../../adapters/temporal/operations';
 import type { Recurrence } from '../../adapters/temporal/schedules';
 import { webhookUrl } from '../../model/addresses';
 import { invalid } from '../../model/errors';
@@ -48,4 +50,10 @@ export async function webhookIn({
 
 async function caIn(setting: string, path: string | undefined): Promise<string | undefined> {
   return path === undefined ? undefined : readCaBundle(setting, await readNamedFile(setting, path));
+}
+
+/** The records are the truth, and this Temporal may be a new one. */
+export async function restoreBackupSchedules(fleet: Fleet, operations: Operations): Promise<void> {
+  for (const { name, configuration } of await fleet.clusters.records.all())
+    await operations.scheduleBackups(name, configuration.backup.every);
 }

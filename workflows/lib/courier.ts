@@ -1,6 +1,9 @@
 import { CancellationScope, isCancellation, type ActivityOptions } from '@temporalio/workflow';
 import type { JoinRequest } from '../../model/join';
-import { asFailure } from './failures';
+import type { NodeName } from '../../model/names';
+import { Cluster } from './cluster';
+import { sendEnvoy } from './envoy';
+import { asFailure, isPassing, reasonOf } from './failures';
 import { serverSteps, type Runbook } from './runbook';
 
 /** These steps work on a site, so a cancellation does not wait for them. */
@@ -15,27 +18,68 @@ export interface Delivery {
   stop: () => void;
 }
 
-/**
- * Carries a join's secrets to its engine, if it has one. The worker is started once, beside the attempts,
- * because its image may take longer to cross the link than one secret lasts.
- */
-export function courier(
+/** Gives the worker's words if the secret is refused. */
+type Way = (attempt: number) => Promise<string | undefined>;
+
+/** The worker is started once, beside the attempts, because its image may take longer to cross the link than one secret lasts. */
+function toEngine(
   run: Runbook,
-  { name, engine, engineSecret }: JoinRequest,
+  { name, engineSecret }: JoinRequest,
+  engine: string,
   invitation: string,
   scope: CancellationScope,
-): (attempt: number) => Delivery {
-  if (engine === undefined) return () => ({ stop: () => undefined });
-
+): Way {
   let started: Promise<void> | undefined;
-  const startWorker = (): Promise<void> =>
-    (started ??= scope.run(() =>
+  return async (attempt) => {
+    await (started ??= scope.run(() =>
       run.onServer(
         `Start the worker on ${engine}`,
         (server) => server.startWorker({ engine, engineSecret }),
         OVER_THE_LINK,
       ),
     ));
+    return serverSteps(`Deliver secret ${attempt}`, OVER_THE_LINK).deliverSecret({
+      engine,
+      engineSecret,
+      name,
+      invitation,
+      attempt,
+    });
+  };
+}
+
+/** A swarm that has no quorum just now costs an attempt, and not the join. */
+function throughSwarm(
+  run: Runbook,
+  { name, cluster = '' }: JoinRequest,
+  id: string,
+  invitation: string,
+): Way {
+  return async (attempt) => {
+    const lend = (slot: string, manager: NodeName): Promise<void> =>
+      serverSteps(`Lend secret ${attempt}`).lendSecret({ slot, manager, name, invitation, attempt });
+    try {
+      return (await sendEnvoy(await Cluster.read(run, cluster), id, lend)).refusal;
+    } catch (error) {
+      if (isPassing(error)) return reasonOf(error);
+      throw error;
+    }
+  };
+}
+
+/** Carries a join's secrets to its host, if the server has a way there. */
+export function courier(
+  run: Runbook,
+  request: JoinRequest,
+  invitation: string,
+  scope: CancellationScope,
+): (attempt: number) => Delivery {
+  const { engine, swarmNode } = request;
+  const way =
+    engine === undefined
+      ? swarmNode && throughSwarm(run, request, swarmNode, invitation)
+      : toEngine(run, request, engine, invitation, scope);
+  if (!way) return () => ({ stop: () => undefined });
 
   return (attempt) => {
     const own = new CancellationScope({ parent: scope, cancellable: true });
@@ -45,9 +89,7 @@ export function courier(
       },
     };
     const deliver = async (): Promise<void> => {
-      await startWorker();
-      const server = serverSteps(`Deliver secret ${attempt}`, OVER_THE_LINK);
-      delivery.refusal = await server.deliverSecret({ engine, engineSecret, name, invitation, attempt });
+      delivery.refusal = await way(attempt);
     };
     own.run(deliver).catch((error: unknown) => {
       if (!isCancellation(error)) delivery.error = asFailure(error);

@@ -34,6 +34,20 @@ export function reasonOf(error: unknown): string {
   return isCancellation(error) ? 'It was cancelled.' : asFailure(error).message;
 }
 
+/** Whether the same steps may succeed later with nothing changed. */
+export function isPassing(error: unknown): boolean {
+  return !isCancellation(error) && asFailure(error).type === 'Unavailable';
+}
+
+/** Lets what the model throws, or an activity that is no step, fail the workflow in its own words. */
+export async function plainly<Value>(work: Promise<Value>): Promise<Value> {
+  try {
+    return await work;
+  } catch (error) {
+    throw isCancellation(error) ? error : asFailure(error);
+  }
+}
+
 export function timeoutOf(error: unknown): TimeoutFailure['timeoutType'] {
   return error instanceof ActivityFailure && error.cause instanceof TimeoutFailure
     ? error.cause.timeoutType
@@ -42,8 +56,13 @@ export function timeoutOf(error: unknown): TimeoutFailure['timeoutType'] {
 
 /** Anyone can start a workflow with any JSON, so each one parses its own input. */
 export function accept<Schema extends z.ZodType>(schema: Schema, input: unknown): z.output<Schema> {
+  return decided(() => parseInput(schema, input));
+}
+
+/** Lets a refusal by the model fail the workflow. */
+export function decided<Value>(decide: () => Value): Value {
   try {
-    return parseInput(schema, input);
+    return decide();
   } catch (error) {
     throw asFailure(error);
   }

@@ -15,7 +15,7 @@ import { serverSteps, summaryOf, type Runbook } from './runbook';
 const release = defineSignal('release');
 
 /** A removal is never cancelled to make room: it does not wait for sites, so it ends soon. */
-const REMOVALS = ['removeNode', 'removeProxy'];
+const REMOVALS = ['removeNode', 'removeProxy', 'removeCluster'];
 
 /** Temporal lets one workflow at a time have an id. This one has a subject's id, on behalf of its parent. */
 export async function lock(): Promise<void> {

@@ -2,6 +2,7 @@ import { defineSearchAttributeKey } from '@temporalio/common';
 import {
   condition,
   defineQuery,
+  defineSignal,
   defineUpdate,
   isCancellation,
   proxyActivities,
@@ -76,6 +77,10 @@ export class Runbook {
         },
       },
     );
+    // A signal cannot be refused, so an early one is dropped.
+    setHandler(defineSignal(MESSAGES.approve), () => {
+      this.awaitsApproval = false;
+    });
     upsertMemo({ summary });
     this.concerns(subjects);
     this.publish();
@@ -110,6 +115,12 @@ export class Runbook {
       change({ state: 'failed', note: reasonOf(error) });
       throw isCancellation(error) ? error : asFailure(error, label);
     }
+  }
+
+  /** Shows something that is no step, such as a line of a plan. */
+  say(label: string): void {
+    this.steps.push({ label, state: 'done' });
+    this.publish();
   }
 
   /** Stops until an operator approves. `request` says what they should see to first. */
@@ -195,6 +206,6 @@ export function siteSteps<Activities>(
   });
 }
 
-function nodeSteps(name: NodeName, label: string, options?: ActivityOptions): NodeActivities {
+export function nodeSteps(name: NodeName, label: string, options?: ActivityOptions): NodeActivities {
   return siteSteps<NodeActivities>({ kind: 'node', name }, label, options);
 }

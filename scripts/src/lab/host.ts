@@ -117,9 +117,12 @@ export class Host {
     await this.boot();
   }
 
-  /** Packets vanish, and neither end is told, as when a line fails somewhere between them. */
-  cut(): Promise<void> {
-    return hub.ip(`link set ${this.name} nomaster`);
+  /** Packets vanish, and neither end is told, as when a line fails somewhere between them. Companions still reach each other. */
+  async cut(...companions: Host[]): Promise<void> {
+    if (companions.length === 0) return hub.ip(`link set ${this.name} nomaster`);
+    const island = `island-${this.name}`;
+    await hub.ip(`link show ${island}`).catch(() => hub.addBridge(island));
+    return hub.ip(...[this, ...companions].map(({ name }) => `link set ${name} master ${island}`));
   }
 
   heal(): Promise<void> {
@@ -128,12 +131,14 @@ export class Host {
 
   private async makeBridge(): Promise<void> {
     // With no MAC address of its own, a bridge borrows a port's, and loses it when that port is cut.
-    await this.ip(
-      `link add ${BRIDGE} up address 02:00:00:77:00:01 type bridge`,
-      `address add ${this.address}/24 dev ${BRIDGE}`,
-    );
+    await this.addBridge(BRIDGE, 'address 02:00:00:77:00:01');
+    await this.ip(`address add ${this.address}/24 dev ${BRIDGE}`);
+  }
+
+  private async addBridge(name: string, options = ''): Promise<void> {
+    await this.ip(`link add ${name} up ${options} type bridge`);
     // The hub's engine drops what it is asked to forward, and the kernel counts bridged packets as that.
-    const rule = ['-A', 'FORWARD', '-i', BRIDGE, '-o', BRIDGE, '-j', 'ACCEPT'];
+    const rule = ['-A', 'FORWARD', '-i', name, '-o', name, '-j', 'ACCEPT'];
     await runProgram(['ip', 'netns', 'exec', this.namespace, 'iptables', ...rule]);
   }
 

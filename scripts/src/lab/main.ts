@@ -1,6 +1,6 @@
+import { Command, InvalidArgumentError } from 'commander';
 import { spawnSync } from 'node:child_process';
 import { constants } from 'node:os';
-import { Command, InvalidArgumentError } from 'commander';
 import { runToExit } from '../../../workers/entry';
 import { Host, MAX_HOSTS } from './host';
 
@@ -50,12 +50,17 @@ lab
     process.exit(status ?? (signal ? 128 + constants.signals[signal] : 1));
   });
 
-const FAULTS = {
-  cut: 'take a host off the network',
-  heal: 'put it back',
-  wipe: 'give a host an empty disk',
-} as const;
-for (const fault of ['cut', 'heal', 'wipe'] as const) {
+lab
+  .command('cut')
+  .description('take hosts off the network; those that are cut together still reach each other')
+  .argument('<hosts...>', 'n1, n2 and so on', (name: string, earlier: Host[] | undefined) => [
+    ...(earlier ?? []),
+    siteNamed(name),
+  ])
+  .action(([first, ...companions]: Host[]) => first?.cut(...companions));
+
+const FAULTS = { heal: 'put a host back on the network', wipe: 'give a host an empty disk' } as const;
+for (const fault of ['heal', 'wipe'] as const) {
   lab
     .command(fault)
     .description(FAULTS[fault])

@@ -1,0 +1,160 @@
+import { ApplicationFailure } from '@temporalio/activity';
+import { X509Certificate, verify } from 'node:crypto';
+import { checkEnrolment } from '../../adapters/cluster-kits';
+import { sha256 } from '../../adapters/digest';
+import { SLOT_LIFETIME, type Grant } from '../../adapters/store/slots';
+import type { Backup } from '../../model/cluster/backups';
+import { hasQuorum } from '../../model/cluster/quorum';
+import type { ClusterRecord, MemberSettings } from '../../model/cluster/record';
+import { replicaChallenge, type Dismissal } from '../../model/cluster/site';
+import { BeachheadError } from '../../model/errors';
+import type { ImageSource } from '../../model/image';
+import type { NodeName } from '../../model/names';
+import type { ControlParts } from './parts';
+
+interface Named {
+  name: string;
+}
+
+type OfMember = Named & { node: NodeName };
+
+export const clusterActivities = ({ fleet, operations }: ControlParts) => {
+  const { clusters } = fleet;
+
+  /** Changes with all that a waiting node could be waiting for, and costs no word with a site. */
+  const digestOf = async (record: ClusterRecord, node: string): Promise<string> => {
+    const reports = await clusters.recentReports(
+      record.members.filter(({ name, role }) => role === 'manager' || name === node),
+    );
+    return sha256(
+      JSON.stringify([
+        record.revision,
+        [...reports].map(([name, report]) => [name, report.held, hasQuorum(report)]),
+      ]),
+    );
+  };
+
+  return {
+    readCluster({ name }: Named): Promise<ClusterRecord> {
+      return clusters.require(name);
+    },
+
+    findCluster({ name }: Named): Promise<ClusterRecord | undefined> {
+      return clusters.records.get(name);
+    },
+
+    saveCluster(record: ClusterRecord): Promise<void> {
+      return clusters.save(record);
+    },
+
+    makeClusterRoot({ name, id }: Named & { id: string }): Promise<void> {
+      return clusters.makeRoot(name, id);
+    },
+
+    async checkUnclaimed({ name, id }: Named & { id: string }): Promise<void> {
+      const other = (await clusters.records.all()).find((each) => each.id === id && each.name !== name);
+      if (other) throw new BeachheadError('Conflict', `That swarm is the cluster ${other.name} already.`);
+    },
+
+    async deleteCluster({ name }: Named): Promise<void> {
+      await operations.scheduleBackups(name, undefined);
+      await clusters.delete(name);
+    },
+
+    scheduleBackups({ name, every }: Named & { every: string }): Promise<void> {
+      return operations.scheduleBackups(name, every);
+    },
+
+    /** Points a node at its cluster, which is how the gateway finds that. */
+    async bindMember({ name, node, settings }: OfMember & { settings: MemberSettings }): Promise<void> {
+      await checkEnrolment(fleet, name, node, settings);
+      await clusters.memberships.put(node, { format: 1, cluster: name });
+    },
+
+    /** An offline node finds this at its next check-in. */
+    async recordDismissal({ name, node, dismissal }: OfMember & { dismissal: Dismissal }): Promise<void> {
+      if ((await clusters.memberships.get(node))?.cluster !== name) return;
+      await clusters.memberships.put(node, { format: 1, cluster: name, dismissal });
+      await clusters.reports.delete(node);
+    },
+
+    /** Gives nothing unless the node has joined the fleet, and is not revoked. */
+    async incarnationOf({ node }: { node: NodeName }): Promise<string | undefined> {
+      const { identity, joinedAt } = (await fleet.nodes.get(node)) ?? {};
+      if (!identity || joinedAt === undefined) return undefined;
+      return (await fleet.revocations.has({ kind: 'node', name: node, ...identity }))
+        ? undefined
+        : identity.incarnation;
+    },
+
+    async firstFreeName({ names }: { names: NodeName[] }): Promise<NodeName> {
+      for (const name of names) if (!(await fleet.nodes.get(name)) && !(await clusters.of(name))) return name;
+      throw new BeachheadError(
+        'Conflict',
+        `The names ${names.join(', ')} are all taken. Join this host with "beachhead node add".`,
+      );
+    },
+
+    workerImage(): Promise<ImageSource | undefined> {
+      return fleet.images.find('node');
+    },
+
+    async verifyReplica({
+      name,
+      node,
+      nonce,
+      proof,
+    }: OfMember & { nonce: string; proof: string }): Promise<boolean> {
+      const { publicKey } = new X509Certificate((await clusters.root(name)).certificate);
+      return verify(
+        'sha256',
+        Buffer.from(replicaChallenge(node, nonce)),
+        publicKey,
+        Buffer.from(proof, 'base64'),
+      );
+    },
+
+    async clusterDigest({ name, node }: OfMember): Promise<string> {
+      return digestOf(await clusters.require(name), node);
+    },
+
+    /** Fails while nothing has changed, so that Temporal's retries do the waiting and add no history. */
+    async awaitClusterChange({ name, node, digest }: OfMember & { digest: string }): Promise<void> {
+      if ((await digestOf(await clusters.require(name), node)) !== digest) return;
+      throw ApplicationFailure.create({
+        type: 'Locked',
+        message: `${name} has not changed`,
+        category: 'BENIGN',
+      });
+    },
+
+    grantSlot({ slot, ...terms }: Grant & { slot: string }): Promise<void> {
+      return fleet.slots.grant(slot, terms, SLOT_LIFETIME);
+    },
+
+    withdrawSlot({ slot }: { slot: string }): Promise<void> {
+      return fleet.slots.withdraw(slot);
+    },
+
+    async keepBackup({
+      name,
+      slot,
+      keep,
+      backup,
+    }: Named & { slot: string; keep: number; backup: Omit<Backup, 'size'> }): Promise<Backup> {
+      const state = await fleet.slots.read(slot);
+      const kept = { ...backup, size: state.length };
+      await clusters.backups.add(name, kept, state);
+      await clusters.backups.prune(name, keep);
+      return kept;
+    },
+
+    readBackup({ name, id }: Named & { id: string }): Promise<Backup> {
+      return clusters.backups.require(name, id);
+    },
+
+    async lendBackup({ name, node, id, slot }: OfMember & { id: string; slot: string }): Promise<void> {
+      await fleet.slots.lend(slot, node, await clusters.backups.open(name, id), SLOT_LIFETIME);
+    },
+  } as const;
+};

@@ -1,0 +1,94 @@
+import { X509Certificate } from 'node:crypto';
+import { joinHostPort } from '../model/addresses';
+import { enrolled, type ClusterRecord, type Member, type MemberSettings } from '../model/cluster/record';
+import type { Kit } from '../model/cluster/site';
+import type { CredentialsView } from '../model/cluster/views';
+import { BeachheadError } from '../model/errors';
+import type { NodeName } from '../model/names';
+import { millisecondsOf } from '../model/quantities';
+import { issueCredentials } from './cluster/controller';
+import { readBrought } from './pki/brought';
+import { checkServes, completeChain, pairUp, splitRoot } from './pki/chains';
+import type { SecretSource } from './store/credentials';
+import type { Fleet } from './store/fleet';
+
+/** What the server gives a node for its role. The record alone decides, so no request can get an agent the root's key. */
+export async function kitFor(
+  fleet: Fleet,
+  { name, configuration }: ClusterRecord,
+  member: Member,
+): Promise<Kit> {
+  const { settings, address, role, id } = member;
+  if (role !== 'manager' || settings.role !== 'manager')
+    return { containers: configuration.agents.containers };
+  if (id === undefined) throw new BeachheadError('Refused', `${member.name} has not joined ${name} yet.`);
+  const external = await externalCertificate(fleet.secrets, settings);
+  return {
+    containers: configuration.managers.containers,
+    controller: {
+      root: await fleet.clusters.root(name),
+      external: external && { key: external.key, certificate: external.served },
+      names: [
+        ...(address === undefined ? [] : [address]),
+        ...(settings.sans ?? []),
+        'localhost',
+        '127.0.0.1',
+      ],
+      port: configuration.controller.port,
+      lifetime: millisecondsOf(configuration.controller.certificateLifetime),
+    },
+  };
+}
+
+/** They are made here and not by a workflow, since no history may hold a key. */
+export async function credentialsFor(
+  fleet: Fleet,
+  record: ClusterRecord,
+  lifetime: number,
+): Promise<CredentialsView> {
+  const root = await fleet.clusters.root(record.name);
+  const replicas = record.members.filter(({ rootReplica, state }) => rootReplica && state !== 'stale');
+  if (replicas.length === 0)
+    throw new BeachheadError(
+      'Conflict',
+      `No manager of ${record.name} has a controller yet. See "beachhead cluster status ${record.name}".`,
+    );
+  // The managers' addresses work without it, so one that has expired must not keep the operator out.
+  const external = await Promise.all(
+    replicas.map(({ settings }) => externalCertificate(fleet.secrets, settings).catch(() => undefined)),
+  );
+  const { key, certificate } = await issueCredentials(root, lifetime);
+  return {
+    ca: [...new Set([root.certificate, ...external.flatMap((each) => each?.root ?? [])])].join(''),
+    ...{ certificate, key, expiresAt: new Date(new X509Certificate(certificate).validTo).toISOString() },
+    endpoints: replicas.map(({ name, address = '' }) => ({
+      node: name,
+      url: `tcp://${joinHostPort({ host: address, port: record.configuration.controller.port })}`,
+    })),
+  };
+}
+
+async function externalCertificate(
+  secrets: SecretSource,
+  { certificateSecret }: MemberSettings,
+): Promise<{ key: string; served: string; root: string } | undefined> {
+  if (certificateSecret === undefined) return undefined;
+  const pair = pairUp([
+    readBrought('certificateSecret', await secrets.reveal('certificateSecret', certificateSecret)),
+  ]);
+  const chain = completeChain(pair, [], Date.now());
+  checkServes(chain, []);
+  return { key: pair.key, ...splitRoot(chain) };
+}
+
+/** What would fail in the cluster should fail the request, not the host hours later. */
+export async function checkEnrolment(
+  fleet: Fleet,
+  cluster: string,
+  node: NodeName,
+  settings: MemberSettings,
+): Promise<void> {
+  enrolled(await fleet.clusters.require(cluster), node, settings, Date.now());
+  await fleet.clusters.checkFree(node, cluster);
+  await externalCertificate(fleet.secrets, settings);
+}

@@ -1,0 +1,51 @@
+import type { ClusterConfiguration } from '../../model/cluster/configuration';
+import type { MemberRole } from '../../model/cluster/record';
+import type { Peer, Progress, Sighting } from '../../model/cluster/site';
+
+export interface Seat {
+  id: string;
+  role: MemberRole;
+  /** If absent, the node stays as it is. */
+  drain?: boolean;
+  /** The node inherits this one's labels. */
+  formerId?: string;
+}
+
+export interface Arrival {
+  /** If absent, the driver detects it. */
+  advertise?: string;
+  drain?: boolean;
+}
+
+/**
+ * What differs between kinds of cluster. It acts on this host, and on the cluster through this host if that is a
+ * manager. Every change can be made twice. Paths are in the worker's volume.
+ */
+export interface ClusterDriver {
+  /** Answers within seconds, whatever state the cluster is in. */
+  observe(): Promise<Sighting>;
+  /** Throws the reason why this host cannot be a member. */
+  check(): Promise<void>;
+
+  init(arrival: Arrival, configuration: ClusterConfiguration): Promise<void>;
+  /** What another node needs to join. It is secret. */
+  admission(): Promise<Buffer>;
+  join(admission: Buffer, arrival: Arrival): Promise<void>;
+  /** Erases the host's state. */
+  leave(): Promise<void>;
+
+  /** Gives a node its role. Gives nothing if the node does not follow the cluster within a minute or so. */
+  seat(seat: Seat, signal: AbortSignal): Promise<Peer | undefined>;
+  /** Takes a node's vote away, if it has one. */
+  unseat(id: string, signal: AbortSignal): Promise<void>;
+  forget(id: string): Promise<void>;
+
+  archive(path: string): Promise<void>;
+  /** Gives nothing for an archive that holds no log. */
+  progressOf(path: string): Promise<Progress | undefined>;
+  /** Makes this manager the only one. With an archive, that takes the place of its state first. */
+  force(clusterId: string, archive?: string): Promise<void>;
+  /** Stores the generation in the cluster itself. That proves a write, and tells this cluster from the old one. */
+  stamp(generation: number): Promise<void>;
+  rotateTokens(): Promise<void>;
+}

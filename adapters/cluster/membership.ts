@@ -1,0 +1,130 @@
+import { Mutex } from 'async-mutex';
+import { readdir, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { hasQuorum, healthOf } from '../../model/cluster/quorum';
+import type { DriverName } from '../../model/cluster/record';
+import type { Dismissal, Health, MemberReport, MemberStatus, Order } from '../../model/cluster/site';
+import { BeachheadError } from '../../model/errors';
+import type { Engine } from '../engine/engine';
+import { Errands } from '../engine/errands';
+import { MemberContainers } from '../engine/member-containers';
+import type { ClusterDriver } from './driver';
+import { StandingFile } from './standing';
+import { SwarmDriver } from './swarm/driver';
+
+const ARCHIVES_OF_A_KIND = 2;
+
+export type ArchiveReason = 'leaving' | 'no-contact';
+
+/** This host's part in a cluster. The worker's steps and its own watch both go through here, one change at a time. */
+export class Membership {
+  readonly standing: StandingFile;
+  readonly containers: MemberContainers;
+  readonly errands: Errands;
+  /** The server's last word, which is all that an agent knows of it. */
+  health: Health | undefined;
+  private readonly drivers: Record<DriverName, ClusterDriver>;
+  private readonly changing = new Mutex();
+  private leaderlessSince: number | undefined;
+
+  constructor(
+    engine: Engine,
+    private readonly directory: string,
+  ) {
+    this.standing = new StandingFile(directory);
+    this.containers = new MemberContainers(engine, directory);
+    this.errands = new Errands(engine);
+    this.drivers = { swarm: new SwarmDriver(engine, this.errands) };
+  }
+
+  async observe(driver: DriverName): Promise<MemberReport> {
+    const sighting = await this.drivers[driver].observe();
+    const { held, consensus } = sighting;
+    if (consensus) await this.standing.change({ followed: consensus.generation });
+    const { made, followed = 0 } = (await this.standing.read()) ?? {};
+
+    // Counted from when this worker first saw it, so a restart makes it shorter and never longer.
+    const leaderless = held?.role === 'manager' && !hasQuorum(sighting);
+    this.leaderlessSince = leaderless ? (this.leaderlessSince ?? performance.now()) : undefined;
+    return {
+      ...sighting,
+      followed,
+      madeFor:
+        held && made && (made.clusterId ?? held.clusterId) === held.clusterId ? made.incarnation : undefined,
+      leaderlessFor: this.leaderlessSince && Math.round(performance.now() - this.leaderlessSince),
+    };
+  }
+
+  async status(): Promise<MemberStatus | undefined> {
+    const standing = await this.standing.read();
+    if (!standing || standing.dismissed) return undefined;
+    const report = await this.observe(standing.driver);
+    const { held, consensus } = report;
+    return {
+      ...{
+        name: standing.cluster,
+        role: held?.role,
+        membership: held ? 'member' : 'none',
+        generation: standing.generation,
+      },
+      ...(held?.role === 'manager' ? healthOf(consensus?.peers ?? []) : this.health),
+      ...report,
+    };
+  }
+
+  /** Runs a step, unless a newer generation or membership has overtaken it. */
+  obey<Value>(order: Order, step: (driver: ClusterDriver) => Promise<Value>): Promise<Value> {
+    return this.changing.runExclusive(async () => {
+      if (await this.standing.accept(order)) return step(this.drivers[order.driver]);
+      throw new BeachheadError(
+        'Unavailable',
+        `This step is for generation ${order.generation} of ${order.cluster}, and this host has moved on.`,
+      );
+    });
+  }
+
+  /** Call it within `obey`. Nothing is erased that has not been archived. `stillWanted` is asked just before the end. */
+  async leave(order: Order, stillWanted: (report: MemberReport) => boolean): Promise<void> {
+    const wanted = async (): Promise<boolean> => {
+      const report = await this.observe(order.driver);
+      return report.held !== undefined && stillWanted(report);
+    };
+    if (!(await wanted())) return;
+    await this.archive(order, 'leaving');
+    if (!(await wanted())) return;
+    await this.drivers[order.driver].leave();
+    await this.standing.change({ followed: 0, made: undefined });
+  }
+
+  /** The membership ends here too: the root's key and the role's containers go. */
+  dismiss({ enrolledAt, leave }: Dismissal): Promise<void> {
+    return this.changing.runExclusive(async () => {
+      const standing = await this.standing.read();
+      if (standing?.enrolledAt !== enrolledAt || standing.dismissed) return;
+      await this.containers.converge({ containers: {} });
+      if (leave !== undefined) await this.leave(standing, ({ held }) => held?.clusterId === leave);
+      // What stays is the operator's from now on.
+      await this.standing.change({ dismissed: true, made: undefined });
+    });
+  }
+
+  /** Keeps the newest few for each cluster, generation and reason, so that a link which often drops pushes out no others. */
+  async archive({ driver }: Order, reason: ArchiveReason): Promise<void> {
+    const { held, followed } = await this.observe(driver);
+    const [folder, kind] = [
+      join(this.directory, 'cluster', 'archives'),
+      `${held?.clusterId ?? 'unknown'}-g${followed}-${reason}-`,
+    ];
+    await this.drivers[driver].archive(
+      join(folder, `${kind}${new Date().toISOString().replace(/[-:]|\..*/g, '')}.tar.gz`),
+    );
+    const ofKind = (await readdir(folder)).filter((name) => name.startsWith(kind)).sort();
+    for (const name of ofKind.slice(0, -ARCHIVES_OF_A_KIND)) await rm(join(folder, name));
+  }
+
+  /** Lends a path in the volume for an archive that is on its way to or from the server. */
+  async withScratchFile<Value>(use: (path: string) => Promise<Value>): Promise<Value> {
+    const path = join(this.directory, 'cluster', 'in-transit.tar.gz');
+    return use(path).finally(() => rm(path, { force: true }));
+  }
+}

@@ -1,0 +1,45 @@
+import { Reader } from 'protobufjs/minimal';
+import type { Progress } from '../../../model/cluster/site';
+import { attempt } from '../../../model/errors';
+
+/**
+ * Reads how far a manager's write-ahead log goes. Without quorum the engine's API does not say. Swarm encrypts each
+ * entry's content, and leaves its index and term in the clear.
+ */
+
+const RECORD = { entry: 2, state: 3 };
+
+/** Reads one segment on from the progress of those before it. A torn last record is passed over, as etcd does. */
+export function progressAfter(before: Progress, segment: Buffer): Progress {
+  const progress = { ...before };
+  for (const frame of framesOf(segment)) {
+    const [, type, , data] = attempt(() => fieldsOf(frame)) ?? [];
+    if (!(data instanceof Uint8Array) || (type !== RECORD.entry && type !== RECORD.state)) continue;
+    const [, , second, third] = attempt(() => fieldsOf(data)) ?? [];
+    if (typeof second !== 'number' || typeof third !== 'number') continue;
+    // A later entry replaces any earlier ones from its index on, so the last one written is the end of the log.
+    if (type === RECORD.entry) Object.assign(progress, { term: second, index: third });
+    else progress.commit = third;
+  }
+  return progress;
+}
+
+/** Each has its length in seven bytes, and then a byte that counts its padding. The file ends in zeros. */
+function* framesOf(segment: Buffer): Generator<Buffer> {
+  for (let at = 0; at + 8 <= segment.length;) {
+    const [start, length] = [at + 8, segment.readUIntLE(at, 6)];
+    if (length === 0 || start + length > segment.length) return;
+    yield segment.subarray(start, start + length);
+    at = start + length + (segment.readUInt8(at + 7) & 7);
+  }
+}
+
+/** A protobuf message's numbers and byte strings, by field number. */
+function fieldsOf(message: Uint8Array): (number | Uint8Array)[] {
+  const [reader, fields] = [Reader.create(message), [] as (number | Uint8Array)[]];
+  while (reader.pos < reader.len) {
+    const tag = reader.uint32();
+    fields[tag >>> 3] = (tag & 7) === 0 ? Number(reader.uint64()) : reader.bytes();
+  }
+  return fields;
+}

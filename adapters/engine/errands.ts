@@ -1,0 +1,61 @@
+import { randomBytes } from 'node:crypto';
+import { BeachheadError } from '../../model/errors';
+import { CERTIFICATES_DIRECTORY, CERTIFICATES_VOLUME, LABEL } from '../../model/site';
+import { BOUNDED_LOG, type Engine } from './engine';
+import { imageOfWorker } from './worker-container';
+
+const ROLE = 'errand';
+
+/** Short-lived containers, through which a worker reaches those of its host's files that it has not mounted. */
+export class Errands {
+  constructor(private readonly engine: Engine) {}
+
+  /** Runs a program with the worker's volume and `binds` mounted, and gives what it wrote. */
+  run(action: string, command: string[], binds: string[] = []): Promise<string> {
+    return this.withContainer(command, binds, async (name) => {
+      await this.engine.start(name);
+      const status = await this.engine.awaitExit(name);
+      const output = await this.engine.logs(name, 200);
+      if (status === 0) return output;
+      throw new BeachheadError(
+        'EngineRefused',
+        `Could not ${action}: ${output.trim().slice(-1000) || `exit status ${status}`}`,
+      );
+    });
+  }
+
+  /** Nothing is started for this, so it works on a host that cannot run containers. */
+  read(folder: string, paths: string[]): Promise<(Buffer | undefined)[]> {
+    return this.withContainer(['true'], [`${folder}:/folder:ro`], (name) =>
+      Promise.all(paths.map((path) => this.engine.readSmallFile(name, `/folder/${path}`))),
+    );
+  }
+
+  /** Removes those that a worker left when it was killed. */
+  async clear(): Promise<void> {
+    for (const { name, labels } of await this.engine.ourContainers())
+      if (labels[LABEL.role] === ROLE) await this.engine.removeContainer(name);
+  }
+
+  private async withContainer<Value>(
+    command: string[],
+    binds: string[],
+    use: (name: string) => Promise<Value>,
+  ): Promise<Value> {
+    const name = `beachhead-errand-${randomBytes(4).toString('hex')}`;
+    await this.engine.create({
+      name,
+      Image: await imageOfWorker(this.engine),
+      Entrypoint: command,
+      Cmd: [],
+      Labels: { [LABEL.role]: ROLE },
+      HostConfig: {
+        NetworkMode: 'host',
+        Binds: [`${CERTIFICATES_VOLUME}:${CERTIFICATES_DIRECTORY}`, ...binds],
+        SecurityOpt: ['label=disable'],
+        LogConfig: BOUNDED_LOG,
+      },
+    });
+    return use(name).finally(() => this.engine.removeContainer(name));
+  }
+}

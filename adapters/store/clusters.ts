@@ -1,0 +1,120 @@
+import { z } from 'zod';
+import { clusterRecord, memberOf, type ClusterRecord, type Member } from '../../model/cluster/record';
+import { dismissal, memberReport, type Reports } from '../../model/cluster/site';
+import { BeachheadError, noSuchCluster } from '../../model/errors';
+import { randomId } from '../../model/identity';
+import { clusterName } from '../../model/names';
+import { CHECK_IN_INTERVAL } from '../../model/node';
+import { Authority, type KeyAndCertificate } from '../pki/authority';
+import type { MasterKey } from '../sealing';
+import { storedAuthority } from './authorities';
+import { ClusterBackups } from './cluster-backups';
+import { Collection } from './collection';
+import type { ObjectStore } from './object-store';
+
+const root = storedAuthority.extend({ format: z.literal(1), id: randomId });
+
+/** Which cluster a node was last put in, and the word that waits for it if it has been taken out. */
+const membership = z.object({ format: z.literal(1), cluster: clusterName, dismissal: dismissal.optional() });
+
+const lastReport = z.object({
+  format: z.literal(1),
+  at: z.number(),
+  enrolledAt: z.number(),
+  report: memberReport,
+});
+
+/** Clusters' records, their root CAs, and what their nodes last said. */
+export class Clusters {
+  readonly records: Collection<typeof clusterRecord>;
+  readonly memberships: Collection<typeof membership>;
+  readonly reports: Collection<typeof lastReport>;
+  readonly backups: ClusterBackups;
+  private readonly roots: Collection<typeof root>;
+
+  constructor(
+    store: ObjectStore,
+    private readonly master: MasterKey,
+  ) {
+    this.records = new Collection(store, 'clusters', clusterRecord);
+    this.memberships = new Collection(store, 'memberships', membership);
+    this.reports = new Collection(store, 'contacts/member', lastReport);
+    this.backups = new ClusterBackups(store, master);
+    this.roots = new Collection(store, 'cluster-roots', root);
+  }
+
+  async require(name: string): Promise<ClusterRecord> {
+    const record = await this.records.get(name);
+    if (!record) throw noSuchCluster(name);
+    return record;
+  }
+
+  /** A write that is repeated late must not undo the ones that came after it. */
+  async save(record: ClusterRecord): Promise<void> {
+    const stored = await this.records.get(record.name);
+    const next = stored
+      ? stored.incarnation === record.incarnation && stored.revision < record.revision
+      : record.revision === 0;
+    if (next) await this.records.put(record.name, record);
+  }
+
+  async of(node: string): Promise<{ record: ClusterRecord; member: Member } | undefined> {
+    const pointer = await this.memberships.get(node);
+    const record = pointer && (await this.records.get(pointer.cluster));
+    const member = record && memberOf(record, node);
+    return member && { record, member };
+  }
+
+  async checkFree(node: string, cluster: string): Promise<void> {
+    const other = (await this.of(node))?.record.name;
+    if (other === undefined || other === cluster) return;
+    throw new BeachheadError(
+      'Conflict',
+      `${node} is in the cluster ${other}. Run "beachhead cluster leave ${other} ${node}" first.`,
+    );
+  }
+
+  /** The last reports of those members that are still checking in. */
+  async recentReports(members: Member[]): Promise<Reports> {
+    const found = await Promise.all(
+      members.map(async ({ name, enrolledAt }) => {
+        const last = await this.reports.get(name);
+        const recent = last?.enrolledAt === enrolledAt && Date.now() - last.at < 3 * CHECK_IN_INTERVAL;
+        return recent ? [[name, last.report] as const] : [];
+      }),
+    );
+    return new Map(found.flat());
+  }
+
+  /** `id` names the root that is wanted, so asking twice makes one. */
+  async makeRoot(name: string, id: string): Promise<void> {
+    if ((await this.roots.get(name))?.id === id) return;
+    const { certificate, key } = await Authority.create(`Beachhead cluster CA ${id}`);
+    await this.roots.put(name, {
+      format: 1,
+      id,
+      certificate,
+      sealedKey: this.master.sealText(`cluster-roots/${name}`, key),
+    });
+  }
+
+  async root(name: string): Promise<KeyAndCertificate> {
+    const stored = await this.roots.get(name);
+    if (!stored)
+      throw new BeachheadError(
+        'Corrupt',
+        `The store has lost the root of ${name}. Run "beachhead cluster set ${name} --new-root".`,
+      );
+    return {
+      certificate: stored.certificate,
+      key: this.master.openText(`cluster-roots/${name}`, stored.sealedKey),
+    };
+  }
+
+  /** The record goes last, so that a removal which is cut short can be run again. */
+  async delete(name: string): Promise<void> {
+    await this.backups.prune(name, 0);
+    await this.roots.delete(name);
+    await this.records.delete(name);
+  }
+}

@@ -1,0 +1,72 @@
+/** What a node in a cluster tells the server, and fetches from it. */
+
+import { kitFor } from '../../adapters/cluster-kits';
+import { sealFor } from '../../adapters/sealing';
+import { choresOf } from '../../model/cluster/chores';
+import { healthOf, spokesmanOf } from '../../model/cluster/quorum';
+import { managersOf, type ClusterRecord, type Member } from '../../model/cluster/record';
+import { clusterCheckIn, type ClusterNews, type MemberReport } from '../../model/cluster/site';
+import { BeachheadError, messageOf } from '../../model/errors';
+import type { ApiParts } from '../parts';
+import type { Callers } from './callers';
+import type { GatewayRoutes } from './routes';
+
+export function clusterRoutes(
+  app: GatewayRoutes,
+  { fleet, operations, log }: ApiParts,
+  callers: Callers,
+): void {
+  const { clusters } = fleet;
+
+  const startChores = async (record: ClusterRecord, member: Member, report: MemberReport): Promise<void> => {
+    for (const chore of choresOf(record, member, report)) {
+      // A join that still runs sees to its own node.
+      if (
+        chore.type === 'settleMember' &&
+        (await operations.running((await fleet.requireNode(member.name)).join.operation))
+      )
+        continue;
+      await operations.startChore(chore);
+    }
+  };
+
+  app.post(
+    '/v1/cluster/check-in',
+    { schema: { body: clusterCheckIn } },
+    async (request): Promise<ClusterNews> => {
+      const { name } = await callers.identify(request, 'node');
+      const { order, report } = request.body;
+      const found = await clusters.of(name);
+      // A node that the server merely does not know is left alone: the store may be from an old backup.
+      if (found?.member.enrolledAt !== order.enrolledAt)
+        return { dismissal: (await clusters.memberships.get(name))?.dismissal };
+
+      const { record, member } = found;
+      await clusters.reports.put(name, { format: 1, at: Date.now(), enrolledAt: order.enrolledAt, report });
+      // A manager must hear of a newer generation even while Temporal is down.
+      startChores(record, member, report).catch((error: unknown) => {
+        log.warn(messageOf(error));
+      });
+      const behind = member.state === 'stale' && !record.recovering;
+      const spokesman =
+        member.role === 'agent'
+          ? spokesmanOf(record, await clusters.recentReports(managersOf(record)))
+          : undefined;
+      return {
+        superseded:
+          behind && member.id !== undefined ? { id: member.id, generation: record.generation } : undefined,
+        health: spokesman && healthOf(spokesman.peers),
+      };
+    },
+  );
+
+  app.get('/v1/cluster/kit', async (request, reply) => {
+    const { name, certificate } = await callers.identify(request, 'node');
+    const found = await clusters.of(name);
+    if (!found) throw new BeachheadError('Refused', `${name} is in no cluster.`);
+    const kit = await kitFor(fleet, found.record, found.member);
+    return reply
+      .type('application/octet-stream')
+      .send(sealFor(certificate.publicKey, Buffer.from(JSON.stringify(kit))));
+  });
+}

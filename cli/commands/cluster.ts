@@ -1,0 +1,248 @@
+import type { Command } from 'commander';
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
+import type {
+  ClusterResult,
+  ClusterStatus,
+  ClusterView,
+  CredentialsView,
+  MemberResult,
+} from '../../model/cluster/views';
+import { countOf, formatTime, shellQuote } from '../../model/text';
+import { callApi, segment } from '../api-client';
+import {
+  clusterPath,
+  CONFIG,
+  DESTROYED,
+  memberFields,
+  readConfiguration,
+  withMemberOptions,
+} from '../cluster-options';
+import { conclude, NO_WAIT } from '../follow';
+import { fields, print, table, tell, time, warn } from '../output';
+import { addRecoveryCommands } from './recovery';
+
+interface Waiting {
+  wait: boolean;
+}
+
+const memberPath = (name: string, node: string): string =>
+  `${clusterPath(name)}/members/${segment('node', node)}`;
+
+export function addClusterCommands(program: Command): void {
+  const cluster = program.command('cluster').description("form, inspect and recover sites' clusters");
+
+  cluster
+    .command('create <name>')
+    .description('make a cluster, which starts when its init node joins it')
+    .requiredOption('--driver <driver>', 'swarm')
+    .requiredOption('--init-node <node>', 'the one node that may start it, once')
+    .option(...CONFIG)
+    .option(...NO_WAIT)
+    .action(
+      async (
+        name: string,
+        { driver, initNode, config, wait }: Waiting & { driver: string; initNode: string; config?: string },
+      ) => {
+        const body = {
+          name,
+          driver: driver.toLowerCase(),
+          initNode,
+          configuration: await readConfiguration(config),
+        };
+        await conclude<ClusterResult & { initNode: string }>(
+          await callApi('POST', '/clusters', body),
+          { wait },
+          (made) =>
+            `${made.name} is created. Add a new host with "beachhead node add ${made.initNode} --cluster ${made.name}", ` +
+            `or one that is a node already with "beachhead cluster join ${made.name} ${made.initNode}".`,
+        );
+      },
+    );
+
+  cluster
+    .command('adopt <name>')
+    .description('take over a swarm that exists; its other nodes then join by themselves')
+    .option('--node <node>', 'one of its managers that has joined the fleet')
+    .option(...CONFIG)
+    .option(...NO_WAIT)
+    .action(async (name: string, { node, config, wait }: Waiting & { node?: string; config?: string }) => {
+      const body = { node, configuration: await readConfiguration(config) };
+      await conclude<ClusterResult & { joining: string[] }>(
+        await callApi('POST', `${clusterPath(name)}/adoption`, body),
+        { wait },
+        (adopted) =>
+          `${adopted.name} is adopted.${adopted.joining.length > 0 ? ` Joining now: ${adopted.joining.join(', ')}.` : ''}`,
+      );
+    });
+
+  cluster
+    .command('list')
+    .description('list clusters, as their nodes last reported')
+    .action(async () => {
+      print(await callApi<ClusterView[]>('GET', '/clusters'), (clusters) =>
+        table(
+          ['NAME', 'DRIVER', 'STATE', 'NODES', 'SPARE MANAGERS', 'GENERATION'],
+          clusters.map((each) => [
+            each.name,
+            each.driver,
+            each.state,
+            each.members.length,
+            each.spareManagers,
+            each.generation,
+          ]),
+          'No clusters yet. Make one with "beachhead cluster create".',
+        ),
+      );
+    });
+
+  cluster
+    .command('status <name>')
+    .description("ask a cluster's nodes how it is")
+    .action(async (name: string) => {
+      const status = await callApi<ClusterStatus>('GET', clusterPath(name));
+      print(status, describeStatus);
+      warn(status.warnings);
+    });
+
+  cluster
+    .command('set <name>')
+    .description("change a cluster's configuration or its root")
+    .option(...CONFIG)
+    .option('--new-root', 'replace the root CA, which ends all credentials')
+    .option(...NO_WAIT)
+    .action(
+      async (name: string, { config, newRoot, wait }: Waiting & { config?: string; newRoot?: boolean }) => {
+        const body = { newRoot, configuration: await readConfiguration(config) };
+        await conclude<ClusterResult>(
+          await callApi('PATCH', clusterPath(name), body),
+          { wait },
+          (set) => `${set.name} is changed.`,
+        );
+      },
+    );
+
+  addMemberCommands(cluster);
+  addCredentialsCommand(cluster);
+  addRecoveryCommands(cluster);
+
+  cluster
+    .command('remove <name>')
+    .description('forget a cluster, its root and its backups, and leave it running')
+    .option('--destroy', 'also have every node archive its state and leave')
+    .option(...NO_WAIT)
+    .action(async (name: string, { destroy = false, wait }: Waiting & { destroy?: boolean }) => {
+      await conclude<ClusterResult>(
+        await callApi('DELETE', `${clusterPath(name)}?destroy=${String(destroy)}`),
+        { wait },
+        (gone) => `${gone.name} is removed.${destroy ? '' : ' Its swarm is still running.'}`,
+      );
+    });
+}
+
+function addMemberCommands(cluster: Command): void {
+  const set = async (name: string, node: string, settings: object, waiting: Waiting): Promise<void> => {
+    await conclude<MemberResult>(
+      await callApi('PUT', memberPath(name, node), settings),
+      waiting,
+      (result) =>
+        `${result.node} is ${result.role === 'manager' ? 'a manager' : 'an agent'} of ${result.name}.`,
+    );
+  };
+
+  withMemberOptions(cluster.command('join <name> <node>'))
+    .description('put a node of the fleet in a cluster, or change its settings there')
+    .option(...NO_WAIT)
+    .action((name: string, node: string, { wait, ...options }: Waiting) =>
+      set(name, node, memberFields(options), { wait }),
+    );
+
+  for (const [verb, role] of Object.entries({ promote: 'manager', demote: 'agent' })) {
+    cluster
+      .command(`${verb} <name> <node>`)
+      .description(`make a node ${role === 'agent' ? 'an agent' : 'a manager'}, if that keeps quorum`)
+      .option(...NO_WAIT)
+      .action((name: string, node: string, waiting: Waiting) => set(name, node, { role }, waiting));
+  }
+
+  cluster
+    .command('leave <name> <node>')
+    .description('take a node out of a cluster, if that keeps quorum; it stays in the fleet')
+    .option(...DESTROYED)
+    .option(...NO_WAIT)
+    .action(
+      async (name: string, node: string, { destroyed = false, wait }: Waiting & { destroyed?: boolean }) => {
+        await conclude<MemberResult>(
+          await callApi('DELETE', `${memberPath(name, node)}?destroyed=${String(destroyed)}`),
+          { wait },
+          (result) => `${result.node} is out of ${result.name}.`,
+        );
+      },
+    );
+}
+
+function addCredentialsCommand(cluster: Command): void {
+  cluster
+    .command('credentials <name>')
+    .description('write a short-lived bundle for the docker CLI, and print the settings that use it')
+    .option('-o, --output <dir>', 'where to write it (default: ~/.beachhead/clusters/NAME)')
+    .option('--ttl <duration>', 'how long it lasts, up to 7d (default: 8h)')
+    .action(async (name: string, { output, ttl }: { output?: string; ttl?: string }) => {
+      const { ca, certificate, key, expiresAt, endpoints } = await callApi<CredentialsView>(
+        'POST',
+        `${clusterPath(name)}/credentials`,
+        { ttl },
+      );
+      const directory = resolve(
+        output ?? join(homedir(), '.beachhead', 'clusters', name.trim().toLowerCase()),
+      );
+      const { writeAtomically } = await import('../../adapters/files.js');
+      for (const [file, text] of Object.entries({ 'ca.pem': ca, 'cert.pem': certificate, 'key.pem': key }))
+        await writeAtomically(join(directory, file), text);
+
+      const environment = {
+        DOCKER_HOST: endpoints[0]?.url ?? '',
+        DOCKER_TLS_VERIFY: '1',
+        DOCKER_CERT_PATH: directory,
+      };
+      tell(
+        `Good until ${formatTime(expiresAt)}, on ${endpoints.map(({ node, url }) => `${node} (${url})`).join(', ')}.`,
+      );
+      print({ directory, expiresAt, endpoints, environment }, () =>
+        Object.entries(environment)
+          .map(([variable, value]) => `export ${variable}=${shellQuote(value)}`)
+          .join('\n'),
+      );
+    });
+}
+
+function describeStatus(status: ClusterStatus): string {
+  const facts = fields({
+    Name: status.name,
+    State: status.state,
+    Driver: status.driver,
+    Id: status.id,
+    Generation: status.generation,
+    Quorum: status.quorum ? `yes; it can lose ${countOf(status.spareManagers, 'more manager')}` : 'no',
+    Leader: status.leader,
+    'Last backup': time(status.lastBackup),
+  });
+  const rows = status.members.map((each) => [
+    each.name,
+    each.drained ? `${each.role}, drained` : each.role,
+    each.state,
+    each.host?.version ?? 'no answer',
+    each.address,
+    each.rootReplica ? 'yes' : undefined,
+    time(each.host?.identity?.expiresAt),
+  ]);
+  const reasons = status.members.flatMap(({ name, reason }) =>
+    reason === undefined ? [] : [`${name}: ${reason}`],
+  );
+  const nodes = table(
+    ['NODE', 'ROLE', 'STATE', 'WORKER', 'ADDRESS', 'ROOT REPLICA', 'IDENTITY EXPIRES'],
+    rows,
+    'No nodes yet.',
+  );
+  return [facts, nodes, reasons.join('\n')].filter(Boolean).join('\n\n');
+}

@@ -1,0 +1,99 @@
+import type { Command } from 'commander';
+import type { BackupView, ClusterResult, RecoveryResult } from '../../model/cluster/views';
+import { hasCode } from '../../model/errors';
+import { formatBytes } from '../../model/text';
+import type { Accepted } from '../../model/views';
+import { callApi } from '../api-client';
+import { clusterPath } from '../cluster-options';
+import { NO_WAIT, conclude } from '../follow';
+import { collect } from '../options';
+import { print, size, table, time } from '../output';
+
+interface RecoverOptions {
+  lost?: string[];
+  fromBackup?: string;
+  dryRun?: boolean;
+  yes?: boolean;
+  wait: boolean;
+}
+
+export function addRecoveryCommands(cluster: Command): void {
+  cluster
+    .command('backup <name>')
+    .description("put a cluster's state in the store, encrypted")
+    .option(...NO_WAIT)
+    .action(async (name: string, waiting: { wait: boolean }) => {
+      await conclude<BackupView & ClusterResult>(
+        await callApi('POST', `${clusterPath(name)}/backups`),
+        waiting,
+        (backup) =>
+          `Backed up ${backup.name} from ${backup.node} as ${backup.id} (${formatBytes(backup.size)}).`,
+      );
+    });
+
+  cluster
+    .command('backups <name>')
+    .description("list a cluster's backups, the newest first")
+    .action(async (name: string) => {
+      print(await callApi<BackupView[]>('GET', `${clusterPath(name)}/backups`), (backups) =>
+        table(
+          ['ID', 'TAKEN', 'FOR', 'NODE', 'ADDRESS', 'GENERATION', 'SIZE'],
+          backups.map((each) => [
+            each.id,
+            time(each.takenAt),
+            each.occasion,
+            each.node,
+            each.address,
+            each.generation,
+            size(each.size),
+          ]),
+        ),
+      );
+    });
+
+  cluster
+    .command('recover <name>')
+    .description('bring back a cluster that has lost quorum')
+    .option('--lost <nodes>', 'the managers that cannot be reached, with commas between', collect)
+    .option('--from-backup <id>', 'when no manager survives: the backup to restore, or "latest"')
+    .option('--dry-run', 'show the plan, and change nothing')
+    .option('--yes', 'approve the plan unseen')
+    .option(...NO_WAIT)
+    .action(async (name: string, { wait, lost, ...options }: RecoverOptions) => {
+      const body = { ...options, lost: lost?.flatMap((each) => each.split(/[\s,]+/)).filter(Boolean) };
+      const started = await callApi<Accepted>('POST', `${clusterPath(name)}/recovery`, body);
+      const { describePlan } = await import('../../model/cluster/recovery.js');
+      await conclude<RecoveryResult>(started, { wait, approver: askAtTerminal }, ({ name, state, plan }) => {
+        if (state === 'recovered')
+          return `${name} has quorum again, on ${plan.survivor}, as generation ${plan.generation}.`;
+        const flags = [
+          ...(plan.lost.length > 0 ? [`--lost ${plan.lost.join()}`] : []),
+          ...(plan.backup ? [`--from-backup ${plan.backup}`] : []),
+        ];
+        return [
+          ...describePlan(plan),
+          '',
+          `To go ahead: ${['beachhead cluster recover', name, ...flags].join(' ')}`,
+        ].join('\n');
+      });
+    });
+}
+
+/** Where nobody is there to ask, the operation waits for "operation approve". */
+async function askAtTerminal(id: string): Promise<void> {
+  if (!process.stdin.isTTY || !process.stderr.isTTY) return;
+  const terminal = (await import('node:readline/promises')).createInterface({
+    input: process.stdin,
+    output: process.stderr,
+  });
+  const answer = await terminal.question('Go ahead? Type "yes": ').finally(() => {
+    terminal.close();
+  });
+  await callApi(
+    'POST',
+    `/operations/${encodeURIComponent(id)}/${/^y(es)?$/i.test(answer.trim()) ? 'approve' : 'cancel'}`,
+  ).catch((error: unknown) => {
+    // Somebody else has answered meanwhile.
+    if (!hasCode(error, 'Conflict')) throw error;
+  });
+}

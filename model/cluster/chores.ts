@@ -1,0 +1,60 @@
+/** What a node's check-in shows to be left to do. */
+
+import { MAX_MEMBERS } from '../limits';
+import { nodeName, type NodeName } from '../names';
+import { spokesmanOf } from './quorum';
+import { idsOf, type ClusterRecord, type Member } from './record';
+import type { MemberReport, Peer } from './site';
+
+/** A workflow to start. Its id keeps a second one from starting beside it. */
+export interface Chore {
+  id: string;
+  type: 'settleMember' | 'welcomeMember';
+  input: object;
+}
+
+export function choresOf(record: ClusterRecord, member: Member, report: MemberReport): Chore[] {
+  if (record.recovering) return [];
+  const spokesman = spokesmanOf(record, new Map([[member.name, report]]));
+  const adrift = member.state !== 'settled' || report.held?.id !== member.id;
+  const settling: Chore = {
+    id: `settle/${member.name}`,
+    type: 'settleMember',
+    input: { name: record.name, node: member.name },
+  };
+  return [
+    ...(member.refusal === undefined && (adrift || (spokesman && record.departed.length > 0))
+      ? [settling]
+      : []),
+    ...(spokesman ? welcomesFor(record, spokesman.peers) : []),
+  ];
+}
+
+/** The nodes of the cluster's own list that are not in its record. */
+export function strangersAmong(record: ClusterRecord, peers: Peer[]): Peer[] {
+  const known = new Set([...record.members.flatMap(idsOf), ...record.departed]);
+  return peers.filter(({ id }) => !known.has(id));
+}
+
+/** A service cannot run on a node that is down or drained. */
+export function isWelcomable({ ready, drained }: Peer): boolean {
+  return ready && !drained;
+}
+
+export function welcomesFor(record: ClusterRecord, peers: Peer[]): Chore[] {
+  return strangersAmong(record, peers)
+    .filter(isWelcomable)
+    .slice(0, MAX_MEMBERS - record.members.length)
+    .map(({ id }) => ({
+      id: `welcome/${record.name}/${id}`,
+      type: 'welcomeMember',
+      input: { name: record.name, id },
+    }));
+}
+
+/** Names for a stranger, the best first. It chose its host name itself, so it never gets one that is taken. */
+export function namesFor(cluster: string, { hostname, id }: Peer): NodeName[] {
+  return [hostname, `${cluster}-${hostname}`, `${cluster.slice(0, 30)}-${id.slice(0, 25)}`].flatMap(
+    (name) => nodeName.safeParse(name).data ?? [],
+  );
+}

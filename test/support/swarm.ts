@@ -1,0 +1,81 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { stringify } from 'yaml';
+import type { Host } from '../../scripts/src/lab/host';
+import { eventually } from './conditions';
+import { type Lab, paste, sh } from './lab';
+import { scratch } from './shell';
+
+/** What the plain docker CLI says of a swarm. */
+
+export async function swarmId(host: Host) {
+  return sh(host, "docker info -f '{{.Swarm.Cluster.ID}}'");
+}
+
+/** Each line is a host's name, its state and, for a manager, whether the others reach it. */
+export async function nodesSeenBy(host: Host) {
+  const lines = await sh(host, "docker node ls --format '{{.Hostname}} {{.Status}} {{.ManagerStatus}}'");
+  return lines
+    .split('\n')
+    .map((line) => line.replace('Leader', 'Reachable').trim())
+    .sort();
+}
+
+/** Waits until every manager lists just these nodes, and a write on each is read on the next. */
+export function isOneSwarm(managers: Host[], agents: Host[] = []) {
+  const wanted = [
+    ...managers.map(({ name }) => `${name} Ready Reachable`),
+    ...agents.map(({ name }) => `${name} Ready`),
+  ].sort();
+  return eventually(async () => {
+    for (const [index, host] of managers.entries()) {
+      expect(await nodesSeenBy(host)).toEqual(wanted);
+      const name = `probe-${crypto.randomUUID()}`;
+      await write(host, name);
+      await sh(managers[(index + 1) % managers.length], `docker config rm ${name}`);
+    }
+  });
+}
+
+export function write(host: Host, name: string) {
+  return sh(host, `echo ${name} | timeout 20 docker config create ${name} -`);
+}
+
+export async function configsOn(host: Host) {
+  return (await sh(host, "docker config ls --format '{{.Name}}'"))
+    .split('\n')
+    .filter((name) => !name.startsWith('probe-'));
+}
+
+export function losesLeader(host: Host) {
+  return eventually(async () =>
+    expect((await paste(host, 'timeout 2 docker node ls')).stderr).toMatch(/does not have a leader/),
+  );
+}
+
+export async function statusOn(host: Host) {
+  return JSON.parse(await sh(host, 'curl -sSf http://127.0.0.1:7481/status'));
+}
+
+export function archivesOn(host: Host) {
+  return sh(host, 'docker exec beachhead-node ls /var/lib/beachhead/cluster/archives');
+}
+
+export function configurationFile(configuration: object) {
+  const path = join(scratch(), 'cluster.yaml');
+  writeFileSync(path, stringify(configuration));
+  return path;
+}
+
+/** By the nodes' own reports, which costs no wait for those that are cut off. */
+export async function listed(lab: Lab, name: string) {
+  return (await lab.http('GET', '/clusters')).body.find((each) => each.name === name);
+}
+
+export function isHealthy(lab: Lab, name: string) {
+  return eventually(async () => expect(await listed(lab, name)).toMatchObject({ state: 'healthy' }));
+}
+
+export async function workerImage(lab: Lab) {
+  return (await lab.json('image', 'list')).find(({ role }) => role === 'node').reference;
+}

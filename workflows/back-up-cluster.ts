@@ -1,0 +1,44 @@
+import { defineSearchAttributeKey } from '@temporalio/common';
+import { workflowInfo } from '@temporalio/workflow';
+import { noQuorum } from '../model/cluster/entry';
+import { spokesmanOf } from '../model/cluster/quorum';
+import { clusterRequest } from '../model/cluster/requests';
+import { examination } from '../model/cluster/site';
+import { viewOfBackup, type BackupView, type ClusterResult } from '../model/cluster/views';
+import { BeachheadError } from '../model/errors';
+import { takeBackup } from './lib/backups';
+import { Cluster } from './lib/cluster';
+import { accept, checked } from './lib/failures';
+import { Runbook } from './lib/runbook';
+
+/** Puts a manager's state in the store. It changes nothing in the cluster, so it takes no lock. */
+export async function backUpCluster(input: unknown): Promise<BackupView & ClusterResult> {
+  const { name } = accept(clusterRequest, input);
+  const run = new Runbook(`Back up ${name}`, {});
+  const cluster = await Cluster.read(run, name);
+  const reports = await cluster.observe();
+
+  return run.step('Take the backup', async () => {
+    // The state of a manager without quorum may be old, and would push a good backup out.
+    const node = spokesmanOf(cluster.record, reports)?.name;
+    if (node === undefined) throw new BeachheadError('Unavailable', noQuorum(cluster.record));
+    if (reports.get(node)?.consensus?.locked)
+      throw new BeachheadError(
+        'Conflict',
+        'The swarm has autolock on, and its backups could not be restored. Turn that off with "docker swarm update --autolock=false".',
+      );
+
+    const scheduled =
+      workflowInfo().typedSearchAttributes.get(
+        defineSearchAttributeKey('TemporalScheduledById', 'KEYWORD'),
+      ) !== undefined;
+    const { backup } = await takeBackup(cluster, node, scheduled ? 'schedule' : 'request', (slot) =>
+      cluster.on(node, `Have ${node} upload its state`, (site, order) =>
+        checked(examination, site.examineMember({ order, slot, readLog: false })),
+      ),
+    );
+    if (!backup)
+      throw new BeachheadError('Unavailable', `${node} has just stopped being a manager. Try again.`);
+    return { name, ...viewOfBackup(backup), warnings: [] };
+  });
+}

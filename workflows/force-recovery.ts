@@ -1,0 +1,162 @@
+import type { ActivityOptions } from '@temporalio/workflow';
+import type { NodeActivities } from '../activities/node';
+import type { Backup } from '../model/cluster/backups';
+import {
+  adviceOnAbsent,
+  checkLostAreNamed,
+  checkStillApproved,
+  describePlan,
+  planRecovery,
+  recovered,
+} from '../model/cluster/recovery';
+import { recoveryRequest } from '../model/cluster/requests';
+import {
+  examination,
+  memberReport,
+  orderFor,
+  type Examination,
+  type MemberReport,
+  type Order,
+} from '../model/cluster/site';
+import type { RecoveryResult } from '../model/cluster/views';
+import { BeachheadError } from '../model/errors';
+import type { NodeName } from '../model/names';
+import { takeBackup } from './lib/backups';
+import { AT_A_GLANCE, Cluster, ask, canvass, unlessSilent, withSlot } from './lib/cluster';
+import { accept, checked, decided, plainly } from './lib/failures';
+import { Runbook, serverSteps } from './lib/runbook';
+import { settleEach } from './lib/settling';
+
+/** A worker needs some time to find a server that has restarted, and a node that has answered once is worth that. */
+const WORTH_WAITING_FOR: ActivityOptions = {
+  scheduleToStartTimeout: '1 minute',
+  retry: { initialInterval: '1 second', maximumAttempts: 5 },
+};
+
+/** Nobody should be called lost for one missed poll. */
+const TWICE: ActivityOptions = { ...AT_A_GLANCE, retry: { maximumAttempts: 2 } };
+
+const ROUNDS_FOR_EACH = 6;
+
+/** Brings back a cluster that has lost quorum. Only an operator starts it. */
+export async function forceRecovery(input: unknown): Promise<RecoveryResult> {
+  const request = accept(recoveryRequest, input);
+  const { name, fromBackup, lost: named } = request;
+  const run = new Runbook(`Recover ${name}`, {});
+
+  const before = await Cluster.read(run, name);
+  const backup =
+    fromBackup === undefined
+      ? undefined
+      : await run.onServer('Find the backup', (server) => server.readBackup({ name, id: fromBackup }));
+  const examinations = await examineAll(before);
+  const plan = decided(() => planRecovery({ record: before.record, examinations, named, backup }));
+  if (request.dryRun)
+    return { name, state: 'planned', generation: before.record.generation, plan, warnings: [] };
+
+  decided(() => {
+    checkLostAreNamed(plan);
+  });
+  for (const line of describePlan(plan)) run.say(line);
+  if (!request.yes) await run.approval('Wait for approval', 'Read the plan above.');
+
+  await Cluster.holding(run, name, 'evict', async (cluster) => {
+    const { survivor } = plan;
+    const archived = await archiveManagers(cluster, [survivor, ...plan.others]);
+    checkStillApproved(plan, planRecovery({ record: cluster.record, examinations: archived, named, backup }));
+
+    await cluster.save(`Raise the generation to ${plan.generation}`, {
+      ...cluster.record,
+      generation: plan.generation,
+      recovering: true,
+    });
+    await Promise.all(plan.others.map((node) => takeOut(cluster, node, archived.get(node))));
+    const id = await force(cluster, survivor, backup);
+    await cluster.patientlyOn(survivor, 'Prove a write', (site, order) => site.stampGeneration({ order }));
+    await cluster.patientlyOn(survivor, 'Rotate the join tokens', (site, order) =>
+      site.rotateJoinTokens({ order }),
+    );
+    await cluster.save('Record the recovery', recovered(cluster.record, survivor, id, backup));
+  });
+
+  // The managers come back one at a time, and then each agent is seen to follow.
+  const warnings = await settleEach(
+    run,
+    name,
+    [plan.survivor, ...plan.others, ...plan.agents],
+    ROUNDS_FOR_EACH,
+  );
+  const { record } = await Cluster.read(run, name);
+  return {
+    name,
+    state: 'recovered',
+    generation: plan.generation,
+    plan,
+    warnings: [...warnings, ...adviceOnAbsent(record)],
+  };
+}
+
+function examineAll({ run, record }: Cluster): Promise<ReadonlyMap<string, Examination>> {
+  const label = "Ask every node for its state, and read the managers' logs";
+  return run.step(label, () =>
+    canvass(
+      record.members.map(({ name }) => name),
+      (node) => ask(node, label, TWICE, (site) => examine(site, orderFor(record, node))),
+    ),
+  );
+}
+
+/** The archives are backups like any other. They also show whether the plan still holds. */
+function archiveManagers(cluster: Cluster, nodes: NodeName[]): Promise<ReadonlyMap<string, Examination>> {
+  return plainly(
+    canvass(nodes, async (node) => {
+      const taken = await takeBackup(cluster, node, 'recovery', (slot) =>
+        cluster.on(
+          node,
+          `Archive the state of ${node}`,
+          (site, order) => examine(site, order, slot),
+          WORTH_WAITING_FOR,
+        ),
+      );
+      return taken.examination;
+    }),
+  );
+}
+
+function examine(site: NodeActivities, order: Order, slot?: string): Promise<Examination> {
+  return checked(examination, site.examineMember({ order, slot, readLog: true }));
+}
+
+/** One that has fallen silent by now is as good as lost, and leaves when it hears of the new generation. */
+async function takeOut(cluster: Cluster, node: NodeName, found: Examination | undefined): Promise<void> {
+  const { id, clusterId, role } = found?.held ?? {};
+  if (id === undefined || clusterId !== cluster.record.id || role !== 'manager') return;
+  await unlessSilent(
+    cluster.on(
+      node,
+      `Take ${node} out`,
+      (site, order) => site.leaveCluster({ order, id }),
+      WORTH_WAITING_FOR,
+    ),
+  );
+}
+
+/** Gives the id that the survivor has afterwards. */
+async function force(cluster: Cluster, node: NodeName, backup: Backup | undefined): Promise<string> {
+  const { name, id: clusterId = '' } = cluster.record;
+  const forceFrom = (label: string, slot?: string): Promise<MemberReport> =>
+    cluster.patientlyOn(node, label, (site, order) =>
+      checked(memberReport, site.forceCluster({ order, clusterId, slot })),
+    );
+  const { held } = backup
+    ? await withSlot(async (slot) => {
+        await serverSteps('Lend the backup').lendBackup({ name, node, id: backup.id, slot });
+        return forceFrom(`Restore ${backup.id} on ${node}, and force a new cluster`, slot);
+      })
+    : await forceFrom(`Force a new cluster on ${node}`);
+  if (held?.id !== undefined && held.clusterId === clusterId) return held.id;
+  throw new BeachheadError(
+    'Corrupt',
+    `${node} is not in the cluster ${clusterId} after all. Run the recovery again.`,
+  );
+}

@@ -1,0 +1,61 @@
+import { CancellationScope, isCancellation } from '@temporalio/workflow';
+import { decideExit } from '../../model/cluster/entry';
+import { withoutMember, type Member } from '../../model/cluster/record';
+import type { NodeName } from '../../model/names';
+import { ask, Cluster, unlessSilent } from './cluster';
+import { reasonOf } from './failures';
+import { IMPATIENT, serverSteps, type Runbook } from './runbook';
+import { forgetDeparted } from './settling';
+
+/** Takes a node out of its cluster, and returns warnings. It waits for no site. */
+export function leave(run: Runbook, name: string, node: NodeName, destroyed: boolean): Promise<string[]> {
+  return Cluster.holding(run, name, 'wait', async (cluster) => {
+    const member = cluster.member(node);
+    const { id, role, rootReplica } = member;
+    const through = decideExit(cluster.record, member, await cluster.observe(node), destroyed);
+    if (through !== undefined && id !== undefined && role === 'manager')
+      await cluster.on(through, `Take away the vote of ${node}`, (site, order) =>
+        site.unseatMember({ order, id }),
+      );
+
+    // Half done, this would leave a node that the record has and that has been told to go.
+    const told = await CancellationScope.nonCancellable(async () => {
+      const answered = await dismiss(cluster, member, true);
+      await cluster.save(`Take ${node} out of the record`, withoutMember(cluster.record, member));
+      return answered;
+    });
+    if (through !== undefined && through !== node) await unlessSilent(forgetDeparted(cluster, through));
+    return [
+      ...(told || destroyed ? [] : [`${node} did not answer. If it checks in again, it leaves by itself.`]),
+      ...(cluster.record.departed.length > 0
+        ? [`It comes off the cluster's own list when a manager has quorum.`]
+        : []),
+      ...(rootReplica && !told
+        ? [
+            `${node} has the cluster's root key. If the host is not in your hands, run "beachhead cluster set ${name} --new-root".`,
+          ]
+        : []),
+    ];
+  });
+}
+
+/** Says whether the node heard it. One that did not finds the word at the gateway. */
+export async function dismiss(
+  { run, record }: Cluster,
+  { name: node, enrolledAt }: Member,
+  leaves: boolean,
+): Promise<boolean> {
+  const dismissal = { enrolledAt, leave: leaves ? record.id : undefined };
+  await serverSteps(`Leave word for ${node}`).recordDismissal({ name: record.name, node, dismissal });
+  const label = leaves ? `Have ${node} archive its state and leave` : `Have ${node} give up its role`;
+  return run.step(label, (note) =>
+    ask(node, label, IMPATIENT, (site) => site.dismissMember(dismissal)).then(
+      () => true,
+      (error: unknown) => {
+        if (isCancellation(error)) throw error;
+        note(reasonOf(error));
+        return false;
+      },
+    ),
+  );
+}

@@ -1,0 +1,228 @@
+/** Brings one node to what its cluster's record says. Every step starts from what is found, so any can be cut short. */
+
+import { isCancellation, uuid4 } from '@temporalio/workflow';
+import { z } from 'zod';
+import { decideEntry } from '../../model/cluster/entry';
+import { enrolled, type MemberSettings } from '../../model/cluster/record';
+import { memberReport, peer, type MemberReport, type Peer } from '../../model/cluster/site';
+import { arrivalOf, claimed, refused, seated, settled } from '../../model/cluster/stages';
+import { BeachheadError } from '../../model/errors';
+import { MAX_BYTES } from '../../model/limits';
+import type { NodeName } from '../../model/names';
+import { HOUR, SECOND } from '../../model/quantities';
+import { countOf, formatTime } from '../../model/text';
+import { Cluster, withSlot } from './cluster';
+import { asFailure, checked, isPassing, plainly, reasonOf } from './failures';
+import { serverSteps, type Runbook } from './runbook';
+
+/** With the longest pauses this is some six weeks, and keeps a history within bounds. A check-in starts it again. */
+const ROUNDS = 180;
+
+/** Adds a node to the record, or changes its settings there. The caller holds the lock. */
+export async function enrol(cluster: Cluster, node: NodeName, settings: MemberSettings): Promise<void> {
+  await plainly(serverSteps(`Check ${node}`).bindMember({ name: cluster.name, node, settings }));
+  await cluster.save(
+    `Put ${node} in the record of ${cluster.name}`,
+    enrolled(cluster.record, node, settings, Date.now()),
+  );
+}
+
+/** Tries again whenever something changes, for as long as the node must wait. It holds no lock meanwhile. */
+export async function settle(run: Runbook, name: string, node: NodeName, rounds = ROUNDS): Promise<void> {
+  const since = Date.now();
+  for (let round = 1; ; round++) {
+    const digest = await plainly(serverSteps(`Note how ${name} stands`).clusterDigest({ name, node }));
+    const obstacle = await trySettling(run, name, node);
+    if (obstacle === undefined) return;
+    if (round === rounds)
+      throw asFailure(
+        new BeachheadError(
+          'Unavailable',
+          `${node} is not in place yet: ${obstacle}. It goes on by itself when it can.`,
+        ),
+      );
+
+    await run.step(`Wait, because ${obstacle}`, async (note) => {
+      note(`waiting since ${formatTime(since)}`);
+      const options = {
+        scheduleToCloseTimeout: Math.min(2 ** round * SECOND, 6 * HOUR),
+        retry: { initialInterval: '500 ms', backoffCoefficient: 1.2, maximumInterval: '15 seconds' },
+      } as const;
+      await serverSteps('Wait for a change', options)
+        .awaitClusterChange({ name, node, digest })
+        .catch((error: unknown) => {
+          if (isCancellation(error)) throw error;
+        });
+      note();
+    });
+  }
+}
+
+/** For work on many nodes, where one that is away or refused must not stop the rest. Returns warnings. */
+export async function settleEach(
+  run: Runbook,
+  name: string,
+  nodes: NodeName[],
+  rounds: number,
+): Promise<string[]> {
+  const warnings: string[] = [];
+  for (const node of nodes) {
+    await settle(run, name, node, rounds).catch((error: unknown) => {
+      if (isCancellation(error)) throw error;
+      warnings.push(reasonOf(error));
+    });
+  }
+  return warnings;
+}
+
+/** Gives the reason if the node must wait. A refusal goes on record, so that nothing tries again unasked. */
+async function trySettling(run: Runbook, name: string, node: NodeName): Promise<string | undefined> {
+  const locked = <Value>(body: (cluster: Cluster) => Promise<Value>): Promise<Value> =>
+    Cluster.holding(run, name, 'wait', body);
+  try {
+    const cluster = await locked((held) => takeSeat(held, node).then(() => held));
+    // An image may take hours to arrive, so the lock is not held for this.
+    const rootReplica = await equip(cluster, node);
+    const { revision } = cluster.member(node);
+    await locked(async (held) => {
+      if (held.member(node).revision !== revision)
+        throw new BeachheadError('Unavailable', `the settings of ${node} have changed meanwhile`);
+      await held.save(`Record ${node} as in place`, settled(held.record, node, rootReplica));
+    });
+    return undefined;
+  } catch (error) {
+    if (isPassing(error)) return reasonOf(error);
+    if (!isCancellation(error))
+      await locked((held) => held.save('Record the refusal', refused(held.record, node, reasonOf(error))));
+    throw error;
+  }
+}
+
+async function takeSeat(cluster: Cluster, node: NodeName): Promise<void> {
+  const member = cluster.member(node);
+  const incarnation = await serverSteps(`Read the record of ${node}`).incarnationOf({ node });
+  if (incarnation === undefined) throw new BeachheadError('Unavailable', `${node} has not joined the fleet`);
+  const reports = await cluster.observe(node);
+  const entry = decideEntry(cluster.record, { member, incarnation }, reports);
+  if (entry.action === 'wait') throw new BeachheadError('Unavailable', entry.reason);
+  if (entry.action === 'refuse') throw entry.error;
+
+  const own = reports.get(node);
+  if (entry.action !== 'resume' || (member.settings.role === 'manager' && own?.held?.role !== 'manager'))
+    await cluster.on(node, `Check that ${node} can run containers`, (site, order) =>
+      site.checkHost({ order }),
+    );
+
+  const through = entry.action === 'init' ? node : entry.through;
+  if (entry.action === 'init') await init(cluster, node, incarnation);
+  else if (entry.action === 'join') await join(cluster, node, through, own?.held?.id);
+  else await identify(cluster, node, own);
+
+  let listed = await seat(cluster, node, through);
+  if (!listed && entry.action === 'resume' && member.state === 'stale') {
+    await join(cluster, node, through, own?.held?.id);
+    listed = await seat(cluster, node, through);
+  }
+  if (!listed)
+    throw new BeachheadError(
+      'Unavailable',
+      `${through} does not see ${node} follow it; check the network between them`,
+    );
+  await cluster.save(`Record the seat of ${node}`, seated(cluster.record, node, listed));
+  await forgetDeparted(cluster, through);
+  await keepWorkers(cluster, through);
+}
+
+async function init(cluster: Cluster, node: NodeName, founder: string): Promise<void> {
+  const { configuration } = cluster.record;
+  await cluster.save('Use up the permission to initialise', { ...cluster.record, founder });
+  const report = await cluster.on(node, `Start ${cluster.name} on ${node}`, (site, order) =>
+    checked(memberReport, site.initCluster({ order, configuration, ...arrivalOf(cluster.record, node) })),
+  );
+  await identify(cluster, node, report);
+}
+
+async function join(
+  cluster: Cluster,
+  node: NodeName,
+  through: NodeName,
+  spentId: string | undefined,
+): Promise<void> {
+  const { id, role } = cluster.member(node);
+  // A dead manager that kept its vote would count against the quorum that its successor's seat needs.
+  if (id !== undefined && role === 'manager')
+    await cluster.on(through, `Take away the vote that ${node} had`, (site, order) =>
+      site.unseatMember({ order, id }),
+    );
+
+  const report = await withSlot(async (slot) => {
+    const { id: clusterId = '', adopted } = cluster.record;
+    await serverSteps('Grant a slot').grantSlot({
+      slot,
+      node: through,
+      reader: node,
+      maxBytes: MAX_BYTES.admission,
+    });
+    await cluster.on(through, `Have ${through} admit ${node}`, (site, order) =>
+      site.shareAdmission({ order, slot }),
+    );
+    return cluster.on(node, `Join ${node} to ${cluster.name}`, (site, order) =>
+      checked(
+        memberReport,
+        site.joinCluster({ order, slot, clusterId, adopted, spentId, ...arrivalOf(cluster.record, node) }),
+      ),
+    );
+  });
+  await identify(cluster, node, report);
+}
+
+async function identify(cluster: Cluster, node: NodeName, report: MemberReport | undefined): Promise<void> {
+  await cluster.save(`Record the id of ${node}`, claimed(cluster.record, node, report?.held));
+}
+
+function seat(cluster: Cluster, node: NodeName, through: NodeName): Promise<Peer | undefined> {
+  const {
+    id = '',
+    formerId,
+    settings: { role },
+  } = cluster.member(node);
+  const { drain } = arrivalOf(cluster.record, node);
+  return cluster.on(
+    through,
+    `See that ${node} follows, as ${role === 'agent' ? 'an agent' : 'a manager'}`,
+    (site, order) => checked(peer.optional(), site.seatMember({ order, id, formerId, role, drain })),
+  );
+}
+
+export async function forgetDeparted(cluster: Cluster, through: NodeName): Promise<void> {
+  const ids = cluster.record.departed;
+  if (ids.length === 0) return;
+  await cluster.on(through, `Take ${countOf(ids.length, 'old id')} off the cluster's list`, (site, order) =>
+    site.forgetMembers({ order, ids }),
+  );
+  await cluster.save('Record that they are off it', { ...cluster.record, departed: [] });
+}
+
+async function keepWorkers(cluster: Cluster, through: NodeName): Promise<void> {
+  const image = (await serverSteps('Find the worker image').workerImage())?.reference;
+  if (image !== undefined)
+    await cluster.on(through, 'Keep a worker on every node of the swarm', (site) =>
+      site.keepWorkers({ image }),
+    );
+}
+
+/** Says whether the node has proved that it holds the cluster's root. */
+async function equip(cluster: Cluster, node: NodeName): Promise<boolean> {
+  const nonce = uuid4();
+  const manager = cluster.member(node).role === 'manager';
+  const proof = await cluster.on(
+    node,
+    manager ? `Give ${node} the root, its controller and its containers` : `Run the containers of ${node}`,
+    (site, order) => checked(z.base64().max(2000).optional(), site.equipMember({ order, node, nonce })),
+  );
+  if (!manager) return false;
+  return cluster.run.onServer(`Check that ${node} holds the root`, async (server) => {
+    if (await server.verifyReplica({ name: cluster.name, node, nonce, proof: proof ?? '' })) return true;
+    throw new BeachheadError('Unavailable', 'what it holds is not the root that the cluster has now');
+  });
+}
