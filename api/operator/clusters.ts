@@ -121,22 +121,22 @@ export function clusterRoutes(app: Routes, { fleet, operations }: OperatorParts)
     },
   );
 
-  app.put(
-    '/clusters/:name/members/:node',
-    {
-      schema: {
-        summary: 'Put a node in a cluster, or change its role or settings',
-        params: memberRequest,
-        body: memberSettings,
-        response,
+  for (const [method, summary] of [
+    ['PUT', 'Put a node in a cluster, or change its settings there'],
+    ['PATCH', "Change a member's role or settings"],
+  ] as const) {
+    app.route({
+      method,
+      url: '/clusters/:name/members/:node',
+      schema: { summary, params: memberRequest, body: memberSettings, response },
+      handler: async ({ params: { name, node }, body }, reply) => {
+        if (method === 'PATCH') requireMember(await clusters.require(name), node);
+        await fleet.requireNode(node);
+        await checkEnrolment(fleet, name, node, body);
+        return accept(reply, await start('setMember', { name, node, ...body }, `Set ${node} in ${name}`));
       },
-    },
-    async ({ params: { name, node }, body }, reply) => {
-      await fleet.requireNode(node);
-      await checkEnrolment(fleet, name, node, body);
-      return accept(reply, await start('setMember', { name, node, ...body }, `Set ${node} in ${name}`));
-    },
-  );
+    });
+  }
 
   app.delete(
     '/clusters/:name/members/:node',

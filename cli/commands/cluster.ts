@@ -9,6 +9,7 @@ import type {
   MemberResult,
 } from '../../model/cluster/views';
 import { countOf, formatTime, shellQuote } from '../../model/text';
+import type { Accepted } from '../../model/views';
 import { callApi, segment } from '../api-client';
 import {
   clusterPath,
@@ -141,28 +142,28 @@ export function addClusterCommands(program: Command): void {
 }
 
 function addMemberCommands(cluster: Command): void {
-  const set = async (name: string, node: string, settings: object, waiting: Waiting): Promise<void> => {
-    await conclude<MemberResult>(
-      await callApi('PUT', memberPath(name, node), settings),
+  const report = (started: Accepted, waiting: Waiting): Promise<void> =>
+    conclude<MemberResult>(
+      started,
       waiting,
-      (result) =>
-        `${result.node} is ${result.role === 'manager' ? 'a manager' : 'an agent'} of ${result.name}.`,
+      ({ name, node, role }) => `${node} is ${role === 'manager' ? 'a manager' : 'an agent'} of ${name}.`,
     );
-  };
 
   withMemberOptions(cluster.command('join <name> <node>'))
     .description('put a node of the fleet in a cluster, or change its settings there')
     .option(...NO_WAIT)
-    .action((name: string, node: string, { wait, ...options }: Waiting) =>
-      set(name, node, memberFields(options), { wait }),
-    );
+    .action(async (name: string, node: string, { wait, ...options }: Waiting) => {
+      await report(await callApi('PUT', memberPath(name, node), memberFields(options)), { wait });
+    });
 
   for (const [verb, role] of Object.entries({ promote: 'manager', demote: 'agent' })) {
     cluster
       .command(`${verb} <name> <node>`)
       .description(`make a node ${role === 'agent' ? 'an agent' : 'a manager'}, if that keeps quorum`)
       .option(...NO_WAIT)
-      .action((name: string, node: string, waiting: Waiting) => set(name, node, { role }, waiting));
+      .action(async (name: string, node: string, waiting: Waiting) => {
+        await report(await callApi('PATCH', memberPath(name, node), { role }), waiting);
+      });
   }
 
   cluster

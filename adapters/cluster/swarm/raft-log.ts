@@ -9,9 +9,9 @@ import { attempt } from '../../../model/errors';
 
 const RECORD = { entry: 2, state: 3 };
 
-/** Reads one segment on from the progress of those before it. A torn last record is passed over, as etcd does. */
-export function progressAfter(before: Progress, segment: Buffer): Progress {
-  const progress = { ...before };
+/** Reads one segment. A torn last record is passed over, as etcd does. */
+export function progressIn(segment: Buffer): Progress {
+  const progress = { commit: 0, term: 0, index: 0 };
   for (const frame of framesOf(segment)) {
     const [, type, , data] = attempt(() => fieldsOf(frame)) ?? [];
     if (!(data instanceof Uint8Array) || (type !== RECORD.entry && type !== RECORD.state)) continue;

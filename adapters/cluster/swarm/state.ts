@@ -8,7 +8,7 @@ import type { Progress } from '../../../model/cluster/site';
 import { attempt } from '../../../model/errors';
 import { visitTar } from '../../archive';
 import type { Errands } from '../../engine/errands';
-import { progressAfter } from './raft-log';
+import { progressIn } from './raft-log';
 
 /** `worker` is the node's own list of tasks, and the others are logs that are made ready and not yet used. */
 const PACK = `
@@ -79,8 +79,7 @@ export async function readArchive(path: string): Promise<{ identity?: StoredIden
   const inflated = pipeline(createReadStream(path), createGunzip({ chunkSize: 1 << 20 }), () => undefined);
   await visitTar(inflated, async ({ name, read }) => {
     if (name === `./${CERTIFICATE}`) identity = identityIn(await read());
-    if (/^\.\/raft\/wal[^/]*\/[^/]+\.wal$/.test(name))
-      segments.push([name, progressAfter({ commit: 0, term: 0, index: 0 }, await read())]);
+    if (/^\.\/raft\/wal[^/]*\/[^/]+\.wal$/.test(name)) segments.push([name, progressIn(await read())]);
   });
   // A segment that has only just been begun holds no entry.
   const filled = segments.sort(([a], [b]) => a.localeCompare(b)).map(([, progress]) => progress);

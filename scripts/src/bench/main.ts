@@ -6,12 +6,14 @@ import { down } from '../lab';
 import { measureBootFiles } from './boot';
 import { measureCache } from './cache';
 import { meets, type Figure } from './figures';
+import { measureRecovery } from './recovery';
 import { measureSweep } from './sweep';
 
 const BENCHMARKS: Partial<Record<string, () => Promise<Figure[]>>> = {
   cache: measureCache,
   boot: measureBootFiles,
   sweep: measureSweep,
+  recovery: measureRecovery,
 };
 
 runToExit(async () => {

@@ -1,0 +1,99 @@
+/** From the approval of a recovery to the first write, beside the bare docker commands on the same hosts. */
+
+import { randomUUID } from 'node:crypto';
+import { pollFor } from '../../../adapters/waiting';
+import type { ClusterStatus } from '../../../model/cluster/views';
+import { MINUTE, SECOND } from '../../../model/quantities';
+import { STATUS_PORT, type HostReport } from '../../../model/site';
+import type { Accepted, InvitationView, OperationDetail } from '../../../model/views';
+import { say } from '../checkout';
+import { up } from '../lab';
+import { Host, hub } from '../lab/host';
+import { median, secondsFor, type Figure } from './figures';
+
+const ROUNDS = 5;
+const [survivor, ...lost] = ['n1', 'n2', 'n3'].map((name) => new Host(name)) as [Host, Host, Host];
+
+const beachhead = async <Value>(...words: string[]): Promise<Value> =>
+  JSON.parse(await hub.run(['beachhead', ...words, '--json'])) as Value;
+
+export async function measureRecovery(): Promise<Figure[]> {
+  await formSwarm();
+  const [ours, bare]: [number[], number[]] = [[], []];
+  for (let round = 1; round <= ROUNDS; round++) {
+    say(`Round ${round} of ${ROUNDS}`);
+    ours.push(await withoutQuorum(recoverByWorkflow));
+    bare.push(await withoutQuorum(recoverByHand));
+    say(`  ${ours.at(-1)?.toFixed(1) ?? ''} s, and by hand ${bare.at(-1)?.toFixed(1) ?? ''} s`);
+  }
+  return [
+    { what: 'Seconds from approval to first write', value: median(ours) },
+    { what: '  by the bare docker commands', value: median(bare) },
+    { what: '  the one to the other', value: median(ours) / median(bare), target: ['below', 1.5] },
+  ];
+}
+
+async function formSwarm(): Promise<void> {
+  await up(3);
+  await hub.run(
+    ['beachhead', 'cluster', 'create', 'shop', '--driver', 'swarm', '--init-node', 'n1', '--config', '-'],
+    'recoverAfter: 1s',
+  );
+  for (const host of [survivor, ...lost]) {
+    const { joinCommand } = await beachhead<InvitationView>(
+      'node',
+      'add',
+      host.name,
+      '--cluster',
+      'shop',
+      '--role',
+      'manager',
+    );
+    await host.run(['sh'], joinCommand);
+    await beachhead('node', 'wait', host.name);
+  }
+}
+
+async function withoutQuorum(recover: () => Promise<number>): Promise<number> {
+  await Promise.all(lost.map((host) => host.cut()));
+  await survivor.waitFor('to miss its leader', async () => {
+    const { cluster } = JSON.parse(
+      await survivor.run(['curl', '-s', `http://127.0.0.1:${STATUS_PORT}/status`]),
+    ) as HostReport;
+    return (cluster?.leaderlessFor ?? 0) > 15 * SECOND || undefined;
+  });
+  const seconds = await recover();
+  await Promise.all(lost.map((host) => host.heal()));
+  const whole = async (): Promise<true | undefined> => {
+    const { state, spareManagers } = await beachhead<ClusterStatus>('cluster', 'status', 'shop');
+    return (state === 'healthy' && spareManagers === 1) || undefined;
+  };
+  await pollFor(whole, SECOND, AbortSignal.timeout(5 * MINUTE));
+  return seconds;
+}
+
+async function recoverByWorkflow(): Promise<number> {
+  const { id } = (await beachhead<Accepted>('cluster', 'recover', 'shop', '--lost', 'n2,n3', '--no-wait'))
+    .operation;
+  await hub.waitFor('to wait for approval', async () =>
+    (await beachhead<OperationDetail>('operation', 'show', id)).steps.find(
+      ({ label }) => label === 'Wait for approval',
+    ),
+  );
+  const seconds = await secondsFor(() => beachhead('operation', 'approve', id).then(firstWrite));
+  await beachhead('operation', 'show', id, '--wait');
+  return seconds;
+}
+
+function recoverByHand(): Promise<number> {
+  const force = ['docker', 'swarm', 'init', '--force-new-cluster', '--advertise-addr', survivor.address];
+  return secondsFor(() => survivor.run(force).then(firstWrite));
+}
+
+function firstWrite(): Promise<string> {
+  const write = (): Promise<string | undefined> =>
+    survivor
+      .run(['timeout', '1', 'docker', 'config', 'create', randomUUID(), '-'], 'x')
+      .catch(() => undefined);
+  return pollFor(write, 200, AbortSignal.timeout(2 * MINUTE));
+}

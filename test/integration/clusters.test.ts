@@ -1,0 +1,176 @@
+import { sign } from 'node:crypto';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { newPrivateKey } from '../../adapters/pki/keys';
+import { unsealWith } from '../../adapters/sealing';
+import { withGateway } from '../../adapters/site/gateway-client';
+import { download, fetchKit, upload } from '../../adapters/site/parcels';
+import { replicaChallenge } from '../../model/cluster/site';
+import { EMPTY, holding, leading, peers } from '../support/clusters';
+import { eventually } from '../support/conditions';
+import { stopEverything, TestServer } from '../support/server';
+import { scratch } from '../support/shell';
+import { WorkingNode } from '../support/working-node';
+
+// The nodes here have no engine, and say what a test tells them to. That tries the server on what no real worker would do.
+describe("the server's side of a cluster", () => {
+  let server: TestServer, manager: WorkingNode, agent: WorkingNode;
+  let [started, proofKey] = [false, undefined];
+  const seen = {};
+
+  const as = async (node, use) => {
+    const identity = await node.held();
+    return withGateway(identity.gateways, identity, use);
+  };
+  const file = (text) => {
+    const path = join(scratch(), 'cluster.yaml');
+    writeFileSync(path, text);
+    return path;
+  };
+  const create = (name, ...flags) =>
+    server.cli(['cluster', 'create', name, '--driver', 'swarm', '--init-node', 'a', ...flags]);
+  const memberOf = async (name) =>
+    (await server.json('cluster', 'list'))[0].members.find((each) => each.name === name);
+
+  async function play(name, steps) {
+    const node = await WorkingNode.join(server, name);
+    await node.switchOff();
+    node.steps = { checkHost: () => undefined, ...steps };
+    await node.switchOn();
+    return node;
+  }
+
+  beforeAll(async () => {
+    server = await new TestServer().start();
+    const asLeader = () => leading('a', { a: 'leader', b: undefined });
+    manager = await play('a', {
+      observeCluster: () => (started ? asLeader() : EMPTY),
+      initCluster: () => ((started = true), asLeader()),
+      seatMember: () => peers({ a: 'leader' })[0],
+      shareAdmission: ({ slot }) => as(manager, (gateway) => upload(gateway, slot, Buffer.from('the token'))),
+      equipMember: async ({ node, nonce }) => {
+        seen.managerKit = await as(manager, fetchKit);
+        return sign(
+          'sha256',
+          Buffer.from(replicaChallenge(node, nonce)),
+          proofKey ?? seen.managerKit.controller.root.key,
+        ).toString('base64');
+      },
+    });
+    agent = await play('b', {
+      observeCluster: () => EMPTY,
+      joinCluster: async ({ slot }) => {
+        seen.slot = slot;
+        seen.admission = String(await as(agent, (gateway) => download(gateway, slot)));
+        seen.byOther = await as(manager, (gateway) => download(gateway, slot)).catch((error) => error.code);
+        seen.overwritten = await as(agent, (gateway) => upload(gateway, slot, Buffer.from('x'))).catch(
+          (error) => error.code,
+        );
+        return holding('b', 'agent');
+      },
+      equipMember: async () => void (seen.agentKit = await as(agent, fetchKit)),
+    });
+  });
+  afterAll(async () => {
+    await Promise.all([manager, agent].map((node) => node?.switchOff()));
+    await stopEverything();
+  });
+
+  test('creates a cluster once, and again only as it was', async () => {
+    expect([(await create('Shop')).status, (await create('shop')).status]).toEqual([0, 0]);
+    expect(await create('shop', '--config', file('recoverAfter: 5m'))).toMatchObject({
+      status: 1,
+      stderr: expect.stringMatching(/other settings/),
+    });
+    expect(await server.json('cluster', 'list')).toMatchObject([
+      { name: 'shop', state: 'forming', quorum: false, generation: 1 },
+    ]);
+  });
+
+  test.each([
+    [['node', 'add', 'x', '--cluster', 'nowhere'], /no cluster named nowhere/],
+    [['node', 'add', 'x', '--role', 'manager'], /role: has no use without a cluster/],
+    [
+      ['node', 'add', 'a', '--cluster', 'shop', '--role', 'agent'],
+      /init node of shop, so it must be a manager/,
+    ],
+    [['node', 'add', 'x', '--cluster', 'shop', '--san', 'x.test'], /sans: is for managers/],
+    [
+      ['node', 'add', 'x', '--cluster', 'shop', '--advertise', 'eth0'],
+      /advertise: "eth0" must be an IP address/,
+    ],
+    [['cluster', 'join', 'shop', 'a', '--certificate-secret', 'unset'], /no secret named unset/],
+    [['cluster', 'promote', 'shop', 'a'], /a is not in the cluster shop/],
+    [['cluster', 'credentials', 'shop'], /No manager of shop has a controller yet/],
+    [['cluster', 'recover', 'shop', '--from-backup', '../x'], /fromBackup: .*must be "latest"/],
+  ])('refuses %j', async (words, message) => {
+    expect(await server.cli(words)).toMatchObject({ status: 2, stderr: expect.stringMatching(message) });
+  });
+
+  test.each([
+    ['backups:\n  every: 1h', /has no field "backups"; the fields are managers/],
+    ['backup:\n  every: daily', /backup.every: "daily" must be a number with a unit/],
+    ['agents:\n  containers:\n    x:\n      image: a b', /agents.containers.x.image: must name an image/],
+    ['agents:\n  containers:\n    x: {image: a, ports: ["80"]}', /must be HOST_PORT:PORT/],
+    [`#${'x'.repeat(70_000)}`, /larger than the limit of 64 KiB/],
+  ])('names the fault in a configuration: %#', async (text, message) => {
+    expect(await create('other', '--config', file(text))).toMatchObject({
+      status: 2,
+      stderr: expect.stringMatching(message),
+    });
+  });
+
+  test('lists a manager as a root replica only once it proves that it holds the root', async () => {
+    proofKey = await newPrivateKey();
+    const { operation } = await server.json('cluster', 'join', 'shop', 'a', '--no-wait');
+    await server.reaches(operation.id, { label: 'Check that a holds the root', state: 'failed' });
+    expect(await memberOf('a')).toMatchObject({ rootReplica: false, state: 'joining' });
+
+    proofKey = undefined;
+    await eventually(async () => expect(await memberOf('a')).toMatchObject({ rootReplica: true }));
+  });
+
+  test('hands an admission to the one node that it is for, while that joins', async () => {
+    await server.json('cluster', 'join', 'shop', 'b');
+    expect(seen).toMatchObject({ admission: 'the token', byOther: 'Refused', overwritten: 'Refused' });
+    await expect(as(agent, (gateway) => download(gateway, seen.slot))).rejects.toMatchObject({
+      code: 'Refused',
+    });
+  });
+
+  test("seals the root's key for its manager alone, differently each time, and gives an agent none", async () => {
+    expect(seen.agentKit).toEqual({ containers: {} });
+    const sealed = () =>
+      as(manager, async (gateway) =>
+        Buffer.from(await (await gateway.send('/v1/cluster/kit')).body.arrayBuffer()),
+      );
+    const [first, second] = [await sealed(), await sealed()];
+    expect(first.subarray(0, 256).equals(second.subarray(0, 256))).toBe(false);
+    expect(String(unsealWith((await manager.held()).key, first))).toContain('PRIVATE KEY');
+    const { key } = await agent.held();
+    expect(() => unsealWith(key, first)).toThrow(/sealed for another key/);
+
+    const line = seen.managerKit.controller.root.key.split('\n')[3];
+    const stored = readdirSync(join(server.data, 'store'), { recursive: true, withFileTypes: true }).filter(
+      (each) => each.isFile(),
+    );
+    expect(stored.map(({ name }) => name)).toContain('shop');
+    expect(
+      stored.filter(({ parentPath, name }) => readFileSync(join(parentPath, name), 'utf8').includes(line)),
+    ).toEqual([]);
+  });
+
+  test('keeps a node to one cluster', async () => {
+    await create('second');
+    expect(await server.cli(['cluster', 'join', 'second', 'b'])).toMatchObject({
+      status: 2,
+      stderr: expect.stringMatching(/b is in the cluster shop/),
+    });
+  });
+
+  test('says how to upgrade a worker that knows nothing of clusters', async () => {
+    const old = await WorkingNode.join(server, 'old');
+    const outcome = await server.cli(['cluster', 'join', 'second', 'old']).finally(() => old.switchOff());
+    expect(outcome).toMatchObject({ status: 1, stderr: expect.stringMatching(/too old.*node token old/) });
+  });
+});
