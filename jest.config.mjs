@@ -12,4 +12,6 @@ export default {
   projects: [project('unit'), ...['integration', 'e2e', 'slow'].map((name) => project(name, needingTools))],
   // A bound on hangs. No test passes or fails by how long it takes.
   testTimeout: 5 * 60_000,
+  // Every test of a thread is started at once, and waits for its turn.
+  maxConcurrency: 100,
 };

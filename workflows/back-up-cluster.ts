@@ -32,7 +32,7 @@ export async function backUpCluster(input: unknown): Promise<BackupView & Cluste
       workflowInfo().typedSearchAttributes.get(
         defineSearchAttributeKey('TemporalScheduledById', 'KEYWORD'),
       ) !== undefined;
-    const { backup } = await takeBackup(cluster, node, scheduled ? 'schedule' : 'request', (slot) =>
+    const { backup } = await takeBackup(cluster.record, node, scheduled ? 'schedule' : 'request', (slot) =>
       cluster.on(node, `Have ${node} upload its state`, (site, order) =>
         checked(examination, site.examineMember({ order, slot, readLog: false })),
       ),

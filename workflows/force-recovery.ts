@@ -23,7 +23,7 @@ import { BeachheadError } from '../model/errors';
 import type { NodeName } from '../model/names';
 import { takeBackup } from './lib/backups';
 import { AT_A_GLANCE, Cluster, ask, canvass, unlessSilent, withSlot } from './lib/cluster';
-import { accept, checked, decided, plainly } from './lib/failures';
+import { accept, checked, decided } from './lib/failures';
 import { Runbook, serverSteps } from './lib/runbook';
 import { settleEach } from './lib/settling';
 
@@ -98,29 +98,24 @@ export async function forceRecovery(input: unknown): Promise<RecoveryResult> {
 
 function examineAll({ run, record }: Cluster): Promise<ReadonlyMap<string, Examination>> {
   const label = "Ask every node for its state, and read the managers' logs";
-  return run.step(label, () =>
-    canvass(
-      record.members.map(({ name }) => name),
-      (node) => ask(node, label, TWICE, (site) => examine(site, orderFor(record, node))),
-    ),
+  return canvass(
+    run,
+    label,
+    record.members.map(({ name }) => name),
+    (node) => ask(node, label, TWICE, (site) => examine(site, orderFor(record, node))),
   );
 }
 
 /** The archives are backups like any other. They also show whether the plan still holds. */
 function archiveManagers(cluster: Cluster, nodes: NodeName[]): Promise<ReadonlyMap<string, Examination>> {
-  return plainly(
-    canvass(nodes, async (node) => {
-      const taken = await takeBackup(cluster, node, 'recovery', (slot) =>
-        cluster.on(
-          node,
-          `Archive the state of ${node}`,
-          (site, order) => examine(site, order, slot),
-          WORTH_WAITING_FOR,
-        ),
-      );
-      return taken.examination;
-    }),
-  );
+  const { run, record } = cluster;
+  const label = `Archive the state of ${nodes.join(', ')}`;
+  return canvass(run, label, nodes, async (node) => {
+    const taken = await takeBackup(record, node, 'recovery', (slot) =>
+      ask(node, label, WORTH_WAITING_FOR, (site) => examine(site, orderFor(record, node), slot)),
+    );
+    return taken.examination;
+  });
 }
 
 function examine(site: NodeActivities, order: Order, slot?: string): Promise<Examination> {

@@ -13,11 +13,11 @@ export async function inspectCluster(input: unknown): Promise<[node: string, sta
   const question = (node: NodeName): Promise<HostReport> =>
     ask(node, 'Describe the host', AT_A_GLANCE, (site) => checked(hostReport, site.describeHost()));
   return [
-    ...(await run.step('Ask every node', () =>
-      canvass(
-        members.map((each) => each.name),
-        question,
-      ),
+    ...(await canvass(
+      run,
+      'Ask every node',
+      members.map((each) => each.name),
+      question,
     )),
   ];
 }

@@ -135,11 +135,13 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
     },
 
     /** Runs what the server has for this node's role. A manager answers with its proof that it holds the root. */
-    equipMember({
+    async equipMember({
       order,
       node,
       nonce,
     }: Ordered & { node: string; nonce: string }): Promise<string | undefined> {
+      // A slow pull must not keep a recovery waiting. What the server wants may change meanwhile, so it is asked again.
+      await membership.containers.fetchImages(await fetchKit(gateway));
       return membership.obey(order, async () => {
         const kit = await fetchKit(gateway);
         await standing.change({ followed: order.generation });

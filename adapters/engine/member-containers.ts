@@ -33,6 +33,13 @@ export class MemberContainers {
     private readonly directory: string,
   ) {}
 
+  async fetchImages({ containers }: Kit): Promise<void> {
+    for (const [name, declared] of Object.entries(containers)) {
+      const { Image } = optionsOf(name, declared);
+      if (!(await this.engine.hasImage(Image))) await this.engine.pullImage(Image);
+    }
+  }
+
   async converge({ containers, controller }: Kit): Promise<void> {
     const kept = [...Object.keys(containers).map(nameOf), ...(controller ? [CONTROLLER_CONTAINER] : [])];
     for (const { name, labels } of await this.engine.ourContainers()) {
@@ -78,14 +85,13 @@ export class MemberContainers {
     const [complaint] = (await this.engine.logs(CONTROLLER_CONTAINER, 1)).split('\n');
     throw new BeachheadError(
       'NotServing',
-      `The controller does not answer on port ${settings.port}. Its log ends: ${complaint ?? ''}`,
+      `The controller does not answer on port ${settings.port}; if that is taken, set controller.port. Its log ends: ${complaint ?? ''}`,
     );
   }
 
   private async run(role: string, wanted: Wanted): Promise<void> {
     const digest = sha256(JSON.stringify(wanted));
     if ((await this.engine.container(wanted.name))?.labels[LABEL.configuration] !== digest) {
-      if (!(await this.engine.hasImage(wanted.Image))) await this.engine.pullImage(wanted.Image);
       await this.engine.removeContainer(wanted.name);
       await this.engine.create({
         ...wanted,

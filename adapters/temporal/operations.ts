@@ -10,6 +10,7 @@ import {
 import { randomBytes } from 'node:crypto';
 import type { Chore } from '../../model/cluster/chores';
 import { BeachheadError, isErrorCode, messageOf } from '../../model/errors';
+import { MAX_MEMBERS } from '../../model/limits';
 import { CONTROL_QUEUE, idOf, type Lockable } from '../../model/names';
 import { MESSAGES, OPERATION_TYPES, type Step } from '../../model/operation';
 import { millisecondsOf, MINUTE, SECOND } from '../../model/quantities';
@@ -50,10 +51,12 @@ export class Operations {
   }
 
   /** For what sites ask for at every check-in. One that has just failed is given time, or it would fail all day. */
-  async startChore({ id, type, input }: Chore): Promise<void> {
+  async startChore({ id, family, type, input }: Chore): Promise<void> {
     const last = await this.describe(id);
     const rest = last?.status.name === 'FAILED' ? 10 * MINUTE : 5 * SECOND;
     if (last && Date.now() - (last.closeTime?.getTime() ?? Infinity) < rest) return;
+    const kin = `WorkflowId STARTS_WITH '${family ?? ''}' AND ExecutionStatus = 'Running'`;
+    if (family && (await this.ask(() => this.client.workflow.count(kin))).count >= MAX_MEMBERS) return;
     const options = {
       workflowId: id,
       taskQueue: CONTROL_QUEUE,

@@ -226,7 +226,7 @@ function describeStatus(status: ClusterStatus): string {
     Generation: status.generation,
     Quorum: status.quorum ? `yes; it can lose ${countOf(status.spareManagers, 'more manager')}` : 'no',
     Leader: status.leader,
-    'Last backup': time(status.lastBackup),
+    'Last backup': time(status.lastBackup) ?? 'none',
   });
   const rows = status.members.map((each) => [
     each.name,

@@ -5,10 +5,13 @@ import { nodeName, type NodeName } from '../names';
 import { spokesmanOf } from './quorum';
 import { idsOf, type ClusterRecord, type Member } from './record';
 import type { MemberReport, Peer } from './site';
+import { isInPlace } from './stages';
 
 /** A workflow to start. Its id keeps a second one from starting beside it. */
 export interface Chore {
   id: string;
+  /** What the ids of its kind begin with, if a site could ask for any number of them. */
+  family?: string;
   type: 'settleMember' | 'welcomeMember';
   input: object;
 }
@@ -16,7 +19,7 @@ export interface Chore {
 export function choresOf(record: ClusterRecord, member: Member, report: MemberReport): Chore[] {
   if (record.recovering) return [];
   const spokesman = spokesmanOf(record, new Map([[member.name, report]]));
-  const adrift = member.state !== 'settled' || report.held?.id !== member.id;
+  const adrift = !isInPlace(member, report);
   const settling: Chore = {
     id: `settle/${member.name}`,
     type: 'settleMember',
@@ -42,14 +45,11 @@ export function isWelcomable({ ready, drained }: Peer): boolean {
 }
 
 export function welcomesFor(record: ClusterRecord, peers: Peer[]): Chore[] {
+  const family = `welcome/${record.name}/`;
   return strangersAmong(record, peers)
     .filter(isWelcomable)
     .slice(0, MAX_MEMBERS - record.members.length)
-    .map(({ id }) => ({
-      id: `welcome/${record.name}/${id}`,
-      type: 'welcomeMember',
-      input: { name: record.name, id },
-    }));
+    .map(({ id }) => ({ id: family + id, family, type: 'welcomeMember', input: { name: record.name, id } }));
 }
 
 /** Names for a stranger, the best first. It chose its host name itself, so it never gets one that is taken. */

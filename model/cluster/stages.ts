@@ -2,8 +2,8 @@
 
 import { ipAddress } from '../addresses';
 import { BeachheadError } from '../errors';
-import { identified, idsOf, requireMember, withMember, type ClusterRecord } from './record';
-import type { Peer, Sighting } from './site';
+import { identified, idsOf, requireMember, withMember, type ClusterRecord, type Member } from './record';
+import type { MemberReport, Peer, Sighting } from './site';
 
 export function arrivalOf(record: ClusterRecord, node: string): { advertise?: string; drain?: boolean } {
   const { advertise, drain, role } = requireMember(record, node).settings;
@@ -11,6 +11,10 @@ export function arrivalOf(record: ClusterRecord, node: string): { advertise?: st
     advertise,
     drain: drain ?? (role === 'manager' ? record.configuration.managers.drain : undefined),
   };
+}
+
+export function isInPlace({ state, id }: Member, report: MemberReport | undefined): boolean {
+  return state === 'settled' && report?.held?.id === id;
 }
 
 /** Takes a node's word for its id, unless that is another's. The first one's word for the cluster's id is final. */

@@ -45,6 +45,14 @@ describe("the server's side of a cluster", () => {
     const asLeader = () => leading('a', { a: 'leader', b: undefined });
     manager = await play('a', {
       observeCluster: () => (started ? asLeader() : EMPTY),
+      describeHost: () => ({
+        ...{ hostname: 'a', version: '1', engine: '1', containers: [], images: [] },
+        cluster: { name: 'shop', membership: 'member', generation: 1, ...asLeader() },
+      }),
+      examineMember: async ({ slot }) => {
+        await as(manager, (gateway) => upload(gateway, slot, Buffer.from('the state')));
+        return { ...asLeader(), addresses: [] };
+      },
       initCluster: () => ((started = true), asLeader()),
       seatMember: () => peers({ a: 'leader' })[0],
       shareAdmission: ({ slot }) => as(manager, (gateway) => upload(gateway, slot, Buffer.from('the token'))),
@@ -68,6 +76,7 @@ describe("the server's side of a cluster", () => {
         );
         return holding('b', 'agent');
       },
+      describeHost: () => 'nonsense',
       equipMember: async () => void (seen.agentKit = await as(agent, fetchKit)),
     });
   });
@@ -158,6 +167,19 @@ describe("the server's side of a cluster", () => {
     expect(
       stored.filter(({ parentPath, name }) => readFileSync(join(parentPath, name), 'utf8').includes(line)),
     ).toEqual([]);
+  });
+
+  test('is not silenced by an agent that talks nonsense', async () => {
+    expect(await server.json('cluster', 'status', 'shop')).toMatchObject({
+      quorum: true,
+      members: [{ online: true }, { online: false }],
+    });
+  });
+
+  test('keeps a backup sealed', async () => {
+    const { id, size } = await server.json('cluster', 'backup', 'shop');
+    expect(size).toBe('the state'.length);
+    expect(server.file(`store/cluster-states/shop/${id}`)).not.toContain('the state');
   });
 
   test('keeps a node to one cluster', async () => {

@@ -19,3 +19,14 @@ export async function eventually<T>(check: () => T | Promise<T>): Promise<T> {
     await setTimeout(150);
   }
 }
+
+/** Gives a way to declare tests that run one after another, and beside those of other threads. A failure ends the thread. */
+export function thread(subject: string) {
+  let last = Promise.resolve();
+  return (name: string, body: () => Promise<void>) => {
+    const run = () =>
+      (last = last.then(body, () => Promise.reject(new Error('An earlier test of this thread failed.'))));
+    // Its time includes that of all before it.
+    test.concurrent(`${subject} ${name}`, run, 30 * 60_000);
+  };
+}

@@ -9,7 +9,9 @@ import { Operator } from './operator';
 import { outcomeOf, removeScratch, succeeded } from './shell';
 
 export { hub };
-export const [n1, n2, n3, n4, n5] = ['n1', 'n2', 'n3', 'n4', 'n5'].map((name) => new Host(name));
+export const hostsFrom = (first: number) =>
+  Array.from({ length: 10 }, (_, index) => new Host(`n${first + index}`));
+export const [n1, n2, n3, n4] = hostsFrom(1);
 
 /** The script goes in by standard input, as a paste does. */
 export function paste(host: Host, script: string) {
@@ -99,9 +101,8 @@ export class Lab extends Operator {
           .catch(() => []);
         return steps.find((step) => step.label.startsWith(label));
       };
-      const step = await pollFor(begun, 1, AbortSignal.timeout(180_000));
+      await pollFor(begun, 1, AbortSignal.timeout(180_000));
       process.kill(pid, 'SIGKILL');
-      process.stderr.write(`KILL ${new Date().toISOString()} ${label} ${step.state}\n`);
     });
     await eventually(async () => expect(await server()).not.toBe(pid));
   }

@@ -79,3 +79,59 @@ export function isHealthy(lab: Lab, name: string) {
 export async function workerImage(lab: Lab) {
   return (await lab.json('image', 'list')).find(({ role }) => role === 'node').reference;
 }
+
+/** Of hosts that are nodes already. The first manager starts it, and the agent runs the till. */
+export async function formSwarm(lab: Lab, name: string, managers: Host[], agent: Host, configuration = {}) {
+  const file = configurationFile({ recoverAfter: '3s', backup: { every: 0 }, ...configuration });
+  await lab.json(
+    'cluster',
+    'create',
+    name,
+    '--driver',
+    'swarm',
+    '--init-node',
+    managers[0].name,
+    '--config',
+    file,
+  );
+  for (const host of managers) await lab.json('cluster', 'join', name, host.name, '--role', 'manager');
+  await lab.json('cluster', 'join', name, agent.name);
+  await deployTill(lab, managers[0], agent);
+  await tillRuns(agent);
+}
+
+/** A service that has a config and a secret. */
+export async function deployTill(lab: Lab, manager: Host, agent: Host) {
+  await sh(
+    manager,
+    `
+    echo greeting | docker config create greeting -
+    echo 1234 | docker secret create pin -
+    docker service create -d --init --name till --constraint node.hostname==${agent.name} --config greeting --secret pin \\
+      --no-resolve-image --entrypoint sleep ${await workerImage(lab)} infinity`,
+  );
+}
+
+export function tillRuns(agent: Host) {
+  return eventually(async () =>
+    expect(await sh(agent, 'docker exec $(docker ps -q -f name=till) cat /greeting /run/secrets/pin')).toBe(
+      'greeting\n1234',
+    ),
+  );
+}
+
+/** Empty on a host that has none. */
+export function rootKeyOn(host: Host) {
+  return sh(
+    host,
+    'docker exec beachhead-node sh -c "cat /var/lib/beachhead/cluster/controller.json || true"',
+  );
+}
+
+export function isLeaderlessLongEnough(host: Host) {
+  return eventually(async () => expect((await statusOn(host)).cluster.leaderlessFor).toBeGreaterThan(3000));
+}
+
+export function awaitsApproval(lab: Lab, operation: string) {
+  return lab.reaches(operation, { label: 'Wait for approval', state: 'running' });
+}

@@ -1,15 +1,15 @@
 import { uuid4 } from '@temporalio/workflow';
 import { newBackupId, type Backup } from '../../model/cluster/backups';
-import { idsOf, requireMember } from '../../model/cluster/record';
+import { idsOf, requireMember, type ClusterRecord } from '../../model/cluster/record';
 import type { Examination } from '../../model/cluster/site';
 import { MAX_BYTES } from '../../model/limits';
 import type { NodeName } from '../../model/names';
-import { withSlot, type Cluster } from './cluster';
+import { withSlot } from './cluster';
 import { serverSteps } from './runbook';
 
 /** Has a manager upload its state, and keeps that if it is the cluster's. `examine` is the node's step. */
 export function takeBackup(
-  { record }: Cluster,
+  record: ClusterRecord,
   node: NodeName,
   occasion: Backup['occasion'],
   examine: (slot: string) => Promise<Examination>,

@@ -94,12 +94,12 @@ export class Cluster {
       ask(name, `Observe ${record.name}`, AT_A_GLANCE, (site) =>
         checked(memberReport, site.observeCluster({ driver: record.driver, order: orderFor(record, name) })),
       );
-    return this.run.step(`Observe ${record.name}`, () =>
-      canvass(
-        asked.map(({ name }) => name),
-        question,
-        enough,
-      ),
+    return canvass(
+      this.run,
+      `Observe ${record.name}`,
+      asked.map(({ name }) => name),
+      question,
+      { enough, vital: node },
     );
   }
 }
@@ -120,26 +120,39 @@ export async function ask<Value>(
   }
 }
 
-/** Puts one question to several nodes. A node that is silent is left out, and any other failure is everyone's. */
-export async function canvass<Answer>(
+interface Canvassing<Answer> {
+  enough?: (answers: ReadonlyMap<string, Answer>) => boolean;
+  /** The one node whose failure is the step's. */
+  vital?: NodeName;
+}
+
+/** Puts one question to several nodes. One that is silent or talks nonsense is left out, so that it cannot hold up the rest. */
+export function canvass<Answer>(
+  run: Runbook,
+  label: string,
   nodes: NodeName[],
   question: (node: NodeName) => Promise<Answer>,
-  enough: (answers: ReadonlyMap<string, Answer>) => boolean = () => false,
+  { enough, vital }: Canvassing<Answer> = {},
 ): Promise<ReadonlyMap<string, Answer>> {
-  const answers = new Map<string, Answer>();
-  const failures: unknown[] = [];
-  let waiting = nodes.length;
-  for (const node of nodes) {
-    void question(node)
-      .then(
+  return run.step(label, async (note) => {
+    const [answers, failures] = [new Map<string, Answer>(), new Map<string, unknown>()];
+    for (const node of nodes) {
+      question(node).then(
         (answer) => answers.set(node, answer),
-        (error: unknown) => isPassing(error) || failures.push(error),
-      )
-      .finally(() => (waiting -= 1));
-  }
-  await condition(() => waiting === 0 || enough(answers));
-  if (failures.length > 0 && !enough(answers)) throw failures[0];
-  return new Map(answers);
+        (error: unknown) => failures.set(node, error),
+      );
+    }
+    await condition(() => answers.size + failures.size === nodes.length || enough?.(answers) === true);
+    if (vital !== undefined && failures.has(vital) && !isPassing(failures.get(vital)))
+      throw failures.get(vital);
+    if (failures.size > 0)
+      note(
+        [...failures]
+          .map(([node, error]) => (isPassing(error) ? reasonOf(error) : `${node}: ${reasonOf(error)}`))
+          .join('; '),
+      );
+    return new Map(answers);
+  });
 }
 
 /** Gives `use` a slot of its own, which it must grant or lend, and withdraws that afterwards. */

@@ -12,7 +12,7 @@ import { serverSteps } from './runbook';
 /** The host may lack the image, or the link to the gateway. Somebody is likely to be mending that. */
 const PERSISTENTLY: ActivityOptions = {
   scheduleToStartTimeout: '1 minute',
-  retry: { initialInterval: '2 seconds', maximumInterval: '1 minute' },
+  retry: { initialInterval: '2 seconds', maximumInterval: '1 minute', maximumAttempts: 60 },
 };
 
 /** Reaches a swarm's node through whichever manager has quorum. `lend` puts a secret in a slot for that manager. */

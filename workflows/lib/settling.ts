@@ -5,7 +5,7 @@ import { z } from 'zod';
 import { decideEntry } from '../../model/cluster/entry';
 import { enrolled, type MemberSettings } from '../../model/cluster/record';
 import { memberReport, peer, type MemberReport, type Peer } from '../../model/cluster/site';
-import { arrivalOf, claimed, refused, seated, settled } from '../../model/cluster/stages';
+import { arrivalOf, claimed, isInPlace, refused, seated, settled } from '../../model/cluster/stages';
 import { BeachheadError } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import type { NodeName } from '../../model/names';
@@ -80,7 +80,10 @@ async function trySettling(run: Runbook, name: string, node: NodeName): Promise<
   const locked = <Value>(body: (cluster: Cluster) => Promise<Value>): Promise<Value> =>
     Cluster.holding(run, name, 'wait', body);
   try {
-    const cluster = await locked((held) => takeSeat(held, node).then(() => held));
+    const cluster = await locked(async (held) =>
+      (await takeSeat(held, node)) === 'seated' ? held : undefined,
+    );
+    if (!cluster) return undefined;
     // An image may take hours to arrive, so the lock is not held for this.
     const rootReplica = await equip(cluster, node);
     const { revision } = cluster.member(node);
@@ -98,7 +101,8 @@ async function trySettling(run: Runbook, name: string, node: NodeName): Promise<
   }
 }
 
-async function takeSeat(cluster: Cluster, node: NodeName): Promise<void> {
+/** Another workflow may have seen to the node meanwhile. */
+async function takeSeat(cluster: Cluster, node: NodeName): Promise<'seated' | 'in place already'> {
   const member = cluster.member(node);
   const incarnation = await serverSteps(`Read the record of ${node}`).incarnationOf({ node });
   if (incarnation === undefined) throw new BeachheadError('Unavailable', `${node} has not joined the fleet`);
@@ -108,6 +112,8 @@ async function takeSeat(cluster: Cluster, node: NodeName): Promise<void> {
   if (entry.action === 'refuse') throw entry.error;
 
   const own = reports.get(node);
+  if (entry.action === 'resume' && isInPlace(member, own) && cluster.record.departed.length === 0)
+    return 'in place already';
   if (entry.action !== 'resume' || (member.settings.role === 'manager' && own?.held?.role !== 'manager'))
     await cluster.on(node, `Check that ${node} can run containers`, (site, order) =>
       site.checkHost({ order }),
@@ -131,6 +137,7 @@ async function takeSeat(cluster: Cluster, node: NodeName): Promise<void> {
   await cluster.save(`Record the seat of ${node}`, seated(cluster.record, node, listed));
   await forgetDeparted(cluster, through);
   await keepWorkers(cluster, through);
+  return 'seated';
 }
 
 async function init(cluster: Cluster, node: NodeName, founder: string): Promise<void> {

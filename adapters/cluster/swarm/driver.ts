@@ -18,7 +18,11 @@ const GENERATION_LABEL = 'io.beachhead.generation';
 
 /** While a leader steps down, calls hang for 20 seconds. */
 const ANSWER_WITHIN = 3 * SECOND;
-const FOLLOW_WITHIN = 75 * SECOND;
+/** By then Swarm has called the node down and replaced its tasks, so waiting longer saves nothing. */
+const FOLLOW_WITHIN = 40 * SECOND;
+
+/** A node that has just had a certificate may wait half a minute before it asks for one with another role. */
+const CHANGE_ROLE_WITHIN = 75 * SECOND;
 
 const admission = z.object({ token: z.string(), managers: z.array(z.string()).min(1) });
 
@@ -93,7 +97,7 @@ export class SwarmDriver implements ClusterDriver {
   }
 
   async seat({ id, role, drain, formerId }: Seat, signal: AbortSignal): Promise<Peer | undefined> {
-    const node = await this.awaitNode(id, ({ ready }) => ready, signal);
+    const node = await this.awaitNode(id, ({ ready }) => ready, signal, FOLLOW_WITHIN);
     if (!node) return undefined;
     const former = formerId === undefined ? undefined : (await this.api.node(formerId))?.Spec;
     await this.api.updateNode(node, {
@@ -205,8 +209,9 @@ export class SwarmDriver implements ClusterDriver {
     id: string,
     wanted: (peer: Peer) => boolean,
     signal: AbortSignal,
+    within = CHANGE_ROLE_WITHIN,
   ): Promise<SwarmNode | undefined> {
-    const deadline = performance.now() + FOLLOW_WITHIN;
+    const deadline = performance.now() + within;
     const look = async (): Promise<{ node?: SwarmNode } | undefined> => {
       const node = await this.api.node(id);
       if (node && wanted(peerOf(node))) return { node };
