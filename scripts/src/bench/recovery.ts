@@ -11,7 +11,7 @@ import { up } from '../lab';
 import { Host, hub } from '../lab/host';
 import { median, secondsFor, type Figure } from './figures';
 
-const ROUNDS = 5;
+const ROUNDS = 3;
 const [survivor, ...lost] = ['n1', 'n2', 'n3'].map((name) => new Host(name)) as [Host, Host, Host];
 
 const beachhead = async <Value>(...words: string[]): Promise<Value> =>
@@ -60,10 +60,13 @@ async function withoutQuorum(recover: () => Promise<number>): Promise<number> {
     const { cluster } = JSON.parse(
       await survivor.run(['curl', '-s', `http://127.0.0.1:${STATUS_PORT}/status`]),
     ) as HostReport;
-    return (cluster?.leaderlessFor ?? 0) > 15 * SECOND || undefined;
+    return (cluster?.leaderlessFor ?? 0) > 5 * SECOND || undefined;
   });
   const seconds = await recover();
-  await Promise.all(lost.map((host) => host.heal()));
+  // Left to itself, Swarm takes a minute or two to have them back.
+  await Promise.all(
+    lost.map((host) => host.run(['docker', 'swarm', 'leave', '--force']).then(() => host.heal())),
+  );
   const whole = async (): Promise<true | undefined> => {
     const { state, spareManagers } = await beachhead<ClusterStatus>('cluster', 'status', 'shop');
     return (state === 'healthy' && spareManagers === 1) || undefined;
