@@ -9,6 +9,8 @@ import {
   type Role,
   type ServerRole,
 } from '../model/certificates';
+import { managersOf } from '../model/cluster/record';
+import { soonestCertificate } from '../model/cluster/upkeep';
 import { hasCode, invalid, messageOf } from '../model/errors';
 import type { Identity } from '../model/identity';
 import type { Policy } from '../model/lifetimes';
@@ -40,13 +42,19 @@ export class CertificateRegister {
   /** A few holders at a time, so that memory does not grow with the fleet. */
   async *pages(after: Key = ''): AsyncGenerator<Page> {
     const { fleet } = this;
-    const [trust, nodes, proxies, failed] = await Promise.all([
+    const [trust, clusters, nodes, proxies, failed] = await Promise.all([
       fleet.authorities.read(),
+      fleet.clusters.records.names(),
       fleet.nodes.names(),
       fleet.proxies.names(),
       fleet.renewalFailures.names().then((names) => new Set(names)),
     ]);
-    const keys = ['fleet/', ...nodes.map((name) => `node/${name}`), ...proxies.map((name) => `proxy/${name}`)]
+    const keys = [
+      'fleet/',
+      ...clusters.map((name) => `cluster/${name}`),
+      ...nodes.map((name) => `node/${name}`),
+      ...proxies.map((name) => `proxy/${name}`),
+    ]
       .filter((key) => key > after)
       .sort();
     for (let start = 0; start < keys.length; start += READS_AT_ONCE) {
@@ -73,7 +81,7 @@ export class CertificateRegister {
   async named({ name, role }: { name: string; role?: Role }): Promise<Entry[]> {
     const trust = await this.fleet.authorities.read();
     const all = await Promise.all(
-      ['fleet/', `node/${name}`, `proxy/${name}`].map((key) => this.entriesAt(key, trust)),
+      ['fleet/', `cluster/${name}`, `node/${name}`, `proxy/${name}`].map((key) => this.entriesAt(key, trust)),
     );
     const entries = all.flat().filter((entry) => entry.name === name && (role ?? entry.role) === entry.role);
     return Promise.all(entries.map((entry) => this.withFailure(entry)));
@@ -112,11 +120,16 @@ export class CertificateRegister {
   private entriesAt(key: Key, trust: Trust): Promise<Entry[]> {
     const [kind, name = ''] = key.split('/');
     if (kind === 'fleet') return this.ofFleet(trust);
-    const reading = kind === 'node' ? this.ofNode(name, trust) : this.ofProxy(name, trust);
+    const reading =
+      kind === 'cluster'
+        ? this.ofCluster(name)
+        : kind === 'node'
+          ? this.ofNode(name, trust)
+          : this.ofProxy(name, trust);
     // One damaged record must not keep the rest of the fleet from being renewed.
     return reading.catch((error: unknown) => {
       if (!hasCode(error, 'Corrupt')) throw error;
-      return [{ role: kind === 'node' ? 'node' : 'proxy', name, unreadable: messageOf(error) }];
+      return [{ role: kind as Role, name, unreadable: messageOf(error) }];
     });
   }
 
@@ -139,6 +152,17 @@ export class CertificateRegister {
       entries.push(serverEntry(role, stored?.certificate, this.serverNames, trust, this.fleet.policy));
     }
     return entries;
+  }
+
+  /** As its managers last said, however long ago: one that has gone silent must still be warned of. */
+  private async ofCluster(name: string): Promise<Entry[]> {
+    const { records, reports } = this.fleet.clusters;
+    const record = await records.get(name);
+    const managers =
+      record?.driver === 'kubeadm' ? managersOf(record).filter(({ state }) => state !== 'stale') : [];
+    const last = await Promise.all(managers.map((each) => reports.get(each.name)));
+    const facts = soonestCertificate(last.flatMap((each) => each?.report ?? []));
+    return facts ? [{ role: 'cluster', name, facts, wanted: { lifetime: Infinity } }] : [];
   }
 
   private async ofNode(name: string, trust: Trust): Promise<Entry[]> {

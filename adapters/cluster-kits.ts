@@ -1,26 +1,32 @@
-import { X509Certificate } from 'node:crypto';
-import { joinHostPort } from '../model/addresses';
+import { joinHostPort, type HostPort } from '../model/addresses';
 import { enrolled, type ClusterRecord, type Member, type MemberSettings } from '../model/cluster/record';
 import type { Kit } from '../model/cluster/site';
 import type { CredentialsView } from '../model/cluster/views';
 import { BeachheadError } from '../model/errors';
 import type { NodeName } from '../model/names';
 import { millisecondsOf } from '../model/quantities';
-import { issueCredentials } from './cluster/controller';
+
 import { readBrought } from './pki/brought';
 import { checkServes, completeChain, pairUp, splitRoot } from './pki/chains';
 import type { SecretSource } from './store/credentials';
 import type { Fleet } from './store/fleet';
 
+import { stringify } from 'yaml';
+import { DRIVERS } from '../model/cluster/drivers';
+import { endpointOfCluster } from '../model/cluster/kubeadm-file';
+import { issueCredentials } from './cluster/credentials';
+import type { KeyAndCertificate } from './pki/authority';
+
 /** What the server gives a node for its role. The record alone decides, so no request can get an agent the root's key. */
 export async function kitFor(
   fleet: Fleet,
-  { name, configuration }: ClusterRecord,
+  { name, driver, configuration }: ClusterRecord,
   member: Member,
 ): Promise<Kit> {
   const { settings, address, role, id } = member;
   if (role !== 'manager' || settings.role !== 'manager')
     return { containers: configuration.agents.containers };
+  if (DRIVERS[driver].rootIsItsCa) return { containers: configuration.managers.containers };
   if (id === undefined) throw new BeachheadError('Refused', `${member.name} has not joined ${name} yet.`);
   const external = await externalCertificate(fleet.secrets, settings);
   return {
@@ -47,6 +53,8 @@ export async function credentialsFor(
   lifetime: number,
 ): Promise<CredentialsView> {
   const root = await fleet.clusters.root(record.name);
+  if (record.configuration.kubeadm)
+    return kubeconfigFor(record.name, endpointOfCluster(record.configuration.kubeadm), root, lifetime);
   const replicas = record.members.filter(({ rootReplica, state }) => rootReplica && state !== 'stale');
   if (replicas.length === 0)
     throw new BeachheadError(
@@ -57,15 +65,39 @@ export async function credentialsFor(
   const external = await Promise.all(
     replicas.map(({ settings }) => externalCertificate(fleet.secrets, settings).catch(() => undefined)),
   );
-  const { key, certificate } = await issueCredentials(root, lifetime);
   return {
     ca: [...new Set([root.certificate, ...external.flatMap((each) => each?.root ?? [])])].join(''),
-    ...{ certificate, key, expiresAt: new Date(new X509Certificate(certificate).validTo).toISOString() },
+    ...(await issueCredentials(root, lifetime)),
     endpoints: replicas.map(({ name, address = '' }) => ({
       node: name,
       url: `tcp://${joinHostPort({ host: address, port: record.configuration.controller.port })}`,
     })),
   };
+}
+
+async function kubeconfigFor(
+  name: string,
+  endpoint: HostPort,
+  root: KeyAndCertificate,
+  lifetime: number,
+): Promise<CredentialsView> {
+  // Unlike system:masters, this group's rights can be taken away.
+  const issued = await issueCredentials(root, lifetime, 'kubeadm:cluster-admins');
+  const cluster = {
+    server: `https://${joinHostPort(endpoint)}`,
+    'certificate-authority-data': btoa(root.certificate),
+  };
+  const user = { 'client-certificate-data': btoa(issued.certificate), 'client-key-data': btoa(issued.key) };
+  const contexts = [{ name, context: { cluster: name, user: name } }];
+  const file = {
+    apiVersion: 'v1',
+    kind: 'Config',
+    clusters: [{ name, cluster }],
+    users: [{ name, user }],
+    contexts,
+    'current-context': name,
+  };
+  return { ca: root.certificate, ...issued, endpoints: [], kubeconfig: stringify(file, { version: '1.1' }) };
 }
 
 async function externalCertificate(

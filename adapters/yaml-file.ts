@@ -20,10 +20,14 @@ export function parseYaml(bytes: Buffer, path: string): unknown {
       }) as unknown) ?? {}
     );
   } catch (error) {
-    // Only the first line: the rest quotes the file, which may hold a key.
-    const [cause = ''] = messageOf(error).split('\n');
-    throw new BeachheadError('InvalidInput', `${path} is not valid YAML: ${cause.replace(/:$/, '')}.`);
+    throw notYaml(path, error);
   }
+}
+
+export function notYaml(path: string, error: unknown): BeachheadError {
+  // Only the first line: the rest quotes the file, which may hold a key.
+  const [cause = ''] = messageOf(error).split('\n');
+  return new BeachheadError('InvalidInput', `${path} is not valid YAML: ${cause.replace(/:$/, '')}.`);
 }
 
 export function parseYamlAs<Schema extends z.ZodType>(
@@ -31,7 +35,14 @@ export function parseYamlAs<Schema extends z.ZodType>(
   bytes: Buffer,
   path: string,
 ): z.output<Schema> {
-  const document = parseYaml(bytes, path);
+  return parseFrom(schema, parseYaml(bytes, path), path);
+}
+
+export function parseFrom<Schema extends z.ZodType>(
+  schema: Schema,
+  document: unknown,
+  path: string,
+): z.output<Schema> {
   try {
     return parseInput(schema, document, 'file');
   } catch (error) {

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { MemberStatus } from '../model/cluster/site';
 import { MAX_BYTES } from '../model/limits';
 import { segment } from './api-client';
 import { collect, readLimited } from './options';
@@ -7,7 +8,10 @@ import { collect, readLimited } from './options';
 
 export const clusterPath = (name: string): string => `/clusters/${segment('name', name)}`;
 
-export const CONFIG = ['--config <file>', "the cluster's configuration, in YAML"] as const;
+export const CONFIG = [
+  '--config <file>',
+  "the cluster's configuration in YAML; for kubeadm, its own file",
+] as const;
 
 export const DESTROYED = ['--destroyed', 'the host of this lost manager will never run again'] as const;
 
@@ -35,13 +39,14 @@ export function memberFields({ san, role, ...rest }: { san?: string[]; role?: st
 
 export async function readConfiguration(path: string | undefined): Promise<object | undefined> {
   if (path === undefined) return undefined;
-  const [{ parseYamlAs }, { configurationFile }] = await Promise.all([
-    import('../adapters/yaml-file.js'),
-    import('../model/cluster/configuration.js'),
-  ]);
-  return parseYamlAs(
-    configurationFile,
-    await readLimited('config', path, MAX_BYTES.clusterConfiguration),
-    path,
-  );
+  const { readClusterFile } = await import('../adapters/cluster-file.js');
+  return readClusterFile(await readLimited('config', path, MAX_BYTES.clusterConfiguration), path);
+}
+
+export function describeComponents(status: MemberStatus | undefined): string | undefined {
+  return status?.components
+    ?.map(({ name, version, healthy }) =>
+      [name, version, healthy ? 'is well' : 'is NOT well'].filter(Boolean).join(' '),
+    )
+    .join(', ');
 }

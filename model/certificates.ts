@@ -7,8 +7,8 @@ import { fqdn, nodeName } from './names';
 import { Broken, typedText } from './parse';
 import { offlineTime } from './quantities';
 
-/** `proxy` is what a proxy shows its clients, and `proxy-identity` what it shows the gateway. */
-const LEAF_ROLES = ['node', 'proxy', 'proxy-identity', 'gateway', 'api'] as const;
+/** `proxy` is what a proxy shows its clients, and `proxy-identity` what it shows the gateway. `cluster` is kubeadm's. */
+const LEAF_ROLES = ['node', 'proxy', 'proxy-identity', 'gateway', 'api', 'cluster'] as const;
 const role = z.enum([...LEAF_ROLES, 'ca']);
 
 export type Role = z.output<typeof role>;
@@ -33,6 +33,7 @@ export function isAuthority(of: Role): boolean {
 
 export function titleOf({ role: of, name }: CertificateRef): string {
   if (of === 'ca') return `The ${name} CA`;
+  if (of === 'cluster') return `A certificate of the cluster ${name}`;
   if (of === 'gateway' || of === 'api') return `The ${of === 'api' ? 'API' : of}'s certificate`;
   return `The ${of === 'proxy' ? 'certificate' : 'identity'} of ${name}`;
 }
@@ -53,7 +54,7 @@ const reason = z.enum(Object.keys(REASONS) as Reason[]);
 /** A node's name or a proxy's, which obey different rules, or "gateway" or "api". */
 const holder = typedText((text): string | Broken => {
   const name = fqdn.safeParse(text).data ?? nodeName.safeParse(text).data;
-  return name ?? new Broken('must be the name of a node or a proxy, or "gateway" or "api"');
+  return name ?? new Broken('must be the name of a node, a proxy or a cluster, or "gateway" or "api"');
 });
 
 const leafRole = z.enum(LEAF_ROLES, `must be one of ${LEAF_ROLES.join(', ')}`);

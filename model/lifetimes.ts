@@ -4,7 +4,7 @@ import type { Settings } from './settings';
 
 /** The settings under `certificates`, with their defaults worked out. Times are in milliseconds. */
 export interface Policy {
-  lifetimes: Record<Exclude<Role, 'ca'>, number>;
+  lifetimes: Record<Exclude<Role, 'ca' | 'cluster'>, number>;
   /** The time between sweeps. */
   every: number;
   grace: number;

@@ -18,6 +18,7 @@ export const OPERATION_TYPES = [
   'createCluster',
   'adoptCluster',
   'updateCluster',
+  'upgradeCluster',
   'removeCluster',
   'setMember',
   'removeMember',

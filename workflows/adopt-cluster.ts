@@ -1,7 +1,7 @@
 import { uuid4 } from '@temporalio/workflow';
 import { adoptable, imageAdvice, type Adoptable } from '../model/cluster/adoption';
 import { isWelcomable, strangersAmong, welcomesFor } from '../model/cluster/chores';
-import { clusterConfiguration } from '../model/cluster/configuration';
+import { checkFitsDriver, clusterConfiguration } from '../model/cluster/configuration';
 import { newCluster } from '../model/cluster/record';
 import { adoptionRequest, type AdoptionRequest } from '../model/cluster/requests';
 import { memberReport } from '../model/cluster/site';
@@ -39,7 +39,10 @@ export async function adoptCluster(
   return {
     ...{ name, id: swarm.id, image: image?.reference },
     joining: strangers.filter(isWelcomable).map(({ hostname }) => hostname),
-    warnings: [imageAdvice(image), ...strangers.filter((each) => !isWelcomable(each)).map(describeStranger)],
+    warnings: [
+      imageAdvice(image),
+      ...strangers.filter((each) => !isWelcomable(each)).map((each) => describeStranger(record, each)),
+    ],
   };
 }
 
@@ -77,6 +80,7 @@ async function takeOver(
     ...(base.id === undefined && { id: swarm.id, adopted: true, generation: swarm.generation }),
     configuration: configuration ?? base.configuration,
   };
+  checkFitsDriver('swarm', node, record.configuration);
   const cluster = new Cluster(run, before ?? record);
   if (before) await reconfigure(cluster, record);
   else await establish(run, record);

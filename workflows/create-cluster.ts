@@ -1,9 +1,10 @@
 import { CancellationScope, uuid4 } from '@temporalio/workflow';
+import { checkFitsDriver } from '../model/cluster/configuration';
 import { isAsCreated, newCluster, type ClusterRecord } from '../model/cluster/record';
 import { creationRequest } from '../model/cluster/requests';
 import type { ClusterResult } from '../model/cluster/views';
 import { BeachheadError } from '../model/errors';
-import { accept, asFailure } from './lib/failures';
+import { accept, asFailure, decided } from './lib/failures';
 import { holding } from './lib/lock';
 import { Runbook, serverSteps } from './lib/runbook';
 
@@ -11,6 +12,9 @@ import { Runbook, serverSteps } from './lib/runbook';
 export async function createCluster(input: unknown): Promise<ClusterResult & { initNode: string }> {
   const request = accept(creationRequest, input);
   const { name, initNode } = request;
+  decided(() => {
+    checkFitsDriver(request.driver, initNode, request.configuration);
+  });
   const run = new Runbook(`Create ${name}`, {});
   await holding(run, { kind: 'cluster', name }, 'wait', async () => {
     const wanted = newCluster({ ...request, incarnation: uuid4() });

@@ -1,6 +1,8 @@
 import type { ActivityOptions } from '@temporalio/workflow';
 import type { NodeActivities } from '../activities/node';
 import type { Backup } from '../model/cluster/backups';
+import { endpointOfCluster } from '../model/cluster/kubeadm-file';
+import type { ClusterRecord } from '../model/cluster/record';
 import {
   adviceOnAbsent,
   checkLostAreNamed,
@@ -16,8 +18,8 @@ import {
   orderFor,
   type Examination,
   type MemberReport,
-  type Order,
 } from '../model/cluster/site';
+import { arrivalOf } from '../model/cluster/stages';
 import type { RecoveryResult } from '../model/cluster/views';
 import { BeachheadError } from '../model/errors';
 import type { NodeName } from '../model/names';
@@ -102,7 +104,7 @@ function examineAll({ run, record }: Cluster): Promise<ReadonlyMap<string, Exami
     run,
     label,
     record.members.map(({ name }) => name),
-    (node) => ask(node, label, TWICE, (site) => examine(site, orderFor(record, node))),
+    (node) => ask(node, label, TWICE, (site) => examine(site, record, node)),
   );
 }
 
@@ -112,14 +114,28 @@ function archiveManagers(cluster: Cluster, nodes: NodeName[]): Promise<ReadonlyM
   const label = `Archive the state of ${nodes.join(', ')}`;
   return canvass(run, label, nodes, async (node) => {
     const taken = await takeBackup(record, node, 'recovery', (slot) =>
-      ask(node, label, WORTH_WAITING_FOR, (site) => examine(site, orderFor(record, node), slot)),
+      ask(node, label, WORTH_WAITING_FOR, (site) => examine(site, record, node, slot)),
     );
     return taken.examination;
   });
 }
 
-function examine(site: NodeActivities, order: Order, slot?: string): Promise<Examination> {
-  return checked(examination, site.examineMember({ order, slot, readLog: true }));
+function examine(
+  site: NodeActivities,
+  record: ClusterRecord,
+  node: NodeName,
+  slot?: string,
+): Promise<Examination> {
+  const { kubeadm } = record.configuration;
+  return checked(
+    examination,
+    site.examineMember({
+      order: orderFor(record, node),
+      slot,
+      readLog: true,
+      endpoint: kubeadm && endpointOfCluster(kubeadm).host,
+    }),
+  );
 }
 
 /** One that has fallen silent by now is as good as lost, and leaves when it hears of the new generation. */
@@ -141,7 +157,10 @@ async function force(cluster: Cluster, node: NodeName, backup: Backup | undefine
   const { name, id: clusterId = '' } = cluster.record;
   const forceFrom = (label: string, slot?: string): Promise<MemberReport> =>
     cluster.patientlyOn(node, label, (site, order) =>
-      checked(memberReport, site.forceCluster({ order, clusterId, slot })),
+      checked(
+        memberReport,
+        site.forceCluster({ order, clusterId, arrival: arrivalOf(cluster.record, node), slot }),
+      ),
     );
   const { held } = backup
     ? await withSlot(async (slot) => {

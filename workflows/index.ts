@@ -24,5 +24,6 @@ export { revokeCertificate } from './revoke-certificate';
 export { rotateCa } from './rotate-ca';
 export { updateCluster } from './update-cluster';
 export { updateProxy } from './update-proxy';
+export { upgradeCluster } from './upgrade-cluster';
 export { fillProxy, warmProxies } from './warm-proxies';
 export { welcomeMember } from './welcome-member';

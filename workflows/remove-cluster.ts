@@ -1,4 +1,5 @@
 import { CancellationScope } from '@temporalio/workflow';
+import { DRIVERS } from '../model/cluster/drivers';
 import { spokesmanOf } from '../model/cluster/quorum';
 import { clusterRemoval } from '../model/cluster/requests';
 import { BeachheadError } from '../model/errors';
@@ -16,7 +17,10 @@ export async function removeCluster(input: unknown): Promise<RemovalResult & { n
   return Cluster.holding(run, name, 'evict', (cluster) =>
     CancellationScope.nonCancellable(async () => {
       const { members, id } = cluster.record;
-      const warnings = destroy || id === undefined ? [] : await stopKeepingWorkers(cluster);
+      const warnings =
+        destroy || id === undefined || !DRIVERS[cluster.record.driver].reachesStrangers
+          ? []
+          : await stopKeepingWorkers(cluster);
       const heard = await Promise.all(members.map((member) => dismiss(cluster, member, destroy)));
       await run.onServer('Delete its record, root and backups', (server) => server.deleteCluster({ name }));
 

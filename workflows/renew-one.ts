@@ -15,6 +15,7 @@ import {
 import { BeachheadError } from '../model/errors';
 import type { Fqdn, Subject } from '../model/names';
 import { waitingFor } from '../model/operation';
+import { renewCluster } from './lib/cluster-renewal';
 import { accept, asFailure, reasonOf, timeoutOf } from './lib/failures';
 import { holding, unlessBusy } from './lib/lock';
 import { present, type Presentation } from './lib/presenting';
@@ -76,10 +77,10 @@ export function subjectsOf({ role, name }: CertificateRef): { node?: string; pro
 async function attemptRenewal(run: Runbook, task: Job, manner: Manner): Promise<Outcome['state']> {
   const { role, name, replaces } = task;
   if (isIdentity(role)) return renewIdentity(run, task, manner);
-  if (role === 'proxy') {
-    const proxy = { kind: 'proxy', name } as const;
-    const body = (): Promise<Outcome['state']> => renewServing(run, task);
-    return manner === 'by hand' ? holding(run, proxy, 'wait', body) : unlessBusy(proxy, body);
+  if (role === 'proxy' || role === 'cluster') {
+    const subject = { kind: role, name };
+    const body = (): Promise<Outcome['state']> => (role === 'proxy' ? renewServing : renewCluster)(run, task);
+    return manner === 'by hand' ? holding(run, subject, 'wait', body) : unlessBusy(subject, body);
   }
   await run.onServer(`Issue the ${role}'s certificate, and prove it by a handshake`, (server) =>
     server.renewServerCertificate({ role: role as ServerRole, replaces }),

@@ -1,8 +1,7 @@
 import { uuid4 } from '@temporalio/workflow';
-import { unsettled, type ClusterRecord } from '../model/cluster/record';
+import { checkChange, unsettled, type ClusterRecord } from '../model/cluster/record';
 import { clusterChange } from '../model/cluster/requests';
 import type { ClusterResult } from '../model/cluster/views';
-import { invalid } from '../model/errors';
 import { Cluster } from './lib/cluster';
 import { accept } from './lib/failures';
 import { Runbook } from './lib/runbook';
@@ -15,12 +14,7 @@ export async function updateCluster(input: unknown): Promise<ClusterResult> {
 
   const { members } = await Cluster.holding(run, name, 'wait', async (cluster) => {
     const { record } = cluster;
-    if (
-      configuration &&
-      record.id !== undefined &&
-      String(configuration.addressPools) !== String(record.configuration.addressPools)
-    )
-      throw invalid('configuration.addressPools: cannot change once the swarm has started');
+    checkChange(record, configuration, newRoot);
     // The record goes first. Cut short after it, this leaves managers that prove the old root again, and none that are listed wrongly.
     const members = record.members.map((each) => ({
       ...unsettled(each),

@@ -51,6 +51,15 @@ export const clusterActivities = ({ fleet, operations }: ControlParts) => {
       return clusters.makeRoot(name, id);
     },
 
+    async lendClusterRoot({ name, node, slot }: OfMember & { slot: string }): Promise<void> {
+      await fleet.slots.lend(
+        slot,
+        node,
+        Buffer.from(JSON.stringify(await clusters.root(name))),
+        SLOT_LIFETIME,
+      );
+    },
+
     async checkUnclaimed({ name, id }: Named & { id: string }): Promise<void> {
       const other = (await clusters.records.all()).find((each) => each.id === id && each.name !== name);
       if (other) throw new BeachheadError('Conflict', `That swarm is the cluster ${other.name} already.`);

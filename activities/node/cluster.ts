@@ -1,21 +1,24 @@
 import { cancellationSignal } from '@temporalio/activity';
+import { sign } from 'node:crypto';
 import { createReadStream } from 'node:fs';
-import { hostAddresses } from '../../adapters/cluster/addresses';
-import type { Arrival, Seat } from '../../adapters/cluster/driver';
+import { addressesOf, hostAddresses } from '../../adapters/cluster/addresses';
+import type { Seat } from '../../adapters/cluster/driver';
 import type { Membership } from '../../adapters/cluster/membership';
 import { writeAtomically } from '../../adapters/files';
 import type { GatewayClient } from '../../adapters/site/gateway-client';
 import { download, fetchKit, upload } from '../../adapters/site/parcels';
 import { readCapped } from '../../adapters/streams';
-import type { ClusterConfiguration } from '../../model/cluster/configuration';
-import type { DriverName } from '../../model/cluster/record';
+import type { DriverName } from '../../model/cluster/drivers';
+import type {} from '../../model/cluster/record';
 import {
+  keyAndCertificate,
   replicaChallenge,
   type Dismissal,
   type Examination,
   type MemberReport,
   type Order,
   type Peer,
+  type Arrival,
 } from '../../model/cluster/site';
 import { hasCode } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
@@ -52,20 +55,25 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       return membership.obey(order, (driver) => driver.check());
     },
 
+    /** The slot has the root, for a driver whose CA that is. */
     initCluster({
       order,
-      configuration,
-      ...arrival
-    }: Ordered & Arrival & { configuration: ClusterConfiguration }): Promise<MemberReport> {
+      arrival,
+      slot,
+    }: Ordered & { arrival: Arrival; slot?: string }): Promise<MemberReport> {
       const { incarnation } = order;
       return membership.obey(order, async (driver) => {
         const report = await enter(
           order,
-          ({ madeFor, held }) => madeFor === incarnation && held?.clusterId !== undefined,
+          ({ madeFor, held }) => madeFor === incarnation && held?.id !== undefined,
           async () => {
+            const root =
+              slot === undefined
+                ? undefined
+                : keyAndCertificate.parse(JSON.parse(String(await download(gateway, slot))));
             // Written first: a cluster that is found here after a crash must be known for ours.
             await standing.change({ made: { incarnation } });
-            await driver.init(arrival, configuration).catch(async (error: unknown) => {
+            await driver.init(arrival, root).catch(async (error: unknown) => {
               if (!hasCode(error, 'Unavailable')) await standing.change({ made: undefined });
               throw error;
             });
@@ -76,30 +84,31 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       });
     },
 
-    async shareAdmission({ order, slot }: Ordered & { slot: string }): Promise<void> {
-      await upload(gateway, slot, await membership.obey(order, (driver) => driver.admission()));
+    async shareAdmission({
+      order,
+      slot,
+      guest,
+    }: Ordered & { slot: string; guest: Pick<Arrival, 'name' | 'role'> }): Promise<void> {
+      await upload(gateway, slot, await membership.obey(order, (driver) => driver.admission(guest)));
     },
 
-    /** `spentId` is an id in this cluster that the host must not go on with. */
     joinCluster({
       order,
       slot,
       clusterId,
-      spentId,
       adopted,
-      ...arrival
-    }: Ordered &
-      Arrival & {
-        slot: string;
-        clusterId: string;
-        spentId?: string;
-        adopted?: boolean;
-      }): Promise<MemberReport> {
+      arrival,
+    }: Ordered & {
+      slot: string;
+      clusterId: string;
+      adopted?: boolean;
+      arrival: Arrival;
+    }): Promise<MemberReport> {
       return membership.obey(order, async (driver) => {
         const admission = await download(gateway, slot);
         return enter(
           order,
-          ({ held }) => held?.clusterId === clusterId && held.id !== spentId,
+          ({ held }) => held?.clusterId === clusterId && held.id !== undefined,
           async () => {
             await standing.change({
               made: adopted ? undefined : { incarnation: order.incarnation, clusterId },
@@ -142,11 +151,12 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
     }: Ordered & { node: string; nonce: string }): Promise<string | undefined> {
       // A slow pull must not keep a recovery waiting. What the server wants may change meanwhile, so it is asked again.
       await membership.containers.fetchImages(await fetchKit(gateway));
-      return membership.obey(order, async () => {
+      return membership.obey(order, async (driver) => {
         const kit = await fetchKit(gateway);
         await standing.change({ followed: order.generation });
         await membership.containers.converge(kit);
-        return kit.controller && membership.containers.signAsReplica(replicaChallenge(node, nonce));
+        const key = await (driver.rootKey ? driver.rootKey() : membership.containers.rootKey());
+        return key && sign('sha256', Buffer.from(replicaChallenge(node, nonce)), key).toString('base64');
       });
     },
 
@@ -159,9 +169,14 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       order,
       slot,
       readLog,
-    }: Ordered & { slot?: string; readLog: boolean }): Promise<Examination> {
+      endpoint,
+    }: Ordered & { slot?: string; readLog: boolean; endpoint?: string }): Promise<Examination> {
       return membership.obey(order, async (driver) => {
-        const report = { ...(await membership.observe(order.driver)), addresses: hostAddresses() };
+        const report = {
+          ...(await membership.observe(order.driver)),
+          addresses: hostAddresses(),
+          endpointAddresses: endpoint === undefined ? undefined : await addressesOf(endpoint),
+        };
         if (report.held?.role !== 'manager') return report;
         return membership.withScratchFile(async (path) => {
           await driver.archive(path);
@@ -183,17 +198,18 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
     forceCluster({
       order,
       clusterId,
+      arrival,
       slot,
-    }: Ordered & { clusterId: string; slot?: string }): Promise<MemberReport> {
+    }: Ordered & { clusterId: string; arrival: Arrival; slot?: string }): Promise<MemberReport> {
       return membership.obey(order, async (driver) => {
         // Forcing again, once others have joined, would throw them out.
         if ((await standing.read())?.forced !== order.generation) {
-          if (slot === undefined) await driver.force(clusterId);
+          if (slot === undefined) await driver.force(clusterId, arrival);
           else {
             await membership.withScratchFile(async (path) => {
               await writeAtomically(path, await download(gateway, slot));
               await membership.leave(order, () => true);
-              await driver.force(clusterId, path);
+              await driver.force(clusterId, arrival, path);
             });
           }
           await standing.change({ forced: order.generation });

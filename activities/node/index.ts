@@ -27,6 +27,7 @@ import { SwarmServices } from '../../adapters/cluster/swarm/services';
 import { describeHost } from '../../adapters/site/host-report';
 import { upload } from '../../adapters/site/parcels';
 import { clusterActivities } from './cluster';
+import { kubeadmActivities } from './kubeadm';
 import { swarmActivities } from './swarm';
 
 export interface NodeParts {
@@ -56,6 +57,7 @@ export const nodeActivities = ({
 
   return {
     ...clusterActivities(membership, gateway),
+    ...kubeadmActivities(membership),
     ...swarmActivities(new SwarmServices(engine), gateway),
 
     /** Does nothing. That it ran at all tells a waiting workflow that the node is back. */

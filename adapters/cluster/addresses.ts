@@ -1,6 +1,10 @@
 import { createSocket } from 'node:dgram';
+import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
+import { connect } from 'node:net';
 import { networkInterfaces } from 'node:os';
+import type { HostPort } from '../../model/addresses';
+import { SECOND } from '../../model/quantities';
 
 /** Set aside for documentation, so only a default route leads there. */
 const ANYWHERE = '192.0.2.1';
@@ -25,4 +29,22 @@ export function hostAddresses(): string[] {
     .filter(({ internal, address }) => !internal && !address.startsWith('fe80:'))
     .map(({ address }) => address)
     .slice(0, 200);
+}
+
+/** Whether something listens there. */
+export async function accepts(address: HostPort): Promise<boolean> {
+  const socket = connect({ ...address, signal: AbortSignal.timeout(5 * SECOND) });
+  return once(socket, 'connect')
+    .then(
+      () => true,
+      () => false,
+    )
+    .finally(() => socket.destroy());
+}
+
+export function addressesOf(host: string): Promise<string[]> {
+  return lookup(host, { all: true }).then(
+    (found) => found.map(({ address }) => address).slice(0, 200),
+    () => [],
+  );
 }

@@ -12,8 +12,8 @@ import { DAY, MINUTE, SECOND } from '../../model/quantities';
 import { CONTROLLER_FILE } from '../../model/site';
 import type { Log } from '../log';
 import { Authority, type KeyAndCertificate } from '../pki/authority';
-import { newPrivateKey, publicKeyOf } from '../pki/keys';
 import { pause, pollFor } from '../waiting';
+import { issueCredentials } from './credentials';
 
 /** A manager's engine API over mutual TLS. It needs nothing but the root replica, so it works with no server. */
 
@@ -75,19 +75,6 @@ export async function serveEngine(
     log.info('Has a new certificate');
   }
   server.close();
-}
-
-/** Credentials for the `docker` CLI. */
-export async function issueCredentials(
-  root: KeyAndCertificate,
-  lifetime: number,
-): Promise<KeyAndCertificate> {
-  const key = await newPrivateKey();
-  const authority = new Authority(root.certificate, root.key);
-  return {
-    key,
-    certificate: authority.issueIdentity(publicKeyOf(key), 'operator', 'beachhead://operator', lifetime),
-  };
 }
 
 /** Asks through the controller as an operator would, allowing it time to start. */

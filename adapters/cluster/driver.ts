@@ -1,6 +1,7 @@
-import type { ClusterConfiguration } from '../../model/cluster/configuration';
 import type { MemberRole } from '../../model/cluster/record';
-import type { Peer, Progress, Sighting } from '../../model/cluster/site';
+import type { Arrival, Peer, Progress, Sighting } from '../../model/cluster/site';
+import { BeachheadError } from '../../model/errors';
+import type { KeyAndCertificate } from '../pki/authority';
 
 export interface Seat {
   id: string;
@@ -9,12 +10,6 @@ export interface Seat {
   drain?: boolean;
   /** The node inherits this one's labels. */
   formerId?: string;
-}
-
-export interface Arrival {
-  /** If absent, the driver detects it. */
-  advertise?: string;
-  drain?: boolean;
 }
 
 /**
@@ -27,9 +22,10 @@ export interface ClusterDriver {
   /** Throws the reason why this host cannot be a member. */
   check(): Promise<void>;
 
-  init(arrival: Arrival, configuration: ClusterConfiguration): Promise<void>;
-  /** What another node needs to join. It is secret. */
-  admission(): Promise<Buffer>;
+  /** `root` is there for a driver whose CA it is. */
+  init(arrival: Arrival, root: KeyAndCertificate | undefined): Promise<void>;
+  /** Clears the way for another node, and gives what that needs to join. It is secret. */
+  admission(guest: Pick<Arrival, 'name' | 'role'>): Promise<Buffer>;
   join(admission: Buffer, arrival: Arrival): Promise<void>;
   /** Erases the host's state. */
   leave(): Promise<void>;
@@ -44,8 +40,17 @@ export interface ClusterDriver {
   /** Gives nothing for an archive that holds no log. */
   progressOf(path: string): Promise<Progress | undefined>;
   /** Makes this manager the only one. With an archive, that takes the place of its state first. */
-  force(clusterId: string, archive?: string): Promise<void>;
+  force(clusterId: string, arrival: Arrival, archive?: string): Promise<void>;
   /** Stores the generation in the cluster itself. That proves a write, and tells this cluster from the old one. */
   stamp(generation: number): Promise<void>;
   rotateTokens(): Promise<void>;
+
+  /** For a driver whose CA the root is: its key, as it is on the host. */
+  rootKey?(): Promise<string | undefined>;
+}
+
+export function checkId(what: string, found: { clusterId?: string } | undefined, clusterId: string): void {
+  if (found?.clusterId === clusterId) return;
+  const whose = found?.clusterId === undefined ? 'empty' : `of the cluster ${found.clusterId}`;
+  throw new BeachheadError('Corrupt', `${what} is ${whose}, and this cluster's id is ${clusterId}.`);
 }

@@ -1,14 +1,16 @@
 import { Mutex } from 'async-mutex';
 import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { DriverName } from '../../model/cluster/drivers';
 import { hasQuorum, healthOf } from '../../model/cluster/quorum';
-import type { DriverName } from '../../model/cluster/record';
+import type {} from '../../model/cluster/record';
 import type { Dismissal, Health, MemberReport, MemberStatus, Order } from '../../model/cluster/site';
 import { BeachheadError } from '../../model/errors';
 import type { Engine } from '../engine/engine';
 import { Errands } from '../engine/errands';
 import { MemberContainers } from '../engine/member-containers';
 import type { ClusterDriver } from './driver';
+import { KubeadmDriver } from './kubeadm/driver';
 import { StandingFile } from './standing';
 import { SwarmDriver } from './swarm/driver';
 
@@ -21,9 +23,9 @@ export class Membership {
   readonly standing: StandingFile;
   readonly containers: MemberContainers;
   readonly errands: Errands;
+  readonly drivers: Record<DriverName, ClusterDriver> & { kubeadm: KubeadmDriver };
   /** The server's last word, which is all that an agent knows of it. */
   health: Health | undefined;
-  private readonly drivers: Record<DriverName, ClusterDriver>;
   private readonly changing = new Mutex();
   private leaderlessSince: number | undefined;
 
@@ -34,7 +36,10 @@ export class Membership {
     this.standing = new StandingFile(directory);
     this.containers = new MemberContainers(engine, directory);
     this.errands = new Errands(engine);
-    this.drivers = { swarm: new SwarmDriver(engine, this.errands) };
+    this.drivers = {
+      swarm: new SwarmDriver(engine, this.errands),
+      kubeadm: new KubeadmDriver(this.errands, directory),
+    };
   }
 
   async observe(driver: DriverName): Promise<MemberReport> {

@@ -4,7 +4,19 @@ import { CERTIFICATES_DIRECTORY, CERTIFICATES_VOLUME, LABEL } from '../../model/
 import { BOUNDED_LOG, type Engine } from './engine';
 import { imageOfWorker } from './worker-container';
 
+import type Docker from 'dockerode';
+
 const ROLE = 'errand';
+
+/**
+ * The host's programs are run by chroot. Entering the namespaces of process 1 would need the host's processes, and where
+ * the engine is itself nested would land on the wrong machine. Outside those, systemctl works only over the bus.
+ */
+const HOST_PRELUDE = `host() {
+  chroot /host env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin:/snap/bin \\
+    SYSTEMD_IGNORE_CHROOT=1 SYSTEMCTL_FORCE_BUS=1 "$@"
+}
+`;
 
 /** Short-lived containers, through which a worker reaches those of its host's files that it has not mounted. */
 export class Errands {
@@ -12,7 +24,17 @@ export class Errands {
 
   /** Runs a program with the worker's volume and `binds` mounted, and gives what it wrote. */
   run(action: string, command: string[], binds: string[] = []): Promise<string> {
-    return this.withContainer(command, binds, async (name) => {
+    return this.finish(action, command, { Binds: binds });
+  }
+
+  /** Runs a script with the host's files under /host, and `host PROGRAM` to run one of its programs. */
+  runOnHost(action: string, script: string, ...words: string[]): Promise<string> {
+    const access = { Binds: ['/:/host:rslave'], Privileged: true, UTSMode: 'host' };
+    return this.finish(action, ['sh', '-ec', HOST_PRELUDE + script, 'sh', ...words], access);
+  }
+
+  private finish(action: string, command: string[], access: Docker.HostConfig): Promise<string> {
+    return this.withContainer(command, access, async (name) => {
       await this.engine.start(name);
       const status = await this.engine.awaitExit(name);
       const output = await this.engine.logs(name, 200);
@@ -26,7 +48,7 @@ export class Errands {
 
   /** Nothing is started for this, so it works on a host that cannot run containers. */
   read(folder: string, paths: string[]): Promise<(Buffer | undefined)[]> {
-    return this.withContainer(['true'], [`${folder}:/folder:ro`], (name) =>
+    return this.withContainer(['true'], { Binds: [`${folder}:/folder:ro`] }, (name) =>
       Promise.all(paths.map((path) => this.engine.readSmallFile(name, `/folder/${path}`))),
     );
   }
@@ -39,7 +61,7 @@ export class Errands {
 
   private async withContainer<Value>(
     command: string[],
-    binds: string[],
+    { Binds = [], ...access }: Docker.HostConfig,
     use: (name: string) => Promise<Value>,
   ): Promise<Value> {
     const name = `beachhead-errand-${randomBytes(4).toString('hex')}`;
@@ -51,7 +73,8 @@ export class Errands {
       Labels: { [LABEL.role]: ROLE },
       HostConfig: {
         NetworkMode: 'host',
-        Binds: [`${CERTIFICATES_VOLUME}:${CERTIFICATES_DIRECTORY}`, ...binds],
+        Binds: [`${CERTIFICATES_VOLUME}:${CERTIFICATES_DIRECTORY}`, ...Binds],
+        ...access,
         SecurityOpt: ['label=disable'],
         LogConfig: BOUNDED_LOG,
       },

@@ -1,4 +1,3 @@
-import { sign } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
@@ -17,7 +16,7 @@ import {
 } from '../../model/site';
 import { controllerAnswers, readControllerSettings } from '../cluster/controller';
 import { sha256 } from '../digest';
-import { writeAtomically } from '../files';
+import { unlessMissing, writeAtomically } from '../files';
 import { BOUNDED_LOG, type Engine } from './engine';
 import { imageOfWorker } from './worker-container';
 
@@ -52,10 +51,9 @@ export class MemberContainers {
       await this.run(ROLES.declared, optionsOf(name, declared));
   }
 
-  /** Signs with the key as it is on the disk, which is the copy that counts. */
-  async signAsReplica(text: string): Promise<string> {
-    const { root } = await readControllerSettings(this.directory);
-    return sign('sha256', Buffer.from(text), root.key).toString('base64');
+  /** As it is on the disk, which is the copy that counts. */
+  async rootKey(): Promise<string | undefined> {
+    return (await unlessMissing(readControllerSettings(this.directory)))?.root.key;
   }
 
   private async runController(given: ControllerSettings): Promise<void> {

@@ -96,13 +96,11 @@ export class Authority {
 
   /** An identity is for clients only, so no site can pose as the gateway. */
   issueIdentity(publicKey: string, commonName: string, uri: string, lifetime?: number): string {
-    return this.issue(
-      publicKey,
-      { commonName },
-      'clientAuth',
-      [{ type: ALT_NAME.uri, value: uri }],
-      lifetime,
-    );
+    return this.issueClient(publicKey, { commonName }, uri, lifetime);
+  }
+
+  issueClient(publicKey: string, subject: Subject, uri: string, lifetime?: number): string {
+    return this.issue(publicKey, subject, 'clientAuth', [{ type: ALT_NAME.uri, value: uri }], lifetime);
   }
 
   private issue(

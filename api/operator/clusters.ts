@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { checkEnrolment, credentialsFor } from '../../adapters/cluster-kits';
+import { checkFitsDriver } from '../../model/cluster/configuration';
 import { memberSettings, requireMember } from '../../model/cluster/record';
 import {
   adoptionRequest,
@@ -8,6 +9,7 @@ import {
   creationRequest,
   memberRequest,
   recoveryRequest,
+  upgradeRequest,
 } from '../../model/cluster/requests';
 import {
   backupView,
@@ -42,8 +44,12 @@ export function clusterRoutes(app: Routes, { fleet, operations }: OperatorParts)
   app.post(
     '/clusters',
     { schema: { summary: 'Create a cluster', body: creationRequest, response } },
-    async ({ body }, reply) =>
-      accept(reply, { operation: await operations.start('createCluster', body, `Create ${body.name}`) }),
+    async ({ body }, reply) => {
+      checkFitsDriver(body.driver, body.initNode, body.configuration);
+      return accept(reply, {
+        operation: await operations.start('createCluster', body, `Create ${body.name}`),
+      });
+    },
   );
 
   app.get(
@@ -161,7 +167,7 @@ export function clusterRoutes(app: Routes, { fleet, operations }: OperatorParts)
     '/clusters/:name/credentials',
     {
       schema: {
-        summary: 'Issue short-lived credentials for the docker CLI',
+        summary: 'Issue short-lived credentials for the docker CLI or kubectl',
         params,
         body: z.strictObject({ ttl: credentialsLifetime.default('8h') }),
         response: { 200: credentialsView },
@@ -169,6 +175,20 @@ export function clusterRoutes(app: Routes, { fleet, operations }: OperatorParts)
     },
     async ({ params: { name }, body }) =>
       credentialsFor(fleet, await clusters.require(name), millisecondsOf(body.ttl)),
+  );
+
+  app.post(
+    '/clusters/:name/upgrade',
+    {
+      schema: {
+        summary: 'Upgrade Kubernetes in place',
+        params,
+        body: upgradeRequest.omit({ name: true }),
+        response,
+      },
+    },
+    async ({ params: { name }, body }, reply) =>
+      accept(reply, await start('upgradeCluster', { name, ...body }, `Upgrade ${name} to ${body.version}`)),
   );
 
   app.post(

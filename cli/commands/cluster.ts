@@ -14,6 +14,7 @@ import { callApi, segment } from '../api-client';
 import {
   clusterPath,
   CONFIG,
+  describeComponents,
   DESTROYED,
   memberFields,
   readConfiguration,
@@ -36,7 +37,7 @@ export function addClusterCommands(program: Command): void {
   cluster
     .command('create <name>')
     .description('make a cluster, which starts when its init node joins it')
-    .requiredOption('--driver <driver>', 'swarm')
+    .requiredOption('--driver <driver>', 'swarm or kubeadm')
     .requiredOption('--init-node <node>', 'the one node that may start it, once')
     .option(...CONFIG)
     .option(...NO_WAIT)
@@ -123,6 +124,19 @@ export function addClusterCommands(program: Command): void {
       },
     );
 
+  cluster
+    .command('upgrade <name>')
+    .description('upgrade Kubernetes in place, one node at a time')
+    .requiredOption('--to <version>', 'the version, such as 1.34.3')
+    .option(...NO_WAIT)
+    .action(async (name: string, { to, wait }: Waiting & { to: string }) => {
+      await conclude<ClusterResult & { version: string }>(
+        await callApi('POST', `${clusterPath(name)}/upgrade`, { version: to }),
+        { wait },
+        (done) => `${done.name} runs Kubernetes ${done.version}.`,
+      );
+    });
+
   addMemberCommands(cluster);
   addCredentialsCommand(cluster);
   addRecoveryCommands(cluster);
@@ -136,7 +150,7 @@ export function addClusterCommands(program: Command): void {
       await conclude<ClusterResult>(
         await callApi('DELETE', `${clusterPath(name)}?destroy=${String(destroy)}`),
         { wait },
-        (gone) => `${gone.name} is removed.${destroy ? '' : ' Its swarm is still running.'}`,
+        (gone) => `${gone.name} is removed.${destroy ? '' : ' It is still running on its hosts.'}`,
       );
     });
 }
@@ -185,29 +199,31 @@ function addMemberCommands(cluster: Command): void {
 function addCredentialsCommand(cluster: Command): void {
   cluster
     .command('credentials <name>')
-    .description('write a short-lived bundle for the docker CLI, and print the settings that use it')
-    .option('-o, --output <dir>', 'where to write it (default: ~/.beachhead/clusters/NAME)')
-    .option('--ttl <duration>', 'how long it lasts, up to 7d (default: 8h)')
+    .description(
+      'write short-lived credentials for the docker CLI or kubectl, and print the settings that use them',
+    )
+    .option('-o, --output <dir>', 'where to write them (default: ~/.beachhead/clusters/NAME)')
+    .option('--ttl <duration>', 'how long they last, up to 7d (default: 8h)')
     .action(async (name: string, { output, ttl }: { output?: string; ttl?: string }) => {
-      const { ca, certificate, key, expiresAt, endpoints } = await callApi<CredentialsView>(
-        'POST',
-        `${clusterPath(name)}/credentials`,
-        { ttl },
-      );
+      const issued = await callApi<CredentialsView>('POST', `${clusterPath(name)}/credentials`, { ttl });
+      const { ca, certificate, key, expiresAt, endpoints, kubeconfig } = issued;
       const directory = resolve(
         output ?? join(homedir(), '.beachhead', 'clusters', name.trim().toLowerCase()),
       );
       const { writeAtomically } = await import('../../adapters/files.js');
-      for (const [file, text] of Object.entries({ 'ca.pem': ca, 'cert.pem': certificate, 'key.pem': key }))
-        await writeAtomically(join(directory, file), text);
+      const files: Record<string, string> =
+        kubeconfig === undefined ? { 'ca.pem': ca, 'cert.pem': certificate, 'key.pem': key } : { kubeconfig };
+      for (const [file, text] of Object.entries(files)) await writeAtomically(join(directory, file), text);
 
-      const environment = {
-        DOCKER_HOST: endpoints[0]?.url ?? '',
-        DOCKER_TLS_VERIFY: '1',
-        DOCKER_CERT_PATH: directory,
-      };
+      const environment: Record<string, string> =
+        kubeconfig === undefined
+          ? { DOCKER_HOST: endpoints[0]?.url ?? '', DOCKER_TLS_VERIFY: '1', DOCKER_CERT_PATH: directory }
+          : { KUBECONFIG: join(directory, 'kubeconfig') };
       tell(
-        `Good until ${formatTime(expiresAt)}, on ${endpoints.map(({ node, url }) => `${node} (${url})`).join(', ')}.`,
+        [
+          `Good until ${formatTime(expiresAt)}.`,
+          ...endpoints.map(({ node, url }) => `${node} is at ${url}`),
+        ].join('\n'),
       );
       print({ directory, expiresAt, endpoints, environment }, () =>
         Object.entries(environment)
@@ -237,8 +253,10 @@ function describeStatus(status: ClusterStatus): string {
     each.rootReplica ? 'yes' : undefined,
     time(each.host?.identity?.expiresAt),
   ]);
-  const reasons = status.members.flatMap(({ name, reason }) =>
-    reason === undefined ? [] : [`${name}: ${reason}`],
+  const reasons = status.members.flatMap(({ name, reason, host }) =>
+    [reason, describeComponents(host?.cluster)].flatMap((line) =>
+      line === undefined ? [] : [`${name}: ${line}`],
+    ),
   );
   const nodes = table(
     ['NODE', 'ROLE', 'STATE', 'WORKER', 'ADDRESS', 'ROOT REPLICA', 'IDENTITY EXPIRES'],

@@ -11,7 +11,7 @@ import type {
   RemovalResult,
 } from '../../model/views';
 import { callApi, segment } from '../api-client';
-import { DESTROYED, memberFields, withMemberOptions } from '../cluster-options';
+import { describeComponents, DESTROYED, memberFields, withMemberOptions } from '../cluster-options';
 import { conclude, NO_WAIT, resultOf } from '../follow';
 import { HTTP_PROXY, HTTP_PROXY_SECRET } from '../options';
 import { fields, output, print, table, tell, time, warn } from '../output';
@@ -166,6 +166,7 @@ function describeStatus({ host, ...status }: NodeStatus): string {
     Engine: host?.engine,
     'Identity expires': time(host?.identity?.expiresAt),
     Cluster: host?.cluster && describeMembership(host.cluster),
+    Kubernetes: describeComponents(host?.cluster),
     Proxies: status.proxies.join(', '),
     'Last join failed': status.failure,
   });

@@ -14,6 +14,8 @@ export interface Adoptable {
 export function adoptable(node: string, report: MemberReport, before: ClusterRecord | undefined): Adoptable {
   const { held, consensus } = report;
   const refuse = (reason: string): BeachheadError => new BeachheadError('Rejected', reason);
+  if (before && before.driver !== 'swarm')
+    throw refuse(`${before.name} is a ${before.driver} cluster, and only a swarm can be adopted.`);
   if (held?.clusterId === undefined)
     throw refuse(`${node} is in no swarm. To start one, use "beachhead cluster create".`);
   if (held.role !== 'manager')

@@ -2,6 +2,7 @@
 
 import { MAX_MEMBERS } from '../limits';
 import { nodeName, type NodeName } from '../names';
+import { DRIVERS } from './drivers';
 import { spokesmanOf } from './quorum';
 import { idsOf, type ClusterRecord, type Member } from './record';
 import type { MemberReport, Peer } from './site';
@@ -29,7 +30,7 @@ export function choresOf(record: ClusterRecord, member: Member, report: MemberRe
     ...(member.refusal === undefined && (adrift || (spokesman && record.departed.length > 0))
       ? [settling]
       : []),
-    ...(spokesman ? welcomesFor(record, spokesman.peers) : []),
+    ...(spokesman && DRIVERS[record.driver].reachesStrangers ? welcomesFor(record, spokesman.peers) : []),
   ];
 }
 

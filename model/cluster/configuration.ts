@@ -1,9 +1,13 @@
 /** The one configuration that serves every node of a cluster. */
 
 import { z } from 'zod';
+import { invalid } from '../errors';
 import { MAX_DECLARED_CONTAINERS } from '../limits';
 import { Broken, typedText } from '../parse';
 import { certificateLifetime, offlineTime, port, waitingTime, wholeNumber } from '../quantities';
+import { quoted } from '../text';
+import type { DriverName } from './drivers';
+import { initOf, kubeadmDocuments, MISSING_ENDPOINT } from './kubeadm-file';
 
 const flag = z.union([z.boolean(), z.stringbool()], 'must be true or false');
 
@@ -71,15 +75,43 @@ export const clusterConfiguration = z.strictObject({
     )
     .max(20)
     .optional(),
+  kubeadm: kubeadmDocuments.optional().describe("The documents of kubeadm's own file"),
+  install: z
+    .string()
+    .max(2000)
+    .optional()
+    .describe('For an upgrade: a shell command that installs $PACKAGE at $VERSION on a host'),
 });
 
 export type ClusterConfiguration = z.output<typeof clusterConfiguration>;
+
+export function checkFitsDriver(
+  driver: DriverName,
+  initNode: string,
+  { kubeadm, install, addressPools }: ClusterConfiguration,
+): void {
+  const [stray] = Object.entries(driver === 'swarm' ? { kubeadm, install } : { addressPools }).filter(
+    ([, value]) => value !== undefined,
+  );
+  if (stray) throw invalid(`configuration.${stray[0]}: has no use with the ${driver} driver`);
+  if (driver === 'swarm') return;
+  if (!kubeadm)
+    throw invalid(
+      `configuration.kubeadm: is required; give kubeadm's file with --config. As it is, ${MISSING_ENDPOINT}`,
+    );
+  const named = initOf(kubeadm).nodeRegistration?.name;
+  if (named && named.toLowerCase() !== initNode)
+    throw invalid(
+      `configuration.kubeadm: nodeRegistration.name is ${quoted(named)}, and the init node is ${initNode}. Make them the same, or leave that field out`,
+    );
+}
 
 /** A heading with nothing under it, or with all of that commented out, reads as if it were not there. */
 export const configurationFile = z.preprocess(withoutNulls, clusterConfiguration);
 
 function withoutNulls(value: unknown): unknown {
-  if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
+  if (Array.isArray(value)) return value.map(withoutNulls);
+  if (typeof value !== 'object' || value === null) return value;
   return Object.fromEntries(
     Object.entries(value).flatMap(([key, each]) => (each === null ? [] : [[key, withoutNulls(each)]])),
   );

@@ -2,8 +2,9 @@
 
 import { BeachheadError } from '../errors';
 import type { NodeName } from '../names';
-import { objectionToUnseating, spokesmanOf, voteOf } from './quorum';
-import { managersOf, type ClusterRecord, type Member } from './record';
+import { DRIVERS } from './drivers';
+import { objectionToUnseating, spokesmanOf, voteOf, type Spokesman } from './quorum';
+import { managersOf, type ClusterRecord, type Member, type MemberRole } from './record';
 import type { MemberReport, Reports } from './site';
 
 export interface Candidate {
@@ -25,8 +26,8 @@ export function decideEntry(record: ClusterRecord, candidate: Candidate, reports
   if (!own) return wait(`${name} does not answer`);
   if (isInForeignCluster(record, own) && !settings.leaveOtherCluster) {
     return reject(
-      `${name} is in a cluster that Beachhead did not make (${own.held?.clusterId ?? ''}). ` +
-        'Take that over with "beachhead cluster adopt", or add --leave-other-cluster to archive it and leave.',
+      `${name} is in a cluster that Beachhead did not make (${own.held?.clusterId ?? ''}). Add --leave-other-cluster to archive that and leave` +
+        (DRIVERS[record.driver].reachesStrangers ? ', or take it over with "beachhead cluster adopt".' : '.'),
     );
   }
   if (record.recovering) return wait(`a recovery of ${record.name} has not finished`);
@@ -47,9 +48,7 @@ function beforeInit(
 ): Entry {
   const { name } = member;
   const holdsIt = (report: MemberReport | undefined): boolean =>
-    report?.madeFor === record.incarnation &&
-    report.held?.role === 'manager' &&
-    report.held.clusterId !== undefined;
+    report?.madeFor === record.incarnation && report.held?.role === 'manager' && report.held.id !== undefined;
   // The record missed the init: its reply was lost, or the store is from before it.
   if (holdsIt(own)) return { action: 'resume', through: name };
 
@@ -77,10 +76,8 @@ function afterInit(record: ClusterRecord, member: Member, own: MemberReport, rep
 
   const spokesman = spokesmanOf(record, reports, name);
   if (!spokesman) return wait(noQuorum(record));
-  const listed =
-    held?.id !== undefined &&
-    !record.departed.includes(held.id) &&
-    spokesman.peers.some(({ id }) => id === held.id);
+  if (spokesman.partial) return wait(`no API server of ${record.name} answers`);
+  const listed = held?.id !== undefined && isListed(record, spokesman, held, settings.role);
   if (listed && settings.advertise !== undefined && settings.advertise !== held.address)
     return reject(
       `${name} advertises ${held.address ?? 'another address'}. To change that, have it leave the cluster and join again.`,
@@ -93,6 +90,21 @@ function afterInit(record: ClusterRecord, member: Member, own: MemberReport, rep
     if (spokesman.name === name) return wait(`no manager but ${name} answers`);
   }
   return { action: listed ? 'resume' : 'join', through: spokesman.name };
+}
+
+/** Whether a node can go on as what it is. */
+function isListed(
+  record: ClusterRecord,
+  { peers }: Spokesman,
+  held: NonNullable<MemberReport['held']>,
+  role: MemberRole,
+): boolean {
+  const entry = peers.find(({ id }) => id === held.id);
+  if (!entry || record.departed.includes(entry.id)) return false;
+  return (
+    DRIVERS[record.driver].changesRoleInPlace ||
+    (held.role === role && (entry.vote !== undefined) === (role === 'manager'))
+  );
 }
 
 /** Gives the manager that is to take a member off the cluster's list, if one can now. Throws if it must stay. */

@@ -14,6 +14,7 @@ const SURELY_LEADERLESS = 10 * SECOND;
 export interface Spokesman {
   name: NodeName;
   peers: Peer[];
+  partial?: boolean;
 }
 
 export function healthOf(peers: Peer[]): Health {
@@ -38,10 +39,11 @@ export function spokesmanOf(
     const report = reports.get(name);
     if (!report?.consensus || record.id === undefined || report.held?.clusterId !== record.id) return [];
     return hasQuorum(report) && report.consensus.generation >= record.generation
-      ? [{ name, peers: report.consensus.peers }]
+      ? [{ name, ...report.consensus }]
       : [];
   });
-  return able.find(({ name }) => name !== preferablyNot) ?? able[0];
+  const drawbackOf = ({ name, partial }: Spokesman): number => (partial ? 2 : Number(name === preferablyNot));
+  return able.sort((a, b) => drawbackOf(a) - drawbackOf(b))[0];
 }
 
 export function voteOf({ peers }: Spokesman, id: string | undefined): Peer['vote'] {

@@ -6,10 +6,9 @@ import { BeachheadError, invalid } from '../errors';
 import { randomId } from '../identity';
 import { MAX_CNAMES, MAX_MEMBERS } from '../limits';
 import { clusterName, nodeName, secretName, type NodeName } from '../names';
-import { clusterConfiguration } from './configuration';
-
-export const driverName = z.enum(['swarm']);
-export type DriverName = z.output<typeof driverName>;
+import { checkFitsDriver, clusterConfiguration, type ClusterConfiguration } from './configuration';
+import { driverName, DRIVERS } from './drivers';
+import { endpointOfCluster } from './kubeadm-file';
 
 export const memberRole = z.enum(['manager', 'agent']);
 export type MemberRole = z.output<typeof memberRole>;
@@ -152,6 +151,13 @@ export function enrolled(
       `${given.sans ? 'sans' : 'certificateSecret'}: is for managers, and ${node} is to be an agent`,
     );
 
+  if (DRIVERS[record.driver].namesAreIds && node.includes('_'))
+    throw invalid(`name: Kubernetes allows no "_" in a node's name, as ${node} has`);
+  if (DRIVERS[record.driver].rootIsItsCa && (given.sans ?? given.certificateSecret) !== undefined)
+    throw invalid(
+      `${given.sans ? 'sans' : 'certificateSecret'}: is for Swarm's controller. For kubeadm, set apiServer.certSANs in its file`,
+    );
+
   const changes = Object.entries(memberSettings.strip().parse(given)).filter(
     ([, value]) => (value as unknown) !== undefined,
   );
@@ -209,4 +215,22 @@ export function withoutMember(record: ClusterRecord, gone: Member): ClusterRecor
 
 export function idsOf({ id, formerId }: Member): string[] {
   return [id, formerId].filter((each) => each !== undefined);
+}
+
+/** What a cluster was started with is stored in the cluster itself, so a change to the record alone would be a lie. */
+export function checkChange(
+  { driver, initNode, id, configuration: before }: ClusterRecord,
+  after: ClusterConfiguration | undefined,
+  newRoot: boolean,
+): void {
+  if (newRoot && DRIVERS[driver].rootIsItsCa)
+    throw invalid(`newRoot: the root is ${driver}'s own CA, which cannot be replaced in place`);
+  if (!after) return;
+  checkFitsDriver(driver, initNode, after);
+  const fixed = ({ addressPools, kubeadm }: ClusterConfiguration): string =>
+    JSON.stringify([addressPools, kubeadm && endpointOfCluster(kubeadm)]);
+  if (id !== undefined && fixed(before) !== fixed(after))
+    throw invalid(
+      `configuration: ${driver === 'swarm' ? 'addressPools' : 'controlPlaneEndpoint'} cannot change once the cluster has started`,
+    );
 }

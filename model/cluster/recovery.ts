@@ -2,13 +2,23 @@
 
 import { z } from 'zod';
 import { BeachheadError, invalid } from '../errors';
-import { nodeName, type NodeName } from '../names';
+import { isAddress, nodeName, type NodeName } from '../names';
 import { formatDuration, millisecondsOf, SECOND } from '../quantities';
 import { formatTime } from '../text';
 import type { Backup } from './backups';
+import { DRIVERS } from './drivers';
 import { isInForeignCluster } from './entry';
+import { endpointOfCluster } from './kubeadm-file';
 import { spokesmanOf } from './quorum';
-import { identified, idsOf, managersOf, unsettled, type ClusterRecord, type Member } from './record';
+import {
+  identified,
+  idsOf,
+  managersOf,
+  memberOf,
+  unsettled,
+  type ClusterRecord,
+  type Member,
+} from './record';
 import type { Examination, Progress } from './site';
 
 export const recoveryPlan = z.object({
@@ -65,7 +75,8 @@ export function planRecovery(facts: RecoveryFacts): RecoveryPlan {
     risks: [
       risk,
       ...splitRisk(namesOf(lost), managers.length),
-      'Tasks on the managers restart, and those on agents may.',
+      ...endpointAdvice(facts, survivor, lost),
+      'Workloads on the managers may restart, and so may those on agents.',
     ],
   };
 }
@@ -169,7 +180,7 @@ interface Source {
   risk: string;
 }
 
-function fromLogs({ name }: ClusterRecord, logs: Log[]): Source {
+function fromLogs({ name, driver }: ClusterRecord, logs: Log[]): Source {
   const [best] = logs;
   if (!best)
     throw refusal(
@@ -177,9 +188,10 @@ function fromLogs({ name }: ClusterRecord, logs: Log[]): Source {
     );
   return {
     survivor: best.name,
-    evidence: logs.map(
-      (log) =>
-        `${log.name} has committed entry ${log.commit} of generation ${log.followed}; its log ends at entry ${log.index} of term ${log.term}.`,
+    evidence: logs.map((log) =>
+      driver === 'kubeadm'
+        ? `${log.name} has applied entry ${log.commit} of generation ${log.followed}.`
+        : `${log.name} has committed entry ${log.commit} of generation ${log.followed}; its log ends at entry ${log.index} of term ${log.term}.`,
     ),
     risk: `Any write after entry ${best.commit} is lost, even one that was acknowledged.`,
   };
@@ -191,9 +203,15 @@ function fromBackup({ record, examinations }: RecoveryFacts, backup: Backup, [lo
       `The backup ${backup.id} is of the cluster ${backup.clusterId}, not of ${record.id ?? ''}.`,
     );
   if (log) throw refusal(`${log.name} has survived with the cluster's state. Recover without --from-backup.`);
-  const host = managersOf(record).find(({ name }) =>
+  const answering = managersOf(record).filter(({ name }) => examinations.has(name));
+  const atItsAddress = answering.find(({ name }) =>
     examinations.get(name)?.addresses.includes(backup.address),
   );
+  const host = atItsAddress ?? (DRIVERS[record.driver].restoresAnywhere ? answering[0] : undefined);
+  if (answering.length === 0)
+    throw refusal(
+      `No manager of ${record.name} answers. Join a new host as one with "beachhead node add NAME --replace".`,
+    );
   const examined = host && examinations.get(host.name);
   if (!examined) {
     throw refusal(
@@ -202,10 +220,12 @@ function fromBackup({ record, examinations }: RecoveryFacts, backup: Backup, [lo
     );
   }
   if (isInForeignCluster(record, examined) && !host.settings.leaveOtherCluster)
-    throw refusal(`${host.name} has the backup's address, but is in a cluster that Beachhead did not make.`);
+    throw refusal(`${host.name} is to be the survivor, but is in a cluster that Beachhead did not make.`);
   return {
     survivor: host.name,
-    evidence: [`${host.name} has the address ${backup.address}, at which the backup ${backup.id} was taken.`],
+    evidence: [
+      `The backup ${backup.id} was taken on ${backup.node}, at ${backup.address}${atItsAddress ? `, which is the address of ${host.name}` : ''}.`,
+    ],
     risk: `Every write since ${formatTime(backup.takenAt)} is lost.`,
   };
 }
@@ -214,6 +234,27 @@ function splitRisk(lost: string[], managers: number): string[] {
   if (lost.length * 2 <= managers) return [];
   return [
     `${lost.join(', ')} may have a quorum of their own while they are cut off. Whatever they write is lost when they return.`,
+  ];
+}
+
+/** Every kubelet, and every join, goes through the endpoint. */
+function endpointAdvice({ record, examinations }: RecoveryFacts, survivor: string, lost: Member[]): string[] {
+  if (!record.configuration.kubeadm) return [];
+  const { host } = endpointOfCluster(record.configuration.kubeadm);
+  const { endpointAddresses = [], addresses = [] } = examinations.get(survivor) ?? {};
+  if (endpointAddresses.length > 0 && endpointAddresses.every((each) => addresses.includes(each))) return [];
+  const target = `${survivor} (${memberOf(record, survivor)?.address ?? addresses.join(' or ')})`;
+  // Managers that answer are reset, so an endpoint that leads to one of those alone is as good as lost.
+  const behind = managersOf(record).filter(
+    ({ name, address = '' }) => name !== survivor && endpointAddresses.includes(address),
+  );
+  if (behind.length === 0) {
+    const rest = lost.length > 0 ? `, and not to ${namesOf(lost).join(', ')} until they have rejoined` : '';
+    return [`See that the endpoint ${host} leads to ${target}${rest}.`];
+  }
+  const remedy = isAddress(host) ? `Give that address to ${target}` : `Repoint it to ${target}`;
+  return [
+    `The endpoint ${host} leads to ${namesOf(behind).join(', ')}. ${remedy}, or no other node can follow.`,
   ];
 }
 

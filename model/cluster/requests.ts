@@ -5,7 +5,9 @@ import { MAX_MEMBERS } from '../limits';
 import { clusterName, nodeName } from '../names';
 import { backupId } from './backups';
 import { clusterConfiguration } from './configuration';
-import { driverId, driverName, memberSettings } from './record';
+import { driverName } from './drivers';
+import { kubernetesVersion } from './kubeadm-file';
+import { driverId, memberSettings } from './record';
 
 export const clusterRequest = z.strictObject({ name: clusterName });
 
@@ -54,3 +56,7 @@ export const recoveryRequest = clusterRequest.extend({
 });
 
 export type RecoveryRequest = z.output<typeof recoveryRequest>;
+
+export const upgradeRequest = clusterRequest.extend({
+  version: kubernetesVersion.describe('The Kubernetes version to go to'),
+});

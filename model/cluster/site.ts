@@ -1,13 +1,17 @@
 /** What the server and a node say to each other about the node's cluster. Fields are only ever added. */
 
 import { z } from 'zod';
-import { randomId } from '../identity';
+import { randomId, sha256Hex } from '../identity';
 import { MAX_MEMBERS } from '../limits';
 import { clusterName, nodeName } from '../names';
 import { declaredContainer } from './configuration';
-import { driverId, driverName, memberRole, requireMember, type ClusterRecord } from './record';
+import { driverName } from './drivers';
+import type { KubeadmDocument } from './kubeadm-file';
+import { driverId, memberRole, requireMember, type ClusterRecord, type MemberRole } from './record';
 
 const word = z.string().max(300);
+
+const moment = z.number().min(0).max(1e15);
 
 /** A node in the cluster's own list. */
 export const peer = z.object({
@@ -41,9 +45,27 @@ const sighting = z.object({
       peers: z.array(peer).max(2 * MAX_MEMBERS),
       /** Its state is under a key that only the operator has. */
       locked: z.boolean().optional(),
+      /** The list has the voters alone, because this manager's API server is down. */
+      partial: z.boolean().optional(),
     })
     .optional(),
   trouble: z.string().max(1000).optional(),
+  /** The parts that run beside the engine, such as the kubelet. */
+  components: z
+    .array(z.object({ name: word, healthy: z.boolean(), version: word.optional() }))
+    .max(10)
+    .optional(),
+  /** The first to expire of the certificates that the driver does not renew by itself. */
+  certificate: z
+    .object({
+      fingerprint: sha256Hex,
+      serial: word,
+      subject: word,
+      issuer: word,
+      notBefore: moment,
+      notAfter: moment,
+    })
+    .optional(),
 });
 
 export type Sighting = z.output<typeof sighting>;
@@ -69,8 +91,21 @@ export type Progress = z.output<typeof progress>;
 export const examination = memberReport.extend({
   progress: progress.optional(),
   addresses: z.array(word).max(200),
+  /** What the cluster's endpoint resolves to there. */
+  endpointAddresses: z.array(word).max(200).optional(),
 });
 export type Examination = z.output<typeof examination>;
+
+/** How a node is to enter its cluster. */
+export interface Arrival {
+  name: string;
+  role: MemberRole;
+  /** If absent, the driver detects it. */
+  advertise?: string;
+  drain?: boolean;
+  addressPools?: string[];
+  kubeadm?: KubeadmDocument[];
+}
 
 /** Comes with every step, so that a node can refuse one that is delivered late. */
 export const order = z.object({

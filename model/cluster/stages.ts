@@ -2,14 +2,20 @@
 
 import { ipAddress } from '../addresses';
 import { BeachheadError } from '../errors';
+import { DRIVERS } from './drivers';
 import { identified, idsOf, requireMember, withMember, type ClusterRecord, type Member } from './record';
-import type { MemberReport, Peer, Sighting } from './site';
+import type { Arrival, MemberReport, Peer, Sighting } from './site';
 
-export function arrivalOf(record: ClusterRecord, node: string): { advertise?: string; drain?: boolean } {
-  const { advertise, drain, role } = requireMember(record, node).settings;
+export function arrivalOf(record: ClusterRecord, name: string): Arrival {
+  const { advertise, drain, role } = requireMember(record, name).settings;
+  const { managers, addressPools, kubeadm } = record.configuration;
   return {
+    name,
+    role,
     advertise,
-    drain: drain ?? (role === 'manager' ? record.configuration.managers.drain : undefined),
+    drain: drain ?? (role === 'manager' ? managers.drain : undefined),
+    addressPools,
+    kubeadm,
   };
 }
 
@@ -22,6 +28,11 @@ export function claimed(record: ClusterRecord, node: string, held: Sighting['hel
   const { id, clusterId, address } = held ?? {};
   if (id === undefined || clusterId === undefined || clusterId !== (record.id ?? clusterId))
     throw new BeachheadError('Unavailable', `${node} is not in ${record.name} yet`);
+  if (DRIVERS[record.driver].namesAreIds && id !== node)
+    throw new BeachheadError(
+      'Rejected',
+      `${node} is in ${record.name} as ${id}. Run "kubeadm reset" on it, and try again.`,
+    );
   const twin = record.members.find((each) => each.name !== node && idsOf(each).includes(id));
   if (twin)
     throw new BeachheadError(

@@ -6,8 +6,9 @@ import { hostReport, type HostReport } from '../site';
 import { formatTime } from '../text';
 import { backupRecord, type Backup } from './backups';
 import { isWelcomable, strangersAmong } from './chores';
+import { driverName, DRIVERS } from './drivers';
 import { healthOf, spokesmanOf } from './quorum';
-import { driverName, memberRole, type ClusterRecord, type Member, type MemberRole } from './record';
+import { memberRole, type ClusterRecord, type Member, type MemberRole } from './record';
 import type { RecoveryPlan } from './recovery';
 import { health, type MemberReport, type Peer, type Reports } from './site';
 
@@ -52,7 +53,8 @@ export const credentialsView = z.object({
   certificate: z.string(),
   key: z.string(),
   expiresAt: z.string(),
-  endpoints: z.array(z.object({ node: z.string(), url: z.string() })),
+  endpoints: z.array(z.object({ node: z.string(), url: z.string() })).describe("Swarm's controllers"),
+  kubeconfig: z.string().optional().describe('For kubeadm: all of this as one file'),
 });
 
 export type CredentialsView = z.output<typeof credentialsView>;
@@ -80,7 +82,7 @@ export function viewOfCluster(record: ClusterRecord, reports: Reports): ClusterV
   const found = healthOf(peers ?? []);
   const leader = members.find((each) => each.leader)?.name ?? found.leader;
   const state = stateOf(record, members, found.quorum);
-  const strangers = strangersAmong(record, peers ?? []).map(describeStranger);
+  const strangers = strangersAmong(record, peers ?? []).map((each) => describeStranger(record, each));
   return {
     name,
     driver,
@@ -118,7 +120,9 @@ export function viewOfBackup(backup: Backup): BackupView {
   return backupView.parse(backup);
 }
 
-export function describeStranger(stranger: Peer): string {
+export function describeStranger({ driver }: ClusterRecord, stranger: Peer): string {
+  if (!DRIVERS[driver].reachesStrangers)
+    return `${stranger.hostname} is in the cluster and not in its record, so it is not upgraded or recovered.`;
   const start = `${stranger.hostname} (${stranger.id}) is in the swarm and not in the fleet`;
   if (isWelcomable(stranger)) return `${start} yet. "beachhead operation list" shows how its join goes.`;
   return `${start}, and is ${stranger.ready ? 'drained' : 'down'}, so no service can reach it. Join it with "beachhead node add NAME --cluster".`;
@@ -140,7 +144,9 @@ function viewOfMember(
 ): MemberView {
   const { name, role, id, address, rootReplica, refusal } = member;
   const listed = peers?.find((each) => each.id === id);
-  const absent = peers ? !listed?.ready || listed.vote === 'unreachable' : report?.held?.id !== id;
+  const ailing = report?.components?.some(({ healthy }) => !healthy);
+  const absent =
+    ailing || (peers ? !listed?.ready || listed.vote === 'unreachable' : report?.held?.id !== id);
   const state = (
     {
       pending: refusal === undefined ? 'joining' : 'rejected',

@@ -4,11 +4,12 @@ import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { CONDA_CLIENTS, condaPackage } from '../../adapters/conda';
 import { cacheDirectory } from '../../adapters/files';
-import { findOnPath, runProgram } from '../../adapters/programs';
+import { findOnPath, isExecutable, runProgram } from '../../adapters/programs';
 import { findTemporal } from '../../adapters/temporal/program';
 import { say } from './checkout';
 
 const DEBIAN_PACKAGE_OF = {
+  '/usr/lib/cni/bridge': 'containernetworking-plugins',
   'apt-ftparchive': 'apt-utils',
   chromium: 'chromium',
   createrepo_c: 'createrepo-c',
@@ -19,6 +20,7 @@ const DEBIAN_PACKAGE_OF = {
   dockerd: 'docker.io',
   curl: 'curl',
   faketime: 'faketime',
+  haproxy: 'haproxy',
   ip: 'iproute2',
   iptables: 'iptables',
   mmdebstrap: 'mmdebstrap',
@@ -50,9 +52,13 @@ export type Program = keyof typeof DEBIAN_PACKAGE_OF;
 
 export const isRoot = process.getuid?.() === 0;
 
+function isMissing(program: Program): boolean {
+  return !(program.startsWith('/') ? isExecutable(program) : findOnPath(program));
+}
+
 /** Why `ensurePrograms` would fail, if it would. */
 export function obstacleTo(programs: Program[]): string | undefined {
-  const missing = programs.filter((program) => !findOnPath(program));
+  const missing = programs.filter(isMissing);
   if (missing.length === 0 || (isRoot && findOnPath('apt-get'))) return undefined;
   return `it needs ${missing.join(', ')}, which only root on Debian or Ubuntu can install by itself`;
 }
@@ -60,9 +66,7 @@ export function obstacleTo(programs: Program[]): string | undefined {
 export async function ensurePrograms(programs: Program[]): Promise<void> {
   const obstacle = obstacleTo(programs);
   if (obstacle !== undefined) throw new Error(`Cannot go on: ${obstacle}.`);
-  const packages = [
-    ...new Set(programs.filter((each) => !findOnPath(each)).map((each) => DEBIAN_PACKAGE_OF[each])),
-  ];
+  const packages = [...new Set(programs.filter(isMissing).map((each) => DEBIAN_PACKAGE_OF[each]))];
   if (packages.length === 0) return;
   say(`Installing with apt-get: ${packages.join(', ')}`);
   const apt = ['env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', '-qy'];

@@ -42,11 +42,11 @@ export class Lab extends Operator {
   forwards: Forwards;
 
   /** Gives the enclosing `describe` a fresh lab. */
-  static with(hosts: number, settings = {}) {
+  static with(hosts: number, settings = {}, equipment = {}) {
     const lab = new Lab();
     beforeAll(async () => {
-      lab.forwards = await up(hosts, { settings });
-    });
+      lab.forwards = await up(hosts, { settings, ...equipment });
+    }, 15 * 60_000);
     afterAll(async () => {
       if (!process.env.KEEP_LAB) await down();
       removeScratch();

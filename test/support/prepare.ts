@@ -9,6 +9,7 @@ const TEST_PROGRAMS = [
   'openssl',
   'faketime',
   'docker-registry',
+  'haproxy',
   'apt-ftparchive',
   'createrepo_c',
   'dnf',

@@ -1,5 +1,5 @@
 import { Writer } from 'protobufjs/minimal';
-import { progressIn } from '../../adapters/cluster/swarm/raft-log';
+import { progressIn } from '../../adapters/cluster/raft-log';
 import { expiredBackups } from '../../model/cluster/backups';
 import { checkStillApproved, planRecovery, recovered } from '../../model/cluster/recovery';
 import { byNode, cluster, EMPTY, holding, leading, member } from '../support/clusters';

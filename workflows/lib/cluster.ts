@@ -87,19 +87,36 @@ export class Cluster {
     const asked = record.members.filter(
       ({ name, role, state }) => name === node || (role === 'manager' && state !== 'stale'),
     );
-    const enough = (reports: Reports): boolean =>
-      (node === undefined || reports.has(node)) &&
-      (spokesmanOf(record, reports, node)?.name ?? node) !== node;
+    const enough = (reports: Reports): boolean => {
+      const spokesman = spokesmanOf(record, reports, node);
+      return (
+        (node === undefined || reports.has(node)) &&
+        spokesman !== undefined &&
+        spokesman.name !== node &&
+        !spokesman.partial
+      );
+    };
+    return this.canvass(asked, { enough, vital: node });
+  }
+
+  /** Asks every node, and waits for each to answer or to have had its time. */
+  observeAll(): Promise<Reports> {
+    return this.canvass(this.record.members);
+  }
+
+  private canvass(members: Member[], terms?: Canvassing<MemberReport>): Promise<Reports> {
+    const { record, run } = this;
+    const label = `Observe ${record.name}`;
     const question = (name: NodeName): Promise<MemberReport> =>
-      ask(name, `Observe ${record.name}`, AT_A_GLANCE, (site) =>
+      ask(name, label, AT_A_GLANCE, (site) =>
         checked(memberReport, site.observeCluster({ driver: record.driver, order: orderFor(record, name) })),
       );
     return canvass(
-      this.run,
-      `Observe ${record.name}`,
-      asked.map(({ name }) => name),
+      run,
+      label,
+      members.map(({ name }) => name),
       question,
-      { enough, vital: node },
+      terms,
     );
   }
 }

@@ -1,4 +1,5 @@
 import { CancellationScope, isCancellation } from '@temporalio/workflow';
+import { DRIVERS } from '../../model/cluster/drivers';
 import { decideExit } from '../../model/cluster/entry';
 import { withoutMember, type Member } from '../../model/cluster/record';
 import type { NodeName } from '../../model/names';
@@ -32,7 +33,10 @@ export function leave(run: Runbook, name: string, node: NodeName, destroyed: boo
         : []),
       ...(rootReplica && !told
         ? [
-            `${node} has the cluster's root key. If the host is not in your hands, run "beachhead cluster set ${name} --new-root".`,
+            `${node} has the cluster's root key. If the host is not in your hands, ` +
+              (DRIVERS[cluster.record.driver].rootIsItsCa
+                ? 'only a new cluster shuts it out.'
+                : `run "beachhead cluster set ${name} --new-root".`),
           ]
         : []),
     ];

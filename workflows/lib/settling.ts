@@ -1,7 +1,8 @@
 /** Brings one node to what its cluster's record says. Every step starts from what is found, so any can be cut short. */
 
-import { isCancellation, uuid4 } from '@temporalio/workflow';
+import { CancellationScope, isCancellation, uuid4 } from '@temporalio/workflow';
 import { z } from 'zod';
+import { DRIVERS } from '../../model/cluster/drivers';
 import { decideEntry } from '../../model/cluster/entry';
 import { enrolled, type MemberSettings } from '../../model/cluster/record';
 import { memberReport, peer, type MemberReport, type Peer } from '../../model/cluster/site';
@@ -11,7 +12,7 @@ import { MAX_BYTES } from '../../model/limits';
 import type { NodeName } from '../../model/names';
 import { HOUR, SECOND } from '../../model/quantities';
 import { countOf, formatTime } from '../../model/text';
-import { Cluster, withSlot } from './cluster';
+import { Cluster, unlessSilent, withSlot } from './cluster';
 import { asFailure, checked, isPassing, plainly, reasonOf } from './failures';
 import { serverSteps, type Runbook } from './runbook';
 
@@ -121,12 +122,12 @@ async function takeSeat(cluster: Cluster, node: NodeName): Promise<'seated' | 'i
 
   const through = entry.action === 'init' ? node : entry.through;
   if (entry.action === 'init') await init(cluster, node, incarnation);
-  else if (entry.action === 'join') await join(cluster, node, through, own?.held?.id);
+  else if (entry.action === 'join') await join(cluster, node, through, own);
   else await identify(cluster, node, own);
 
   let listed = await seat(cluster, node, through);
   if (!listed && entry.action === 'resume' && member.state === 'stale') {
-    await join(cluster, node, through, own?.held?.id);
+    await join(cluster, node, through, own);
     listed = await seat(cluster, node, through);
   }
   if (!listed)
@@ -136,16 +137,24 @@ async function takeSeat(cluster: Cluster, node: NodeName): Promise<'seated' | 'i
     );
   await cluster.save(`Record the seat of ${node}`, seated(cluster.record, node, listed));
   await forgetDeparted(cluster, through);
-  await keepWorkers(cluster, through);
+  if (DRIVERS[cluster.record.driver].reachesStrangers) await keepWorkers(cluster, through);
   return 'seated';
 }
 
 async function init(cluster: Cluster, node: NodeName, founder: string): Promise<void> {
-  const { configuration } = cluster.record;
+  const { name, driver } = cluster.record;
   await cluster.save('Use up the permission to initialise', { ...cluster.record, founder });
-  const report = await cluster.on(node, `Start ${cluster.name} on ${node}`, (site, order) =>
-    checked(memberReport, site.initCluster({ order, configuration, ...arrivalOf(cluster.record, node) })),
-  );
+  const start = (slot?: string): Promise<MemberReport> =>
+    cluster.on(node, `Start ${name} on ${node}`, (site, order) =>
+      checked(memberReport, site.initCluster({ order, slot, arrival: arrivalOf(cluster.record, node) })),
+    );
+  const report = DRIVERS[driver].rootIsItsCa
+    ? await withSlot((slot) =>
+        serverSteps('Lend the root')
+          .lendClusterRoot({ name, node, slot })
+          .then(() => start(slot)),
+      )
+    : await start();
   await identify(cluster, node, report);
 }
 
@@ -153,32 +162,49 @@ async function join(
   cluster: Cluster,
   node: NodeName,
   through: NodeName,
-  spentId: string | undefined,
+  own: MemberReport | undefined,
 ): Promise<void> {
+  const { id: clusterId = '', adopted, driver } = cluster.record;
   const { id, role } = cluster.member(node);
+  const arrival = arrivalOf(cluster.record, node);
+  const unseat = (label: string, whom: string): Promise<void> =>
+    cluster.on(through, label, (site, order) => site.unseatMember({ order, id: whom }));
+
   // A dead manager that kept its vote would count against the quorum that its successor's seat needs.
-  if (id !== undefined && role === 'manager')
-    await cluster.on(through, `Take away the vote that ${node} had`, (site, order) =>
-      site.unseatMember({ order, id }),
+  if (id !== undefined && role === 'manager') await unseat(`Take away the vote that ${node} had`, id);
+  const spent = own?.held?.clusterId === clusterId ? own.held.id : undefined;
+  if (spent !== undefined)
+    await cluster.on(node, `Have ${node} archive its state and leave`, (site, order) =>
+      site.leaveCluster({ order, id: spent }),
     );
 
   const report = await withSlot(async (slot) => {
-    const { id: clusterId = '', adopted } = cluster.record;
     await serverSteps('Grant a slot').grantSlot({
       slot,
       node: through,
       reader: node,
       maxBytes: MAX_BYTES.admission,
     });
+    const guest = { name: node, role: arrival.role };
     await cluster.on(through, `Have ${through} admit ${node}`, (site, order) =>
-      site.shareAdmission({ order, slot }),
+      site.shareAdmission({ order, slot, guest }),
     );
-    return cluster.on(node, `Join ${node} to ${cluster.name}`, (site, order) =>
-      checked(
-        memberReport,
-        site.joinCluster({ order, slot, clusterId, adopted, spentId, ...arrivalOf(cluster.record, node) }),
-      ),
-    );
+    try {
+      // A second try needs the way cleared again, so it is the next round's.
+      return await cluster.on(
+        node,
+        `Join ${node} to ${cluster.name}`,
+        (site, order) =>
+          checked(memberReport, site.joinCluster({ order, slot, clusterId, adopted, arrival })),
+        { retry: { maximumAttempts: 1 } },
+      );
+    } catch (error) {
+      if (DRIVERS[driver].namesAreIds && arrival.role === 'manager')
+        await CancellationScope.nonCancellable(() =>
+          unlessSilent(unseat(`Undo: take away any seat that ${node} got`, node)),
+        );
+      throw error;
+    }
   });
   await identify(cluster, node, report);
 }
@@ -224,7 +250,7 @@ async function equip(cluster: Cluster, node: NodeName): Promise<boolean> {
   const manager = cluster.member(node).role === 'manager';
   const proof = await cluster.on(
     node,
-    manager ? `Give ${node} the root, its controller and its containers` : `Run the containers of ${node}`,
+    `Give ${node} what ${manager ? 'a manager' : 'an agent'} runs`,
     (site, order) => checked(z.base64().max(2000).optional(), site.equipMember({ order, node, nonce })),
   );
   if (!manager) return false;

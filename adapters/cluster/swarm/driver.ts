@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import { splitHostPort } from '../../../model/addresses';
-import type { ClusterConfiguration } from '../../../model/cluster/configuration';
-import type { Peer, Progress, Sighting } from '../../../model/cluster/site';
+import type { Arrival, Peer, Progress, Sighting } from '../../../model/cluster/site';
 import { attempt, BeachheadError, hasCode, messageOf } from '../../../model/errors';
 import { MAX_MEMBERS } from '../../../model/limits';
 import { parseDocument } from '../../../model/parse';
@@ -10,7 +9,7 @@ import type { Engine } from '../../engine/engine';
 import type { Errands } from '../../engine/errands';
 import { pollFor } from '../../waiting';
 import { addressToward } from '../addresses';
-import type { Arrival, ClusterDriver, Seat } from '../driver';
+import { checkId, type ClusterDriver, type Seat } from '../driver';
 import { peerOf, SwarmApi, type EngineInfo, type SwarmNode } from './api';
 import { readArchive, SwarmState } from './state';
 
@@ -60,7 +59,7 @@ export class SwarmDriver implements ClusterDriver {
     });
   }
 
-  async init({ advertise, drain }: Arrival, { addressPools }: ClusterConfiguration): Promise<void> {
+  async init({ advertise, drain, addressPools }: Arrival): Promise<void> {
     const address = advertise ?? (await addressToward());
     const options = {
       ...optionsFor(address, drain),
@@ -137,7 +136,7 @@ export class SwarmDriver implements ClusterDriver {
   }
 
   /** Forcing on an empty directory makes a new swarm without a word, so the id is checked before and after. */
-  async force(clusterId: string, archive?: string): Promise<void> {
+  async force(clusterId: string, _: Arrival, archive?: string): Promise<void> {
     const state = await this.state();
     if (archive !== undefined) {
       const { identity, progress } = await readArchive(archive);
@@ -235,12 +234,4 @@ function optionsFor(address: string | undefined, drain: boolean | undefined): ob
 
 function weightOf({ vote, ready }: Peer): number {
   return vote === undefined ? Number(ready) : 2;
-}
-
-function checkId(what: string, found: { clusterId: string } | undefined, clusterId: string): void {
-  if (found?.clusterId === clusterId) return;
-  throw new BeachheadError(
-    'Corrupt',
-    `${what} is ${found ? `of the swarm ${found.clusterId}` : 'empty'}, and the cluster's id is ${clusterId}.`,
-  );
 }

@@ -8,7 +8,7 @@ import type { Progress } from '../../../model/cluster/site';
 import { attempt } from '../../../model/errors';
 import { visitTar } from '../../archive';
 import type { Errands } from '../../engine/errands';
-import { progressIn } from './raft-log';
+import { progressIn, progressOver } from '../raft-log';
 
 /** `worker` is the node's own list of tasks, and the others are logs that are made ready and not yet used. */
 const PACK = `
@@ -81,10 +81,7 @@ export async function readArchive(path: string): Promise<{ identity?: StoredIden
     if (name === `./${CERTIFICATE}`) identity = identityIn(await read());
     if (/^\.\/raft\/wal[^/]*\/[^/]+\.wal$/.test(name)) segments.push([name, progressIn(await read())]);
   });
-  // A segment that has only just been begun holds no entry.
-  const filled = segments.sort(([a], [b]) => a.localeCompare(b)).map(([, progress]) => progress);
-  const last = filled.findLast(({ index }) => index > 0);
-  return { identity, progress: last && { ...last, commit: Math.max(...filled.map(({ commit }) => commit)) } };
+  return { identity, progress: progressOver(segments) };
 }
 
 function identityIn(certificate: Buffer): StoredIdentity | undefined {

@@ -1,14 +1,17 @@
 /** From the approval of a recovery to the first write, beside the bare docker commands on the same hosts. */
 
 import { randomUUID } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { pollFor } from '../../../adapters/waiting';
 import type { ClusterStatus } from '../../../model/cluster/views';
 import { MINUTE, SECOND } from '../../../model/quantities';
 import { STATUS_PORT, type HostReport } from '../../../model/site';
 import type { Accepted, InvitationView, OperationDetail } from '../../../model/views';
 import { say } from '../checkout';
-import { up } from '../lab';
+import { up, type Forwards } from '../lab';
 import { Host, hub } from '../lab/host';
+import { SERVER_DATA } from '../lab/hub';
 import { median, secondsFor, type Figure } from './figures';
 
 const ROUNDS = 3;
@@ -18,11 +21,12 @@ const beachhead = async <Value>(...words: string[]): Promise<Value> =>
   JSON.parse(await hub.run(['beachhead', ...words, '--json'])) as Value;
 
 export async function measureRecovery(): Promise<Figure[]> {
+  const forwards = await up(3);
   await formSwarm();
   const [ours, bare]: [number[], number[]] = [[], []];
   for (let round = 1; round <= ROUNDS; round++) {
     say(`Round ${round} of ${ROUNDS}`);
-    ours.push(await withoutQuorum(recoverByWorkflow));
+    ours.push(await withoutQuorum(() => recoverByWorkflow(forwards)));
     bare.push(await withoutQuorum(recoverByHand));
     say(`  ${ours.at(-1)?.toFixed(1) ?? ''} s, and by hand ${bare.at(-1)?.toFixed(1) ?? ''} s`);
   }
@@ -34,7 +38,6 @@ export async function measureRecovery(): Promise<Figure[]> {
 }
 
 async function formSwarm(): Promise<void> {
-  await up(3);
   await hub.run(
     ['beachhead', 'cluster', 'create', 'shop', '--driver', 'swarm', '--init-node', 'n1', '--config', '-'],
     'recoverAfter: 1s',
@@ -75,7 +78,14 @@ async function withoutQuorum(recover: () => Promise<number>): Promise<number> {
   return seconds;
 }
 
-async function recoverByWorkflow(): Promise<number> {
+async function recoverByWorkflow({ api }: Forwards): Promise<number> {
+  const headers = {
+    authorization: `Bearer ${(await readFile(join(SERVER_DATA, 'api-token'), 'utf8')).trim()}`,
+  };
+  const call = async <Value>(method: string, path: string): Promise<Value> =>
+    (
+      await fetch(`http://127.0.0.1:${api}/api/v1/operations/${path}`, { method, headers })
+    ).json() as Promise<Value>;
   const { id } = (await beachhead<Accepted>('cluster', 'recover', 'shop', '--lost', 'n2,n3', '--no-wait'))
     .operation;
   await hub.waitFor('to wait for approval', async () =>
@@ -83,7 +93,15 @@ async function recoverByWorkflow(): Promise<number> {
       ({ label }) => label === 'Wait for approval',
     ),
   );
-  const seconds = await secondsFor(() => beachhead('operation', 'approve', id).then(firstWrite));
+  // A write that is tried too soon holds the engine's lock for 20 seconds, and the bare commands try none.
+  const forced = async (): Promise<true | undefined> =>
+    (await call<OperationDetail>('GET', id)).steps.some(({ label }) => label === 'Prove a write') ||
+    undefined;
+  const seconds = await secondsFor(async () => {
+    await call('POST', `${id}/approve`);
+    await pollFor(forced, 100, AbortSignal.timeout(2 * MINUTE));
+    await firstWrite();
+  });
   await beachhead('operation', 'show', id, '--wait');
   return seconds;
 }

@@ -48,8 +48,11 @@ export async function prepareLab(): Promise<{ programs: Record<string, string>; 
   return { programs, archives: Object.values(await ensureImages()).map(({ archive }) => archive) };
 }
 
-/** Starts afresh, whatever an earlier lab left. */
-export async function up(count: number, { kubernetes = false, settings = {} } = {}): Promise<Forwards> {
+/** Starts afresh, whatever an earlier lab left. With `kubernetes`, the hosts from the number `from` on are equipped for it. */
+export async function up(
+  count: number,
+  { kubernetes = false, from = 1, settings = {} } = {},
+): Promise<Forwards> {
   const { programs, archives } = await prepareLab();
   const equipment = kubernetes ? await prepareKubernetes() : undefined;
   await down();
@@ -59,15 +62,18 @@ export async function up(count: number, { kubernetes = false, settings = {} } = 
   await mkdir(bin, { recursive: true });
   const launcher = `#!/bin/sh\nexec ${shellQuote(process.execPath)} ${shellQuote(CLI)} "$@"\n`;
   await writeFile(join(bin, 'beachhead'), launcher, { mode: 0o755 });
-  for (const [name, path] of Object.entries({ ...programs, ...equipment?.programs })) {
+  for (const [name, path] of Object.entries({
+    ...programs,
+    ...(equipment && { kubectl: equipment.programs.kubectl }),
+  })) {
     if (path !== `/usr/local/bin/${name}`) await symlink(path, join(bin, name));
   }
 
   const hosts = Array.from({ length: count }, (_, index) => new Host(`n${index + 1}`));
   await startHub(hosts, archives, settings);
-  for (const host of hosts) {
+  for (const [index, host] of hosts.entries()) {
     await host.connect();
-    if (equipment) await equip(host, equipment);
+    if (equipment && index + 1 >= from) await equip(host, equipment);
   }
   await Promise.all(hosts.map((host) => host.boot()));
   return {

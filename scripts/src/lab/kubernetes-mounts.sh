@@ -3,11 +3,12 @@
 set -eu
 folder=$1 cgroup=$2
 
-for path in /var/lib/kubelet /var/lib/etcd /var/lib/containerd; do
+for path in /var/lib/kubelet /var/lib/etcd /var/lib/containerd /var/lib/cni; do
   mkdir -p $path "$folder/disk$path"
   mount --bind "$folder/disk$path" $path
 done
 mount --make-rshared /
+cp -P "$folder"/bin/* /usr/local/bin/
 
 # The kubelet sets these for the whole machine unless it finds them set, so it is shown files that say so.
 for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \

@@ -2,6 +2,6 @@
 # kubeadm names each pod's program itself, so one image serves under every name, and as the pause image.
 ARG BASE=debian:trixie-slim
 FROM ${BASE}
-RUN apt-get update && apt-get install -y --no-install-recommends etcd-server && rm -rf /var/lib/apt/lists/*
+RUN apt-get update && apt-get install -y --no-install-recommends etcd-server etcd-client && rm -rf /var/lib/apt/lists/*
 COPY kube-* /usr/local/bin/
 CMD ["sleep", "infinity"]

@@ -1,6 +1,6 @@
 /** Equips hosts as kubeadm's users do: kubeadm, kubectl, the kubelet, containerd and the images. */
 import { existsSync } from 'node:fs';
-import { copyFile, mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { copyFile, mkdir, mkdtemp, rm, symlink, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { condaPackage } from '../../../adapters/conda';
@@ -10,20 +10,21 @@ import { runProgram } from '../../../adapters/programs';
 import { withBuilder } from '../builder';
 import { say } from '../checkout';
 import { saveArchive } from '../images';
+import { ensurePrograms } from '../tools';
 import { LAB_SOURCES, type Host } from './host';
 
-const VERSION = '1.33.4';
 const DOCKERFILE = join(LAB_SOURCES, 'kubernetes.Dockerfile');
 
 export interface Kubernetes {
-  programs: Record<string, string>;
+  programs: Record<'kubeadm' | 'kubelet' | 'kubectl', string>;
   archive: string;
   pauseImage: string;
 }
 
-export async function prepareKubernetes(): Promise<Kubernetes> {
-  const server = join(await condaPackage(`kubernetes-server=${VERSION}`, say), 'bin');
-  const client = join(await condaPackage(`kubernetes-client=${VERSION}`, say), 'bin');
+export async function prepareKubernetes(version = '1.33.4'): Promise<Kubernetes> {
+  await ensurePrograms(['/usr/lib/cni/bridge']);
+  const server = join(await condaPackage(`kubernetes-server=${version}`, say), 'bin');
+  const client = join(await condaPackage(`kubernetes-client=${version}`, say), 'bin');
   const programs = {
     kubeadm: join(server, 'kubeadm'),
     kubelet: join(server, 'kubelet'),
@@ -35,13 +36,14 @@ export async function prepareKubernetes(): Promise<Kubernetes> {
     'images',
     'list',
     '--kubernetes-version',
-    VERSION,
+    version,
   ]);
   const names = listed.split('\n').filter((name) => /\/(kube-(?!proxy)|etcd|pause)/.test(name));
   const archive = join(
     cacheDirectory(),
     'kubernetes',
-    `${VERSION}-${(await sha256OfFile(DOCKERFILE)).slice(0, 12)}.tar.gz`,
+    version,
+    `${(await sha256OfFile(DOCKERFILE)).slice(0, 12)}.tar.gz`,
   );
 
   if (!existsSync(archive)) {
@@ -68,9 +70,13 @@ export async function prepareKubernetes(): Promise<Kubernetes> {
 }
 
 /** Call it before the host boots. */
-export async function equip(host: Host, { archive, pauseImage }: Kubernetes): Promise<void> {
+export async function equip(host: Host, { archive, pauseImage, programs }: Kubernetes): Promise<void> {
   const configuration = join(host.folder, 'containerd.toml');
-  await mkdir(host.folder, { recursive: true });
+  const [bin, network] = [join(host.folder, 'bin'), join(host.folder, 'cni')];
+  await Promise.all([bin, network].map((folder) => mkdir(folder, { recursive: true })));
+  for (const [name, path] of Object.entries({ ...programs, systemctl: join(LAB_SOURCES, 'systemctl.sh') }))
+    await symlink(path, join(bin, name));
+  await writeFile(join(network, 'lab.conflist'), JSON.stringify(podNetworkOf(host)));
   await writeFile(
     configuration,
     [
@@ -78,9 +84,20 @@ export async function equip(host: Host, { archive, pauseImage }: Kubernetes): Pr
       '[plugins."io.containerd.grpc.v1.cri"]',
       'restrict_oom_score_adj = true',
       `sandbox_image = "${pauseImage}"`,
+      `cni = { bin_dir = "/usr/lib/cni", conf_dir = "${network}" }`,
     ].join('\n'),
   );
   await copyFile(join(LAB_SOURCES, 'kubernetes-mounts.sh'), join(host.folder, 'mounts.sh'));
   await host.install('containerd', ['containerd', '--config', configuration]);
   await host.install('kubelet', ['sh', join(LAB_SOURCES, 'kubelet.sh'), archive, host.namespace]);
+}
+
+/** Pods reach their own host and, through it, the lab. They do not reach the pods of another host. */
+function podNetworkOf({ name }: Host): object {
+  const ipam = { type: 'host-local', subnet: `10.88.${name.slice(1)}.0/24`, routes: [{ dst: '0.0.0.0/0' }] };
+  const plugins = [
+    { type: 'bridge', bridge: 'pods0', isGateway: true, ipMasq: true, ipam },
+    { type: 'firewall', backend: 'iptables' },
+  ];
+  return { cniVersion: '0.4.0', name: 'lab', plugins };
 }

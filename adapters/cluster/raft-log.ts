@@ -1,10 +1,10 @@
 import { Reader } from 'protobufjs/minimal';
-import type { Progress } from '../../../model/cluster/site';
-import { attempt } from '../../../model/errors';
+import type { Progress } from '../../model/cluster/site';
+import { attempt } from '../../model/errors';
 
 /**
- * Reads how far a manager's write-ahead log goes. Without quorum the engine's API does not say. Swarm encrypts each
- * entry's content, and leaves its index and term in the clear.
+ * Reads how far a write-ahead log goes, in the format that etcd and Swarm share, when no API will say. Swarm encrypts
+ * each entry's content, and leaves its index and term in the clear.
  */
 
 const RECORD = { entry: 2, state: 3 };
@@ -42,4 +42,11 @@ function fieldsOf(message: Uint8Array): (number | Uint8Array)[] {
     fields[tag >>> 3] = (tag & 7) === 0 ? Number(reader.uint64()) : reader.bytes();
   }
   return fields;
+}
+
+/** Of a whole log, given its segments by name. One that has only just been begun holds no entry. */
+export function progressOver(segments: [name: string, progress: Progress][]): Progress | undefined {
+  const inOrder = segments.toSorted(([a], [b]) => a.localeCompare(b)).map(([, progress]) => progress);
+  const last = inOrder.findLast(({ index }) => index > 0);
+  return last && { ...last, commit: Math.max(...inOrder.map(({ commit }) => commit)) };
 }

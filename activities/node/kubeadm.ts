@@ -1,0 +1,41 @@
+import type { Membership } from '../../adapters/cluster/membership';
+import type { KubeadmDocument } from '../../model/cluster/kubeadm-file';
+import type { Order } from '../../model/cluster/site';
+
+interface Upgrade {
+  order: Order;
+  version: string;
+  install?: string;
+}
+
+/** The steps that only a kubeadm cluster has. */
+export const kubeadmActivities = (membership: Membership) => {
+  const { upkeep } = membership.drivers.kubeadm;
+
+  return {
+    /** Gives the version of kubeadm that the host has afterwards. */
+    provideKubeadm({ order, version, install }: Upgrade): Promise<string | undefined> {
+      return membership.obey(order, () => upkeep.provide('kubeadm', version, install));
+    },
+
+    /** Gives the version of the kubelet that the host runs afterwards. */
+    upgradeMember({
+      order,
+      version,
+      install,
+      documents,
+      first,
+    }: Upgrade & { documents: KubeadmDocument[]; first: boolean }): Promise<string | undefined> {
+      return membership.obey(order, async () => {
+        await upkeep.upgrade(documents, version, first);
+        const kubelet = await upkeep.provide('kubelet', version, install);
+        await upkeep.restartKubelet();
+        return kubelet;
+      });
+    },
+
+    renewControlPlane({ order }: { order: Order }): Promise<void> {
+      return membership.obey(order, () => upkeep.renewCertificates());
+    },
+  } as const;
+};
