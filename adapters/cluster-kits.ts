@@ -1,3 +1,4 @@
+import { stringify } from 'yaml';
 import { joinHostPort, type HostPort } from '../model/addresses';
 import { enrolled, type ClusterRecord, type Member, type MemberSettings } from '../model/cluster/record';
 import type { Kit } from '../model/cluster/site';
@@ -10,8 +11,6 @@ import { readBrought } from './pki/brought';
 import { checkServes, completeChain, pairUp, splitRoot } from './pki/chains';
 import type { SecretSource } from './store/credentials';
 import type { Fleet } from './store/fleet';
-
-import { stringify } from 'yaml';
 import { DRIVERS } from '../model/cluster/drivers';
 import { endpointOfCluster } from '../model/cluster/kubeadm-file';
 import { issueCredentials } from './cluster/credentials';

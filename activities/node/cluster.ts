@@ -9,7 +9,6 @@ import type { GatewayClient } from '../../adapters/site/gateway-client';
 import { download, fetchKit, upload } from '../../adapters/site/parcels';
 import { readCapped } from '../../adapters/streams';
 import type { DriverName } from '../../model/cluster/drivers';
-import type {} from '../../model/cluster/record';
 import {
   keyAndCertificate,
   replicaChallenge,

@@ -3,7 +3,6 @@ import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { DriverName } from '../../model/cluster/drivers';
 import { hasQuorum, healthOf } from '../../model/cluster/quorum';
-import type {} from '../../model/cluster/record';
 import type { Dismissal, Health, MemberReport, MemberStatus, Order } from '../../model/cluster/site';
 import { BeachheadError } from '../../model/errors';
 import type { Engine } from '../engine/engine';

@@ -18,6 +18,14 @@ const HOST_PRELUDE = `host() {
 }
 `;
 
+/** What kubeadm needs. `Privileged` asks for every capability, and fails on a host that is itself denied one. */
+const HOST_ACCESS: Docker.HostConfig = {
+  Binds: ['/:/host:rslave'],
+  UTSMode: 'host',
+  CapAdd: ['SYS_ADMIN', 'SYS_PTRACE', 'NET_ADMIN'],
+  SecurityOpt: ['seccomp=unconfined', 'apparmor=unconfined'],
+};
+
 /** Short-lived containers, through which a worker reaches those of its host's files that it has not mounted. */
 export class Errands {
   constructor(private readonly engine: Engine) {}
@@ -29,8 +37,7 @@ export class Errands {
 
   /** Runs a script with the host's files under /host, and `host PROGRAM` to run one of its programs. */
   runOnHost(action: string, script: string, ...words: string[]): Promise<string> {
-    const access = { Binds: ['/:/host:rslave'], Privileged: true, UTSMode: 'host' };
-    return this.finish(action, ['sh', '-ec', HOST_PRELUDE + script, 'sh', ...words], access);
+    return this.finish(action, ['sh', '-ec', HOST_PRELUDE + script, 'sh', ...words], HOST_ACCESS);
   }
 
   private finish(action: string, command: string[], access: Docker.HostConfig): Promise<string> {
@@ -61,7 +68,7 @@ export class Errands {
 
   private async withContainer<Value>(
     command: string[],
-    { Binds = [], ...access }: Docker.HostConfig,
+    { Binds = [], SecurityOpt = [], ...access }: Docker.HostConfig,
     use: (name: string) => Promise<Value>,
   ): Promise<Value> {
     const name = `beachhead-errand-${randomBytes(4).toString('hex')}`;
@@ -75,7 +82,7 @@ export class Errands {
         NetworkMode: 'host',
         Binds: [`${CERTIFICATES_VOLUME}:${CERTIFICATES_DIRECTORY}`, ...Binds],
         ...access,
-        SecurityOpt: ['label=disable'],
+        SecurityOpt: ['label=disable', ...(SecurityOpt as string[])],
         LogConfig: BOUNDED_LOG,
       },
     });

@@ -46,11 +46,12 @@ export function claimed(record: ClusterRecord, node: string, held: Sighting['hel
 export function seated(record: ClusterRecord, node: string, listed: Peer): ClusterRecord {
   const before = requireMember(record, node);
   const { role } = before.settings;
+  const listedAt = ipAddress.safeParse(listed.address).data;
   return {
     ...withMember(record, node, {
       role,
       state: before.state === 'stale' || before.formerId !== undefined ? 'pending' : before.state,
-      address: (role === 'manager' ? ipAddress.safeParse(listed.address).data : undefined) ?? before.address,
+      address: role === 'manager' ? (listedAt ?? before.address) : (before.address ?? listedAt),
       formerId: undefined,
       rootReplica: before.rootReplica && role === 'manager' && before.formerId === undefined,
     }),

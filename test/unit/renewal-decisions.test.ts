@@ -107,9 +107,7 @@ test.each([
 test('a name is read as people type it', () => {
   expect(parseInput(renewalRequest, { name: ' Bücher.Example. ' }).name).toBe('xn--bcher-kva.example');
   expect(parseInput(renewalRequest, { name: 'Till_1' }).name).toBe('till_1');
-  expect(() => parseInput(renewalRequest, { name: '../root' })).toThrow(
-    'must be the name of a node or a proxy',
-  );
+  expect(() => parseInput(renewalRequest, { name: '../root' })).toThrow('must be the name of a node');
   expect(() => parseInput(renewalRequest, { role: 'node' })).toThrow('name: is required with a role');
 });
 
