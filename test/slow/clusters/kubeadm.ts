@@ -39,6 +39,8 @@ kind: KubeletConfiguration
 cgroupDriver: cgroupfs
 clusterDNS: [${hub.address}]
 maxPods: 42
+syncFrequency: 4s
+fileCheckFrequency: 4s
 ---
 apiVersion: kubeproxy.config.k8s.io/v1alpha1
 kind: KubeProxyConfiguration
@@ -276,7 +278,7 @@ chmod +x /usr/local/bin/kubeadm`,
       '--yes',
       '--no-wait',
     );
-    const { result } = await eventually(() => lab.ended(operation.id));
+    const { result } = await lab.json('operation', 'show', operation.id, '--wait');
     expect(result).toMatchObject({
       state: 'recovered',
       generation: 2,
@@ -350,7 +352,7 @@ chmod +x /usr/local/bin/kubeadm`,
       );
     const [old, { fingerprint }] = [await served(), await lab.standing('cluster', 'kube')];
     const { operation } = await lab.json('cert', 'renew', 'kube', '--no-wait');
-    const { result } = await eventually(() => lab.ended(operation.id));
+    const { result } = await lab.json('operation', 'show', operation.id, '--wait');
     expect(result.outcomes).toEqual([{ role: 'cluster', name: 'kube', state: 'renewed' }]);
     expect((await served()).filter((serial) => old.includes(serial))).toEqual([]);
     await eventually(async () =>
