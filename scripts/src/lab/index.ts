@@ -48,11 +48,8 @@ export async function prepareLab(): Promise<{ programs: Record<string, string>; 
   return { programs, archives: Object.values(await ensureImages()).map(({ archive }) => archive) };
 }
 
-/** Starts afresh, whatever an earlier lab left. With `kubernetes`, the hosts from the number `from` on are equipped for it. */
-export async function up(
-  count: number,
-  { kubernetes = false, from = 1, settings = {} } = {},
-): Promise<Forwards> {
+/** Starts afresh, whatever an earlier lab left. */
+export async function up(count: number, { kubernetes = false, settings = {} } = {}): Promise<Forwards> {
   const { programs, archives } = await prepareLab();
   const equipment = kubernetes ? await prepareKubernetes() : undefined;
   await down();
@@ -71,9 +68,9 @@ export async function up(
 
   const hosts = Array.from({ length: count }, (_, index) => new Host(`n${index + 1}`));
   await startHub(hosts, archives, settings);
-  for (const [index, host] of hosts.entries()) {
+  for (const host of hosts) {
     await host.connect();
-    if (equipment && index + 1 >= from) await equip(host, equipment);
+    if (equipment) await equip(host, equipment);
   }
   await Promise.all(hosts.map((host) => host.boot()));
   return {

@@ -1,17 +1,17 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { readClusterFile } from '../../../adapters/cluster-file';
-import { initFile, joinFile, restoreFile } from '../../../model/cluster/kubeadm-file';
-import { ROOT } from '../../../scripts/src/checkout';
-import { ensureImages } from '../../../scripts/src/images';
-import { PARENT_FOLDER } from '../../../scripts/src/lab/hub';
-import { prepareKubernetes } from '../../../scripts/src/lab/kubernetes';
-import { helmProgram } from '../../../scripts/src/tools';
-import { eventually } from '../../support/conditions';
-import { hostsFrom, hub, type Lab, paste, sh } from '../../support/lab';
-import { scratch } from '../../support/shell';
-import { archivesOn, isHealthy, isLeaderlessLongEnough, listed, statusOn } from '../../support/swarm';
+import { readClusterFile } from '../../adapters/cluster-file';
+import { initFile, joinFile, restoreFile } from '../../model/cluster/kubeadm-file';
+import { ROOT } from '../../scripts/src/checkout';
+import { ensureImages } from '../../scripts/src/images';
+import { PARENT_FOLDER } from '../../scripts/src/lab/hub';
+import { prepareKubernetes } from '../../scripts/src/lab/kubernetes';
+import { helmProgram } from '../../scripts/src/tools';
+import { describeWithLab, eventually, thread } from '../support/conditions';
+import { hostsFrom, hub, Lab, paste, sh } from '../support/lab';
+import { scratch } from '../support/shell';
+import { archivesOn, isHealthy, isLeaderlessLongEnough, listed, statusOn } from '../support/swarm';
 
 const NEWER = '1.34.3';
 
@@ -72,8 +72,10 @@ const kernelSettings = () =>
     readFileSync(`/proc/sys/${name}`, 'utf8'),
   );
 
-export function kubeadmLife(lab: Lab, step, first: number, planted: string[]) {
-  const [a, b, c, agent] = hostsFrom(first);
+describeWithLab('kubeadm', () => {
+  const lab = Lab.with(4, {}, { kubernetes: true });
+  const [step, planted] = [thread('a cluster'), []];
+  const [a, b, c, agent] = hostsFrom(1);
   const [managers, all] = [
     [a, b, c],
     [a, b, c, agent],
@@ -394,6 +396,11 @@ chmod +x /usr/local/bin/kubeadm`,
       `node/${heir.name}\nnode/${agent.name}`,
     ]);
     await isHealthy(lab, 'kube');
-    await Promise.all([heir.powerOff(), agent.powerOff()]);
   });
-}
+
+  step('leaves no key or token in a history or a log', async () => {
+    const text = (await lab.allHistories()) + readFileSync(join(hub.folder, 'log/server.log'), 'utf8');
+    expect([text.includes('shareAdmission'), planted.length]).toEqual([true, 2]);
+    expect(planted.filter((secret) => text.includes(secret))).toEqual([]);
+  });
+});
