@@ -60,7 +60,7 @@ export function interruptedRecovery(lab: Lab) {
     ]) {
       await lab.killServerAt(operation, step);
     }
-    expect(await lab.json('operation', 'show', operation, '--wait')).toMatchObject({
+    expect(await eventually(() => lab.json('operation', 'show', operation, '--wait'))).toMatchObject({
       result: { state: 'recovered', generation: 2 },
     });
     expect((await configsOn(n1)).join()).toMatch(/missed/);
