@@ -22,6 +22,7 @@ export interface TarEntry {
   size: number;
   /** The visitor may read this or leave it. */
   read: () => Promise<Buffer>;
+  content: AsyncIterable<Buffer>;
 }
 
 /** The same files always give the same bytes, so a step that runs twice makes one tarball. */
@@ -30,6 +31,29 @@ export function packTar(files: PackedFile[]): Promise<Buffer> {
   for (const { name, mode, content } of files) tar.entry({ name, mode, mtime: new Date(1000) }, content);
   tar.finalize();
   return buffer(tar as AsyncIterable<Buffer>);
+}
+
+export interface StreamedFile {
+  name: string;
+  size: number;
+  content: Buffer | AsyncIterable<Buffer>;
+}
+
+/** Packs files that need not fit in memory. A failure reaches whoever reads the stream. */
+export function streamTar(files: Iterable<StreamedFile> | AsyncIterable<StreamedFile>): Readable {
+  const tar = pack();
+  const packing = async (): Promise<void> => {
+    for await (const { name, size, content } of files)
+      await pipeline(
+        Buffer.isBuffer(content) ? [content] : content,
+        tar.entry({ name, size, mode: 0o600 }) as unknown as NodeJS.WritableStream,
+      );
+    tar.finalize();
+  };
+  packing().catch((error: unknown) => {
+    tar.destroy(error as Error);
+  });
+  return Readable.from(tar as AsyncIterable<Buffer>, { objectMode: false });
 }
 
 export async function packTarball(files: PackedFile[]): Promise<Buffer> {
@@ -44,7 +68,8 @@ export async function visitTar(
   const visiting = async (): Promise<void> => {
     for await (const entry of entries) {
       const { name, type, mode, size } = entry.header;
-      await visit({ name, type, mode, size, read: () => buffer(entry as AsyncIterable<Buffer>) });
+      const content = entry as AsyncIterable<Buffer>;
+      await visit({ name, type, mode, size, content, read: () => buffer(content) });
       entry.resume();
     }
   };

@@ -1,16 +1,10 @@
-import { parseAllDocuments, type Tags } from 'yaml';
+import { parseAllDocuments } from 'yaml';
 import { configurationFile, type ClusterConfiguration } from '../model/cluster/configuration';
 import { invalid } from '../model/errors';
 import { decodeText } from '../model/text';
-import { notYaml, parseFrom, parseYaml } from './yaml-file';
+import { asKubernetes, notYaml, parseFrom, parseYaml } from './yaml-file';
 
 const OUR_KIND = 'BeachheadConfiguration';
-
-/** Kubernetes reads YAML 1.1, where "yes" is true, but has neither its dates nor its numbers in base 60. */
-const asKubernetes = (tags: Tags): Tags =>
-  tags.filter(
-    (each) => typeof each === 'string' || (each.format !== 'TIME' && !each.tag.endsWith(':timestamp')),
-  );
 
 /** Reads `--config`: our settings, or kubeadm's documents, or both in one file. */
 export function readClusterFile(bytes: Buffer, path: string): ClusterConfiguration {

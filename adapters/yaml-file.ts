@@ -1,4 +1,4 @@
-import { parse } from 'yaml';
+import { parse, type Tags } from 'yaml';
 import type { z } from 'zod';
 import { BeachheadError, messageOf } from '../model/errors';
 import { parseInput } from '../model/parse';
@@ -25,9 +25,19 @@ export function parseYaml(bytes: Buffer, path: string): unknown {
 }
 
 export function notYaml(path: string, error: unknown): BeachheadError {
-  // Only the first line: the rest quotes the file, which may hold a key.
-  const [cause = ''] = messageOf(error).split('\n');
-  return new BeachheadError('InvalidInput', `${path} is not valid YAML: ${cause.replace(/:$/, '')}.`);
+  return new BeachheadError('InvalidInput', `${path} is not valid YAML: ${causeOf(error)}.`);
+}
+
+/** Only the first line: the rest quotes the file, which may hold a key. */
+export function causeOf(error: unknown): string {
+  return messageOf(error).replace(/:?\n[^]*/, '');
+}
+
+/** Kubernetes reads YAML 1.1, where "yes" is true, but has neither its dates nor its numbers in base 60. */
+export function asKubernetes(tags: Tags): Tags {
+  return tags.filter(
+    (each) => typeof each === 'string' || (each.format !== 'TIME' && !each.tag.endsWith(':timestamp')),
+  );
 }
 
 export function parseYamlAs<Schema extends z.ZodType>(

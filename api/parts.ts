@@ -1,6 +1,7 @@
 import type { CertificateRegister } from '../adapters/certificate-register';
 import type { Invitations } from '../adapters/invitations';
 import type { Log } from '../adapters/log';
+import type { Overview } from '../adapters/overview';
 import type { ProxyPlanner } from '../adapters/proxy-planner';
 import type { ProxyRevisions } from '../adapters/proxy-revisions';
 import type { Fleet } from '../adapters/store/fleet';
@@ -14,5 +15,6 @@ export interface ApiParts {
   planner: ProxyPlanner;
   revisions: ProxyRevisions;
   register: CertificateRegister;
+  overview: Overview;
   log: Log;
 }

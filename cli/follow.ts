@@ -1,4 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
+import { awaitsApproval } from '../model/approval';
 import { BeachheadError, hasCode, isErrorCode, messageOf } from '../model/errors';
 import type { Step } from '../model/operation';
 import type { Accepted, OperationDetail } from '../model/views';
@@ -33,12 +34,7 @@ export async function watch(id: string, approver?: Approver): Promise<OperationD
         lastNews = Date.now();
       });
       if (operation.state !== 'running') return operation;
-      if (
-        approver &&
-        operation.steps.some(
-          ({ state, label }) => state === 'running' && label.startsWith('Wait for approval'),
-        )
-      ) {
+      if (approver && awaitsApproval(operation.steps)) {
         await approver(id);
         [approver, lastAnswer] = [undefined, Date.now()];
       }

@@ -3,9 +3,12 @@ import { Command, CommanderError } from 'commander';
 import { BeachheadError, hasCode, messageOf } from '../model/errors';
 import { printable } from '../model/text';
 import { VERSION } from '../model/version';
+import { addAccessCommands } from './commands/access';
 import { addClusterCommands } from './commands/cluster';
 import { addCobblerCommands } from './commands/cobbler';
+import { addDoctorCommand } from './commands/doctor';
 import { addFleetCommands } from './commands/fleet';
+import { addFleetFileCommands } from './commands/fleet-file';
 import { addHostCommands } from './commands/host';
 import { addNodeCommands } from './commands/node';
 import { addOperationCommands } from './commands/operation';
@@ -33,7 +36,10 @@ for (const add of [
   addClusterCommands,
   addOperationCommands,
   addTrustCommands,
+  addFleetFileCommands,
   addFleetCommands,
+  addAccessCommands,
+  addDoctorCommand,
 ])
   add(program);
 

@@ -18,6 +18,21 @@ export function collect(value: string, earlier: string[] | undefined): string[] 
   return [...(earlier ?? []), value];
 }
 
+export const LABEL = [
+  '--label <name=value>',
+  'a label for selectors; NAME- takes one away; may be repeated',
+  collect,
+] as const;
+
+export function labelsIn(given: string[] | undefined): Record<string, string | null> | undefined {
+  const read = (text: string): [string, string | null] => {
+    const [, name, value] = /^\s*([^=]+?)\s*(?:=(.*)|-\s*)$/.exec(text) ?? [];
+    if (name !== undefined) return [name, value ?? null];
+    throw invalid(`label: ${JSON.stringify(text)} must be NAME=VALUE, or NAME- to take one away`);
+  };
+  return given && Object.fromEntries(given.flatMap((each) => each.split(',')).map(read));
+}
+
 export interface KeyOptions {
   cert?: string;
   key?: string;

@@ -12,6 +12,8 @@ import {
   HTTP_PROXY,
   HTTP_PROXY_SECRET,
   keyFields,
+  LABEL,
+  labelsIn,
   readCaFile,
   readLimited,
   withKeyOptions,
@@ -70,7 +72,7 @@ export function withSettings(command: Command): Command {
     .option('--no-tftp', 'serve no boot files (at first)')
     .option('--uyuni', 'register it at the connected Uyuni (at first: if its parent leads there)')
     .option('--no-uyuni', 'do not register it')
-    .option('--label <name=value>', 'a label for selectors; NAME- takes one away; may be repeated', collect)
+    .option(...LABEL)
     .option('--bandwidth <rate>', 'the most of the link that warming and boot files may take, such as 2Mbit')
     .option('--window <hours>', 'when they may do so, such as "22:00-05:00 Europe/Berlin"')
     .option('--unset <setting>', `take one away: ${Object.keys(UNSET).join(', ')}`, collect)
@@ -122,7 +124,7 @@ export async function bodyFrom(options: SettingOptions): Promise<object> {
       serverCa: files.serverCa && (await readCaFile('serverCa', files.serverCa)),
       cnames: cname,
       maxCacheMb: maxCache,
-      labels: label && Object.fromEntries(label.flatMap((each) => each.split(',')).map(readLabel)),
+      labels: labelsIn(label),
       subject:
         Object.keys(subject).length > 0 ? { ...(answered?.fields.subject as object), ...subject } : undefined,
       ...((files.cert ?? files.key ?? files.ca) === undefined ? {} : await keyFields(files)),
@@ -162,12 +164,6 @@ function unsetting(name: string): object {
   const fields = UNSET[name.trim().toLowerCase().replace(/^--/, '')];
   if (fields) return fields;
   throw invalid(`unset: ${JSON.stringify(name)} must be one of ${Object.keys(UNSET).join(', ')}`);
-}
-
-function readLabel(text: string): [string, string | null] {
-  const [, name, value] = /^\s*([^=]+?)\s*(?:=(.*)|-\s*)$/.exec(text) ?? [];
-  if (name !== undefined) return [name, value ?? null];
-  throw invalid(`label: ${JSON.stringify(text)} must be NAME=VALUE, or NAME- to take one away`);
 }
 
 function given<Fields extends object>(fields: Fields): Partial<Fields> {

@@ -1,4 +1,4 @@
-# Both images. The context is dist/images, which "npm run build" writes.
+# Both images. "beachhead image push" and "npm run images" put the context together.
 # BASE may be any Debian 13 image with Node 24 on its PATH.
 ARG BASE=node:24-trixie-slim
 

@@ -59,6 +59,8 @@ export const joinNews = z.object({ failure: z.string().optional() });
 
 export const checkInRequest = z.object({
   version: z.string().max(50),
+  image: z.string().max(500).optional(),
+  time: z.number().optional(),
   proxies: z.array(z.object({ fqdn, incarnations: z.array(randomId).max(10) })).max(200),
 });
 

@@ -25,6 +25,8 @@ export const imageSource = z.object({
   reference: z.union([pinnedImage, imageTag]),
   /** The archive in the store that holds it. Without one, it comes from its registry. */
   archive: blobReference.optional(),
+  /** Lists its layers, for a node that has some of them. */
+  index: blobReference.optional(),
 });
 
 export type ImageSource = z.output<typeof imageSource>;
@@ -37,6 +39,28 @@ export const imageRecord = z.object({
   id: sha256Hex,
   architecture: z.string(),
   archive: blobReference,
+  index: blobReference.optional(),
 });
 
 export type ImageRecord = z.output<typeof imageRecord>;
+
+/** The image's configuration, which names the layers, and each of those as a gzipped blob of the store. */
+export const imageIndex = z.object({
+  format: z.literal(1),
+  configuration: z.string(),
+  layers: z.array(blobReference),
+});
+export type ImageIndex = z.output<typeof imageIndex>;
+
+/** An engine keeps a layer together with all beneath it, so only a common beginning is of use. */
+export function layersHeld(wanted: string[], images: string[][]): number {
+  const common = (held: string[]): number =>
+    [...wanted, ''].findIndex((layer, index) => layer !== held[index]);
+  return Math.max(0, ...images.map(common));
+}
+
+/** The limits that a site puts on a transfer. */
+export interface LinkTerms {
+  bandwidth?: string;
+  until?: number;
+}

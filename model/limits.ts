@@ -24,6 +24,7 @@ export const MAX_BYTES = {
   clusterConfiguration: 64 * KiB,
   admission: 256 * KiB,
   clusterState: 128 * MiB,
+  fleetFile: 16 * MiB,
 } as const;
 
 export const MAX_TARBALL_ENTRIES = 64;
@@ -39,3 +40,5 @@ export const MAX_BOOT_FILES = 100_000;
 export const MAX_SERVER_NAMES = 50;
 export const MAX_MEMBERS = 100;
 export const MAX_DECLARED_CONTAINERS = 20;
+export const MAX_FLEET_ENTRIES = 30_000;
+export const MAX_FLEET_CHANGES = 3000;

@@ -1,8 +1,11 @@
 import { z } from 'zod';
 import { destroyed } from './cluster/requests';
+import { invalid } from './errors';
 import { randomId, sha256Hex } from './identity';
 import { joinRequest } from './join';
-import { MAX_LOG_LINES } from './limits';
+import { labelChanges, withLabelChanges } from './labels';
+import { MAX_LABELS, MAX_LOG_LINES } from './limits';
+import { bandwidth, maintenanceWindow } from './link-policy';
 import { fqdn, nodeName } from './names';
 import { MINUTE, wholeNumber } from './quantities';
 
@@ -33,6 +36,36 @@ export const nodeRecord = z.object({
 
 export type NodeRecord = z.output<typeof nodeRecord>;
 
+/** Omitted fields stay, and null takes a setting away. */
+export const nodeChange = nodeRequest.extend({
+  labels: labelChanges.optional(),
+  bandwidth: bandwidth.nullish(),
+  window: maintenanceWindow.nullish(),
+});
+
+export type NodeChange = z.output<typeof nodeChange>;
+
+/** They stand apart from the record, whose lock a join holds until somebody pastes its line. */
+export const nodeSettings = z.object({
+  format: z.literal(1),
+  labels: z.record(z.string(), z.string()),
+  bandwidth: z.string().optional(),
+  window: z.string().optional(),
+});
+
+export type NodeSettings = z.output<typeof nodeSettings>;
+
+export function withNodeChanges(
+  before: NodeSettings | undefined,
+  changes: Omit<NodeChange, 'name'>,
+): NodeSettings {
+  const labels = withLabelChanges(before?.labels, changes.labels ?? {});
+  if (Object.keys(labels).length > MAX_LABELS) throw invalid(`labels: must be at most ${MAX_LABELS}`);
+  const after = (field: 'bandwidth' | 'window'): string | undefined =>
+    changes[field] === null ? undefined : (changes[field] ?? before?.[field]);
+  return { format: 1, labels, bandwidth: after('bandwidth'), window: after('window') };
+}
+
 /** A node's last check-in, as the gateway saw it. */
 export const nodeContact = z.object({
   format: z.literal(1),
@@ -40,6 +73,9 @@ export const nodeContact = z.object({
   at: z.iso.datetime(),
   address: z.string(),
   version: z.string(),
+  image: z.string().optional(),
+  /** Milliseconds by which the host's clock is ahead of the server's. */
+  clockOffset: z.number().optional(),
 });
 
 export type NodeContact = z.output<typeof nodeContact>;
@@ -49,7 +85,7 @@ export const CHECK_IN_INTERVAL = MINUTE;
 export const nodeState = z.enum(['joining', 'ready', 'offline', 'failed', 'revoked']);
 
 export function stateOfNode(
-  { joinedAt, join }: NodeRecord,
+  { joinedAt, join }: Pick<NodeRecord, 'joinedAt' | 'join'>,
   contact: NodeContact | undefined,
   now: number,
 ): z.output<typeof nodeState> {

@@ -26,6 +26,10 @@ export const OPERATION_TYPES = [
   'welcomeMember',
   'backUpCluster',
   'forceRecovery',
+  'catchUpGeneration',
+  'applyFleet',
+  'upgradeFleet',
+  'upgradeSite',
 ] as const;
 
 export const SEARCH_ATTRIBUTES = { node: 'BeachheadNode', proxy: 'BeachheadProxy' } as const;

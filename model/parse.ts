@@ -16,6 +16,20 @@ export function parseInput<Schema extends z.ZodType>(
   throw new BeachheadError('InvalidInput', findings.join('\n'));
 }
 
+export interface Fault {
+  path: PropertyKey[];
+  message: string;
+}
+
+/** The same words, for a caller that gathers every fault before it refuses. */
+export function examine<Schema extends z.ZodType>(
+  schema: Schema,
+  value: unknown,
+): { value?: z.output<Schema>; faults: Fault[] } {
+  const { data, error } = schema.safeParse(value, { error: explain });
+  return { value: data, faults: error?.issues ?? [] };
+}
+
 /** Parses a document that a program wrote, where a mismatch means damage or a newer release. */
 export function parseDocument<Schema extends z.ZodType>(
   schema: Schema,

@@ -50,11 +50,18 @@ export const proxyReport = cacheReport.extend({
 
 export type ProxyReport = z.output<typeof proxyReport>;
 
+const DAYS_KEPT = 30;
+
+const day = counters.extend({ day: z.iso.date() });
+export type Day = z.output<typeof day>;
+
 /** It stands apart from the proxy's record, because no lock is held for it. */
 export const statusRecord = proxyReport.omit({ ledger: true, counters: true }).extend({
   format: z.literal(1),
   at: z.iso.datetime(),
   totals: counters,
+  /** By the UTC day on which the counts were reported. */
+  days: z.array(day).default([]),
   /** What each recent ledger last said, so that only what is new gets added. */
   ledgers: z.array(z.object({ id: randomId, counters })),
 });
@@ -68,14 +75,19 @@ export function withReport(before: StatusRecord | undefined, report: ProxyReport
   const known = ledgers.find((each) => each.id === id)?.counters ?? NO_COUNTS;
   // A container that crashed has lost its last few seconds.
   const highest = mapCounters((name) => Math.max(known[name], told[name]));
-  const totals = before?.totals ?? NO_COUNTS;
+  const grown = (counts = NO_COUNTS): Counters =>
+    mapCounters((name) => Math.min(counts[name] + highest[name] - known[name], Number.MAX_SAFE_INTEGER));
+  const at = new Date(now).toISOString();
+  const [today, days] = [at.slice(0, 10), before?.days ?? []];
   return {
     format: 1,
-    at: new Date(now).toISOString(),
+    at,
     ...rest,
-    totals: mapCounters((name) =>
-      Math.min(totals[name] + highest[name] - known[name], Number.MAX_SAFE_INTEGER),
-    ),
+    totals: grown(before?.totals),
+    days: [
+      ...days.filter((each) => each.day !== today),
+      { ...grown(days.find((each) => each.day === today)), day: today },
+    ].slice(-DAYS_KEPT),
     ledgers: [{ id, counters: highest }, ...ledgers.filter((each) => each.id !== id)].slice(0, 10),
     clients: mergeClients([...(before?.clients ?? []), ...clients]),
   };
@@ -99,6 +111,16 @@ export const statusView = z.object({
 });
 
 export type StatusView = z.output<typeof statusView>;
+
+/** A proxy's last word, in full. */
+export const reportView = z.object({
+  status: statusView.optional(),
+  clients: z.array(client),
+  days: z.array(day),
+  newestSnapshot: sha256Hex.optional().describe('The boot files that it should have'),
+});
+
+export type ReportView = z.output<typeof reportView>;
 
 export function viewOfStatus({
   at,

@@ -74,6 +74,9 @@ export function wholeNumber(least: number, most: number): Quantity {
   return quantity(read, least, most, `must be a whole number from ${least} to ${most}`);
 }
 
+/** A boolean in JSON, or a word such as "yes" in a file. */
+export const flag = z.union([z.boolean(), z.stringbool()], 'must be true or false');
+
 export const port = wholeNumber(1, 65535);
 
 export const megabytes = quantity(

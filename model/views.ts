@@ -41,6 +41,10 @@ export const nodeView = z.object({
   lastContact: z.string().optional(),
   address: z.string().optional(),
   version: z.string().optional(),
+  image: z.string().optional(),
+  labels: z.record(z.string(), z.string()),
+  bandwidth: z.string().optional(),
+  window: z.string().optional(),
   /** Why the newest join failed. */
   failure: z.string().optional(),
   operation: operationLink,

@@ -1,7 +1,9 @@
 /** Every export is a workflow type. docs/workflows.md describes the public ones. */
 export { adoptCluster } from './adopt-cluster';
+export { applyFleet } from './apply-fleet';
 export { backUpCluster } from './back-up-cluster';
 export { catchUpBootFiles } from './boot-files';
+export { catchUpGeneration } from './catch-up-generation';
 export { cobblerSync } from './cobbler-sync';
 export { createCluster } from './create-cluster';
 export { forceRecovery } from './force-recovery';
@@ -13,6 +15,7 @@ export { join } from './join';
 export { lock } from './lib/lock';
 export { removeMember, setMember, settleMember } from './members';
 export { onboardProxy } from './onboard-proxy';
+export { probe } from './probe';
 export { purgeProxies } from './purge-proxies';
 export { removeCluster } from './remove-cluster';
 export { removeNode } from './remove-node';
@@ -25,5 +28,7 @@ export { rotateCa } from './rotate-ca';
 export { updateCluster } from './update-cluster';
 export { updateProxy } from './update-proxy';
 export { upgradeCluster } from './upgrade-cluster';
+export { upgradeFleet } from './upgrade-fleet';
+export { upgradeSite } from './upgrade-site';
 export { fillProxy, warmProxies } from './warm-proxies';
 export { welcomeMember } from './welcome-member';

@@ -3,11 +3,13 @@ import { cacheActivities } from './caches';
 import { certificateActivities } from './certificates';
 import { clusterActivities } from './clusters';
 import { deliveryActivities } from './delivery';
+import { fleetFileActivities } from './fleet-file';
 import { lockActivities } from './locks';
 import { nodeActivities } from './nodes';
 import type { ControlParts } from './parts';
 import { proxyActivities } from './proxies';
 import { rotationActivities } from './rotation';
+import { upgradeActivities } from './upgrades';
 
 /** The steps that run on the server. Each can run twice. */
 export const controlActivities = (parts: ControlParts) =>
@@ -21,6 +23,8 @@ export const controlActivities = (parts: ControlParts) =>
     ...certificateActivities(parts),
     ...rotationActivities(parts),
     ...clusterActivities(parts),
+    ...fleetFileActivities(parts),
+    ...upgradeActivities(parts),
   }) as const;
 
 export type ControlActivities = ReturnType<typeof controlActivities>;

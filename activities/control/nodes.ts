@@ -79,7 +79,9 @@ export const nodeActivities = ({ fleet }: ControlParts) => {
 
     async deleteNode({ name }: Named): Promise<void> {
       await Promise.all(
-        [fleet.nodes, fleet.identities.node, fleet.contacts].map((records) => records.delete(name)),
+        [fleet.nodes, fleet.nodeSettings, fleet.identities.node, fleet.contacts].map((records) =>
+          records.delete(name),
+        ),
       );
       await fleet.renewalFailures.delete(pathOf({ role: 'node', name }));
       await fleet.secrets.dropStashOf({ kind: 'node', name });

@@ -1,6 +1,7 @@
 import type { CertificateRegister } from '../../adapters/certificate-register';
 import type { Invitations } from '../../adapters/invitations';
 import type { Listeners } from '../../adapters/listeners';
+import type { Overview } from '../../adapters/overview';
 import type { ProxyPlanner } from '../../adapters/proxy-planner';
 import type { ProxyRevisions } from '../../adapters/proxy-revisions';
 import type { Fleet } from '../../adapters/store/fleet';
@@ -14,6 +15,7 @@ export interface ControlParts {
   invitations: Invitations;
   revisions: ProxyRevisions;
   register: CertificateRegister;
+  overview: Overview;
   listeners: Listeners;
   webhook: Webhook | undefined;
 }

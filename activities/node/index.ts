@@ -1,10 +1,17 @@
 import { cancellationSignal } from '@temporalio/activity';
 import { Mutex } from 'async-mutex';
-import { createReadStream } from 'node:fs';
 import { unpackTarball } from '../../adapters/archive';
+import type { Membership } from '../../adapters/cluster/membership';
+import { SwarmServices } from '../../adapters/cluster/swarm/services';
 import type { Engine } from '../../adapters/engine/engine';
 import { incarnationsOf, ProxyContainers } from '../../adapters/engine/proxy-containers';
+import { imageOfWorker } from '../../adapters/engine/worker-container';
+import { WorkerExchange } from '../../adapters/engine/worker-exchange';
+import type { CertificatesVolume } from '../../adapters/site/certificates-volume';
 import type { Downloads } from '../../adapters/site/downloads';
+import { describeHost } from '../../adapters/site/host-report';
+import { ImageFetcher } from '../../adapters/site/image-fetcher';
+import { upload } from '../../adapters/site/parcels';
 import { ProxyProbe } from '../../adapters/site/proxy-probe';
 import type { SiteIdentity } from '../../adapters/site/site-identity';
 import { pollFor } from '../../adapters/waiting';
@@ -21,43 +28,33 @@ import {
   type Route,
 } from '../../model/site';
 import { VERSION } from '../../model/version';
-
-import type { Membership } from '../../adapters/cluster/membership';
-import { SwarmServices } from '../../adapters/cluster/swarm/services';
-import { describeHost } from '../../adapters/site/host-report';
-import { upload } from '../../adapters/site/parcels';
 import { clusterActivities } from './cluster';
 import { kubeadmActivities } from './kubeadm';
 import { swarmActivities } from './swarm';
+import { upgradeActivities } from './upgrades';
 
 export interface NodeParts {
   fleet: string;
   engine: Engine;
   identity: SiteIdentity;
   downloads: Downloads;
-  downloadFolder: string;
+  volume: CertificatesVolume;
   membership: Membership;
 }
 
 // When a link drops, Temporal retries a step whose first try may still be running here.
 const changingProxies = new Mutex();
-const fetchingImage = new Mutex();
 
 /** The steps that run on a node. Each can run twice. Old workers stay in the field: only add to this. */
-export const nodeActivities = ({
-  fleet,
-  engine,
-  identity,
-  downloads,
-  downloadFolder,
-  membership,
-}: NodeParts) => {
+export const nodeActivities = ({ fleet, engine, identity, downloads, volume, membership }: NodeParts) => {
   const { gateway } = identity;
   const proxies = new ProxyContainers(engine, fleet);
+  const images = new ImageFetcher(engine, downloads, volume.downloads);
 
   return {
     ...clusterActivities(membership, gateway),
     ...kubeadmActivities(membership),
+    ...upgradeActivities(engine, images, new WorkerExchange(engine, volume.directory)),
     ...swarmActivities(new SwarmServices(engine), gateway),
 
     /** Does nothing. That it ran at all tells a waiting workflow that the node is back. */
@@ -83,6 +80,8 @@ export const nodeActivities = ({
         const ours = found.filter((each) => each.fleet === fleet);
         const report = {
           version: VERSION,
+          image: await imageOfWorker(engine).catch(() => undefined),
+          time: Date.now(),
           proxies: ours.map((each) => ({ fqdn: each.fqdn, incarnations: incarnationsOf(each) })),
         };
         const { placements } = await gateway.post('/v1/check-in', report, checkInReply);
@@ -130,16 +129,8 @@ export const nodeActivities = ({
       return changingProxies.runExclusive(() => proxies.unstage(deployment));
     },
 
-    fetchImage({ reference, archive }: ImageSource): Promise<void> {
-      const signal = cancellationSignal();
-      return fetchingImage.runExclusive(async () => {
-        if (await engine.hasImage(reference)) return;
-        if (archive)
-          await downloads.imageArchive(archive, downloadFolder, signal, (path) =>
-            engine.loadImage(createReadStream(path)),
-          );
-        else await engine.pullImage(reference);
-      });
+    fetchImage(image: ImageSource): Promise<void> {
+      return images.fetch(image, cancellationSignal());
     },
 
     /** Returns warnings. */

@@ -186,6 +186,13 @@ export class Engine {
     }));
   }
 
+  async layersOfOurImages(): Promise<string[][]> {
+    const inspected = (await this.ourImages()).map(({ id }) =>
+      this.askIfThere('inspect an image', (docker) => docker.getImage(id).inspect()),
+    );
+    return (await Promise.all(inspected)).map((image) => image?.RootFS.Layers ?? []);
+  }
+
   async hasImage(reference: string): Promise<boolean> {
     return (
       (await this.tolerating(404, 'inspect an image', this.docker.getImage(reference).inspect())) !==

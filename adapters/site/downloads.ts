@@ -1,5 +1,5 @@
 import { createWriteStream } from 'node:fs';
-import { mkdir, readdir, rm, stat } from 'node:fs/promises';
+import { mkdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { request, type Dispatcher } from 'undici';
@@ -14,6 +14,7 @@ import { sha256, sha256OfFile } from '../digest';
 import { unlessMissing } from '../files';
 import { discard, httpClient, type Reply } from '../http-client';
 import type { Log } from '../log';
+import { Pacer } from '../pacer';
 import { unseal } from '../sealing';
 import { capped, readCapped } from '../streams';
 import type { GatewayClient } from './gateway-client';
@@ -30,6 +31,7 @@ interface Opened {
 /** Fetches objects from the bucket where the site can reach it, and through the gateway where it cannot. */
 export class Downloads {
   private readonly bucket: Dispatcher;
+  private readonly pacer = new Pacer();
   private shunBucketUntil = 0;
 
   constructor(
@@ -58,15 +60,14 @@ export class Downloads {
     );
   }
 
-  /** Lends a checked archive to `use`. A cut transfer leaves its bytes for the next try to go on from. */
-  async imageArchive(
+  /** Gives a checked file. A cut transfer leaves its bytes for the next try to go on from. */
+  async imageBlob(
     { digest, size }: BlobReference,
     folder: string,
     signal: AbortSignal,
-    use: (path: string) => Promise<void>,
-  ): Promise<void> {
+    rate?: number,
+  ): Promise<string> {
     await mkdir(folder, { recursive: true });
-    for (const name of await readdir(folder)) if (name !== digest) await rm(join(folder, name));
     const path = join(folder, digest);
     const held = (await unlessMissing(stat(path)))?.size ?? 0;
     const check = async (): Promise<void> => {
@@ -87,13 +88,15 @@ export class Downloads {
         async ({ reply }) => {
           const start = reply.statusCode === 206 ? held : 0;
           const file = createWriteStream(path, { flags: start > 0 ? 'a' : 'w' });
-          await pipeline(capped(reply.body, size - start, 'The image archive'), file);
+          await pipeline(
+            this.pacer.paced(capped(reply.body, size - start, 'The image archive'), rate, signal),
+            file,
+          );
           await check();
         },
       );
     }
-    await use(path);
-    await rm(path);
+    return path;
   }
 
   bootManifest(digest: string, signal: AbortSignal): Promise<Buffer> {

@@ -77,10 +77,9 @@ export class Clusters {
   /** The last reports of those members that are still checking in. */
   async recentReports(members: Member[]): Promise<Reports> {
     const found = await Promise.all(
-      members.map(async ({ name, enrolledAt }) => {
-        const last = await this.reports.get(name);
-        const recent = last?.enrolledAt === enrolledAt && Date.now() - last.at < 3 * CHECK_IN_INTERVAL;
-        return recent ? [[name, last.report] as const] : [];
+      members.map(async (member) => {
+        const last = await this.reports.get(member.name);
+        return last && isRecent(last, member) ? [[member.name, last.report] as const] : [];
       }),
     );
     return new Map(found.flat());
@@ -117,4 +116,8 @@ export class Clusters {
     await this.roots.delete(name);
     await this.records.delete(name);
   }
+}
+
+export function isRecent({ at, enrolledAt }: z.output<typeof lastReport>, member: Member): boolean {
+  return enrolledAt === member.enrolledAt && Date.now() - at < 3 * CHECK_IN_INTERVAL;
 }

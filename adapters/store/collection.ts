@@ -37,17 +37,29 @@ export class Collection<Schema extends z.ZodType> {
     return (await this.store.list(this.keyOf(''))).map((key) => key.slice(this.keyOf('').length));
   }
 
+  async versions(): Promise<Map<string, string>> {
+    const found = await this.store.versions(this.keyOf(''));
+    return new Map([...found].map(([key, version]) => [key.slice(this.keyOf('').length), version]));
+  }
+
   async all(): Promise<z.output<Schema>[]> {
-    const names = await this.names();
-    const records: z.output<Schema>[] = [];
-    while (names.length > 0) {
-      const batch = await Promise.all(names.splice(0, READS_AT_ONCE).map((name) => this.get(name)));
-      for (const record of batch) if (record !== undefined) records.push(record);
-    }
-    return records;
+    return (await inBatches(await this.names(), (name) => this.get(name))).filter(
+      (each) => each !== undefined,
+    );
   }
 
   private keyOf(name: string): string {
     return `${this.folder}/${name}`;
   }
+}
+
+/** Maps a few items at a time, for work that reads the store. */
+export async function inBatches<Item, Value>(
+  items: Item[],
+  work: (item: Item) => Promise<Value>,
+): Promise<Value[]> {
+  const values: Value[] = [];
+  for (let start = 0; start < items.length; start += READS_AT_ONCE)
+    values.push(...(await Promise.all(items.slice(start, start + READS_AT_ONCE).map(work))));
+  return values;
 }

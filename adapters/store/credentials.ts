@@ -1,4 +1,4 @@
-import { createHmac, randomBytes } from 'node:crypto';
+import { createHmac } from 'node:crypto';
 import { z } from 'zod';
 import { splitPassword, withPassword } from '../../model/addresses';
 import { attempt, BeachheadError } from '../../model/errors';
@@ -118,25 +118,4 @@ export class Stash {
 
 function stashPrefix(owner: Subject): string {
   return `stash-${sha256(idOf(owner)).slice(0, 16)}-`;
-}
-
-const tokenRecord = z.object({ format: z.literal(1), name: z.string(), createdAt: z.iso.datetime() });
-
-/** The store keeps only each token's digest. */
-export class ApiTokens {
-  private readonly records: Collection<typeof tokenRecord>;
-
-  constructor(store: ObjectStore) {
-    this.records = new Collection(store, 'api-tokens', tokenRecord);
-  }
-
-  async create(name: string): Promise<string> {
-    const token = `bht_${randomBytes(32).toString('base64url')}`;
-    await this.records.put(sha256(token), { format: 1, name, createdAt: new Date().toISOString() });
-    return token;
-  }
-
-  async accepts(token: string): Promise<boolean> {
-    return (await this.records.get(sha256(token))) !== undefined;
-  }
 }

@@ -1,7 +1,7 @@
 import { open, readdir, rm, stat } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import type { Readable } from 'node:stream';
-import { PARTIAL_SUFFIX, unlessMissing, writeAtomically } from '../files';
+import { PARTIAL_SUFFIX, stampOf, unlessMissing, writeAtomically } from '../files';
 import type { ObjectStore, StoredObject } from './object-store';
 
 /** The embedded default: each object is a file, under the key that it would have in a bucket. */
@@ -33,6 +33,10 @@ export class DirectoryStore implements ObjectStore {
       .filter((entry) => entry.isFile() && !entry.name.endsWith(PARTIAL_SUFFIX))
       .map((entry) => relative(this.location, join(entry.parentPath, entry.name)))
       .sort();
+  }
+
+  async versions(prefix: string): Promise<Map<string, string>> {
+    return new Map((await this.list(prefix)).map((key) => [key, stampOf([this.pathOf(key)])]));
   }
 
   presign(): Promise<undefined> {

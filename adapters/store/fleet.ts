@@ -2,24 +2,34 @@ import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import type { CaName } from '../../model/certificates';
 import { BeachheadError, invalid, noSuchNode, noSuchProxy } from '../../model/errors';
+import { change } from '../../model/fleet-file/changes';
 import type { EnrolmentReply } from '../../model/gateway';
 import { enrolment, identityUri, randomId, type Identity } from '../../model/identity';
 import { selects } from '../../model/labels';
 import { policyOf, type Policy } from '../../model/lifetimes';
 import { MAX_TARGETS } from '../../model/limits';
 import type { Fqdn } from '../../model/names';
-import { nodeContact, nodeRecord, type NodeRecord } from '../../model/node';
+import {
+  nodeContact,
+  nodeRecord,
+  nodeSettings,
+  withNodeChanges,
+  type NodeChange,
+  type NodeRecord,
+} from '../../model/node';
 import { proxyRecord, revisionsOn, type ProxyRecord, type Revision } from '../../model/proxy';
 import type { Targets } from '../../model/proxy-jobs';
 import { statusRecord } from '../../model/proxy-status';
 import type { Settings } from '../../model/settings';
 import { uyuniRecord, type UyuniServer } from '../../model/uyuni';
 import type { MasterKey } from '../sealing';
+import { ApiTokens } from './api-tokens';
+import { AuditTrail } from './audit-trail';
 import { Authorities, newAuthority, storedAuthority } from './authorities';
 import { BootTrees } from './boot-trees';
 import { Clusters } from './clusters';
 import { Collection } from './collection';
-import { ApiTokens, Secrets } from './credentials';
+import { Secrets } from './credentials';
 import { Images } from './images';
 import type { ObjectStore } from './object-store';
 import { Revocations } from './revocations';
@@ -43,6 +53,11 @@ const renewalFailure = z.object({
   reason: z.string(),
 });
 
+const storedPlan = z.object({ format: z.literal(1), changes: z.array(change) });
+
+/** That an upgrade has failed somewhere, for the sites that have yet to catch up. */
+const halt = z.object({ format: z.literal(1), node: z.string() });
+
 type Onboarded = ProxyRecord & { current: Revision };
 
 type FleetRecord = z.output<typeof fleetRecord>;
@@ -52,6 +67,7 @@ export class Fleet {
   readonly id: string;
   readonly authorities: Authorities;
   readonly nodes: Collection<typeof nodeRecord>;
+  readonly nodeSettings: Collection<typeof nodeSettings>;
   readonly identities: Record<Identity['kind'], SiteCertificates>;
   /** What each proxy last said that it shows its clients. */
   readonly presented: Collection<typeof presentedCertificate>;
@@ -67,6 +83,9 @@ export class Fleet {
   readonly bootTrees: BootTrees;
   readonly secrets: Secrets;
   readonly apiTokens: ApiTokens;
+  readonly audit: AuditTrail;
+  readonly plans: Collection<typeof storedPlan>;
+  readonly halts: Collection<typeof halt>;
   readonly slots: Slots;
   readonly clusters: Clusters;
 
@@ -82,6 +101,7 @@ export class Fleet {
     this.id = record.id;
     this.authorities = new Authorities(store, master, record.authorities);
     this.nodes = new Collection(store, 'nodes', nodeRecord);
+    this.nodeSettings = new Collection(store, 'node-settings', nodeSettings);
     this.identities = {
       node: new SiteCertificates(store, 'node'),
       proxy: new SiteCertificates(store, 'proxy'),
@@ -100,6 +120,9 @@ export class Fleet {
     this.bootTrees = new BootTrees(store);
     this.secrets = new Secrets(store, master);
     this.apiTokens = new ApiTokens(store);
+    this.audit = new AuditTrail(store);
+    this.plans = new Collection(store, 'plans', storedPlan);
+    this.halts = new Collection(store, 'halts', halt);
     this.slots = new Slots(store, master);
     this.clusters = new Clusters(store, master);
   }
@@ -122,6 +145,11 @@ export class Fleet {
     const record = await this.nodes.get(name);
     if (!record) throw noSuchNode(name);
     return record;
+  }
+
+  async changeNode({ name, ...changes }: NodeChange): Promise<void> {
+    await this.requireNode(name);
+    await this.nodeSettings.put(name, withNodeChanges(await this.nodeSettings.get(name), changes));
   }
 
   /** Certifies a site's key. The root is for the site to trust from then on. */

@@ -1,10 +1,17 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { BeachheadError } from '../../model/errors';
-import { imageRecord, type ImageRecord, type ImageRole, type ImageSource } from '../../model/image';
+import {
+  imageRecord,
+  type BlobReference,
+  type ImageIndex,
+  type ImageRecord,
+  type ImageRole,
+  type ImageSource,
+} from '../../model/image';
 import type { Settings } from '../../model/settings';
-import { sha256OfFile } from '../digest';
-import { describeImageArchive } from '../image-archive';
+import { sha256, sha256OfFile } from '../digest';
+import { describeImageArchive, visitLayers, type ImageArchive } from '../image-archive';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 
@@ -23,7 +30,7 @@ export class Images {
     const reference = this.inRegistry[role];
     if (reference !== undefined) return { reference };
     const record = await this.records.get(role);
-    return record && { reference: record.reference, archive: record.archive };
+    return record && { reference: record.reference, archive: record.archive, index: record.index };
   }
 
   async require(role: ImageRole): Promise<ImageSource> {
@@ -33,11 +40,8 @@ export class Images {
   }
 
   async push(path: string): Promise<ImageRecord> {
-    const [image, digest, { size }] = await Promise.all([
-      describeImageArchive(path),
-      sha256OfFile(path),
-      stat(path),
-    ]);
+    const described = await describeImageArchive(path);
+    const { image } = described;
     const before = await this.records.get(image.role);
     if (before?.reference === image.reference && before.id !== image.id) {
       throw new BeachheadError(
@@ -45,10 +49,32 @@ export class Images {
         `The store has another image tagged ${image.reference}, and nodes that have it would keep it. Use a new tag.`,
       );
     }
-    const record: ImageRecord = { format: 1, ...image, archive: { digest, size } };
-    await this.store.write(imageObject(digest), createReadStream(path));
+    const [archive, index] = await Promise.all([this.keep(path), this.keepLayers(path, described)]);
+    const record: ImageRecord = { format: 1, ...image, archive, index };
     await this.records.put(image.role, record);
     return record;
+  }
+
+  /** The whole archive is for a host that joins, and these are for one that has an earlier image. */
+  private async keepLayers(
+    path: string,
+    { configuration, layers: names }: ImageArchive,
+  ): Promise<BlobReference | undefined> {
+    const kept = new Map<string, BlobReference>();
+    await visitLayers(path, names, async (name, file) => {
+      kept.set(name, await this.keep(file));
+    });
+    const layers = names.flatMap((name) => kept.get(name) ?? []);
+    if (layers.length === 0 || layers.length < names.length) return undefined;
+    const index = Buffer.from(JSON.stringify({ format: 1, configuration, layers } satisfies ImageIndex));
+    await this.store.write(imageObject(sha256(index)), index);
+    return { digest: sha256(index), size: index.length };
+  }
+
+  private async keep(path: string): Promise<BlobReference> {
+    const [digest, { size }] = await Promise.all([sha256OfFile(path), stat(path)]);
+    await this.store.write(imageObject(digest), createReadStream(path));
+    return { digest, size };
   }
 }
 
@@ -57,8 +83,5 @@ export function imageObject(digest: string): string {
 }
 
 export function missingImage(role: ImageRole): string {
-  return (
-    `The server has no ${role} image. Build it with "npm run images" and upload it with ` +
-    `"beachhead image push FILE", or name one in a registry as images.${role} in the settings.`
-  );
+  return `The server has no ${role} image. Run "beachhead image push", or name one in a registry as images.${role} in the settings.`;
 }

@@ -18,6 +18,8 @@ export interface ObjectStore {
   delete(key: string): Promise<void>;
   /** The keys under a prefix that ends in a slash, sorted. */
   list(prefix: string): Promise<string[]>;
+  /** The same keys, each with a mark that changes whenever its object does. An empty prefix gives the whole store. */
+  versions(prefix: string): Promise<Map<string, string>>;
   /** A short-lived URL from which a site may fetch the object, if sites can be sent to this store. */
   presign(key: string): Promise<string | undefined>;
 }

@@ -77,19 +77,24 @@ export class S3Store implements ObjectStore {
   }
 
   async list(prefix: string): Promise<string[]> {
-    const keys: string[] = [];
+    return [...(await this.versions(prefix)).keys()].sort();
+  }
+
+  async versions(prefix: string): Promise<Map<string, string>> {
+    const versions = new Map<string, string>();
     const pages = paginateListObjectsV2(
       { client: this.client },
       { Bucket: this.bucket, Prefix: this.prefix + prefix },
     );
     try {
       for await (const { Contents = [] } of pages) {
-        keys.push(...Contents.map(({ Key = '' }) => Key.slice(this.prefix.length)));
+        for (const { Key = '', ETag, LastModified } of Contents)
+          versions.set(Key.slice(this.prefix.length), ETag ?? String(LastModified?.getTime()));
       }
     } catch (error) {
       this.fail(error);
     }
-    return keys.sort();
+    return versions;
   }
 
   async presign(key: string): Promise<string | undefined> {

@@ -11,8 +11,8 @@ import { randomBytes } from 'node:crypto';
 import type { Chore } from '../../model/cluster/chores';
 import { BeachheadError, isErrorCode, messageOf } from '../../model/errors';
 import { MAX_MEMBERS } from '../../model/limits';
-import { CONTROL_QUEUE, idOf, type Lockable } from '../../model/names';
-import { MESSAGES, OPERATION_TYPES, type Step } from '../../model/operation';
+import { CONTROL_QUEUE, idOf, type Fqdn, type Lockable, type NodeName } from '../../model/names';
+import { MESSAGES, OPERATION_TYPES, SEARCH_ATTRIBUTES, type Step } from '../../model/operation';
 import { millisecondsOf, MINUTE, SECOND } from '../../model/quantities';
 import { quoted } from '../../model/text';
 import type { OperationDetail, OperationLink, OperationView } from '../../model/views';
@@ -20,10 +20,18 @@ import { keepSchedule } from './schedules';
 
 const STATES: Partial<Record<string, OperationView['state']>> = {
   RUNNING: 'running',
+  CONTINUED_AS_NEW: 'running',
   COMPLETED: 'done',
   CANCELLED: 'cancelled',
   TERMINATED: 'cancelled',
 };
+
+interface Filter {
+  runningOnly?: boolean;
+  limit: number;
+  node?: NodeName;
+  proxy?: Fqdn;
+}
 
 export function linkTo(id: string): OperationLink {
   return { id, url: `/api/v1/operations/${encodeURIComponent(id)}` };
@@ -93,11 +101,16 @@ export class Operations {
     }, 25 * SECOND);
   }
 
-  list({ runningOnly, limit }: { runningOnly: boolean; limit: number }): Promise<OperationView[]> {
+  list({ runningOnly, limit, node, proxy }: Filter): Promise<OperationView[]> {
     const types = `WorkflowType IN (${OPERATION_TYPES.map((type) => `'${type}'`).join(', ')})`;
     // Routine sweeps and backups would crowd out all else.
     const notable = `${types} AND (WorkflowType NOT IN ('renewCertificates', 'backUpCluster') OR TemporalScheduledById IS NULL)`;
-    const query = runningOnly ? `${notable} AND ExecutionStatus = 'Running'` : notable;
+    const query = [
+      notable,
+      runningOnly ? "ExecutionStatus = 'Running'" : "ExecutionStatus != 'ContinuedAsNew'",
+      ...(node ? [`${SEARCH_ATTRIBUTES.node} = '${node}'`] : []),
+      ...(proxy ? [`${SEARCH_ATTRIBUTES.proxy} = '${proxy}'`] : []),
+    ].join(' AND ');
     return this.ask(async () => {
       const views: OperationView[] = [];
       for await (const info of this.client.workflow.list({ query, pageSize: limit })) {
@@ -111,12 +124,14 @@ export class Operations {
     const description = await this.require(id);
     const view = this.viewOf(description);
     const handle = this.handle(id, description.runId);
-    // A workflow that refused its input, or is not ours, has no steps to give.
-    const steps = await this.ask(() => handle.query<Step[]>(MESSAGES.steps), 5 * SECOND).catch(
-      (): Step[] => [],
-    );
+    const steps = await this.stepsOf(id, description.runId);
     if (view.state === 'running') return { ...view, steps: withRetries(steps, description) };
     return { ...view, steps, ...(await this.ask(() => outcomeOf(handle))) };
+  }
+
+  /** A workflow that refused its input, or is not ours, has no steps to give. */
+  stepsOf(id: string, runId?: string): Promise<Step[]> {
+    return this.ask(() => this.handle(id, runId).query<Step[]>(MESSAGES.steps), 5 * SECOND).catch(() => []);
   }
 
   async cancel(id: string): Promise<void> {

@@ -16,13 +16,15 @@ import type { GatewayRoutes } from './routes';
 export function nodeRoutes(app: GatewayRoutes, { fleet, operations }: ApiParts, callers: Callers): void {
   app.post('/v1/check-in', { schema: { body: checkInRequest } }, async (request) => {
     const { name, incarnation } = await callers.identify(request, 'node');
-    const { version, proxies } = request.body;
+    const { version, image, time, proxies } = request.body;
     await fleet.contacts.put(name, {
       format: 1,
       incarnation,
       at: new Date().toISOString(),
       address: request.ip,
       version,
+      image,
+      clockOffset: time && time - Date.now(),
     });
 
     const placements: Record<string, Placement> = {};

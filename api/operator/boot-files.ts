@@ -70,8 +70,10 @@ export function bootFileRoutes(app: Routes, { fleet, operations }: OperatorParts
     async () => ({ snapshot: (await bootTrees.newest())?.snapshot, blobs: await bootTrees.blobs() }),
   );
 
-  app.get('/boot-files/:digest', { schema: { summary: 'Download a blob', params } }, async (request, reply) =>
-    reply.type(BLOB).send(await bootTrees.readBlob(request.params.digest)),
+  app.get(
+    '/boot-files/:digest',
+    { config: { effect: 'reveals' }, schema: { summary: 'Download a blob', params } },
+    async (request, reply) => reply.type(BLOB).send(await bootTrees.readBlob(request.params.digest)),
   );
 
   void app.register((uploads: Routes, _, done) => {
@@ -82,6 +84,7 @@ export function bootFileRoutes(app: Routes, { fleet, operations }: OperatorParts
       '/boot-files/:digest',
       {
         bodyLimit: MAX_BYTES.bootBlob,
+        config: { effect: 'uploads' },
         schema: { summary: 'Upload a blob', consumes: [BLOB], params, response: { 200: params } },
       },
       async ({ params: { digest }, body }) => {

@@ -18,14 +18,13 @@ import {
   credentialsView,
   statusOfCluster,
   viewOfBackup,
-  viewOfCluster,
 } from '../../model/cluster/views';
 import { credentialsLifetime, millisecondsOf } from '../../model/quantities';
 import type { HostReport } from '../../model/site';
 import { accepted, type Accepted } from '../../model/views';
 import { accept, type OperatorParts, type Routes } from './routes';
 
-export function clusterRoutes(app: Routes, { fleet, operations }: OperatorParts): void {
+export function clusterRoutes(app: Routes, { fleet, operations, overview }: OperatorParts): void {
   const { clusters } = fleet;
   const params = clusterRequest;
   const response = { 202: accepted };
@@ -60,12 +59,7 @@ export function clusterRoutes(app: Routes, { fleet, operations }: OperatorParts)
         response: { 200: z.array(clusterView) },
       },
     },
-    async () =>
-      Promise.all(
-        (await clusters.records.all()).map(async (record) =>
-          viewOfCluster(record, await clusters.recentReports(record.members)),
-        ),
-      ),
+    async () => (await overview.clusters()).map(({ view }) => view),
   );
 
   app.get(

@@ -1,4 +1,4 @@
-/** Routes for what belongs to the whole fleet: its stored secrets and images. */
+/** Routes for what belongs to the whole fleet: its stored secrets, its images, and upgrades to those. */
 import { randomUUID } from 'node:crypto';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -9,9 +9,10 @@ import { imageRole, type ImageSource } from '../../model/image';
 import { MAX_BYTES } from '../../model/limits';
 import { secretName } from '../../model/names';
 import { formatBytes } from '../../model/text';
-import { imageView, type ImageView } from '../../model/views';
+import { upgradeForm } from '../../model/upgrade';
+import { accepted, imageView, type ImageView } from '../../model/views';
 import { leaveUnread } from '../conventions';
-import type { OperatorParts, Routes } from './routes';
+import { accept, type OperatorParts, type Routes } from './routes';
 
 const ARCHIVE = 'application/octet-stream';
 
@@ -20,7 +21,7 @@ const secretValue = z
   .min(1, 'must not be empty')
   .max(MAX_BYTES.secret, `must be at most ${formatBytes(MAX_BYTES.secret)}`);
 
-export function fleetRoutes(app: Routes, { fleet, uploadFolder }: OperatorParts): void {
+export function fleetRoutes(app: Routes, { fleet, operations, uploadFolder }: OperatorParts): void {
   app.put(
     '/secrets/:name',
     {
@@ -48,6 +49,15 @@ export function fleetRoutes(app: Routes, { fleet, uploadFolder }: OperatorParts)
       }
       return views;
     },
+  );
+
+  app.post(
+    '/upgrades',
+    {
+      schema: { summary: 'Upgrade node workers and proxies', body: upgradeForm, response: { 202: accepted } },
+    },
+    async ({ body }, reply) =>
+      accept(reply, { operation: await operations.start('upgradeFleet', body, 'Upgrade the fleet') }),
   );
 
   void app.register((uploads: Routes, _, done) => {

@@ -1,23 +1,29 @@
 import swagger from '@fastify/swagger';
-import fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
+import fastify, { type FastifyInstance } from 'fastify';
 import { jsonSchemaTransform, type ZodTypeProvider } from 'fastify-type-provider-zod';
 import { createServer as createHttpServer } from 'node:http';
 import { createServer as createHttpsServer } from 'node:https';
 import type { KeyAndCertificate } from '../../adapters/pki/authority';
-import { BeachheadError } from '../../model/errors';
+import { fleetFileSchema } from '../../model/fleet-file/entries';
 import { MAX_BYTES } from '../../model/limits';
 import { VERSION } from '../../model/version';
 import { applyConventions, ROUTER_OPTIONS } from '../conventions';
+import { pageRoutes } from '../web/routes';
+import { accessRoutes, authenticate, guard } from './access';
 import { bootFileRoutes } from './boot-files';
 import { cacheRoutes } from './caches';
 import { certificateRoutes } from './certificates';
 import { clusterRoutes } from './clusters';
+import { diagnosisRoutes } from './diagnosis';
 import { fleetRoutes } from './fleet';
+import { fleetFileRoutes } from './fleet-file';
 import { Metrics } from './metrics';
 import { nodeRoutes } from './nodes';
 import { operationRoutes } from './operations';
+import { overviewRoutes } from './overview';
 import { proxyRoutes } from './proxies';
 import type { OperatorParts } from './routes';
+import { sessionRoutes } from './sessions';
 import { trustRoutes } from './trust';
 
 /** The operator's HTTP API. */
@@ -49,27 +55,22 @@ export async function createApi(
 
   app.get('/healthz', { schema: { hide: true } }, () => ({ state: 'ok', version: VERSION }));
   app.get('/api/v1/openapi.json', { schema: { hide: true } }, () => app.swagger());
-
-  const authenticate = async (request: FastifyRequest, reply: FastifyReply): Promise<void> => {
-    const [, token] = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '') ?? [];
-    if (token !== undefined && (await parts.fleet.apiTokens.accepts(token))) return;
-    void reply.header('www-authenticate', 'Bearer');
-    throw new BeachheadError(
-      'Unauthorized',
-      `The API token is missing or wrong. The server keeps one in the file "api-token" of its data directory.`,
-    );
-  };
+  app.get('/api/v1/fleet.schema.json', { schema: { hide: true } }, fleetFileSchema);
 
   // Metrics name every site, so they are open only where the API listens on loopback.
-  const metrics = new Metrics(parts.register);
-  app.get('/metrics', { schema: { hide: true }, onRequest: tls ? [authenticate] : [] }, async (_, reply) =>
-    reply.type(metrics.contentType).send(await metrics.text()),
-  );
+  const metrics = new Metrics(parts);
+  app.get('/metrics', { schema: { hide: true } }, async (request, reply) => {
+    if (tls) await authenticate(parts.fleet, request, reply);
+    return reply.type(metrics.contentType).send(await metrics.text());
+  });
+
+  pageRoutes(app);
+  sessionRoutes(app.withTypeProvider<ZodTypeProvider>(), parts);
 
   await app.register(
     (scope, _, done) => {
-      scope.addHook('onRequest', authenticate);
       const routes = scope.withTypeProvider<ZodTypeProvider>();
+      guard(routes, parts);
       for (const addRoutes of [
         nodeRoutes,
         proxyRoutes,
@@ -80,6 +81,10 @@ export async function createApi(
         trustRoutes,
         certificateRoutes,
         fleetRoutes,
+        fleetFileRoutes,
+        overviewRoutes,
+        diagnosisRoutes,
+        accessRoutes,
       ])
         addRoutes(routes, parts);
       done();

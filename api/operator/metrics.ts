@@ -1,18 +1,24 @@
-import { Gauge, Registry } from 'prom-client';
-import type { CertificateRegister } from '../../adapters/certificate-register';
+import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
+import { lastBackupIn } from '../../adapters/store/fleet-backup';
 import type { CertificateStanding } from '../../model/certificates';
 import { SECOND } from '../../model/quantities';
+import type { ClusterFacts, ProxyFacts, System } from '../../model/systems';
+import type { ApiParts } from '../parts';
 
 /** Figures are kept for this many times as long as they took to read, so scraping a large fleet cannot busy the server. */
 const REST = 10;
 
-const LABELS = ['role', 'name'] as const;
+/** A name that ends in `_total` is a counter's. */
+type Series<Subject> = [name: string, help: string, value: (subject: Subject) => number | undefined][];
 
-const GAUGES: [name: string, help: string, value: (standing: CertificateStanding) => number | undefined][] = [
+const seconds = (time: string | undefined): number | undefined =>
+  time === undefined ? undefined : Date.parse(time) / SECOND;
+
+const CERTIFICATES: Series<CertificateStanding> = [
   [
     'expiry_timestamp_seconds',
     'When the certificate that is in use expires',
-    ({ notAfter }) => (notAfter === undefined ? undefined : Date.parse(notAfter) / SECOND),
+    ({ notAfter }) => seconds(notAfter),
   ],
   [
     'warning',
@@ -23,15 +29,59 @@ const GAUGES: [name: string, help: string, value: (standing: CertificateStanding
   ['old_root', '1 if another CA would sign it now', ({ oldRoot }) => Number(oldRoot)],
 ];
 
+const SYSTEMS: Series<System> = [
+  ['last_contact_timestamp_seconds', 'When it last checked in', ({ lastContact }) => seconds(lastContact)],
+  [
+    'needs_attention',
+    '1 if the systems list has it at the top',
+    ({ attention }) => Number(attention !== undefined),
+  ],
+];
+
+const PROXIES: Series<ProxyFacts> = [
+  ['hits_total', 'Requests answered from the cache', ({ status }) => status?.hits],
+  ['misses_total', 'Requests that the parent had to answer', ({ status }) => status?.misses],
+  ['saved_bytes', 'What clients got, less what crossed the link', ({ status }) => status?.savedBytes],
+  ['cache_bytes', 'What the cache holds', ({ status }) => status?.cacheBytes],
+  ['clients', 'Clients that it has seen', ({ status }) => status?.clients],
+  [
+    'parent_reachable',
+    '1 if it reaches its parent',
+    ({ status }) => status && Number(status.parent.reachable),
+  ],
+];
+
+const CLUSTERS: Series<ClusterFacts> = [
+  [
+    'quorum_lost',
+    '1 if managers answer and none has quorum',
+    ({ view }) => Number(view.state === 'no-quorum'),
+  ],
+  [
+    'spare_managers',
+    'How many more managers can be lost',
+    ({ view }) => (view.quorum ? view.spareManagers : undefined),
+  ],
+  ['generation', 'One more than the number of its recoveries', ({ view }) => view.generation],
+];
+
 /** What `/metrics` answers, in the format of Prometheus. */
 export class Metrics {
   readonly contentType = Registry.PROMETHEUS_CONTENT_TYPE;
   private latest: Promise<string> | undefined;
   private goodUntil = 0;
 
-  constructor(private readonly register: CertificateRegister) {}
+  private readonly process = new Registry();
 
-  text(): Promise<string> {
+  constructor(private readonly parts: ApiParts) {
+    collectDefaultMetrics({ register: this.process });
+  }
+
+  async text(): Promise<string> {
+    return `${await this.process.metrics()}\n${await this.ofFleet()}`;
+  }
+
+  private ofFleet(): Promise<string> {
     if (this.latest && performance.now() < this.goodUntil) return this.latest;
     const startedAt = performance.now();
     this.goodUntil = Infinity;
@@ -41,20 +91,47 @@ export class Metrics {
   }
 
   private async gather(): Promise<string> {
+    const { register, overview, operations } = this.parts;
     const registry = new Registry();
-    const standings = (await this.register.standings()).filter(({ state }) => state !== 'revoked');
-    for (const [name, help, valueOf] of GAUGES) {
-      const gauge = new Gauge({
-        name: `beachhead_certificate_${name}`,
-        help,
-        labelNames: LABELS,
-        registers: [registry],
-      });
-      for (const standing of standings) {
-        const value = valueOf(standing);
-        if (value !== undefined) gauge.set({ role: standing.role, name: standing.name }, value);
+    const add = <Subject>(
+      family: string,
+      series: Series<Subject>,
+      subjects: Subject[],
+      labelsOf: (subject: Subject) => Record<string, string>,
+    ): void => {
+      const labelNames = subjects[0] === undefined ? [] : Object.keys(labelsOf(subjects[0]));
+      for (const [name, help, valueOf] of series) {
+        const options = { name: `beachhead_${family}_${name}`, help, labelNames, registers: [registry] };
+        const metric = name.endsWith('_total') ? new Counter(options) : new Gauge(options);
+        for (const subject of subjects) {
+          const value = valueOf(subject);
+          if (value !== undefined) metric.labels(labelsOf(subject)).inc(value);
+        }
       }
-    }
+    };
+
+    const temporalAnswers = operations.list({ runningOnly: true, limit: 1 }).then(
+      () => 1,
+      () => 0,
+    );
+    const standings = (await register.standings()).filter(({ state }) => state !== 'revoked');
+    add('certificate', CERTIFICATES, standings, ({ role, name }) => ({ role, name }));
+    add('system', SYSTEMS, await overview.systems(), ({ kind, name }) => ({ kind, name }));
+    add('proxy', PROXIES, await overview.proxies(), ({ view }) => ({ name: view.fqdn }));
+    add('cluster', CLUSTERS, await overview.clusters(), ({ view }) => ({ name: view.name }));
+    add(
+      'temporal',
+      [['up', '1 if Temporal answers', (up: number) => up]],
+      [await temporalAnswers],
+      () => ({}),
+    );
+    const backedUp = seconds((await lastBackupIn(this.parts.fleet.store))?.at) ?? 0;
+    add(
+      'backup',
+      [['timestamp_seconds', 'When "server backup" last ended, or 0', (at: number) => at]],
+      [backedUp],
+      () => ({}),
+    );
     return registry.metrics();
   }
 }

@@ -3,13 +3,11 @@ import { checkEnrolment } from '../../adapters/cluster-kits';
 import { checkSecretsOf } from '../../adapters/invitations';
 import { describeCertificate } from '../../adapters/pki/certificates';
 import { missingImage } from '../../adapters/store/images';
-import { linkTo } from '../../adapters/temporal/operations';
 import { BeachheadError, isErrorCode } from '../../model/errors';
 import { joinForm, sameJoin, withoutClusterFields, type JoinRequest, type Offer } from '../../model/join';
 import { joinCommand } from '../../model/join-token';
-import { logsRequest, nodeRequest, stateOfNode, type NodeRecord } from '../../model/node';
+import { logsRequest, nodeChange, nodeRequest, type NodeRecord } from '../../model/node';
 import { MESSAGES } from '../../model/operation';
-import type { HostReport } from '../../model/site';
 import {
   accepted,
   certificateView,
@@ -17,12 +15,12 @@ import {
   nodeStatus,
   nodeView,
   type InvitationView,
-  type NodeView,
 } from '../../model/views';
+import { logOf, statusOfNode } from './inspection';
 import { accept, type OperatorParts, type Routes } from './routes';
 
 export function nodeRoutes(app: Routes, parts: OperatorParts): void {
-  const { fleet, operations } = parts;
+  const { fleet, operations, overview } = parts;
   const params = nodeRequest;
 
   app.post(
@@ -65,35 +63,35 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
   );
 
   app.get('/nodes', { schema: { summary: 'List nodes', response: { 200: z.array(nodeView) } } }, async () =>
-    Promise.all((await fleet.nodes.all()).map((record) => viewOf(parts, record))),
+    (await overview.nodes()).map(({ view }) => view),
   );
 
   app.get(
     '/nodes/:name',
     { schema: { summary: 'Show a node', params, response: { 200: nodeView } } },
-    async (request) => viewOf(parts, await fleet.requireNode(request.params.name)),
+    async (request) => overview.node(await fleet.requireNode(request.params.name)),
+  );
+
+  app.patch(
+    '/nodes/:name',
+    {
+      schema: {
+        summary: "Change a node's labels, bandwidth or window",
+        params,
+        body: nodeChange.omit({ name: true }),
+        response: { 200: nodeView },
+      },
+    },
+    async ({ params: { name }, body }) => {
+      await fleet.changeNode({ name, ...body });
+      return overview.node(await fleet.requireNode(name));
+    },
   );
 
   app.get(
     '/nodes/:name/status',
     { schema: { summary: 'Ask a node what it runs', params, response: { 200: nodeStatus } } },
-    async ({ params: { name } }) => {
-      const record = await fleet.requireNode(name);
-      const [view, proxies, host] = await Promise.all([
-        viewOf(parts, record),
-        fleet.proxiesOn(name),
-        record.joinedAt
-          ? operations.run<HostReport | undefined>('inspectNode', { name }, `Inspect ${name}`)
-          : undefined,
-      ]);
-      const state =
-        !record.joinedAt || view.state === 'revoked'
-          ? view.state
-          : host
-            ? ('ready' as const)
-            : ('offline' as const);
-      return { ...view, state, proxies: proxies.map(({ fqdn }) => fqdn), host };
-    },
+    (request) => statusOfNode(parts, request.params.name),
   );
 
   app.get(
@@ -131,12 +129,7 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
     },
     async ({ params: { name }, query }) => {
       await fleet.requireNode(name);
-      const { slot } = await operations.run<{ slot: string }>(
-        'collectLogs',
-        { name, ...query },
-        `Collect logs from ${name}`,
-      );
-      return { name, log: (await fleet.slots.take(slot)).toString() };
+      return { name, log: await logOf(parts, { name, ...query }) };
     },
   );
 
@@ -166,7 +159,7 @@ async function invite(
   request: JoinRequest,
   earlier: NodeRecord | undefined,
 ): Promise<InvitationView> {
-  const { fleet, operations, invitations, joinScriptDigest } = parts;
+  const { fleet, operations, invitations, overview, joinScriptDigest } = parts;
   const { name } = request;
   const offerOf = (operation: string): Promise<Offer | undefined> =>
     operations.update(operation, MESSAGES.offer);
@@ -192,7 +185,7 @@ async function invite(
     );
   }
   return {
-    ...(await viewOf(parts, record)),
+    ...(await overview.node(record)),
     joinCommand: joinCommand(
       await invitations.token(record, offer.invitation, offer.attempt),
       joinScriptDigest,
@@ -200,23 +193,5 @@ async function invite(
     expiresAt: new Date(offer.expiresAt).toISOString(),
     attempt: offer.attempt,
     warnings,
-  };
-}
-
-async function viewOf({ fleet }: OperatorParts, record: NodeRecord): Promise<NodeView> {
-  const heard = await fleet.contacts.get(record.name);
-  const contact = heard?.incarnation === record.identity?.incarnation ? heard : undefined;
-  const { name, identity } = record;
-  const revoked =
-    identity && (await fleet.revocations.has({ kind: 'node', name, incarnation: identity.incarnation }));
-  return {
-    name,
-    state: revoked ? 'revoked' : stateOfNode(record, contact, Date.now()),
-    joinedAt: record.joinedAt,
-    lastContact: contact?.at,
-    address: contact?.address,
-    version: contact?.version,
-    failure: record.join.failure,
-    operation: linkTo(record.join.operation),
   };
 }

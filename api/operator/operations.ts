@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { linkTo } from '../../adapters/temporal/operations';
+import { fqdn, nodeName } from '../../model/names';
 import { wholeNumber } from '../../model/quantities';
 import { accepted, operationDetail, operationView } from '../../model/views';
 import { accept, type OperatorParts, type Routes } from './routes';
@@ -9,6 +10,8 @@ export function operationRoutes(app: Routes, { operations }: OperatorParts): voi
   const querystring = z.strictObject({
     state: z.literal('running').optional(),
     limit: wholeNumber(1, 1000).default(50),
+    node: nodeName.optional(),
+    proxy: fqdn.optional(),
   });
 
   app.get(
@@ -20,7 +23,7 @@ export function operationRoutes(app: Routes, { operations }: OperatorParts): voi
         response: { 200: z.array(operationView) },
       },
     },
-    ({ query }) => operations.list({ runningOnly: query.state === 'running', limit: query.limit }),
+    ({ query: { state, ...filter } }) => operations.list({ ...filter, runningOnly: state === 'running' }),
   );
 
   app.get(

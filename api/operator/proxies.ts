@@ -7,7 +7,7 @@ import { proxyForm, proxyName, viewOfProxy, type ProxyRequest } from '../../mode
 import { checkSameProxy } from '../../model/proxy-plan';
 import { accepted, proxyView, type OperationLink } from '../../model/views';
 import { formFrom, requestFrom } from './proxy-forms';
-import { accept, type OperatorParts, type Routes } from './routes';
+import { accept, asDownload, type OperatorParts, type Routes } from './routes';
 
 export function proxyRoutes(app: Routes, parts: OperatorParts): void {
   const { fleet, operations, planner } = parts;
@@ -63,7 +63,7 @@ export function proxyRoutes(app: Routes, parts: OperatorParts): void {
   app.get(
     '/proxies',
     { schema: { summary: 'List proxies', response: { 200: z.array(proxyView) } } },
-    async () => (await fleet.proxies.all()).map(viewOfProxy),
+    async () => (await parts.overview.proxies()).map(({ view }) => view),
   );
 
   app.get(
@@ -74,11 +74,14 @@ export function proxyRoutes(app: Routes, parts: OperatorParts): void {
 
   app.get(
     '/proxies/:fqdn/config',
-    { schema: { summary: "Download a proxy's configuration tarball", params } },
+    {
+      config: { effect: 'reveals' },
+      schema: { summary: "Download a proxy's configuration tarball", params },
+    },
     async ({ params: { fqdn } }, reply) => {
       const { current } = await fleet.requireOnboarded(fqdn);
       const tarball = await fleet.tarballs.get(fqdn, current.tarball.digest);
-      return reply.type('application/gzip').header('cache-control', 'no-store').send(tarball);
+      return reply.headers(asDownload(`${fqdn}.tar.gz`)).send(tarball);
     },
   );
 

@@ -6,6 +6,7 @@ import type {
   RawServerDefault,
 } from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
+import type { Doctor } from '../../adapters/doctor';
 import type { OperationLink } from '../../model/views';
 import type { ApiParts } from '../parts';
 
@@ -22,6 +23,7 @@ export interface OperatorParts extends ApiParts {
   joinScriptDigest: string;
   /** Where an upload is kept while it is checked. */
   uploadFolder: string;
+  doctor: Doctor;
 }
 
 interface Acceptable {
@@ -32,4 +34,13 @@ interface Acceptable {
 export function accept<Body extends { operation: OperationLink }>(reply: Acceptable, body: Body): Body {
   reply.code(202).header('location', body.operation.url);
   return body;
+}
+
+/** The name must be one that we have parsed, since it goes into a header. */
+export function asDownload(name: string): Record<string, string> {
+  return {
+    'content-type': 'application/gzip',
+    'cache-control': 'no-store',
+    'content-disposition': `attachment; filename="${name}"`,
+  };
 }

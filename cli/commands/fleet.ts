@@ -1,4 +1,4 @@
-/** Commands for what belongs to the whole fleet: its stored secrets and images. */
+/** Commands for what belongs to the whole fleet: its stored secrets, its images, and upgrades to those. */
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { createInterface } from 'node:readline/promises';
@@ -7,8 +7,10 @@ import type { Command } from 'commander';
 import { BeachheadError } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { decodeText, formatBytes } from '../../model/text';
+import type { UpgradeResult } from '../../model/upgrade';
 import type { ImageView } from '../../model/views';
 import { callApi, segment, send } from '../api-client';
+import { conclude, NO_WAIT } from '../follow';
 import { print, table, tell } from '../output';
 
 export function addFleetCommands(program: Command): void {
@@ -28,11 +30,13 @@ export function addFleetCommands(program: Command): void {
   const image = program.command('image').description('manage the images that sites run');
 
   image
-    .command('push <archive...>')
-    .description('put image archives in the store, for sites without a registry')
+    .command('push [archive...]')
+    .description(
+      "put images in the store, for sites without a registry; with no archive, build this release's",
+    )
     .action(async (archives: string[]) => {
       const pushed: ImageView[] = [];
-      for (const path of archives) {
+      for (const path of archives.length > 0 ? archives : await buildImages()) {
         const file = await stat(path).catch(() => undefined);
         if (!file?.isFile()) throw new BeachheadError('InvalidInput', `archive: ${path} is not a file`);
         const answer = await send('POST', '/images', { content: createReadStream(path), size: file.size });
@@ -47,6 +51,35 @@ export function addFleetCommands(program: Command): void {
     .action(async () => {
       print(await callApi<ImageView[]>('GET', '/images'), describeImages);
     });
+
+  program
+    .command('upgrade [node...]')
+    .description("bring node workers and proxies to the server's images: a canary, and then waves")
+    .option('--all', 'every node')
+    .option('--selector <terms>', 'the nodes that have these labels, or a proxy that does')
+    .option('--only <role>', 'just the "node" workers, or just each "proxy"')
+    .option('--canary <node>', 'the node to go first')
+    .option('--wave <count>', 'how many nodes go at once after that (default: 10)')
+    .option('--dry-run', 'list the nodes that are behind, and change nothing')
+    .option(...NO_WAIT)
+    .action(async (nodes: string[], { wait, ...terms }: { wait: boolean }) => {
+      await conclude<UpgradeResult>(
+        await callApi('POST', '/upgrades', { ...terms, nodes: nodes.length > 0 ? nodes : undefined }),
+        { wait },
+        ({ sites }) =>
+          table(
+            ['NODE', 'RESULT', 'REASON'],
+            sites.map((each) => [each.node, each.state, each.reason]),
+            'Nothing is behind.',
+          ),
+        ({ state, sites }) => state !== 'halted' && sites.every((each) => each.state !== 'failed'),
+      );
+    });
+}
+
+async function buildImages(): Promise<string[]> {
+  const { ensureImages } = await import('../../scripts/src/images.js');
+  return Object.values(await ensureImages()).map(({ archive }) => archive);
 }
 
 function describeImages(images: ImageView[]): string {

@@ -1,8 +1,10 @@
 /** Commands that work on this machine, not through the API. They load their parts only when they run. */
 import type { Command } from 'commander';
+import type { DataDirectory } from '../../adapters/data-directory';
+import type { Settings } from '../../model/settings';
 import type { ServerInfo } from '../../workers/server';
 import { BeachheadError } from '../../model/errors';
-import { fields, output, print } from '../output';
+import { fields, output, print, warn } from '../output';
 
 interface ServerOptions {
   data?: string;
@@ -13,7 +15,7 @@ interface ServerOptions {
 }
 
 export function addHostCommands(program: Command): void {
-  program
+  const server = program
     .command('server')
     .description('run the API, the control worker and the gateway')
     .option('--data <dir>', 'the data directory (default: BEACHHEAD_DATA, or ~/.local/share/beachhead)')
@@ -24,18 +26,37 @@ export function addHostCommands(program: Command): void {
     )
     .option('--gateway <host:port>', 'where the gateway listens (default: 0.0.0.0:7443)')
     .option('--advertise <host:port>', 'where sites reach the gateway; separate several with commas')
-    .action(async ({ data: folder, settings: file, ...flags }: ServerOptions) => {
+    .action(async (options: ServerOptions) => {
       const stop = (await import('../../adapters/waiting.js')).terminationSignal();
-      const data = new (await import('../../adapters/data-directory.js')).DataDirectory(folder);
-      const { loadSettings } = await import('../../adapters/settings-file.js');
-      const sources = { file: file ?? data.file('settings.yaml'), fileRequired: file !== undefined };
-      const settings = await loadSettings({ ...sources, environment: process.env, flags });
+      const { data, settings } = await premisesOf(options);
       const { runServer } = await import('../../workers/server/index.js');
       await runServer(data, settings, stop, (info) => {
         print(info, describeServer);
         // That was the one JSON value. A later failure must not add another.
         output.json = false;
       });
+    });
+
+  server
+    .command('backup <file>')
+    .description('write the store and the master key into one file; the server may be running')
+    .action(async (file: string) => {
+      const { data, settings } = await premisesOf(server.opts());
+      const taken = await (await import('../../workers/server/backup.js')).backUpServer(data, settings, file);
+      warn(taken.warnings);
+      print(taken, ({ objects, store }) => `Wrote ${objects} objects of ${store} into ${file}.`);
+    });
+
+  server
+    .command('restore <file>')
+    .description('fill the empty store that the settings name from a backup')
+    .action(async (file: string) => {
+      const { data, settings } = await premisesOf(server.opts());
+      const restored = await (
+        await import('../../workers/server/backup.js')
+      ).restoreServer(data, settings, file);
+      warn(restored.warnings);
+      print(restored, ({ objects, store }) => `Restored ${objects} objects into ${store}. Start the server.`);
     });
 
   program
@@ -62,9 +83,20 @@ export function addHostCommands(program: Command): void {
     });
 }
 
+async function premisesOf({
+  data: folder,
+  settings: file,
+  ...flags
+}: ServerOptions): Promise<{ data: DataDirectory; settings: Settings }> {
+  const data = new (await import('../../adapters/data-directory.js')).DataDirectory(folder);
+  const { loadSettings } = await import('../../adapters/settings-file.js');
+  const sources = { file: file ?? data.file('settings.yaml'), fileRequired: file !== undefined };
+  return { data, settings: await loadSettings({ ...sources, environment: process.env, flags }) };
+}
+
 function describeServer(info: ServerInfo): string {
   const details = fields({
-    API: info.api,
+    'Web page and API': info.api,
     'Temporal UI': info.temporalUi,
     Temporal: info.temporal,
     Gateway: info.gateway.join(', '),
@@ -72,6 +104,6 @@ function describeServer(info: ServerInfo): string {
     'API token': info.tokenFile,
     'Fleet CA': `sha256:${info.fleetCa}`,
   });
-  const founded = `\n\nThis is a new fleet. Back up ${info.data}/master.key: nothing in the store opens without it.`;
+  const founded = `\n\nThis is a new fleet. Back it up with "beachhead server backup FILE": nothing in the store opens without ${info.data}/master.key.`;
   return `Beachhead is ready.\n\n${details}${info.firstStart ? founded : ''}`;
 }

@@ -10,10 +10,10 @@ import type {
   NodeView,
   RemovalResult,
 } from '../../model/views';
-import { callApi, segment } from '../api-client';
+import { callApi, segment, send } from '../api-client';
 import { describeComponents, DESTROYED, memberFields, withMemberOptions } from '../cluster-options';
 import { conclude, NO_WAIT, resultOf } from '../follow';
-import { HTTP_PROXY, HTTP_PROXY_SECRET } from '../options';
+import { collect, HTTP_PROXY, HTTP_PROXY_SECRET, LABEL, labelsIn } from '../options';
 import { fields, output, print, table, tell, time, warn } from '../output';
 
 const pathOf = (name: string): string => `/nodes/${segment('name', name)}`;
@@ -68,6 +68,26 @@ export function addNodeCommands(program: Command): void {
     });
 
   node
+    .command('set <name>')
+    .description("change a node's labels, and what its upgrades may take of its link")
+    .option(...LABEL)
+    .option('--bandwidth <rate>', 'the most that fetching images may take, such as 2Mbit')
+    .option('--window <hours>', 'when it may be upgraded, such as "22:00-05:00 Europe/Berlin"')
+    .option('--unset <setting>', 'take one away: bandwidth, window', collect)
+    .action(
+      async (name: string, { label, unset = [], ...limits }: { label?: string[]; unset?: string[] }) => {
+        const body = {
+          ...Object.fromEntries(unset.map((setting) => [setting, null])),
+          ...limits,
+          labels: labelsIn(label),
+        };
+        print(await callApi<NodeView>('PATCH', pathOf(name), body), (view) =>
+          fields({ Name: view.name, ...settingsOf(view) }),
+        );
+      },
+    );
+
+  node
     .command('status <name>')
     .description('ask a node what it runs')
     .action(async (name: string) => {
@@ -109,6 +129,19 @@ export function addNodeCommands(program: Command): void {
     .action(async (name: string, options: Record<string, string>) => {
       const path = `${pathOf(name)}/logs?${new URLSearchParams(options).toString()}`;
       print(await callApi<{ log: string }>('GET', path), ({ log }) => log.trimEnd());
+    });
+
+  node
+    .command('support <name>')
+    .description("save a node's status, operations and logs, with secrets removed")
+    .option('-o, --output <file>', 'where to save them (default: NAME-support.tar.gz)')
+    .action(async (name: string, { output: file = `${name}-support.tar.gz` }: { output?: string }) => {
+      const bundle = await send('GET', `${pathOf(name)}/support`);
+      await (await import('../../adapters/files.js')).writeAtomically(file, bundle);
+      print(
+        { file },
+        () => `Saved ${file}. It names hosts and addresses, so look through it before you send it.`,
+      );
     });
 
   node
@@ -163,6 +196,8 @@ function describeStatus({ host, ...status }: NodeStatus): string {
     Address: status.address,
     'Host name': host?.hostname,
     Worker: host?.version ?? status.version,
+    Image: status.image,
+    ...settingsOf(status),
     Engine: host?.engine,
     'Identity expires': time(host?.identity?.expiresAt),
     Cluster: host?.cluster && describeMembership(host.cluster),
@@ -172,6 +207,16 @@ function describeStatus({ host, ...status }: NodeStatus): string {
   });
   const rows = host?.containers.map((each) => [each.name, each.status, each.image]);
   return rows ? `${facts}\n\n${table(['CONTAINER', 'STATUS', 'IMAGE'], rows)}` : facts;
+}
+
+function settingsOf({ labels, bandwidth, window }: NodeView): Record<string, string | undefined> {
+  return {
+    Labels: Object.entries(labels)
+      .map((label) => label.join('='))
+      .join(', '),
+    Bandwidth: bandwidth,
+    Window: window,
+  };
 }
 
 function describeMembership({

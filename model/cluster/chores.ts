@@ -13,11 +13,19 @@ export interface Chore {
   id: string;
   /** What the ids of its kind begin with, if a site could ask for any number of them. */
   family?: string;
-  type: 'settleMember' | 'welcomeMember';
+  type: 'settleMember' | 'welcomeMember' | 'catchUpGeneration';
   input: object;
 }
 
 export function choresOf(record: ClusterRecord, member: Member, report: MemberReport): Chore[] {
+  if (overtakenBy(record, member, report))
+    return [
+      {
+        id: `generation/${record.name}`,
+        type: 'catchUpGeneration',
+        input: { name: record.name, node: member.name },
+      },
+    ];
   if (record.recovering) return [];
   const spokesman = spokesmanOf(record, new Map([[member.name, report]]));
   const adrift = !isInPlace(member, report);
@@ -32,6 +40,17 @@ export function choresOf(record: ClusterRecord, member: Member, report: MemberRe
       : []),
     ...(spokesman && DRIVERS[record.driver].reachesStrangers ? welcomesFor(record, spokesman.peers) : []),
   ];
+}
+
+/** Only a manager is believed, and only about the cluster that the record has. */
+export function overtakenBy(
+  record: ClusterRecord,
+  { role }: Member,
+  report: MemberReport | undefined,
+): { generation: number; id: string } | undefined {
+  const { held: { id, clusterId } = {}, followed: generation = 0 } = report ?? {};
+  const ahead = role === 'manager' && clusterId === record.id && generation > record.generation;
+  return ahead && id !== undefined ? { generation, id } : undefined;
 }
 
 /** The nodes of the cluster's own list that are not in its record. */

@@ -4,12 +4,10 @@ import { z } from 'zod';
 import { invalid } from '../errors';
 import { MAX_DECLARED_CONTAINERS } from '../limits';
 import { Broken, typedText } from '../parse';
-import { certificateLifetime, offlineTime, port, waitingTime, wholeNumber } from '../quantities';
+import { certificateLifetime, flag, offlineTime, port, waitingTime, wholeNumber } from '../quantities';
 import { quoted } from '../text';
 import type { DriverName } from './drivers';
 import { initOf, kubeadmDocuments, MISSING_ENDPOINT } from './kubeadm-file';
-
-const flag = z.union([z.boolean(), z.stringbool()], 'must be true or false');
 
 const shaped = (pattern: RegExp, rule: string): z.ZodString =>
   z.string().trim().max(500).regex(pattern, rule);

@@ -6,6 +6,7 @@ import { createSecureContext } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import type { Dispatcher } from 'undici';
 import { httpClient } from '../../adapters/http-client';
+import { Pacer } from '../../adapters/pacer';
 import type { Log } from '../../adapters/log';
 import { pause } from '../../adapters/waiting';
 import { isLoopback } from '../../model/addresses';
@@ -30,7 +31,7 @@ import { Transfers } from './transfers';
 import { changeParent, doubtOldPackages, purge } from './upkeep';
 import { UyuniLogin } from './uyuni-login';
 import { Verdicts } from './verdicts';
-import { Pacer, Warming } from './warming';
+import { Warming } from './warming';
 
 const SYSTEM_CAS = '/etc/ssl/certs/ca-certificates.crt';
 

@@ -1,9 +1,8 @@
 import { discard } from '../../adapters/http-client';
-import { pause } from '../../adapters/waiting';
+import type { Pacer } from '../../adapters/pacer';
 import { BeachheadError, hasCode, messageOf } from '../../model/errors';
 import { bytesPerSecond } from '../../model/link-policy';
 import type { Survey, WarmOrder } from '../../model/proxy-jobs';
-import { SECOND } from '../../model/quantities';
 import { isInChannel, kindOf, wantedBy, type Headers } from '../../model/requests';
 import type { Cache } from './cache';
 import { CatalogueReader, type Catalogue } from './catalogue';
@@ -16,16 +15,6 @@ const TELL_FAILURES = 10;
 
 export interface WarmJob extends Omit<WarmOrder, 'ticket'> {
   token?: string;
-}
-
-/** One for the whole proxy, so that two jobs together still keep to the site's cap. */
-export class Pacer {
-  private freeAt = 0;
-
-  async pace(bytes: number, rate: number, signal: AbortSignal): Promise<void> {
-    this.freeAt = Math.max(this.freeAt, performance.now()) + (bytes / rate) * SECOND;
-    await pause(this.freeAt - performance.now(), signal);
-  }
 }
 
 /** One warming of this proxy's cache. It can be repeated: what is there already is not fetched. */

@@ -1,8 +1,8 @@
-/** The second half of the build: the images' context, the join script and the workflow bundle. */
+/** The second half of the build: the images' programs, the web page, the join script and the workflow bundle. */
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 import { build, type Plugin } from 'esbuild';
 import { chmod, cp, writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { runToExit } from '../../workers/entry';
 import { CLI, DIST, IMAGE_CONTEXT, ROOT } from './checkout';
 
@@ -52,16 +52,17 @@ async function bundleImages(): Promise<void> {
     plugins: [leaveOutUnused, placeZeromq],
     logLevel: 'error',
   });
-  const native = join('releases', `${process.arch === 'arm64' ? 'aarch64' : 'x86_64'}-unknown-linux-gnu`);
-  const bridge = dirname(require.resolve('@temporalio/core-bridge'));
-  await cp(join(bridge, native), join(IMAGE_CONTEXT, native), { recursive: true });
-  // Node-API binaries run on any later Node than the one that they were built with.
-  const zeromq = join(
-    dirname(require.resolve('zeromq')),
-    `../build/linux/${process.arch}/node/glibc-127-Release/addon.node`,
-  );
-  await cp(zeromq, join(IMAGE_CONTEXT, 'proxy', 'zeromq.node'));
   await cp(join(ROOT, 'infra', 'Dockerfile'), join(IMAGE_CONTEXT, 'Dockerfile'));
+}
+
+async function bundlePage(): Promise<void> {
+  await build({
+    absWorkingDir: join(ROOT, 'api', 'web', 'page'),
+    entryPoints: ['main.tsx', 'style.css', 'index.html'],
+    loader: { '.html': 'copy' },
+    outdir: join(DIST, 'page'),
+    ...{ bundle: true, minify: true, format: 'esm', logLevel: 'error' },
+  });
 }
 
 runToExit(async () => {
@@ -74,6 +75,7 @@ runToExit(async () => {
       logger: new DefaultLogger('ERROR'),
     }),
     bundleImages(),
+    bundlePage(),
   ]);
   await writeFile(join(DIST, 'workflow-bundle.js'), code);
 });

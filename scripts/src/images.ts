@@ -1,8 +1,9 @@
 /** Builds the two images into archives that `beachhead image push` takes. They are cached by content. */
 import { spawn } from 'node:child_process';
 import { createWriteStream, existsSync } from 'node:fs';
-import { mkdir, readdir, rename, rm } from 'node:fs/promises';
-import { join } from 'node:path';
+import { cp, mkdir, mkdtemp, readdir, rename, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
 import { sha256, sha256OfFile } from '../../adapters/digest';
@@ -31,14 +32,26 @@ export async function ensureImages(): Promise<Record<ImageRole, BuiltImage>> {
   return { node, proxy };
 }
 
-async function planImage(role: ImageRole): Promise<BuiltImage> {
-  const inputs = await readdir(IMAGE_CONTEXT, { recursive: true });
-  const own = inputs.filter(
-    (name) =>
-      name === 'Dockerfile' ||
-      (name.includes('.') && [role, 'releases'].some((part) => name.startsWith(part))),
+/** The files of an image's context, by their names there. The native ones are this machine's, and so not in our package. */
+async function contextOf(role: ImageRole): Promise<Map<string, string>> {
+  const built = (await readdir(IMAGE_CONTEXT, { recursive: true })).filter(
+    (name) => name === 'Dockerfile' || (name.startsWith(role) && name.includes('.')),
   );
-  const digests = await Promise.all(own.sort().map((name) => sha256OfFile(join(IMAGE_CONTEXT, name))));
+  const files = new Map(built.sort().map((name) => [name, join(IMAGE_CONTEXT, name)]));
+  const bridge = join(
+    'releases',
+    `${process.arch === 'arm64' ? 'aarch64' : 'x86_64'}-unknown-linux-gnu`,
+    'index.node',
+  );
+  files.set(bridge, join(dirname(require.resolve('@temporalio/core-bridge')), bridge));
+  // Node-API binaries run on any later Node than the one that they were built with.
+  const zeromq = `../build/linux/${process.arch}/node/glibc-127-Release/addon.node`;
+  if (role === 'proxy') files.set('proxy/zeromq.node', join(dirname(require.resolve('zeromq')), zeromq));
+  return files;
+}
+
+async function planImage(role: ImageRole): Promise<BuiltImage> {
+  const digests = await Promise.all([...(await contextOf(role)).values()].map(sha256OfFile));
   const version = `${VERSION}-${sha256(digests.join()).slice(0, 12)}`;
   return {
     role,
@@ -49,7 +62,15 @@ async function planImage(role: ImageRole): Promise<BuiltImage> {
 }
 
 async function build({ role, tag, archive }: BuiltImage, { docker, options }: Builder): Promise<void> {
-  await runProgram([...docker, 'build', ...options, '--target', role, '--tag', tag, IMAGE_CONTEXT]);
+  const context = await mkdtemp(join(tmpdir(), 'beachhead-image-'));
+  try {
+    // The classic builder makes every stage before its target, so the proxy's needs the node's files too.
+    for (const [name, path] of new Map([...(await contextOf('node')), ...(await contextOf(role))]))
+      await cp(path, join(context, name));
+    await runProgram([...docker, 'build', ...options, '--target', role, '--tag', tag, context]);
+  } finally {
+    await rm(context, { recursive: true });
+  }
   await saveArchive(docker, [tag], archive);
 }
 

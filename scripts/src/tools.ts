@@ -93,6 +93,24 @@ export async function helmProgram(): Promise<string> {
   return findOnPath('helm') ?? join(await condaPackage('kubernetes-helm=4.2', say), 'bin', 'helm');
 }
 
+/** Only unpacked, since installing Debian's package would start a Prometheus. */
+export async function promtoolProgram(): Promise<string> {
+  const unpack = async (folder: string): Promise<void> => {
+    say(`Unpacking Debian's promtool into ${folder}`);
+    const script = `apt-get -q update
+      apt-get -q download promtool || apt-get -q download prometheus
+      dpkg-deb -x ./*.deb root
+      mv root/usr/bin/promtool .
+      rm -r root *.deb`;
+    await runProgram(['env', '--chdir', folder, 'sh', '-ec', script]);
+  };
+  return findOnPath('promtool') ?? join(await prepared('promtool', unpack), 'promtool');
+}
+
+export async function composeProgram(): Promise<string> {
+  return join(await condaPackage('docker-compose=5', say), 'bin', 'docker-compose');
+}
+
 /** Returns the folder of Salt's programs. Debian has neither Salt nor Cobbler, so they come from PyPI. */
 export async function saltPrograms(): Promise<string> {
   return join(await fromPyPI(SALT, [[SALT]]), 'bin');

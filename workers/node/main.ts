@@ -2,6 +2,7 @@
 import { text } from 'node:stream/consumers';
 import { localEngine } from '../../adapters/engine/connect';
 import { keepWorker, uninstall } from '../../adapters/engine/worker-container';
+import { WorkerExchange } from '../../adapters/engine/worker-exchange';
 import { createLog } from '../../adapters/log';
 import { CertificatesVolume } from '../../adapters/site/certificates-volume';
 import { terminationSignal } from '../../adapters/waiting';
@@ -23,6 +24,8 @@ runToExit(async () => {
     }
     case 'keep':
       return keepWorker(engine, words[0] ?? '');
+    case 'guard':
+      return new WorkerExchange(engine, CERTIFICATES_DIRECTORY).guard();
     case 'envoy':
       return envoy(engine, words[0] ?? '', stop);
     case 'uninstall':
@@ -31,7 +34,7 @@ runToExit(async () => {
       return undefined;
     default:
       throw new Error(
-        'The commands are "run", "install IMAGE SOCKET", "keep IMAGE", "envoy IMAGE" and "uninstall".',
+        'The commands are "run", "install IMAGE SOCKET", "keep IMAGE", "guard", "envoy IMAGE" and "uninstall".',
       );
   }
 });

@@ -90,7 +90,7 @@ export class NodeWorker {
       engine: this.engine,
       identity,
       downloads,
-      downloadFolder: this.volume.downloads,
+      volume: this.volume,
       membership: this.membership,
     });
     const shift = {

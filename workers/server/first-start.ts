@@ -1,10 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import type { DataDirectory } from '../../adapters/data-directory';
+import { sha256 } from '../../adapters/digest';
 import { readNamedFile } from '../../adapters/files';
 import { MasterKey } from '../../adapters/sealing';
 import { DirectoryStore } from '../../adapters/store/directory-store';
 import { Fleet } from '../../adapters/store/fleet';
+import { isHalfRestored } from '../../adapters/store/fleet-backup';
 import type { ObjectStore } from '../../adapters/store/object-store';
 import { BeachheadError } from '../../model/errors';
 import type { Settings } from '../../model/settings';
@@ -16,6 +18,11 @@ export async function openFleet(
   settings: Settings,
 ): Promise<{ fleet: Fleet; firstStart: boolean }> {
   const store = await storeFor(data, settings.s3);
+  if (await isHalfRestored(store))
+    throw new BeachheadError(
+      'Misconfigured',
+      `A restore into ${store.location} has not ended. Run "beachhead server restore" again.`,
+    );
   const firstStart = !(await Fleet.existsIn(store));
   // The token is the last thing made, so with one here an empty store is the wrong store.
   if (firstStart && existsSync(data.file('api-token'))) {
@@ -25,17 +32,26 @@ export async function openFleet(
         'To start a new fleet, use a new data directory.',
     );
   }
-  const fleet = await Fleet.open(store, await masterKey(data, firstStart, store), settings);
-  if (!existsSync(data.file('api-token')))
-    await data.writeSecret('api-token', await fleet.apiTokens.create('local'));
+  const fleet = await Fleet.open(
+    store,
+    new MasterKey(Buffer.from(await masterKeyOf(data, firstStart, store), 'hex')),
+    settings,
+  );
+  // Whoever has the data directory has the master key, so revoking its token only changes it.
+  if (!(await fleet.apiTokens.find(sha256((await data.readSecret('api-token')) ?? ''))))
+    await data.writeSecret('api-token', await fleet.apiTokens.create('local', 'admin'));
   return { fleet, firstStart };
 }
 
-async function masterKey(data: DataDirectory, firstStart: boolean, store: ObjectStore): Promise<MasterKey> {
+export async function masterKeyOf(
+  data: DataDirectory,
+  firstStart: boolean,
+  store: ObjectStore,
+): Promise<string> {
   const path = data.file('master.key');
   if (firstStart && !existsSync(path)) await data.writeSecret('master.key', randomBytes(32).toString('hex'));
   const hex = await data.readSecret('master.key');
-  if (hex !== undefined && /^[\da-f]{64}$/i.test(hex)) return new MasterKey(Buffer.from(hex, 'hex'));
+  if (hex !== undefined && /^[\da-f]{64}$/i.test(hex)) return hex.toLowerCase();
   const cause =
     hex === undefined ? `${store.location} holds a fleet, but ${path} is missing` : `${path} is damaged`;
   throw new BeachheadError(
@@ -44,7 +60,7 @@ async function masterKey(data: DataDirectory, firstStart: boolean, store: Object
   );
 }
 
-async function storeFor(data: DataDirectory, s3: Settings['s3']): Promise<ObjectStore> {
+export async function storeFor(data: DataDirectory, s3: Settings['s3']): Promise<ObjectStore> {
   const { bucket, secretAccessKeyFile } = s3;
   if (bucket === undefined) return new DirectoryStore(data.file('store'));
   const secretAccessKey =

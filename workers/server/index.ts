@@ -8,9 +8,11 @@ import { lock } from 'proper-lockfile';
 import { controlActivities } from '../../activities/control';
 import { CertificateRegister } from '../../adapters/certificate-register';
 import type { DataDirectory } from '../../adapters/data-directory';
+import { Doctor } from '../../adapters/doctor';
 import { Invitations } from '../../adapters/invitations';
 import { Listeners } from '../../adapters/listeners';
 import { createLog, type Log } from '../../adapters/log';
+import { Overview } from '../../adapters/overview';
 import { ProxyPlanner } from '../../adapters/proxy-planner';
 import { ProxyRevisions } from '../../adapters/proxy-revisions';
 import { accessFrom, connectionTo, prepareNamespace } from '../../adapters/temporal/connection';
@@ -116,6 +118,7 @@ async function start(
     invitations: new Invitations(fleet, gateways),
     revisions: new ProxyRevisions(fleet, planner, gateways),
     register: new CertificateRegister(fleet, names),
+    overview: new Overview(fleet),
     webhook: webhook && new Webhook(fleet.store, webhook),
   };
 
@@ -150,7 +153,12 @@ async function start(
   const uploadFolder = data.file('uploads');
   await rm(uploadFolder, { recursive: true, force: true });
   const apiTls = addresses.apiNames && (await listeners.first('api'));
-  const api = await createApi({ ...parts, joinScriptDigest, uploadFolder }, apiTls);
+  const doctor = new Doctor(parts, {
+    gateways,
+    temporal: temporal.address,
+    embedded: settings.temporal.address === undefined,
+  });
+  const api = await createApi({ ...parts, joinScriptDigest, uploadFolder, doctor }, apiTls);
   await api.listen(addresses.api);
   defer(async () => {
     const deadline = setTimeout(() => {

@@ -6,7 +6,9 @@ import { down } from '../lab';
 import { measureBootFiles } from './boot';
 import { measureCache } from './cache';
 import { meets, type Figure } from './figures';
+import { measureListing } from './listing';
 import { measureRecovery } from './recovery';
+import { measureStart } from './start';
 import { measureSweep } from './sweep';
 
 const BENCHMARKS: Partial<Record<string, () => Promise<Figure[]>>> = {
@@ -14,6 +16,8 @@ const BENCHMARKS: Partial<Record<string, () => Promise<Figure[]>>> = {
   boot: measureBootFiles,
   sweep: measureSweep,
   recovery: measureRecovery,
+  listing: measureListing,
+  start: measureStart,
 };
 
 runToExit(async () => {

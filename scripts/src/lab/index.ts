@@ -111,7 +111,7 @@ async function forward(hubPort: number): Promise<number> {
 
 export function describeLab({ api, temporalUi }: Forwards): string {
   return [
-    `API:          http://127.0.0.1:${api}`,
+    `Page and API: http://127.0.0.1:${api}`,
     `Temporal UI:  http://127.0.0.1:${temporalUi}`,
     'Try:          scripts/lab exec hub beachhead node list',
     'End it with:  scripts/lab down',

@@ -1,0 +1,41 @@
+import { cancellationSignal } from '@temporalio/activity';
+import type { Engine } from '../../adapters/engine/engine';
+import type { WorkerExchange } from '../../adapters/engine/worker-exchange';
+import type { ImageFetcher } from '../../adapters/site/image-fetcher';
+import type { ImageSource, LinkTerms } from '../../model/image';
+
+export const upgradeActivities = (engine: Engine, fetcher: ImageFetcher, exchange: WorkerExchange) =>
+  ({
+    /** Says false if the time ran out. What has come by then is kept. */
+    async prefetchImages({
+      images,
+      bandwidth,
+      until,
+    }: LinkTerms & { images: ImageSource[] }): Promise<boolean> {
+      const closing = until === undefined ? [] : [AbortSignal.timeout(Math.max(0, until - Date.now()))];
+      try {
+        for (const image of images)
+          await fetcher.fetch(image, AbortSignal.any([cancellationSignal(), ...closing]), bandwidth);
+        return true;
+      } catch (error) {
+        if (closing.some(({ aborted }) => aborted)) return false;
+        throw error;
+      }
+    },
+
+    /** One worker begins this, and whichever is there afterwards ends it. */
+    replaceWorker(order: { attempt: string; image: string }): Promise<void> {
+      return exchange.request(order);
+    },
+
+    /** Sites have small disks. The engine keeps what a container uses. */
+    async removeOldImages({ keep }: { keep: string[] }): Promise<void> {
+      const kept = await Promise.all(
+        keep.map((name) =>
+          engine.askIfThere('inspect an image', (docker) => docker.getImage(name).inspect()),
+        ),
+      );
+      for (const image of await engine.ourImages())
+        if (!kept.some((each) => each?.Id === image.id)) await engine.removeImage(image);
+    },
+  }) as const;

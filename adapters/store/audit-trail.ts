@@ -1,0 +1,35 @@
+import { z } from 'zod';
+import { auditEntry, type AuditEntry } from '../../model/access';
+import { Collection, inBatches } from './collection';
+import type { ObjectStore } from './object-store';
+
+const MONTHS_LISTED = 24;
+
+const stored = auditEntry.extend({ format: z.literal(1) });
+
+/** One object for each entry, so that servers need no lock, in a folder for each month. */
+export class AuditTrail {
+  constructor(private readonly store: ObjectStore) {}
+
+  /** Writing the same id and time again completes an entry. */
+  write(id: string, entry: AuditEntry): Promise<void> {
+    return this.month(entry.at).put(`${entry.at.replace(/\W/g, '')}-${id}`, { format: 1, ...entry });
+  }
+
+  async newest(limit: number): Promise<AuditEntry[]> {
+    const [entries, now] = [[] as AuditEntry[], new Date()];
+    for (let back = 0; back < MONTHS_LISTED && entries.length < limit; back++) {
+      const month = this.month(
+        new Date(Date.UTC(now.getUTCFullYear(), now.getUTCMonth() - back)).toISOString(),
+      );
+      const names = (await month.names()).reverse().slice(0, limit - entries.length);
+      for (const found of await inBatches(names, (name) => month.get(name)))
+        if (found) entries.push(auditEntry.parse(found));
+    }
+    return entries;
+  }
+
+  private month(time: string): Collection<typeof stored> {
+    return new Collection(this.store, `audit/${time.slice(0, 7)}`, stored);
+  }
+}

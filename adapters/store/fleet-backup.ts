@@ -1,0 +1,154 @@
+/** A whole fleet in one file: the master key and every object of the store. docs/storage.md has the format. */
+import { createHash } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import { pipeline, Readable } from 'node:stream';
+import { createGunzip, createGzip } from 'node:zlib';
+import { z } from 'zod';
+import { BeachheadError, messageOf } from '../../model/errors';
+import { sha256Hex } from '../../model/identity';
+import { parseDocument } from '../../model/parse';
+import { streamTar, visitTar, type StreamedFile } from '../archive';
+import { writeAtomically } from '../files';
+import { Collection } from './collection';
+import type { ObjectStore } from './object-store';
+
+const ROOT = 'fleet/root';
+const RESTORING = 'fleet/restoring';
+const PASSES = 10;
+/** Larger objects are streamed. */
+const SMALL = 1024 * 1024;
+
+/** What is on its way somewhere, and means nothing without its workflow. */
+const PASSING = /^(slots|uploads|plans|probes)\//;
+/** What changes all the time, and that nothing else refers to. */
+const RESTLESS = /^(contacts|audit|alerts|certificates|enrolments|renewal-failures)\//;
+
+const manifest = z.object({
+  format: z.literal(1),
+  takenAt: z.iso.datetime(),
+  masterKey: sha256Hex,
+  objects: z.record(z.string(), sha256Hex),
+});
+export type Manifest = z.output<typeof manifest>;
+
+const backupNote = z.object({ format: z.literal(1), at: z.iso.datetime() });
+const notes = (store: ObjectStore): Collection<typeof backupNote> =>
+  new Collection(store, 'backups', backupNote);
+
+export function lastBackupIn(store: ObjectStore): Promise<{ at: string } | undefined> {
+  return notes(store).get('last');
+}
+
+export async function isHalfRestored(store: ObjectStore): Promise<boolean> {
+  return (await store.writtenAt(RESTORING)) !== undefined;
+}
+
+/** Servers may be running, so what changed while it was copied is copied again, until nothing has. */
+export async function backUp(store: ObjectStore, masterKey: string, path: string): Promise<Manifest> {
+  const copied = new Map<string, { version: string; digest: string }>();
+  const taken: Manifest = { format: 1, takenAt: new Date().toISOString(), masterKey, objects: {} };
+
+  async function* files(): AsyncGenerator<StreamedFile> {
+    for (let pass = 1; ; pass++) {
+      const present = new Map([...(await store.versions(''))].filter(([key]) => !PASSING.test(key)));
+      for (const key of copied.keys()) if (!present.has(key)) copied.delete(key);
+      const due = [...present].filter(
+        ([key, version]) => copied.get(key)?.version !== version && (pass === 1 || !RESTLESS.test(key)),
+      );
+      if (due.length === 0) break;
+      if (pass > PASSES)
+        throw new BeachheadError(
+          'Unavailable',
+          'The fleet keeps changing. Try again when fewer operations run.',
+        );
+      for (const [key, version] of due) {
+        const [found, hash] = [await store.open(key), createHash('sha256')];
+        if (!found) continue;
+        yield { name: `store/${key}`, size: found.size, content: hashing(found.content, hash) };
+        copied.set(key, { version, digest: hash.digest('hex') });
+      }
+    }
+    taken.objects = Object.fromEntries([...copied].map(([key, { digest }]) => [key, digest]));
+    const content = Buffer.from(JSON.stringify(taken));
+    yield { name: 'manifest.json', size: content.length, content };
+  }
+
+  await writeAtomically(
+    path,
+    pipeline(streamTar(files()), createGzip({ level: 1 }), () => undefined),
+  );
+  await notes(store).put('last', { format: 1, at: taken.takenAt });
+  return taken;
+}
+
+/** Reads the whole file, and says which of its entries count. Nothing is written before this has passed. */
+export async function examineBackup(path: string): Promise<Manifest & { entries: Set<number> }> {
+  const damaged = (cause: string): BeachheadError =>
+    new BeachheadError(
+      'InvalidInput',
+      `${path} is not a whole backup of a fleet: ${cause}. Nothing was changed.`,
+    );
+  const last = new Map<string, { index: number; digest: string }>();
+  let [text, index] = ['', 0];
+  let listed: unknown;
+  try {
+    await visitTar(openBackup(path), async ({ name, content, read }) => {
+      const hash = createHash('sha256');
+      if (name === 'manifest.json') text = String(await read());
+      else for await (const chunk of content) hash.update(chunk);
+      last.set(name, { index: index++, digest: hash.digest('hex') });
+    });
+    listed = text && JSON.parse(text);
+  } catch (error) {
+    throw damaged(messageOf(error));
+  }
+  if (!listed) throw damaged('it has no manifest');
+
+  const found = parseDocument(manifest, listed, `the manifest of ${path}`);
+  const entries = Object.entries(found.objects).map(([key, digest]) => {
+    const entry = last.get(`store/${key}`);
+    if (entry?.digest !== digest || key.split('/').includes('..'))
+      throw damaged(`${key} is missing or damaged`);
+    return entry.index;
+  });
+  if (!(ROOT in found.objects)) throw damaged('it holds no fleet');
+  return { ...found, entries: new Set(entries) };
+}
+
+/** Into a store that is empty, or that an earlier try at this backup left. No server starts on it meanwhile. */
+export async function restore(
+  store: ObjectStore,
+  path: string,
+  { entries, takenAt }: Manifest & { entries: Set<number> },
+  keepKey: () => Promise<void>,
+): Promise<void> {
+  const marks = new Collection(store, 'fleet', backupNote);
+  if ((await marks.get('restoring'))?.at !== takenAt && (await store.list('')).length > 0)
+    throw new BeachheadError(
+      'Conflict',
+      `${store.location} is not empty, and a restore overwrites nothing. Use a new data directory, or a new bucket or s3.prefix.`,
+    );
+  await marks.put('restoring', { format: 1, at: takenAt });
+  await keepKey();
+  let index = 0;
+  await visitTar(openBackup(path), async ({ name, size, content, read }) => {
+    if (entries.has(index++))
+      await store.write(name.slice('store/'.length), size < SMALL ? await read() : Readable.from(content));
+  });
+  await notes(store).put('last', { format: 1, at: takenAt });
+  await marks.delete('restoring');
+}
+
+function openBackup(path: string): AsyncIterable<unknown> {
+  return pipeline(createReadStream(path), createGunzip(), () => undefined);
+}
+
+async function* hashing(
+  source: AsyncIterable<Buffer>,
+  hash: ReturnType<typeof createHash>,
+): AsyncGenerator<Buffer> {
+  for await (const chunk of source) {
+    hash.update(chunk);
+    yield chunk;
+  }
+}

@@ -1,0 +1,35 @@
+import { Mutex } from 'async-mutex';
+import type { z } from 'zod';
+import { hasCode } from '../../model/errors';
+import { inBatches, type Collection } from './collection';
+
+/** A summary of each record of a collection. It asks the store what has changed, and reads only that. */
+export class Listing<Schema extends z.ZodType, Summary> {
+  private readonly known = new Map<string, { version: string; summary: Summary | undefined }>();
+  private readonly reading = new Mutex();
+
+  constructor(
+    private readonly records: Collection<Schema>,
+    private readonly summarise: (record: z.output<Schema>) => Summary,
+  ) {}
+
+  /** A record that cannot be read has no summary, and does not hide the others. */
+  read(): Promise<Map<string, Summary | undefined>> {
+    return this.reading.runExclusive(async () => {
+      const versions = await this.records.versions();
+      const changed = [...versions].filter(([name, version]) => this.known.get(name)?.version !== version);
+      await inBatches(changed, async ([name, version]) => {
+        try {
+          const record = await this.records.get(name);
+          if (record === undefined) versions.delete(name);
+          else this.known.set(name, { version, summary: this.summarise(record) });
+        } catch (error) {
+          if (!hasCode(error, 'Corrupt')) throw error;
+          this.known.set(name, { version, summary: undefined });
+        }
+      });
+      for (const name of this.known.keys()) if (!versions.has(name)) this.known.delete(name);
+      return new Map([...versions.keys()].sort().map((name) => [name, this.known.get(name)?.summary]));
+    });
+  }
+}

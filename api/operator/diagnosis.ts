@@ -1,0 +1,92 @@
+/** Routes for finding out what is wrong. */
+import { z } from 'zod';
+import { packTarball, type PackedFile } from '../../adapters/archive';
+import { check } from '../../model/diagnosis';
+import { messageOf } from '../../model/errors';
+import { MAX_LOG_LINES } from '../../model/limits';
+import type { NodeName } from '../../model/names';
+import { nodeRequest } from '../../model/node';
+import { viewOfProxy } from '../../model/proxy';
+import { viewOfStatus } from '../../model/proxy-status';
+import { wholeNumber } from '../../model/quantities';
+import { redacted } from '../../model/redaction';
+import { VERSION } from '../../model/version';
+import { logOf, statusOfNode } from './inspection';
+import { asDownload, type OperatorParts, type Routes } from './routes';
+
+const OPERATIONS_IN_A_BUNDLE = 20;
+
+export function diagnosisRoutes(app: Routes, parts: OperatorParts): void {
+  app.get(
+    '/doctor',
+    {
+      schema: {
+        summary: 'Check what the server depends on',
+        querystring: z.strictObject({
+          now: wholeNumber(0, Number.MAX_SAFE_INTEGER)
+            .optional()
+            .describe("The caller's time, in milliseconds"),
+        }),
+        response: { 200: z.array(check) },
+      },
+    },
+    ({ query: { now } }) =>
+      parts.doctor.examine(now === undefined ? [] : [['this machine', now - Date.now()]]),
+  );
+
+  app.get(
+    '/nodes/:name/support',
+    { schema: { summary: 'Download a bundle for whoever helps with a node', params: nodeRequest } },
+    async ({ params: { name } }, reply) =>
+      reply.headers(asDownload(`${name}-support.tar.gz`)).send(await supportBundle(parts, name)),
+  );
+}
+
+/** What cannot be had is named, since a node that needs help is the one that may not answer. */
+async function supportBundle(parts: OperatorParts, name: NodeName): Promise<Buffer> {
+  const { fleet, operations, register } = parts;
+  const status = await statusOfNode(parts, name);
+  const [files, missing] = [
+    [] as PackedFile[],
+    status.host ? [] : [`${name} is ${status.state}, so there are no logs.`],
+  ];
+  const add = async (file: string, gather: () => Promise<string | object>): Promise<void> => {
+    try {
+      const found = await gather();
+      files.push({
+        name: `${name}/${file}`,
+        mode: 0o600,
+        content: redacted(typeof found === 'string' ? found : JSON.stringify(found, null, 2)),
+      });
+    } catch (error) {
+      missing.push(`${file}: ${messageOf(error)}`);
+    }
+  };
+
+  await add('node.json', () => Promise.resolve(status));
+  await add('certificates.json', async () =>
+    (await Promise.all([name, ...status.proxies].map((each) => register.named({ name: each })))).flat(),
+  );
+  await add('operations.json', async () =>
+    Promise.all(
+      (await operations.list({ node: name, limit: OPERATIONS_IN_A_BUNDLE })).map(({ id }) =>
+        operations.show(id),
+      ),
+    ),
+  );
+  if (status.host) await add('worker.log', () => logOf(parts, { name, tail: MAX_LOG_LINES }));
+  for (const proxy of status.proxies) {
+    await add(`${proxy}/proxy.json`, async () => {
+      const last = await fleet.statuses.get(proxy);
+      return { ...viewOfProxy(await fleet.requireProxy(proxy)), status: last && viewOfStatus(last) };
+    });
+    if (status.host)
+      await add(`${proxy}/proxy.log`, () => logOf(parts, { name, proxy, tail: MAX_LOG_LINES }));
+  }
+  await add('about.txt', () =>
+    Promise.resolve(
+      [`Made by Beachhead ${VERSION} at ${new Date().toISOString()}.`, ...missing, ''].join('\n'),
+    ),
+  );
+  return packTarball(files);
+}

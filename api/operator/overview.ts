@@ -1,0 +1,43 @@
+/** Routes that answer from the store alone, and so at once. The web page lives on these. */
+import { proxyName } from '../../model/proxy';
+import { reportView, viewOfStatus } from '../../model/proxy-status';
+import { pageOf, systemsPage, systemsQuery } from '../../model/systems';
+import type { OperatorParts, Routes } from './routes';
+
+export function overviewRoutes(app: Routes, { fleet, overview }: OperatorParts): void {
+  app.get(
+    '/systems',
+    {
+      schema: {
+        summary: 'List clusters, nodes and proxies, those that need attention first',
+        querystring: systemsQuery,
+        response: { 200: systemsPage },
+      },
+    },
+    async ({ query }) => pageOf(await overview.systems(), query),
+  );
+
+  app.get(
+    '/proxies/:fqdn/report',
+    {
+      schema: {
+        summary: "Show a proxy's last report, with its counts by day",
+        params: proxyName,
+        response: { 200: reportView },
+      },
+    },
+    async ({ params: { fqdn } }) => {
+      const [, last, newest] = await Promise.all([
+        fleet.requireProxy(fqdn),
+        fleet.statuses.get(fqdn),
+        fleet.bootTrees.newest(),
+      ]);
+      return {
+        status: last && viewOfStatus(last),
+        clients: last?.clients ?? [],
+        days: last?.days ?? [],
+        newestSnapshot: newest?.snapshot,
+      };
+    },
+  );
+}

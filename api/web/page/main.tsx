@@ -1,0 +1,99 @@
+import { render, type JSX } from 'preact';
+import { useEffect, useState } from 'preact/hooks';
+import type { TokenView } from '../../../model/access';
+import { attempt } from '../../../model/errors';
+import { AddProxy } from './add-proxy';
+import { call, IsAdmin, SIGNED_OUT, useAction } from './api';
+import { ClusterPage } from './cluster';
+import { AddNode, NodePage } from './node';
+import { OperationPage } from './operation';
+import { Field, Form, History, Title, typed } from './parts';
+import { ProxyPage } from './proxy';
+import { Systems } from './systems';
+
+const PAGES = new Map<string, (props: { name: string }) => JSX.Element>([
+  ['add-proxy', AddProxy],
+  ['add-node', AddNode],
+  ['proxy', ProxyPage],
+  ['node', NodePage],
+  ['cluster', ClusterPage],
+  ['operation', OperationPage],
+  [
+    'operations',
+    () => (
+      <>
+        <Title>Operations</Title>
+        <History filter={{}} />
+      </>
+    ),
+  ],
+]);
+
+function App(): JSX.Element | null {
+  const [token, setToken] = useState<TokenView | null>();
+  const [place, setPlace] = useState(location.hash);
+  useEffect(() => {
+    addEventListener('hashchange', () => {
+      setPlace(location.hash);
+    });
+    addEventListener(SIGNED_OUT, () => {
+      setToken(null);
+    });
+    void call<TokenView | null>('GET', '/session')
+      .catch(() => null)
+      .then(setToken);
+  }, []);
+  if (token === undefined) return null;
+  if (token === null) return <SignIn onSignedIn={setToken} />;
+
+  const [, kind = '', name = ''] = place.replace(/\?.*/, '').split('/');
+  const Page = PAGES.get(kind) ?? Systems;
+  const signOut = (): void =>
+    void call('DELETE', '/session').then(() => {
+      setToken(null);
+    });
+  return (
+    <IsAdmin.Provider value={token.role === 'admin'}>
+      <header>
+        <strong>Beachhead</strong>
+        <nav>
+          <a href="#/" aria-current={Page === Systems && 'page'}>
+            Systems
+          </a>
+          <a href="#/operations" aria-current={kind === 'operations' && 'page'}>
+            Operations
+          </a>
+        </nav>
+        <span class="who">
+          {token.name}
+          {token.role === 'admin' ? '' : ' (read-only)'}
+        </span>
+        <button onClick={signOut}>Sign out</button>
+      </header>
+      <main>
+        <Page key={place} name={attempt(() => decodeURIComponent(name)) ?? name} />
+      </main>
+    </IsAdmin.Provider>
+  );
+}
+
+function SignIn({ onSignedIn }: { onSignedIn: (token: TokenView) => void }): JSX.Element {
+  const signIn = (form: FormData): Promise<void> =>
+    call<TokenView>('POST', '/session', { token: typed(form, 'token') }).then(onSignedIn);
+  return (
+    <main class="narrow">
+      <Title>Sign in</Title>
+      <Form action={useAction()} verb="Sign in" onSubmit={signIn}>
+        <Field
+          label="API token"
+          name="token"
+          type="password"
+          required
+          hint='On the server, "beachhead token create NAME" makes one.'
+        />
+      </Form>
+    </main>
+  );
+}
+
+render(<App />, document.getElementById('page') as HTMLElement);

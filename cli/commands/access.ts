@@ -1,0 +1,64 @@
+import type { Command } from 'commander';
+import type { AuditEntry, TokenView } from '../../model/access';
+import { callApi, segment } from '../api-client';
+import { print, table, tell, time } from '../output';
+
+export function addAccessCommands(program: Command): void {
+  const token = program.command('token').description('make and revoke API tokens');
+
+  token
+    .command('create <name>')
+    .description('make a token, and print it')
+    .option('--read-only', 'let it change nothing, and fetch no secret')
+    .action(async (name: string, { readOnly }: { readOnly?: boolean }) => {
+      const made = await callApi<{ token: string }>('POST', '/tokens', {
+        name,
+        role: readOnly ? 'read-only' : 'admin',
+      });
+      print(made, () => made.token);
+      tell('It is shown only this once.');
+    });
+
+  token
+    .command('list')
+    .description('list tokens')
+    .action(async () => {
+      print(await callApi<TokenView[]>('GET', '/tokens'), (tokens) =>
+        table(
+          ['NAME', 'ROLE', 'MADE'],
+          tokens.map((each) => [each.name, each.role, time(each.createdAt)]),
+        ),
+      );
+    });
+
+  token
+    .command('revoke <name>')
+    .description('end a token at once, and the sign-ins that were made with it')
+    .action(async (name: string) => {
+      print(
+        await callApi<{ name: string }>('DELETE', `/tokens/${segment('name', name)}`),
+        (gone) => `Revoked ${gone.name}.`,
+      );
+    });
+
+  program
+    .command('audit')
+    .description('list who did what, the newest first')
+    .option('--limit <count>', 'how many entries to list', '50')
+    .action(async ({ limit }: { limit: string }) => {
+      print(await callApi<AuditEntry[]>('GET', `/audit?limit=${encodeURIComponent(limit)}`), (entries) =>
+        table(
+          ['TIME', 'TOKEN', 'FROM', 'REQUEST', 'SUBJECT', 'STATUS', 'OPERATION'],
+          entries.map((each) => [
+            time(each.at),
+            each.token,
+            each.address,
+            each.request.replace('/api/v1', ''),
+            each.subject,
+            each.status,
+            each.operation,
+          ]),
+        ),
+      );
+    });
+}

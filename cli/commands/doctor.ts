@@ -1,0 +1,33 @@
+import type { Command } from 'commander';
+import type { Check } from '../../model/diagnosis';
+import { hasCode, messageOf } from '../../model/errors';
+import { callApi } from '../api-client';
+import { print, table } from '../output';
+
+export function addDoctorCommand(program: Command): void {
+  program
+    .command('doctor')
+    .description('check Temporal, the store, the gateway, clocks and backups')
+    .action(async () => {
+      const checks = await callApi<Check[]>('GET', `/doctor?now=${Date.now()}`).catch(
+        (error: unknown): Check[] => {
+          if (!hasCode(error, 'Unavailable')) throw error;
+          // A server that has lost its store cannot even check a token.
+          return [
+            {
+              check: messageOf(error).startsWith('The store') ? 'store' : 'server',
+              state: 'failed',
+              message: messageOf(error),
+            },
+          ];
+        },
+      );
+      print(checks, () =>
+        table(
+          ['CHECK', 'STATE', 'FOUND'],
+          checks.map(({ check, state, message }) => [check, state, message]),
+        ),
+      );
+      if (checks.some(({ state }) => state === 'failed')) process.exitCode = 1;
+    });
+}

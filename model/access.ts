@@ -1,0 +1,24 @@
+/** Who may use the API, and the trail that they leave. */
+import { z } from 'zod';
+
+export const tokenRole = z.enum(['admin', 'read-only'], 'must be admin or read-only');
+
+export const tokenView = z.object({
+  name: z.string(),
+  role: tokenRole.default('admin'),
+  createdAt: z.iso.datetime(),
+});
+export type TokenView = z.output<typeof tokenView>;
+
+export const auditEntry = z.object({
+  at: z.iso.datetime(),
+  token: z.string().describe("The token's name"),
+  address: z.string(),
+  action: z.string(),
+  request: z.string().describe('The method and the path'),
+  subject: z.string().optional(),
+  status: z.int().optional().describe('Absent if the server stopped before it had answered'),
+  operation: z.string().optional(),
+});
+
+export type AuditEntry = z.output<typeof auditEntry>;

@@ -1,0 +1,63 @@
+/** What `doctor` makes of what it finds. */
+import { z } from 'zod';
+import { CLOCK_TOLERANCE } from './clock';
+import { DAY, formatDuration, SECOND } from './quantities';
+import { countOf, formatTime } from './text';
+
+/** Nodes and proxies. Each keeps polls open, and the embedded Temporal makes one write at a time. */
+export const EMBEDDED_WORKERS = 200;
+
+const CLOCK_WARNING = 30 * SECOND;
+const BACKUP_WARNING = 7 * DAY;
+
+export const check = z.object({
+  check: z.string(),
+  state: z.enum(['ok', 'warning', 'failed']),
+  message: z.string(),
+});
+export type Check = z.output<typeof check>;
+
+/** Offsets are from the server's clock, by whose clock they are. */
+export function checkOfClocks(offsets: [string, number][]): Check {
+  const wrong = offsets
+    .filter(([, offset]) => Math.abs(offset) > CLOCK_WARNING)
+    .sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
+  const [worst] = wrong;
+  if (!worst)
+    return {
+      check: 'clocks',
+      state: 'ok',
+      message: `All ${offsets.length + 1} agree within ${formatDuration(CLOCK_WARNING)}.`,
+    };
+  const named = wrong
+    .slice(0, 10)
+    .map(
+      ([name, offset]) => `${name} is ${formatDuration(Math.abs(offset))} ${offset > 0 ? 'ahead' : 'behind'}`,
+    );
+  const more = wrong.length > named.length ? `, and ${wrong.length - named.length} more are off` : '';
+  return {
+    check: 'clocks',
+    state: Math.abs(worst[1]) > CLOCK_TOLERANCE ? 'failed' : 'warning',
+    message: `Beside the server, ${named.join(', ')}${more}. Set clocks with "timedatectl set-ntp true".`,
+  };
+}
+
+export function checkOfBackup(at: string | undefined, now: number): Check {
+  const fresh = at !== undefined && now - Date.parse(at) < BACKUP_WARNING;
+  const found = at === undefined ? 'None has been made.' : `The last is from ${formatTime(at)}.`;
+  return {
+    check: 'backup',
+    state: fresh ? 'ok' : 'warning',
+    message: fresh ? found : `${found} Run "beachhead server backup FILE".`,
+  };
+}
+
+export function checkOfSize(workers: number, embedded: boolean): Check {
+  const message = `${countOf(workers, 'site worker')}, on ${embedded ? 'the embedded' : 'an outside'} Temporal.`;
+  if (!embedded || workers <= EMBEDDED_WORKERS) return { check: 'size', state: 'ok', message };
+  return {
+    check: 'size',
+    state: 'warning',
+    message: `${message} Past ${EMBEDDED_WORKERS}, move to one with a database of its own: see docs/production.md.`,
+  };
+}

@@ -1,0 +1,18 @@
+/** How long the CLI takes to start, beside Node itself. */
+import { runProgram } from '../../../adapters/programs';
+import { CLI } from '../checkout';
+import { median, secondsFor, type Figure } from './figures';
+
+const ROUNDS = 31;
+
+export async function measureStart(): Promise<Figure[]> {
+  const [ours, bare]: [number[], number[]] = [[], []];
+  for (let round = 0; round < ROUNDS; round++) {
+    ours.push(await secondsFor(() => runProgram([process.execPath, CLI, '--help'])));
+    bare.push(await secondsFor(() => runProgram([process.execPath, '-e', '0'])));
+  }
+  return [
+    { what: 'Milliseconds for "beachhead --help"', value: 1000 * median(ours) },
+    { what: '  to "node -e 0"', value: median(ours, bare), target: ['below', 3] },
+  ];
+}

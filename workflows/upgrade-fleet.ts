@@ -1,0 +1,92 @@
+import { CancellationScope, continueAsNew, isCancellation, sleep, workflowInfo } from '@temporalio/workflow';
+import type { NodeName } from '../model/names';
+import { formatTime } from '../model/text';
+import { upgradeRun, type Images, type SiteOutcome, type UpgradeResult } from '../model/upgrade';
+import { delegate } from './lib/delegation';
+import { accept } from './lib/failures';
+import { READING_ALL, Runbook, serverSteps } from './lib/runbook';
+
+const EVENTS_IN_A_RUN = 2000;
+
+/** Brings node workers and proxies to the server's images: a canary, and then waves. It halts at the first failure. */
+export async function upgradeFleet(input: unknown): Promise<UpgradeResult> {
+  const { resume, ...form } = accept(upgradeRun, input);
+  const run = new Runbook('Upgrade the fleet', {});
+  const upgrade = workflowInfo().workflowId;
+
+  const {
+    images,
+    behind = [],
+    warnings = [],
+  } = resume
+    ? { images: resume.images }
+    : await run.onServer('Find what is behind', (server) => server.planUpgrade(form), READING_ALL);
+  const sites = resume?.sites ?? [];
+  const result = (state: UpgradeResult['state'], ...more: string[]): UpgradeResult => ({
+    ...{ state, sites, warnings: [...warnings, ...more] },
+    images: { node: images.node?.reference, proxy: images.proxy?.reference },
+  });
+  if (form.dryRun)
+    return { ...result('planned'), sites: behind.map((node) => ({ node, state: 'outdated' })) };
+
+  try {
+    while (workflowInfo().historyLength < EVENTS_IN_A_RUN) {
+      const progress = {
+        tried: sites.map(({ node }) => node),
+        proved: sites.some(({ state }) => state === 'upgraded'),
+      };
+      const wave = await serverSteps('Choose the next wave', READING_ALL).chooseWave({
+        form,
+        images,
+        upgrade,
+        ...progress,
+      });
+      if (wave.action === 'end') return result('done');
+      if (wave.action === 'halt') return result('halted', wave.reason);
+      if (wave.action === 'wait')
+        await run.step(
+          `Wait until ${formatTime(wave.until)} for a site that is online and in its window`,
+          () => sleep(Math.max(wave.until - Date.now(), 1)),
+        );
+      else
+        sites.push(
+          ...(await Promise.all(
+            wave.nodes.map((node) => upgradeOne(run, node, images, wave.action === 'canary')),
+          )),
+        );
+    }
+  } catch (error) {
+    // Sites that have yet to catch up must not do so for an upgrade that was called off.
+    if (isCancellation(error))
+      await CancellationScope.nonCancellable(() =>
+        serverSteps('Halt').haltUpgrade({ upgrade, node: 'its cancellation' }),
+      );
+    throw error;
+  }
+  return continueAsNew<typeof upgradeFleet>({ ...form, resume: { images, sites } });
+}
+
+async function upgradeOne(
+  run: Runbook,
+  node: NodeName,
+  images: Images,
+  canary: boolean,
+): Promise<SiteOutcome> {
+  const label = `Upgrade ${node}`;
+  return run.step(canary ? `${label}, as the canary` : label, async (note) => {
+    const { operation, state, reason, result } = await delegate<SiteOutcome>(
+      'upgradeSite',
+      { node, images, upgrade: workflowInfo().workflowId },
+      label,
+    );
+    const outcome = {
+      node,
+      operation,
+      state: state === 'waiting' ? state : 'failed',
+      reason,
+      ...result,
+    } as const;
+    note(outcome.reason && `${outcome.state}. ${outcome.reason}`);
+    return outcome;
+  });
+}
