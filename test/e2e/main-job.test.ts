@@ -1,9 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { chromium } from 'playwright-core';
 import { parse } from 'yaml';
 import { unpackTarball } from '../../adapters/archive';
-import { findOnPath } from '../../adapters/programs';
 import { PARENT_FOLDER, S3_PORT, SERVER_DATA } from '../../scripts/src/lab/hub';
 import {
   aptInstallScript,
@@ -11,6 +9,7 @@ import {
   SAMPLE_FILE,
   SAMPLE_GREETING,
 } from '../../scripts/src/sample-parent';
+import { launchBrowser } from '../support/browser';
 import { describeWithLab, eventually } from '../support/conditions';
 import { hub, inspect, Lab, n1, n2, n3, paste, sh, thingsOn } from '../support/lab';
 import { outcomeOf, scratch } from '../support/shell';
@@ -162,10 +161,7 @@ describeWithLab('the main job', () => {
 
   test('onboarding starts from the Temporal UI, which shows its summary, steps and search attributes', async () => {
     const fqdn = 'ui.n1.lab.test';
-    const browser = await chromium.launch({
-      executablePath: findOnPath('chromium'),
-      args: ['--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1', '--disable-quic', '--disable-sync'],
-    });
+    const browser = await launchBrowser();
     try {
       const page = await browser.newPage({ viewport: { width: 1500, height: 1200 } });
       page.setDefaultTimeout(60_000);

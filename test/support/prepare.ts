@@ -1,6 +1,13 @@
 import { say } from '../../scripts/src/checkout';
 import { labObstacle, prepareLab } from '../../scripts/src/lab';
-import { ensurePrograms, garageProgram, obstacleTo, temporalProgram } from '../../scripts/src/tools';
+import {
+  composeProgram,
+  ensurePrograms,
+  garageProgram,
+  obstacleTo,
+  promtoolProgram,
+  temporalProgram,
+} from '../../scripts/src/tools';
 
 const TEST_PROGRAMS = [
   'chromium',
@@ -38,6 +45,9 @@ export default async function prepare() {
   if (!noLab) {
     await ensurePrograms([...TEST_PROGRAMS]);
     await prepareLab();
+    // Under CI the tests that use these have no network.
+    await promtoolProgram();
+    await composeProgram();
   }
 
   for (const reason of [process.env.TEST_WITHOUT_S3, process.env.TEST_WITHOUT_LAB].filter(Boolean)) {

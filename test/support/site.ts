@@ -14,6 +14,19 @@ import { scratch } from './shell';
 
 export const NEVER = new AbortController().signal;
 
+/** What a proxy that has served a little says of itself. */
+export const REPORT = {
+  ...{
+    ledger: 'aaaaaaaa',
+    version: '1',
+    problems: [],
+    parent: { reachable: true },
+    cache: { usedBytes: 5e9, files: 900 },
+  },
+  counters: { hits: 30, misses: 10, servedBytes: 4 * 2 ** 20, fetchedBytes: 2 ** 20 },
+  clients: [{ address: '192.0.2.7', lastContact: new Date().toISOString(), salt: true }],
+};
+
 /** Sends one enrolment request, as a worker would. */
 export async function enrol({ node, gateways, secret }, root: string, key?: string, csr?: string) {
   csr ??= createCsr(key ?? (await newPrivateKey()), node);

@@ -16,13 +16,18 @@ installRuntime(log);
 export class WorkingNode {
   readonly volume = new CertificatesVolume(scratch());
   steps = {};
+  /** What it tells the server at each check-in. */
+  news = {};
+  checkInEvery = 60_000;
+  gateway;
   private shift;
 
   private constructor(readonly name: string) {}
 
-  static async join(operator: Operator, name: string, invitation?) {
+  static async join(operator: Operator, name: string, invitation?, steps = {}) {
     const { token, operation } = invitation ?? (await operator.invite(name));
     const node = new WorkingNode(name);
+    node.steps = steps;
     await redeem(token, node.volume, NEVER);
     await node.switchOn();
     expect(await operator.ended(operation.id)).toMatchObject({ state: 'done' });
@@ -32,7 +37,8 @@ export class WorkingNode {
   /** Resolves once it polls, and rejects with what the gateway says if it is shut out. */
   async switchOn() {
     const identity = identityOfNode(await this.held(), this.volume, log);
-    const checkIn = () => identity.gateway.post('/v1/check-in', { version: '1', proxies: [] }, checkInReply);
+    const checkIn = () =>
+      identity.gateway.post('/v1/check-in', { version: '1', proxies: [], ...this.news }, checkInReply);
     const activities = {
       answer: () => undefined,
       clearLeftovers: () => [],
@@ -40,6 +46,7 @@ export class WorkingNode {
       ...this.steps,
     };
     const stop = new AbortController();
+    this.gateway = identity.gateway;
     await new Promise((onReady, reject) => {
       const shift = {
         identity,
@@ -47,12 +54,18 @@ export class WorkingNode {
         checkIn,
         onReady,
         taskQueue: `node/${this.name}`,
-        checkInEvery: 60_000,
+        checkInEvery: this.checkInEvery,
       };
-      const ended = workShift(shift, log, stop.signal)
-        .catch(reject)
-        .finally(() => identity.gateway.close());
-      this.shift = { stop, ended };
+      const work = async () => {
+        // A shift also ends when the node has gone over to another gateway.
+        while (!stop.signal.aborted) await workShift(shift, log, stop.signal);
+      };
+      this.shift = {
+        stop,
+        ended: work()
+          .catch(reject)
+          .finally(() => identity.gateway.close()),
+      };
     });
   }
 
