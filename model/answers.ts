@@ -108,7 +108,9 @@ function assignmentsIn(text: string): Map<string, string[]> {
     let value: string | undefined;
     for (let piece = next(PIECE); piece; piece = next(PIECE)) {
       const [, single, curly, double, escaped, bare] = piece;
-      if (/(^|[^\\])(`|\$[\w({])/.test(double ?? (bare === undefined ? '' : bare + text.charAt(position))))
+      const expanded =
+        double?.replace(/\\[^]/g, ' ') ?? (bare === undefined ? '' : bare + text.charAt(position));
+      if (/`|\$[\w({]/.test(expanded))
         throw refusal(
           'has a variable or a command, which is not run; write its value, or put it in single quotes',
         );
