@@ -42,3 +42,9 @@ export const MAX_MEMBERS = 100;
 export const MAX_DECLARED_CONTAINERS = 20;
 export const MAX_FLEET_ENTRIES = 30_000;
 export const MAX_FLEET_CHANGES = 3000;
+
+/** What one client may have open at a gateway. */
+export const GATEWAY_SHARE = {
+  site: { connections: 32, requests: 32 },
+  strangers: { connections: 256, requests: 128 },
+} as const;

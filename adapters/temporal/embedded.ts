@@ -5,12 +5,14 @@ import { freePort } from '../ports';
 import { SupervisedChild } from '../supervised-child';
 import { pollFor } from '../waiting';
 
-/** Together these cut a workflow's latency to about a third of the dev server's default. */
-const TUNING = [
+export const TUNING = [
+  // Together these cut a workflow's latency to about a third of the dev server's default.
   'matching.numTaskqueueReadPartitions=1',
   'matching.numTaskqueueWritePartitions=1',
   'history.transferProcessorMaxPollRPS=1000',
-];
+  // A site worker keeps two polls open, and the default allows 1,200.
+  'frontend.namespaceCount=10000',
+].flatMap((value) => ['--dynamic-config-value', value]);
 
 export interface EmbeddedTemporal {
   address: string;
@@ -40,7 +42,7 @@ async function startOn(
     ...[program, 'server', 'start-dev', '--ip', '127.0.0.1', '--http-port', String(ownPort)],
     ...['--port', String(ports.grpc), '--ui-port', String(ports.ui)],
     ...['--namespace', namespace, '--db-filename', database, '--sqlite-pragma', 'journal_mode=WAL'],
-    ...TUNING.flatMap((value) => ['--dynamic-config-value', value]),
+    ...TUNING,
   ];
   const child = new SupervisedChild(command, log);
   const stop = (): Promise<void> => child.stop('SIGTERM', 10 * SECOND);

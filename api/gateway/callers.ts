@@ -6,7 +6,7 @@ import { keyOf } from '../../adapters/pki/certificates';
 import type { Root } from '../../adapters/pki/trust';
 import type { Fleet } from '../../adapters/store/fleet';
 import { pollFor } from '../../adapters/waiting';
-import { BeachheadError } from '../../model/errors';
+import { BeachheadError, hasCode } from '../../model/errors';
 import { identityUri, readIdentity, shutOut, type Identity } from '../../model/identity';
 import { revisionsOf } from '../../model/proxy';
 import { MINUTE, SECOND } from '../../model/quantities';
@@ -43,6 +43,16 @@ export class Callers {
       );
     await this.recheck(caller);
     return caller;
+  }
+
+  /** Whose certificate the caller has, if it is one of ours. That proves no right to anything. */
+  async siteOf(request: GatewayRequest): Promise<string | undefined> {
+    try {
+      return (await this.holderOf(request, 'site')).uri;
+    } catch (error) {
+      if (hasCode(error, 'Unauthorized')) return undefined;
+      throw error;
+    }
   }
 
   /** For renewal alone, a node's last key counts even if its certificate is out of date. */

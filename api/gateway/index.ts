@@ -3,15 +3,17 @@ import fastify from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 import type { Http2SecureServer } from 'node:http2';
 import type { Socket } from 'node:net';
+import { finished } from 'node:stream';
 import type { KeyAndCertificate } from '../../adapters/pki/authority';
 import type { HostPort } from '../../model/addresses';
 import { TIME_HEADER } from '../../model/gateway';
-import { MAX_BYTES } from '../../model/limits';
+import { GATEWAY_SHARE, MAX_BYTES } from '../../model/limits';
 import { MINUTE, SECOND } from '../../model/quantities';
 import { applyConventions, ROUTER_OPTIONS } from '../conventions';
 import type { ApiParts } from '../parts';
 import { Callers } from './callers';
 import { clusterRoutes } from './clusters';
+import { Crowding } from './crowding';
 import { enrolmentRoutes } from './enrolment';
 import { Guesses } from './guesses';
 import { nodeRoutes } from './nodes';
@@ -41,6 +43,7 @@ export async function startGateway(
       key: tls.key,
       cert: tls.certificate,
       allowHTTP1: true,
+      settings: { maxConcurrentStreams: GATEWAY_SHARE.strangers.requests },
       // A host that is joining has no certificate yet, and one that returns an expired one. `Callers` decides.
       requestCert: true,
       rejectUnauthorized: false,
@@ -54,12 +57,16 @@ export async function startGateway(
   }).withTypeProvider<ZodTypeProvider>();
 
   applyConventions(app, parts.log);
-  app.addHook('onRequest', (_, reply, done) => {
+  const [callers, guesses, crowding] = [new Callers(parts.fleet), new Guesses(), new Crowding()];
+  app.server.on('connection', (socket: Socket) => {
+    crowding.connect(socket);
+  });
+  app.addHook('onRequest', async (request, reply) => {
     void reply.header(TIME_HEADER, Math.round(Date.now() / SECOND));
-    done();
+    const leave = await crowding.request(request.raw.socket, () => callers.siteOf(request));
+    finished(request.raw.httpVersionMajor === 2 ? request.raw.stream : reply.raw, { readable: false }, leave);
   });
 
-  const [callers, guesses] = [new Callers(parts.fleet), new Guesses()];
   enrolmentRoutes(app, parts, guesses);
   proxyRoutes(app, parts, callers, guesses);
   renewalRoutes(app, parts, callers);
@@ -68,10 +75,6 @@ export async function startGateway(
   clusterRoutes(app, parts, callers);
   relayRoutes(app, parts, callers);
 
-  const sockets = new Set<Socket>();
-  app.server.on('connection', (socket: Socket) => {
-    sockets.add(socket.once('close', () => sockets.delete(socket)));
-  });
   await app.listen(listen);
 
   return {
@@ -79,7 +82,7 @@ export async function startGateway(
     // Polls never end by themselves. Every call here is safe to repeat, and every transfer resumes.
     close: async () => {
       const closing = app.close();
-      for (const socket of sockets) socket.destroy();
+      crowding.dropAll();
       await closing;
     },
   };

@@ -1,9 +1,8 @@
 /** Carries an activity worker's gRPC calls to Temporal. `worker-calls.ts` says which, and how. */
 import { isGrpcServiceError } from '@temporalio/client';
 import type { ServerHttp2Stream } from 'node:http2';
-import { gunzipSync } from 'node:zlib';
 import { z } from 'zod';
-import { readCapped, tooLarge } from '../../adapters/streams';
+import { readCapped } from '../../adapters/streams';
 import { firstOf, pollFor } from '../../adapters/waiting';
 import { BeachheadError, type ErrorCode } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
@@ -11,13 +10,13 @@ import { SECOND } from '../../model/quantities';
 import { quoted } from '../../model/text';
 import { leaveUnread } from '../conventions';
 import type { Caller, Callers } from './callers';
+import { frame, unframe } from './grpc-frames';
 import type { GatewayParts } from './index';
 import type { GatewayRequest, GatewayRoutes } from './routes';
 import { TaskTokens } from './task-tokens';
 import { WORKER_CALLS } from './worker-calls';
 
 const SERVICE = 'temporal.api.workflowservice.v1.WorkflowService';
-const FRAME_HEADER = 5;
 const LONGEST_CALL = 70 * SECOND;
 
 /** A worker retries UNAVAILABLE for ever, and gives up on a refusal. */
@@ -106,25 +105,6 @@ export function relayRoutes(
     });
     done();
   });
-}
-
-function unframe(body: Buffer): Buffer {
-  if (body.length < FRAME_HEADER || body.readUInt32BE(1) !== body.length - FRAME_HEADER) {
-    throw new BeachheadError('InvalidInput', 'The request must be one gRPC message.');
-  }
-  const message = body.subarray(FRAME_HEADER);
-  if (body[0] === 0) return message;
-  try {
-    return gunzipSync(message, { maxOutputLength: MAX_BYTES.workerCall });
-  } catch {
-    throw tooLarge('The request is not gzip, or once inflated it', MAX_BYTES.workerCall);
-  }
-}
-
-function frame(message: Uint8Array): Buffer {
-  const header = Buffer.alloc(FRAME_HEADER);
-  header.writeUInt32BE(message.length, 1);
-  return Buffer.concat([header, message]);
 }
 
 function statusOf(error: unknown): { status: number; message: string } {
