@@ -35,9 +35,6 @@ const WORTH_WAITING_FOR: ActivityOptions = {
   retry: { initialInterval: '1 second', maximumAttempts: 5 },
 };
 
-/** Nobody should be called lost for one missed poll. */
-const TWICE: ActivityOptions = { ...AT_A_GLANCE, retry: { maximumAttempts: 2 } };
-
 const ROUNDS_FOR_EACH = 6;
 
 /** Brings back a cluster that has lost quorum. Only an operator starts it. */
@@ -104,7 +101,7 @@ function examineAll({ run, record }: Cluster): Promise<ReadonlyMap<string, Exami
     run,
     label,
     record.members.map(({ name }) => name),
-    (node) => ask(node, label, TWICE, (site) => examine(site, record, node)),
+    (node) => ask(node, label, AT_A_GLANCE, (site) => examine(site, record, node)),
   );
 }
 

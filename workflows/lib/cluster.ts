@@ -22,11 +22,14 @@ const BRISKLY: ActivityOptions = {
   retry: { initialInterval: '1 second', maximumAttempts: 5 },
 };
 
-/** A step may be handed to a poll whose link has just died, which only the missing heartbeats show. */
+/**
+ * A step may be handed to a poll whose link has just died, which only the missing heartbeats show.
+ * Nobody should be called silent for that alone.
+ */
 export const AT_A_GLANCE: ActivityOptions = {
   scheduleToStartTimeout: '8 seconds',
   heartbeatTimeout: '8 seconds',
-  retry: { maximumAttempts: 1 },
+  retry: { maximumAttempts: 2 },
 };
 
 type NodeStep<Value> = (site: NodeActivities, order: Order) => Promise<Value>;
