@@ -50,6 +50,7 @@ export class Authorities {
   private readonly lineages: Collection<typeof lineage>;
   private readonly imports: Collection<typeof importedAuthority>;
   private known: { at: number; trust: Promise<Trust> } | undefined;
+  private parsed: { records: string; trust: Trust } | undefined;
 
   constructor(
     store: ObjectStore,
@@ -69,13 +70,18 @@ export class Authorities {
       this.lineageOf('serving'),
       this.imports.get('serving'),
     ]);
-    return new Trust(
+    // Parsing their certificates costs more than reading them, and they seldom change.
+    const records = JSON.stringify([fleet, serving, imported]);
+    if (this.parsed?.records === records) return this.parsed.trust;
+    const trust = new Trust(
       this.open('fleet', fleet.current),
       this.open('serving', serving.current),
       imported && this.open('imported', imported),
       { fleet: rootsIn(fleet), serving: rootsIn(serving) },
       fleet.former.map(({ bridge }) => bridge).join(''),
     );
+    this.parsed = { records, trust };
+    return trust;
   }
 
   /** For what is asked at every request. */

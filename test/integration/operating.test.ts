@@ -137,6 +137,7 @@ describeWithLab('metrics', () => {
 describe('doctor', () => {
   const examine = async () => {
     const { status, stdout } = await server.cli(['doctor', '--json']);
+    await server.keepHistory('probe', await server.lastOf('probe'));
     return {
       status,
       ...Object.fromEntries(

@@ -9,49 +9,10 @@ import { PARENT_FOLDER } from '../../scripts/src/lab/hub';
 import { prepareKubernetes } from '../../scripts/src/lab/kubernetes';
 import { helmProgram } from '../../scripts/src/tools';
 import { describeWithLab, eventually, thread } from '../support/conditions';
+import { kubeadmFile, NEWER } from '../support/kubeadm';
 import { hostsFrom, hub, Lab, paste, sh } from '../support/lab';
 import { scratch } from '../support/shell';
 import { archivesOn, isHealthy, isLeaderlessLongEnough, listed, statusOn } from '../support/swarm';
-
-const NEWER = '1.34.3';
-
-/** As kubeadm's users write it. The images are preloaded, and the checks before a start would ask about the machine's kernel. */
-const fileWith = (install: string) => `
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: InitConfiguration
-bootstrapTokens: [{ token: abcdef.0123456789abcdef }]
-nodeRegistration:
-  criSocket: unix:///run/containerd/containerd.sock
-  imagePullPolicy: Never
-skipPhases: [preflight, addon]
----
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: ClusterConfiguration
-kubernetesVersion: v1.33.4
-controlPlaneEndpoint: ${hub.fqdn}:6443
-apiServer:
-  extraArgs: [{ name: shutdown-delay-duration, value: 3s }]
-etcd:
-  local: { imageTag: 3.5.21-0 }
----
-apiVersion: kubelet.config.k8s.io/v1beta1
-kind: KubeletConfiguration
-cgroupDriver: cgroupfs
-clusterDNS: [${hub.address}]
-maxPods: 42
-syncFrequency: 4s
-fileCheckFrequency: 4s
----
-apiVersion: kubeproxy.config.k8s.io/v1alpha1
-kind: KubeProxyConfiguration
-conntrack: { maxPerCore: 0 }
----
-apiVersion: beachhead.io/v1
-kind: BeachheadConfiguration
-recoverAfter: 3s
-backup: { every: 0 }
-install: ${install}
-`;
 
 const balancerFor = (managers) => `
 defaults
@@ -116,7 +77,7 @@ describeWithLab('kubeadm', () => {
   step('gets files that kubeadm calls valid', async () => {
     folder = scratch();
     newer = await prepareKubernetes(NEWER);
-    const file = fileWith(`ln -sf ${join(newer.programs.kubeadm, '..')}/$PACKAGE /usr/local/bin/`);
+    const file = kubeadmFile(hub, join(newer.programs.kubeadm, '..'));
     writeFileSync(join(folder, 'kubeadm.yaml'), file);
     const { kubeadm } = readClusterFile(Buffer.from(file), 'file');
     const node = { name: 'x', manager: true, address: a.address, pinned: true };

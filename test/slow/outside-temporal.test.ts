@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { Authority } from '../../adapters/pki/authority';
 import { newPrivateKey, publicKeyOf } from '../../adapters/pki/keys';
 import { runProgram } from '../../adapters/programs';
+import { relayTo } from '../support/grpc-relay';
 import { stopEverything, TestServer } from '../support/server';
 import { scratch } from '../support/shell';
 import { BareNode } from '../support/site';
@@ -26,29 +27,14 @@ test('an outside Temporal is reached in its own namespace, by mTLS or by API key
     requestCert: true,
     rejectUnauthorized: false,
   });
-  front.on('stream', (stream, headers) => {
-    stream.on('error', () => undefined);
-    if (!stream.session!.socket['authorized'] && headers.authorization !== 'Bearer the-key') {
-      stream.respond(
-        { 'content-type': 'application/grpc', 'grpc-status': 16, 'grpc-message': 'who?' },
-        { endStream: true },
-      );
-      return;
-    }
-    const upstream = temporal.request({ ...headers, ':scheme': 'http' }).on('error', () => stream.close());
-    let trailers = {};
-    upstream.on('trailers', (received) => (trailers = received));
-    upstream.on('response', (received) => {
-      if (stream.destroyed) return;
-      const waitForTrailers = !('grpc-status' in received);
-      stream.respond(received, { waitForTrailers, endStream: !waitForTrailers });
-      if (waitForTrailers) upstream.pipe(stream);
-    });
-    stream
-      .on('wantTrailers', () => stream.sendTrailers(trailers))
-      .on('close', () => upstream.close(8))
-      .pipe(upstream);
-  });
+  front.on(
+    'stream',
+    relayTo(temporal, ({ stream, headers, forward }) =>
+      stream.session!.socket['authorized'] || headers.authorization === 'Bearer the-key'
+        ? forward()
+        : { body: Buffer.alloc(0), trailers: { 'grpc-status': 16, 'grpc-message': 'who?' } },
+    ),
+  );
   await once(front.listen(0, '127.0.0.1'), 'listening');
 
   const folder = scratch();

@@ -9,6 +9,7 @@ import { Operator } from './operator';
 import { outcomeOf, removeScratch, succeeded } from './shell';
 
 export { hub };
+export { thingsOn } from '../../scripts/src/lab/inspection';
 export const hostsFrom = (first: number) =>
   Array.from({ length: 10 }, (_, index) => new Host(`n${first + index}`));
 export const [n1, n2, n3, n4] = hostsFrom(1);
@@ -26,18 +27,6 @@ export async function inspect(host: Host, container: string) {
   return JSON.parse(await host.run(['docker', 'container', 'inspect', container]))[0];
 }
 
-/** The names of the containers and volumes on a host that mention some text. */
-export async function thingsOn(host: Host, text = 'beachhead') {
-  const names = await sh(
-    host,
-    "docker ps -a --format 'container {{.Names}}'; docker volume ls --format 'volume {{.Name}}'",
-  );
-  return names
-    .split('\n')
-    .filter((name) => name !== '' && name.includes(text))
-    .sort();
-}
-
 export class Lab extends Operator {
   forwards: Forwards;
 
@@ -48,6 +37,7 @@ export class Lab extends Operator {
       lab.forwards = await up(hosts, { settings, ...equipment });
     }, 15 * 60_000);
     afterAll(async () => {
+      await lab.keepNewTypes();
       if (!process.env.KEEP_LAB) await down();
       removeScratch();
     });

@@ -1,10 +1,11 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/lib/proto-utils';
 import { parseToken } from '../../model/join-token';
-import { ROOT } from '../../scripts/src/checkout';
+import { allHistories } from '../../scripts/src/lab/inspection';
 import { eventually } from './conditions';
+import { HISTORIES, savedHistories, typeOf } from './histories';
 import { succeeded, type Outcome } from './shell';
 
 /** A fleet as its operator has it: the CLI, the HTTP API, and Temporal itself. */
@@ -60,6 +61,12 @@ export abstract class Operator {
     return use(new Client({ connection })).finally(() => connection.close());
   }
 
+  /** As from the Temporal UI. */
+  execute(type: string, input: object) {
+    const options = { taskQueue: 'beachhead', workflowId: `${type}-${crypto.randomUUID()}`, args: [input] };
+    return this.withTemporal((client) => client.workflow.execute(type, options));
+  }
+
   history(id: string) {
     return this.withTemporal((client) => client.workflow.getHandle(id).fetchHistory());
   }
@@ -75,35 +82,36 @@ export abstract class Operator {
     );
   }
 
-  /** Every history as text, with its payloads decoded. */
   allHistories() {
-    return this.withTemporal(async (client) => {
-      const texts: string[] = [];
-      for await (const { history } of client.workflow.list().intoHistories())
-        texts.push(stringsIn(history).join('\n'));
-      return texts.join('\n');
+    return this.withTemporal(allHistories);
+  }
+
+  /** With SAVE_HISTORIES=1, adds one for each type of workflow that has run here and has none yet. */
+  async keepNewTypes() {
+    if (!process.env.SAVE_HISTORIES) return;
+    const known = new Set(savedHistories().map(typeOf));
+    await this.withTemporal(async (client) => {
+      for await (const { type, workflowId } of client.workflow.list({
+        query: "ExecutionStatus = 'Completed'",
+      })) {
+        if (known.has(type)) continue;
+        known.add(type);
+        await this.keepHistory(type.replace(/[A-Z]/g, '-$&').toLowerCase(), workflowId);
+      }
     });
   }
 
   /** With SAVE_HISTORIES=1, adds a history to those that every later version must replay. */
   async keepHistory(name: string, id: string) {
     if (!process.env.SAVE_HISTORIES) return;
-    const folder = join(ROOT, 'test', 'histories');
     const history = JSON.parse(historyToJSON(await this.history(id)), (key, value) =>
       key === 'stackTrace' ? undefined : value,
     );
-    mkdirSync(folder, { recursive: true });
-    writeFileSync(join(folder, `${name}.json`), `${JSON.stringify({ workflowId: id, history })}\n`);
+    writeFileSync(join(HISTORIES, `${name}.json`), `${JSON.stringify({ workflowId: id, history })}\n`);
   }
 }
 
 export function withToken(invitation) {
   const text = /echo '?(bh1\/[^\s']+)/.exec(invitation.joinCommand)![1];
   return { ...invitation, tokenText: text, token: parseToken(text)! };
-}
-
-function stringsIn(value: unknown): string[] {
-  if (typeof value === 'string') return [value];
-  if (ArrayBuffer.isView(value)) return [Buffer.from(value as Uint8Array).toString()];
-  return value && typeof value === 'object' ? Object.values(value).flatMap(stringsIn) : [];
 }

@@ -1,13 +1,12 @@
-import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
-import { DIST, ROOT } from '../../scripts/src/checkout';
+import { DIST } from '../../scripts/src/checkout';
+import { savedHistories } from '../support/histories';
 
-const folder = join(ROOT, 'test', 'histories');
+const saved = savedHistories();
 
 test('every saved history replays, so a running workflow survives an upgrade', async () => {
   Runtime.install({ logger: new DefaultLogger('ERROR') });
-  const saved = readdirSync(folder).map((name) => JSON.parse(readFileSync(join(folder, name), 'utf8')));
   const options = { workflowBundle: { codePath: join(DIST, 'workflow-bundle.js') } };
 
   const outcomes = [];

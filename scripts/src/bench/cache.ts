@@ -1,6 +1,6 @@
 /** The proxy beside bare nginx and beside Apache with Squid, in one run on one lab host. */
 import { randomBytes } from 'node:crypto';
-import { mkdir, readFile, truncate, writeFile } from 'node:fs/promises';
+import { mkdir, truncate, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Authority } from '../../../adapters/pki/authority';
 import { pause } from '../../../adapters/waiting';
@@ -8,7 +8,10 @@ import { SECOND } from '../../../model/quantities';
 import { say } from '../checkout';
 import { up } from '../lab';
 import { Host, hub } from '../lab/host';
+import { processesIn } from '../lab/inspection';
+import { joinHost } from '../lab/operating';
 import { ensurePrograms } from '../tools';
+import { memoryOf } from '../usage';
 import { baselineImage, PORTS, startBaselines } from './baselines';
 import { median, MiB, secondsFor, type Figure } from './figures';
 
@@ -43,7 +46,7 @@ async function setUp(): Promise<void> {
   for (const [path, size] of Object.entries(sizes)) await writeFile(join(www, path), randomBytes(size));
   for (const size of [256, 2048]) await truncate(join(www, `${size}.rpm`), size * MiB);
 
-  await site.run(['sh'], await hub.run(['beachhead', 'node', 'add', 'n1']));
+  await joinHost(site);
   await hub.run([
     'beachhead',
     'proxy',
@@ -104,11 +107,7 @@ async function handshakes(): Promise<Record<'proxy' | 'nginx', number[]>> {
 
 /** The proportional set size of all the container's processes, in MiB: shared pages count once. */
 async function memory(): Promise<number> {
-  const pids = (await site.run(['docker', 'top', CONTAINER, '-o', 'pid'])).match(/\d+/g) ?? [];
-  const maps = await Promise.all(
-    pids.map((pid) => readFile(`/proc/${pid}/smaps_rollup`, 'utf8').catch(() => '')),
-  );
-  return maps.reduce((total, text) => total + Number(/^Pss: +(\d+)/m.exec(text)?.[1] ?? 0) / 1024, 0);
+  return memoryOf(...(await processesIn(site, CONTAINER)));
 }
 
 async function peakMemoryFor(path: string): Promise<number> {

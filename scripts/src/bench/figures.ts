@@ -1,3 +1,5 @@
+import { Semaphore } from 'async-mutex';
+
 export const MiB = 1024 * 1024;
 
 export interface Figure {
@@ -20,4 +22,10 @@ export async function secondsFor(work: () => Promise<unknown>): Promise<number> 
   const start = performance.now();
   await work();
   return (performance.now() - start) / 1000;
+}
+
+/** Does `work` for each number below `count`, with sixteen under way at any time. */
+export async function forEachOf(count: number, work: (index: number) => Promise<unknown>): Promise<void> {
+  const places = new Semaphore(16);
+  await Promise.all(Array.from({ length: count }, (_, index) => places.runExclusive(() => work(index))));
 }

@@ -1,33 +1,48 @@
 /** The first page of the systems list, beside listing the same keys of the store and no more. */
 import type { SystemsPage } from '../../../model/systems';
 import { median, secondsFor, type Figure } from './figures';
-import { atEachSize, type LargeFleet } from './large-fleet';
+import { atEachSize } from './large-fleet';
+import type { OwnServer } from './own-server';
 
-const ROUNDS = 7;
+const ROUNDS = 9;
 
-export async function measureListing(): Promise<Figure[]> {
-  return (await atEachSize(measure)).flat();
+interface Measured {
+  seconds: number;
+  figures: Figure[];
 }
 
-async function measure({ fleet, size, api, token }: LargeFleet): Promise<Figure[]> {
-  const list = async (): Promise<void> => {
-    const reply = await fetch(`${api}/api/v1/systems`, { headers: { authorization: `Bearer ${token}` } });
-    const { total } = (await reply.json()) as SystemsPage;
-    if (total !== size) throw new Error(`The list has ${total} of ${size} systems.`);
-  };
-  const cold = await secondsFor(list);
-  const [warm, bare]: [number[], number[]] = [[], []];
-  for (let round = 0; round < ROUNDS; round++) {
-    warm.push(await secondsFor(list));
-    bare.push(
-      await secondsFor(() =>
-        Promise.all(['nodes/', 'proxies/', 'certificates/'].map((prefix) => fleet.store.list(prefix))),
-      ),
-    );
-  }
+export async function measureListing(): Promise<Figure[]> {
+  const results = await atEachSize(['proxy'], measure);
+  const [small = NaN, large = NaN] = results.map(({ seconds }) => seconds);
   return [
-    { what: `Systems list of ${size}, seconds`, value: median(warm) },
-    { what: '  to listing the same keys', value: median(warm, bare) },
-    { what: '  seconds when its records are new to the server', value: cold },
+    ...results.flatMap(({ figures }) => figures),
+    { what: 'The long list to the short', value: large / small, target: ['below', 10] },
   ];
+}
+
+async function measure(server: OwnServer, size: number): Promise<Measured> {
+  const list = async (): Promise<void> => {
+    const { total } = await server.api.call<SystemsPage>('GET', '/systems');
+    if (total !== size) throw new Error(`The list has ${total} of ${size} proxies.`);
+  };
+  const listKeys = (): Promise<unknown> =>
+    Promise.all(['proxies/', 'certificates/presented/'].map((prefix) => server.fleet.store.list(prefix)));
+
+  const cold = await secondsFor(list);
+  const [warm, bare, requests]: [number[], number[], number[]] = [[], [], []];
+  for (let round = 0; round < ROUNDS; round++) {
+    const before = await server.storeRequests();
+    warm.push(await secondsFor(list));
+    requests.push((await server.storeRequests()) - before);
+    bare.push(await secondsFor(listKeys));
+  }
+  return {
+    seconds: median(warm),
+    figures: [
+      { what: `A list of ${size} proxies, seconds`, value: median(warm) },
+      { what: '  to listing the same keys', value: median(warm, bare) },
+      { what: '  requests to the store', value: median(requests), target: ['below', size / 20] },
+      { what: '  seconds when its records are new to the server', value: cold },
+    ],
+  };
 }

@@ -6,36 +6,50 @@ import { down } from '../lab';
 import { measureBootFiles } from './boot';
 import { measureCache } from './cache';
 import { meets, type Figure } from './figures';
+import { measureIdleNode } from './idle';
 import { measureListing } from './listing';
+import { measureOnboarding } from './onboarding';
 import { measureRecovery } from './recovery';
+import { measureSites } from './sites';
 import { measureStart } from './start';
 import { measureSweep } from './sweep';
+import { measureTarballs } from './tarballs';
 
-const BENCHMARKS: Partial<Record<string, () => Promise<Figure[]>>> = {
+const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
   cache: measureCache,
   boot: measureBootFiles,
   sweep: measureSweep,
   recovery: measureRecovery,
   listing: measureListing,
   start: measureStart,
+  onboarding: measureOnboarding,
+  tarballs: measureTarballs,
+  sites: measureSites,
+  idle: measureIdleNode,
 };
 
 runToExit(async () => {
   const [all, named] = [Object.keys(BENCHMARKS), process.argv.slice(2)];
-  const figures: Figure[] = [];
-  for (const name of named.length > 0 ? named : all) {
-    const measure = BENCHMARKS[name];
-    if (!measure) throw new Error(`There is no benchmark named ${name}. They are: ${all.join(', ')}.`);
-    figures.push(...(await measure().finally(down)));
-  }
+  const unknown = named.find((name) => !all.includes(name));
+  if (unknown !== undefined)
+    throw new Error(`There is no benchmark named ${unknown}. They are: ${all.join(', ')}.`);
 
-  const rows = figures.map((each) => [
-    each.what.replace(/^ +/, '… '),
-    each.value.toFixed(each.value < 50 ? 2 : 0),
-    each.target ? `${each.target.join(' ')}${meets(each) ? '' : ': MISSED'}` : '',
-  ]);
-  console.log(
-    `${cpus().length} × ${cpus()[0]?.model ?? ''}\n\n${table(['FIGURE', 'VALUE', 'TARGET'], rows)}`,
-  );
-  if (!figures.every(meets)) throw new Error('A target was missed.');
+  console.log(`${cpus().length} × ${cpus()[0]?.model ?? ''}`);
+  let missed = false;
+  for (const [name, measure] of Object.entries(BENCHMARKS)) {
+    if (named.length > 0 && !named.includes(name)) continue;
+    const figures = await measure().finally(down);
+    console.log(`\n${table([name.toUpperCase(), 'VALUE', 'TARGET'], figures.map(rowOf))}`);
+    missed ||= !figures.every(meets);
+  }
+  if (missed) throw new Error('A target was missed.');
 });
+
+function rowOf(figure: Figure): string[] {
+  const { what, value, target } = figure;
+  return [
+    what.replace(/^ +/, '… '),
+    value.toFixed(value < 50 ? 2 : 0),
+    target ? `${target.join(' ')}${meets(figure) ? '' : ': MISSED'}` : '',
+  ];
+}

@@ -1,32 +1,28 @@
 /** From the approval of a recovery to the first write, beside the bare docker commands on the same hosts. */
 
 import { randomUUID } from 'node:crypto';
-import { readFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import { pollFor } from '../../../adapters/waiting';
 import type { ClusterStatus } from '../../../model/cluster/views';
 import { MINUTE, SECOND } from '../../../model/quantities';
 import { STATUS_PORT, type HostReport } from '../../../model/site';
-import type { Accepted, InvitationView, OperationDetail } from '../../../model/views';
+import type { Accepted, OperationDetail } from '../../../model/views';
+import type { Api } from '../api';
 import { say } from '../checkout';
-import { up, type Forwards } from '../lab';
+import { up } from '../lab';
 import { Host, hub } from '../lab/host';
-import { SERVER_DATA } from '../lab/hub';
+import { apiOf, beachhead, joinHost } from '../lab/operating';
 import { median, secondsFor, type Figure } from './figures';
 
 const ROUNDS = 3;
 const [survivor, ...lost] = ['n1', 'n2', 'n3'].map((name) => new Host(name)) as [Host, Host, Host];
 
-const beachhead = async <Value>(...words: string[]): Promise<Value> =>
-  JSON.parse(await hub.run(['beachhead', ...words, '--json'])) as Value;
-
 export async function measureRecovery(): Promise<Figure[]> {
-  const forwards = await up(3);
+  const api = apiOf(await up(3));
   await formSwarm();
   const [ours, bare]: [number[], number[]] = [[], []];
   for (let round = 1; round <= ROUNDS; round++) {
     say(`Round ${round} of ${ROUNDS}`);
-    ours.push(await withoutQuorum(() => recoverByWorkflow(forwards)));
+    ours.push(await withoutQuorum(() => recoverByWorkflow(api)));
     bare.push(await withoutQuorum(recoverByHand));
     say(`  ${ours.at(-1)?.toFixed(1) ?? ''} s, and by hand ${bare.at(-1)?.toFixed(1) ?? ''} s`);
   }
@@ -42,19 +38,7 @@ async function formSwarm(): Promise<void> {
     ['beachhead', 'cluster', 'create', 'shop', '--driver', 'swarm', '--init-node', 'n1', '--config', '-'],
     'recoverAfter: 1s',
   );
-  for (const host of [survivor, ...lost]) {
-    const { joinCommand } = await beachhead<InvitationView>(
-      'node',
-      'add',
-      host.name,
-      '--cluster',
-      'shop',
-      '--role',
-      'manager',
-    );
-    await host.run(['sh'], joinCommand);
-    await beachhead('node', 'wait', host.name);
-  }
+  for (const host of [survivor, ...lost]) await joinHost(host, '--cluster', 'shop', '--role', 'manager');
 }
 
 async function withoutQuorum(recover: () => Promise<number>): Promise<number> {
@@ -78,14 +62,7 @@ async function withoutQuorum(recover: () => Promise<number>): Promise<number> {
   return seconds;
 }
 
-async function recoverByWorkflow({ api }: Forwards): Promise<number> {
-  const headers = {
-    authorization: `Bearer ${(await readFile(join(SERVER_DATA, 'api-token'), 'utf8')).trim()}`,
-  };
-  const call = async <Value>(method: string, path: string): Promise<Value> =>
-    (
-      await fetch(`http://127.0.0.1:${api}/api/v1/operations/${path}`, { method, headers })
-    ).json() as Promise<Value>;
+async function recoverByWorkflow(api: Api): Promise<number> {
   const { id } = (await beachhead<Accepted>('cluster', 'recover', 'shop', '--lost', 'n2,n3', '--no-wait'))
     .operation;
   await hub.waitFor('to wait for approval', async () =>
@@ -95,10 +72,9 @@ async function recoverByWorkflow({ api }: Forwards): Promise<number> {
   );
   // A write that is tried too soon holds the engine's lock for 20 seconds, and the bare commands try none.
   const forced = async (): Promise<true | undefined> =>
-    (await call<OperationDetail>('GET', id)).steps.some(({ label }) => label === 'Prove a write') ||
-    undefined;
+    (await api.operation(id)).steps.some(({ label }) => label === 'Prove a write') || undefined;
   const seconds = await secondsFor(async () => {
-    await call('POST', `${id}/approve`);
+    await api.call('POST', `/operations/${id}/approve`);
     await pollFor(forced, 100, AbortSignal.timeout(2 * MINUTE));
     await firstWrite();
   });

@@ -3,9 +3,9 @@ import { temporal } from '@temporalio/proto';
 import { inBatches } from '../../../adapters/store/collection';
 import { readWhole } from '../../../adapters/store/object-store';
 import type { RenewalResult } from '../../../model/certificates';
-import { CONTROL_QUEUE } from '../../../model/names';
 import { median, secondsFor, type Figure } from './figures';
-import { atEachSize, SIZES, type LargeFleet } from './large-fleet';
+import { atEachSize, SIZES } from './large-fleet';
+import type { OwnServer } from './own-server';
 
 const ROUNDS = 3;
 
@@ -18,10 +18,11 @@ interface Measured {
 }
 
 export async function measureSweep(): Promise<Figure[]> {
-  return figuresOf(await atEachSize(measure));
+  return figuresOf(await atEachSize(['proxy', 'node'], measure));
 }
 
-async function measure({ fleet, client, size }: LargeFleet): Promise<Measured> {
+async function measure(server: OwnServer, size: number): Promise<Measured> {
+  const { fleet, client } = server;
   const measured: Measured = { seconds: [], baseline: [], events: 0, bytes: 0, children: 0 };
   const readAll = async (): Promise<void> => {
     for (const prefix of ['nodes/', 'proxies/', 'certificates/'])
@@ -31,10 +32,7 @@ async function measure({ fleet, client, size }: LargeFleet): Promise<Measured> {
   for (let round = 0; round <= ROUNDS; round++) {
     const workflowId = `sweep-${size}-${round}`;
     const seconds = await secondsFor(async () => {
-      const { checked } = (await client.workflow.execute('renewCertificates', {
-        taskQueue: CONTROL_QUEUE,
-        workflowId,
-      })) as RenewalResult;
+      const { checked } = await server.execute<RenewalResult>('renewCertificates', workflowId);
       if (checked < size) throw new Error(`The sweep saw ${checked} certificates in ${size} records.`);
     });
     if (round === 0) continue;

@@ -1,0 +1,40 @@
+/** The operator's API, for scripts that must not pay for a start of the CLI at each call. */
+import { DataDirectory } from '../../adapters/data-directory';
+import { pollFor } from '../../adapters/waiting';
+import { MINUTE } from '../../model/quantities';
+import type { OperationDetail } from '../../model/views';
+
+export class Api {
+  constructor(
+    private readonly url: string,
+    private readonly dataPath: string,
+  ) {}
+
+  async call<Value>(method: string, path: string, body?: object): Promise<Value> {
+    const token = await new DataDirectory(this.dataPath).readSecret('api-token');
+    const reply = await fetch(`${this.url}/api/v1${path}`, {
+      method,
+      headers: {
+        authorization: `Bearer ${token ?? ''}`,
+        ...(body && { 'content-type': 'application/json' }),
+      },
+      body: body && JSON.stringify(body),
+      signal: AbortSignal.timeout(3 * MINUTE),
+    });
+    if (!reply.ok) throw new Error(`${method} ${path} failed: ${await reply.text()}`);
+    return reply.json() as Promise<Value>;
+  }
+
+  operation(id: string): Promise<OperationDetail> {
+    return this.call('GET', `/operations/${encodeURIComponent(id)}`);
+  }
+
+  /** Outlasts a server that is away. */
+  ended(id: string, signal: AbortSignal): Promise<OperationDetail> {
+    const look = async (): Promise<OperationDetail | undefined> => {
+      const operation = await this.operation(id).catch(() => undefined);
+      return operation?.state === 'running' ? undefined : operation;
+    };
+    return pollFor(look, 1000, signal);
+  }
+}

@@ -1,0 +1,65 @@
+/** What a node costs while nothing happens: its memory beside a bare Node's, and its traffic. */
+import { pause } from '../../../adapters/waiting';
+import { PROXY_CHECK_IN_INTERVAL } from '../../../model/proxy-status';
+import { DAY, SECOND } from '../../../model/quantities';
+import { WORKER_CONTAINER } from '../../../model/site';
+import { say } from '../checkout';
+import { ensureImages } from '../images';
+import { up } from '../lab';
+import { Host } from '../lab/host';
+import { processesIn } from '../lab/inspection';
+import { beachhead, joinHost } from '../lab/operating';
+import { memoryOf } from '../usage';
+import { MiB, type Figure } from './figures';
+
+/** All that a site does by itself, but for renewals, comes round within this. */
+const WATCH_FOR = PROXY_CHECK_IN_INTERVAL;
+const [alone, withProxy] = [new Host('n1'), new Host('n2')];
+
+export async function measureIdleNode(): Promise<Figure[]> {
+  await up(2);
+  await Promise.all([joinHost(alone), joinHost(withProxy)]);
+  await beachhead('proxy', 'add', `proxy.${withProxy.fqdn}`, '--node', withProxy.name, '--no-salt');
+  await pause(15 * SECOND);
+
+  say('Watching two idle hosts for five minutes');
+  const [bare = NaN, proxied = NaN] = await Promise.all([alone, withProxy].map(trafficInADay));
+  const memory = await memoryOf(...(await processesIn(alone, WORKER_CONTAINER)));
+  return [
+    { what: "An idle node's memory, MiB", value: memory, target: ['below', 150] },
+    { what: '  to that of a bare Node', value: memory / (await memoryOfBareNode()) },
+    { what: '  MiB on its link in a day', value: bare },
+    { what: '  with a proxy', value: proxied },
+  ];
+}
+
+async function trafficInADay(host: Host): Promise<number> {
+  const bytes = async (): Promise<number> => {
+    const shown = await host.run(['ip', '-json', '-statistics', 'link', 'show', 'eth0']);
+    const [{ stats64 }] = JSON.parse(shown) as [{ stats64: Record<'rx' | 'tx', { bytes: number }> }];
+    return stats64.rx.bytes + stats64.tx.bytes;
+  };
+  const before = await bytes();
+  await pause(WATCH_FOR);
+  return (((await bytes()) - before) / MiB) * (DAY / WATCH_FOR);
+}
+
+/** Processes that share a program's pages each count a part of them, so this one runs alone. */
+async function memoryOfBareNode(): Promise<number> {
+  const image = (await ensureImages()).node.tag;
+  await alone.run(['docker', 'stop', WORKER_CONTAINER]);
+  await alone.run([
+    'docker',
+    'run',
+    '--detach',
+    '--name',
+    'bare',
+    '--entrypoint',
+    'node',
+    image,
+    '-e',
+    'setInterval(() => {}, 1000)',
+  ]);
+  await pause(2 * SECOND);
+  return memoryOf(...(await processesIn(alone, 'bare')));
+}

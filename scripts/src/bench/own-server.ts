@@ -1,0 +1,123 @@
+/** A real server, with its embedded Temporal and a real S3, on this machine's loopback. */
+import { Client, Connection } from '@temporalio/client';
+import { spawn, type ChildProcess } from 'node:child_process';
+import { openSync } from 'node:fs';
+import { mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { stringify } from 'yaml';
+import { DataDirectory } from '../../../adapters/data-directory';
+import { freePort } from '../../../adapters/ports';
+import { endOf, runProgram } from '../../../adapters/programs';
+import type { Fleet } from '../../../adapters/store/fleet';
+import { CONTROL_QUEUE } from '../../../model/names';
+import { parseInput } from '../../../model/parse';
+import { settings } from '../../../model/settings';
+import type { Accepted } from '../../../model/views';
+import { openFleet } from '../../../workers/server/first-start';
+import { Api } from '../api';
+import { configureGarage, createBucket } from '../garage';
+import { startLocalServer } from '../local-server';
+import { garageProgram, temporalProgram } from '../tools';
+import { childOf } from '../usage';
+
+/** No image is ever fetched from here. */
+const IMAGE = `localhost/none@sha256:${'0'.repeat(64)}`;
+
+export class OwnServer {
+  api!: Api;
+  client!: Client;
+  fleet!: Fleet;
+  pids = { server: 0, temporal: 0, store: 0 };
+  private readonly data: DataDirectory;
+  private flags: string[] = [];
+  private readonly children: ChildProcess[] = [];
+
+  private constructor(readonly folder: string) {
+    this.data = new DataDirectory(join(folder, 'data'));
+  }
+
+  static async during<Result>(use: (server: OwnServer) => Promise<Result>): Promise<Result> {
+    const server = new OwnServer(await mkdtemp(join(tmpdir(), 'beachhead-bench-')));
+    try {
+      await server.setUp();
+      return await use(server);
+    } finally {
+      while (server.children.length > 0) await end(server.children.pop());
+      await rm(server.folder, { recursive: true, force: true });
+    }
+  }
+
+  /** Has a process end when the server does. */
+  adopt<Child extends ChildProcess>(child: Child): Child {
+    this.children.push(child);
+    return child;
+  }
+
+  async restart(): Promise<void> {
+    await end(this.children.find(({ pid }) => pid === this.pids.server));
+    await this.start();
+  }
+
+  execute<Result>(type: string, workflowId: string, ...args: object[]): Promise<Result> {
+    return this.client.workflow.execute(type, {
+      taskQueue: CONTROL_QUEUE,
+      workflowId,
+      args,
+    }) as Promise<Result>;
+  }
+
+  /** Starts an operation as a user would, and learns of its end from Temporal, which needs no polling. */
+  async operate<Result>(path: string, body: object): Promise<Result> {
+    const { operation } = await this.api.call<Accepted>('POST', path, body);
+    return this.client.workflow.getHandle(operation.id).result() as Promise<Result>;
+  }
+
+  /** So far, by the store's own log. */
+  async storeRequests(): Promise<number> {
+    return (
+      (await readFile(join(this.folder, 's3.log'), 'utf8')).match(/ (GET|HEAD|PUT|DELETE) \//g)?.length ?? NaN
+    );
+  }
+
+  private async setUp(): Promise<void> {
+    const given = {
+      s3: await this.startStore(),
+      certificates: { every: '30d' },
+      images: { node: IMAGE, proxy: IMAGE },
+    };
+    await mkdir(this.data.path);
+    await writeFile(this.data.file('settings.yaml'), stringify(given));
+    this.flags = ['--gateway', `127.0.0.1:${await freePort()}`];
+    await this.start();
+    ({ fleet: this.fleet } = await openFleet(this.data, parseInput(settings, given)));
+  }
+
+  private async startStore(): Promise<object> {
+    const [folder, address, program] = [
+      join(this.folder, 's3'),
+      `127.0.0.1:${await freePort()}`,
+      await garageProgram(),
+    ];
+    const options = ['--config', await configureGarage(folder, address, await freePort())];
+    const log = openSync(`${folder}.log`, 'w');
+    this.pids.store =
+      this.adopt(spawn(program, [...options, 'server'], { stdio: ['ignore', log, log] })).pid ?? 0;
+    return createBucket(folder, `http://${address}`, (...words) =>
+      runProgram([program, ...options, ...words]),
+    );
+  }
+
+  private async start(): Promise<void> {
+    const env = { BEACHHEAD_TEMPORAL_PROGRAM: await temporalProgram() };
+    const { info, child } = await startLocalServer(this.data.path, this.flags, env);
+    this.pids.server = this.adopt(child).pid ?? 0;
+    this.pids.temporal = await childOf(this.pids.server);
+    this.api = new Api(info.api, this.data.path);
+    this.client = new Client({ connection: Connection.lazy({ address: info.temporal }) });
+  }
+}
+
+async function end(child: ChildProcess | undefined): Promise<void> {
+  if (child?.kill()) await endOf(child);
+}

@@ -1,0 +1,123 @@
+/**
+ * A process that is many sites: one for each join token on its standard input. Their identities, their calls to the
+ * gateway and their Temporal workers are the product's. They have no engine and no nginx.
+ */
+import { randomUUID } from 'node:crypto';
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { z } from 'zod';
+import { unpackTarball } from '../../../adapters/archive';
+import { createLog } from '../../../adapters/log';
+import { CertificatesVolume } from '../../../adapters/site/certificates-volume';
+import { Downloads } from '../../../adapters/site/downloads';
+import { workShift, type Shift } from '../../../adapters/site/edge-worker';
+import { identityOfNode, redeem } from '../../../adapters/site/enrolment';
+import { GatewayClient } from '../../../adapters/site/gateway-client';
+import { SiteIdentity, type IdentitySource } from '../../../adapters/site/site-identity';
+import { installRuntime } from '../../../adapters/temporal/worker-runtime';
+import { pause } from '../../../adapters/waiting';
+import { parseYamlAs } from '../../../adapters/yaml-file';
+import { messageOf } from '../../../model/errors';
+import { enrolmentReply, tlsUpdate } from '../../../model/gateway';
+import { parseToken } from '../../../model/join-token';
+import { CHECK_IN_INTERVAL } from '../../../model/node';
+import { beachheadYaml, gatewayAccess, type GatewayAccess } from '../../../model/proxy-files';
+import { NO_COUNTS, PROXY_CHECK_IN_INTERVAL } from '../../../model/proxy-status';
+import { SECOND } from '../../../model/quantities';
+import type { Deployment, Route } from '../../../model/site';
+import { VERSION } from '../../../model/version';
+import { runToExit } from '../../../workers/entry';
+
+const log = createLog('error');
+const NEVER = new AbortController().signal;
+
+async function startNode(text: string, folder: string): Promise<void> {
+  const token = parseToken(text);
+  const volume = new CertificatesVolume(join(folder, token?.node ?? ''));
+  await mkdir(volume.directory);
+  if (token) await redeem(token, volume, NEVER);
+  const held = await volume.readIdentity();
+  if (!held) throw new Error('A line of input is no join token.');
+
+  const identity = identityOfNode(held, volume, log);
+  const downloads = new Downloads(identity.gateway, log);
+  const checkIn = (): Promise<unknown> =>
+    identity.gateway.post('/v1/check-in', { version: VERSION, proxies: [] }, z.unknown());
+  let staged: unknown;
+  const activities = {
+    clearLeftovers: (): Promise<string[]> => checkIn().then(() => []),
+    checkPorts: (): undefined => undefined,
+    fetchImage: (): undefined => undefined,
+    async stageTarball(deployment: Deployment): Promise<Route> {
+      const { tarball, route } = await downloads.tarball(deployment.fqdn, deployment.tarball, NEVER);
+      const ours = (await unpackTarball(tarball)).find(({ name }) => name === 'beachhead.yaml');
+      staged = parseYamlAs(beachheadYaml, Buffer.from(ours?.content ?? ''), 'beachhead.yaml').gateway;
+      return route;
+    },
+    startProxy: ({ fqdn }: Deployment): Promise<string[]> =>
+      startProxy(fqdn, gatewayAccess.parse(staged)).then(() => []),
+  };
+  await keepWorking({
+    identity,
+    activities,
+    checkIn,
+    checkInEvery: CHECK_IN_INTERVAL,
+    taskQueue: `node/${held.node}`,
+  });
+}
+
+async function startProxy(fqdn: string, access: GatewayAccess): Promise<void> {
+  const gateway = new GatewayClient(access.addresses, { root: access.ca_crt });
+  const claim = { identity: access.identity, key: access.enrolment_key, container: randomUUID() };
+  const source: IdentitySource = {
+    request: (csr) => gateway.post('/v1/proxy-enrolment', { ...claim, csr }, enrolmentReply),
+    save: () => Promise.resolve(),
+  };
+  const identity = new SiteIdentity(gateway, source, log);
+  await identity.renew(undefined);
+
+  let presents: string | undefined;
+  const presentCertificate = async ({ fingerprint }: { fingerprint?: string }): Promise<void> => {
+    const { certificate } = await gateway.post('/v1/proxy-tls', { presents, wants: fingerprint }, tlsUpdate);
+    if (!certificate) return;
+    presents = certificate.pem;
+    await presentCertificate({ fingerprint });
+  };
+  const report = {
+    ...{ ledger: claim.container, counters: NO_COUNTS, cache: { usedBytes: 0, files: 0 } },
+    ...{ parent: { reachable: true }, clients: [], version: VERSION, problems: [] },
+  };
+  const checkIn = (): Promise<unknown> =>
+    presentCertificate({}).then(() => gateway.post('/v1/proxy-check-in', report, z.unknown()));
+  await keepWorking({
+    identity,
+    activities: { presentCertificate },
+    checkIn,
+    checkInEvery: PROXY_CHECK_IN_INTERVAL,
+    taskQueue: `proxy/${fqdn}`,
+  });
+}
+
+/** Resolves once the worker polls. */
+function keepWorking(shift: Omit<Shift, 'onReady'>): Promise<void> {
+  const activities = {
+    ...shift.activities,
+    answer: (): undefined => undefined,
+    renewIdentity: ({ replaces }: { replaces?: string }): Promise<void> => shift.identity.renew(replaces),
+  };
+  const work = async (onReady: () => void): Promise<void> => {
+    for (;;)
+      await workShift({ ...shift, activities, onReady }, log, NEVER).catch((error: unknown) => {
+        log.error(messageOf(error));
+        return pause(5 * SECOND);
+      });
+  };
+  return new Promise((resolve) => void work(resolve));
+}
+
+runToExit(async () => {
+  installRuntime(log);
+  // A site that cannot start ends the process, by its rejection.
+  for await (const line of createInterface(process.stdin)) void startNode(line, process.argv[2] ?? '');
+});

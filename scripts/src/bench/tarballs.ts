@@ -1,0 +1,45 @@
+/** From many FQDNs to their tarballs, beside as many RSA keys and as many empty workflows. */
+import { randomUUID } from 'node:crypto';
+import { newPrivateKey } from '../../../adapters/pki/keys';
+import type { ProxyResult } from '../../../model/views';
+import { say } from '../checkout';
+import { processorSecondsOf } from '../usage';
+import { forEachOf, secondsFor, type Figure } from './figures';
+import { OwnServer } from './own-server';
+
+const [WARM_UP, FEW, MANY] = [32, 100, 1000];
+
+export function measureTarballs(): Promise<Figure[]> {
+  return OwnServer.during(async (server) => {
+    const onboard = async (): Promise<void> => {
+      const request = { fqdn: `p${randomUUID()}.example.com`, server: 'up.example.com' };
+      const { tarballDigest } = await server.operate<ProxyResult>('/proxies', request);
+      if (tarballDigest === undefined) throw new Error(`${request.fqdn} has no tarball.`);
+    };
+    const timeOf = (count: number, work: () => Promise<unknown>): Promise<number> =>
+      secondsFor(() => forEachOf(count, work));
+    const usage = (): Promise<number[]> => Promise.all(Object.values(server.pids).map(processorSecondsOf));
+
+    await forEachOf(WARM_UP, onboard);
+    const few = await timeOf(FEW, onboard);
+    say(`Onboarding ${MANY} proxies`);
+    const before = await usage();
+    const many = await timeOf(MANY, onboard);
+    const used = (await usage()).map((seconds, index) => seconds - (before[index] ?? NaN));
+    say('Measuring the baselines');
+    const keys = await timeOf(MANY, () => newPrivateKey());
+    const workflows = await timeOf(MANY, () => server.execute('probe', randomUUID()));
+
+    return [
+      { what: `Seconds from ${MANY} FQDNs to their tarballs`, value: many },
+      { what: '  for as many RSA keys', value: keys },
+      { what: '  for as many empty workflows', value: workflows },
+      { what: '  the first to those two together', value: many / (keys + workflows), target: ['below', 1.5] },
+      { what: `  for each, to that among ${FEW}`, value: many / MANY / (few / FEW), target: ['below', 1.25] },
+      ...Object.keys(server.pids).map((name, index) => ({
+        what: `  of processor time in the ${name} process`,
+        value: used[index] ?? NaN,
+      })),
+    ];
+  });
+}

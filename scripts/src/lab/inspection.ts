@@ -1,0 +1,43 @@
+/** Looks into a lab from outside the product. */
+import type { Client } from '@temporalio/client';
+import { join } from 'node:path';
+import { DIST } from '../checkout';
+import { hub, type Host } from './host';
+import { SERVER_DATA } from './hub';
+
+/** The store can be reached only from inside the lab. */
+export async function keysInStore(): Promise<string[]> {
+  const program = join(DIST, 'scripts/src/list-store.js');
+  return (await hub.run([process.execPath, program, SERVER_DATA])).trim().split('\n');
+}
+
+/** The names of the containers and volumes on a host that mention some text. */
+export async function thingsOn(host: Host, text = 'beachhead'): Promise<string[]> {
+  const script = "docker ps -a --format 'container {{.Names}}'; docker volume ls --format 'volume {{.Name}}'";
+  return (await host.run(['sh', '-ec', script]))
+    .split('\n')
+    .filter((name) => name !== '' && name.includes(text))
+    .sort();
+}
+
+export async function processesIn(host: Host, container: string): Promise<number[]> {
+  return ((await host.run(['docker', 'top', container, '-o', 'pid'])).match(/\d+/g) ?? []).map(Number);
+}
+
+export async function processOfService(host: Host, service: string): Promise<number> {
+  return Number(await host.run(['cat', `/run/${service}.service`]));
+}
+
+/** Every history as text, with its payloads decoded. */
+export async function allHistories(client: Client): Promise<string> {
+  const texts: string[] = [];
+  for await (const { history } of client.workflow.list().intoHistories())
+    texts.push(stringsIn(history).join('\n'));
+  return texts.join('\n');
+}
+
+function stringsIn(value: unknown): string[] {
+  if (typeof value === 'string') return [value];
+  if (ArrayBuffer.isView(value)) return [Buffer.from(value as Uint8Array).toString()];
+  return value && typeof value === 'object' ? Object.values(value).flatMap(stringsIn) : [];
+}

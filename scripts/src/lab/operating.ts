@@ -1,0 +1,22 @@
+/** What an operator does in a lab, for the benchmarks and the soak. */
+import type { InvitationView } from '../../../model/views';
+import { Api } from '../api';
+import { hub, type Host } from './host';
+import { SERVER_DATA } from './hub';
+import type { Forwards } from './index';
+
+export async function beachhead<Value>(...words: string[]): Promise<Value> {
+  return JSON.parse(await hub.run(['beachhead', ...words, '--json'])) as Value;
+}
+
+export function apiOf({ api }: Forwards): Api {
+  return new Api(`http://127.0.0.1:${api}`, SERVER_DATA);
+}
+
+/** Returns the line that was pasted. */
+export async function joinHost(host: Host, ...flags: string[]): Promise<string> {
+  const { joinCommand } = await beachhead<InvitationView>('node', 'add', host.name, ...flags);
+  await host.run(['sh'], joinCommand);
+  await beachhead('node', 'wait', host.name);
+  return joinCommand;
+}
