@@ -161,20 +161,23 @@ interface FieldProps {
 
 export function Field({ label, hint, choices, type = 'text', ...rest }: FieldProps): JSX.Element {
   const id = useId();
-  const described = { id, 'aria-describedby': hint && `${id}-hint`, list: choices && `${id}-choices` };
+  const list = `${id}-choices`;
+  // Only a text field can suggest choices.
+  const kind: JSX.IntrinsicElements['input'] = type === 'text' ? { type, list: choices && list } : { type };
   return (
     <div class={`field ${type}`}>
       <label for={id}>{label}</label>
       <input
         {...rest}
-        {...described}
-        type={type}
+        {...kind}
+        id={id}
+        aria-describedby={hint && `${id}-hint`}
         autocapitalize="none"
         autocomplete="off"
         spellcheck={false}
       />
       {choices && (
-        <datalist id={described.list}>
+        <datalist id={list}>
           {choices.map((choice) => (
             <option key={choice} value={choice} />
           ))}
