@@ -1,5 +1,5 @@
 import { sign } from 'node:crypto';
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { newPrivateKey } from '../../adapters/pki/keys';
 import { unsealWith } from '../../adapters/sealing';
@@ -160,13 +160,8 @@ describe("the server's side of a cluster", () => {
     expect(() => unsealWith(key, first)).toThrow(/sealed for another key/);
 
     const line = seen.managerKit.controller.root.key.split('\n')[3];
-    const stored = readdirSync(join(server.data, 'store'), { recursive: true, withFileTypes: true }).filter(
-      (each) => each.isFile(),
-    );
-    expect(stored.map(({ name }) => name)).toContain('shop');
-    expect(
-      stored.filter(({ parentPath, name }) => readFileSync(join(parentPath, name), 'utf8').includes(line)),
-    ).toEqual([]);
+    expect(server.storedFiles()).toContainEqual(expect.stringMatching(/\/shop$/));
+    expect(server.storedFiles().filter((file) => readFileSync(file, 'utf8').includes(line))).toEqual([]);
   });
 
   test('is not silenced by an agent that talks nonsense', async () => {

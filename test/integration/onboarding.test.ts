@@ -20,11 +20,6 @@ describe('onboarding, on the embedded defaults', () => {
   });
   afterAll(stopEverything);
 
-  const storedKeys = () =>
-    readdirSync(join(server.data, 'store'), { recursive: true, withFileTypes: true })
-      .filter((entry) => entry.isFile())
-      .map((entry) => join(entry.parentPath, entry.name));
-
   async function unpacked(fqdn: string) {
     const folder = scratch();
     await server.json('proxy', 'config', fqdn, '-o', join(folder, 'config.tar.gz'));
@@ -91,13 +86,14 @@ describe('onboarding, on the embedded defaults', () => {
     ];
     expect(await runProgram(verify, httpd.server_crt)).toContain('OK');
 
-    const stored = storedKeys()
+    const stored = server
+      .storedFiles()
       .map((file) => readFileSync(file, 'latin1'))
       .join();
     expect(stored).toContain('shop1.example.com');
     for (const secret of ['PRIVATE KEY', ours.gateway.enrolment_key, server.apiToken])
       expect(stored).not.toContain(secret);
-    const tarballs = storedKeys().filter((file) => file.includes('/tarballs/'));
+    const tarballs = server.recordFiles().filter((file) => file.includes('/tarballs/'));
     await expect(runProgram(['gzip', '-t', ...tarballs])).rejects.toThrow('not in gzip format');
   });
 
@@ -132,7 +128,7 @@ describe('onboarding, on the embedded defaults', () => {
       fingerprint: once.fingerprint,
       changed: true,
     });
-    expect(storedKeys().filter((file) => file.includes('/tarballs/twice.'))).toHaveLength(1);
+    expect(server.recordFiles().filter((file) => file.includes('/tarballs/twice.'))).toHaveLength(1);
   });
 
   test('answers POST with 202 and the address of the operation', async () => {
@@ -194,7 +190,7 @@ describe('onboarding, on the embedded defaults', () => {
 
   test('waits for a node that has not joined, holds its lock meanwhile, and leaves nothing when cancelled', async () => {
     await server.invite('shipped', '--ttl', '14d');
-    const before = storedKeys();
+    const before = server.recordFiles();
     const add = ['proxy', 'add', 'waiting.example.com', ...PARENT, '--node', 'shipped', '--no-wait'];
     const { id } = (await server.json(...add)).operation;
     await server.reaches(id, {
@@ -218,7 +214,7 @@ describe('onboarding, on the embedded defaults', () => {
 
     expect(await server.json('operation', 'cancel', id)).toMatchObject({ state: 'cancelled' });
     expect((await server.ended('queued')).error.code).toBe('NotFound');
-    expect(storedKeys().filter((file) => !file.includes('/revocations/'))).toEqual(before);
+    expect(server.recordFiles().filter((file) => !file.includes('/revocations/'))).toEqual(before);
     await server.keepHistory('onboard-cancelled-while-waiting', id);
     await server.keepHistory('update-behind-a-lock', 'queued');
   });
@@ -264,7 +260,9 @@ describe('onboarding, on the embedded defaults', () => {
     await server.json('proxy', 'add', fqdn, ...PARENT);
     expect(new X509Certificate((await unpacked(fqdn)).httpd.server_crt).checkHost(fqdn)).toBe(fqdn);
     expect(await server.json('proxy', 'remove', fqdn)).toMatchObject({ state: 'removed' });
-    expect(storedKeys().filter((file) => file.includes(fqdn) && !file.includes('/revocations/'))).toEqual([]);
+    expect(
+      server.recordFiles().filter((file) => file.includes(fqdn) && !file.includes('/revocations/')),
+    ).toEqual([]);
   });
 
   test("reads a parent's CA the same however its file was saved", async () => {
@@ -316,7 +314,7 @@ describe('onboarding, on the embedded defaults', () => {
         'node: There is no node named nobody. Add it with "beachhead node add nobody", or see "beachhead node list".',
       ],
     ])('%j', async (input, message) => {
-      const before = storedKeys();
+      const before = server.recordFiles();
       const { fqdn, ...options } = input;
       const typed = await server.cli([
         'proxy',
@@ -334,7 +332,7 @@ describe('onboarding, on the embedded defaults', () => {
       expect(await server.http('POST', '/proxies', input)).toMatchObject({ status: 400, body: { error } });
       await server.withTemporal((client) => start(client, message, input));
       expect((await server.ended(message)).error).toEqual(error);
-      expect(storedKeys()).toEqual(before);
+      expect(server.recordFiles()).toEqual(before);
     });
 
     test.each([
@@ -398,13 +396,13 @@ describe('onboarding, on the embedded defaults', () => {
       [['operation', 'cancel', 'nothing'], 'There is no operation "nothing"'],
       [['image', 'push', __filename], 'archive: must be what "docker save" writes'],
     ])('beachhead %j', async (words, message) => {
-      const before = storedKeys();
+      const before = server.recordFiles();
       expect(await server.cli(words)).toMatchObject({
         status: 2,
         stdout: '',
         stderr: expect.stringContaining(message),
       });
-      expect(storedKeys()).toEqual(before);
+      expect(server.recordFiles()).toEqual(before);
     });
   });
 });

@@ -137,7 +137,6 @@ describeWithLab('metrics', () => {
 describe('doctor', () => {
   const examine = async () => {
     const { status, stdout } = await server.cli(['doctor', '--json']);
-    await server.keepHistory('probe', await server.lastOf('probe'));
     return {
       status,
       ...Object.fromEntries(
@@ -164,6 +163,7 @@ describe('doctor', () => {
     });
     await server.json('server', 'backup', join(scratch(), 'backup'));
     expect((await examine()).backup).toMatch(/^ok/);
+    await server.keepHistory('probe', await server.lastOf('probe'));
   });
 
   test('names a node whose clock is wrong', async () => {

@@ -1,5 +1,5 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { parse } from 'yaml';
 import { unpackTarball } from '../../adapters/archive';
@@ -18,11 +18,7 @@ beforeAll(async () => {
 });
 afterAll(stopEverything);
 
-const stored = () =>
-  readdirSync(join(server.data, 'store'), { recursive: true, withFileTypes: true })
-    .filter((entry) => entry.isFile())
-    .map((entry) => join(entry.parentPath, entry.name))
-    .sort();
+const stored = () => server.recordFiles();
 
 async function filesOf(fqdn: string) {
   const file = join(scratch(), 'proxy.tar.gz');

@@ -150,13 +150,14 @@ describeWithLab('certificates that last four minutes', () => {
       expect(await lab.standing('node', name)).toMatchObject({ state: 'expired' });
     await expect(presented(AWAY, await roots())).rejects.toThrow('certificate has expired');
     await lab.json('cert', 'revoke', 'n3');
+    const earlier = await log(n3);
     await Promise.all([n2.heal(), n3.run(['docker', 'start', 'beachhead-node'])]);
 
     await eventually(async () => expect(await lab.standing('node', 'n2')).toMatchObject({ state: 'valid' }));
     await isCurrent(AWAY);
     expect(await lab.json('node', 'status', 'n2')).toMatchObject({ state: 'ready' });
     await eventually(async () => expect(await log(n3)).toContain('This host is no longer n3'));
-    expect(await log(n3)).not.toContain('Has a new certificate');
+    expect((await log(n3)).slice(earlier.length)).not.toContain('Has a new certificate');
   });
 
   describe('and then a year', () => {

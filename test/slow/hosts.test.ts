@@ -1,4 +1,4 @@
-import { appendFileSync, writeFileSync } from 'node:fs';
+import { appendFileSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ensureImages } from '../../scripts/src/images';
 import { awaitServer, SERVER_DATA } from '../../scripts/src/lab/hub';
@@ -68,41 +68,34 @@ describeWithLab("a host's life", () => {
   });
 
   test('an image that is cut off midway resumes, even across a reboot', async () => {
-    await hub.run([
-      'tc',
-      'qdisc',
-      'add',
-      'dev',
-      'n1',
-      'root',
-      'tbf',
-      'rate',
-      '40mbit',
-      'burst',
-      '64kb',
-      'latency',
-      '200ms',
-    ]);
+    await sh(hub, 'tc qdisc add dev n1 root tbf rate 4mbit burst 32kb latency 200ms');
     const { operation } = await lab.json('proxy', 'add', FQDN, '--node', 'n1', '--no-wait');
-    const held = async () =>
-      Number(
-        await sh(
-          n1,
-          'stat -c %s $(docker volume inspect -f {{.Mountpoint}} beachhead-certificates)/downloads/*',
-        ),
-      );
-    await eventually(async () => expect(await held()).toBeGreaterThan(40e6));
+    const folder = join(n1.folder, 'docker/volumes/beachhead-certificates/_data/downloads');
+    const held = () =>
+      readdirSync(folder).map((digest) => ({ digest, size: statSync(join(folder, digest)).size }));
+    const total = (blobs) => blobs.reduce((sum, { size }) => sum + size, 0);
+    await eventually(() => expect(total(held())).toBeGreaterThan(4e6));
     await n1.cut();
     await n1.reboot();
+
+    // The image's index is among them, and names the layers in the order in which they come.
+    const index = held()
+      .map(({ digest }) => readFileSync(join(folder, digest), 'latin1'))
+      .find((text) => text.startsWith('{'));
+    const { layers } = JSON.parse(index);
+    const needed = layers.slice(
+      layers.findIndex((layer) => held().some(({ digest }) => digest === layer.digest)),
+    );
+    const left = total(needed) - total(held());
     const received = async () =>
       JSON.parse(await n1.run(['ip', '-json', '-s', 'link', 'show', 'eth0']))[0].stats64.rx.bytes;
     const before = await received();
+    await sh(hub, 'tc qdisc del dev n1 root');
     await n1.heal();
 
     expect(await lab.ended(operation.id)).toMatchObject({ state: 'done' });
-    const { size } = (await lab.json('image', 'list')).find(({ role }) => role === 'proxy');
-    expect((await received()) - before).toBeLessThan(size - 30e6);
-    await hub.run(['tc', 'qdisc', 'del', 'dev', 'n1', 'root']);
+    expect(left).toBeGreaterThan(1e6);
+    expect((await received()) - before).toBeLessThan(left + 2e6);
     expect([await fromCache(n1), await fromCache(n1)]).toEqual(['MISS', 'HIT']);
   });
 

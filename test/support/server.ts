@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { freePort } from '../../adapters/ports';
@@ -40,6 +40,18 @@ export class TestServer extends Operator {
 
   configure(settings: object) {
     writeFileSync(join(this.data, 'settings.yaml'), stringify(settings));
+  }
+
+  storedFiles() {
+    return readdirSync(join(this.data, 'store'), { recursive: true, withFileTypes: true })
+      .filter((entry) => entry.isFile())
+      .map((entry) => join(entry.parentPath, entry.name))
+      .sort();
+  }
+
+  /** Without the audit trail, which also has what was refused. */
+  recordFiles() {
+    return this.storedFiles().filter((file) => !file.includes('/store/audit/'));
   }
 
   /** Sites find it where it was. */
