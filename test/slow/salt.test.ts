@@ -119,6 +119,9 @@ describeWithLab('the Salt broker', () => {
     );
   });
 
+  // On a new machine this takes minutes, which are no part of any test.
+  beforeAll(saltPrograms, 20 * 60_000);
+
   test('a real minion answers test.ping through it, and again after the master restarts', async () => {
     const bin = await saltPrograms();
     const configure = (role: string, settings: object) => {
