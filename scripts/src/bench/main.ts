@@ -15,17 +15,24 @@ import { measureStart } from './start';
 import { measureSweep } from './sweep';
 import { measureTarballs } from './tarballs';
 
-const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
-  cache: measureCache,
-  boot: measureBootFiles,
+type Benchmark = () => Promise<Figure[]>;
+
+/** The others leave a lab that is running alone. */
+function inLab(measure: Benchmark): Benchmark {
+  return () => measure().finally(down);
+}
+
+const BENCHMARKS: Record<string, Benchmark> = {
+  cache: inLab(measureCache),
+  boot: inLab(measureBootFiles),
   sweep: measureSweep,
-  recovery: measureRecovery,
+  recovery: inLab(measureRecovery),
   listing: measureListing,
   start: measureStart,
-  onboarding: measureOnboarding,
+  onboarding: inLab(measureOnboarding),
   tarballs: measureTarballs,
   sites: measureSites,
-  idle: measureIdleNode,
+  idle: inLab(measureIdleNode),
 };
 
 runToExit(async () => {
@@ -38,7 +45,7 @@ runToExit(async () => {
   let missed = false;
   for (const [name, measure] of Object.entries(BENCHMARKS)) {
     if (named.length > 0 && !named.includes(name)) continue;
-    const figures = await measure().finally(down);
+    const figures = await measure();
     console.log(`\n${table([name.toUpperCase(), 'VALUE', 'TARGET'], figures.map(rowOf))}`);
     missed ||= !figures.every(meets);
   }
