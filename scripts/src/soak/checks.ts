@@ -1,0 +1,137 @@
+/** What must hold after the soak. Each check returns its complaints. */
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { pause } from '../../../adapters/waiting';
+import { PROXY_CONFIG_DIRECTORY } from '../../../model/proxy-files';
+import { MINUTE, SECOND } from '../../../model/quantities';
+import { CERTIFICATES_VOLUME, WORKER_CONTAINER } from '../../../model/site';
+import type { ProxyView } from '../../../model/views';
+import { say } from '../checkout';
+import { hub, type Host } from '../lab/host';
+import { SERVER_DATA } from '../lab/hub';
+import { allHistories, keysInStore, processesIn, processOfService, thingsOn } from '../lab/inspection';
+import { descriptorsOf, memoryOf } from '../usage';
+import { containerOf, HOSTS, lastingProxyOf, UNHARMED, type SoakedFleet } from './fleet';
+
+/** What is still flat. A heap's size moves by itself, and a few connections are always opening or closing. */
+const SLACK = { memory: 1.25, descriptors: 10 };
+
+export type Usage = { of: string; memory: number; descriptors: number }[];
+
+export async function unexplainedOperations({ api }: SoakedFleet, ids: string[]): Promise<string[]> {
+  const [complaints, deadline] = [[] as string[], Date.now() + 5 * MINUTE];
+  for (const id of ids) {
+    const patience = AbortSignal.timeout(Math.max(deadline - Date.now(), 5 * SECOND));
+    const operation = await api.ended(id, patience).catch(() => undefined);
+    if (!operation) complaints.push(`${id} is lost, or has not ended`);
+    else if (operation.state !== 'done' && !operation.error?.message)
+      complaints.push(`${id} is ${operation.state} with no reason`);
+    else if (operation.error) say(`${id} is ${operation.state}: ${operation.error.message}`);
+  }
+  return complaints;
+}
+
+/** Anything on a host or in the store that no record accounts for, and anything that a record calls for and is missing. */
+export async function orphans({ api }: SoakedFleet): Promise<string[]> {
+  const proxies = await api.call<ProxyView[]>('GET', '/proxies');
+  const complaints = proxies.flatMap(({ fqdn, state }) => (state === 'ready' ? [] : `${fqdn} is ${state}`));
+  const compare = (place: string, found: string[], wanted: string[]): void => {
+    if (!isDeepStrictEqual(found.sort(), wanted.sort()))
+      complaints.push(`${place} has ${found.join(', ')}; and should have ${wanted.join(', ')}`);
+  };
+
+  for (const host of HOSTS) {
+    const names = proxies.filter(({ node }) => node === host.name).map(({ fqdn }) => containerOf(fqdn));
+    const volumes = names.flatMap((name) => ['cache', 'config', 'logs'].map((use) => `${name}_${use}`));
+    compare(
+      host.name,
+      (await thingsOn(host, '')).map((thing) => thing.replace(/_config-\w+$/, '_config')),
+      [
+        ...[WORKER_CONTAINER, ...names].map((name) => `container ${name}`),
+        ...[CERTIFICATES_VOLUME, ...volumes].map((name) => `volume ${name}`),
+      ],
+    );
+    compare(`What runs on ${host.name}`, await runningOn(host), [WORKER_CONTAINER, ...names]);
+  }
+
+  const keys = await keysInStore();
+  compare(
+    'The store',
+    keys.filter((key) => /^(tarballs|uploads|slots)\//.test(key)),
+    proxies.map(({ fqdn, tarballDigest = '' }) => `tarballs/${fqdn}/${tarballDigest}`),
+  );
+  // A revocation is meant to outlive its proxy.
+  const ofProxies = keys.filter((key) => key.includes('.lab.test') && !key.startsWith('revocations/'));
+  const strays = ofProxies.filter((key) => !proxies.some(({ fqdn }) => key.includes(fqdn)));
+  return [...complaints, ...strays.map((key) => `The store has ${key}, of a proxy that is gone`)];
+}
+
+export async function leakedSecrets({ client, joinSecrets }: SoakedFleet): Promise<string[]> {
+  const secrets = new Map([
+    ['a private key', 'PRIVATE KEY'],
+    ...joinSecrets.map((secret, index) => [`join secret ${index + 1}`, secret] as const),
+  ]);
+  for (const path of [
+    join(SERVER_DATA, 'api-token'),
+    join(SERVER_DATA, 'master.key'),
+    join(hub.folder, 's3/secret-key'),
+  ])
+    secrets.set(path, (await readFile(path, 'utf8')).trim());
+  const places = new Map([
+    ['a history', await allHistories(client)],
+    ["the server's log", await readFile(join(hub.folder, 'log/server.log'), 'utf8')],
+  ]);
+  for (const host of HOSTS) {
+    const file = await host.run([
+      'docker',
+      'exec',
+      containerOf(lastingProxyOf(host)),
+      'cat',
+      `${PROXY_CONFIG_DIRECTORY}/beachhead.yaml`,
+    ]);
+    secrets.set(`the enrolment key on ${host.name}`, /enrolment_key: "?([\w-]+)/.exec(file)?.[1] ?? '');
+    for (const name of await runningOn(host))
+      places.set(
+        `the log of ${name} on ${host.name}`,
+        await host.run(['sh', '-c', `docker logs ${name} 2>&1`]),
+      );
+  }
+  return [...places].flatMap(([place, text]) =>
+    [...secrets].flatMap(([name, secret]) => (text.includes(secret) ? `${name} is in ${place}` : [])),
+  );
+}
+
+/** Of what has run all along. The least of several looks leaves out what is only passing. */
+export async function usageNow(): Promise<Usage> {
+  const groups = {
+    'the server': [await processOfService(hub, 'server')],
+    'a node': await processesIn(UNHARMED, WORKER_CONTAINER),
+    'a proxy': await processesIn(UNHARMED, containerOf(lastingProxyOf(UNHARMED))),
+  };
+  return Promise.all(
+    Object.entries(groups).map(async ([of, pids]) => {
+      let [memory, descriptors] = [Infinity, Infinity];
+      for (let look = 0; look < 30; look++) {
+        memory = Math.min(memory, await memoryOf(...pids));
+        descriptors = Math.min(descriptors, await descriptorsOf(...pids));
+        await pause(SECOND);
+      }
+      say(`${of} has ${memory.toFixed(0)} MiB and ${descriptors} descriptors`);
+      return { of, memory, descriptors };
+    }),
+  );
+}
+
+export function growth(before: Usage, after: Usage): string[] {
+  return after.flatMap(({ of, memory, descriptors }, index) => [
+    ...(memory > (before[index]?.memory ?? 0) * SLACK.memory ? [`The memory of ${of} has grown`] : []),
+    ...(descriptors > (before[index]?.descriptors ?? 0) + SLACK.descriptors
+      ? [`The descriptors of ${of} have grown`]
+      : []),
+  ]);
+}
+
+async function runningOn(host: Host): Promise<string[]> {
+  return (await host.run(['docker', 'ps', '--format', '{{.Names}}'])).trim().split('\n');
+}

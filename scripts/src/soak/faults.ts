@@ -1,0 +1,88 @@
+/** What goes wrong during the soak. Each fault has been mended, or left to the product, when it returns. */
+import { PROXY_CACHE_DIRECTORY } from '../../../model/proxy-files';
+import { WORKER_CONTAINER } from '../../../model/site';
+import { hub, type Host } from '../lab/host';
+import { FORWARDED, S3_PORT } from '../lab/hub';
+import { processesIn, processOfService } from '../lab/inspection';
+import { kill } from '../lab/processes';
+import { childOf } from '../usage';
+import type { Dice } from './dice';
+import { containerOf, CRAMPED, HOSTS, lastingProxyOf, ORDINARY } from './fleet';
+
+export interface Fault {
+  name: string;
+  /** `aWhile` is how long it lasts. */
+  strike: (aWhile: () => Promise<void>, dice: Dice) => Promise<unknown>;
+}
+
+export const SERVER_KILLED: Fault = {
+  name: 'the server is killed',
+  strike: () => processOfService(hub, 'server').then(kill),
+};
+
+export const OTHER_FAULTS: Fault[] = [
+  { name: 'Temporal is killed', strike: () => processOfService(hub, 'server').then(childOf).then(kill) },
+  outage('Temporal', FORWARDED.temporal),
+  outage('S3', S3_PORT),
+  outage('the parent', 443),
+  ...[ORDINARY, CRAMPED].flatMap((host) => [
+    killedIn(host, WORKER_CONTAINER),
+    killedIn(host, containerOf(lastingProxyOf(host))),
+  ]),
+  { name: `${ORDINARY.name} reboots`, strike: () => ORDINARY.reboot() },
+  ...HOSTS.map((host): Fault => ({
+    name: `${host.name} is cut off`,
+    strike: (aWhile) =>
+      host
+        .cut()
+        .then(aWhile)
+        .finally(() => host.heal()),
+  })),
+  ...HOSTS.map(({ name }) =>
+    between(
+      `the link to ${name} is slow`,
+      hub,
+      `tc qdisc add dev ${name} root tbf rate 256kbit burst 16kb latency 400ms`,
+      `tc qdisc del dev ${name} root`,
+    ),
+  ),
+  fullDisk(CRAMPED),
+];
+
+function between(name: string, host: Host, harm: string, cure: string): Fault {
+  const run = (script: string): Promise<string> => host.run(['sh', '-ec', script]);
+  return {
+    name,
+    strike: (aWhile) =>
+      run(harm)
+        .then(aWhile)
+        .finally(() => run(cure)),
+  };
+}
+
+function outage(what: string, port: number): Fault {
+  const rule = `INPUT -p tcp --dport ${port} -j REJECT --reject-with tcp-reset`;
+  return between(`${what} is out of reach`, hub, `iptables -I ${rule}`, `iptables -D ${rule}`);
+}
+
+function killedIn(host: Host, container: string): Fault {
+  return {
+    name: `a process of ${container} on ${host.name} is killed`,
+    strike: async (_, dice) => {
+      kill(dice.pick(await processesIn(host, container)));
+    },
+  };
+}
+
+function fullDisk(host: Host): Fault {
+  const [inside, file] = [
+    `docker exec ${containerOf(lastingProxyOf(host))}`,
+    `${PROXY_CACHE_DIRECTORY}/filler`,
+  ];
+  return between(
+    `the cache disk of ${host.name} is full`,
+    host,
+    `${inside} sh -c '! cat /dev/zero >${file}'`,
+    `${inside} rm -f ${file}`,
+  );
+}

@@ -1,0 +1,60 @@
+/** The soak's fleet: three nodes, each with a proxy that stays and one that comes and goes. */
+import { Client, Connection } from '@temporalio/client';
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { IDENTITY_FILE, type NodeIdentity } from '../../../adapters/site/certificates-volume';
+import { parseToken } from '../../../model/join-token';
+import { CERTIFICATES_DIRECTORY, LABEL, WORKER_CONTAINER } from '../../../model/site';
+import type { Api } from '../api';
+import { up } from '../lab';
+import { Host, LAB_DIRECTORY } from '../lab/host';
+import { apiOf, beachhead, joinHost } from '../lab/operating';
+
+/** Nothing on the first is ever killed, so that a leak has time to show. The last has a small disk for its cache. */
+export const [UNHARMED, ORDINARY, CRAMPED] = [new Host('n1'), new Host('n2'), new Host('n3')];
+export const HOSTS = [UNHARMED, ORDINARY, CRAMPED];
+
+export const FOLDER = join(LAB_DIRECTORY, 'soak');
+export const SERVING_CA = join(LAB_DIRECTORY, 'serving.pem');
+
+export const lastingProxyOf = ({ fqdn }: Host): string => `proxy.${fqdn}`;
+export const passingProxyOf = ({ fqdn }: Host): string => `extra.${fqdn}`;
+export const containerOf = (fqdn: string): string => `beachhead-proxy-${fqdn}`;
+
+export interface SoakedFleet {
+  api: Api;
+  client: Client;
+  joinSecrets: string[];
+}
+
+export async function startFleet(): Promise<SoakedFleet> {
+  const forwards = await up(HOSTS.length, { settings: { certificates: { lifetime: '6m', every: '15s' } } });
+  const [api, lines] = [apiOf(forwards), await Promise.all(HOSTS.map((host) => joinHost(host)))];
+
+  const identity = await CRAMPED.run([
+    'docker',
+    'exec',
+    WORKER_CONTAINER,
+    'cat',
+    join(CERTIFICATES_DIRECTORY, IDENTITY_FILE),
+  ]);
+  const { fleet } = JSON.parse(identity) as NodeIdentity;
+  const labels = { [LABEL.role]: 'cache', [LABEL.fleet]: fleet, [LABEL.fqdn]: lastingProxyOf(CRAMPED) };
+  await CRAMPED.run([
+    ...['docker', 'volume', 'create', '--opt', 'type=tmpfs', '--opt', 'device=tmpfs', '--opt', 'o=size=64m'],
+    ...Object.entries(labels).map(([name, value]) => `--label=${name}=${value}`),
+    `${containerOf(lastingProxyOf(CRAMPED))}_cache`,
+  ]);
+  await Promise.all(
+    HOSTS.map((host) =>
+      beachhead('proxy', 'add', lastingProxyOf(host), '--node', host.name, '--tftp', '--no-salt'),
+    ),
+  );
+  await writeFile(SERVING_CA, (await beachhead<{ bundle: string }>('cert', 'root', 'serving')).bundle);
+
+  return {
+    api,
+    client: new Client({ connection: Connection.lazy({ address: `127.0.0.1:${forwards.temporal}` }) }),
+    joinSecrets: lines.map((line) => parseToken(/bh1\/[^\s']+/.exec(line)?.[0] ?? '')?.secret ?? ''),
+  };
+}

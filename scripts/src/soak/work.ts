@@ -1,0 +1,107 @@
+/** What operators and clients do during the soak. */
+import { randomBytes } from 'node:crypto';
+import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { SECOND } from '../../../model/quantities';
+import type { Accepted, ProxyView } from '../../../model/views';
+import type { Api } from '../api';
+import type { Host } from '../lab/host';
+import { PARENT_FOLDER } from '../lab/hub';
+import { beachhead } from '../lab/operating';
+import type { Dice } from './dice';
+import { FOLDER, HOSTS, lastingProxyOf, passingProxyOf, SERVING_CA } from './fleet';
+
+const [PACKAGES, BOOT_FILES] = [100, 8];
+const TREE = join(FOLDER, 'tree');
+
+export class Work {
+  /** The ids of the operations that the server has said it started. */
+  readonly acknowledged: string[] = [];
+  readonly downloads = { whole: 0, cutShort: 0, wrong: [] as string[] };
+  /** All that has ever been published under each path. */
+  private readonly published = new Map<string, Buffer[]>();
+
+  constructor(private readonly api: Api) {}
+
+  /** Together the packages overfill the small cache disk. */
+  async prepare(dice: Dice): Promise<void> {
+    const www = join(PARENT_FOLDER, 'www');
+    for (const folder of [join(www, 'pool'), join(TREE, 'images'), join(TREE, 'pxelinux.cfg')])
+      await mkdir(folder, { recursive: true });
+    for (let index = 1; index <= PACKAGES; index++)
+      await this.publish(www, `pool/${index}.rpm`, dice.between(1, 3000));
+    await writeFile(join(TREE, 'pxelinux.cfg', 'default'), 'default local\n');
+    for (let index = 1; index <= BOOT_FILES; index++)
+      await this.publish(TREE, `images/${index}.img`, dice.between(1, 300));
+    await beachhead('cobbler', 'sync', '--force', '--tree', TREE);
+  }
+
+  /** An operator gives an operation a while, and then gets on with the next. */
+  async operate(dice: Dice): Promise<void> {
+    const host = dice.pick(HOSTS);
+    const start = dice.pick<() => Promise<Accepted>>([
+      () => this.addOrRemove(host),
+      () => this.addOrRemove(host),
+      () =>
+        this.api.call('PATCH', `/proxies/${passingProxyOf(host)}`, { maxCacheMb: dice.between(100, 900) }),
+      () =>
+        this.api.call('POST', '/renewals', { name: dice.pick([host.name, lastingProxyOf(host), 'gateway']) }),
+      () => this.api.call('POST', '/purges', { fqdns: [lastingProxyOf(host)] }),
+      () => this.sync(dice),
+    ]);
+    const { id } = (await start()).operation;
+    this.acknowledged.push(id);
+    await this.api.ended(id, AbortSignal.timeout(15 * SECOND));
+  }
+
+  /** A transfer may be cut, but what came before the cut must be right. */
+  async download(host: Host, dice: Dice): Promise<boolean> {
+    const [scheme, path] =
+      dice.between(1, 5) === 1
+        ? ['tftp', `images/${dice.between(1, BOOT_FILES)}.img`]
+        : ['https', `pool/${dice.between(1, PACKAGES)}.rpm`];
+    const [url, file] = [
+      `${scheme}://${lastingProxyOf(host)}/${path}`,
+      join(FOLDER, `${host.name}.download`),
+    ];
+    await rm(file, { force: true });
+    const whole = await host
+      .run(['curl', '-fsS', '--max-time', '20', '--cacert', SERVING_CA, '-o', file, url])
+      .then(
+        () => true,
+        () => false,
+      );
+    const got = await readFile(file).catch(() => Buffer.alloc(0));
+    const right = this.published
+      .get(path)
+      ?.some((content) => got.equals(whole ? content : content.subarray(0, got.length)));
+    if (right) this.downloads[whole ? 'whole' : 'cutShort'] += 1;
+    else this.downloads.wrong.push(url);
+    return whole;
+  }
+
+  private async addOrRemove(host: Host): Promise<Accepted> {
+    const fqdn = passingProxyOf(host);
+    const proxies = await this.api.call<ProxyView[]>('GET', '/proxies');
+    return proxies.some((each) => each.fqdn === fqdn)
+      ? this.api.call('DELETE', `/proxies/${fqdn}`)
+      : this.api.call('POST', '/proxies', {
+          fqdn,
+          node: host.name,
+          httpPort: 81,
+          httpsPort: 444,
+          salt: false,
+        });
+  }
+
+  private async sync(dice: Dice): Promise<Accepted> {
+    await this.publish(TREE, `images/${dice.between(1, BOOT_FILES)}.img`, dice.between(1, 300));
+    return beachhead('cobbler', 'sync', '--force', '--tree', TREE, '--no-wait');
+  }
+
+  private async publish(folder: string, path: string, kibibytes: number): Promise<void> {
+    const content = randomBytes(kibibytes * 1024);
+    this.published.set(path, [...(this.published.get(path) ?? []), content]);
+    await writeFile(join(folder, path), content);
+  }
+}

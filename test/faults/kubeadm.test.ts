@@ -1,0 +1,56 @@
+import { writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { prepareKubernetes } from '../../scripts/src/lab/kubernetes';
+import { describeWithLab, eventually } from '../support/conditions';
+import { kubeadmFile, NEWER } from '../support/kubeadm';
+import { Lab, n1, sh } from '../support/lab';
+import { scratch } from '../support/shell';
+import { isHealthy } from '../support/swarm';
+import { OF_KUBEADM, Saboteur } from './saboteur';
+
+describeWithLab('kubeadm, with every activity failed before its effect and after it', () => {
+  const [lab, saboteur] = [Lab.with(1, {}, { kubernetes: true }), new Saboteur()];
+  beforeAll(() => saboteur.takeOver(lab));
+  afterAll(() => saboteur.stop());
+
+  const kubectl = (words) => sh(n1, `kubectl --kubeconfig /etc/kubernetes/admin.conf ${words}`);
+  const serial = () => sh(n1, 'openssl x509 -noout -serial -in /etc/kubernetes/pki/apiserver.crt');
+
+  test(
+    'starts once, and is renewed and upgraded',
+    async () => {
+      const [newer, file] = [await prepareKubernetes(NEWER), join(scratch(), 'kubeadm.yaml')];
+      writeFileSync(file, kubeadmFile(n1, dirname(newer.programs.kubeadm)));
+      await lab.json(
+        'cluster',
+        'create',
+        'kube',
+        '--driver',
+        'kubeadm',
+        '--init-node',
+        'n1',
+        '--config',
+        file,
+      );
+      await lab.join(n1, 'n1', '--cluster', 'kube');
+      await isHealthy(lab, 'kube');
+      await kubectl('create configmap early');
+
+      const before = await serial();
+      await eventually(async () => expect(await lab.standing('cluster', 'kube')).toBeDefined());
+      expect((await lab.execute('renewCertificates', { name: 'kube' })).outcomes).toMatchObject([
+        { state: 'renewed' },
+      ]);
+      expect(await serial()).not.toBe(before);
+
+      await sh(n1, `gzip -dc ${newer.archive} | ctr -n k8s.io images import -`);
+      expect(await lab.json('cluster', 'upgrade', 'kube', '--to', NEWER)).toMatchObject({ warnings: [] });
+      await isHealthy(lab, 'kube');
+      expect(
+        await kubectl("get nodes,configmaps -o 'jsonpath={..kubeletVersion} {.items[*].metadata.name}'"),
+      ).toBe(`v${NEWER} n1 early kube-root-ca.crt`);
+      expect(saboteur.spared(OF_KUBEADM)).toEqual([]);
+    },
+    30 * 60_000,
+  );
+});
