@@ -34,20 +34,18 @@ export async function measureRecovery(): Promise<Figure[]> {
 }
 
 async function formSwarm(): Promise<void> {
-  await hub.run(
-    ['beachhead', 'cluster', 'create', 'shop', '--driver', 'swarm', '--init-node', 'n1', '--config', '-'],
-    'recoverAfter: 1s',
-  );
+  await beachhead('cluster', 'create', 'shop', '--driver', 'swarm', '--init-node', 'n1');
   for (const host of [survivor, ...lost]) await joinHost(host, '--cluster', 'shop', '--role', 'manager');
 }
 
+/** Both ways wait for the default `recoverAfter`. Sooner, one may find a leader yet to step down, and the other calls that hang. */
 async function withoutQuorum(recover: () => Promise<number>): Promise<number> {
   await Promise.all(lost.map((host) => host.cut()));
   await survivor.waitFor('to miss its leader', async () => {
     const { cluster } = JSON.parse(
       await survivor.run(['curl', '-s', `http://127.0.0.1:${STATUS_PORT}/status`]),
     ) as HostReport;
-    return (cluster?.leaderlessFor ?? 0) > 5 * SECOND || undefined;
+    return (cluster?.leaderlessFor ?? 0) > MINUTE || undefined;
   });
   const seconds = await recover();
   // Left to itself, Swarm takes a minute or two to have them back.
