@@ -12,7 +12,7 @@ export { inspectCluster } from './inspect-cluster';
 export { collectLogs, inspectNode } from './inspect-node';
 export { inspectProxy } from './inspect-proxy';
 export { join } from './join';
-export { lock } from './lib/lock';
+export { lock } from './lock';
 export { removeMember, setMember, settleMember } from './members';
 export { onboardProxy } from './onboard-proxy';
 export { probe } from './probe';

@@ -10,6 +10,8 @@ export const TUNING = [
   'matching.numTaskqueueReadPartitions=1',
   'matching.numTaskqueueWritePartitions=1',
   'history.transferProcessorMaxPollRPS=1000',
+  // The server's own steps then skip the task queue.
+  'system.enableActivityEagerExecution=true',
   // A site worker keeps two polls open, and the default allows 1,200.
   'frontend.namespaceCount=10000',
 ].flatMap((value) => ['--dynamic-config-value', value]);

@@ -3,7 +3,7 @@ import { X509Certificate } from 'node:crypto';
 import { finished, type Writable } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
 import { keyOf } from '../../adapters/pki/certificates';
-import type { Root } from '../../adapters/pki/trust';
+import type { Trust } from '../../adapters/pki/trust';
 import type { Fleet } from '../../adapters/store/fleet';
 import { pollFor } from '../../adapters/waiting';
 import { BeachheadError, hasCode } from '../../model/errors';
@@ -28,6 +28,8 @@ type Kind = Identity['kind'] | 'site';
 export class Callers {
   /** Each identity's keys. It spares the store a read for every poll. Revocation does not depend on it. */
   private readonly onRecord = new LRUCache<string, Set<string>>({ max: 50_000, ttl: MINUTE });
+  /** Whose each connection is, for as long as the roots stay the same. */
+  private readonly holders = new WeakMap<object, { trust: Trust; caller: Caller | undefined }>();
 
   constructor(private readonly fleet: Fleet) {}
 
@@ -95,34 +97,36 @@ export class Callers {
     this.onRecord.delete(uri);
   }
 
+  private async holderOf({ raw }: GatewayRequest, kind: Kind): Promise<Caller> {
+    const trust = await this.fleet.authorities.recent();
+    const connection = raw.httpVersionMajor === 2 ? raw.stream.session : raw.socket;
+    if (!connection || raw.socket.destroyed)
+      throw new BeachheadError('Unavailable', 'The connection has ended.');
+    let known = this.holders.get(connection);
+    if (known?.trust !== trust)
+      this.holders.set(connection, (known = { trust, caller: this.verify(raw.socket as TLSSocket, trust) }));
+    if (known.caller && (kind === 'site' || known.caller.kind === kind)) return known.caller;
+    throw new BeachheadError(
+      'Unauthorized',
+      `This call needs the valid certificate of a ${kind} of this fleet.`,
+    );
+  }
+
   /**
    * The handshake has proved that the peer holds the certificate's key. Its signature is checked here and not by TLS,
    * because roots change while connections stay open, and because an expired certificate still says whose it is.
    */
-  private async holderOf({ raw }: GatewayRequest, kind: Kind): Promise<Caller> {
-    const der = ((raw.socket as TLSSocket).getPeerCertificate() as { raw?: Buffer } | null)?.raw;
+  private verify(socket: TLSSocket, trust: Trust): Caller | undefined {
+    const der = (socket.getPeerCertificate() as { raw?: Buffer } | null)?.raw;
     const certificate = der && new X509Certificate(der);
     const identity = readIdentity(certificate?.subjectAltName ?? '');
-    const root = certificate && (await this.rootOf(certificate));
-    if (
-      !certificate ||
-      !root ||
-      identity?.fleet !== this.fleet.id ||
-      (kind !== 'site' && identity.kind !== kind)
-    )
-      throw new BeachheadError(
-        'Unauthorized',
-        `This call needs the valid certificate of a ${kind} of this fleet.`,
-      );
+    const root = certificate && trust.rootThatSigned('fleet', certificate);
+    if (!certificate || !root || identity?.fleet !== this.fleet.id) return undefined;
     return {
       ...{ ...identity, ...keyOf(certificate), certificate, root: root.fingerprint },
       uri: identityUri(identity.fleet, identity),
       notAfter: Date.parse(certificate.validTo),
     };
-  }
-
-  private async rootOf(certificate: X509Certificate): Promise<Root | undefined> {
-    return (await this.fleet.authorities.recent()).rootThatSigned('fleet', certificate);
   }
 
   private async usableUntil(caller: Caller): Promise<number> {

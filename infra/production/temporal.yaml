@@ -6,3 +6,6 @@ matching.numTaskqueueReadPartitions:
   - value: 1
 matching.numTaskqueueWritePartitions:
   - value: 1
+# The server's own steps then skip the task queue.
+system.enableActivityEagerExecution:
+  - value: true

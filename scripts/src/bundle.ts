@@ -1,4 +1,5 @@
 /** The second half of the build: the images' programs, the web page, the join script and the workflow bundle. */
+import { transformFile } from '@swc/core';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 import { build, type Plugin } from 'esbuild';
 import { chmod, cp, writeFile } from 'node:fs/promises';
@@ -65,17 +66,24 @@ async function bundlePage(): Promise<void> {
   });
 }
 
+/** Every workflow evaluates its modules anew, which for all of them takes 2 MB. So each loads only those of its own type. */
+async function bundleWorkflows(): Promise<string> {
+  const workflowsPath = join(DIST, 'workflows', 'lazy-index.js');
+  const lazy = await transformFile(join(ROOT, 'workflows', 'index.ts'), {
+    module: { type: 'commonjs', lazy: { patterns: ['.'] } as unknown as string[] },
+  });
+  await writeFile(workflowsPath, lazy.code);
+  const { code } = await bundleWorkflowCode({
+    workflowsPath,
+    payloadConverterPath: join(DIST, 'workflows', 'lib', 'payload-converter.js'),
+    logger: new DefaultLogger('ERROR'),
+  });
+  return code;
+}
+
 runToExit(async () => {
   await chmod(CLI, 0o755);
   await cp(join(ROOT, 'infra', 'join.sh'), join(DIST, 'join.sh'));
-  const [{ code }] = await Promise.all([
-    bundleWorkflowCode({
-      workflowsPath: join(DIST, 'workflows', 'index.js'),
-      payloadConverterPath: join(DIST, 'workflows', 'lib', 'payload-converter.js'),
-      logger: new DefaultLogger('ERROR'),
-    }),
-    bundleImages(),
-    bundlePage(),
-  ]);
+  const [code] = await Promise.all([bundleWorkflows(), bundleImages(), bundlePage()]);
   await writeFile(join(DIST, 'workflow-bundle.js'), code);
 });

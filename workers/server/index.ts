@@ -131,6 +131,8 @@ async function start(
     ...{ connection: native, namespace, taskQueue: CONTROL_QUEUE },
     workflowBundle: { codePath: join(DIST, 'workflow-bundle.js') },
     activities: controlActivities(parts),
+    // The SDK's default would let a fleet that is waiting to join fill the heap. Others are replayed when they wake.
+    maxCachedWorkflows: 200,
     // After a crash, each workflow waits this long for the dead worker before another takes it up.
     stickyQueueScheduleToStartTimeout: 3 * SECOND,
   });

@@ -1,30 +1,17 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
 import {
   CancellationScope,
-  condition,
-  defineSignal,
   getExternalWorkflowHandle,
-  setHandler,
   startChild,
   workflowInfo,
   type ChildWorkflowHandle,
 } from '@temporalio/workflow';
 import { idOf, type Lockable } from '../../model/names';
+import { lock, release } from '../lock';
 import { serverSteps, summaryOf, type Runbook } from './runbook';
-
-const release = defineSignal('release');
 
 /** A removal is never cancelled to make room: it does not wait for sites, so it ends soon. */
 const REMOVALS = ['removeNode', 'removeProxy', 'removeCluster'];
-
-/** Temporal lets one workflow at a time have an id. This one has a subject's id, on behalf of its parent. */
-export async function lock(): Promise<void> {
-  let released = false;
-  setHandler(release, () => {
-    released = true;
-  });
-  await condition(() => released);
-}
 
 /** Runs `body` as the only workflow that changes the subject. `evict` cancels the holder instead of waiting. */
 export async function holding<Value>(
