@@ -9,7 +9,10 @@ const project = (name, extras = {}) => ({
 const needingTools = { globalSetup: '<rootDir>/test/support/prepare.ts' };
 
 export default {
-  projects: [project('unit'), ...['integration', 'e2e', 'slow'].map((name) => project(name, needingTools))],
+  projects: [
+    project('unit'),
+    ...['integration', 'e2e', 'slow', 'faults'].map((name) => project(name, needingTools)),
+  ],
   // A bound on hangs. No test passes or fails by how long it takes.
   testTimeout: 5 * 60_000,
   // Every test of a thread is started at once, and waits for its turn.

@@ -38,3 +38,7 @@ export class Api {
     return pollFor(look, 1000, signal);
   }
 }
+
+export function tokenIn(joinCommand: string): string {
+  return /bh1\/[^\s']+/.exec(joinCommand)?.[0] ?? '';
+}

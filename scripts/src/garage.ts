@@ -1,9 +1,14 @@
 /** A one-node Garage, which is the real S3 server of the lab and the tests. */
+import { spawn, type ChildProcess } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
+import { openSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { freePort } from '../../adapters/ports';
+import { runProgram } from '../../adapters/programs';
 import { pollFor } from '../../adapters/waiting';
 import { MINUTE } from '../../model/quantities';
+import { garageProgram } from './tools';
 
 const BUCKET = 'beachhead';
 const REGION = 'lab';
@@ -46,4 +51,16 @@ export async function createBucket(
   const secretAccessKeyFile = join(folder, 'secret-key');
   await writeFile(secretAccessKeyFile, field('Secret key'), { mode: 0o600 });
   return { bucket: BUCKET, region: REGION, endpoint, accessKeyId: field('Key ID'), secretAccessKeyFile };
+}
+
+/** Starts one on loopback, with its log in `<folder>.log`. `adopt` is given the process at once, to end it later. */
+export async function startLocalGarage(
+  folder: string,
+  adopt: (child: ChildProcess) => void,
+): Promise<Record<string, string>> {
+  const [program, address] = [await garageProgram(), `127.0.0.1:${await freePort()}`];
+  const options = ['--config', await configureGarage(folder, address, await freePort())];
+  const log = openSync(`${folder}.log`, 'w');
+  adopt(spawn(program, [...options, 'server'], { stdio: ['ignore', log, log] }));
+  return createBucket(folder, `http://${address}`, (...words) => runProgram([program, ...options, ...words]));
 }

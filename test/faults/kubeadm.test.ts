@@ -21,17 +21,7 @@ describeWithLab('kubeadm, with every activity failed before its effect and after
     async () => {
       const [newer, file] = [await prepareKubernetes(NEWER), join(scratch(), 'kubeadm.yaml')];
       writeFileSync(file, kubeadmFile(n1, dirname(newer.programs.kubeadm)));
-      await lab.json(
-        'cluster',
-        'create',
-        'kube',
-        '--driver',
-        'kubeadm',
-        '--init-node',
-        'n1',
-        '--config',
-        file,
-      );
+      await lab.createCluster('kube', 'kubeadm', 'n1', file);
       await lab.join(n1, 'n1', '--cluster', 'kube');
       await isHealthy(lab, 'kube');
       await kubectl('create configmap early');

@@ -61,7 +61,8 @@ export class Saboteur {
       '127.0.0.1',
       '--port',
       String(FORWARDED.temporal),
-      ...TUNING,
+      // A task that is handed over eagerly passes no poll.
+      ...TUNING.map((word) => word.replace('EagerExecution=true', 'EagerExecution=false')),
     ]);
     await eventually(() => sh(hub, 'temporal operator namespace describe -n default'));
     this.connection = await Connection.connect({ address: lab.temporalAddress });

@@ -25,17 +25,7 @@ export async function swarmTour(lab: Lab) {
 
 async function form(lab: Lab) {
   const configuration = configurationFile({ recoverAfter: '3s', backup: { every: 0 } });
-  await lab.json(
-    'cluster',
-    'create',
-    'shop',
-    '--driver',
-    'swarm',
-    '--init-node',
-    first.name,
-    '--config',
-    configuration,
-  );
+  await lab.createCluster('shop', 'swarm', first.name, configuration);
   const early = await lab.invite(second.name, '--cluster', 'shop', '--role', 'manager');
   await sh(second, early.joinCommand);
   await lab.reaches(early.operation.id, { label: expect.stringMatching(/^Wait, because/) });

@@ -4,6 +4,7 @@ import { ensureImages } from '../../scripts/src/images';
 import { awaitServer, SERVER_DATA } from '../../scripts/src/lab/hub';
 import { SAMPLE_FILE } from '../../scripts/src/sample-parent';
 import { shellQuote } from '../../model/text';
+import { trafficOf } from '../../scripts/src/lab/inspection';
 import { describeWithLab, eventually } from '../support/conditions';
 import { hub, inspect, Lab, n1, n2, n3, paste, sh, thingsOn } from '../support/lab';
 import { withToken } from '../support/operator';
@@ -87,8 +88,7 @@ describeWithLab("a host's life", () => {
       layers.findIndex((layer) => held().some(({ digest }) => digest === layer.digest)),
     );
     const left = total(needed) - total(held());
-    const received = async () =>
-      JSON.parse(await n1.run(['ip', '-json', '-s', 'link', 'show', 'eth0']))[0].stats64.rx.bytes;
+    const received = async () => (await trafficOf(n1)).received;
     const before = await received();
     await sh(hub, 'tc qdisc del dev n1 root');
     await n1.heal();

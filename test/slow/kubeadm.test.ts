@@ -100,17 +100,7 @@ describeWithLab('kubeadm', () => {
   step('has three managers and an agent that become Ready from one file', async () => {
     writeFileSync(join(folder, 'haproxy.cfg'), balancerFor(managers));
     await sh(hub, `haproxy -D -f ${folder}/haproxy.cfg`);
-    await lab.json(
-      'cluster',
-      'create',
-      'kube',
-      '--driver',
-      'kubeadm',
-      '--init-node',
-      a.name,
-      '--config',
-      join(folder, 'kubeadm.yaml'),
-    );
+    await lab.createCluster('kube', 'kubeadm', a.name, join(folder, 'kubeadm.yaml'));
     const joins = await Promise.all(
       all.map((host) =>
         lab.join(host, host.name, '--cluster', 'kube', '--role', host === agent ? 'agent' : 'manager'),

@@ -5,6 +5,7 @@ import { pollFor } from '../../adapters/waiting';
 import { down, up, type Forwards } from '../../scripts/src/lab';
 import { Host, hub } from '../../scripts/src/lab/host';
 import { SERVER_DATA } from '../../scripts/src/lab/hub';
+import { processOfService } from '../../scripts/src/lab/inspection';
 import { Operator } from './operator';
 import { outcomeOf, removeScratch, succeeded } from './shell';
 
@@ -78,7 +79,7 @@ export class Lab extends Operator {
 
   /** Waits for an operation to begin a step, and kills the server. It asks Temporal itself, to be quick about it. */
   async killServerAt(id: string, label: string) {
-    const server = async () => Number(await sh(hub, 'cat /run/server.service'));
+    const server = () => processOfService(hub, 'server');
     const pid = await eventually(async () => {
       await this.operation(id);
       return server();

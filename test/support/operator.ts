@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/lib/proto-utils';
 import { parseToken } from '../../model/join-token';
+import { tokenIn } from '../../scripts/src/api';
 import { allHistories } from '../../scripts/src/lab/inspection';
 import { eventually } from './conditions';
 import { HISTORIES, savedHistories, typeOf } from './histories';
@@ -29,6 +30,20 @@ export abstract class Operator {
 
   async invite(name: string, ...flags: string[]) {
     return withToken(await this.json('node', 'add', name, ...flags));
+  }
+
+  createCluster(name: string, driver: string, initNode: string, file: string) {
+    return this.json(
+      'cluster',
+      'create',
+      name,
+      '--driver',
+      driver,
+      '--init-node',
+      initNode,
+      '--config',
+      file,
+    );
   }
 
   /** A line of `cert list`. */
@@ -112,6 +127,6 @@ export abstract class Operator {
 }
 
 export function withToken(invitation) {
-  const text = /echo '?(bh1\/[^\s']+)/.exec(invitation.joinCommand)![1];
+  const text = tokenIn(invitation.joinCommand);
   return { ...invitation, tokenText: text, token: parseToken(text)! };
 }

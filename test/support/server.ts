@@ -1,17 +1,15 @@
-import { spawn } from 'node:child_process';
+import type { ChildProcess } from 'node:child_process';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { freePort } from '../../adapters/ports';
-import { endOf, runProgram } from '../../adapters/programs';
+import { endOf } from '../../adapters/programs';
 import { CLI } from '../../scripts/src/checkout';
-import { configureGarage, createBucket } from '../../scripts/src/garage';
+import { startLocalGarage } from '../../scripts/src/garage';
 import { isolatedEnvironment, startLocalServer, type LocalServer } from '../../scripts/src/local-server';
-import { garageProgram } from '../../scripts/src/tools';
 import { Operator } from './operator';
 import { outcomeOf, removeScratch, scratch } from './shell';
 
-const running = new Set<ReturnType<typeof spawn>>();
+const running = new Set<ChildProcess>();
 
 async function end(child, signal = 'SIGTERM') {
   running.delete(child);
@@ -101,13 +99,6 @@ export function beachhead(words: string[], env: object, input = '') {
 }
 
 /** Starts a real S3 server, and returns the settings for it. */
-export async function startS3() {
-  const [folder, address] = [scratch(), `127.0.0.1:${await freePort()}`];
-  const garage = [
-    await garageProgram(),
-    '--config',
-    await configureGarage(folder, address, await freePort()),
-  ];
-  running.add(spawn(garage[0], [...garage.slice(1), 'server'], { stdio: 'ignore' }));
-  return createBucket(folder, `http://${address}`, (...words) => runProgram([...garage, ...words]));
+export function startS3() {
+  return startLocalGarage(join(scratch(), 's3'), (child) => running.add(child));
 }

@@ -83,17 +83,7 @@ export async function workerImage(lab: Lab) {
 /** Of hosts that are nodes already. The first manager starts it, and the agent runs the till. */
 export async function formSwarm(lab: Lab, name: string, managers: Host[], agent: Host, configuration = {}) {
   const file = configurationFile({ recoverAfter: '3s', backup: { every: 0 }, ...configuration });
-  await lab.json(
-    'cluster',
-    'create',
-    name,
-    '--driver',
-    'swarm',
-    '--init-node',
-    managers[0].name,
-    '--config',
-    file,
-  );
+  await lab.createCluster(name, 'swarm', managers[0].name, file);
   for (const host of managers) await lab.json('cluster', 'join', name, host.name, '--role', 'manager');
   await lab.json('cluster', 'join', name, agent.name);
   await deployTill(lab, managers[0], agent);

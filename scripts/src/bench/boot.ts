@@ -11,7 +11,10 @@ import { say } from '../checkout';
 import { up } from '../lab';
 import { Host, hub } from '../lab/host';
 import { FORWARDED, SERVER_DATA } from '../lab/hub';
+import { processOfService, trafficOf } from '../lab/inspection';
+import { beachhead, joinHost } from '../lab/operating';
 import { ensurePrograms } from '../tools';
+import { peakMemoryOf } from '../usage';
 import { median, MiB, secondsFor, type Figure } from './figures';
 
 const ROUNDS = 3;
@@ -35,8 +38,7 @@ async function setUp(): Promise<void> {
   await ensurePrograms(['rsync', 'ssh', 'sshd']);
   await up(4, { settings: { listen: `0.0.0.0:${FORWARDED.api}` } });
   await writeFile(CA_FILE, await hub.run(['beachhead', 'cert', 'root', 'fleet']));
-  for (const host of [site, ...otherSites])
-    await host.run(['sh'], await hub.run(['beachhead', 'node', 'add', host.name]));
+  for (const host of [site, ...otherSites]) await joinHost(host);
 
   await site.run(
     ['sh', '-e'],
@@ -108,17 +110,17 @@ async function timed(work: () => Promise<unknown>): Promise<number> {
 
 /** Leaves the store with none of the last tree, and each host with a new proxy that has no files. */
 async function startAfresh(hosts: Host[]): Promise<void> {
-  const proxies = JSON.parse(await hub.run(['beachhead', 'proxy', 'list', '--json'])) as ProxyView[];
-  for (const { fqdn } of proxies) await hub.run(['beachhead', 'proxy', 'remove', fqdn]);
+  const proxies = await beachhead<ProxyView[]>('proxy', 'list');
+  for (const { fqdn } of proxies) await beachhead('proxy', 'remove', fqdn);
   const placeholder = join(hub.folder, 'placeholder');
   mkdirSync(placeholder, { recursive: true });
   for (const content of ['one', 'two']) {
     writeFileSync(join(placeholder, 'grub.cfg'), content);
-    await hub.run(['beachhead', 'cobbler', 'sync', '--force', '--tree', placeholder]);
+    await beachhead('cobbler', 'sync', '--force', '--tree', placeholder);
   }
   for (const { name, fqdn } of hosts) {
-    await hub.run(['beachhead', 'proxy', 'add', `proxy.${fqdn}`, '--node', name, '--tftp']);
-    await hub.run(['beachhead', 'proxy', 'show', `proxy.${fqdn}`]);
+    await beachhead('proxy', 'add', `proxy.${fqdn}`, '--node', name, '--tftp');
+    await beachhead('proxy', 'show', `proxy.${fqdn}`);
   }
 }
 
@@ -136,28 +138,20 @@ async function peaksDuring(work: () => Promise<unknown>): Promise<Peaks> {
     'pid,comm,args',
   ]);
   const pids = [
-    (await hub.run(['cat', '/run/server.service'])).trim(),
-    /^(\d+) +(?!sh ).*worker\.js/m.exec(processes)?.[1] ?? '',
+    await processOfService(hub, 'server'),
+    Number(/^(\d+) +(?!sh ).*worker\.js/m.exec(processes)?.[1]),
   ];
   for (const pid of pids) await writeFile(`/proc/${pid}/clear_refs`, '5');
   await work();
-  const [command = NaN, server = NaN, proxy = NaN] = await Promise.all(
-    [USAGE_FILE, ...pids.map((pid) => `/proc/${pid}/status`)].map(
-      async (path) => (await numberIn(path, 'VmHWM')) / 1024,
-    ),
-  );
-  return { command, server, proxy };
-}
-
-async function bytesReceivedBy(host: Host): Promise<number> {
-  return Number(/eth0: *(\d+)/.exec(await host.run(['cat', '/proc/net/dev']))?.[1]);
+  const [server = NaN, proxy = NaN] = await Promise.all(pids.map(peakMemoryOf));
+  return { command: (await numberIn(USAGE_FILE, 'VmHWM')) / 1024, server, proxy };
 }
 
 async function measureOneChange(): Promise<Figure[]> {
   writeFileSync(join(TREE, 'grub/modules/7.mod'), randomBytes(MiB / 2));
-  const before = await bytesReceivedBy(site);
+  const before = (await trafficOf(site)).received;
   await sync();
-  const moved = (await bytesReceivedBy(site)) - before;
+  const moved = (await trafficOf(site)).received - before;
   const manifest = Number(
     await site.run([
       'docker',

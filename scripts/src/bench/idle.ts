@@ -7,7 +7,7 @@ import { say } from '../checkout';
 import { ensureImages } from '../images';
 import { up } from '../lab';
 import { Host } from '../lab/host';
-import { processesIn } from '../lab/inspection';
+import { processesIn, trafficOf } from '../lab/inspection';
 import { beachhead, joinHost } from '../lab/operating';
 import { memoryOf } from '../usage';
 import { MiB, type Figure } from './figures';
@@ -34,11 +34,7 @@ export async function measureIdleNode(): Promise<Figure[]> {
 }
 
 async function trafficInADay(host: Host): Promise<number> {
-  const bytes = async (): Promise<number> => {
-    const shown = await host.run(['ip', '-json', '-statistics', 'link', 'show', 'eth0']);
-    const [{ stats64 }] = JSON.parse(shown) as [{ stats64: Record<'rx' | 'tx', { bytes: number }> }];
-    return stats64.rx.bytes + stats64.tx.bytes;
-  };
+  const bytes = (): Promise<number> => trafficOf(host).then(({ received, sent }) => received + sent);
   const before = await bytes();
   await pause(WATCH_FOR);
   return (((await bytes()) - before) / MiB) * (DAY / WATCH_FOR);

@@ -1,14 +1,13 @@
 /** A real server, with its embedded Temporal and a real S3, on this machine's loopback. */
 import { Client, Connection } from '@temporalio/client';
-import { spawn, type ChildProcess } from 'node:child_process';
-import { openSync } from 'node:fs';
+import type { ChildProcess } from 'node:child_process';
 import { mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { DataDirectory } from '../../../adapters/data-directory';
 import { freePort } from '../../../adapters/ports';
-import { endOf, runProgram } from '../../../adapters/programs';
+import { endOf } from '../../../adapters/programs';
 import type { Fleet } from '../../../adapters/store/fleet';
 import { CONTROL_QUEUE } from '../../../model/names';
 import { parseInput } from '../../../model/parse';
@@ -16,9 +15,9 @@ import { settings } from '../../../model/settings';
 import type { Accepted } from '../../../model/views';
 import { openFleet } from '../../../workers/server/first-start';
 import { Api } from '../api';
-import { configureGarage, createBucket } from '../garage';
+import { startLocalGarage } from '../garage';
 import { startLocalServer } from '../local-server';
-import { garageProgram, temporalProgram } from '../tools';
+import { temporalProgram } from '../tools';
 import { childOf } from '../usage';
 
 /** No image is ever fetched from here. */
@@ -82,7 +81,10 @@ export class OwnServer {
 
   private async setUp(): Promise<void> {
     const given = {
-      s3: await this.startStore(),
+      s3: await startLocalGarage(
+        join(this.folder, 's3'),
+        (child) => (this.pids.store = this.adopt(child).pid ?? 0),
+      ),
       certificates: { every: '30d' },
       images: { node: IMAGE, proxy: IMAGE },
     };
@@ -91,21 +93,6 @@ export class OwnServer {
     this.flags = ['--gateway', `127.0.0.1:${await freePort()}`];
     await this.start();
     ({ fleet: this.fleet } = await openFleet(this.data, parseInput(settings, given)));
-  }
-
-  private async startStore(): Promise<object> {
-    const [folder, address, program] = [
-      join(this.folder, 's3'),
-      `127.0.0.1:${await freePort()}`,
-      await garageProgram(),
-    ];
-    const options = ['--config', await configureGarage(folder, address, await freePort())];
-    const log = openSync(`${folder}.log`, 'w');
-    this.pids.store =
-      this.adopt(spawn(program, [...options, 'server'], { stdio: ['ignore', log, log] })).pid ?? 0;
-    return createBucket(folder, `http://${address}`, (...words) =>
-      runProgram([program, ...options, ...words]),
-    );
   }
 
   private async start(): Promise<void> {

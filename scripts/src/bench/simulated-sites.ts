@@ -34,11 +34,12 @@ const NEVER = new AbortController().signal;
 
 async function startNode(text: string, folder: string): Promise<void> {
   const token = parseToken(text);
-  const volume = new CertificatesVolume(join(folder, token?.node ?? ''));
+  if (!token) throw new Error('A line of input is no join token.');
+  const volume = new CertificatesVolume(join(folder, token.node));
   await mkdir(volume.directory);
-  if (token) await redeem(token, volume, NEVER);
+  await redeem(token, volume, NEVER);
   const held = await volume.readIdentity();
-  if (!held) throw new Error('A line of input is no join token.');
+  if (!held) throw new Error(`${token.node} has kept no identity.`);
 
   const identity = identityOfNode(held, volume, log);
   const downloads = new Downloads(identity.gateway, log);

@@ -7,6 +7,7 @@ import { pause, pollFor } from '../../../adapters/waiting';
 import type { RenewalResult } from '../../../model/certificates';
 import { MINUTE, SECOND } from '../../../model/quantities';
 import type { InvitationView } from '../../../model/views';
+import { tokenIn } from '../api';
 import { say } from '../checkout';
 import { peakMemoryOf, processorSecondsOf } from '../usage';
 import { forEachOf, secondsFor, type Figure } from './figures';
@@ -51,7 +52,7 @@ async function measure(
       const { joinCommand, operation } = await server.api.call<InvitationView>('POST', '/nodes', {
         name: nodeOf(site),
       });
-      paste(site, /bh1\/[^\s']+/.exec(joinCommand)?.[0] ?? '');
+      paste(site, tokenIn(joinCommand));
       await server.client.workflow.getHandle(operation.id).result();
     }),
   );

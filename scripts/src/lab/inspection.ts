@@ -28,6 +28,13 @@ export async function processOfService(host: Host, service: string): Promise<num
   return Number(await host.run(['cat', `/run/${service}.service`]));
 }
 
+/** The bytes that have crossed a host's link, with their headers. */
+export async function trafficOf(host: Host): Promise<Record<'received' | 'sent', number>> {
+  const shown = await host.run(['ip', '-json', '-statistics', 'link', 'show', 'eth0']);
+  const [{ stats64 }] = JSON.parse(shown) as [{ stats64: Record<'rx' | 'tx', { bytes: number }> }];
+  return { received: stats64.rx.bytes, sent: stats64.tx.bytes };
+}
+
 /** Every history as text, with its payloads decoded. */
 export async function allHistories(client: Client): Promise<string> {
   const texts: string[] = [];

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { IDENTITY_FILE, type NodeIdentity } from '../../../adapters/site/certificates-volume';
 import { parseToken } from '../../../model/join-token';
 import { CERTIFICATES_DIRECTORY, LABEL, WORKER_CONTAINER } from '../../../model/site';
-import type { Api } from '../api';
+import { tokenIn, type Api } from '../api';
 import { up } from '../lab';
 import { Host, LAB_DIRECTORY } from '../lab/host';
 import { apiOf, beachhead, joinHost } from '../lab/operating';
@@ -55,6 +55,6 @@ export async function startFleet(): Promise<SoakedFleet> {
   return {
     api,
     client: new Client({ connection: Connection.lazy({ address: `127.0.0.1:${forwards.temporal}` }) }),
-    joinSecrets: lines.map((line) => parseToken(/bh1\/[^\s']+/.exec(line)?.[0] ?? '')?.secret ?? ''),
+    joinSecrets: lines.map((line) => parseToken(tokenIn(line))?.secret ?? ''),
   };
 }

@@ -35,17 +35,7 @@ export function swarmLife(lab: Lab, step, planted: string[]) {
       backup: { every: 0 },
       agents: { containers: { idle } },
     };
-    await lab.json(
-      'cluster',
-      'create',
-      'shop',
-      '--driver',
-      'swarm',
-      '--init-node',
-      'n1',
-      '--config',
-      configurationFile(configuration),
-    );
+    await lab.createCluster('shop', 'swarm', 'n1', configurationFile(configuration));
 
     const ca = await Authority.create('Shop CA');
     const own = await new Authority(ca.certificate, ca.key).issueServer(['docker.n3.lab.test']);
