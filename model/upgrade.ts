@@ -1,8 +1,9 @@
 /** Which sites an upgrade concerns, and in what order they go. */
 import { z } from 'zod';
+import { invalid } from './errors';
 import { imageRole, imageSource, type ImageRole, type ImageSource } from './image';
 import { selector, selects } from './labels';
-import { MAX_TARGETS } from './limits';
+import { MAX_TARGETS, MAX_UPGRADED_NODES } from './limits';
 import type { Span } from './link-policy';
 import { nodeName, type Fqdn, type NodeName } from './names';
 import { wholeNumber } from './quantities';
@@ -97,6 +98,19 @@ export function isChosen(
 
 export function isBehind({ worker, proxies }: Site): boolean {
   return worker || proxies.length > 0;
+}
+
+/** Those of the chosen sites that are behind, if one upgrade can be made of them. */
+export function nodesToUpgrade({ canary }: UpgradeForm, chosen: Site[]): NodeName[] {
+  if (chosen.length === 0) throw invalid('nodes: none that has joined is chosen. See "beachhead node list".');
+  const behind = chosen.filter(isBehind).map(({ node }) => node);
+  if (canary !== undefined && !behind.includes(canary))
+    throw invalid(`canary: ${canary} is not among the chosen nodes that are behind`);
+  if (behind.length > MAX_UPGRADED_NODES)
+    throw invalid(
+      `nodes: ${behind.length} are behind, and one upgrade takes ${MAX_UPGRADED_NODES}; choose some with a selector`,
+    );
+  return behind;
 }
 
 export type Wave =

@@ -1,5 +1,5 @@
 import { missingImage } from '../../adapters/store/images';
-import { BeachheadError, invalid } from '../../model/errors';
+import { BeachheadError } from '../../model/errors';
 import { imageRole } from '../../model/image';
 import { nextSpan, type Span } from '../../model/link-policy';
 import type { NodeName } from '../../model/names';
@@ -8,6 +8,7 @@ import {
   isBehind,
   isChosen,
   nextWave,
+  nodesToUpgrade,
   siteOf,
   type Images,
   type Site,
@@ -60,14 +61,11 @@ export const upgradeActivities = ({ fleet, overview }: ControlParts) => {
         throw new BeachheadError('NotFound', missingImage(form.only ?? 'node'));
       for (const name of form.nodes ?? []) await fleet.requireNode(name);
       const sites = await chosenSites({ form, images });
-      if (sites.length === 0)
-        throw invalid('nodes: none that has joined is chosen. See "beachhead node list".');
-      if (form.canary !== undefined && !sites.some((site) => site.node === form.canary && isBehind(site)))
-        throw invalid(`canary: ${form.canary} is not among the chosen nodes that are behind`);
+      const behind = nodesToUpgrade(form, sites);
       const others = images.proxy && form.all ? ((await proxiesByNode()).get(undefined)?.length ?? 0) : 0;
       return {
         images,
-        behind: sites.filter(isBehind).map(({ node }) => node),
+        behind,
         warnings:
           others > 0
             ? [`${countOf(others, 'proxy container')} with no node cannot be upgraded from here.`]

@@ -5,7 +5,7 @@ import { withReport } from '../../model/proxy-status';
 import { DAY } from '../../model/quantities';
 import { redacted } from '../../model/redaction';
 import { pageOf, systemOfProxy, systemsQuery } from '../../model/systems';
-import { isChosen, nextWave, siteOf } from '../../model/upgrade';
+import { isChosen, nextWave, nodesToUpgrade, siteOf } from '../../model/upgrade';
 import { cluster, holding, leading, member } from '../support/clusters';
 
 const NOW = Date.parse('2026-06-01T12:00:00Z');
@@ -70,6 +70,19 @@ describe('the next wave of an upgrade', () => {
   ])('%s', (_, sites, proved, form, wave) => {
     expect(nextWave(sites, { wave: 2, ...form }, { proved, now: NOW, spanOf })).toEqual(wave);
   });
+
+  const many = (count) => Array.from({ length: count }, (_, index) => site(`n${index}`));
+
+  test.each([
+    ['no site is chosen', {}, [], /none that has joined/],
+    ['the canary is up to date', { canary: 'a' }, [site('a', { worker: false }), site('b')], /^canary: a/],
+    ['too many are behind', {}, many(5001), /5001 are behind, and one upgrade takes 5000/],
+  ])('is refused if %s', (_, form, sites, message) =>
+    expect(() => nodesToUpgrade(form, sites)).toThrow(message),
+  );
+
+  test('counts only those that are behind against its limit', () =>
+    expect(nodesToUpgrade({}, [site('a', { worker: false }), ...many(5000)])).toHaveLength(5000));
 
   const node = { name: 'a', state: 'ready', image: 'n:1', labels: { tier: 'test' }, bandwidth: '1Mbit' };
   const proxies = [
