@@ -72,7 +72,7 @@ export const certificateActivities = ({ fleet, register, listeners, webhook }: C
       const { kind, name, incarnations } = await register.revocable(request);
       for (const incarnation of incarnations)
         await fleet.revocations.add({ kind, name, incarnation }, request.reason);
-      const proxies = kind === 'node' ? (await fleet.proxiesOn(name)).map(({ fqdn }) => fqdn) : [];
+      const proxies = kind === 'node' ? await fleet.proxiesOn(name) : [];
       return { kind, name, state: 'revoked', warnings: afterRevoking({ kind, name }, proxies) };
     },
   } as const;

@@ -87,8 +87,8 @@ export const nodeActivities = ({ fleet }: ControlParts) => {
       await fleet.secrets.dropStashOf({ kind: 'node', name });
     },
 
-    async listProxiesOn({ name }: Named): Promise<Fqdn[]> {
-      return (await fleet.proxiesOn(name)).map(({ fqdn }) => fqdn);
+    listProxiesOn({ name }: Named): Promise<Fqdn[]> {
+      return fleet.proxiesOn(name);
     },
 
     async grantLogSlot({ name, slot }: Named & { slot: string }): Promise<void> {

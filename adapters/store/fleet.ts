@@ -17,7 +17,7 @@ import {
   type NodeChange,
   type NodeRecord,
 } from '../../model/node';
-import { proxyRecord, revisionsOn, type ProxyRecord, type Revision } from '../../model/proxy';
+import { proxyRecord, revisionsOf, type ProxyRecord, type Revision } from '../../model/proxy';
 import type { Targets } from '../../model/proxy-jobs';
 import { statusRecord } from '../../model/proxy-status';
 import type { Settings } from '../../model/settings';
@@ -31,6 +31,7 @@ import { Clusters } from './clusters';
 import { Collection } from './collection';
 import { Secrets } from './credentials';
 import { Images } from './images';
+import { Listing } from './listing';
 import type { ObjectStore } from './object-store';
 import { Revocations } from './revocations';
 import { ServerCertificates } from './server-certificates';
@@ -90,6 +91,7 @@ export class Fleet {
   readonly clusters: Clusters;
 
   private readonly parents: Collection<typeof uyuniRecord>;
+  private readonly placements: Listing<typeof proxyRecord, { fqdn: Fqdn; nodes: (string | undefined)[] }>;
 
   private constructor(
     readonly store: ObjectStore,
@@ -111,6 +113,10 @@ export class Fleet {
     this.renewalFailures = new Collection(store, 'renewal-failures', renewalFailure);
     this.contacts = new Collection(store, 'contacts/node', nodeContact);
     this.proxies = new Collection(store, 'proxies', proxyRecord);
+    this.placements = new Listing(this.proxies, (record) => ({
+      fqdn: record.fqdn,
+      nodes: revisionsOf(record).map(({ spec }) => spec.node),
+    }));
     this.enrolments = new Collection(store, 'enrolments/proxy', enrolment);
     this.statuses = new Collection(store, 'contacts/proxy', statusRecord);
     this.parents = new Collection(store, 'parents', uyuniRecord);
@@ -224,8 +230,11 @@ export class Fleet {
     return records.filter(({ current }) => current?.spec.tftp).map(({ fqdn }) => fqdn);
   }
 
-  async proxiesOn(node: string): Promise<ProxyRecord[]> {
-    return (await this.proxies.all()).filter((record) => revisionsOn(node, record).length > 0);
+  /** Every join asks this, so it must not read every record. */
+  async proxiesOn(node: string): Promise<Fqdn[]> {
+    return [...(await this.placements.read()).values()].flatMap((each) =>
+      each?.nodes.includes(node) ? [each.fqdn] : [],
+    );
   }
 }
 

@@ -105,12 +105,13 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
     },
     async ({ params: { name } }) => {
       const { identity } = await fleet.requireNode(name);
-      const [issued, proxies] = await Promise.all([fleet.identities.node.get(name), fleet.proxiesOn(name)]);
+      const [issued, fqdns] = await Promise.all([fleet.identities.node.get(name), fleet.proxiesOn(name)]);
+      const proxies = await Promise.all(fqdns.map(async (fqdn) => (await fleet.proxies.get(fqdn))?.current));
       return [
         ...(issued && issued.incarnation === identity?.incarnation
           ? [describeCertificate('node', issued.pem)]
           : []),
-        ...proxies.flatMap(({ current }) =>
+        ...proxies.flatMap((current) =>
           current?.certificate ? describeCertificate('proxy', current.certificate.pem) : [],
         ),
       ];
