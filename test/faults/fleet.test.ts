@@ -1,6 +1,6 @@
 import { ensureImages } from '../../scripts/src/images';
 import * as workflows from '../../workflows';
-import { describeWithLab } from '../support/conditions';
+import { describeWithLab, thread } from '../support/conditions';
 import { hostsFrom, hub, Lab, n1, sh } from '../support/lab';
 import { scratch } from '../support/shell';
 import { FQDN, proxyTour } from './proxy-tour';
@@ -8,80 +8,63 @@ import { ACTIVITIES, OF_KUBEADM, Saboteur } from './saboteur';
 import { isAsUndisturbed, UNDISTURBED } from './state';
 import { swarmTour } from './swarm-tour';
 
-const LONG = 15 * 60_000;
-
 describeWithLab(
   'with every activity failed before its effect and after it, the state is that of an undisturbed run',
   () => {
     const [lab, hosts, saboteur] = [Lab.with(5), hostsFrom(1).slice(0, 5), new Saboteur()];
     beforeAll(async () => UNDISTURBED || saboteur.takeOver(lab));
     afterAll(() => process.env.KEEP_LAB || saboteur.stop());
+    const when = thread('when');
 
-    test(
-      'when nodes, proxies and clusters have been added, changed and recovered',
-      async () => {
-        const tours = await Promise.allSettled([proxyTour(lab), swarmTour(lab)]);
-        for (const { reason } of tours) if (reason) throw reason;
-        await isAsUndisturbed(lab, hosts, 'built');
-      },
-      LONG,
-    );
+    when('nodes, proxies and clusters have been added, changed and recovered', async () => {
+      const tours = await Promise.allSettled([proxyTour(lab), swarmTour(lab)]);
+      for (const { reason } of tours) if (reason) throw reason;
+      await isAsUndisturbed(lab, hosts, 'built');
+    });
 
-    test(
-      'when a rotation has been called off, and another made',
-      async () => {
-        const { operation } = await lab.json('cert', 'rotate-ca', 'serving', '--no-wait');
-        await lab.reaches(operation.id, { label: expect.stringMatching(/^Wait for approval/) });
-        await lab.json('operation', 'cancel', operation.id);
-        await lab.ended(operation.id);
-        expect(await lab.json('cert', 'rotate-ca', 'fleet')).toMatchObject({ behind: { count: 0 } });
-        await lab.serves(FQDN);
-        await isAsUndisturbed(lab, hosts, 'rotated');
-      },
-      LONG,
-    );
+    when('a rotation has been called off, and another made', async () => {
+      const { operation } = await lab.json('cert', 'rotate-ca', 'serving', '--no-wait');
+      await lab.reaches(operation.id, { label: expect.stringMatching(/^Wait for approval/) });
+      await lab.json('operation', 'cancel', operation.id);
+      await lab.ended(operation.id);
+      expect(await lab.json('cert', 'rotate-ca', 'fleet')).toMatchObject({ behind: { count: 0 } });
+      await lab.serves(FQDN);
+      await isAsUndisturbed(lab, hosts, 'rotated');
+    });
 
-    test(
-      'when an upgrade has been made, and another has halted',
-      async () => {
-        const [built, folder] = [await ensureImages(), scratch()];
-        const push = (role, instruction) =>
-          sh(
-            hub,
-            `set -e; tag=localhost/beachhead-${role}:next; docker load -i ${built[role].archive}
+    when('an upgrade has been made, and another has halted', async () => {
+      const [built, folder] = [await ensureImages(), scratch()];
+      const push = (role, instruction) =>
+        sh(
+          hub,
+          `set -e; tag=localhost/beachhead-${role}:next; docker load -i ${built[role].archive}
         printf 'FROM ${built[role].tag}\\n${instruction}\\n' | docker build -q -t $tag -
         docker save $tag >${folder}/image.tar; beachhead image push ${folder}/image.tar`,
-          );
-        await push('node', 'ENV NEXT=1');
-        expect((await lab.json('upgrade', 'n1', 'n2')).sites).toMatchObject([
-          { state: 'upgraded' },
-          { state: 'upgraded' },
-        ]);
-        await push('proxy', 'ENTRYPOINT ["false"]');
-        expect(JSON.parse((await lab.cli(['upgrade', 'n1', '--json'])).stdout)).toMatchObject({
-          state: 'halted',
-        });
-        await isAsUndisturbed(lab, hosts, 'upgraded');
-      },
-      LONG,
-    );
+        );
+      await push('node', 'ENV NEXT=1');
+      expect((await lab.json('upgrade', 'n1', 'n2')).sites).toMatchObject([
+        { state: 'upgraded' },
+        { state: 'upgraded' },
+      ]);
+      await push('proxy', 'ENTRYPOINT ["false"]');
+      expect(JSON.parse((await lab.cli(['upgrade', 'n1', '--json'])).stdout)).toMatchObject({
+        state: 'halted',
+      });
+      await isAsUndisturbed(lab, hosts, 'upgraded');
+    });
 
-    test(
-      'when a host has been replaced, and all has been removed',
-      async () => {
-        await lab.json('image', 'push', (await ensureImages()).proxy.archive);
-        await lab.join(n1, 'n1', '--replace');
-        await lab.serves(FQDN);
-        await lab.cli(['doctor']);
-        for (const fqdn of [FQDN, 'far.example.com']) await lab.json('proxy', 'remove', fqdn);
-        await lab.json('cluster', 'remove', 'depot', '--destroy');
-        for (const { name } of hosts) await lab.json('node', 'remove', name);
-        await isAsUndisturbed(lab, hosts, 'removed');
-      },
-      LONG,
-    );
+    when('a host has been replaced, and all has been removed', async () => {
+      await lab.json('image', 'push', (await ensureImages()).proxy.archive);
+      await lab.join(n1, 'n1', '--replace');
+      await lab.serves(FQDN);
+      await lab.cli(['doctor']);
+      for (const fqdn of [FQDN, 'far.example.com']) await lab.json('proxy', 'remove', fqdn);
+      await lab.json('cluster', 'remove', 'depot', '--destroy');
+      for (const { name } of hosts) await lab.json('node', 'remove', name);
+      await isAsUndisturbed(lab, hosts, 'removed');
+    });
 
-    test('and no workflow or activity was left out, but those of kubeadm', async () => {
+    when('no workflow or activity has been left out, but those of kubeadm', async () => {
       const started = new Set(['upgradeCluster']);
       await lab.withTemporal(async (client) => {
         for await (const { type } of client.workflow.list()) started.add(type);

@@ -3,6 +3,7 @@
  * gateway and their Temporal workers are the product's. They have no engine and no nginx.
  */
 import { randomUUID } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -31,6 +32,7 @@ import { runToExit } from '../../../workers/entry';
 
 const log = createLog('error');
 const NEVER = new AbortController().signal;
+setMaxListeners(0, NEVER);
 
 async function startNode(text: string, folder: string): Promise<void> {
   const token = parseToken(text);
