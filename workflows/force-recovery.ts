@@ -62,7 +62,8 @@ export async function forceRecovery(input: unknown): Promise<RecoveryResult> {
   await Cluster.holding(run, name, 'evict', async (cluster) => {
     const { survivor } = plan;
     const archived = await archiveManagers(cluster, [survivor, ...plan.others]);
-    checkStillApproved(plan, planRecovery({ record: cluster.record, examinations: archived, named, backup }));
+    const facts = { record: cluster.record, examinations: archived, named, backup, approved: survivor };
+    checkStillApproved(plan, planRecovery(facts));
 
     await cluster.save(`Raise the generation to ${plan.generation}`, {
       ...cluster.record,

@@ -41,6 +41,8 @@ export interface RecoveryFacts {
   examinations: ReadonlyMap<string, Examination>;
   named: NodeName[];
   backup?: Backup;
+  /** The survivor that the operator has approved. It gives way only to one that has committed more. */
+  approved?: NodeName;
 }
 
 interface Log extends Progress {
@@ -165,13 +167,21 @@ function checkNeeded({ record, examinations }: RecoveryFacts): void {
 }
 
 /** The best first. Forcing drops whatever a manager does not know to be committed, so that counts before length. */
-function logsOf({ record, examinations }: RecoveryFacts): Log[] {
+function logsOf({ record, examinations, approved }: RecoveryFacts): Log[] {
+  const favour = ({ name }: Log): number => Number(name === approved);
   return managersOf(record)
     .flatMap(({ name }) => {
       const { held, progress, followed = 0 } = examinations.get(name) ?? {};
       return held?.clusterId === record.id && progress ? [{ name, followed, ...progress }] : [];
     })
-    .sort((a, b) => b.followed - a.followed || b.commit - a.commit || b.term - a.term || b.index - a.index);
+    .sort(
+      (a, b) =>
+        b.followed - a.followed ||
+        b.commit - a.commit ||
+        favour(b) - favour(a) ||
+        b.term - a.term ||
+        b.index - a.index,
+    );
 }
 
 interface Source {

@@ -21,8 +21,10 @@ const stranded = (name, [commit, term, index], changes = {}) =>
     ...changes,
   });
 const wiped = (address) => ({ ...EMPTY, addresses: [address] });
-const plan = (examinations, { record = cluster(FIVE), named = [], backup = undefined } = {}) =>
-  planRecovery({ record, examinations: byNode(examinations), named, backup });
+const plan = (
+  examinations,
+  { record = cluster(FIVE), named = [], backup = undefined, approved = undefined } = {},
+) => planRecovery({ record, examinations: byNode(examinations), named, backup, approved });
 
 describe('a recovery plan', () => {
   test.each([
@@ -122,6 +124,14 @@ describe('a recovery plan', () => {
     expect(() => checkStillApproved(approved, plan({ a: stranded('a', [2, 1, 2]) }, { named }))).toThrow(
       /No answer comes from b/,
     );
+  });
+
+  test.each([
+    ['stays with its survivor when another has only a longer log', [40, 2, 41], 'a'],
+    ['leaves it for one that has committed more', [41, 2, 41], 'b'],
+  ])('that has been approved %s', (_, log, survivor) => {
+    const examinations = { a: stranded('a', [40, 2, 40]), b: stranded('b', log) };
+    expect(plan(examinations, { approved: 'a' }).survivor).toBe(survivor);
   });
 
   test("restores on whichever manager has the backup's address, which takes that node's id", () => {
