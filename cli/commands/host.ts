@@ -34,6 +34,9 @@ export function addHostCommands(program: Command): void {
         print(info, describeServer);
         // That was the one JSON value. A later failure must not add another.
         output.json = false;
+      }).finally(() => {
+        // A Temporal worker that was too busy to drain in time leaves a thread running.
+        setTimeout(() => process.exit(), 1000).unref();
       });
     });
 
