@@ -9,6 +9,7 @@ import type { GatewayClient } from '../../adapters/site/gateway-client';
 import { download, fetchKit, upload } from '../../adapters/site/parcels';
 import { readCapped } from '../../adapters/streams';
 import type { DriverName } from '../../model/cluster/drivers';
+import { hasQuorum } from '../../model/cluster/quorum';
 import {
   keyAndCertificate,
   replicaChallenge,
@@ -177,6 +178,7 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
           endpointAddresses: endpoint === undefined ? undefined : await addressesOf(endpoint),
         };
         if (report.held?.role !== 'manager') return report;
+        if (slot !== undefined && hasQuorum(report)) await driver.flush?.();
         return membership.withScratchFile(async (path) => {
           await driver.archive(path);
           const sending = async (): Promise<void> => {

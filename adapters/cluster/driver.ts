@@ -36,6 +36,8 @@ export interface ClusterDriver {
   unseat(id: string, signal: AbortSignal): Promise<void>;
   forget(id: string): Promise<void>;
 
+  /** For a driver whose archive could lack the latest write without it. It needs quorum. */
+  flush?(): Promise<void>;
   archive(path: string): Promise<void>;
   /** Gives nothing for an archive that holds no log. */
   progressOf(path: string): Promise<Progress | undefined>;

@@ -127,6 +127,11 @@ export class SwarmDriver implements ClusterDriver {
     );
   }
 
+  /** That an entry is committed reaches the disk only with the next entry, and a restore drops any that is not. */
+  flush(): Promise<void> {
+    return this.api.updateSwarm('write to the swarm', {}, {});
+  }
+
   async archive(path: string): Promise<void> {
     await (await this.state()).pack(path);
   }
