@@ -4,6 +4,7 @@ import { mkdir, readFile, rm } from 'node:fs/promises';
 import { Server as HttpsServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
+import { setFlagsFromString } from 'node:v8';
 import { lock } from 'proper-lockfile';
 import { controlActivities } from '../../activities/control';
 import { CertificateRegister } from '../../adapters/certificate-register';
@@ -65,6 +66,8 @@ export async function runServer(
   stop: AbortSignal,
   onReady: (info: ServerInfo) => void,
 ): Promise<void> {
+  // On a large machine, V8 lets a heap grow to four times what is live before it collects.
+  setFlagsFromString('--heap-growing-percent=50');
   const log = createLog(settings.logLevel);
   installRuntime(log);
   // A runtime that no worker has used would otherwise keep the process alive after a failed start.
