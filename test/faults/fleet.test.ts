@@ -18,7 +18,7 @@ describeWithLab(
 
     when('nodes, proxies and clusters have been added, changed and recovered', async () => {
       const tours = await Promise.allSettled([proxyTour(lab), swarmTour(lab)]);
-      for (const { reason } of tours) if (reason) throw reason;
+      expect(tours.flatMap(({ reason }) => reason?.stack ?? [])).toEqual([]);
       await isAsUndisturbed(lab, hosts, 'built');
     });
 

@@ -62,22 +62,14 @@ async function joinOverSsh(lab: Lab) {
 }
 
 async function onboard(lab: Lab) {
-  await sh(n1, 'docker stop beachhead-node');
   const hourAgo = Date.now() - 3_600_000;
   const window = [hourAgo, hourAgo + 4 * 3_600_000]
     .map((time) => new Date(time).toISOString().slice(11, 16))
     .join('-');
-  const { operation } = await lab.json(
-    'proxy',
-    'add',
-    FQDN,
-    '--node',
-    'n1',
-    '--tftp',
-    '--window',
-    `${window} UTC`,
-    '--no-wait',
-  );
+  await lab.json('proxy', 'add', FQDN, '--node', 'n1', '--tftp', '--window', `${window} UTC`);
+
+  await sh(n1, 'docker stop beachhead-node');
+  const { operation } = await lab.json('proxy', 'set', FQDN, '--max-cache', '900', '--no-wait');
   await lab.reaches(operation.id, { note: expect.stringMatching(/^waiting for n1/) });
   const queued = await lab.json('proxy', 'set', FQDN, '--cname', 'other.n1.lab.test', '--no-wait');
   await lab.reaches(queued.operation.id, { label: expect.stringContaining(`which holds proxy/${FQDN}`) });

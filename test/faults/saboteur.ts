@@ -21,7 +21,7 @@ const NOTHING = { body: frame(new Uint8Array()), trailers: { 'grpc-status': 0 } 
 
 /** Stands for any part that an activity is built from. Only the activities' names are wanted. */
 const anything = new Proxy(() => undefined, {
-  get: (_, key) => (key === Symbol.toPrimitive ? () => '' : anything),
+  get: (_, key) => (key === Symbol.toPrimitive ? () => '' : key === 'directory' ? '' : anything),
 });
 const namesIn = (kind: string, factory) => Object.keys(factory(anything)).map((name) => `${kind} ${name}`);
 

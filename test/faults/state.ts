@@ -1,5 +1,6 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { VERSION } from '../../model/version';
 import type { Host } from '../../scripts/src/lab/host';
 import { keysInStore } from '../../scripts/src/lab/inspection';
 import { eventually } from '../support/conditions';
@@ -10,10 +11,11 @@ const FILE = join(__dirname, 'undisturbed.json');
 /** With UNDISTURBED=1 no fault is made, and the states are recorded for the other runs to match. */
 export const UNDISTURBED = Boolean(process.env.UNDISTURBED);
 
-/** How many of these there are depends on how often the test, or a site, has asked. */
-const INCIDENTAL = /^(audit|contacts|boot\/blobs)\//;
+/** How many of these there are depends on how often the test or a site has asked, or on the images' layers. */
+const INCIDENTAL = /^(audit|contacts|image-archives|boot\/blobs)\//;
 
-const withoutIds = (text: string) => text.replace(/\d{8}-\d{6}-\w+|(?=[a-f]*\d)[\da-f-]{8,}/g, '#');
+const withoutIds = (text: string) =>
+  text.replaceAll(`:${VERSION}`, ':').replace(/\d{8}-\d{6}-\w+|(?=[a-f]*\d)[\da-f-]{8,}/g, '#');
 const linesOf = (rows, ...fields) =>
   rows
     .map((row) =>

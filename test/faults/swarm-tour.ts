@@ -16,6 +16,8 @@ const managers = [first, second];
 
 export async function swarmTour(lab: Lab) {
   await form(lab);
+  // The last write before a backup is the one that it could miss.
+  await write(first, 'early');
   const backup = await lab.json('cluster', 'backup', 'shop');
   await write(first, 'since-the-backup');
   await recover(lab);
@@ -32,7 +34,6 @@ async function form(lab: Lab) {
   await lab.join(first, first.name, '--cluster', 'shop');
   expect(await lab.ended(early.operation.id)).toMatchObject({ state: 'done' });
   await isOneSwarm(managers);
-  await write(first, 'early');
   expect(await lab.json('cluster', 'set', 'shop', '--new-root')).toMatchObject({ warnings: [] });
   expect(await lab.json('cluster', 'status', 'shop')).toMatchObject({ quorum: true });
   for (const type of ['settleMember', 'catchUpGeneration'])

@@ -65,10 +65,15 @@ export abstract class Operator {
     });
   }
 
-  reaches(id: string, step: object) {
-    return eventually(async () =>
-      expect((await this.operation(id)).steps).toContainEqual(expect.objectContaining(step)),
-    );
+  /** One that has failed short of the step is not waited for. */
+  async reaches(id: string, step: object) {
+    const hasStep = expect.arrayContaining([expect.objectContaining(step)]);
+    const { steps, error } = await eventually(async () => {
+      const operation = await this.operation(id);
+      if (!operation.error || !operation.steps?.length) expect(operation.steps).toEqual(hasStep);
+      return operation;
+    });
+    expect({ steps, error }).toEqual({ steps: hasStep, error });
   }
 
   async withTemporal<T>(use: (client: Client) => Promise<T>) {

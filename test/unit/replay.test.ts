@@ -1,9 +1,14 @@
 import { join } from 'node:path';
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 import { DIST } from '../../scripts/src/checkout';
-import { savedHistories } from '../support/histories';
+import * as workflows from '../../workflows';
+import { savedHistories, typeOf } from '../support/histories';
 
 const saved = savedHistories();
+
+test('every type of workflow has a saved history', () => {
+  expect(new Set(saved.map(typeOf))).toEqual(new Set(Object.keys(workflows)));
+});
 
 test('every saved history replays, so a running workflow survives an upgrade', async () => {
   Runtime.install({ logger: new DefaultLogger('ERROR') });
@@ -12,6 +17,5 @@ test('every saved history replays, so a running workflow survives an upgrade', a
   const outcomes = [];
   for await (const { workflowId, error } of Worker.runReplayHistories(options, saved))
     outcomes.push({ workflowId, error });
-  expect(saved.length).toBeGreaterThan(0);
   expect(outcomes).toEqual(saved.map(({ workflowId }) => ({ workflowId, error: undefined })));
 });

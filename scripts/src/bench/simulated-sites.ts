@@ -17,9 +17,9 @@ import { identityOfNode, redeem } from '../../../adapters/site/enrolment';
 import { GatewayClient } from '../../../adapters/site/gateway-client';
 import { SiteIdentity, type IdentitySource } from '../../../adapters/site/site-identity';
 import { installRuntime } from '../../../adapters/temporal/worker-runtime';
-import { pause } from '../../../adapters/waiting';
+import { pollFor } from '../../../adapters/waiting';
 import { parseYamlAs } from '../../../adapters/yaml-file';
-import { messageOf } from '../../../model/errors';
+import { hasCode, messageOf } from '../../../model/errors';
 import { enrolmentReply, tlsUpdate } from '../../../model/gateway';
 import { parseToken } from '../../../model/join-token';
 import { CHECK_IN_INTERVAL } from '../../../model/node';
@@ -39,7 +39,7 @@ async function startNode(text: string, folder: string): Promise<void> {
   if (!token) throw new Error('A line of input is no join token.');
   const volume = new CertificatesVolume(join(folder, token.node));
   await mkdir(volume.directory);
-  await redeem(token, volume, NEVER);
+  await persistently(() => redeem(token, volume, NEVER));
   const held = await volume.readIdentity();
   if (!held) throw new Error(`${token.node} has kept no identity.`);
 
@@ -78,7 +78,7 @@ async function startProxy(fqdn: string, access: GatewayAccess): Promise<void> {
     save: () => Promise.resolve(),
   };
   const identity = new SiteIdentity(gateway, source, log);
-  await identity.renew(undefined);
+  await persistently(() => identity.renew(undefined));
 
   let presents: string | undefined;
   const presentCertificate = async ({ fingerprint }: { fingerprint?: string }): Promise<void> => {
@@ -109,14 +109,23 @@ function keepWorking(shift: Omit<Shift, 'onReady'>): Promise<void> {
     answer: (): undefined => undefined,
     renewIdentity: ({ replaces }: { replaces?: string }): Promise<void> => shift.identity.renew(replaces),
   };
-  const work = async (onReady: () => void): Promise<void> => {
-    for (;;)
-      await workShift({ ...shift, activities, onReady }, log, NEVER).catch((error: unknown) => {
+  return new Promise(
+    (onReady) => void persistently(() => workShift({ ...shift, activities, onReady }, log, NEVER)),
+  );
+}
+
+/** As a site's worker does, when the server is busy or away. */
+async function persistently(work: () => Promise<unknown>): Promise<void> {
+  const once = (): Promise<true | undefined> =>
+    work().then(
+      () => true,
+      (error: unknown) => {
+        if (hasCode(error, 'SecretInvalid', 'SecretExpired', 'Revoked')) throw error;
         log.error(messageOf(error));
-        return pause(5 * SECOND);
-      });
-  };
-  return new Promise((resolve) => void work(resolve));
+        return undefined;
+      },
+    );
+  await pollFor(once, 5 * SECOND);
 }
 
 runToExit(async () => {
