@@ -19,6 +19,15 @@ const api = temporal.api.workflowservice.v1;
 const PORT = 7239;
 const NOTHING = { body: frame(new Uint8Array()), trailers: { 'grpc-status': 0 } };
 
+const SETTINGS = [
+  // A task that is handed over eagerly passes no poll.
+  ...TUNING.map((word) => word.replace('EagerExecution=true', 'EagerExecution=false')),
+  // By default no retry comes sooner than a second, and there are thousands.
+  ...['--dynamic-config-value', 'history.timerProcessorMaxTimeShift="10ms"'],
+  // The relay has one connection, which Temporal would end after five minutes.
+  ...['--dynamic-config-value', 'frontend.keepAliveMaxConnectionAge="24h"'],
+];
+
 /** Stands for any part that an activity is built from. Only the activities' names are wanted. */
 const anything = new Proxy(() => undefined, {
   get: (_, key) => (key === Symbol.toPrimitive ? () => '' : key === 'directory' ? '' : anything),
@@ -61,8 +70,7 @@ export class Saboteur {
       '127.0.0.1',
       '--port',
       String(FORWARDED.temporal),
-      // A task that is handed over eagerly passes no poll.
-      ...TUNING.map((word) => word.replace('EagerExecution=true', 'EagerExecution=false')),
+      ...SETTINGS,
     ]);
     await eventually(() => sh(hub, 'temporal operator namespace describe -n default'));
     this.connection = await Connection.connect({ address: lab.temporalAddress });
