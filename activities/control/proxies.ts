@@ -1,3 +1,5 @@
+import { activityInfo } from '@temporalio/activity';
+import { isDeepStrictEqual } from 'node:util';
 import { pathOf, type Job } from '../../model/certificates';
 import { BeachheadError, noSuchProxy } from '../../model/errors';
 import type { Fqdn } from '../../model/names';
@@ -119,16 +121,18 @@ export const proxyActivities = ({ fleet, planner, revisions }: ControlParts) => 
       // A workflow that began under an earlier release knows fewer fields.
       const spec = proxySpec.parse(order.spec);
       const record = (await fleet.proxies.get(fqdn)) ?? { format: 1, fqdn };
-      const { current } = record;
-      const inherited = await revisions.inherit(fqdn, current, spec, rekey);
-      const sameImage = rekey || (current !== undefined && changesOnlyCertificate(current.spec, spec));
-      const image = spec.node && (sameImage ? current?.image : await fleet.images.require('proxy'));
-      // A workflow that was terminated had no chance to drop its draft.
-      await retire(fqdn, record.draft, current);
-      await fleet.proxies.put(fqdn, {
-        ...record,
-        draft: { operation, spec, ...inherited, image },
-      });
+      const { current, draft } = record;
+      // A second draft would have another identity, and leave the first one's revocation for ever.
+      const written =
+        activityInfo().attempt > 1 && draft?.operation === operation && isDeepStrictEqual(draft.spec, spec);
+      if (!written) {
+        const inherited = await revisions.inherit(fqdn, current, spec, rekey);
+        const sameImage = rekey || (current !== undefined && changesOnlyCertificate(current.spec, spec));
+        const image = spec.node && (sameImage ? current?.image : await fleet.images.require('proxy'));
+        // A workflow that was terminated had no chance to drop its draft.
+        await retire(fqdn, draft, current);
+        await fleet.proxies.put(fqdn, { ...record, draft: { operation, spec, ...inherited, image } });
+      }
       // Removal deletes a node and then looks for its proxies. Looking in the other order, one of us sees the other.
       await planner.checkNode(spec);
     },
