@@ -133,7 +133,7 @@ export class Saboteur {
     const key = `${workflowType.name} ${name}`;
     const count = this.counts.get(key) ?? 0;
     this.counts.set(key, count + 1);
-    return (allowed === 2 || count < 2) && (count % 2 === 0 ? 'after' : 'before');
+    return (allowed === 2 || count < 2) && (count % 2 === 0 ? 'before' : 'after');
   }
 
   private async fail(taskToken: Uint8Array, fault: string) {
