@@ -11,7 +11,7 @@ import { Cluster } from './lib/cluster';
 import { accept, checked } from './lib/failures';
 import { Runbook } from './lib/runbook';
 
-/** Puts a manager's state in the store. It changes nothing in the cluster, so it takes no lock. */
+/** Puts a manager's state in the store. It changes no record, so it takes no lock. */
 export async function backUpCluster(input: unknown): Promise<BackupView & ClusterResult> {
   const { name } = accept(clusterRequest, input);
   const run = new Runbook(`Back up ${name}`, {});
