@@ -117,7 +117,8 @@ export const proxyActivities = ({ fleet, planner, revisions }: ControlParts) => 
       };
     },
 
-    async openDraft({ fqdn, operation, rekey = false, ...order }: DraftOrder): Promise<void> {
+    /** Returns `first` for a proxy that has had no revision, and so has no container. */
+    async openDraft({ fqdn, operation, rekey = false, ...order }: DraftOrder): Promise<'first' | undefined> {
       // A workflow that began under an earlier release knows fewer fields.
       const spec = proxySpec.parse(order.spec);
       const record = (await fleet.proxies.get(fqdn)) ?? { format: 1, fqdn };
@@ -135,6 +136,7 @@ export const proxyActivities = ({ fleet, planner, revisions }: ControlParts) => 
       }
       // Removal deletes a node and then looks for its proxies. Looking in the other order, one of us sees the other.
       await planner.checkNode(spec);
+      return current ? undefined : 'first';
     },
 
     async issueCertificate({ fqdn }: Named): Promise<string | undefined> {

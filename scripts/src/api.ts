@@ -40,5 +40,7 @@ export class Api {
 }
 
 export function tokenIn(joinCommand: string): string {
-  return /bh1\/[^\s']+/.exec(joinCommand)?.[0] ?? '';
+  const token = /bh1\/[^\s']+/.exec(joinCommand)?.[0];
+  if (token === undefined) throw new Error('The join command holds no token.');
+  return token;
 }

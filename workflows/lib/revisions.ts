@@ -47,7 +47,7 @@ export async function revise(
   let live: string | undefined;
   let warnings: string[] = [];
   try {
-    await run.onServer(`Write the proxy's record${of}`, (server) =>
+    const opened = await run.onServer(`Write the proxy's record${of}`, (server) =>
       server.openDraft({ ...order, operation }),
     );
     if (spec.tls !== 'none' && !awaitsCertificate(spec)) {
@@ -65,7 +65,7 @@ export async function revise(
       tarballFrom = await stage(run, onSite, arrival);
       if (awaitsCertificate(spec)) folder = await findFolder(run, onSite);
     }
-    if (!rekey && spec.tls !== 'none' && patched('live-certificates'))
+    if (opened !== 'first' && !rekey && spec.tls !== 'none' && patched('live-certificates'))
       live = await serverSteps('Look for a new certificate').findLiveChange({ fqdn });
     // A container that cannot take it up is exchanged by its node, or catches up when it is back.
     if (live !== undefined)

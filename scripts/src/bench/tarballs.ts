@@ -11,22 +11,24 @@ const [WARM_UP, FEW, MANY] = [32, 100, 1000];
 
 export function measureTarballs(): Promise<Figure[]> {
   return OwnServer.during(async (server) => {
-    const onboard = async (): Promise<void> => {
-      const request = { fqdn: `p${randomUUID()}.example.com`, server: 'up.example.com' };
+    const onboard = async (batch: string, index: number): Promise<void> => {
+      const request = { fqdn: `p${index}.${batch}.example.com`, server: 'up.example.com' };
       const { tarballDigest } = await server.operate<ProxyResult>('/proxies', request);
       if (tarballDigest === undefined) throw new Error(`${request.fqdn} has no tarball.`);
     };
-    const timeOf = (count: number, work: () => Promise<unknown>): Promise<number> =>
+    const timeOf = (count: number, work: (index: number) => Promise<unknown>): Promise<number> =>
       secondsFor(() => forEachOf(count, work));
     const usage = (): Promise<number[]> => Promise.all(Object.values(server.pids).map(processorSecondsOf));
 
-    await forEachOf(WARM_UP, onboard);
-    const few = await timeOf(FEW, onboard);
+    await forEachOf(WARM_UP, (index) => onboard('warm', index));
+    const few = await timeOf(FEW, (index) => onboard('few', index));
     say(`Onboarding ${MANY} proxies`);
     const before = await usage();
-    const many = await timeOf(MANY, onboard);
+    const many = await timeOf(MANY, (index) => onboard('many', index));
     const used = (await usage()).map((seconds, index) => seconds - (before[index] ?? NaN));
     say('Measuring the baselines');
+    // A repeat takes the lock, finds in one step that there is nothing to do, and ends. No operation can do less.
+    const repeats = await timeOf(MANY, (index) => onboard('many', index));
     const keys = await timeOf(MANY, () => newPrivateKey());
     const workflows = await timeOf(MANY, () => server.execute('probe', randomUUID()));
 
@@ -40,6 +42,8 @@ export function measureTarballs(): Promise<Figure[]> {
         what: `  of processor time in the ${name} process`,
         value: used[index] ?? NaN,
       })),
+      { what: 'Seconds for the same requests again, which change nothing', value: repeats },
+      { what: '  with the keys, to the same baseline', value: (repeats + keys) / (keys + workflows) },
     ];
   });
 }
