@@ -26,7 +26,7 @@ export async function decodeResponse(body: AsyncIterable<unknown>): Promise<RpcV
   throw new Error('The reply is not XML-RPC.');
 }
 
-export function decodeValue(value: XmlElement | undefined): RpcValue {
+function decodeValue(value: XmlElement | undefined): RpcValue {
   const [inner] = value?.children ?? [];
   switch (inner?.name) {
     case undefined:

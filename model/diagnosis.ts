@@ -5,7 +5,7 @@ import { DAY, formatDuration, SECOND } from './quantities';
 import { countOf, formatTime } from './text';
 
 /** Nodes and proxies. Each keeps polls open, and the embedded Temporal makes one write at a time. */
-export const EMBEDDED_WORKERS = 200;
+const EMBEDDED_WORKERS = 200;
 
 const CLOCK_WARNING = 30 * SECOND;
 const BACKUP_WARNING = 7 * DAY;

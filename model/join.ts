@@ -93,7 +93,7 @@ export function pauseBefore(attempt: number): number {
   return Math.min(2 ** (attempt - 1) * SECOND, 5 * MINUTE);
 }
 
-export function newLineAdvice(node: string): string {
+function newLineAdvice(node: string): string {
   return `Run "beachhead node token ${node}" on the server for a new line.`;
 }
 

@@ -56,7 +56,7 @@ export function waitingFor(node: string, since: number): string {
   return `waiting for ${node} since ${formatTime(since)}`;
 }
 
-export function describeStep({ label, note }: Step): string {
+function describeStep({ label, note }: Step): string {
   return note === undefined ? label : `${label}: ${note}`;
 }
 

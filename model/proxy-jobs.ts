@@ -59,8 +59,6 @@ export const warmRequest = z
   })
   .refine(choosesOnce, ONE_CHOICE);
 
-export type WarmRequest = z.output<typeof warmRequest>;
-
 export const purgeRequest = z
   .strictObject({
     ...TARGETS,

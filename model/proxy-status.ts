@@ -27,7 +27,7 @@ export const client = z.object({
 
 export type Client = z.output<typeof client>;
 
-export const cacheReport = z.object({
+const cacheReport = z.object({
   /** Names one run of counters. It lasts as long as the cache volume. */
   ledger: randomId,
   counters,

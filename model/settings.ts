@@ -14,7 +14,7 @@ const addresses = z.preprocess(
 );
 
 /** Every setting whose name ends in "File" is a path: secrets never sit in the settings themselves. */
-export const SETTING_GROUPS = {
+const SETTING_GROUPS = {
   temporal: z.strictObject({
     address: hostPort.optional(),
     namespace: text.default('default'),

@@ -55,8 +55,6 @@ export const recoveryRequest = clusterRequest.extend({
   yes: z.boolean().default(false).describe('Do not wait for approval'),
 });
 
-export type RecoveryRequest = z.output<typeof recoveryRequest>;
-
 export const upgradeRequest = clusterRequest.extend({
   version: kubernetesVersion.describe('The Kubernetes version to go to'),
 });

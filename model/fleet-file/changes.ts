@@ -5,7 +5,7 @@ import { secretLifetime, wholeNumber } from '../quantities';
 
 const kind = z.enum(['cluster', 'node', 'proxy']);
 
-export const changeView = z.object({
+const changeView = z.object({
   kind,
   name: z.string(),
   action: z.enum(['add', 'change', 'remove']),

@@ -15,7 +15,7 @@ import { MINUTE } from '../../model/quantities';
 import { Pool } from './pool';
 
 /** A machine that has read the old menu must still find the kernel that it names. */
-export const LINGER_FOR = 10 * MINUTE;
+const LINGER_FOR = 10 * MINUTE;
 
 const treeState = z.object({
   format: z.literal(1),
