@@ -25,10 +25,16 @@ export class Revocations {
   }
 
   async has(identity: Identity): Promise<boolean> {
+    return (await this.recent())(identity);
+  }
+
+  /** Gives a test, for asking about many at once. */
+  async recent(): Promise<(identity: Identity) => boolean> {
     if (!this.known || performance.now() - this.known.at > FRESH_FOR) {
       this.known = { at: performance.now(), names: this.records.names().then((names) => new Set(names)) };
     }
-    return (await this.known.names).has(nameOf(identity));
+    const names = await this.known.names;
+    return (identity) => names.has(nameOf(identity));
   }
 }
 

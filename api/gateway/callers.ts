@@ -13,6 +13,7 @@ import { MINUTE, SECOND } from '../../model/quantities';
 import { lapsed, usableUntil } from '../../model/renewal-policy';
 import { standingOfKey, type Key, type KeyStanding } from '../../model/site-keys';
 import type { GatewayRequest } from './routes';
+import { Vigil } from './vigil';
 
 export interface Caller extends Identity, Key {
   uri: string;
@@ -27,9 +28,13 @@ type Kind = Identity['kind'] | 'site';
 /** Says who is calling. Only the certificate counts; names in a request are the caller's own claims. */
 export class Callers {
   /** Each identity's keys. It spares the store a read for every poll. Revocation does not depend on it. */
-  private readonly onRecord = new LRUCache<string, Set<string>>({ max: 50_000, ttl: MINUTE });
+  private readonly onRecord = new LRUCache<string, Map<string, Promise<boolean>>>({
+    max: 50_000,
+    ttl: MINUTE,
+  });
   /** Whose each connection is, for as long as the roots stay the same. */
   private readonly holders = new WeakMap<object, { trust: Trust; caller: Caller | undefined }>();
+  private readonly vigil = new Vigil(() => this.doubts());
 
   constructor(private readonly fleet: Fleet) {}
 
@@ -60,7 +65,8 @@ export class Callers {
   /** For renewal alone, a node's last key counts even if its certificate is out of date. */
   async identifyRenewing(request: GatewayRequest): Promise<Caller> {
     const caller = await this.holderOf(request, 'node');
-    const [standing, until] = [await this.standingOf(caller), await this.usableUntil(caller)];
+    const standing = await this.standingOf(caller);
+    const until = endOfUse(caller, await this.fleet.authorities.recent());
     const entitled = standing === 'last' || (standing === 'newer' && Date.now() <= until);
     if (!entitled || (await this.fleet.revocations.has(caller))) throw shutOut(caller);
     const { grace } = this.fleet.policy;
@@ -74,7 +80,12 @@ export class Callers {
   }
 
   async isOutOfDate(caller: Caller): Promise<boolean> {
-    return Date.now() > (await this.usableUntil(caller));
+    return Date.now() > endOfUse(caller, await this.fleet.authorities.recent());
+  }
+
+  /** Ends within a second of when `recheck` or `isOutOfDate` may have news, or when the signal fires. */
+  untilInDoubt(caller: Caller, signal: AbortSignal): Promise<void> {
+    return this.vigil.untilInDoubt(caller, signal);
   }
 
   /** A download may take hours. It outlasts a renewal, and not a revocation. */
@@ -129,21 +140,32 @@ export class Callers {
     };
   }
 
-  private async usableUntil(caller: Caller): Promise<number> {
-    const root = (await this.fleet.authorities.recent()).roots.fleet.find(
-      ({ fingerprint }) => fingerprint === caller.root,
-    );
-    return usableUntil({ facts: caller, retiredAt: root ? root.retiredAt : 0 });
+  private async doubts(): Promise<(caller: Caller) => boolean> {
+    const [isRevoked, trust] = await Promise.all([
+      this.fleet.revocations.recent(),
+      this.fleet.authorities.recent(),
+    ]);
+    return (caller) =>
+      isRevoked(caller) ||
+      !this.onRecord.get(caller.uri)?.has(caller.keyDigest) ||
+      Date.now() > endOfUse(caller, trust);
   }
 
-  private async isOnRecord(caller: Caller): Promise<boolean> {
+  /** A site's polls ask at the same moment, and share one answer. Only a yes is kept. */
+  private isOnRecord(caller: Caller): Promise<boolean> {
     const { kind, uri, keyDigest } = caller;
-    if (this.onRecord.get(uri)?.has(keyDigest)) return true;
-    const standing = await this.standingOf(caller);
+    let keys = this.onRecord.get(uri);
+    if (!keys) this.onRecord.set(uri, (keys = new Map<string, Promise<boolean>>()));
+    const known = keys.get(keyDigest);
+    if (known) return known;
+
     // A newer key of a proxy's may be an earlier container's. If not, it enrols again.
-    if (standing === 'superseded' || (standing === 'newer' && kind === 'proxy')) return false;
-    if (!this.onRecord.get(uri)?.add(keyDigest)) this.onRecord.set(uri, new Set([keyDigest]));
-    return true;
+    const answer = this.standingOf(caller).then(
+      (standing) => standing !== 'superseded' && !(standing === 'newer' && kind === 'proxy'),
+    );
+    keys.set(keyDigest, answer);
+    void answer.catch(() => false).then((yes) => yes || keys.delete(keyDigest));
+    return answer;
   }
 
   private async standingOf(caller: Caller): Promise<KeyStanding> {
@@ -154,8 +176,15 @@ export class Callers {
     if (!lives.some((each) => each?.incarnation === incarnation)) return 'superseded';
 
     const issued = await identities[kind].of(caller);
+    // The usual case, which needs no certificate parsed.
+    if (issued?.pem === String(caller.certificate)) return 'last';
     if (issued) return standingOfKey(caller, keyOf(new X509Certificate(issued.pem)), issued, Date.now());
     if (kind === 'node') return 'newer';
     return (await enrolments.get(name))?.keyDigest === keyDigest ? 'last' : 'superseded';
   }
+}
+
+function endOfUse(caller: Caller, trust: Trust): number {
+  const root = trust.roots.fleet.find(({ fingerprint }) => fingerprint === caller.root);
+  return usableUntil({ facts: caller, retiredAt: root ? root.retiredAt : 0 });
 }

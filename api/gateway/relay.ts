@@ -3,7 +3,7 @@ import { isGrpcServiceError } from '@temporalio/client';
 import type { ServerHttp2Stream } from 'node:http2';
 import { z } from 'zod';
 import { readCapped } from '../../adapters/streams';
-import { firstOf, pollFor } from '../../adapters/waiting';
+import { firstOf } from '../../adapters/waiting';
 import { BeachheadError, type ErrorCode } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { SECOND } from '../../model/quantities';
@@ -47,9 +47,13 @@ export function relayRoutes(
   const tokens = new TaskTokens(fleet.master.keyFor('task-tokens'));
 
   /** A poll whose certificate runs out ends empty, and the worker polls again with the one that it has by then. */
-  const whileOpen = async (caller: Caller, method: string): Promise<Uint8Array | undefined> => {
-    await callers.recheck(caller);
-    return method.startsWith('Poll') && (await callers.isOutOfDate(caller)) ? new Uint8Array() : undefined;
+  const watchOver = async (caller: Caller, method: string, signal: AbortSignal): Promise<Uint8Array> => {
+    for (;;) {
+      await callers.untilInDoubt(caller, signal);
+      signal.throwIfAborted();
+      await callers.recheck(caller);
+      if (method.startsWith('Poll') && (await callers.isOutOfDate(caller))) return new Uint8Array();
+    }
   };
 
   const relay = async (
@@ -75,7 +79,7 @@ export function relayRoutes(
           connection.withAbortSignal(signal, () => call(unframe(body), context)),
         ),
       // A revoked host's open poll would swallow a task that is meant for its successor.
-      (signal) => pollFor(() => whileOpen(caller, method), SECOND, signal),
+      (signal) => watchOver(caller, method, signal),
     ]);
     await callers.recheck(caller);
     return response;

@@ -67,7 +67,7 @@ export async function runServer(
   onReady: (info: ServerInfo) => void,
 ): Promise<void> {
   // On a large machine, V8 lets a heap grow to four times what is live before it collects.
-  setFlagsFromString('--heap-growing-percent=50');
+  setFlagsFromString('--heap-growing-percent=30');
   const log = createLog(settings.logLevel);
   installRuntime(log);
   // A runtime that no worker has used would otherwise keep the process alive after a failed start.
