@@ -1,7 +1,7 @@
 import { parseDocument as parseManifest } from 'yaml';
 import { upgradeFile, type KubeadmDocument } from '../../../model/cluster/kubeadm-file';
-import { BeachheadError } from '../../../model/errors';
-import { MINUTE, formatDuration } from '../../../model/quantities';
+import { BeachheadError, messageOf } from '../../../model/errors';
+import { MINUTE, SECOND, formatDuration } from '../../../model/quantities';
 import { pollFor } from '../../waiting';
 import type { KubeadmHost } from './host';
 import { CONTROL_PLANE_PODS } from './installation';
@@ -9,6 +9,12 @@ import { sightingOf } from './sighting';
 
 const RECOVER_WITHIN = 4 * MINUTE;
 const RESTARTED = 'io.beachhead.restarted';
+
+/** A newer kubelet starts the control plane's pods anew, but only some seconds after its own start. */
+const SETTLED_AFTER = 20 * SECOND;
+
+/** kubeadm's first call, before it changes anything. An API server that is starting refuses even an administrator. */
+const NOT_BEGUN = /failed to get config map/;
 
 /** Upgrades and renewals on one host. Each ends only when the host is well again. */
 export class KubeadmUpkeep {
@@ -32,11 +38,13 @@ export class KubeadmUpkeep {
   }
 
   /** The first manager also changes what the cluster has stored for the others. */
-  upgrade(documents: KubeadmDocument[], version: string, first: boolean): Promise<void> {
-    return this.host.kubeadm(
-      first ? ['upgrade', 'apply', '--yes'] : ['upgrade', 'node'],
-      upgradeFile(documents, version),
-    );
+  async upgrade(documents: KubeadmDocument[], version: string, first: boolean): Promise<void> {
+    const words = first ? ['upgrade', 'apply', '--yes'] : ['upgrade', 'node'];
+    try {
+      await this.host.kubeadm(words, upgradeFile(documents, version));
+    } catch (error) {
+      throw NOT_BEGUN.test(messageOf(error)) ? new BeachheadError('Unavailable', messageOf(error)) : error;
+    }
   }
 
   async restartKubelet(): Promise<void> {
@@ -44,7 +52,8 @@ export class KubeadmUpkeep {
       'restart the kubelet',
       'host systemctl daemon-reload; host systemctl restart kubelet',
     );
-    await this.awaitHealth();
+    const { controlPlane } = await this.host.installation();
+    await this.awaitHealth(controlPlane ? SETTLED_AFTER : 0);
   }
 
   /** Some parts read their certificates only as they start. A changed manifest has the kubelet start them again. */
@@ -70,10 +79,14 @@ export class KubeadmUpkeep {
     });
   }
 
-  awaitHealth(): Promise<void> {
+  /** Waits until the host has been well for so long without a break. */
+  awaitHealth(lasting = 0): Promise<void> {
+    let wellSince: number | undefined;
     return this.until('its kubelet, API server or etcd is not well', async () => {
       const { components = [] } = await sightingOf(await this.host.installation());
-      return components.length > 0 && components.every(({ healthy }) => healthy);
+      const isWell = components.length > 0 && components.every(({ healthy }) => healthy);
+      wellSince = isWell ? (wellSince ?? performance.now()) : undefined;
+      return wellSince !== undefined && performance.now() - wellSince >= lasting;
     });
   }
 
