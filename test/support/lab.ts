@@ -77,21 +77,21 @@ export class Lab extends Operator {
     });
   }
 
-  /** Waits for an operation to begin a step, and kills the server. It asks Temporal itself, to be quick about it. */
-  async killServerAt(id: string, label: string) {
+  /** Waits for one of the operations to begin a step, and kills the server. It asks Temporal itself, to be quick. */
+  async killServerAt(ids: string[], label: string) {
     const server = () => processOfService(hub, 'server');
     const pid = await eventually(async () => {
-      await this.operation(id);
+      await this.operation(ids[0]);
       return server();
     });
     await this.withTemporal(async (client) => {
-      const begun = async () => {
-        const steps = await client.workflow
+      const stepsOf = (id: string) =>
+        client.workflow
           .getHandle(id)
           .query('steps')
           .catch(() => []);
-        return steps.find((step) => step.label.startsWith(label));
-      };
+      const begun = async () =>
+        (await Promise.all(ids.map(stepsOf))).flat().find((step) => step.label.startsWith(label));
       await pollFor(begun, 1, AbortSignal.timeout(180_000));
       process.kill(pid, 'SIGKILL');
     });

@@ -54,12 +54,13 @@ export function interruptedRecovery(lab: Lab) {
       'Prove a write',
       'Rotate the join',
       'Record the recovery',
-      'Join n1',
-      'See that n1 follows',
-      'See that n10 follows',
     ]) {
-      await lab.killServerAt(operation, step);
+      await lab.killServerAt([operation], step);
     }
+    // A node that checks in is settled by a workflow of its own, which may get the lock first.
+    await lab.killServerAt([operation, 'settle/n1'], 'Join n1');
+    await lab.killServerAt([operation, 'settle/n1'], 'See that n1 follows');
+    await lab.killServerAt([operation, 'settle/n10'], 'See that n10 follows');
     expect(await eventually(() => lab.json('operation', 'show', operation, '--wait'))).toMatchObject({
       result: { state: 'recovered', generation: 2 },
     });
@@ -73,5 +74,5 @@ export function interruptedRecovery(lab: Lab) {
     await lab.json('cluster', 'demote', 'mill', 'n2');
     await isOneSwarm([n1, n3, n4], [n2, n10]);
     await tillRuns(n10);
-  });
+  }, 900_000);
 }
