@@ -23,10 +23,12 @@ export async function eventually<T>(check: () => T | Promise<T>): Promise<T> {
 /** Gives a way to declare tests that run one after another, and beside those of other threads. A failure ends the thread. */
 export function thread(subject: string) {
   let last = Promise.resolve();
+  let bound = 0;
   return (name: string, body: () => Promise<void>) => {
     const run = () =>
       (last = last.then(body, () => Promise.reject(new Error('An earlier test of this thread failed.'))));
-    // Its time includes that of all before it.
-    test.concurrent(`${subject} ${name}`, run, 30 * 60_000);
+    // Its time includes that of all before it, so the bound on hangs grows with the thread.
+    bound += 20 * 60_000;
+    test.concurrent(`${subject} ${name}`, run, bound);
   };
 }
