@@ -7,12 +7,13 @@ import { addAccessCommands } from './commands/access';
 import { addClusterCommands } from './commands/cluster';
 import { addCobblerCommands } from './commands/cobbler';
 import { addDoctorCommand } from './commands/doctor';
-import { addFleetCommands } from './commands/fleet';
 import { addFleetFileCommands } from './commands/fleet-file';
 import { addHostCommands } from './commands/host';
+import { addImageCommands } from './commands/images';
 import { addNodeCommands } from './commands/node';
 import { addOperationCommands } from './commands/operation';
 import { addProxyCommands } from './commands/proxy';
+import { addSecretCommands } from './commands/secret';
 import { addTrustCommands } from './commands/trust';
 import { output } from './output';
 
@@ -37,7 +38,8 @@ for (const add of [
   addOperationCommands,
   addTrustCommands,
   addFleetFileCommands,
-  addFleetCommands,
+  addSecretCommands,
+  addImageCommands,
   addAccessCommands,
   addDoctorCommand,
 ])

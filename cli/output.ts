@@ -41,6 +41,14 @@ export function size(bytes: number | undefined): string | undefined {
   return bytes === undefined ? undefined : formatBytes(bytes);
 }
 
+export function pairs(values: Record<string, string>): string | undefined {
+  return (
+    Object.entries(values)
+      .map((entry) => entry.join('='))
+      .join(', ') || undefined
+  );
+}
+
 function aligned(rows: Cell[][]): string {
   const cells = rows.map((row) => row.map((cell) => String(cell ?? '-').replace(/\s+/g, ' ')));
   const widths = cells.reduce<number[]>(

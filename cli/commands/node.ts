@@ -14,7 +14,7 @@ import { callApi, segment, send } from '../api-client';
 import { describeComponents, DESTROYED, memberFields, withMemberOptions } from '../cluster-options';
 import { conclude, NO_WAIT, resultOf } from '../follow';
 import { collect, HTTP_PROXY, HTTP_PROXY_SECRET, LABEL, labelsIn } from '../options';
-import { fields, output, print, table, tell, time, warn } from '../output';
+import { fields, output, pairs, print, table, tell, time, warn } from '../output';
 
 const pathOf = (name: string): string => `/nodes/${segment('name', name)}`;
 
@@ -210,13 +210,7 @@ function describeStatus({ host, ...status }: NodeStatus): string {
 }
 
 function settingsOf({ labels, bandwidth, window }: NodeView): Record<string, string | undefined> {
-  return {
-    Labels: Object.entries(labels)
-      .map((label) => label.join('='))
-      .join(', '),
-    Bandwidth: bandwidth,
-    Window: window,
-  };
+  return { Labels: pairs(labels), Bandwidth: bandwidth, Window: window };
 }
 
 function describeMembership({

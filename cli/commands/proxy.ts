@@ -8,7 +8,7 @@ import type { Accepted, ProxyDetail, ProxyResult, ProxyView, RemovalResult } fro
 import { callApi, segment, send } from '../api-client';
 import { conclude, NO_WAIT } from '../follow';
 import { readLimited } from '../options';
-import { fields, print, table, time, warn } from '../output';
+import { fields, pairs, print, table, time, warn } from '../output';
 import { bodyFrom, withSettings, type SettingOptions } from '../proxy-settings';
 import { addCacheCommands } from './cache';
 
@@ -128,14 +128,6 @@ async function writePrivately(file: string, content: Buffer): Promise<void> {
   } catch (error) {
     throw new BeachheadError('InvalidInput', `output: cannot write ${file} (${messageOf(error)})`);
   }
-}
-
-function pairs(values: Record<string, string>): string | undefined {
-  return (
-    Object.entries(values)
-      .map((entry) => entry.join('='))
-      .join(', ') || undefined
-  );
 }
 
 function describeProxy({ status, ...view }: ProxyDetail): string {

@@ -1,32 +1,16 @@
-/** Commands for what belongs to the whole fleet: its stored secrets, its images, and upgrades to those. */
+/** Commands for the images that sites run, and for upgrades to them. */
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import { createInterface } from 'node:readline/promises';
-import { Writable } from 'node:stream';
 import type { Command } from 'commander';
 import { BeachheadError } from '../../model/errors';
-import { MAX_BYTES } from '../../model/limits';
-import { decodeText, formatBytes } from '../../model/text';
+import { formatBytes } from '../../model/text';
 import type { UpgradeResult } from '../../model/upgrade';
 import type { ImageView } from '../../model/views';
-import { callApi, segment, send } from '../api-client';
+import { callApi, send } from '../api-client';
 import { conclude, NO_WAIT } from '../follow';
-import { print, table, tell } from '../output';
+import { print, table } from '../output';
 
-export function addFleetCommands(program: Command): void {
-  program
-    .command('secret')
-    .description('store secrets for workflows to name')
-    .command('set <name>')
-    .description('store a secret, read from standard input')
-    .action(async (name: string) => {
-      const path = `/secrets/${segment('name', name)}`;
-      print(
-        await callApi<{ name: string }>('PUT', path, { value: await readSecret() }),
-        (stored) => `Stored ${stored.name}.`,
-      );
-    });
-
+export function addImageCommands(program: Command): void {
   const image = program.command('image').description('manage the images that sites run');
 
   image
@@ -90,22 +74,4 @@ function describeImages(images: ImageView[]): string {
     size && formatBytes(size),
   ]);
   return table(['ROLE', 'IMAGE', 'FROM', 'SIZE'], rows);
-}
-
-/** A secret is never an argument, where a process list would show it. */
-async function readSecret(): Promise<string> {
-  if (!process.stdin.isTTY) {
-    const { readCapped } = await import('../../adapters/streams.js');
-    return decodeText(await readCapped(process.stdin, MAX_BYTES.secret, 'The secret')).replace(/\n$/, '');
-  }
-  tell('Type the secret, which will not be shown, and press Enter.');
-  const unseen = new Writable({
-    write: (_chunk, _encoding, done): void => {
-      done();
-    },
-  });
-  const prompt = createInterface({ input: process.stdin, output: unseen, terminal: true });
-  return prompt.question('').finally(() => {
-    prompt.close();
-  });
 }

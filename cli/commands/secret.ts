@@ -1,0 +1,40 @@
+import { createInterface } from 'node:readline/promises';
+import { Writable } from 'node:stream';
+import type { Command } from 'commander';
+import { MAX_BYTES } from '../../model/limits';
+import { decodeText } from '../../model/text';
+import { callApi, segment } from '../api-client';
+import { print, tell } from '../output';
+
+export function addSecretCommands(program: Command): void {
+  program
+    .command('secret')
+    .description('store secrets for workflows to name')
+    .command('set <name>')
+    .description('store a secret, read from standard input')
+    .action(async (name: string) => {
+      const path = `/secrets/${segment('name', name)}`;
+      print(
+        await callApi<{ name: string }>('PUT', path, { value: await readSecret() }),
+        (stored) => `Stored ${stored.name}.`,
+      );
+    });
+}
+
+/** A secret is never an argument, where a process list would show it. */
+async function readSecret(): Promise<string> {
+  if (!process.stdin.isTTY) {
+    const { readCapped } = await import('../../adapters/streams.js');
+    return decodeText(await readCapped(process.stdin, MAX_BYTES.secret, 'The secret')).replace(/\n$/, '');
+  }
+  tell('Type the secret, which will not be shown, and press Enter.');
+  const unseen = new Writable({
+    write: (_chunk, _encoding, done): void => {
+      done();
+    },
+  });
+  const prompt = createInterface({ input: process.stdin, output: unseen, terminal: true });
+  return prompt.question('').finally(() => {
+    prompt.close();
+  });
+}
