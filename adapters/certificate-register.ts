@@ -185,7 +185,10 @@ export class CertificateRegister {
     const same = seen && certificate?.pem.startsWith(seen.pem);
     const presented = seen && !same && spec.tls !== 'none' ? inspect(seen.pem) : undefined;
     const serving: Entry = {
-      ...{ role: 'proxy', name, revoked: identity.revoked, staleRoots: current.roots !== trust.digest },
+      role: 'proxy',
+      name,
+      revoked: identity.revoked,
+      staleRoots: current.roots !== trust.digest,
       // Without one on record, it has one that was placed by hand.
       ...(recorded ? { facts: recorded, presented } : { facts: presented }),
       wanted:
@@ -203,7 +206,9 @@ export class CertificateRegister {
     const role = identity.kind === 'node' ? 'node' : 'proxy-identity';
     const issued = await fleet.identities[identity.kind].of(identity);
     return {
-      ...{ role, name: identity.name, wanted: { lifetime: fleet.policy.lifetimes[role] } },
+      role,
+      name: identity.name,
+      wanted: { lifetime: fleet.policy.lifetimes[role] },
       ...(issued && inspected(issued.pem, trust, 'fleet', trust.fleet)),
       revoked: await fleet.revocations.has(identity),
     };

@@ -52,7 +52,8 @@ export class Doctor {
   }
 
   private async tryStore(clocks: [string, number][]): Promise<string> {
-    const [{ store }, key] = [this.parts.fleet, `probes/${randomUUID()}`];
+    const { store } = this.parts.fleet;
+    const key = `probes/${randomUUID()}`;
     await store.write(key, Buffer.from(key));
     try {
       clocks.push(['the store', ((await store.writtenAt(key))?.getTime() ?? Date.now()) - Date.now()]);
@@ -67,10 +68,8 @@ export class Doctor {
   private async tryGateway(address: string): Promise<string> {
     const { authorities, serverCertificates } = this.parts.fleet;
     const [trust, own] = await Promise.all([authorities.read(), serverCertificates.get('gateway')]);
-    const [target, root] = [
-      splitHostPort(address),
-      trust.roots.fleet.map(({ certificate }) => String(certificate)).join(''),
-    ];
+    const target = splitHostPort(address);
+    const root = trust.roots.fleet.map(({ certificate }) => String(certificate)).join('');
     await shakeHands(target, { name: target.host, root, fingerprint: fingerprintOf(own?.certificate ?? '') });
     return `${address} answers with this fleet's certificate.`;
   }

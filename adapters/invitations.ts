@@ -15,7 +15,9 @@ export class Invitations {
   async token({ name, join }: NodeRecord, invitation: string, attempt: number): Promise<JoinToken> {
     const { master, authorities, secrets } = this.fleet;
     return {
-      ...{ node: name, gateways: this.gateways, pin: (await authorities.read()).fleet.fingerprint },
+      node: name,
+      gateways: this.gateways,
+      pin: (await authorities.read()).fleet.fingerprint,
       secret: master.joinSecret(name, invitation, attempt),
       httpProxy: await secrets.httpProxyOf(join.request),
     };

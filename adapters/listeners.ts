@@ -64,7 +64,8 @@ export class Listeners {
       const stored = await this.fleet.serverCertificates.get(role);
       if (stored && fingerprintOf(stored.certificate) !== replaces) return;
 
-      const [before, { pair, root }] = [listener.pair, await this.issue(role)];
+      const before = listener.pair;
+      const { pair, root } = await this.issue(role);
       try {
         present(listener, pair);
         await prove(listener, {

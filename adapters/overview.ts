@@ -117,7 +117,9 @@ export class Overview {
       this.failures(),
     ]);
     return described(records, async ({ view, incarnation, certificate }, name) => ({
-      ...{ view, status: reported.get(name), renewalFailed: failed('proxy', name) },
+      view,
+      status: reported.get(name),
+      renewalFailed: failed('proxy', name),
       certificate: view.tls === 'none' ? undefined : (shown.get(name) ?? certificate),
       revoked:
         incarnation !== undefined && (await this.fleet.revocations.has({ kind: 'proxy', name, incarnation })),
@@ -168,14 +170,14 @@ export class Overview {
     return {
       name,
       state: revoked ? 'revoked' : stateOfNode(record, contact, Date.now()),
-      ...{
-        joinedAt,
-        lastContact: contact?.at,
-        address: contact?.address,
-        version: contact?.version,
-        image: contact?.image,
-      },
-      ...{ labels: settings?.labels ?? {}, bandwidth: settings?.bandwidth, window: settings?.window },
+      joinedAt,
+      lastContact: contact?.at,
+      address: contact?.address,
+      version: contact?.version,
+      image: contact?.image,
+      labels: settings?.labels ?? {},
+      bandwidth: settings?.bandwidth,
+      window: settings?.window,
       failure: join.failure,
       operation: linkTo(join.operation),
     };

@@ -68,7 +68,8 @@ export class ProxyPlanner {
 
   /** The chain of a certificate that was brought, as PEM text. Its root need not be given if we know it. */
   async chainOf(pair: Pair, serverCa: string | undefined): Promise<string> {
-    const [{ serving }, uyuni] = [await this.fleet.authorities.read(), await this.fleet.uyuni()];
+    const { serving } = await this.fleet.authorities.read();
+    const uyuni = await this.fleet.uyuni();
     const known = [serving.certificate, uyuni?.ca, serverCa].flatMap((pem) =>
       pem ? readCertificates('CA', pem) : [],
     );

@@ -63,7 +63,9 @@ export class ProxyRevisions {
   /** Gives nothing for a proxy without TLS, or whose certificate is to be placed by hand. */
   async certificate(fqdn: Fqdn, spec: ProxySpec): Promise<Draft['certificate']> {
     const sealed = (pem: string, key: string, root: string): Draft['certificate'] => ({
-      ...{ pem, root, fingerprint: fingerprintOf(pem) },
+      pem,
+      root,
+      fingerprint: fingerprintOf(pem),
       sealedKey: this.fleet.master.sealText(`serving-key/${fqdn}`, key),
     });
     if (spec.tls === 'generated') {
@@ -110,7 +112,8 @@ export class ProxyRevisions {
     const ca = certificate ? fleet.authorities.rootOf(draft) : trust.serving.certificate;
     const parentRoots = (await this.rootsOfParent(spec, trust)).filter((root) => root !== ca);
     const lasting = {
-      ...{ fqdn, spec },
+      fqdn,
+      spec,
       httpProxy: await fleet.secrets.httpProxyOf(spec),
       registration:
         draft.registration === undefined ? undefined : this.openedRegistration(fqdn, draft.registration),

@@ -83,7 +83,8 @@ export async function readUyuniTarball(tarball: Buffer): Promise<UyuniTarball> {
     files.delete(name);
     return parseYamlAs(schema, Buffer.from(content), name);
   };
-  const [config, { httpd }] = [read('config.yaml', configYaml), read('httpd.yaml', httpdYaml)];
+  const config = read('config.yaml', configYaml);
+  const { httpd } = read('httpd.yaml', httpdYaml);
   if (httpd.system_id === undefined)
     throw invalid(
       'httpd.yaml has no system_id. Use the tarball as Uyuni made it, not the folder that mgrpxy keeps.',

@@ -13,8 +13,10 @@ export async function* elementsIn(
   source: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
   wanted: string,
 ): AsyncGenerator<XmlElement> {
-  const [parser, decoder] = [new SaxesParser(), new TextDecoder()];
-  const [open, closed]: [XmlElement[], XmlElement[]] = [[], []];
+  const parser = new SaxesParser();
+  const decoder = new TextDecoder();
+  const open: XmlElement[] = [];
+  const closed: XmlElement[] = [];
   parser.on('opentag', ({ name: qualified, attributes }) => {
     const name = qualified.slice(qualified.indexOf(':') + 1);
     if (open.length === 0 && name !== wanted) return;

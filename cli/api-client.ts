@@ -45,7 +45,8 @@ export async function send(method: Method, path: string, body?: Buffer | Upload)
     else sent.pipe(outgoing);
     const [response] = (await once(outgoing, 'response')) as [IncomingMessage];
     outgoing.on('error', () => undefined);
-    [status, content] = [response.statusCode ?? 0, await buffer(response)];
+    status = response.statusCode ?? 0;
+    content = await buffer(response);
     outgoing.destroy();
   } catch (error) {
     const advice = /certificate/.test(messageOf(error))

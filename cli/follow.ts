@@ -20,12 +20,14 @@ export function stepLine({ state, label, note }: Step): string {
 /** Shows an operation's steps as they happen, until it ends. The operation outlives a server restart, and so does this. */
 export async function watch(id: string, approver?: Approver): Promise<OperationDetail> {
   const shown: string[] = [];
-  let [lastAnswer, lastNews] = [Date.now(), Date.now()];
+  let lastAnswer = Date.now();
+  let lastNews = Date.now();
   let outage = false;
   for (;;) {
     try {
       const operation = await callApi<OperationDetail>('GET', `/operations/${encodeURIComponent(id)}`);
-      [lastAnswer, outage] = [Date.now(), false];
+      lastAnswer = Date.now();
+      outage = false;
       operation.steps.forEach((step, index) => {
         // A step that is over in a moment gets one line, not two.
         const quick = step.state === 'running' && step.note === undefined && Date.now() - lastNews < 1500;
@@ -36,7 +38,8 @@ export async function watch(id: string, approver?: Approver): Promise<OperationD
       if (operation.state !== 'running') return operation;
       if (approver && awaitsApproval(operation.steps)) {
         await approver(id);
-        [approver, lastAnswer] = [undefined, Date.now()];
+        approver = undefined;
+        lastAnswer = Date.now();
       }
     } catch (error) {
       if (!hasCode(error, 'Unavailable') || Date.now() - lastAnswer > OUTLAST_OUTAGE) throw error;

@@ -47,7 +47,8 @@ export function readAnswers(text: string): Answers {
     throw invalid(`answers: ${name} is ${quoted(value)}; it must be Y or N`);
   };
 
-  const [useTls, existing] = [yes('USE_SSL'), yes('USE_EXISTING_CERTS')];
+  const useTls = yes('USE_SSL');
+  const existing = yes('USE_EXISTING_CERTS');
   const own = { cert: take('SERVER_CERT'), key: take('SERVER_KEY'), ca: take('CA_CERT') };
   const subject = Object.entries(SUBJECT).flatMap(([name, field]) => {
     const value = take(name);
@@ -57,7 +58,8 @@ export function readAnswers(text: string): Answers {
     .join(' ')
     .split(/[\s,()]+/)
     .filter(Boolean);
-  const [httpProxy, ...login] = [take('HTTP_PROXY'), take('HTTP_USERNAME'), take('HTTP_PASSWORD')];
+  const httpProxy = take('HTTP_PROXY');
+  const login = [take('HTTP_USERNAME'), take('HTTP_PASSWORD')];
   const credentials =
     login[0] === undefined ? '' : `${login.map((part) => encodeURIComponent(part ?? '')).join(':')}@`;
   const fields = {

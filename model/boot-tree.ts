@@ -96,7 +96,8 @@ export function checkWhole(
   { trigger, force }: Assurances,
 ): void {
   const hasMenu = ({ files }: Outline): boolean => files.some(({ path }) => path === LAST_WRITTEN);
-  const [now, before] = [tree.files.length, published?.files.length ?? 0];
+  const now = tree.files.length;
+  const before = published?.files.length ?? 0;
   const symptoms = [
     now === 0 && 'it has no files',
     tree.emptyFolders.includes('pxelinux.cfg') && 'its pxelinux.cfg is empty',

@@ -173,9 +173,17 @@ export const certificateStanding = z.object({
   oldRoot: z.boolean(),
   ...z
     .object({
-      ...{ subject: z.string(), names: z.array(z.string()), issuer: z.string(), root: z.string() },
-      ...{ serial: z.string(), fingerprint: z.string(), notAfter: z.string(), renewsAt: z.string() },
-      ...{ reason, warning: z.string(), failure: z.string() },
+      subject: z.string(),
+      names: z.array(z.string()),
+      issuer: z.string(),
+      root: z.string(),
+      serial: z.string(),
+      fingerprint: z.string(),
+      notAfter: z.string(),
+      renewsAt: z.string(),
+      reason,
+      warning: z.string(),
+      failure: z.string(),
     })
     .partial().shape,
 });

@@ -56,7 +56,8 @@ function readWindow(text: string): { opens: number; closes: number; zone: string
   const [, h1, m1, h2, m2, zone] = WINDOW.exec(text) ?? [];
   const minutes = (hour?: string, minute = '0'): number =>
     Number(minute) < 60 ? Number(hour) * 60 + Number(minute) : NaN;
-  const [opens, closes] = [minutes(h1, m1), minutes(h2, m2)];
+  const opens = minutes(h1, m1);
+  const closes = minutes(h2, m2);
   return zone !== undefined && opens <= 1440 && closes <= 1440
     ? { opens: opens % 1440, closes: closes % 1440, zone }
     : undefined;

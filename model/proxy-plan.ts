@@ -117,7 +117,12 @@ export function deploymentOf(fqdn: Fqdn, revision: Revision, servingCa: string):
   const { spec, incarnation, tarball, configuration, image, certificate } = revision;
   if (spec.node === undefined || image === undefined) return undefined;
   return {
-    ...{ fqdn, node: spec.node, incarnation, tarball, configuration, image },
+    fqdn,
+    node: spec.node,
+    incarnation,
+    tarball,
+    configuration,
+    image,
     ports: { http: spec.httpPort, https: spec.tls === 'none' ? undefined : spec.httpsPort },
     salt: carriesSalt(spec),
     tftp: spec.tftp,

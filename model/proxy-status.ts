@@ -78,7 +78,8 @@ export function withReport(before: StatusRecord | undefined, report: ProxyReport
   const grown = (counts = NO_COUNTS): Counters =>
     mapCounters((name) => Math.min(counts[name] + highest[name] - known[name], Number.MAX_SAFE_INTEGER));
   const at = new Date(now).toISOString();
-  const [today, days] = [at.slice(0, 10), before?.days ?? []];
+  const today = at.slice(0, 10);
+  const days = before?.days ?? [];
   return {
     format: 1,
     at,
@@ -134,7 +135,13 @@ export function viewOfStatus({
 }: StatusRecord): StatusView {
   const { hits, misses, servedBytes, fetchedBytes } = totals;
   return {
-    ...{ lastContact: at, version, parent, problems, hits, misses, bootFiles },
+    lastContact: at,
+    version,
+    parent,
+    problems,
+    hits,
+    misses,
+    bootFiles,
     hitRate: hits + misses > 0 ? hits / (hits + misses) : undefined,
     savedBytes: Math.max(0, servedBytes - fetchedBytes),
     cacheBytes: cache.usedBytes,

@@ -133,14 +133,24 @@ export function standingOf(entry: Entry, policy: Policy, now: number): Certifica
   const warning = entry.unreadable ?? warningFor(entry, policy, now);
   const iso = (time: number): string => new Date(time).toISOString();
   return {
-    ...{ role, name, state: stateOf(entry, policy, now), renews: wanted !== undefined },
+    role,
+    name,
+    state: stateOf(entry, policy, now),
+    renews: wanted !== undefined,
     ...(inUse && {
-      ...{ subject: inUse.subject, names: inUse.names, issuer: inUse.issuer, root: inUse.root },
-      ...{ serial: inUse.serial, fingerprint: inUse.fingerprint, notAfter: iso(inUse.notAfter) },
+      subject: inUse.subject,
+      names: inUse.names,
+      issuer: inUse.issuer,
+      root: inUse.root,
+      serial: inUse.serial,
+      fingerprint: inUse.fingerprint,
+      notAfter: iso(inUse.notAfter),
     }),
     oldRoot: wanted !== undefined && inUse?.rightIssuer === false,
     renewsAt: facts && wanted && !entry.revoked ? iso(renewalTime(facts, wanted.lifetime)) : undefined,
-    ...{ reason, warning, failure },
+    reason,
+    warning,
+    failure,
   };
 }
 

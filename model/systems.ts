@@ -65,7 +65,12 @@ export function systemOfNode({ view, ...facts }: NodeFacts, now: number): System
     failed: failure ?? 'Its join failed.',
   } as Partial<Record<string, string>>;
   return {
-    ...{ kind: 'node', name, state, lastContact, version: versionOf(image) ?? version, labels },
+    kind: 'node',
+    name,
+    state,
+    lastContact,
+    version: versionOf(image) ?? version,
+    labels,
     certificateExpires: expiryOf(facts),
     attention: state === 'revoked' ? undefined : (trouble[state] ?? certificateTrouble(facts, now)),
   };
@@ -86,7 +91,11 @@ export function systemOfProxy(
     status?.problems[0],
   ];
   return {
-    ...{ kind: 'proxy', name: view.fqdn, state, lastContact: status?.lastContact, labels: view.labels },
+    kind: 'proxy',
+    name: view.fqdn,
+    state,
+    lastContact: status?.lastContact,
+    labels: view.labels,
     version: versionOf(view.image) ?? status?.version,
     certificateExpires: expiryOf(facts),
     attention: facts.revoked ? undefined : troubles.find((each) => typeof each === 'string'),

@@ -73,12 +73,10 @@ export function siteOf(node: NodeView, proxies: ProxyView[], wanted: Images): Si
     ({ state, image }) => state !== 'onboarding' && wanted.proxy && image !== wanted.proxy.reference,
   );
   return {
-    ...{
-      node: node.name as NodeName,
-      online: node.state === 'ready',
-      bandwidth: limit('bandwidth'),
-      window: limit('window'),
-    },
+    node: node.name as NodeName,
+    online: node.state === 'ready',
+    bandwidth: limit('bandwidth'),
+    window: limit('window'),
     worker: wanted.node !== undefined && node.image !== wanted.node.reference,
     proxies: behind.map(({ fqdn }) => fqdn as Fqdn),
   };

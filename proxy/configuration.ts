@@ -69,7 +69,8 @@ export async function readConfiguration(directory: string): Promise<ProxyConfigu
   const text = async (path: string): Promise<string | undefined> =>
     (await unlessMissing(readFile(path)))?.toString();
 
-  const [fqdn, httpProxy] = [config.proxy_fqdn, ours?.http_proxy];
+  const fqdn = config.proxy_fqdn;
+  const httpProxy = ours?.http_proxy;
   const parent = ours?.parent?.url ?? config.server;
   const salt = ours?.salt ?? true;
   const underUyuni = ours?.uyuni ?? ours?.gateway === undefined;
@@ -84,7 +85,10 @@ export async function readConfiguration(directory: string): Promise<ProxyConfigu
   return {
     ports,
     cache: {
-      ...{ fqdn, parent, httpProxy, salt },
+      fqdn,
+      parent,
+      httpProxy,
+      salt,
       parentCas: [(await text(MOUNTED.ca)) ?? config.ca_crt, ours?.parent?.ca_crt].filter(
         (pem) => pem !== undefined,
       ),
@@ -95,7 +99,10 @@ export async function readConfiguration(directory: string): Promise<ProxyConfigu
     },
     salt: salt ? { master: endpointOf(new URL(parent)).host } : undefined,
     worker: ours?.gateway && {
-      ...{ fqdn, httpProxy, gateway: ours.gateway, httpsPort: ports.https },
+      fqdn,
+      httpProxy,
+      gateway: ours.gateway,
+      httpsPort: ports.https,
       sealingKey: sha256(JSON.stringify([ours.gateway, httpd.server_crt])),
       boot: ours.tftp ? boot : undefined,
     },

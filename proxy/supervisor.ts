@@ -23,15 +23,17 @@ const NGINX = [...asUser(USERS.web, '+net_bind_service'), 'nginx', '-e', 'stderr
 
 /** TFTP and nothing else. Replies from any port but 69 would not find their way back through a published port. */
 const DNSMASQ = [
-  ...[
-    'dnsmasq',
-    '--keep-in-foreground',
-    '--conf-file=/dev/null',
-    '--pid-file=',
-    '--log-facility=-',
-    '--port=0',
-  ],
-  ...['--enable-tftp', `--tftp-root=${TFTP_ROOT}`, '--tftp-no-fail', '--tftp-single-port', '--tftp-max=500'],
+  'dnsmasq',
+  '--keep-in-foreground',
+  '--conf-file=/dev/null',
+  '--pid-file=',
+  '--log-facility=-',
+  '--port=0',
+  '--enable-tftp',
+  `--tftp-root=${TFTP_ROOT}`,
+  '--tftp-no-fail',
+  '--tftp-single-port',
+  '--tftp-max=500',
 ];
 
 /** Runs the container's services until told to stop. `programs` is the folder of their bundles. */

@@ -37,7 +37,9 @@ export async function adoptCluster(
     await startDetached(welcomeMember, chore.input, { workflowId: chore.id });
   const image = await serverSteps('Find the worker image').workerImage();
   return {
-    ...{ name, id: swarm.id, image: image?.reference },
+    name,
+    id: swarm.id,
+    image: image?.reference,
     joining: strangers.filter(isWelcomable).map(({ hostname }) => hostname),
     warnings: [
       imageAdvice(image),

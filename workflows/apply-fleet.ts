@@ -20,7 +20,8 @@ export async function applyFleet(input: unknown): Promise<ApplyResult> {
   const first = await readNext();
   let { changes } = first;
   const run = new Runbook(`Apply ${countOf(first.total, 'change')}`, {});
-  const [turns, enough] = [new Turns(concurrency), results.length + CHANGES_IN_A_RUN];
+  const turns = new Turns(concurrency);
+  const enough = results.length + CHANGES_IN_A_RUN;
   try {
     for (; changes.length > 0 && results.length < enough; { changes } = await readNext()) {
       // What is pruned may be what a failed entry was to replace.
@@ -43,7 +44,8 @@ async function make(
   { kind, name, action, settings, workflow }: Change,
   spare: boolean,
 ): Promise<EntryResult> {
-  const [about, label] = [{ kind, name, action }, `${VERBS[action]} the ${kind} ${name}`];
+  const about = { kind, name, action };
+  const label = `${VERBS[action]} the ${kind} ${name}`;
   if (spare && action === 'remove')
     return { ...about, state: 'failed', reason: 'It was left, since other entries failed.' };
   let operation: string | undefined;

@@ -24,10 +24,12 @@ export function deliverBootFiles(
   { concurrency, now, within }: SyncRequest,
 ): Promise<ProxySync[]> {
   const order = { operation: workflowInfo().workflowId, now };
-  const [turns, deadline] = [new Turns(concurrency), Date.now() + millisecondsOf(within)];
+  const turns = new Turns(concurrency);
+  const deadline = Date.now() + millisecondsOf(within);
 
   const deliver = async (fqdn: Fqdn, note: (text: string) => void): Promise<ProxySync> => {
-    const [startedAt, left] = [Date.now(), deadline - Date.now()];
+    const startedAt = Date.now();
+    const left = deadline - Date.now();
     const late: ProxySync = {
       fqdn,
       state: 'waiting',

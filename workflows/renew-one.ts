@@ -117,7 +117,8 @@ function renewIdentity(
 
 /** The caller holds the proxy's lock, so an offline proxy is not waited for. It asks by itself when it is back. */
 async function renewServing(run: Runbook, { name, reason, replaces }: Job): Promise<Outcome['state']> {
-  const [fqdn, operation] = [name as Fqdn, workflowInfo().workflowId];
+  const fqdn = name as Fqdn;
+  const operation = workflowInfo().workflowId;
   const label =
     reason === 'roots'
       ? "Pack a tarball with the fleet's roots"

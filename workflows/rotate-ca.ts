@@ -88,7 +88,8 @@ function renewAll(run: Runbook, label: string): Promise<Outcome[]> {
   return run.step(label, async () => {
     for (let tries = 1; ; tries++) {
       const { outcomes } = await executeChild(renewCertificates, {
-        ...{ workflowId: `renewCertificates-${uuid4()}`, args: [{ wait: true }] },
+        workflowId: `renewCertificates-${uuid4()}`,
+        args: [{ wait: true }],
         parentClosePolicy: 'REQUEST_CANCEL',
       });
       if (tries === TRIES_WHILE_BUSY || !outcomes.some(({ state }) => state === 'busy')) return outcomes;

@@ -23,7 +23,9 @@ export async function upgradeFleet(input: unknown): Promise<UpgradeResult> {
     : await run.onServer('Find what is behind', (server) => server.planUpgrade(form), READING_ALL);
   const sites = resume?.sites ?? [];
   const result = (state: UpgradeResult['state'], ...more: string[]): UpgradeResult => ({
-    ...{ state, sites, warnings: [...warnings, ...more] },
+    state,
+    sites,
+    warnings: [...warnings, ...more],
     images: { node: images.node?.reference, proxy: images.proxy?.reference },
   });
   if (form.dryRun)

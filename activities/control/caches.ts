@@ -8,7 +8,10 @@ export const cacheActivities = ({ fleet }: ControlParts) =>
       const { operation, tokenSecret: secret } = order;
       if (secret !== undefined) await fleet.secrets.reveal('tokenSecret', secret);
       return (await fleet.chosenProxies(order)).map(({ fqdn, current: { spec } }) => ({
-        ...{ fqdn, parent: spec.server, bandwidth: spec.bandwidth, window: spec.window },
+        fqdn,
+        parent: spec.server,
+        bandwidth: spec.bandwidth,
+        window: spec.window,
         ticket: secret && fleet.secrets.ticketFor(fqdn, { secret, operation }),
       }));
     },

@@ -78,7 +78,9 @@ export const upgradeActivities = ({ fleet, overview }: ControlParts) => {
     ): Promise<Wave | { action: 'halt'; reason: string }> {
       const reason = await objectionTo(order.upgrade, order.images);
       if (reason !== undefined) return { action: 'halt', reason };
-      const [tried, spans, now] = [new Set(order.tried), new Map<string, Span>(), Date.now()];
+      const tried = new Set(order.tried);
+      const spans = new Map<string, Span>();
+      const now = Date.now();
       const spanOf = (window: string): Span => {
         const span = spans.get(window) ?? nextSpan(window, now);
         spans.set(window, span);

@@ -135,7 +135,8 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
 
     /** Returns warnings. */
     async startProxy(deployment: Deployment): Promise<string[]> {
-      const [probe, signal] = [new ProxyProbe(deployment), cancellationSignal()];
+      const probe = new ProxyProbe(deployment);
+      const signal = cancellationSignal();
       await changingProxies.runExclusive(() => {
         signal.throwIfAborted();
         return proxies.activate(deployment, (container) => probe.proveServing(engine, container));

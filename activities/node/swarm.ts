@@ -21,7 +21,8 @@ export const swarmActivities = (services: SwarmServices, gateway: GatewayClient)
 
     /** With a slot, the envoy takes the join token that is there. */
     sendEnvoy({ id, image, slot }: { id: string; image: string; slot?: string }): Promise<EnvoyReport> {
-      const [signal, turn] = [cancellationSignal(), envoys.get(id) ?? new Mutex()];
+      const signal = cancellationSignal();
+      const turn = envoys.get(id) ?? new Mutex();
       envoys.set(id, turn);
       return turn.runExclusive(async () =>
         services.sendEnvoy(id, image, slot === undefined ? undefined : await download(gateway, slot), signal),

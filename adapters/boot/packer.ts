@@ -82,8 +82,10 @@ export class Packer {
   }
 
   private async readLarge(file: number): Promise<Content> {
-    const [whole, pieces] = [createHash('sha256'), [] as Piece[]];
-    let [size, start] = [0, undefined as string | undefined];
+    const whole = createHash('sha256');
+    const pieces: Piece[] = [];
+    let size = 0;
+    let start: string | undefined;
 
     for (let bytes = fill(file, this.chunk); bytes.length > 0; bytes = fill(file, this.chunk)) {
       whole.update(bytes);

@@ -49,7 +49,9 @@ export async function serveEngine(
   const server = createServer(
     {
       ...(await issue()),
-      ...{ requestCert: true, rejectUnauthorized: true, handshakeTimeout: 30 * SECOND },
+      requestCert: true,
+      rejectUnauthorized: true,
+      handshakeTimeout: 30 * SECOND,
       // "docker exec" ends its input and goes on reading.
       allowHalfOpen: true,
       // A resumed session would skip the check of the certificate's dates.

@@ -65,12 +65,10 @@ export class Membership {
     const report = await this.observe(standing.driver);
     const { held, consensus } = report;
     return {
-      ...{
-        name: standing.cluster,
-        role: held?.role,
-        membership: held ? 'member' : 'none',
-        generation: standing.generation,
-      },
+      name: standing.cluster,
+      role: held?.role,
+      membership: held ? 'member' : 'none',
+      generation: standing.generation,
       ...(held?.role === 'manager' ? healthOf(consensus?.peers ?? []) : this.health),
       ...report,
     };
@@ -115,10 +113,8 @@ export class Membership {
   /** Keeps the newest few for each cluster, generation and reason, so that a link which often drops pushes out no others. */
   async archive({ driver }: Order, reason: ArchiveReason): Promise<void> {
     const { held, followed } = await this.observe(driver);
-    const [folder, kind] = [
-      join(this.directory, 'cluster', 'archives'),
-      `${held?.clusterId ?? 'unknown'}-g${followed}-${reason}-`,
-    ];
+    const folder = join(this.directory, 'cluster', 'archives');
+    const kind = `${held?.clusterId ?? 'unknown'}-g${followed}-${reason}-`;
     await this.drivers[driver].archive(
       join(folder, `${kind}${new Date().toISOString().replace(/[-:]|\..*/g, '')}.tar.gz`),
     );

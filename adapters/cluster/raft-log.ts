@@ -27,7 +27,8 @@ export function progressIn(segment: Buffer): Progress {
 /** Each has its length in seven bytes, and then a byte that counts its padding. The file ends in zeros. */
 function* framesOf(segment: Buffer): Generator<Buffer> {
   for (let at = 0; at + 8 <= segment.length;) {
-    const [start, length] = [at + 8, segment.readUIntLE(at, 6)];
+    const start = at + 8;
+    const length = segment.readUIntLE(at, 6);
     if (length === 0 || start + length > segment.length) return;
     yield segment.subarray(start, start + length);
     at = start + length + (segment.readUInt8(at + 7) & 7);
@@ -36,7 +37,8 @@ function* framesOf(segment: Buffer): Generator<Buffer> {
 
 /** A protobuf message's numbers and byte strings, by field number. */
 function fieldsOf(message: Uint8Array): (number | Uint8Array)[] {
-  const [reader, fields] = [Reader.create(message), [] as (number | Uint8Array)[]];
+  const reader = Reader.create(message);
+  const fields: (number | Uint8Array)[] = [];
   while (reader.pos < reader.len) {
     const tag = reader.uint32();
     fields[tag >>> 3] = (tag & 7) === 0 ? Number(reader.uint64()) : reader.bytes();

@@ -116,7 +116,8 @@ export class Engine {
   /** A log as the engine sends it has its two streams in frames. */
   async textOf(framed: unknown): Promise<string> {
     if (!Buffer.isBuffer(framed)) return '';
-    const [source, chunks] = [new PassThrough(), [] as Buffer[]];
+    const source = new PassThrough();
+    const chunks: Buffer[] = [];
     const sink = new PassThrough().on('data', (chunk: Buffer) => chunks.push(chunk));
     this.docker.modem.demuxStream(source, sink, sink);
     await new Promise((resolve) => source.on('end', resolve).end(framed));

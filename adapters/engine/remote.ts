@@ -85,7 +85,8 @@ class SshAgent extends Agent {
   override createConnection(): Duplex {
     const ssh = spawn('ssh', [...this.words, 'docker', 'system', 'dial-stdio']);
     // The streams' own ends are held back, so that a failure arrives as ssh's words, not as a hang-up.
-    const [sent, received] = [new PassThrough(), new PassThrough()];
+    const sent = new PassThrough();
+    const received = new PassThrough();
     sent.pipe(ssh.stdin).on('error', () => undefined);
     ssh.stdout.pipe(received, { end: false });
     const connection = Duplex.from({ writable: sent, readable: received }).once('close', () => ssh.kill());

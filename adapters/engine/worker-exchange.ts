@@ -41,11 +41,9 @@ export class WorkerExchange {
 
   /** The worker's side. It fails as `Unavailable` until there is an outcome. */
   async request({ attempt, image }: Pick<Exchange, 'attempt' | 'image'>): Promise<void> {
-    const [last, own, guard] = [
-      await this.read(),
-      await imageOfWorker(this.engine),
-      await this.engine.container(GUARD),
-    ];
+    const last = await this.read();
+    const own = await imageOfWorker(this.engine);
+    const guard = await this.engine.container(GUARD);
     if (last?.attempt === attempt && last.state === 'failed')
       throw new BeachheadError(
         'NotServing',
@@ -58,14 +56,16 @@ export class WorkerExchange {
       if (own === image) return undefined;
       await this.write({ format: 1, attempt, image, state: 'trying' });
       await this.engine.create({
-        ...{ name: GUARD, Image: own, Cmd: ['guard'], Labels: { [LABEL.role]: 'guard' } },
+        name: GUARD,
+        Image: own,
+        Cmd: ['guard'],
+        Labels: { [LABEL.role]: 'guard' },
         HostConfig: {
-          ...{
-            NetworkMode: 'none',
-            Binds: await this.bindsOf(WORKER_CONTAINER),
-            RestartPolicy: { Name: 'unless-stopped' },
-          },
-          ...{ SecurityOpt: ['label=disable'], LogConfig: BOUNDED_LOG },
+          NetworkMode: 'none',
+          Binds: await this.bindsOf(WORKER_CONTAINER),
+          RestartPolicy: { Name: 'unless-stopped' },
+          SecurityOpt: ['label=disable'],
+          LogConfig: BOUNDED_LOG,
         },
       });
     }

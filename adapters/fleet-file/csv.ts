@@ -61,7 +61,8 @@ export function readCsv(text: string, { line, delimiter }: Header, findings: Fin
 
   const entries = rest.flatMap(({ record, info }) => {
     const at = line - 1 + info.lines - (record.join('').split('\n').length - 1);
-    const [fields, labels] = [[] as Written['fields'], [] as string[]];
+    const fields: Written['fields'] = [];
+    const labels: string[] = [];
     for (const [index, value] of record.entries()) {
       const { title = '', label, ignored } = columns[index] ?? {};
       if (value.trim() === '' || ignored) continue;

@@ -48,10 +48,8 @@ export async function planFleet(
     nodes: await fleet.nodes.names(),
     proxies: await fleet.proxies.names(),
   };
-  const [listed, unlisted] = [
-    (section: Section): string[] => file[section]?.map(({ entry }) => nameOf(entry)) ?? [],
-    new Map<Section, string[]>(),
-  ];
+  const listed = (section: Section): string[] => file[section]?.map(({ entry }) => nameOf(entry)) ?? [];
+  const unlisted = new Map<Section, string[]>();
   for (const section of ['clusters', 'nodes', 'proxies'] as const) {
     const kept = new Set(listed(section));
     unlisted.set(section, file[section] ? existing[section].filter((name) => !kept.has(name)) : []);
@@ -103,7 +101,8 @@ export async function planFleet(
     );
   });
 
-  const [nodes, depthOf] = [remaining('nodes'), depthsIn(file)];
+  const nodes = remaining('nodes');
+  const depthOf = depthsIn(file);
   const ofProxies = await decideEach<'proxies'>(file.proxies, async (entry) => {
     const { before, after } = await specsOf(parts, entry);
     if (after.node !== undefined && !nodes.has(after.node) && isWhole('nodes'))

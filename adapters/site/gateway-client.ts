@@ -39,7 +39,8 @@ export class GatewayClient {
   /** Later calls take the new route. Those under way are not disturbed. */
   reroute(route: GatewayRoute): void {
     const old = this.agent;
-    [this.route, this.agent] = [route, agentFor(route)];
+    this.agent = agentFor(route);
+    this.route = route;
     this.draining.add(old);
     old.close(() => this.draining.delete(old));
   }

@@ -13,8 +13,11 @@ export async function describeHost(
   certificate: string | undefined,
 ): Promise<HostReport> {
   const containers = (await engine.ourContainers()).map(({ name, labels, image, state, status }) => ({
-    ...{ name, role: labels[LABEL.role] ?? '' },
-    ...{ image, state, status },
+    name,
+    role: labels[LABEL.role] ?? '',
+    image,
+    state,
+    status,
   }));
   return {
     hostname: hostname(),

@@ -17,7 +17,8 @@ export class AuditTrail {
   }
 
   async newest(limit: number): Promise<AuditEntry[]> {
-    const [entries, now] = [[] as AuditEntry[], new Date()];
+    const entries: AuditEntry[] = [];
+    const now = new Date();
     for (let back = 0; back < MONTHS_LISTED && entries.length < limit; back++) {
       const month = this.month(
         new Date(Date.UTC(now.getUTCFullYear(), now.getUTCMonth() - back)).toISOString(),

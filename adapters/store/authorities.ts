@@ -151,8 +151,10 @@ export class Authorities {
 
 function rootsIn({ current, next, former }: Lineage): Root[] {
   const root = (pem: string, standing: Root['standing'], retiredAt?: number): Root => ({
-    ...{ certificate: new X509Certificate(pem), fingerprint: fingerprintOf(pem) },
-    ...{ standing, retiredAt },
+    certificate: new X509Certificate(pem),
+    fingerprint: fingerprintOf(pem),
+    standing,
+    retiredAt,
   });
   return [
     root(current.certificate, 'current'),

@@ -69,7 +69,11 @@ export class BootTrees {
     const { files } = await this.check(snapshot, publication);
     const previous = before?.snapshot === snapshot ? before.previous : before?.snapshot;
     const record: PublishedTree = {
-      ...{ format: 1, snapshot, previous, operation, at: new Date(at).toISOString() },
+      format: 1,
+      snapshot,
+      previous,
+      operation,
+      at: new Date(at).toISOString(),
       retired: [...(before?.retired ?? []), before?.previous ?? []]
         .flat()
         .filter((each) => each !== snapshot && each !== previous),

@@ -62,7 +62,8 @@ export async function backUp(store: ObjectStore, masterKey: string, path: string
           'The fleet keeps changing. Try again when fewer operations run.',
         );
       for (const [key, version] of due) {
-        const [found, hash] = [await store.open(key), createHash('sha256')];
+        const found = await store.open(key);
+        const hash = createHash('sha256');
         if (!found) continue;
         yield { name: `store/${key}`, size: found.size, content: hashing(found.content, hash) };
         copied.set(key, { version, digest: hash.digest('hex') });
@@ -89,7 +90,8 @@ export async function examineBackup(path: string): Promise<Manifest & { entries:
       `${path} is not a whole backup of a fleet: ${cause}. Nothing was changed.`,
     );
   const last = new Map<string, { index: number; digest: string }>();
-  let [text, index] = ['', 0];
+  let text = '';
+  let index = 0;
   let listed: unknown;
   try {
     await visitTar(openBackup(path), async ({ name, content, read }) => {

@@ -33,7 +33,8 @@ export class SiteCertificates extends Collection<typeof issuedCertificate> {
   async adopt(site: Omit<Identity, 'kind'>, certificate: X509Certificate): Promise<void> {
     const record = await this.of(site);
     if (!record) return this.begin(site, String(certificate));
-    const [key, held] = [keyOf(certificate), keyOf(new X509Certificate(record.pem))];
+    const key = keyOf(certificate);
+    const held = keyOf(new X509Certificate(record.pem));
     const standing = standingOfKey(key, held, record, Date.now());
     if (key.keyDigest === held.keyDigest || standing === 'previous' || standing === 'superseded') return;
     const previous = { keyDigest: held.keyDigest, until: Date.now() + OVERLAP };

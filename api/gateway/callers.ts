@@ -134,7 +134,10 @@ export class Callers {
     const root = certificate && trust.rootThatSigned('fleet', certificate);
     if (!certificate || !root || identity?.fleet !== this.fleet.id) return undefined;
     return {
-      ...{ ...identity, ...keyOf(certificate), certificate, root: root.fingerprint },
+      ...identity,
+      ...keyOf(certificate),
+      certificate,
+      root: root.fingerprint,
       uri: identityUri(identity.fleet, identity),
       notAfter: Date.parse(certificate.validTo),
     };

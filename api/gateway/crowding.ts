@@ -29,7 +29,8 @@ export class Crowding {
 
   connect(socket: Socket): void {
     if (socket.remoteAddress === undefined) return void socket.destroy();
-    const [peer, client] = [keyOf(socket), networkOf(socket.remoteAddress)];
+    const peer = keyOf(socket);
+    const client = networkOf(socket.remoteAddress);
     const connection = { socket, client, since: performance.now(), share: GATEWAY_SHARE.strangers };
     this.byPeer.set(peer, connection);
     socket.once('close', () => {

@@ -57,7 +57,9 @@ export async function startGateway(
   }).withTypeProvider<ZodTypeProvider>();
 
   applyConventions(app, parts.log);
-  const [callers, guesses, crowding] = [new Callers(parts.fleet), new Guesses(), new Crowding()];
+  const callers = new Callers(parts.fleet);
+  const guesses = new Guesses();
+  const crowding = new Crowding();
   app.server.on('connection', (socket: Socket) => {
     crowding.connect(socket);
   });

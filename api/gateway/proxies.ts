@@ -93,7 +93,8 @@ export function proxyRoutes(
 
   app.post('/v1/boot-terms', { schema: { body: bootEnquiry } }, async (request): Promise<BootTerms> => {
     const spec = await tftpSpecOf(fleet, await callers.identify(request, 'proxy'));
-    const [newest, { has }] = [await fleet.bootTrees.newest(), request.body];
+    const newest = await fleet.bootTrees.newest();
+    const { has } = request.body;
     const behind = newest !== undefined && has !== undefined && has !== newest.snapshot;
     return {
       snapshot: newest?.snapshot,

@@ -18,7 +18,8 @@ export class TaskTokens {
   unwrap(identity: string, wrapped: Uint8Array): Uint8Array {
     // An absent field is decoded as a plain array.
     const bytes = Buffer.from(wrapped);
-    const [tag, token] = [bytes.subarray(0, TAG_BYTES), bytes.subarray(TAG_BYTES)];
+    const tag = bytes.subarray(0, TAG_BYTES);
+    const token = bytes.subarray(TAG_BYTES);
     if (!sameSecret(tag, this.tag(identity, token)))
       throw new BeachheadError('Refused', 'This task was not given to the caller.');
     return token;

@@ -86,7 +86,8 @@ export const WORKER_CALLS: ReadonlyMap<string, WorkerCall> = new Map(
       api.PollActivityTaskQueueResponse,
       async (request, context) => {
         const { caller, service, namespace, tokens } = context;
-        const [own, asked] = [idOf(caller), request.taskQueue?.name ?? ''];
+        const own = idOf(caller);
+        const asked = request.taskQueue?.name ?? '';
         if (asked !== own)
           throw new BeachheadError('Refused', `${caller.name} may poll ${own} only, not ${quoted(asked)}.`);
         const taskQueue = { name: own, kind: TaskQueueKind.TASK_QUEUE_KIND_NORMAL };

@@ -44,7 +44,8 @@ export function guard(app: Routes, { fleet, log }: OperatorParts): void {
     const { effect = ['GET', 'HEAD'].includes(method) ? 'reads' : 'changes' } = routeOptions.config;
     if (effect === 'reads' || (effect === 'uploads' && role === 'admin')) return;
 
-    const [id, action] = [randomBytes(4).toString('hex'), routeOptions.schema?.summary ?? ''];
+    const id = randomBytes(4).toString('hex');
+    const action = routeOptions.schema?.summary ?? '';
     const entry = {
       at: new Date().toISOString(),
       token: name,

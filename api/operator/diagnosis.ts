@@ -46,10 +46,8 @@ export function diagnosisRoutes(app: Routes, parts: OperatorParts): void {
 async function supportBundle(parts: OperatorParts, name: NodeName): Promise<Buffer> {
   const { fleet, operations, register } = parts;
   const status = await statusOfNode(parts, name);
-  const [files, missing] = [
-    [] as PackedFile[],
-    status.host ? [] : [`${name} is ${status.state}, so there are no logs.`],
-  ];
+  const files: PackedFile[] = [];
+  const missing = status.host ? [] : [`${name} is ${status.state}, so there are no logs.`];
   const add = async (file: string, gather: () => Promise<string | object>): Promise<void> => {
     try {
       const found = await gather();

@@ -45,8 +45,12 @@ export async function formFrom(
   const [leaf] = readBrought('server_crt', brought.certificate).certificates;
   const names = leaf?.subjectAltName?.match(/(?<=DNS:)[^,]+/g) ?? [];
   const form = parseInput(proxyForm, {
-    ...{ fqdn: config.proxy_fqdn, server: config.server, serverCa: config.ca_crt, uyuni: true },
-    ...{ maxCacheMb: config.max_cache_size_mb, email: config.email?.trim().split(/[\s,]+/)[0] },
+    fqdn: config.proxy_fqdn,
+    server: config.server,
+    serverCa: config.ca_crt,
+    uyuni: true,
+    maxCacheMb: config.max_cache_size_mb,
+    email: config.email?.trim().split(/[\s,]+/)[0],
     // Wildcards and short names stay in the certificate, and are no names of the proxy's.
     cnames: names.filter((name) => fqdn.safeParse(name).success),
     ...(keepsCertificate && (leaf ? brought : { tls: 'none' })),

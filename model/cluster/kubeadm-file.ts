@@ -143,13 +143,14 @@ export function joinFile(
     : undefined;
   return [
     {
-      ...{ apiVersion: KUBEADM, kind: 'JoinConfiguration', discovery: { bootstrapToken }, controlPlane },
-      ...{
-        nodeRegistration: registrationOf(documents, node),
-        patches,
-        timeouts,
-        skipPhases: skippedOf(documents, /^preflight$/),
-      },
+      apiVersion: KUBEADM,
+      kind: 'JoinConfiguration',
+      discovery: { bootstrapToken },
+      controlPlane,
+      nodeRegistration: registrationOf(documents, node),
+      patches,
+      timeouts,
+      skipPhases: skippedOf(documents, /^preflight$/),
     },
   ];
 }
@@ -171,7 +172,10 @@ export function upgradeFile(documents: KubeadmDocument[], version: string): Kube
   const own = upgradeFields.parse(find(documents, 'UpgradeConfiguration') ?? {});
   return [
     {
-      ...{ apiVersion: KUBEADM, kind: 'UpgradeConfiguration', timeouts, ...own },
+      apiVersion: KUBEADM,
+      kind: 'UpgradeConfiguration',
+      timeouts,
+      ...own,
       apply: { ...inherited, ...own.apply, kubernetesVersion: `v${version}` },
       node: { ...inherited, ...own.node },
     },

@@ -16,7 +16,8 @@ export function ailmentOf(
   const spokesman = spokesmanOf(record, reports);
   if (!spokesman || spokesman.partial) return noQuorum(record);
   const ailments = members.flatMap(({ name, id, state }) => {
-    const [report, listed] = [reports.get(name), spokesman.peers.find((each) => each.id === id)];
+    const report = reports.get(name);
+    const listed = spokesman.peers.find((each) => each.id === id);
     if (!report) return `${name} does not answer`;
     if (state !== 'settled' || !listed) return `${name} is not in place`;
     const ailing = report.components?.filter(({ healthy }) => !healthy).map((each) => each.name) ?? [];

@@ -155,8 +155,16 @@ function viewOfMember(
     } as const
   )[member.state];
   return {
-    ...{ name, role, state, online: report !== undefined, id, address, rootReplica },
-    ...{ leader: listed?.vote === 'leader', drained: listed?.drained, reason: refusal ?? report?.trouble },
+    name,
+    role,
+    state,
+    online: report !== undefined,
+    id,
+    address,
+    rootReplica,
+    leader: listed?.vote === 'leader',
+    drained: listed?.drained,
+    reason: refusal ?? report?.trouble,
   };
 }
 

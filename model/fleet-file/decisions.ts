@@ -100,13 +100,11 @@ export function changeOfNode(entry: Entry<'nodes'>, standing: NodeStanding, ttl:
         }),
       };
   return {
-    ...{
-      kind: 'node',
-      name,
-      stage: STAGES.nodes,
-      action: adding ? 'add' : 'change',
-      fields: [...moved, ...own],
-    },
+    kind: 'node',
+    name,
+    stage: STAGES.nodes,
+    action: adding ? 'add' : 'change',
+    fields: [...moved, ...own],
     settings: own.length > 0 ? { labels, bandwidth, window } : undefined,
     workflow: adding || moved.length > 0 ? workflow : undefined,
   };
@@ -124,7 +122,10 @@ export function changeOfProxy(
     : ['server', ...Object.keys(entry).filter((field) => field !== 'server')];
   if (changed.length === 0) return undefined;
   return {
-    ...{ kind: 'proxy', name: entry.fqdn, stage: STAGES.proxies + depth, action: before ? 'change' : 'add' },
+    kind: 'proxy',
+    name: entry.fqdn,
+    stage: STAGES.proxies + depth,
+    action: before ? 'change' : 'add',
     fields: differences(before, after, changed),
     workflow: { type: before ? 'updateProxy' : 'onboardProxy', input: entry },
   };

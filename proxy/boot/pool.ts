@@ -38,13 +38,15 @@ export class Pool {
       if (found?.size === size && sound.digests.has(digest) && Math.floor(found.mtimeMs) <= sound.at)
         continue;
 
-      let [hash, held] = [createHash('sha256'), found?.size ?? 0];
+      let hash = createHash('sha256');
+      let held = found?.size ?? 0;
       if (held > 0) for await (const chunk of createReadStream(path)) hash.update(chunk as Buffer);
       if (held === size && hash.copy().digest('hex') === digest) continue;
       // Appending to a file that a tree has would change it under its readers.
       if (found && (held >= size || found.nlink > 1)) {
         rmSync(path);
-        [hash, held] = [createHash('sha256'), 0];
+        hash = createHash('sha256');
+        held = 0;
       }
       if (size === 0) appendFileSync(path, '');
       else wanted.push({ digest, size, pieces, held });

@@ -112,10 +112,8 @@ export class BootSync {
     moved: Moved,
     signal: AbortSignal,
   ): Promise<number | undefined> {
-    let [built, failure] = [
-      undefined as string | undefined,
-      undefined as { snapshot: string; error: unknown } | undefined,
-    ];
+    let built: string | undefined;
+    let failure: { snapshot: string; error: unknown } | undefined;
     for (;;) {
       const has = this.trees.state()?.snapshot;
       const terms = await link.gateway.post('/v1/boot-terms', { has }, bootTerms, signal);
@@ -153,7 +151,8 @@ export class BootSync {
     signal: AbortSignal,
   ): Promise<void> {
     const { trees } = this;
-    const [state, held] = [trees.state(), trees.manifestBlob()];
+    const state = trees.state();
+    const held = trees.manifestBlob();
     const same = held !== undefined && sha256(held) === terms.snapshot;
     const blob = same ? held : await downloads.bootManifest(terms.snapshot, signal);
     const tree = unpackManifest(blob);

@@ -66,7 +66,8 @@ export class Trees {
       else fs.writeFileSync(path, rewritten, 'latin1');
     });
 
-    const [served, lingering] = [join(version, 'served'), this.lingeringAfter(tree, now)];
+    const served = join(version, 'served');
+    const lingering = this.lingeringAfter(tree, now);
     if (lingering.length === 0) fs.symlinkSync('tree', served);
     else {
       await build(served, tree, (file, path) => {

@@ -44,7 +44,9 @@ export class AccessLog {
 
     if (!rotateIfFull(FILES.accessLog)) return;
     if (this.rotated) closeSync(this.rotated.descriptor);
-    [this.rotated, this.current] = [this.current, follow()];
+    const next = follow();
+    this.rotated = this.current;
+    this.current = next;
     const nginx = Number(readFileSync(FILES.nginxPid, 'utf8'));
     if (nginx > 0) process.kill(nginx, 'SIGUSR1');
   }

@@ -65,7 +65,8 @@ export class Cache {
     const { store, transfers } = this.parts;
     const { path } = errand;
     const arrivedAt = Date.now();
-    let [outdated, waited] = [undefined as Entry | undefined, false];
+    let outdated: Entry | undefined;
+    let waited = false;
     for (;;) {
       const transfer = transfers.of(path);
       const known = transfer?.entry ?? store.get(path);

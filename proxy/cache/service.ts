@@ -39,7 +39,8 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
   const stateFile = new StateFile();
   const saved = stateFile.read();
   const sameParent = saved?.parent === settings.parent;
-  const [ledger, verdicts] = [new Ledger(saved?.ledger), new Verdicts(sameParent ? saved.verdicts : [])];
+  const ledger = new Ledger(saved?.ledger);
+  const verdicts = new Verdicts(sameParent ? saved.verdicts : []);
   const save = (): Promise<void> =>
     stateFile.write({
       format: 1,

@@ -69,7 +69,11 @@ export class Transfers {
       return reply;
 
     const entry = this.create({
-      ...{ path: errand.path, state: 'partial', version, restricted, checkedAt: Date.now() },
+      path: errand.path,
+      state: 'partial',
+      version,
+      restricted,
+      checkedAt: Date.now(),
       date: dateToShow(version, this.wholeAt(errand.path)?.date, Date.now()),
       type: single(reply.headers['content-type']),
       unsettled: isUnsettled(reply.headers, Date.now()),

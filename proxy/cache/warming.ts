@@ -119,7 +119,10 @@ export class Warming {
     const sizes = [...catalogue.values()];
     const missing = [...catalogue].filter(([path, size]) => !this.has(path, size)).map(([, size]) => size);
     return {
-      ...{ files: sizes.length, bytes: sum(sizes), missingFiles: missing.length, missingBytes: sum(missing) },
+      files: sizes.length,
+      bytes: sum(sizes),
+      missingFiles: missing.length,
+      missingBytes: sum(missing),
       fits: sum(sizes.map(costOf)) <= this.parts.store.capacity,
       failures: this.failures.slice(0, TELL_FAILURES).map((failure) => failure.slice(0, 1000)),
     };

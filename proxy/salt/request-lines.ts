@@ -25,7 +25,8 @@ export class RequestLines {
   close(): void {
     for (const line of this.lines) line.close();
     this.lines.clear();
-    [this.idle, this.endpoint] = [[], undefined];
+    this.idle = [];
+    this.endpoint = undefined;
   }
 
   /** Gives nothing if the request was dropped. */

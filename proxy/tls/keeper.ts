@@ -63,7 +63,8 @@ export class TlsKeeper {
     return this.changing.runExclusive(async () => {
       // One that a crash left on trial has not been proved.
       await this.files.endTrial();
-      const [{ certificate, ...roots }, before] = [await ask(), await this.files.kept()];
+      const { certificate, ...roots } = await ask();
+      const before = await this.files.kept();
       const after = {
         ...before,
         ...roots,

@@ -40,7 +40,8 @@ export class ServingCertificate {
     if (stamp === this.seen) return;
     this.seen = stamp;
     try {
-      const [found, sent] = [await readTlsFiles(directory), (await renewed?.inForce())?.certificate];
+      const found = await readTlsFiles(directory);
+      const sent = (await renewed?.inForce())?.certificate;
       const files =
         sent && (sent.brought || !found.placed) ? { certificate: sent.pem, key: sent.key } : found;
       if (files.certificate === undefined) return;
@@ -68,6 +69,7 @@ export class ServingCertificate {
     if (!changed) return;
     await rename(FILES.tlsCandidate, FILES.tls);
     if (this.installed) this.log.info('Serving with a new certificate');
-    [this.inUse, this.installed] = [pair, true];
+    this.inUse = pair;
+    this.installed = true;
   }
 }

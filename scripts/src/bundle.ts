@@ -62,7 +62,10 @@ async function bundlePage(): Promise<void> {
     entryPoints: ['main.tsx', 'style.css', 'index.html'],
     loader: { '.html': 'copy' },
     outdir: join(DIST, 'page'),
-    ...{ bundle: true, minify: true, format: 'esm', logLevel: 'error' },
+    bundle: true,
+    minify: true,
+    format: 'esm',
+    logLevel: 'error',
   });
 }
 

@@ -58,7 +58,8 @@ export async function startLocalGarage(
   folder: string,
   adopt: (child: ChildProcess) => void,
 ): Promise<Record<string, string>> {
-  const [program, address] = [await garageProgram(), `127.0.0.1:${await freePort()}`];
+  const program = await garageProgram();
+  const address = `127.0.0.1:${await freePort()}`;
   const options = ['--config', await configureGarage(folder, address, await freePort())];
   const log = openSync(`${folder}.log`, 'w');
   adopt(spawn(program, [...options, 'server'], { stdio: ['ignore', log, log] }));

@@ -21,7 +21,8 @@ export interface BuiltImage {
 }
 
 export async function ensureImages(): Promise<Record<ImageRole, BuiltImage>> {
-  const [node, proxy] = [await planImage('node'), await planImage('proxy')];
+  const node = await planImage('node');
+  const proxy = await planImage('proxy');
   const missing = [node, proxy].filter(({ archive }) => !existsSync(archive));
   if (missing.length > 0) {
     await withBuilder(async (builder) => {

@@ -27,7 +27,8 @@ export async function startLocalServer(
   env: NodeJS.ProcessEnv = {},
 ): Promise<LocalServer> {
   await mkdir(data, { recursive: true });
-  const [infoFile, logFile] = [join(data, 'server.json'), join(data, 'server.log')];
+  const infoFile = join(data, 'server.json');
+  const logFile = join(data, 'server.log');
   const words = [CLI, 'server', '--json', '--listen', '127.0.0.1:0', '--gateway', '127.0.0.1:0', ...flags];
   const child = spawn(process.execPath, words, {
     env: { ...isolatedEnvironment(data), ...env },

@@ -31,7 +31,9 @@ test("the sweep renews kubeadm's certificates where they are due, one manager at
   for (const [name, age] of Object.entries(ages)) {
     const certificate = {
       fingerprint: name.repeat(64),
-      ...{ serial: '1', subject: name, issuer: 'ca' },
+      serial: '1',
+      subject: name,
+      issuer: 'ca',
       notBefore: Date.now() - age * DAY,
       notAfter: Date.now() + (365 - age) * DAY,
     };

@@ -46,7 +46,11 @@ describe("the server's side of a cluster", () => {
     manager = await play('a', {
       observeCluster: () => (started ? asLeader() : EMPTY),
       describeHost: () => ({
-        ...{ hostname: 'a', version: '1', engine: '1', containers: [], images: [] },
+        hostname: 'a',
+        version: '1',
+        engine: '1',
+        containers: [],
+        images: [],
         cluster: { name: 'shop', membership: 'member', generation: 1, ...asLeader() },
       }),
       examineMember: async ({ slot }) => {

@@ -364,8 +364,11 @@ describe('onboarding, on the embedded defaults', () => {
       );
       await server.withTemporal((client) =>
         client.workflowService.startWorkflowExecution({
-          ...{ namespace: 'default', workflowId: 'not-json', requestId: 'not-json' },
-          ...{ workflowType: { name: 'onboardProxy' }, taskQueue: { name: 'beachhead' } },
+          namespace: 'default',
+          workflowId: 'not-json',
+          requestId: 'not-json',
+          workflowType: { name: 'onboardProxy' },
+          taskQueue: { name: 'beachhead' },
           input: {
             payloads: [{ metadata: { encoding: Buffer.from('json/plain') }, data: Buffer.from(text) }],
           },

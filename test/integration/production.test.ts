@@ -79,12 +79,10 @@ describeWithS3('in production', () => {
     test('is taken from a server that runs', async () => {
       old = await new TestServer({ parent }).start();
       node = await WorkingNode.join(old, 'a', undefined, {
-        ...{
-          describeHost: () => HOST,
-          observeCluster: report,
-          checkHost: () => undefined,
-          seatMember: () => peers({ a: 'leader' })[0],
-        },
+        describeHost: () => HOST,
+        observeCluster: report,
+        checkHost: () => undefined,
+        seatMember: () => peers({ a: 'leader' })[0],
         initCluster: () => ((generation = 1), report()),
         equipMember: () => 'AAAA',
       });

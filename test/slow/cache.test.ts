@@ -183,7 +183,9 @@ describeWithLab('the container, run by hand from a tarball that Uyuni made', () 
     test('what differs by caller passes uncached, and a parent cannot command nginx', async () => {
       const echo = await client.get('/rhn/manager/api/echo?a=b', { cookie: 'session=1' }, 'POST', 'hello');
       expect(JSON.parse(echo.text)).toMatchObject({
-        ...{ method: 'POST', query: 'a=b', body: 'hello' },
+        method: 'POST',
+        query: 'a=b',
+        body: 'hello',
         headers: { host: parent.hostname, cookie: 'session=1', 'x-forwarded-for': n2.address },
       });
       expect((await client.get('/upload.rpm', {}, 'PUT', 'content')).text).toBe('Not here');

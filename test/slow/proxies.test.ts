@@ -174,12 +174,10 @@ describeWithLab('proxies under Uyuni', () => {
     uyuni.put('/pub/counted.rpm', 1_000_000);
     for (let round = 0; round < 4; round++) await curl(`https://${LOWER}/pub/counted.rpm`, '-o /dev/null');
     expect(await statusOf(LOWER)).toMatchObject({
-      ...{
-        online: true,
-        hits: before.hits + 3,
-        misses: before.misses + 1,
-        cacheFiles: before.cacheFiles + 1,
-      },
+      online: true,
+      hits: before.hits + 3,
+      misses: before.misses + 1,
+      cacheFiles: before.cacheFiles + 1,
       hitRate: (before.hits + 3) / (before.hits + before.misses + 4),
       savedBytes: before.savedBytes + 3_000_000,
     });

@@ -75,7 +75,8 @@ describeWithLab('upgrades', () => {
     const { Id } = await inspect(n1, 'beachhead-node');
 
     expect(await upgrade('--all', '--canary', 'n1')).toMatchObject({
-      ...{ status: 1, state: 'halted' },
+      status: 1,
+      state: 'halted',
       sites: [
         {
           node: 'n1',

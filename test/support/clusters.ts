@@ -41,8 +41,13 @@ export function cluster(members: object[], changes = {}) {
 /** The votes are by node. An agent has none. */
 export function peers(votes: Record<string, string | undefined>) {
   return Object.entries(votes).map(([hostname, vote]) => ({
-    ...{ id: `${hostname}-id`, hostname, address: '192.0.2.1', role: vote ? 'manager' : 'agent' },
-    ...{ vote, ready: vote !== 'unreachable', drained: false },
+    id: `${hostname}-id`,
+    hostname,
+    address: '192.0.2.1',
+    role: vote ? 'manager' : 'agent',
+    vote,
+    ready: vote !== 'unreachable',
+    drained: false,
   }));
 }
 

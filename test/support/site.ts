@@ -16,13 +16,11 @@ export const NEVER = new AbortController().signal;
 
 /** What a proxy that has served a little says of itself. */
 export const REPORT = {
-  ...{
-    ledger: 'aaaaaaaa',
-    version: '1',
-    problems: [],
-    parent: { reachable: true },
-    cache: { usedBytes: 5e9, files: 900 },
-  },
+  ledger: 'aaaaaaaa',
+  version: '1',
+  problems: [],
+  parent: { reachable: true },
+  cache: { usedBytes: 5e9, files: 900 },
   counters: { hits: 30, misses: 10, servedBytes: 4 * 2 ** 20, fetchedBytes: 2 ** 20 },
   clients: [{ address: '192.0.2.7', lastContact: new Date().toISOString(), salt: true }],
 };

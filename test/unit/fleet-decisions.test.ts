@@ -99,7 +99,12 @@ describe('the next wave of an upgrade', () => {
 
   test("has what is behind on a site, and the node's limits before its proxies'", () => {
     expect(siteOf(node, proxies, { node: { reference: 'n:1' }, proxy: { reference: 'p:2' } })).toEqual({
-      ...{ node: 'a', online: true, worker: false, proxies: ['old'], bandwidth: '1Mbit', window: 'night' },
+      node: 'a',
+      online: true,
+      worker: false,
+      proxies: ['old'],
+      bandwidth: '1Mbit',
+      window: 'night',
     });
   });
 

@@ -18,18 +18,22 @@ const policyFor = (certificates = {}) => policyOf(parseInput(settings, { certifi
 
 const LIFETIME = 90 * DAY;
 const facts = (changes = {}) => ({
-  ...{
-    fingerprint: '0'.repeat(64),
-    serial: '42',
-    subject: 'CN=a',
-    issuer: 'CN=ca',
-    names: ['a.example', 'b.example'],
-  },
-  ...{ notBefore: -BACKDATING, notAfter: LIFETIME, rightIssuer: true, ...changes },
+  fingerprint: '0'.repeat(64),
+  serial: '42',
+  subject: 'CN=a',
+  issuer: 'CN=ca',
+  names: ['a.example', 'b.example'],
+  notBefore: -BACKDATING,
+  notAfter: LIFETIME,
+  rightIssuer: true,
+  ...changes,
 });
 const entry = (changes = {}) => ({
-  ...{ role: 'proxy', name: 'a.example', facts: facts() },
-  ...{ wanted: { lifetime: LIFETIME, names: ['b.example', 'a.example'] }, ...changes },
+  role: 'proxy',
+  name: 'a.example',
+  facts: facts(),
+  wanted: { lifetime: LIFETIME, names: ['b.example', 'a.example'] },
+  ...changes,
 });
 const NODE = { role: 'node', name: 'n1', wanted: { lifetime: LIFETIME } };
 

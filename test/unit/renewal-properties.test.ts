@@ -17,8 +17,11 @@ const certificates = fc
   .map(({ issuedAt, seconds, digest }) => {
     const lifetime = seconds * 1000;
     const facts = {
-      ...{ notBefore: issuedAt - BACKDATING, notAfter: issuedAt + lifetime },
-      ...{ fingerprint: Buffer.from(digest).toString('hex'), names: [], rightIssuer: true },
+      notBefore: issuedAt - BACKDATING,
+      notAfter: issuedAt + lifetime,
+      fingerprint: Buffer.from(digest).toString('hex'),
+      names: [],
+      rightIssuer: true,
     };
     return { issuedAt, lifetime, facts, entry: { role: 'proxy', name: 'p', facts, wanted: { lifetime } } };
   });

@@ -26,8 +26,11 @@ async function unlessRefused(read) {
 describe('rewriting boot files', () => {
   const SERVER = 'hub.example.com';
   const redirection = {
-    ...{ from: [SERVER, '192.0.2.1'], fqdn: 'proxy.shop.test', ipv4: '198.51.100.7' },
-    ...{ parentPort: 443, ports: { http: 80, https: 443 } },
+    from: [SERVER, '192.0.2.1'],
+    fqdn: 'proxy.shop.test',
+    ipv4: '198.51.100.7',
+    parentPort: 443,
+    ports: { http: 80, https: 443 },
   };
   const MARKS = [
     ' ',

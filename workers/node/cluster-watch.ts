@@ -46,7 +46,8 @@ export class ClusterWatch {
     const report = await this.membership.observe(standing.driver);
     const gist = JSON.stringify({ ...report, leaderlessFor: undefined, trouble: undefined });
     if (gist === this.told && performance.now() < this.due) return;
-    [this.told, this.due] = [gist, performance.now() + CHECK_IN_INTERVAL];
+    this.told = gist;
+    this.due = performance.now() + CHECK_IN_INTERVAL;
 
     if (report.leaderlessFor !== undefined) await this.archiveIfDue(standing);
     const news = await this.checkIn(standing, report, stop).catch(async (error: unknown) => {

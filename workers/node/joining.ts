@@ -73,7 +73,8 @@ export class Joining {
       const message = changed
         ? `This host has joined as ${token.node}.`
         : `This host is ${token.node} already.`;
-      [this.spent, this.retries] = [undefined, 0];
+      this.spent = undefined;
+      this.retries = 0;
       if (changed) onNewIdentity();
       log.info(message);
       await volume.answerToken(text, { state: 'joined', message });

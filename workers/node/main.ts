@@ -14,7 +14,8 @@ import { NodeWorker } from './worker';
 
 runToExit(async () => {
   const [command, ...words] = process.argv.slice(2);
-  const [engine, stop] = [localEngine(), terminationSignal()];
+  const engine = localEngine();
+  const stop = terminationSignal();
   switch (command) {
     case 'run':
       return new NodeWorker(new CertificatesVolume(CERTIFICATES_DIRECTORY), engine, createLog()).run(stop);

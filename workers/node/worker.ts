@@ -35,7 +35,9 @@ export class NodeWorker {
   async run(stop: AbortSignal): Promise<void> {
     installRuntime(this.log);
     const joining = new Joining({
-      ...{ volume: this.volume, log: this.log, patience: PATIENCE },
+      volume: this.volume,
+      log: this.log,
+      patience: PATIENCE,
       isWorking: () => this.working,
       onNewIdentity: () => {
         this.identityReplaced.abort();
@@ -94,7 +96,9 @@ export class NodeWorker {
       membership: this.membership,
     });
     const shift = {
-      ...{ identity, activities, taskQueue: idOf({ kind: 'node', name: held.node }) },
+      identity,
+      activities,
+      taskQueue: idOf({ kind: 'node', name: held.node }),
       checkIn: () => this.checkIn(activities),
       checkInEvery: CHECK_IN_INTERVAL,
       onReady: (): void => {

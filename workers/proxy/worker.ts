@@ -48,7 +48,9 @@ async function work(
     const link = { gateway, downloads: new Downloads(gateway, log) };
     const activities = proxyActivities({ link, identity, tls, boot });
     const shift = {
-      ...{ identity, activities, taskQueue: idOf({ kind: 'proxy', name: fqdn }) },
+      identity,
+      activities,
+      taskQueue: idOf({ kind: 'proxy', name: fqdn }),
       checkIn: () => activities.checkIn(),
       checkInEvery: PROXY_CHECK_IN_INTERVAL,
       onReady: () => {

@@ -39,7 +39,8 @@ export async function restoreServer(
   settings: Settings,
   file: string,
 ): Promise<BackupInfo> {
-  const [store, backup] = [await storeFor(data, settings.s3), await examineBackup(file)];
+  const store = await storeFor(data, settings.s3);
+  const backup = await examineBackup(file);
   const present = (await data.readSecret('master.key'))?.toLowerCase();
   if (present !== undefined && present !== backup.masterKey)
     throw new BeachheadError(

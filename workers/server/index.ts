@@ -116,7 +116,10 @@ async function start(
   const names = { gateway: gateways.map((address) => splitHostPort(address).host), api: addresses.apiNames };
   const listeners = new Listeners(fleet, names, log);
   const parts = {
-    ...{ fleet, log, planner, listeners },
+    fleet,
+    log,
+    planner,
+    listeners,
     operations: new Operations(client, temporal.uiUrl),
     invitations: new Invitations(fleet, gateways),
     revisions: new ProxyRevisions(fleet, planner, gateways),
@@ -131,7 +134,9 @@ async function start(
   defer(() => native.close());
   const worker = await Worker.create({
     ...COMMON_WORKER_OPTIONS,
-    ...{ connection: native, namespace, taskQueue: CONTROL_QUEUE },
+    connection: native,
+    namespace,
+    taskQueue: CONTROL_QUEUE,
     workflowBundle: { codePath: join(DIST, 'workflow-bundle.js') },
     activities: controlActivities(parts),
     // The SDK's default would let a fleet that is waiting to join fill the heap. Others are replayed when they wake.

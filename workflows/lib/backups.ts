@@ -22,14 +22,14 @@ export function takeBackup(
       return { examination };
 
     const backup = {
-      ...{
-        format: 1 as const,
-        id: newBackupId(Date.now(), uuid4()),
-        takenAt: new Date().toISOString(),
-        occasion,
-        node,
-      },
-      ...{ address: requireMember(record, node).address ?? '', clusterId: record.id, generation: followed },
+      format: 1 as const,
+      id: newBackupId(Date.now(), uuid4()),
+      takenAt: new Date().toISOString(),
+      occasion,
+      node,
+      address: requireMember(record, node).address ?? '',
+      clusterId: record.id,
+      generation: followed,
       memberIds: record.members.flatMap(idsOf),
     };
     const { name, configuration } = record;

@@ -155,7 +155,8 @@ export function canvass<Answer>(
   { enough, vital }: Canvassing<Answer> = {},
 ): Promise<ReadonlyMap<string, Answer>> {
   return run.step(label, async (note) => {
-    const [answers, failures] = [new Map<string, Answer>(), new Map<string, unknown>()];
+    const answers = new Map<string, Answer>();
+    const failures = new Map<string, unknown>();
     for (const node of nodes) {
       question(node).then(
         (answer) => answers.set(node, answer),

@@ -17,8 +17,11 @@ export async function delegate<Result>(
 ): Promise<Delegated<Result>> {
   const operation = `${type}-${uuid4().replaceAll('-', '').slice(0, 10)}`;
   const child = await startChild(type, {
-    ...{ workflowId: operation, args: [input], staticSummary: summaryOf(summary) },
-    ...{ parentClosePolicy: 'ABANDON', cancellationType: 'ABANDON' },
+    workflowId: operation,
+    args: [input],
+    staticSummary: summaryOf(summary),
+    parentClosePolicy: 'ABANDON',
+    cancellationType: 'ABANDON',
   });
   const reason = await serverSteps(`Follow ${operation}`, { startToCloseTimeout: '24 hours' }).awaitRest({
     id: operation,

@@ -119,7 +119,8 @@ export class KubeadmDriver implements ClusterDriver {
   /** After a restore the list says that every node is ready, so it is the lease that shows who follows. */
   async seat({ id, drain }: Seat, signal: AbortSignal): Promise<Peer | undefined> {
     const { kubernetes } = await this.host.controlPlane();
-    const [first, deadline] = [await kubernetes.heartbeatOf(id), performance.now() + FOLLOW_WITHIN];
+    const first = await kubernetes.heartbeatOf(id);
+    const deadline = performance.now() + FOLLOW_WITHIN;
     const look = async (): Promise<{ listed?: Peer } | undefined> => {
       const beat = await kubernetes.heartbeatOf(id);
       const beating =

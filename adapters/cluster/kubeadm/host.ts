@@ -51,7 +51,8 @@ export class KubeadmHost {
 
   async installation(): Promise<Installation> {
     if (this.known && performance.now() - this.known.at < FRESH_FOR) return this.known.installation;
-    const [at, changes] = [performance.now(), this.changes];
+    const at = performance.now();
+    const changes = this.changes;
     const installation = installationIn(await this.read(FILES));
     // A host that is in no cluster is read afresh: somebody may have just made one there, which we must not destroy.
     if (installation.name !== undefined && changes === this.changes) this.known = { at, installation };
@@ -74,7 +75,8 @@ export class KubeadmHost {
   /** Runs a script that may change what is installed. */
   async run(action: string, script: string, ...words: string[]): Promise<string> {
     return this.errands.runOnHost(action, script, ...words).finally(() => {
-      [this.known, this.changes] = [undefined, this.changes + 1];
+      this.known = undefined;
+      this.changes += 1;
     });
   }
 

@@ -78,17 +78,14 @@ export class Kubernetes {
   }
 
   async createToken(): Promise<string> {
-    const [id, secret] = [
-      randomBytes(3).toString('hex'),
-      randomBytes(16).toString('base64').replace(/\W/g, '0').toLowerCase().slice(0, 16),
-    ];
+    const id = randomBytes(3).toString('hex');
+    const secret = randomBytes(16).toString('base64').replace(/\W/g, '0').toLowerCase().slice(0, 16);
     const stringData = {
-      ...{
-        'token-id': id,
-        'token-secret': secret,
-        expiration: new Date(Date.now() + TOKEN_LIFETIME).toISOString().replace(/\.\d+/, ''),
-      },
-      ...{ 'usage-bootstrap-authentication': 'true', 'usage-bootstrap-signing': 'true' },
+      'token-id': id,
+      'token-secret': secret,
+      expiration: new Date(Date.now() + TOKEN_LIFETIME).toISOString().replace(/\.\d+/, ''),
+      'usage-bootstrap-authentication': 'true',
+      'usage-bootstrap-signing': 'true',
       'auth-extra-groups': 'system:bootstrappers:kubeadm:default-node-token',
     };
     const body = { metadata: { name: `bootstrap-token-${id}` }, type: TOKEN_TYPE, stringData };

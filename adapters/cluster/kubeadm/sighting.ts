@@ -36,7 +36,10 @@ export async function sightingOf({ clusterId, name, controlPlane }: Installation
 export function peerOf(node: KubernetesNode): Peer {
   const { metadata, spec, status } = node;
   return {
-    ...{ id: metadata.name, hostname: metadata.name, role: 'agent', drained: spec.unschedulable === true },
+    id: metadata.name,
+    hostname: metadata.name,
+    role: 'agent',
+    drained: spec.unschedulable === true,
     address: status?.addresses?.find(({ type }) => type === 'InternalIP')?.address ?? '',
     // Until the operator installs a network plugin no node is Ready, so being heard from is all that counts.
     ready: readinessOf(status) !== 'Unknown',

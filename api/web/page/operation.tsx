@@ -16,7 +16,8 @@ interface Result {
 export function OperationPage({ name: id }: { name: string }): JSX.Element {
   const path = `/operations/${encodeURIComponent(id)}`;
   const { value: operation, error } = useLive<OperationDetail>(path, 700, ({ state }) => state !== 'running');
-  const [action, admin] = [useAction(), useContext(IsAdmin)];
+  const action = useAction();
+  const admin = useContext(IsAdmin);
   const { fqdn, state, nextSteps, warnings } = (operation?.result ?? {}) as Result;
   const button = (verb: string, style = ''): JSX.Element => (
     <button

@@ -9,7 +9,9 @@ interface Parent {
   children?: ComponentChildren;
 }
 
-const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
+const MINUTE = 60_000;
+const HOUR = 3_600_000;
+const DAY = 86_400_000;
 const GOOD = ['ready', 'healthy', 'member', 'done'];
 const UNDER_WAY = ['joining', 'onboarding', 'forming', 'running', 'cancelled', 'revoked'];
 const relative = new Intl.RelativeTimeFormat('en', { numeric: 'always' });

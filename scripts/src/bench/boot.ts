@@ -18,19 +18,14 @@ import { peakMemoryOf } from '../usage';
 import { median, MiB, secondsFor, type Figure } from './figures';
 
 const ROUNDS = 3;
-const [cobbler, site, ...otherSites] = [
-  new Host('n1'),
-  new Host('n2'),
-  new Host('n3'),
-  new Host('n4'),
-] as const;
+const cobbler = new Host('n1');
+const site = new Host('n2');
+const otherSites = [new Host('n3'), new Host('n4')];
 const TREE = join(cobbler.folder, 'tftpboot');
 const COPY = join(site.folder, 'copy');
-const [SSH_KEY, CA_FILE, USAGE_FILE] = [
-  join(cobbler.folder, 'key'),
-  join(cobbler.folder, 'ca.crt'),
-  join(cobbler.folder, 'usage'),
-];
+const SSH_KEY = join(cobbler.folder, 'key');
+const CA_FILE = join(cobbler.folder, 'ca.crt');
+const USAGE_FILE = join(cobbler.folder, 'usage');
 
 type Peaks = Record<'command' | 'server' | 'proxy', number>;
 

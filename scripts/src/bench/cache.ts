@@ -132,11 +132,9 @@ export async function measureCache(): Promise<Figure[]> {
   });
   say('Measuring memory');
   await pause(15 * SECOND);
-  const [idle, modest, huge] = [
-    await memory(),
-    await peakMemoryFor('/256.rpm'),
-    await peakMemoryFor('/2048.rpm'),
-  ];
+  const idle = await memory();
+  const modest = await peakMemoryFor('/256.rpm');
+  const huge = await peakMemoryFor('/2048.rpm');
   say('Measuring cache hits');
   const token = randomBytes(300).toString('base64url');
   const small = await hitRates(

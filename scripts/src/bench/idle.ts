@@ -14,7 +14,8 @@ import { MiB, type Figure } from './figures';
 
 /** All that a site does by itself, but for renewals, comes round within this. */
 const WATCH_FOR = PROXY_CHECK_IN_INTERVAL;
-const [alone, withProxy] = [new Host('n1'), new Host('n2')];
+const alone = new Host('n1');
+const withProxy = new Host('n2');
 
 export async function measureIdleNode(): Promise<Figure[]> {
   await up(2);

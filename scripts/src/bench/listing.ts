@@ -29,7 +29,9 @@ async function measure(server: OwnServer, size: number): Promise<Measured> {
     Promise.all(['proxies/', 'certificates/presented/'].map((prefix) => server.fleet.store.list(prefix)));
 
   const cold = await secondsFor(list);
-  const [warm, bare, requests]: [number[], number[], number[]] = [[], [], []];
+  const warm: number[] = [];
+  const bare: number[] = [];
+  const requests: number[] = [];
   for (let round = 0; round < ROUNDS; round++) {
     const before = await server.storeRequests();
     warm.push(await secondsFor(list));

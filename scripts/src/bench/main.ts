@@ -36,7 +36,8 @@ const BENCHMARKS: Record<string, Benchmark> = {
 };
 
 runToExit(async () => {
-  const [all, named] = [Object.keys(BENCHMARKS), process.argv.slice(2)];
+  const all = Object.keys(BENCHMARKS);
+  const named = process.argv.slice(2);
   const unknown = named.find((name) => !all.includes(name));
   if (unknown !== undefined)
     throw new Error(`There is no benchmark named ${unknown}. They are: ${all.join(', ')}.`);

@@ -32,13 +32,15 @@ const FIRST_BYTE = `until : </dev/tcp/127.0.0.1/443 && curl -fsk https://${FQDN}
 
 export async function measureOnboarding(): Promise<Figure[]> {
   await ensurePrograms(['openssl']);
-  const [api, { proxy }] = [apiOf(await up(1)), await ensureImages()];
+  const api = apiOf(await up(1));
+  const { proxy } = await ensureImages();
   await joinHost(site);
   await site.run(['sh', '-e'], MAKE_CA);
   // This one fetches the image.
   await onboard(api);
 
-  const [ours, bare]: [number[], number[]] = [[], []];
+  const ours: number[] = [];
+  const bare: number[] = [];
   for (let round = 0; round < ROUNDS; round++) {
     ours.push(await onboard(api));
     bare.push(await untilFirstByte(() => site.run(['sh', '-e'], byHand(proxy.tag))));

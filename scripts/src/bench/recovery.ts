@@ -19,7 +19,8 @@ const [survivor, ...lost] = ['n1', 'n2', 'n3'].map((name) => new Host(name)) as 
 export async function measureRecovery(): Promise<Figure[]> {
   const api = apiOf(await up(3));
   await formSwarm();
-  const [ours, bare]: [number[], number[]] = [[], []];
+  const ours: number[] = [];
+  const bare: number[] = [];
   for (let round = 1; round <= ROUNDS; round++) {
     say(`Round ${round} of ${ROUNDS}`);
     ours.push(await withoutQuorum(() => recoverByWorkflow(api)));

@@ -88,8 +88,13 @@ async function startProxy(fqdn: string, access: GatewayAccess): Promise<void> {
     await presentCertificate({ fingerprint });
   };
   const report = {
-    ...{ ledger: claim.container, counters: NO_COUNTS, cache: { usedBytes: 0, files: 0 } },
-    ...{ parent: { reachable: true }, clients: [], version: VERSION, problems: [] },
+    ledger: claim.container,
+    counters: NO_COUNTS,
+    cache: { usedBytes: 0, files: 0 },
+    parent: { reachable: true },
+    clients: [],
+    version: VERSION,
+    problems: [],
   };
   const checkIn = (): Promise<unknown> =>
     presentCertificate({}).then(() => gateway.post('/v1/proxy-check-in', report, z.unknown()));

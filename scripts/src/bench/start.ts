@@ -6,7 +6,8 @@ import { median, secondsFor, type Figure } from './figures';
 const ROUNDS = 31;
 
 export async function measureStart(): Promise<Figure[]> {
-  const [ours, bare]: [number[], number[]] = [[], []];
+  const ours: number[] = [];
+  const bare: number[] = [];
   for (let round = 0; round < ROUNDS; round++) {
     ours.push(await secondsFor(() => runProgram([process.execPath, CLI, '--help'])));
     bare.push(await secondsFor(() => runProgram([process.execPath, '-e', '0'])));

@@ -7,7 +7,9 @@ import { processorSecondsOf } from '../usage';
 import { forEachOf, secondsFor, type Figure } from './figures';
 import { OwnServer } from './own-server';
 
-const [WARM_UP, FEW, MANY] = [32, 100, 1000];
+const WARM_UP = 32;
+const FEW = 100;
+const MANY = 1000;
 
 export function measureTarballs(): Promise<Figure[]> {
   return OwnServer.during(async (server) => {

@@ -49,7 +49,8 @@ export async function localStage(engine: OwnEngine | undefined): Promise<Stage> 
   const images = engine && (await ensureImages());
   const address = engine?.address ?? '127.0.0.1';
   const folder = await mkdtemp(join(tmpdir(), 'beachhead-demo-'));
-  const [data, parentFolder] = [join(folder, 'server'), join(folder, 'parent')];
+  const data = join(folder, 'server');
+  const parentFolder = join(folder, 'parent');
 
   say('Starting the server');
   const server = await startLocalServer(data, ['--gateway', `${address}:0`]);
@@ -87,7 +88,8 @@ export async function localStage(engine: OwnEngine | undefined): Promise<Stage> 
   };
   if (!images) return stage;
 
-  const [http, https] = [String(await freePort(8080)), String(await freePort(8443))];
+  const http = String(await freePort(8080));
+  const https = String(await freePort(8443));
   const client = [
     'docker',
     'run',

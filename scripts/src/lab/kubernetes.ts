@@ -72,7 +72,8 @@ export async function prepareKubernetes(version = '1.33.4'): Promise<Kubernetes>
 /** Call it before the host boots. */
 export async function equip(host: Host, { archive, pauseImage, programs }: Kubernetes): Promise<void> {
   const configuration = join(host.folder, 'containerd.toml');
-  const [bin, network] = [join(host.folder, 'bin'), join(host.folder, 'cni')];
+  const bin = join(host.folder, 'bin');
+  const network = join(host.folder, 'cni');
   await Promise.all([bin, network].map((folder) => mkdir(folder, { recursive: true })));
   for (const [name, path] of Object.entries({ ...programs, systemctl: join(LAB_SOURCES, 'systemctl.sh') }))
     await symlink(path, join(bin, name));

@@ -20,7 +20,8 @@ const SLACK = { memory: 1.25, descriptors: 10 };
 export type Usage = { of: string; memory: number; descriptors: number }[];
 
 export async function unexplainedOperations({ api }: SoakedFleet, ids: string[]): Promise<string[]> {
-  const [complaints, deadline] = [[] as string[], Date.now() + 5 * MINUTE];
+  const complaints: string[] = [];
+  const deadline = Date.now() + 5 * MINUTE;
   for (const id of ids) {
     const patience = AbortSignal.timeout(Math.max(deadline - Date.now(), 5 * SECOND));
     const operation = await api.ended(id, patience).catch(() => undefined);
@@ -111,7 +112,8 @@ export async function usageNow(): Promise<Usage> {
   };
   return Promise.all(
     Object.entries(groups).map(async ([of, pids]) => {
-      let [memory, descriptors] = [Infinity, Infinity];
+      let memory = Infinity;
+      let descriptors = Infinity;
       for (let look = 0; look < 30; look++) {
         memory = Math.min(memory, await memoryOf(...pids));
         descriptors = Math.min(descriptors, await descriptorsOf(...pids));

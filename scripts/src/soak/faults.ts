@@ -75,10 +75,8 @@ function killedIn(host: Host, container: string): Fault {
 }
 
 function fullDisk(host: Host): Fault {
-  const [inside, file] = [
-    `docker exec ${containerOf(lastingProxyOf(host))}`,
-    `${PROXY_CACHE_DIRECTORY}/filler`,
-  ];
+  const inside = `docker exec ${containerOf(lastingProxyOf(host))}`;
+  const file = `${PROXY_CACHE_DIRECTORY}/filler`;
   return between(
     `the cache disk of ${host.name} is full`,
     host,

@@ -11,7 +11,9 @@ import { Host, LAB_DIRECTORY } from '../lab/host';
 import { apiOf, beachhead, joinHost } from '../lab/operating';
 
 /** Nothing on the first is ever killed, so that a leak has time to show. The last has a small disk for its cache. */
-export const [UNHARMED, ORDINARY, CRAMPED] = [new Host('n1'), new Host('n2'), new Host('n3')];
+export const UNHARMED = new Host('n1');
+export const ORDINARY = new Host('n2');
+export const CRAMPED = new Host('n3');
 export const HOSTS = [UNHARMED, ORDINARY, CRAMPED];
 
 export const FOLDER = join(LAB_DIRECTORY, 'soak');
@@ -29,7 +31,8 @@ export interface SoakedFleet {
 
 export async function startFleet(): Promise<SoakedFleet> {
   const forwards = await up(HOSTS.length, { settings: { certificates: { lifetime: '6m', every: '15s' } } });
-  const [api, lines] = [apiOf(forwards), await Promise.all(HOSTS.map((host) => joinHost(host)))];
+  const api = apiOf(forwards);
+  const lines = await Promise.all(HOSTS.map((host) => joinHost(host)));
 
   const identity = await CRAMPED.run([
     'docker',

@@ -37,7 +37,8 @@ async function soak(duration: number, seed: string): Promise<string[]> {
   await work.prepare(new Dice(seed));
 
   // The server is killed in the first third alone, so that it is one process at both looks at its size.
-  const [mishaps, usages] = [new Mishaps(), [] as Usage[]];
+  const mishaps = new Mishaps();
+  const usages: Usage[] = [];
   for (const third of [1, 2, 3]) {
     const over = AbortSignal.timeout(Math.round(duration / 3));
     await Promise.all([

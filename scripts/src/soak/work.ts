@@ -11,7 +11,8 @@ import { beachhead } from '../lab/operating';
 import type { Dice } from './dice';
 import { FOLDER, HOSTS, lastingProxyOf, passingProxyOf, SERVING_CA } from './fleet';
 
-const [PACKAGES, BOOT_FILES] = [100, 8];
+const PACKAGES = 100;
+const BOOT_FILES = 8;
 const TREE = join(FOLDER, 'tree');
 
 export class Work {
@@ -60,10 +61,8 @@ export class Work {
       dice.between(1, 5) === 1
         ? ['tftp', `images/${dice.between(1, BOOT_FILES)}.img`]
         : ['https', `pool/${dice.between(1, PACKAGES)}.rpm`];
-    const [url, file] = [
-      `${scheme}://${lastingProxyOf(host)}/${path}`,
-      join(FOLDER, `${host.name}.download`),
-    ];
+    const url = `${scheme}://${lastingProxyOf(host)}/${path}`;
+    const file = join(FOLDER, `${host.name}.download`);
     await rm(file, { force: true });
     const whole = await host
       .run(['curl', '-fsS', '--max-time', '20', '--cacert', SERVING_CA, '-o', file, url])
