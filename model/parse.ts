@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { BeachheadError } from './errors';
+import { attempt, BeachheadError } from './errors';
 import { quoted } from './text';
 
 /** Parses what a person supplied. The CLI, the API and the workflows all refuse in these words. */
@@ -44,6 +44,17 @@ export function parseDocument<Schema extends z.ZodType>(
       ? 'its format is not one that this release reads. Upgrade Beachhead.'
       : `${issue?.path.join('.') ?? ''} ${issue?.message ?? ''}`.trim();
   throw new BeachheadError('Corrupt', `Cannot read ${what}: ${cause}`);
+}
+
+/** The same, from its text. The JSON parser's own message is dropped, since it could quote a key. */
+export function parseJson<Schema extends z.ZodType>(
+  schema: Schema,
+  text: string,
+  what: string,
+): z.output<Schema> {
+  const value = attempt((): unknown => JSON.parse(text));
+  if (value === undefined) throw new BeachheadError('Corrupt', `Cannot read ${what}: it is not JSON.`);
+  return parseDocument(schema, value, what);
 }
 
 /** What a reader of typed text returns when the text breaks a rule. */

@@ -22,6 +22,7 @@ import {
 } from '../../model/cluster/site';
 import { hasCode } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
+import { parseJson } from '../../model/parse';
 
 interface Ordered {
   order: Order;
@@ -70,7 +71,7 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
             const root =
               slot === undefined
                 ? undefined
-                : keyAndCertificate.parse(JSON.parse(String(await download(gateway, slot))));
+                : parseJson(keyAndCertificate, String(await download(gateway, slot)), "the cluster's root");
             // Written first: a cluster that is found here after a crash must be known for ours.
             await standing.change({ made: { incarnation } });
             await driver.init(arrival, root).catch(async (error: unknown) => {

@@ -6,8 +6,7 @@ import { join } from 'node:path';
 import { createSecureContext, createServer, type SecureContextOptions, type TLSSocket } from 'node:tls';
 import { Agent, request } from 'undici';
 import { controllerSettings, type ControllerSettings } from '../../model/cluster/site';
-import { attempt } from '../../model/errors';
-import { parseDocument } from '../../model/parse';
+import { parseJson } from '../../model/parse';
 import { DAY, MINUTE, SECOND } from '../../model/quantities';
 import { CONTROLLER_FILE } from '../../model/site';
 import type { Log } from '../log';
@@ -19,12 +18,7 @@ import { issueCredentials } from './credentials';
 
 export async function readControllerSettings(directory: string): Promise<ControllerSettings> {
   const text = await readFile(join(directory, CONTROLLER_FILE), 'utf8');
-  // The JSON parser's own message would quote the key.
-  return parseDocument(
-    controllerSettings,
-    attempt(() => JSON.parse(text) as unknown),
-    CONTROLLER_FILE,
-  );
+  return parseJson(controllerSettings, text, CONTROLLER_FILE);
 }
 
 export async function serveEngine(

@@ -5,9 +5,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { driverId } from '../../model/cluster/record';
 import { isOutdated, order, type Order } from '../../model/cluster/site';
-import { attempt } from '../../model/errors';
 import { randomId } from '../../model/identity';
-import { parseDocument } from '../../model/parse';
+import { parseJson } from '../../model/parse';
 import { unlessMissing, writeAtomically } from '../files';
 
 const standing = order.extend({
@@ -33,13 +32,7 @@ export class StandingFile {
 
   async read(): Promise<Standing | undefined> {
     const text = await unlessMissing(readFile(this.path, 'utf8'));
-    return text === undefined
-      ? undefined
-      : parseDocument(
-          standing,
-          attempt(() => JSON.parse(text) as unknown),
-          this.path,
-        );
+    return text === undefined ? undefined : parseJson(standing, text, this.path);
   }
 
   /** Says false, and notes nothing, if the order is an old one. */

@@ -6,7 +6,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { BeachheadError, hasCode, messageOf } from '../../model/errors';
-import { parseDocument } from '../../model/parse';
+import { parseJson } from '../../model/parse';
 import { formatDuration, MINUTE } from '../../model/quantities';
 import { ENGINE_SOCKET, LABEL, WORKER_CONTAINER } from '../../model/site';
 import { unlessMissing, writeAtomically } from '../files';
@@ -141,7 +141,7 @@ export class WorkerExchange {
 
   private async read(): Promise<Exchange | undefined> {
     const text = await unlessMissing(readFile(this.path, 'utf8'));
-    return text === undefined ? undefined : parseDocument(exchange, JSON.parse(text), this.path);
+    return text === undefined ? undefined : parseJson(exchange, text, this.path);
   }
 
   private write(state: Exchange): Promise<void> {

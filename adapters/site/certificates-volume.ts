@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { BeachheadError } from '../../model/errors';
 import { randomId } from '../../model/identity';
 import { nodeName } from '../../model/names';
-import { parseDocument } from '../../model/parse';
+import { parseJson } from '../../model/parse';
 import { JOIN_STATUS_FILE, TOKEN_FILE, type JoinStatus } from '../../model/site';
 import { decodeText } from '../../model/text';
 import { unlessMissing, writeAtomically } from '../files';
@@ -39,14 +39,7 @@ export class CertificatesVolume {
 
   async readIdentity(): Promise<NodeIdentity | undefined> {
     const text = await this.read(IDENTITY_FILE);
-    if (text === undefined) return undefined;
-    let document: unknown;
-    try {
-      document = JSON.parse(text);
-    } catch {
-      // The parser's own message would quote the key. The schema refuses what is left.
-    }
-    return parseDocument(nodeIdentity, document, IDENTITY_FILE);
+    return text === undefined ? undefined : parseJson(nodeIdentity, text, IDENTITY_FILE);
   }
 
   async saveIdentity(identity: NodeIdentity): Promise<void> {

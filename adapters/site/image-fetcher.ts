@@ -12,7 +12,7 @@ import {
   type ImageSource,
 } from '../../model/image';
 import { bytesPerSecond } from '../../model/link-policy';
-import { parseDocument } from '../../model/parse';
+import { parseJson } from '../../model/parse';
 import { streamTar, type StreamedFile } from '../archive';
 import type { Engine } from '../engine/engine';
 import { unlessMissing } from '../files';
@@ -39,9 +39,9 @@ export class ImageFetcher {
       if (await this.engine.hasImage(reference)) return;
       if (!archive) return this.engine.pullImage(reference);
       if (index) {
-        const parts = parseDocument(
+        const parts = parseJson(
           imageIndex,
-          JSON.parse(await readFile(await download(index), 'utf8')),
+          await readFile(await download(index), 'utf8'),
           "the image's index",
         );
         await this.keepOnly([index, ...parts.layers]);

@@ -3,7 +3,7 @@
 import { kit, type Kit } from '../../model/cluster/site';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
-import { parseDocument } from '../../model/parse';
+import { parseJson } from '../../model/parse';
 import { unsealWith } from '../sealing';
 import { readCapped } from '../streams';
 import type { GatewayClient } from './gateway-client';
@@ -20,11 +20,7 @@ export function download(gateway: GatewayClient, slot: string): Promise<Buffer> 
 }
 
 export async function fetchKit(gateway: GatewayClient): Promise<Kit> {
-  return parseDocument(
-    kit,
-    JSON.parse(String(await fetchSealed(gateway, '/v1/cluster/kit'))),
-    "the gateway's reply",
-  );
+  return parseJson(kit, String(await fetchSealed(gateway, '/v1/cluster/kit')), "the gateway's reply");
 }
 
 async function fetchSealed(gateway: GatewayClient, path: string): Promise<Buffer> {

@@ -1,6 +1,7 @@
+import { z } from 'zod';
 import { engineUrl, hostPort, networkOf, webAddress } from '../../model/addresses';
 import { fqdn, nodeName } from '../../model/names';
-import { parseInput } from '../../model/parse';
+import { parseInput, parseJson } from '../../model/parse';
 import { megabytes, port, secretLifetime } from '../../model/quantities';
 
 const schemas = { fqdn, nodeName, webAddress, engineUrl, hostPort, secretLifetime, megabytes, port };
@@ -81,4 +82,11 @@ test.each([
   ['2001:db8::5:6:7:8:9', '2001:db8:0:5::/64'],
 ])('guesses from %s count against %s', (address, network) => {
   expect(networkOf(address)).toBe(network);
+});
+
+test('a damaged document is refused by name, and none of it is quoted', () => {
+  const read = () => parseJson(z.object({ key: z.string() }), '{"key": hunter2}', 'identity.json');
+  expect(read).toThrow(
+    expect.objectContaining({ code: 'Corrupt', message: 'Cannot read identity.json: it is not JSON.' }),
+  );
 });

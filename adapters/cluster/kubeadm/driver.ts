@@ -2,9 +2,9 @@ import { z } from 'zod';
 import { joinHostPort } from '../../../model/addresses';
 import { endpointOfCluster, initFile, joinFile, type KubeadmNode } from '../../../model/cluster/kubeadm-file';
 import type { Arrival, Peer, Progress, Sighting } from '../../../model/cluster/site';
-import { attempt, BeachheadError, hasCode, messageOf } from '../../../model/errors';
+import { BeachheadError, hasCode, messageOf } from '../../../model/errors';
 import { sha256Hex } from '../../../model/identity';
-import { parseDocument } from '../../../model/parse';
+import { parseJson } from '../../../model/parse';
 import { MINUTE, SECOND } from '../../../model/quantities';
 import type { Errands } from '../../engine/errands';
 import type { KeyAndCertificate } from '../../pki/authority';
@@ -90,11 +90,7 @@ export class KubeadmDriver implements ClusterDriver {
   }
 
   async join(given: Buffer, arrival: Arrival): Promise<void> {
-    const { token, caHash, address, keys } = parseDocument(
-      admission,
-      attempt(() => JSON.parse(String(given)) as unknown),
-      "the manager's admission",
-    );
+    const { token, caHash, address, keys } = parseJson(admission, String(given), "the manager's admission");
     const { kubeadm = [] } = arrival;
     // kubeadm would try for five minutes, with the cluster's lock held.
     const endpoint = endpointOfCluster(kubeadm);

@@ -12,7 +12,7 @@ import {
 } from '../../../model/cluster/kubeadm-file';
 import type { Progress } from '../../../model/cluster/site';
 import { BeachheadError } from '../../../model/errors';
-import { parseDocument } from '../../../model/parse';
+import { parseJson } from '../../../model/parse';
 import { MINUTE } from '../../../model/quantities';
 import { unlessMissing } from '../../files';
 import { runProgram } from '../../programs';
@@ -98,7 +98,11 @@ export class KubeadmState {
 
   /** A snapshot holds what is applied, and no log beyond that. */
   async progressOf(path: string): Promise<Progress | undefined> {
-    const { applied } = facts.parse(JSON.parse(await runProgram(['tar', '-xzOf', path, './facts.json'])));
+    const { applied } = parseJson(
+      facts,
+      await runProgram(['tar', '-xzOf', path, './facts.json']),
+      'the archive',
+    );
     return applied === undefined ? undefined : { commit: applied, term: 0, index: applied };
   }
 
@@ -179,11 +183,7 @@ export class KubeadmState {
     { name, image, folder, peerUrl }: ControlPlane['member'],
     documents: KubeadmDocument[],
   ): Promise<void> {
-    const { copied } = parseDocument(
-      facts,
-      JSON.parse(await readFile(join(stage, 'facts.json'), 'utf8')),
-      'the archive',
-    );
+    const { copied } = parseJson(facts, await readFile(join(stage, 'facts.json'), 'utf8'), 'the archive');
     const socket =
       initOf(documents).nodeRegistration?.criSocket?.replace(/^unix:\/\//, '') ??
       '/run/containerd/containerd.sock';

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { splitHostPort } from '../../../model/addresses';
 import type { Arrival, Peer, Progress, Sighting } from '../../../model/cluster/site';
-import { attempt, BeachheadError, hasCode, messageOf } from '../../../model/errors';
+import { BeachheadError, hasCode, messageOf } from '../../../model/errors';
 import { MAX_MEMBERS } from '../../../model/limits';
-import { parseDocument } from '../../../model/parse';
+import { parseJson } from '../../../model/parse';
 import { SECOND } from '../../../model/quantities';
 import type { Engine } from '../../engine/engine';
 import type { Errands } from '../../engine/errands';
@@ -79,11 +79,7 @@ export class SwarmDriver implements ClusterDriver {
   }
 
   async join(given: Buffer, { advertise, drain }: Arrival): Promise<void> {
-    const { token, managers } = parseDocument(
-      admission,
-      attempt(() => JSON.parse(String(given)) as unknown),
-      "the manager's admission",
-    );
+    const { token, managers } = parseJson(admission, String(given), "the manager's admission");
     const address = advertise ?? (await addressToward(splitHostPort(managers[0] ?? '').host));
     await this.api.ask('join the swarm', (docker) =>
       docker.swarmJoin({ ...optionsFor(address, drain), JoinToken: token, RemoteAddrs: managers }),
