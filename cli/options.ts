@@ -33,6 +33,26 @@ export function labelsIn(given: string[] | undefined): Record<string, string | n
   return given && Object.fromEntries(given.flatMap((each) => each.split(',')).map(read));
 }
 
+/** What `--unset` can take away, each with the API's fields that do it. */
+export type Unsettable = Partial<Record<string, object>>;
+
+export const LINK_LIMITS: Unsettable = { bandwidth: { bandwidth: null }, window: { window: null } };
+
+export function unsetOption(known: Unsettable): [flags: string, help: string, parse: typeof collect] {
+  return ['--unset <setting>', `take one away: ${Object.keys(known).join(', ')}`, collect];
+}
+
+export function unsetFields(known: Unsettable, given: string[] = []): object {
+  const fields = {};
+  for (const typed of given) {
+    const name = typed.trim().toLowerCase().replace(/^--/, '');
+    if (!Object.hasOwn(known, name))
+      throw invalid(`unset: ${JSON.stringify(typed)} must be one of ${Object.keys(known).join(', ')}`);
+    Object.assign(fields, known[name]);
+  }
+  return fields;
+}
+
 export interface KeyOptions {
   cert?: string;
   key?: string;

@@ -3,7 +3,6 @@ import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import type { Command } from 'commander';
 import { readAnswers } from '../model/answers';
-import { invalid } from '../model/errors';
 import { MAX_BYTES } from '../model/limits';
 import { decodeText } from '../model/text';
 import { NO_WAIT } from './follow';
@@ -14,10 +13,14 @@ import {
   keyFields,
   LABEL,
   labelsIn,
+  LINK_LIMITS,
   readCaFile,
   readLimited,
+  unsetFields,
+  unsetOption,
   withKeyOptions,
   type KeyOptions,
+  type Unsettable,
 } from './options';
 import { warn } from './output';
 
@@ -31,14 +34,12 @@ const SUBJECT_FLAGS = {
   email: '--cert-email <address>',
 };
 
-/** The API's names for what `--unset` can take away, and the value that does it. */
-const UNSET: Partial<Record<string, object>> = {
+const UNSET: Unsettable = {
   node: { node: null },
   email: { email: null },
   cname: { cnames: [] },
   'http-proxy': { httpProxy: null },
-  bandwidth: { bandwidth: null },
-  window: { window: null },
+  ...LINK_LIMITS,
 };
 
 export interface SettingOptions
@@ -75,7 +76,7 @@ export function withSettings(command: Command): Command {
     .option(...LABEL)
     .option('--bandwidth <rate>', 'the most of the link that warming and boot files may take, such as 2Mbit')
     .option('--window <hours>', 'when they may do so, such as "22:00-05:00 Europe/Berlin"')
-    .option('--unset <setting>', `take one away: ${Object.keys(UNSET).join(', ')}`, collect)
+    .option(...unsetOption(UNSET))
     .option('--answers <file>', 'an answer file of configure-proxy.sh; flags win over it')
     .option(...NO_WAIT)
     .optionsGroup('TLS:')
@@ -117,7 +118,7 @@ export async function bodyFrom(options: SettingOptions): Promise<object> {
   const files = { ...answered?.files, ...given({ serverCa, cert, key, ca, passwordFile, passwordSecret }) };
   return {
     ...answered?.fields,
-    ...Object.assign({}, ...(unset ?? []).map(unsetting)),
+    ...unsetFields(UNSET, unset),
     ...given({
       ...plain,
       wait: undefined,
@@ -129,7 +130,7 @@ export async function bodyFrom(options: SettingOptions): Promise<object> {
         Object.keys(subject).length > 0 ? { ...(answered?.fields.subject as object), ...subject } : undefined,
       ...((files.cert ?? files.key ?? files.ca) === undefined ? {} : await keyFields(files)),
     }),
-  } as object;
+  };
 }
 
 async function answersIn(
@@ -158,12 +159,6 @@ async function answersIn(
       ...(!overruled && { cert, key, ca: ca === undefined ? ca : [ca] }),
     }),
   };
-}
-
-function unsetting(name: string): object {
-  const fields = UNSET[name.trim().toLowerCase().replace(/^--/, '')];
-  if (fields) return fields;
-  throw invalid(`unset: ${JSON.stringify(name)} must be one of ${Object.keys(UNSET).join(', ')}`);
 }
 
 function given<Fields extends object>(fields: Fields): Partial<Fields> {

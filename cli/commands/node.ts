@@ -13,7 +13,15 @@ import type {
 import { callApi, segment, send } from '../api-client';
 import { describeComponents, DESTROYED, memberFields, withMemberOptions } from '../cluster-options';
 import { conclude, NO_WAIT, resultOf } from '../follow';
-import { collect, HTTP_PROXY, HTTP_PROXY_SECRET, LABEL, labelsIn } from '../options';
+import {
+  HTTP_PROXY,
+  HTTP_PROXY_SECRET,
+  LABEL,
+  labelsIn,
+  LINK_LIMITS,
+  unsetFields,
+  unsetOption,
+} from '../options';
 import { fields, output, pairs, print, table, tell, time, warn } from '../output';
 
 const pathOf = (name: string): string => `/nodes/${segment('name', name)}`;
@@ -73,19 +81,17 @@ export function addNodeCommands(program: Command): void {
     .option(...LABEL)
     .option('--bandwidth <rate>', 'the most that fetching images may take, such as 2Mbit')
     .option('--window <hours>', 'when it may be upgraded, such as "22:00-05:00 Europe/Berlin"')
-    .option('--unset <setting>', 'take one away: bandwidth, window', collect)
-    .action(
-      async (name: string, { label, unset = [], ...limits }: { label?: string[]; unset?: string[] }) => {
-        const body = {
-          ...Object.fromEntries(unset.map((setting) => [setting, null])),
-          ...limits,
-          labels: labelsIn(label),
-        };
-        print(await callApi<NodeView>('PATCH', pathOf(name), body), (view) =>
-          fields({ Name: view.name, ...settingsOf(view) }),
-        );
-      },
-    );
+    .option(...unsetOption(LINK_LIMITS))
+    .action(async (name: string, { label, unset, ...limits }: { label?: string[]; unset?: string[] }) => {
+      const body = {
+        ...unsetFields(LINK_LIMITS, unset),
+        ...limits,
+        labels: labelsIn(label),
+      };
+      print(await callApi<NodeView>('PATCH', pathOf(name), body), (view) =>
+        fields({ Name: view.name, ...settingsOf(view) }),
+      );
+    });
 
   node
     .command('status <name>')

@@ -384,6 +384,11 @@ describe('onboarding, on the embedded defaults', () => {
 
     test.each([
       [['node', 'add', 'shop 1'], 'name: "shop 1" must be letters'],
+      [['node', 'set', 'x', '--unset', 'labels'], 'unset: "labels" must be one of bandwidth, window'],
+      [
+        ['proxy', 'set', 'x.example.com', '--unset', 'constructor'],
+        'unset: "constructor" must be one of node,',
+      ],
       [['node', 'add', 'x', '--ttl', '14'], 'ttl: "14" must be a number with a unit'],
       [
         ['node', 'add', 'x', '--engine', 'tcp://x.example.com'],
