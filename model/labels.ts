@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { invalid } from './errors';
 import { MAX_LABELS } from './limits';
 import { Broken, typedText } from './parse';
 
@@ -18,7 +19,9 @@ export const labelChanges = z
 export function withLabelChanges(before: Labels | undefined, changes: z.output<typeof labelChanges>): Labels {
   const lowered = Object.entries(changes).map(([key, value]) => [key.toLowerCase(), value] as const);
   const labels = [...new Map([...Object.entries(before ?? {}), ...lowered])];
-  return Object.fromEntries(labels.filter((label): label is [string, string] => label[1] !== null).sort());
+  const kept = labels.filter((label): label is [string, string] => label[1] !== null);
+  if (kept.length > MAX_LABELS) throw invalid(`labels: must be at most ${MAX_LABELS}`);
+  return Object.fromEntries(kept.sort());
 }
 
 /** Terms such as `region=north` or `tier!=test`, separated by commas. All must hold. */

@@ -1,10 +1,9 @@
 import { z } from 'zod';
 import { destroyed } from './cluster/requests';
-import { invalid } from './errors';
 import { randomId, sha256Hex } from './identity';
 import { joinRequest } from './join';
 import { labelChanges, withLabelChanges } from './labels';
-import { MAX_LABELS, MAX_LOG_LINES } from './limits';
+import { MAX_LOG_LINES } from './limits';
 import { bandwidth, maintenanceWindow } from './link-policy';
 import { fqdn, nodeName } from './names';
 import { MINUTE, wholeNumber } from './quantities';
@@ -60,7 +59,6 @@ export function withNodeChanges(
   changes: Omit<NodeChange, 'name'>,
 ): NodeSettings {
   const labels = withLabelChanges(before?.labels, changes.labels ?? {});
-  if (Object.keys(labels).length > MAX_LABELS) throw invalid(`labels: must be at most ${MAX_LABELS}`);
   const after = (field: 'bandwidth' | 'window'): string | undefined =>
     changes[field] === null ? undefined : (changes[field] ?? before?.[field]);
   return { format: 1, labels, bandwidth: after('bandwidth'), window: after('window') };

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { hostPort, httpProxyUrl, webAddress } from './addresses';
 import { fqdn } from './names';
-import { megabytes, offlineTime, port, wholeNumber } from './quantities';
+import { flag, megabytes, offlineTime, port, wholeNumber } from './quantities';
 
 export const PROXY_CONFIG_DIRECTORY = '/etc/uyuni';
 export const PROXY_CACHE_DIRECTORY = '/var/cache/beachhead';
@@ -22,8 +22,6 @@ const text = z
   .string()
   .nullish()
   .transform((value) => (value?.trim() ? value : undefined));
-
-const flag = z.union([z.boolean(), z.stringbool()], 'must be true or false');
 
 export const configYaml = z.object({
   server: webAddress,

@@ -1,7 +1,6 @@
 import { checkHttpProxyLogin, endpointOf } from './addresses';
 import { BeachheadError, invalid } from './errors';
 import { withLabelChanges } from './labels';
-import { MAX_LABELS } from './limits';
 import type { Fqdn } from './names';
 import { carriesSalt, proxySpec, type ProxyRequest, type ProxySpec, type Revision } from './proxy';
 import { PLACED_FILES, PROXY_CONFIG_DIRECTORY, SALT_PORTS } from './proxy-files';
@@ -44,7 +43,6 @@ export function completeSpec(request: ProxyRequest, base: Partial<ProxySpec>): P
   spec.cnames = [...new Set(spec.cnames)].filter((name) => name !== request.fqdn).sort();
   checkAddresses(request.fqdn, spec);
   checkTls(request, spec);
-  if (Object.keys(spec.labels).length > MAX_LABELS) throw invalid(`labels: must be at most ${MAX_LABELS}`);
   return spec;
 }
 

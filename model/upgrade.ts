@@ -6,7 +6,7 @@ import { selector, selects } from './labels';
 import { MAX_TARGETS, MAX_UPGRADED_NODES } from './limits';
 import type { Span } from './link-policy';
 import { nodeName, type Fqdn, type NodeName } from './names';
-import { wholeNumber } from './quantities';
+import { MINUTE, wholeNumber } from './quantities';
 import type { NodeView, ProxyView } from './views';
 
 const choice = z.strictObject({
@@ -116,7 +116,7 @@ export type Wave =
   | { action: 'wait'; until: number }
   | { action: 'end' };
 
-const LOOK_AGAIN_AFTER = 5 * 60_000;
+const LOOK_AGAIN_AFTER = 5 * MINUTE;
 
 /** `proved` says that a site runs the images. Until one does, sites go singly, and none is left to catch up unwatched. */
 export function nextWave(

@@ -153,6 +153,12 @@ describe("a site's limits", () => {
   );
 });
 
+test('labels that are added one by one still have a limit, and one may take the place of another', () => {
+  const full = Object.fromEntries(Array.from({ length: 32 }, (_, index) => [`label${index}`, 'x']));
+  expect(() => withLabelChanges(full, { more: 'x' })).toThrow('labels: must be at most 32');
+  expect(withLabelChanges(full, { more: 'x', label0: null })).toHaveProperty('more');
+});
+
 test('labels change one by one, and a selector needs all of its terms', () => {
   const labels = withLabelChanges({ region: 'north', old: 'yes' }, { Tier: 'shop', old: null });
   expect(labels).toEqual({ region: 'north', tier: 'shop' });
