@@ -1,20 +1,19 @@
 import { stringify } from 'yaml';
 import { joinHostPort, type HostPort } from '../model/addresses';
+import { DRIVERS } from '../model/cluster/drivers';
+import { endpointOfCluster } from '../model/cluster/kubeadm-file';
 import { enrolled, type ClusterRecord, type Member, type MemberSettings } from '../model/cluster/record';
 import type { Kit } from '../model/cluster/site';
 import type { CredentialsView } from '../model/cluster/views';
 import { BeachheadError } from '../model/errors';
 import type { NodeName } from '../model/names';
 import { millisecondsOf } from '../model/quantities';
-
+import { issueCredentials } from './cluster/credentials';
+import type { KeyAndCertificate } from './pki/authority';
 import { readBrought } from './pki/brought';
 import { checkServes, completeChain, pairUp, splitRoot } from './pki/chains';
 import type { SecretSource } from './store/credentials';
 import type { Fleet } from './store/fleet';
-import { DRIVERS } from '../model/cluster/drivers';
-import { endpointOfCluster } from '../model/cluster/kubeadm-file';
-import { issueCredentials } from './cluster/credentials';
-import type { KeyAndCertificate } from './pki/authority';
 
 /** What the server gives a node for its role. The record alone decides, so no request can get an agent the root's key. */
 export async function kitFor(

@@ -22,6 +22,16 @@ export async function freePort(preferred = 0): Promise<number> {
   return (await tryPort('127.0.0.1', preferred)) ?? freePort();
 }
 
+/** On every address that the host has, of either kind. */
+export async function isTcpPortFree(port: number): Promise<boolean> {
+  const onIpv6 = (): Promise<unknown> =>
+    tryPort('::', port).catch((error: unknown) => {
+      if (hasCode(error, 'EAFNOSUPPORT', 'EADDRNOTAVAIL')) return port;
+      throw error;
+    });
+  return (await tryPort('0.0.0.0', port)) !== undefined && (await onIpv6()) !== undefined;
+}
+
 export async function isUdpPortFree(port: number): Promise<boolean> {
   const socket = createSocket('udp4').bind(port);
   try {

@@ -83,6 +83,10 @@ export class Engine {
     return found;
   }
 
+  inspect(name: string): Promise<Docker.ContainerInspectInfo> {
+    return this.call(`inspect ${name}`, this.docker.getContainer(name).inspect());
+  }
+
   async create(options: Docker.ContainerCreateOptions & { name: string }): Promise<void> {
     await this.call(`create ${options.name}`, this.docker.createContainer(options));
   }

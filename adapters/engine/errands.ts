@@ -1,10 +1,9 @@
+import type Docker from 'dockerode';
 import { randomBytes } from 'node:crypto';
 import { BeachheadError } from '../../model/errors';
 import { CERTIFICATES_DIRECTORY, CERTIFICATES_VOLUME, LABEL } from '../../model/site';
 import { BOUNDED_LOG, type Engine } from './engine';
 import { imageOfWorker } from './worker-container';
-
-import type Docker from 'dockerode';
 
 const ROLE = 'errand';
 

@@ -1,3 +1,4 @@
+import type Docker from 'dockerode';
 import { rm } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
@@ -20,7 +21,6 @@ import { unlessMissing, writeAtomically } from '../files';
 import { BOUNDED_LOG, type Engine } from './engine';
 import { imageOfWorker } from './worker-container';
 
-import type Docker from 'dockerode';
 const ROLES = { controller: 'controller', declared: 'declared' };
 
 type Wanted = Docker.ContainerCreateOptions & { name: string; Image: string };
@@ -63,9 +63,7 @@ export class MemberContainers {
     };
     const text = JSON.stringify({ format: 1, ...settings });
     await writeAtomically(join(this.directory, CONTROLLER_FILE), text);
-    const { Mounts } = await this.engine.ask('inspect the worker', (docker) =>
-      docker.getContainer(WORKER_CONTAINER).inspect(),
-    );
+    const { Mounts } = await this.engine.inspect(WORKER_CONTAINER);
     const socket = Mounts.find(({ Destination }) => Destination === ENGINE_SOCKET)?.Source ?? ENGINE_SOCKET;
     await this.run(ROLES.controller, {
       name: CONTROLLER_CONTAINER,

@@ -1,4 +1,4 @@
-import { BeachheadError, hasCode } from '../../model/errors';
+import { BeachheadError } from '../../model/errors';
 import {
   PLACED_FILES,
   PROXY_CACHE_DIRECTORY,
@@ -10,7 +10,7 @@ import {
 import { LABEL, WORKER_CONTAINER, type Deployment } from '../../model/site';
 import type { PackedFile } from '../archive';
 import { sha256 } from '../digest';
-import { isUdpPortFree, tryPort } from '../ports';
+import { isTcpPortFree, isUdpPortFree } from '../ports';
 import { BOUNDED_LOG, type Container, type Engine, type Labels, type Volume } from './engine';
 
 /** All that the engine holds of one proxy of one fleet. */
@@ -85,7 +85,7 @@ export class ProxyContainers {
       if (
         !other &&
         (users.some(({ state }) => state === 'running') ||
-          (await (port === TFTP_PORT ? isUdpPortFree(port) : isFree(port))))
+          (await (port === TFTP_PORT ? isUdpPortFree(port) : isTcpPortFree(port))))
       )
         continue;
       const user = other ? `the container ${other.name}` : `a program on the host ("ss -ltunp" names it)`;
@@ -277,13 +277,4 @@ function portsWantedBy({ ports, salt, tftp }: Deployment): Map<number, string> {
 /** A stopped proxy keeps its claim, since it starts again with its host. */
 function portsOf({ labels, publishedPorts }: Container): number[] {
   return [...publishedPorts, ...(labels[LABEL.ports]?.split(',').map(Number) ?? [])];
-}
-
-async function isFree(port: number): Promise<boolean> {
-  const onIpv6 = (): Promise<unknown> =>
-    tryPort('::', port).catch((error: unknown) => {
-      if (hasCode(error, 'EAFNOSUPPORT', 'EADDRNOTAVAIL')) return port;
-      throw error;
-    });
-  return (await tryPort('0.0.0.0', port)) !== undefined && (await onIpv6()) !== undefined;
 }

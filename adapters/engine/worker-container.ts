@@ -45,8 +45,7 @@ export async function keepWorker(engine: Engine, image: string): Promise<void> {
 
 /** What a worker starts beside itself runs its image, which is sure to be on the host. */
 export async function imageOfWorker(engine: Engine): Promise<string> {
-  return (await engine.ask('inspect the worker', (docker) => docker.getContainer(WORKER_CONTAINER).inspect()))
-    .Config.Image;
+  return (await engine.inspect(WORKER_CONTAINER)).Config.Image;
 }
 
 /** Hands the worker a token, and gives its words if the gateway refuses that. */

@@ -117,9 +117,7 @@ export class WorkerExchange {
     const deadline = performance.now() + PROVE_WITHIN;
     const look = async (): Promise<{ fault?: string } | undefined> => {
       if ((await this.read())?.state === 'proved') return {};
-      const { RestartCount } = await this.engine.ask('inspect the worker', (docker) =>
-        docker.getContainer(WORKER_CONTAINER).inspect(),
-      );
+      const { RestartCount } = await this.engine.inspect(WORKER_CONTAINER);
       if (RestartCount > CRASHES_ALLOWED) return { fault: 'kept stopping' };
       return performance.now() > deadline
         ? { fault: `took no step from the server in ${formatDuration(PROVE_WITHIN)}` }
@@ -133,10 +131,7 @@ export class WorkerExchange {
   }
 
   private async bindsOf(name: string): Promise<string[]> {
-    return (
-      (await this.engine.ask(`inspect ${name}`, (docker) => docker.getContainer(name).inspect())).HostConfig
-        .Binds ?? []
-    );
+    return (await this.engine.inspect(name)).HostConfig.Binds ?? [];
   }
 
   private async read(): Promise<Exchange | undefined> {

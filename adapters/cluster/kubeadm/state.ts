@@ -188,17 +188,13 @@ export class KubeadmState {
       initOf(documents).nodeRegistration?.criSocket?.replace(/^unix:\/\//, '') ??
       '/run/containerd/containerd.sock';
     const options = [
-      ...[
-        `--name=${name}`,
-        `--initial-cluster=${name}=${peerUrl}`,
-        `--initial-advertise-peer-urls=${peerUrl}`,
-      ],
-      ...[
-        `--initial-cluster-token=${randomUUID()}`,
-        `--bump-revision=${BUMP}`,
-        '--mark-compacted',
-        `--skip-hash-check=${String(copied)}`,
-      ],
+      `--name=${name}`,
+      `--initial-cluster=${name}=${peerUrl}`,
+      `--initial-advertise-peer-urls=${peerUrl}`,
+      `--initial-cluster-token=${randomUUID()}`,
+      `--bump-revision=${BUMP}`,
+      '--mark-compacted',
+      `--skip-hash-check=${String(copied)}`,
     ];
     await this.host.run(
       "restore etcd's snapshot",
