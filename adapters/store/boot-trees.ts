@@ -41,7 +41,7 @@ export class BootTrees {
   async putBlob(digest: string, content: Buffer): Promise<void> {
     if (sha256(content) !== digest)
       throw invalid('blob: does not have the digest that names it. Upload it again.');
-    await this.store.write(bootBlobObject(digest), content);
+    await this.store.write(bootBlobObject(digest), content, digest);
   }
 
   async readBlob(digest: string): Promise<Buffer> {

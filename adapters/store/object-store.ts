@@ -14,7 +14,8 @@ export interface ObjectStore {
   /** Streams an object, or its bytes from `first` to `last`. Gives nothing if there is no such object. */
   open(key: string, first?: number, last?: number): Promise<StoredObject | undefined>;
   writtenAt(key: string): Promise<Date | undefined>;
-  write(key: string, content: Buffer | Readable): Promise<void>;
+  /** A caller that has the SHA-256 of a buffer gives it, and saves the store from working it out again. */
+  write(key: string, content: Buffer | Readable, digest?: string): Promise<void>;
   delete(key: string): Promise<void>;
   /** The keys under a prefix that ends in a slash, sorted. */
   list(prefix: string): Promise<string[]>;

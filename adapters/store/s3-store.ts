@@ -64,10 +64,10 @@ export class S3Store implements ObjectStore {
     }
   }
 
-  async write(key: string, content: Buffer | Readable): Promise<void> {
+  async write(key: string, content: Buffer | Readable, digest?: string): Promise<void> {
     const params = { ...this.at(key), Body: content };
     const upload = Buffer.isBuffer(content)
-      ? this.client.send(new PutObjectCommand(params))
+      ? this.client.send(withDigest(new PutObjectCommand(params), digest))
       : new Upload({ client: this.client, params }).done();
     await upload.catch(this.fail);
   }
@@ -109,6 +109,19 @@ export class S3Store implements ObjectStore {
   private readonly fail = (error: unknown): never => {
     throw new BeachheadError('Unavailable', `The store, ${this.location}, failed: ${messageOf(error)}`);
   };
+}
+
+/** The signer hashes a body only if this header is missing. */
+function withDigest(command: PutObjectCommand, digest: string | undefined): PutObjectCommand {
+  if (digest === undefined) return command;
+  command.middlewareStack.add(
+    (next) => (call) => {
+      (call.request as { headers: Record<string, string> }).headers['x-amz-content-sha256'] = digest;
+      return next(call);
+    },
+    { step: 'build' },
+  );
+  return command;
 }
 
 function configurationFor(

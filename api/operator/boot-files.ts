@@ -1,6 +1,8 @@
 /** Routes by which Cobbler's tree gets into the store, and from there to the proxies. */
 
 import { z } from 'zod';
+import { SpareBuffers } from '../../adapters/spare-buffers';
+import { tooLarge } from '../../adapters/streams';
 import { linkTo } from '../../adapters/temporal/operations';
 import {
   COBBLER_LOCKS,
@@ -15,6 +17,7 @@ import { sha256Hex } from '../../model/identity';
 import { MAX_BYTES } from '../../model/limits';
 import { MESSAGES } from '../../model/operation';
 import { accepted, type OperationLink } from '../../model/views';
+import { leaveUnread } from '../conventions';
 import { accept, type OperatorParts, type Routes } from './routes';
 
 const BLOB = 'application/octet-stream';
@@ -77,19 +80,20 @@ export function bootFileRoutes(app: Routes, { fleet, operations }: OperatorParts
   );
 
   void app.register((uploads: Routes, _, done) => {
-    uploads.addContentTypeParser(BLOB, { parseAs: 'buffer' }, (_request, body, parsed) => {
-      parsed(null, body);
-    });
+    uploads.addContentTypeParser(BLOB, leaveUnread);
+    const buffers = new SpareBuffers(MAX_BYTES.bootBlob);
     uploads.put(
       '/boot-files/:digest',
       {
-        bodyLimit: MAX_BYTES.bootBlob,
         config: { effect: 'uploads' },
         schema: { summary: 'Upload a blob', consumes: [BLOB], params, response: { 200: params } },
       },
-      async ({ params: { digest }, body }) => {
-        if (!Buffer.isBuffer(body)) throw invalid(`blob: must be sent as ${BLOB}`);
-        await bootTrees.putBlob(digest, body);
+      async ({ params: { digest }, headers, raw }) => {
+        if (!headers['content-type']?.toLowerCase().startsWith(BLOB))
+          throw invalid(`blob: must be sent as ${BLOB}`);
+        if (Number(headers['content-length']) > MAX_BYTES.bootBlob)
+          throw tooLarge('The body', MAX_BYTES.bootBlob);
+        await buffers.read(raw, 'The body', (content) => bootTrees.putBlob(digest, content));
         return { digest };
       },
     );

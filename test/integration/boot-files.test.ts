@@ -7,6 +7,7 @@ import { sha256 } from '../../adapters/digest';
 import { runProgram } from '../../adapters/programs';
 import { withGateway } from '../../adapters/site/gateway-client';
 import { blobsOf } from '../../model/boot-tree';
+import { MAX_BYTES } from '../../model/limits';
 import { eventually } from '../support/conditions';
 import { stopEverything, TestServer } from '../support/server';
 import { succeeded } from '../support/shell';
@@ -163,6 +164,31 @@ describe('boot files at the server', () => {
       'HalfBuilt',
     );
     expect(newest().snapshot).toBe(snapshot);
+  });
+
+  test('blobs that are uploaded side by side each keep their own bytes, and one past the limit is refused', async () => {
+    const put = (body: Buffer) =>
+      fetch(`${server.apiUrl}/api/v1/boot-files/${sha256(body)}`, {
+        method: 'PUT',
+        body,
+        headers: { authorization: `Bearer ${server.apiToken}`, 'content-type': 'application/octet-stream' },
+      });
+    // The second round is read into buffers that hold longer blobs of the first.
+    for (const size of [MAX_BYTES.bootBlob, 100_000]) {
+      const contents = Array.from({ length: 4 }, () => randomBytes(size));
+      expect((await Promise.all(contents.map(put))).map(({ status }) => status)).toEqual([
+        200, 200, 200, 200,
+      ]);
+      for (const digest of contents.map(sha256)) {
+        expect(sha256(readFileSync(join(blobFolder(), digest)))).toBe(digest);
+        rmSync(join(blobFolder(), digest));
+      }
+    }
+    const refusal = await put(randomBytes(MAX_BYTES.bootBlob + 1));
+    expect([refusal.status, (await refusal.json()).error.message]).toEqual([
+      413,
+      'The body is larger than the limit of 8 MiB.',
+    ]);
   });
 
   test('a tree that changes while it is uploaded is read again, and one that keeps changing is refused', async () => {
