@@ -4,7 +4,7 @@ import { isAsCreated, newCluster, type ClusterRecord } from '../model/cluster/re
 import { creationRequest } from '../model/cluster/requests';
 import type { ClusterResult } from '../model/cluster/views';
 import { BeachheadError } from '../model/errors';
-import { accept, asFailure, decided } from './lib/failures';
+import { accept, asFailure } from './lib/failures';
 import { holding } from './lib/lock';
 import { Runbook, serverSteps } from './lib/runbook';
 
@@ -12,9 +12,7 @@ import { Runbook, serverSteps } from './lib/runbook';
 export async function createCluster(input: unknown): Promise<ClusterResult & { initNode: string }> {
   const request = accept(creationRequest, input);
   const { name, initNode } = request;
-  decided(() => {
-    checkFitsDriver(request.driver, initNode, request.configuration);
-  });
+  checkFitsDriver(request.driver, initNode, request.configuration);
   const run = new Runbook(`Create ${name}`, {});
   await holding(run, { kind: 'cluster', name }, 'wait', async () => {
     const wanted = newCluster({ ...request, incarnation: uuid4() });

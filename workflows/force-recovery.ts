@@ -25,7 +25,7 @@ import { BeachheadError } from '../model/errors';
 import type { NodeName } from '../model/names';
 import { takeBackup } from './lib/backups';
 import { AT_A_GLANCE, Cluster, ask, canvass, unlessSilent, withSlot } from './lib/cluster';
-import { accept, checked, decided } from './lib/failures';
+import { accept, checked } from './lib/failures';
 import { Runbook, serverSteps } from './lib/runbook';
 import { settleEach } from './lib/settling';
 
@@ -49,13 +49,11 @@ export async function forceRecovery(input: unknown): Promise<RecoveryResult> {
       ? undefined
       : await run.onServer('Find the backup', (server) => server.readBackup({ name, id: fromBackup }));
   const examinations = await examineAll(before);
-  const plan = decided(() => planRecovery({ record: before.record, examinations, named, backup }));
+  const plan = planRecovery({ record: before.record, examinations, named, backup });
   if (request.dryRun)
     return { name, state: 'planned', generation: before.record.generation, plan, warnings: [] };
 
-  decided(() => {
-    checkLostAreNamed(plan);
-  });
+  checkLostAreNamed(plan);
   for (const line of describePlan(plan)) run.say(line);
   if (!request.yes) await run.approval('Wait for approval', 'Read the plan above.');
 

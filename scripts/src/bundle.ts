@@ -79,6 +79,7 @@ async function bundleWorkflows(): Promise<string> {
   const { code } = await bundleWorkflowCode({
     workflowsPath,
     payloadConverterPath: join(DIST, 'workflows', 'lib', 'payload-converter.js'),
+    workflowInterceptorModules: [join(DIST, 'workflows', 'lib', 'interceptors.js')],
     logger: new DefaultLogger('ERROR'),
   });
   return code;

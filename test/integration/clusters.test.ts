@@ -189,6 +189,22 @@ describe("the server's side of a cluster", () => {
     });
   });
 
+  test('ends the wait of a node that is taken out of its cluster meanwhile', async () => {
+    await create('unstarted');
+    const node = await play('early', { observeCluster: () => EMPTY, dismissMember: () => undefined });
+    try {
+      const { operation } = await server.json('cluster', 'join', 'unstarted', 'early', '--no-wait');
+      await server.reaches(operation.id, { label: expect.stringMatching(/^Wait, because/) });
+      await server.json('cluster', 'leave', 'unstarted', 'early');
+      expect(await server.ended(operation.id)).toMatchObject({
+        state: 'failed',
+        error: { code: 'NotFound', message: expect.stringMatching(/^early is not in the cluster unstarted/) },
+      });
+    } finally {
+      await node.switchOff();
+    }
+  });
+
   test('says how to upgrade a worker that knows nothing of clusters', async () => {
     const old = await WorkingNode.join(server, 'old');
     const outcome = await server.cli(['cluster', 'join', 'second', 'old']).finally(() => old.switchOff());

@@ -39,7 +39,7 @@ export function isPassing(error: unknown): boolean {
   return !isCancellation(error) && asFailure(error).type === 'Unavailable';
 }
 
-/** Lets what the model throws, or an activity that is no step, fail the workflow in its own words. */
+/** Lets an activity that is no step fail the workflow in its own words. */
 export async function plainly<Value>(work: Promise<Value>): Promise<Value> {
   try {
     return await work;
@@ -56,16 +56,7 @@ export function timeoutOf(error: unknown): TimeoutFailure['timeoutType'] {
 
 /** Anyone can start a workflow with any JSON, so each one parses its own input. */
 export function accept<Schema extends z.ZodType>(schema: Schema, input: unknown): z.output<Schema> {
-  return decided(() => parseInput(schema, input));
-}
-
-/** Lets a refusal by the model fail the workflow. */
-export function decided<Value>(decide: () => Value): Value {
-  try {
-    return decide();
-  } catch (error) {
-    throw asFailure(error);
-  }
+  return parseInput(schema, input);
 }
 
 /** A site is not trusted, whatever its activities' types promise. */
