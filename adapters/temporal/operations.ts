@@ -101,6 +101,27 @@ export class Operations {
     }, 25 * SECOND);
   }
 
+  /** Gives nothing to a workflow that has ended. */
+  signal(id: string, name: string): Promise<void> {
+    return this.ask(() =>
+      this.handle(id)
+        .signal(name)
+        .catch((error: unknown) => {
+          if (!(error instanceof WorkflowNotFoundError)) throw error;
+        }),
+    );
+  }
+
+  /** The ids of the running workflows of one type that concern a proxy. Temporal lists a new one a moment late. */
+  runningFor(proxy: Fqdn, type: string): Promise<string[]> {
+    const query = `WorkflowType = '${type}' AND ExecutionStatus = 'Running' AND ${SEARCH_ATTRIBUTES.proxy} = '${proxy}'`;
+    return this.ask(async () => {
+      const ids: string[] = [];
+      for await (const { workflowId } of this.client.workflow.list({ query })) ids.push(workflowId);
+      return ids;
+    });
+  }
+
   list({ runningOnly, limit, node, proxy }: Filter): Promise<OperationView[]> {
     const types = `WorkflowType IN (${OPERATION_TYPES.map((type) => `'${type}'`).join(', ')})`;
     // Routine sweeps and backups would crowd out all else.
