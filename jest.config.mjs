@@ -2,16 +2,23 @@ const project = (name, extras = {}) => ({
   displayName: name,
   testMatch: [`<rootDir>/test/${name}/**/*.test.ts`],
   modulePathIgnorePatterns: ['<rootDir>/dist'],
-  transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
+  transform: { '\\.[jt]s$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
+  // Node can require() an ES module, and jest cannot, so those packages alone are compiled.
+  transformIgnorePatterns: [
+    '/node_modules/(?!(.*/node_modules/)?(age-encryption|@noble|@scure)/)',
+    '<rootDir>/dist/',
+  ],
   ...extras,
 });
 
 const needingTools = { globalSetup: '<rootDir>/test/support/prepare.ts' };
+const needingLab = { globalSetup: '<rootDir>/test/support/prepare-lab.ts' };
 
 export default {
   projects: [
     project('unit'),
-    ...['integration', 'e2e', 'slow', 'faults'].map((name) => project(name, needingTools)),
+    project('integration', needingTools),
+    ...['e2e', 'slow', 'faults'].map((name) => project(name, needingLab)),
   ],
   // A bound on hangs. No test passes or fails by how long it takes.
   testTimeout: 5 * 60_000,

@@ -10,6 +10,7 @@ import { say } from './checkout';
 
 const DEBIAN_PACKAGE_OF = {
   '/usr/lib/cni/bridge': 'containernetworking-plugins',
+  age: 'age',
   'apt-ftparchive': 'apt-utils',
   chromium: 'chromium',
   createrepo_c: 'createrepo-c',
@@ -147,7 +148,7 @@ function fromPyPI(name: string, installs: string[][]): Promise<string> {
 }
 
 /** Fills a folder of the cache once. One that was left half full starts again. */
-async function prepared(name: string, fill: (folder: string) => Promise<void>): Promise<string> {
+export async function prepared(name: string, fill: (folder: string) => Promise<void>): Promise<string> {
   const folder = join(cacheDirectory(), 'tools', name);
   const finished = join(folder, '.installed');
   if (existsSync(finished)) return folder;

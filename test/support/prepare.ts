@@ -1,5 +1,5 @@
 import { say } from '../../scripts/src/checkout';
-import { labObstacle, prepareLab } from '../../scripts/src/lab';
+import { labObstacle } from '../../scripts/src/lab';
 import {
   composeProgram,
   ensurePrograms,
@@ -10,6 +10,7 @@ import {
 } from '../../scripts/src/tools';
 
 const TEST_PROGRAMS = [
+  'age',
   'chromium',
   'ssh',
   'sshd',
@@ -44,7 +45,6 @@ export default async function prepare() {
   process.env.TEST_WITHOUT_LAB = noLab ? `The lab cannot run here: ${noLab}.` : '';
   if (!noLab) {
     await ensurePrograms([...TEST_PROGRAMS]);
-    await prepareLab();
     // Under CI the tests that use these have no network.
     await promtoolProgram();
     await composeProgram();
