@@ -4,6 +4,7 @@
 set -eu
 
 # BEACHHEAD_URL, BEACHHEAD_TOKEN and BEACHHEAD_CA; optionally PATH, TREE and OPTIONS.
+# Make the token with "beachhead token create cobbler --role uploader".
 settings=/etc/beachhead/cobbler.env
 if [ -e $settings ]; then
   set -a

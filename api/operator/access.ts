@@ -1,79 +1,80 @@
-/** Who is asking, whether they may, and the record that they did. */
+/** Guards the HTTP API, and has the routes for its tokens and its audit trail. */
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
-import { sha256 } from '../../adapters/digest';
 import type { Fleet } from '../../adapters/store/fleet';
-import { auditEntry, tokenRole, tokenView, type AuditEntry, type TokenView } from '../../model/access';
-import { BeachheadError, messageOf } from '../../model/errors';
+import {
+  auditEntry,
+  onlyPublishes,
+  tokenRole,
+  tokenView,
+  type Permission,
+  type TokenView,
+} from '../../model/access';
+import { BeachheadError, hasCode } from '../../model/errors';
 import { secretName } from '../../model/names';
 import { wholeNumber } from '../../model/quantities';
+import { authorize, bearerDigest, requireToken, type RecordOutcome } from '../authorization';
 import type { OperatorParts, Routes } from './routes';
 import { sessionOf } from './sessions';
 
 declare module 'fastify' {
   interface FastifyContextConfig {
-    /** By default a GET only `reads`, and all else `changes`. An `upload` is one of many parts of a change. */
-    effect?: 'reads' | 'reveals' | 'changes' | 'uploads';
+    /** By default a GET only `reads`, and all else `changes`. */
+    effect?: Permission['effect'];
+    /** Opens the route to uploaders. Its handler narrows that with `limitUploader`. */
+    publishes?: boolean;
   }
 }
+
+const admitted = new WeakMap<FastifyRequest, { token: TokenView; recordOutcome: RecordOutcome }>();
 
 export async function authenticate(
   fleet: Fleet,
   request: FastifyRequest,
   reply: FastifyReply,
 ): Promise<TokenView> {
-  const [, bearer] = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '') ?? [];
-  const digest = bearer === undefined ? sessionOf(fleet, request) : sha256(bearer);
-  const token = digest === undefined ? undefined : await fleet.apiTokens.find(digest);
-  if (token) return token;
-  void reply.header('www-authenticate', 'Bearer');
-  throw new BeachheadError(
-    'Unauthorized',
-    `The API token is missing or wrong. The server keeps one in the file "api-token" of its data directory.`,
-  );
+  const digest = bearerDigest(request.headers.authorization) ?? (await sessionOf(fleet, request));
+  return requireToken(fleet, digest).catch((error: unknown) => {
+    if (hasCode(error, 'Unauthorized')) void reply.header('www-authenticate', 'Bearer');
+    throw error;
+  });
 }
 
-/** Guards every route of a scope. Nothing is changed or revealed until the attempt is on record. */
-export function guard(app: Routes, { fleet, log }: OperatorParts): void {
-  const attempts = new WeakMap<FastifyRequest, { id: string; entry: AuditEntry }>();
-
+/** Guards every route of a scope. */
+export function guard(app: Routes, parts: OperatorParts): void {
   app.addHook('onRequest', async (request, reply) => {
-    const { name, role } = await authenticate(fleet, request, reply);
+    const token = await authenticate(parts.fleet, request, reply);
     const { method, url, ip: address, routeOptions } = request;
-    const { effect = ['GET', 'HEAD'].includes(method) ? 'reads' : 'changes' } = routeOptions.config;
-    if (effect === 'reads' || (effect === 'uploads' && role === 'admin')) return;
-
-    const id = randomBytes(4).toString('hex');
-    const action = routeOptions.schema?.summary ?? '';
-    const entry = {
-      at: new Date().toISOString(),
-      token: name,
+    const { effect = ['GET', 'HEAD'].includes(method) ? 'reads' : 'changes', publishes } =
+      routeOptions.config;
+    const recordOutcome = await authorize(parts, token, {
+      effect,
+      publishes,
       address,
-      action,
+      action: routeOptions.schema?.summary ?? '',
       request: `${method} ${url.slice(0, 500)}`,
-    };
-    await fleet.audit.write(id, entry);
-    attempts.set(request, { id, entry });
-    if (role !== 'admin')
-      throw new BeachheadError('Refused', `The token ${name} is read-only, and this needs an admin's.`);
+    });
+    admitted.set(request, { token, recordOutcome });
   });
 
   app.addHook('onSend', async (request, reply) => {
-    const attempt = attempts.get(request);
-    if (!attempt) return;
     const [, operation] = /\/operations\/(.+)/.exec(String(reply.getHeader('location'))) ?? [];
-    // A body that was refused may hold anything, such as a password in the wrong field.
-    const subject = reply.statusCode < 300 ? subjectIn(request.body) : undefined;
-    const outcome = {
+    await admitted.get(request)?.recordOutcome({
       status: reply.statusCode,
-      subject,
+      // A body that was refused may hold anything, such as a password in the wrong field.
+      subject: reply.statusCode < 300 ? subjectIn(request.body) : undefined,
       operation: operation && decodeURIComponent(operation),
-    };
-    await fleet.audit.write(attempt.id, { ...attempt.entry, ...outcome }).catch((error: unknown) => {
-      log.warn(messageOf(error));
     });
   });
+}
+
+/** Refuses an uploader whatever a route offers beyond publishing. Other roles pass. */
+export async function limitUploader(
+  request: FastifyRequest,
+  isPublishing: () => boolean | Promise<boolean>,
+): Promise<void> {
+  const token = admitted.get(request)?.token;
+  if (token?.role === 'uploader' && !(await isPublishing())) throw onlyPublishes(token);
 }
 
 export function accessRoutes(app: Routes, { fleet }: OperatorParts): void {

@@ -18,6 +18,7 @@ import { MAX_BYTES } from '../../model/limits';
 import { MESSAGES } from '../../model/operation';
 import { accepted, type OperationLink } from '../../model/views';
 import { leaveUnread } from '../conventions';
+import { limitUploader } from './access';
 import { accept, type OperatorParts, type Routes } from './routes';
 
 const BLOB = 'application/octet-stream';
@@ -42,13 +43,17 @@ export function bootFileRoutes(app: Routes, { fleet, operations }: OperatorParts
   app.post(
     '/cobbler-syncs',
     {
+      config: { publishes: true },
       schema: {
         summary: "Bring Cobbler's boot files to the proxies",
         body: syncRequest,
         response: { 202: accepted },
       },
     },
-    async ({ body }, reply) => {
+    async (request, reply) => {
+      const { body } = request;
+      // With a URL in place of a snapshot, the server would send any stored secret there as Cobbler's password.
+      await limitUploader(request, () => body.snapshot !== undefined);
       if (body.fqdns) await fleet.tftpProxies(body.fqdns);
       if (body.url !== undefined) await fleet.secrets.reveal('passwordSecret', body.passwordSecret);
       else
@@ -65,6 +70,7 @@ export function bootFileRoutes(app: Routes, { fleet, operations }: OperatorParts
   app.get(
     '/boot-files',
     {
+      config: { publishes: true },
       schema: {
         summary: 'Name the newest snapshot, and the blobs in the store',
         response: { 200: storedTree },
@@ -75,8 +81,16 @@ export function bootFileRoutes(app: Routes, { fleet, operations }: OperatorParts
 
   app.get(
     '/boot-files/:digest',
-    { config: { effect: 'reveals' }, schema: { summary: 'Download a blob', params } },
-    async (request, reply) => reply.type(BLOB).send(await bootTrees.readBlob(request.params.digest)),
+    { config: { effect: 'reveals', publishes: true }, schema: { summary: 'Download a blob', params } },
+    async (request, reply) => {
+      const { digest } = request.params;
+      // An upload compares its tree with the newest manifest, which another upload may have just replaced.
+      await limitUploader(request, async () => {
+        const newest = await bootTrees.newest();
+        return digest === newest?.snapshot || digest === newest?.previous;
+      });
+      return reply.type(BLOB).send(await bootTrees.readBlob(digest));
+    },
   );
 
   void app.register((uploads: Routes, _, done) => {
@@ -85,7 +99,7 @@ export function bootFileRoutes(app: Routes, { fleet, operations }: OperatorParts
     uploads.put(
       '/boot-files/:digest',
       {
-        config: { effect: 'uploads' },
+        config: { effect: 'uploads', publishes: true },
         schema: { summary: 'Upload a blob', consumes: [BLOB], params, response: { 200: params } },
       },
       async ({ params: { digest }, headers, raw }) => {

@@ -9,7 +9,7 @@ import { MAX_BYTES } from '../../model/limits';
 import { VERSION } from '../../model/version';
 import { applyConventions, ROUTER_OPTIONS } from '../conventions';
 import { pageRoutes } from '../web/routes';
-import { accessRoutes, authenticate, guard } from './access';
+import { accessRoutes, guard } from './access';
 import { bootFileRoutes } from './boot-files';
 import { cacheRoutes } from './caches';
 import { certificateRoutes } from './certificates';
@@ -57,11 +57,13 @@ export async function createApi(
   app.get('/api/v1/openapi.json', { schema: { hide: true } }, () => app.swagger());
   app.get('/api/v1/fleet.schema.json', { schema: { hide: true } }, fleetFileSchema);
 
-  // Metrics name every site, so they are open only where the API listens on loopback.
-  const metrics = new Metrics(parts);
-  app.get('/metrics', { schema: { hide: true } }, async (request, reply) => {
-    if (tls) await authenticate(parts.fleet, request, reply);
-    return reply.type(metrics.contentType).send(await metrics.text());
+  await app.register((scope, _, done) => {
+    guard(scope.withTypeProvider<ZodTypeProvider>(), parts);
+    const metrics = new Metrics(parts);
+    scope.get('/metrics', { schema: { hide: true, summary: 'Read the metrics' } }, async (_, reply) =>
+      reply.type(metrics.contentType).send(await metrics.text()),
+    );
+    done();
   });
 
   pageRoutes(app);

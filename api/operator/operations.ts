@@ -1,8 +1,10 @@
 import { z } from 'zod';
 import { linkTo } from '../../adapters/temporal/operations';
+import { hasCode } from '../../model/errors';
 import { fqdn, nodeName } from '../../model/names';
 import { wholeNumber } from '../../model/quantities';
 import { accepted, operationDetail, operationView } from '../../model/views';
+import { limitUploader } from './access';
 import { accept, type OperatorParts, type Routes } from './routes';
 
 export function operationRoutes(app: Routes, { operations }: OperatorParts): void {
@@ -29,13 +31,22 @@ export function operationRoutes(app: Routes, { operations }: OperatorParts): voi
   app.get(
     '/operations/:id',
     {
+      config: { publishes: true },
       schema: {
         summary: 'Show an operation, its steps and its outcome',
         params,
         response: { 200: operationDetail },
       },
     },
-    (request) => operations.show(request.params.id),
+    async (request) => {
+      const operation = await operations.show(request.params.id).catch(async (error: unknown) => {
+        // "Not found" would tell an uploader which other ids exist.
+        await limitUploader(request, () => !hasCode(error, 'NotFound'));
+        throw error;
+      });
+      await limitUploader(request, () => operation.type === 'cobblerSync');
+      return operation;
+    },
   );
 
   app.post(

@@ -1,33 +1,48 @@
-/** The web page's sign-in. Its cookie names a token, so it ends when that is revoked, and any server can read it. */
+/** The web page's sign-in. A session names a token, so it also ends when that is revoked. */
 import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { sha256 } from '../../adapters/digest';
 import type { Fleet } from '../../adapters/store/fleet';
-import { attempt, BeachheadError } from '../../model/errors';
+import { Sessions } from '../../adapters/store/sessions';
+import { onlyPublishes } from '../../model/access';
+import { BeachheadError } from '../../model/errors';
+import { PAGE_HEADER } from '../../model/page-key';
 import { HOUR, SECOND } from '../../model/quantities';
 import type { OperatorParts, Routes } from './routes';
 
 const LIFETIME = 12 * HOUR;
 
-/** Another site cannot add a header to a request, so it cannot act in the name of a browser that is signed in. */
-const PAGE_HEADER = 'beachhead-page';
-
-const session = z.object({ digest: z.string(), until: z.number() });
-
 /** Browsers keep cookies by host and not by port, so two fleets on one machine need two names. */
-const cookieOf = (fleet: Fleet): string => `beachhead-${fleet.id}`;
+const cookieOf = (fleet: Fleet): string => `beachhead-session-${fleet.id}`;
 
-/** Gives the digest of the token that a browser has signed in with. */
-export function sessionOf(fleet: Fleet, { headers, method }: FastifyRequest): string | undefined {
-  if (method !== 'GET' && headers[PAGE_HEADER] === undefined) return undefined;
-  const [, sealed = ''] = new RegExp(`(?:^|; *)${cookieOf(fleet)}=([^;]+)`).exec(headers.cookie ?? '') ?? [];
-  const found = attempt(() => session.parse(JSON.parse(fleet.master.openText('session', sealed))));
-  return found && Date.now() < found.until ? found.digest : undefined;
+const pageKeyOf = (fleet: Fleet, secret: string): string =>
+  fleet.master.keyFor(`page-key/${sha256(secret)}`).toString('base64url');
+
+function secretIn(fleet: Fleet, { headers }: FastifyRequest): string {
+  return new RegExp(`(?:^|; *)${cookieOf(fleet)}=([^;]+)`).exec(headers.cookie ?? '')?.[1] ?? '';
+}
+
+/** The digest of the token that a request's cookie names. By itself, that is enough only for what holds no data. */
+export function cookieSessionOf(fleet: Fleet, request: FastifyRequest): Promise<string | undefined> {
+  return new Sessions(fleet.store).tokenDigestOf(secretIn(fleet, request));
+}
+
+/** The digest of the token that a browser has signed in with, if the request comes from one of our own pages. */
+export async function sessionOf(fleet: Fleet, request: FastifyRequest): Promise<string | undefined> {
+  const sent = request.headers[PAGE_HEADER];
+  // Another site cannot add a header to a request, so it cannot act in the name of a browser that is signed in.
+  // Without TLS, the browser also sends the cookie to other users' ports of this host. They lack the page's key.
+  const isOurs =
+    request.protocol === 'https'
+      ? request.method === 'GET' || sent !== undefined
+      : sha256(String(sent)) === sha256(pageKeyOf(fleet, secretIn(fleet, request)));
+  return isOurs ? cookieSessionOf(fleet, request) : undefined;
 }
 
 export function sessionRoutes(app: Routes, { fleet }: OperatorParts): void {
+  const sessions = new Sessions(fleet.store);
   const cookie = ({ protocol }: FastifyRequest, value: string, lifetime: number): string =>
-    `${cookieOf(fleet)}=${value}; Path=/api/v1; Max-Age=${lifetime / SECOND}; HttpOnly; SameSite=Strict${protocol === 'https' ? '; Secure' : ''}`;
+    `${cookieOf(fleet)}=${value}; Path=/; Max-Age=${lifetime / SECOND}; HttpOnly; SameSite=Strict${protocol === 'https' ? '; Secure' : ''}`;
 
   app.post(
     '/api/v1/session',
@@ -37,20 +52,23 @@ export function sessionRoutes(app: Routes, { fleet }: OperatorParts): void {
       const token = await fleet.apiTokens.find(digest);
       if (!token)
         throw new BeachheadError('Unauthorized', 'This is no token of this fleet, or it has been revoked.');
-      const sealed = fleet.master.sealText(
-        'session',
-        JSON.stringify({ digest, until: Date.now() + LIFETIME }),
-      );
-      return reply.header('set-cookie', cookie(request, sealed, LIFETIME)).send(token);
+      if (token.role === 'uploader') throw onlyPublishes(token);
+      // The new cookie replaces the browser's last one, which it could then never sign out.
+      await sessions.end(secretIn(fleet, request));
+      const secret = await sessions.begin(digest, LIFETIME);
+      return reply
+        .header('set-cookie', cookie(request, secret, LIFETIME))
+        .send({ ...token, pageKey: pageKeyOf(fleet, secret) });
     },
   );
 
   app.get('/api/v1/session', { schema: { hide: true } }, async (request) => {
-    const digest = sessionOf(fleet, request);
+    const digest = await sessionOf(fleet, request);
     return (digest && (await fleet.apiTokens.find(digest))) ?? null;
   });
 
-  app.delete('/api/v1/session', { schema: { hide: true } }, (request, reply) =>
-    reply.header('set-cookie', cookie(request, '', 0)).send({}),
-  );
+  app.delete('/api/v1/session', { schema: { hide: true } }, async (request, reply) => {
+    await sessions.end(secretIn(fleet, request));
+    return reply.header('set-cookie', cookie(request, '', 0)).send({});
+  });
 }

@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
 import type { AuditEntry, TokenView } from '../../model/access';
 import { callApi, segment } from '../api-client';
 import { print, table, tell, time } from '../output';
@@ -9,11 +9,15 @@ export function addAccessCommands(program: Command): void {
   token
     .command('create <name>')
     .description('make a token, and print it')
-    .option('--read-only', 'let it change nothing, and fetch no secret')
-    .action(async (name: string, { readOnly }: { readOnly?: boolean }) => {
+    .option(
+      '--role <role>',
+      'admin (the default); read-only, which changes nothing and fetches no secret; or uploader, which only publishes boot files',
+    )
+    .addOption(new Option('--read-only', 'the same as --role read-only').conflicts('role'))
+    .action(async (name: string, { role, readOnly }: { role?: string; readOnly?: boolean }) => {
       const made = await callApi<{ token: string }>('POST', '/tokens', {
         name,
-        role: readOnly ? 'read-only' : 'admin',
+        role: readOnly ? 'read-only' : role,
       });
       print(made, () => made.token);
       tell('It is shown only this once.');

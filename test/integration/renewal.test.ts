@@ -221,7 +221,7 @@ describe('by hand', () => {
     expect((await server.cli(['cert', 'list'])).stderr).toContain(
       `The certificate of ${fqdn} was not renewed.`,
     );
-    expect(await (await fetch(`${server.apiUrl}/metrics`)).text()).toContain(
+    expect(await server.metrics()).toContain(
       `beachhead_certificate_renewal_failed{role="proxy",name="${fqdn}"} 1`,
     );
     expect(heard.splice(0)).toMatchObject([
@@ -255,7 +255,7 @@ describe('by hand', () => {
       /own\.example\.com +proxy +expiring .* by hand/,
     );
     await eventually(async () =>
-      expect(await (await fetch(`${server.apiUrl}/metrics`)).text()).toContain(
+      expect(await server.metrics()).toContain(
         `beachhead_certificate_expiry_timestamp_seconds{role="proxy",name="${fqdn}"} ${expiry.getTime() / 1000}\n`,
       ),
     );

@@ -52,14 +52,17 @@ describeWithLab('the web page', () => {
 
     const [{ name, value, httpOnly, sameSite }] = await page.context().cookies();
     expect([httpOnly, sameSite, value.includes(server.apiToken)]).toEqual([true, 'Strict', false]);
-    const statusOf = async (method) =>
-      (
-        await fetch(`${server.apiUrl}/api/v1/tokens${method === 'GET' ? '' : '/x'}`, {
-          method,
-          headers: { cookie: `${name}=${value}` },
-        })
-      ).status;
-    expect([await statusOf('GET'), await statusOf('DELETE')]).toEqual([200, 401]);
+    const pageKey = await page.evaluate("localStorage.getItem('beachhead-page-key')");
+    const statusWith = async (headers) =>
+      (await fetch(`${server.apiUrl}/api/v1/tokens`, { headers: { cookie: `${name}=${value}`, ...headers } }))
+        .status;
+    expect([await statusWith({ 'beachhead-page': pageKey }), await statusWith({})]).toEqual([200, 401]);
+
+    await page.getByRole('button', { name: 'Sign out' }).click();
+    await page.getByLabel('API token').waitFor();
+    expect(await statusWith({ 'beachhead-page': pageKey })).toBe(401);
+    await signIn(server.apiToken);
+    await shows('Nothing yet');
   });
 
   test('shows only the fields and the explanation of the chosen TLS', async () => {
@@ -94,7 +97,10 @@ describeWithLab('the web page', () => {
     for (let stops = 0; stops < 8; stops++) await page.keyboard.press('Tab');
     for (const key of ['Space', 'Enter']) await page.keyboard.press(key);
 
-    const [download] = await Promise.all([page.waitForEvent('download'), follow('Download the tarball')]);
+    const [download] = await Promise.all([
+      page.waitForEvent('download'),
+      page.getByRole('button', { name: 'Download the tarball' }).click(),
+    ]);
     const files = await unpackTarball(readFileSync(await download.path()));
     expect([download.suggestedFilename(), files[0].name]).toEqual([`${FQDN}.tar.gz`, 'config.yaml']);
     expect(await page.getByRole('list', { name: 'Steps' }).innerText()).toMatch(

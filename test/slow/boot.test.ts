@@ -204,7 +204,8 @@ describeWithLab('boot files', () => {
 
     beforeAll(async () => {
       daemonOn(hub, ['socat', 'TCP-LISTEN:7481,fork,reuseaddr', 'TCP:127.0.0.1:7480']);
-      await cobbler.start(`BEACHHEAD_URL=http://${hub.fqdn}:7481\nBEACHHEAD_TOKEN=${lab.apiToken}`);
+      const { token } = await lab.json('token', 'create', 'cobbler', '--role', 'uploader');
+      await cobbler.start(`BEACHHEAD_URL=http://${hub.fqdn}:7481\nBEACHHEAD_TOKEN=${token}`);
       await cobbler.run(
         `cobbler distro add --name Debian:1:Org --kernel /srv/cobbler/vmlinuz --initrd /srv/cobbler/initrd.img --breed redhat
         cobbler profile add --name tills --distro Debian:1:Org --autoinstall default.ks --kernel-options 'console=ttyS0 earlyprintk=serial'

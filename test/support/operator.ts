@@ -28,6 +28,11 @@ export abstract class Operator {
     return { status: response.status, headers: response.headers, body: await response.json() };
   }
 
+  async metrics() {
+    const headers = { authorization: `Bearer ${this.apiToken}`, connection: 'close' };
+    return (await fetch(`${this.apiUrl}/metrics`, { headers })).text();
+  }
+
   async invite(name: string, ...flags: string[]) {
     return withToken(await this.json('node', 'add', name, ...flags));
   }

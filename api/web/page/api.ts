@@ -1,24 +1,48 @@
 import { createContext } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
+import type { TokenView } from '../../../model/access';
 import { messageOf } from '../../../model/errors';
+import { PAGE_HEADER, PAGE_KEY_ITEM } from '../../../model/page-key';
 
-export const API = 'api/v1';
+const API = 'api/v1';
 export const SIGNED_OUT = 'signed-out';
 
 /** Whether the token may change things. The server checks that; this only spares buttons that would be refused. */
 export const IsAdmin = createContext(false);
 
-export async function call<Result>(method: string, path: string, body?: object): Promise<Result> {
-  const headers = { 'beachhead-page': '1', ...(body && { 'content-type': 'application/json' }) };
+async function send(method: string, path: string, body?: object): Promise<Response> {
+  const headers = {
+    [PAGE_HEADER]: localStorage.getItem(PAGE_KEY_ITEM) ?? 'none',
+    ...(body && { 'content-type': 'application/json' }),
+  };
   const response = await fetch(API + path, { method, headers, body: body && JSON.stringify(body) }).catch(
     () => {
       throw new Error('The server does not answer.');
     },
   );
-  const answer = (await response.json()) as Result & { error: { message: string } };
   if (response.status === 401) dispatchEvent(new Event(SIGNED_OUT));
-  if (!response.ok) throw new Error(answer.error.message);
-  return answer;
+  if (!response.ok) throw new Error(((await response.json()) as { error: Error }).error.message);
+  return response;
+}
+
+export async function call<Result>(method: string, path: string, body?: object): Promise<Result> {
+  return (await (await send(method, path, body)).json()) as Result;
+}
+
+export async function signIn(token: string | undefined): Promise<TokenView> {
+  const { pageKey, ...view } = await call<TokenView & { pageKey: string }>('POST', '/session', { token });
+  localStorage.setItem(PAGE_KEY_ITEM, pageKey);
+  return view;
+}
+
+/** A plain link could not send the page's key. */
+export async function download(path: string): Promise<void> {
+  const response = await send('GET', path);
+  const link = document.createElement('a');
+  link.download = /filename="(.+)"/.exec(response.headers.get('content-disposition') ?? '')?.[1] ?? '';
+  link.href = URL.createObjectURL(await response.blob());
+  link.click();
+  URL.revokeObjectURL(link.href);
 }
 
 export interface Live<Value> {

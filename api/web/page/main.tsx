@@ -3,7 +3,7 @@ import { useEffect, useState } from 'preact/hooks';
 import type { TokenView } from '../../../model/access';
 import { attempt } from '../../../model/errors';
 import { AddProxy } from './add-proxy';
-import { call, IsAdmin, SIGNED_OUT, useAction } from './api';
+import { call, IsAdmin, SIGNED_OUT, signIn, useAction } from './api';
 import { ClusterPage } from './cluster';
 import { AddNode, NodePage } from './node';
 import { OperationPage } from './operation';
@@ -78,12 +78,11 @@ function App(): JSX.Element | null {
 }
 
 function SignIn({ onSignedIn }: { onSignedIn: (token: TokenView) => void }): JSX.Element {
-  const signIn = (form: FormData): Promise<void> =>
-    call<TokenView>('POST', '/session', { token: typed(form, 'token') }).then(onSignedIn);
+  const submit = (form: FormData): Promise<void> => signIn(typed(form, 'token')).then(onSignedIn);
   return (
     <main class="narrow">
       <Title>Sign in</Title>
-      <Form action={useAction()} verb="Sign in" onSubmit={signIn}>
+      <Form action={useAction()} verb="Sign in" onSubmit={submit}>
         <Field
           label="API token"
           name="token"

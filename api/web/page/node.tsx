@@ -2,8 +2,8 @@ import type { JSX } from 'preact';
 import { useContext, useEffect, useState } from 'preact/hooks';
 import { formatTime } from '../../../model/text';
 import type { InvitationView, NodeView } from '../../../model/views';
-import { addressOf, API, call, IsAdmin, useAction, useLive } from './api';
-import { Facts, Field, Form, History, labelsOf, Notes, Problem, Title, typed, When } from './parts';
+import { addressOf, call, IsAdmin, useAction, useLive } from './api';
+import { Download, Facts, Field, Form, History, labelsOf, Notes, Problem, Title, typed, When } from './parts';
 
 export function AddNode(): JSX.Element {
   const add = async (form: FormData): Promise<void> => {
@@ -45,9 +45,7 @@ export function NodePage({ name }: { name: string }): JSX.Element {
               Window: node.window,
             }}
           />
-          <a class="button" href={`${API}${path}/support`} download>
-            Download a support bundle
-          </a>
+          <Download path={`${path}/support`}>Download a support bundle</Download>
           {admin && <JoinCommand key={node.joinedAt} path={path} wanted={node.state === 'joining'} />}
           <h2>History</h2>
           <History filter={{ node: node.name }} />

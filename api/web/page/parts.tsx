@@ -3,7 +3,7 @@ import type { ComponentChildren, JSX } from 'preact';
 import { useEffect, useId, useRef } from 'preact/hooks';
 import { formatTime } from '../../../model/text';
 import type { OperationView } from '../../../model/views';
-import { addressOf, useLive, type Action } from './api';
+import { addressOf, download, useAction, useLive, type Action } from './api';
 
 interface Parent {
   children?: ComponentChildren;
@@ -79,6 +79,21 @@ export function Link({ kind, name }: { kind: string; name: string }): JSX.Elemen
 }
 
 /** Leaves out a fact that has no value. */
+export function Download({ path, children }: Parent & { path: string }): JSX.Element {
+  const { busy, error, run } = useAction();
+  const start = (): void => {
+    run(() => download(path));
+  };
+  return (
+    <>
+      <button aria-disabled={busy} onClick={start}>
+        {children}
+      </button>
+      <Problem>{error}</Problem>
+    </>
+  );
+}
+
 export function Facts({ of }: { of: Record<string, ComponentChildren> }): JSX.Element {
   const given = Object.entries(of).filter(([, value]) => value !== undefined && value !== '');
   return (

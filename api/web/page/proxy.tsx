@@ -3,8 +3,8 @@ import { useContext } from 'preact/hooks';
 import type { ReportView } from '../../../model/proxy-status';
 import { countOf, formatBytes } from '../../../model/text';
 import type { ProxyView } from '../../../model/views';
-import { API, IsAdmin, useLive } from './api';
-import { Facts, History, labelsOf, Link, Notes, Problem, Table, Title, When } from './parts';
+import { IsAdmin, useLive } from './api';
+import { Download, Facts, History, labelsOf, Link, Notes, Problem, Table, Title, When } from './parts';
 import { percent, TrafficPlot } from './traffic-plot';
 
 const CLIENTS_SHOWN = 200;
@@ -74,9 +74,7 @@ export function ProxyPage({ name: fqdn }: { name: string }): JSX.Element {
 
 export function TarballLink({ fqdn }: { fqdn: string }): JSX.Element | null {
   return useContext(IsAdmin) ? (
-    <a class="button" href={`${API}/proxies/${encodeURIComponent(fqdn)}/config`} download>
-      Download the tarball
-    </a>
+    <Download path={`/proxies/${encodeURIComponent(fqdn)}/config`}>Download the tarball</Download>
   ) : null;
 }
 

@@ -1,0 +1,52 @@
+import { randomBytes } from 'node:crypto';
+import { z } from 'zod';
+import { sha256Hex } from '../../model/identity';
+import { sha256 } from '../digest';
+import { Collection, inBatches } from './collection';
+import type { ObjectStore } from './object-store';
+
+const sessionRecord = z.object({ format: z.literal(1), tokenDigest: sha256Hex });
+
+const SECRET = /^\d{1,15}\.[\w-]{43}$/;
+
+/**
+ * Sign-ins to the web page. They are in the store, so that every server knows of them and of their end.
+ * A record's name has its expiry and the digest of its secret, so a listing tells which have expired.
+ */
+export class Sessions {
+  private readonly records: Collection<typeof sessionRecord>;
+
+  constructor(store: ObjectStore) {
+    this.records = new Collection(store, 'sessions', sessionRecord);
+  }
+
+  /** Returns the secret for the cookie. */
+  async begin(tokenDigest: string, lifetime: number): Promise<string> {
+    await inBatches((await this.records.names()).filter(hasExpired), (name) => this.records.delete(name));
+    const secret = `${Date.now() + lifetime}.${randomBytes(32).toString('base64url')}`;
+    await this.records.put(nameOf(secret), { format: 1, tokenDigest });
+    return secret;
+  }
+
+  /** The digest of the token that signed in, while the session lasts. */
+  async tokenDigestOf(secret: string): Promise<string | undefined> {
+    if (!SECRET.test(secret) || hasExpired(secret)) return undefined;
+    return (await this.records.get(nameOf(secret)))?.tokenDigest;
+  }
+
+  async end(secret: string): Promise<void> {
+    if (SECRET.test(secret)) await this.records.delete(nameOf(secret));
+  }
+}
+
+function expiryOf(secretOrName: string): number {
+  return Number.parseInt(secretOrName, 10);
+}
+
+function hasExpired(secretOrName: string): boolean {
+  return expiryOf(secretOrName) <= Date.now();
+}
+
+function nameOf(secret: string): string {
+  return `${expiryOf(secret)}-${sha256(secret)}`;
+}

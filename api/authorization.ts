@@ -1,0 +1,45 @@
+/** What every way in for operators shares: who is asking, whether they may, and the record that they did. */
+import { randomBytes } from 'node:crypto';
+import { sha256 } from '../adapters/digest';
+import type { Fleet } from '../adapters/store/fleet';
+import { isAudited, refusalOf, type AuditEntry, type Permission, type TokenView } from '../model/access';
+import { BeachheadError, messageOf, STATUS_OF } from '../model/errors';
+import type { ApiParts } from './parts';
+
+export type Attempt = Permission & Pick<AuditEntry, 'address' | 'action' | 'request' | 'subject'>;
+
+/** Completes an attempt's entry in the audit trail. It never fails. */
+export type RecordOutcome = (outcome: Pick<AuditEntry, 'status' | 'subject' | 'operation'>) => Promise<void>;
+
+export function bearerDigest(authorization: string | undefined): string | undefined {
+  const [, token] = /^Bearer +(\S+)$/i.exec(authorization ?? '') ?? [];
+  return token && sha256(token);
+}
+
+export async function requireToken(fleet: Fleet, digest: string | undefined): Promise<TokenView> {
+  const token = digest === undefined ? undefined : await fleet.apiTokens.find(digest);
+  if (token) return token;
+  throw new BeachheadError(
+    'Unauthorized',
+    `The API token is missing or wrong. The server keeps one in the file "api-token" of its data directory.`,
+  );
+}
+
+/** Throws unless the token's role allows the attempt. Nothing is changed or revealed until it is on record. */
+export async function authorize(
+  { fleet, log }: Pick<ApiParts, 'fleet' | 'log'>,
+  token: TokenView,
+  { effect, publishes, ...attempt }: Attempt,
+): Promise<RecordOutcome> {
+  const refusal = refusalOf(token, { effect, publishes });
+  if (!refusal && !isAudited(effect)) return () => Promise.resolve();
+
+  const id = randomBytes(4).toString('hex');
+  const entry = { at: new Date().toISOString(), token: token.name, ...attempt };
+  await fleet.audit.write(id, { ...entry, status: refusal && STATUS_OF[refusal.code] });
+  if (refusal) throw refusal;
+  return (outcome) =>
+    fleet.audit.write(id, { ...entry, ...outcome }).catch((error: unknown) => {
+      log.warn(messageOf(error));
+    });
+}
