@@ -7,6 +7,7 @@ import { z } from 'zod';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { sha256Hex } from '../../model/identity';
 import { parseDocument } from '../../model/parse';
+import type { Cipher } from '../age';
 import { streamTar, visitTar, type StreamedFile } from '../archive';
 import { writeAtomically } from '../files';
 import { Collection } from './collection';
@@ -31,6 +32,12 @@ const manifest = z.object({
 });
 export type Manifest = z.output<typeof manifest>;
 
+export interface BackupFile {
+  path: string;
+  /** Encrypts what is written, or decrypts what is read. */
+  cipher: Cipher | undefined;
+}
+
 const backupNote = z.object({ format: z.literal(1), at: z.iso.datetime() });
 const notes = (store: ObjectStore): Collection<typeof backupNote> =>
   new Collection(store, 'backups', backupNote);
@@ -44,7 +51,11 @@ export async function isHalfRestored(store: ObjectStore): Promise<boolean> {
 }
 
 /** Servers may be running, so what changed while it was copied is copied again, until nothing has. */
-export async function backUp(store: ObjectStore, masterKey: string, path: string): Promise<Manifest> {
+export async function backUp(
+  store: ObjectStore,
+  masterKey: string,
+  { path, cipher }: BackupFile,
+): Promise<Manifest> {
   const copied = new Map<string, { version: string; digest: string }>();
   const taken: Manifest = { format: 1, takenAt: new Date().toISOString(), masterKey, objects: {} };
 
@@ -74,16 +85,15 @@ export async function backUp(store: ObjectStore, masterKey: string, path: string
     yield { name: 'manifest.json', size: content.length, content };
   }
 
-  await writeAtomically(
-    path,
-    pipeline(streamTar(files()), createGzip({ level: 1 }), () => undefined),
-  );
+  const archive = pipeline(streamTar(files()), createGzip({ level: 1 }), () => undefined);
+  await writeAtomically(path, cipher ? await cipher(archive) : archive);
   await notes(store).put('last', { format: 1, at: taken.takenAt });
   return taken;
 }
 
 /** Reads the whole file, and says which of its entries count. Nothing is written before this has passed. */
-export async function examineBackup(path: string): Promise<Manifest & { entries: Set<number> }> {
+export async function examineBackup(file: BackupFile): Promise<Manifest & { entries: Set<number> }> {
+  const { path } = file;
   const damaged = (cause: string): BeachheadError =>
     new BeachheadError(
       'InvalidInput',
@@ -94,7 +104,7 @@ export async function examineBackup(path: string): Promise<Manifest & { entries:
   let index = 0;
   let listed: unknown;
   try {
-    await visitTar(openBackup(path), async ({ name, content, read }) => {
+    await visitTar(await openBackup(file), async ({ name, content, read }) => {
       const hash = createHash('sha256');
       if (name === 'manifest.json') text = String(await read());
       else for await (const chunk of content) hash.update(chunk);
@@ -102,7 +112,7 @@ export async function examineBackup(path: string): Promise<Manifest & { entries:
     });
     listed = text && JSON.parse(text);
   } catch (error) {
-    throw damaged(messageOf(error));
+    throw error instanceof BeachheadError ? error : damaged(messageOf(error));
   }
   if (!listed) throw damaged('it has no manifest');
 
@@ -120,7 +130,7 @@ export async function examineBackup(path: string): Promise<Manifest & { entries:
 /** Into a store that is empty, or that an earlier try at this backup left. No server starts on it meanwhile. */
 export async function restore(
   store: ObjectStore,
-  path: string,
+  file: BackupFile,
   { entries, takenAt }: Manifest & { entries: Set<number> },
   keepKey: () => Promise<void>,
 ): Promise<void> {
@@ -133,7 +143,7 @@ export async function restore(
   await marks.put('restoring', { format: 1, at: takenAt });
   await keepKey();
   let index = 0;
-  await visitTar(openBackup(path), async ({ name, size, content, read }) => {
+  await visitTar(await openBackup(file), async ({ name, size, content, read }) => {
     if (entries.has(index++))
       await store.write(name.slice('store/'.length), size < SMALL ? await read() : Readable.from(content));
   });
@@ -141,8 +151,9 @@ export async function restore(
   await marks.delete('restoring');
 }
 
-function openBackup(path: string): AsyncIterable<unknown> {
-  return pipeline(createReadStream(path), createGunzip(), () => undefined);
+async function openBackup({ path, cipher }: BackupFile): Promise<AsyncIterable<unknown>> {
+  const stored = createReadStream(path);
+  return pipeline(cipher ? await cipher(stored) : stored, createGunzip(), () => undefined);
 }
 
 async function* hashing(

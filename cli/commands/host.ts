@@ -1,9 +1,11 @@
 /** Commands that work on this machine, not through the API. They load their parts only when they run. */
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
 import type { DataDirectory } from '../../adapters/data-directory';
 import type { Settings } from '../../model/settings';
 import type { ServerInfo } from '../../workers/server';
 import { BeachheadError } from '../../model/errors';
+import { keyToDecrypt, keyToEncrypt, type BackupKeyOptions } from '../backup-keys';
+import { collect } from '../options';
 import { fields, output, print, warn } from '../output';
 
 interface ServerOptions {
@@ -40,12 +42,23 @@ export function addHostCommands(program: Command): void {
       });
     });
 
+  const passphraseFile = new Option(
+    '--passphrase-file <file>',
+    'a file with the passphrase, or - for standard input (default: ask at the terminal)',
+  ).conflicts(['recipient', 'identity']);
+  const unencrypted = (help: string): Option =>
+    new Option('--unencrypted', help).conflicts(['passphraseFile', 'recipient', 'identity']);
+
   server
     .command('backup <file>')
-    .description('write the store and the master key into one file; the server may be running')
-    .action(async (file: string) => {
+    .description('write the store and the master key into one encrypted file; the server may be running')
+    .addOption(passphraseFile)
+    .option('--recipient <key>', 'encrypt to this age public key instead; may be repeated', collect)
+    .addOption(unencrypted('write the master key in the clear'))
+    .action(async (file: string, options: BackupKeyOptions) => {
       const { data, settings } = await premisesOf(server.opts());
-      const taken = await (await import('../../workers/server/backup.js')).backUpServer(data, settings, file);
+      const { backUpServer } = await import('../../workers/server/backup.js');
+      const taken = await backUpServer(data, settings, file, () => keyToEncrypt(options));
       warn(taken.warnings);
       print(taken, ({ objects, store }) => `Wrote ${objects} objects of ${store} into ${file}.`);
     });
@@ -53,11 +66,13 @@ export function addHostCommands(program: Command): void {
   server
     .command('restore <file>')
     .description('fill the empty store that the settings name from a backup')
-    .action(async (file: string) => {
+    .addOption(passphraseFile)
+    .option('--identity <file>', "a file with a recipient's secret key, or - for standard input")
+    .addOption(unencrypted('expect a file that is not encrypted'))
+    .action(async (file: string, options: BackupKeyOptions) => {
       const { data, settings } = await premisesOf(server.opts());
-      const restored = await (
-        await import('../../workers/server/backup.js')
-      ).restoreServer(data, settings, file);
+      const { restoreServer } = await import('../../workers/server/backup.js');
+      const restored = await restoreServer(data, settings, file, await keyToDecrypt(file, options));
       warn(restored.warnings);
       print(restored, ({ objects, store }) => `Restored ${objects} objects into ${store}. Start the server.`);
     });

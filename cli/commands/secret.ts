@@ -1,10 +1,9 @@
-import { createInterface } from 'node:readline/promises';
-import { Writable } from 'node:stream';
 import type { Command } from 'commander';
 import { MAX_BYTES } from '../../model/limits';
 import { decodeText } from '../../model/text';
 import { callApi, segment } from '../api-client';
-import { print, tell } from '../output';
+import { print } from '../output';
+import { askSecretly } from '../prompt';
 
 export function addSecretCommands(program: Command): void {
   program
@@ -27,14 +26,6 @@ async function readSecret(): Promise<string> {
     const { readCapped } = await import('../../adapters/streams.js');
     return decodeText(await readCapped(process.stdin, MAX_BYTES.secret, 'The secret')).replace(/\n$/, '');
   }
-  tell('Type the secret, which will not be shown, and press Enter.');
-  const unseen = new Writable({
-    write: (_chunk, _encoding, done): void => {
-      done();
-    },
-  });
-  const prompt = createInterface({ input: process.stdin, output: unseen, terminal: true });
-  return prompt.question('').finally(() => {
-    prompt.close();
-  });
+  const [secret = ''] = await askSecretly('Type the secret, which will not be shown, and press Enter.');
+  return secret;
 }

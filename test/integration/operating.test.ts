@@ -161,7 +161,7 @@ describe('doctor', () => {
         backup: /^warning: None/,
       }),
     });
-    await server.json('server', 'backup', join(scratch(), 'backup'));
+    await server.json('server', 'backup', join(scratch(), 'backup'), '--unencrypted');
     expect((await examine()).backup).toMatch(/^ok/);
     await server.keepHistory('probe', await server.lastOf('probe'));
   });

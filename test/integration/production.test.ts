@@ -73,6 +73,7 @@ describeWithS3('in production', () => {
     let old: TestServer, heir: TestServer, node: WorkingNode, tarball;
     let generation = 0;
     const file = join(scratch(), 'fleet.backup');
+    const key = ['--passphrase-file', join(scratch(), 'passphrase')];
     const report = () => (generation === 0 ? EMPTY : leading('a', { a: 'leader' }, generation));
     afterAll(() => node?.switchOff());
 
@@ -91,9 +92,8 @@ describeWithS3('in production', () => {
       const { operation } = await old.json('cluster', 'join', 'shop', 'a', '--no-wait');
       await old.reaches(operation.id, { label: 'Check that a holds the root' });
       tarball = await tarballOf(old, 'proxy.example.com');
-      expect(await old.json('server', 'backup', file)).toMatchObject({
-        warnings: [expect.stringMatching(/master key/)],
-      });
+      writeFileSync(key[1], 'correct horse\n');
+      expect(await old.json('server', 'backup', file, ...key)).toMatchObject({ encrypted: true });
 
       await old.json('cert', 'renew', 'a');
       await old.stop();
@@ -102,12 +102,12 @@ describeWithS3('in production', () => {
     test('is refused if it is cut short, or if the store is not empty', async () => {
       const [cut, fresh] = [join(scratch(), 'cut'), new TestServer()];
       writeFileSync(cut, readFileSync(file).subarray(0, -100));
-      expect(await fresh.cli(['server', 'restore', cut])).toMatchObject({
+      expect(await fresh.cli(['server', 'restore', cut, ...key])).toMatchObject({
         status: 2,
         stderr: expect.stringMatching(/not a whole backup.*Nothing was changed/),
       });
       expect(readdirSync(fresh.data)).toEqual(['settings.yaml']);
-      expect(await old.cli(['server', 'restore', file])).toMatchObject({
+      expect(await old.cli(['server', 'restore', file, ...key])).toMatchObject({
         status: 2,
         stderr: expect.stringMatching(/is not empty/),
       });
@@ -115,23 +115,23 @@ describeWithS3('in production', () => {
 
     test('keeps a server from starting until its restore has ended', async () => {
       const half = new TestServer();
-      await half.json('server', 'restore', file);
+      await half.json('server', 'restore', file, ...key);
       cpSync(join(half.data, 'store/backups/last'), join(half.data, 'store/fleet/restoring'));
       await expect(half.start()).rejects.toThrow(/A restore .* has not ended/);
-      await half.json('server', 'restore', file);
+      await half.json('server', 'restore', file, ...key);
       expect(existsSync(join(half.data, 'store/fleet/restoring'))).toBe(false);
     });
 
     test('moves the fleet to S3 and an empty Temporal, where a certificate that was renewed since still counts', async () => {
       heir = new TestServer({ parent, s3: { ...s3, prefix: 'heir' } });
-      expect((await heir.json('server', 'restore', file)).warnings).toEqual([
+      expect((await heir.json('server', 'restore', file, ...key)).warnings).toEqual([
         expect.stringMatching(/revoked after .* works again/),
       ]);
       await heir.start('--gateway', old.local.info.gateway[0]);
       expect(await tarballOf(heir, 'proxy.example.com')).toEqual(tarball);
       await eventually(async () => expect((await heir.json('node', 'status', 'a')).host).toEqual(HOST));
       expect((await heir.json('cert', 'renew', 'a')).outcomes).toMatchObject([{ state: 'renewed' }]);
-      expect((await heir.json('server', 'backup', file)).store).toMatch(/^s3:/);
+      expect((await heir.json('server', 'backup', file, ...key)).store).toMatch(/^s3:/);
     });
 
     test('does not lower the generation of a cluster that has been recovered since', async () => {

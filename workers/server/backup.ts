@@ -1,8 +1,10 @@
 /** `server backup` and `server restore`. They work on the store itself, and need neither a server nor Temporal. */
+import { decryptionWith, encryptionTo } from '../../adapters/age';
 import type { DataDirectory } from '../../adapters/data-directory';
 import { MasterKey } from '../../adapters/sealing';
 import { Fleet } from '../../adapters/store/fleet';
 import { backUp, examineBackup, restore, type Manifest } from '../../adapters/store/fleet-backup';
+import type { DecryptionKey, EncryptionKey } from '../../model/backup-keys';
 import { BeachheadError } from '../../model/errors';
 import type { Settings } from '../../model/settings';
 import { formatTime } from '../../model/text';
@@ -13,13 +15,16 @@ export interface BackupInfo {
   store: string;
   takenAt: string;
   objects: number;
+  encrypted: boolean;
   warnings: string[];
 }
 
+/** `askForKey` may prompt, so it is called only once there is a fleet to back up. */
 export async function backUpServer(
   data: DataDirectory,
   settings: Settings,
   file: string,
+  askForKey: () => Promise<EncryptionKey | undefined>,
 ): Promise<BackupInfo> {
   const store = await storeFor(data, settings.s3);
   if (!(await Fleet.existsIn(store)))
@@ -30,28 +35,38 @@ export async function backUpServer(
   const key = await masterKeyOf(data, false, store);
   // A backup with the wrong key would be found out only on the day that it is needed.
   await (await Fleet.open(store, new MasterKey(Buffer.from(key, 'hex')), settings)).authorities.read();
-  const warning = 'It holds the master key, and so every secret of the fleet. Keep it as you would that.';
-  return { ...summaryOf(await backUp(store, key, file)), file, store: store.location, warnings: [warning] };
+  const to = await askForKey();
+  const taken = await backUp(store, key, { path: file, cipher: to && encryptionTo(to) });
+  const warnings = to ? [] : ['It holds the master key in the clear, and so every secret of the fleet.'];
+  return { ...summaryOf(taken), file, store: store.location, encrypted: to !== undefined, warnings };
 }
 
 export async function restoreServer(
   data: DataDirectory,
   settings: Settings,
   file: string,
+  key: DecryptionKey | undefined,
 ): Promise<BackupInfo> {
   const store = await storeFor(data, settings.s3);
-  const backup = await examineBackup(file);
+  const source = { path: file, cipher: key && decryptionWith(key) };
+  const backup = await examineBackup(source);
   const present = (await data.readSecret('master.key'))?.toLowerCase();
   if (present !== undefined && present !== backup.masterKey)
     throw new BeachheadError(
       'Conflict',
       `${data.path} has another fleet's master key. Use a new data directory.`,
     );
-  await restore(store, file, backup, () => data.writeSecret('master.key', backup.masterKey));
+  await restore(store, source, backup, () => data.writeSecret('master.key', backup.masterKey));
   const warning =
     `Whatever was revoked after ${formatTime(backup.takenAt)} works again: nodes, proxies and API tokens. Revoke those anew. ` +
     'Nodes and proxies that were added since must be added again.';
-  return { ...summaryOf(backup), file, store: store.location, warnings: [warning] };
+  return {
+    ...summaryOf(backup),
+    file,
+    store: store.location,
+    encrypted: key !== undefined,
+    warnings: [warning],
+  };
 }
 
 function summaryOf({ takenAt, objects }: Manifest): Pick<BackupInfo, 'takenAt' | 'objects'> {

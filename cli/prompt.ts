@@ -1,0 +1,32 @@
+import { createInterface } from 'node:readline';
+import { Writable } from 'node:stream';
+import { invalid } from '../model/errors';
+import { tell } from './output';
+
+export function hasTerminal(): boolean {
+  return process.stdin.isTTY && process.stderr.isTTY;
+}
+
+/** Asks each question at the terminal, and does not show what is typed. */
+export async function askSecretly(...questions: string[]): Promise<string[]> {
+  const unseen = new Writable({
+    write: (_chunk, _encoding, done): void => {
+      done();
+    },
+  });
+  // With a history, the up arrow would answer a request to type something again.
+  const terminal = createInterface({ input: process.stdin, output: unseen, terminal: true, historySize: 0 });
+  const lines = terminal[Symbol.asyncIterator]();
+  const answers: string[] = [];
+  try {
+    for (const question of questions) {
+      tell(question);
+      const line = await lines.next();
+      if (line.done) throw invalid('Nothing was entered, and nothing was changed.');
+      answers.push(line.value);
+    }
+    return answers;
+  } finally {
+    terminal.close();
+  }
+}
