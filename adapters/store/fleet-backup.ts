@@ -21,6 +21,8 @@ const SMALL = 1024 * 1024;
 
 /** What is on its way somewhere, and means nothing without its workflow. */
 const PASSING = /^(slots|uploads|plans|probes)\//;
+/** A restore must not revive a sign-in that has ended since. */
+const SESSIONS = 'sessions/';
 /** What changes all the time, and that nothing else refers to. */
 const RESTLESS = /^(contacts|audit|alerts|certificates|enrolments|renewal-failures)\//;
 
@@ -61,7 +63,9 @@ export async function backUp(
 
   async function* files(): AsyncGenerator<StreamedFile> {
     for (let pass = 1; ; pass++) {
-      const present = new Map([...(await store.versions(''))].filter(([key]) => !PASSING.test(key)));
+      const present = new Map(
+        [...(await store.versions(''))].filter(([key]) => !PASSING.test(key) && !key.startsWith(SESSIONS)),
+      );
       for (const key of copied.keys()) if (!present.has(key)) copied.delete(key);
       const due = [...present].filter(
         ([key, version]) => copied.get(key)?.version !== version && (pass === 1 || !RESTLESS.test(key)),

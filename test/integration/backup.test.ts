@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { sha256 } from '../../adapters/digest';
 import { runProgram } from '../../adapters/programs';
@@ -75,6 +75,7 @@ describeWithLab('an encrypted backup', () => {
     expect(await heir.cli(['server', 'restore', file, ...flags], input)).toMatchObject({ status: 0 });
     expect(heir.file('master.key')).toBe(fleet.file('master.key'));
     expect(sha256(readFileSync(join(heir.data, 'store/large')))).toBe(sha256(blob));
+    expect(existsSync(join(heir.data, 'store/sessions'))).toBe(false);
   }
 
   async function expectRefused(file: string, flags: string[], reason: RegExp) {
@@ -88,6 +89,8 @@ describeWithLab('an encrypted backup', () => {
   beforeAll(async () => {
     await fleet.start();
     await fleet.stop();
+    mkdirSync(join(fleet.data, 'store/sessions'));
+    writeFileSync(join(fleet.data, 'store/sessions/one'), '{}');
     writeFileSync(join(fleet.data, 'store/large'), blob);
     for (const path of identities) await runProgram(['age-keygen', '-o', path]);
     recipients = await Promise.all(identities.map((path) => runProgram(['age-keygen', '-y', path])));

@@ -116,7 +116,7 @@ test("a support bundle has a node's status, operations and log, with secrets rem
 describeWithLab('metrics', () => {
   test('cover the server and its proxies, and every example alert reads one that there is', async () => {
     await (await BareProxy.enrol(await BareProxy.accessOf(server, FQDN))).post('/v1/proxy-check-in', REPORT);
-    const text = await (await fetch(`${server.apiUrl}/metrics`)).text();
+    const text = await server.metrics();
     for (const line of [
       `beachhead_proxy_hits_total{name="${FQDN}"} 30`,
       'beachhead_temporal_up 1',
