@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
-import { lstatSync, readdirSync, realpathSync, statSync, type Stats } from 'node:fs';
-import { join, relative } from 'node:path';
+import { constants, lstatSync, readdirSync, realpathSync, statSync, type Stats } from 'node:fs';
+import { dirname, join, relative } from 'node:path';
 import type { Outline } from '../../model/boot-tree';
 import { attempt, BeachheadError, invalid } from '../../model/errors';
 import { MAX_BOOT_FILES } from '../../model/limits';
@@ -61,17 +61,21 @@ export class Scan implements Outline {
 
     const own = lstatSync(place);
     if (!own.isSymbolicLink()) {
-      this.add(place, path, own, above);
+      if (isReadableByAll(own)) this.add(place, path, own, above);
+      else this.leaveOut(path, 'it is not readable by all');
       return;
     }
 
     const target = attempt(() => realpathSync.native(place));
+    const bases = [this.root, ...this.allowed].filter((folder) => target && isWithin(folder, target));
     if (target === undefined) this.leaveOut(path, 'it is a link to nothing');
-    else if (![this.root, ...this.allowed].some((folder) => isWithin(folder, target)))
+    else if (bases.length === 0)
       this.leaveOut(
         path,
         `it leads out of the tree, to ${target}. To follow it, name that folder with --allow`,
       );
+    else if (!bases.some((base) => isOpenBelow(base, target)))
+      this.leaveOut(path, `it leads to ${target}, and that or a folder above it is not readable by all`);
     else if (isWithin(this.root, target) && statSync(target).isDirectory())
       this.links.push({ path, target: relative(this.root, target) });
     else this.add(target, path, statSync(target), above);
@@ -104,6 +108,17 @@ export class Scan implements Outline {
 function realFolder(field: string, path: string): string {
   if (path.trim() !== '' && attempt(() => statSync(path))?.isDirectory()) return realpathSync.native(path);
   throw invalid(`${field}: ${quoted(path)} is not a folder on this machine`);
+}
+
+/** A TFTP server reads as nobody in particular. The upload often runs as root, and sites serve all that they get. */
+function isReadableByAll(stats: Stats): boolean {
+  const needed = constants.S_IROTH | (stats.isDirectory() ? constants.S_IXOTH : 0);
+  return (stats.mode & needed) === needed;
+}
+
+/** The base's own mode does not count, since the operator named it. */
+function isOpenBelow(base: string, path: string): boolean {
+  return path === base || (isReadableByAll(statSync(path)) && isOpenBelow(base, dirname(path)));
 }
 
 function isWithin(folder: string, path: string): boolean {

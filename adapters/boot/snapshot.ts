@@ -62,7 +62,7 @@ async function readIfStill(
 ): Promise<(Omit<Manifest, 'format' | 'serverNames'> & { warnings: string[] }) | undefined> {
   try {
     const scan = new Scan(order.tree, order.allow);
-    checkWhole(scan, published, order);
+    checkScan(scan, published, order);
     const files = await packer.pack(scan);
     if (!order.trigger)
       await pause(Math.max(0, Math.min(scan.changedAt + QUIET_FOR - Date.now(), QUIET_FOR)));
@@ -75,6 +75,16 @@ async function readIfStill(
       throw invalid(`tree: ${messageOf(error)}. Run this as a user who can read it all.`);
     if (hasCode(error, 'ENOENT', 'ENOTDIR', 'EISDIR', 'ELOOP')) return undefined;
     throw error;
+  }
+}
+
+/** What was left out may be why the tree looks half-built. */
+function checkScan(scan: Scan, published: Manifest | undefined, order: Assurances): void {
+  try {
+    checkWhole(scan, published, order);
+  } catch (error) {
+    if (!hasCode(error, 'HalfBuilt')) throw error;
+    throw new BeachheadError('HalfBuilt', [messageOf(error), ...scan.warnings.slice(0, 10)].join('\n'));
   }
 }
 

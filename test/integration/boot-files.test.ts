@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { linkSync, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
+import { chmodSync, linkSync, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { packManifest, unpackManifest } from '../../adapters/boot/manifests';
 import { takeSnapshot } from '../../adapters/boot/snapshot';
@@ -110,6 +110,49 @@ describe('boot files at the server', () => {
       'pipe',
     ]);
     expect(blobs().filter((name) => readFileSync(join(blobFolder(), name)).includes('secret'))).toEqual([]);
+  });
+
+  test('what is not readable by all is left out, also where a link leads to it', async () => {
+    const loaders = plant({ 'open.c32': 'open', 'closed.c32': 'hush', 'keys/key': 'hush' });
+    const tree = plant({
+      ...MENU,
+      'group.cfg': 'hush',
+      'owner.cfg': 'hush',
+      'private/deep/file': 'hush',
+      'unlisted/file': 'hush',
+      'unsearchable/file': 'hush',
+      'via/allowed': { link: join(loaders, 'open.c32') },
+      'via/allowed-file': { link: join(loaders, 'closed.c32') },
+      'via/allowed-folder': { link: join(loaders, 'keys/key') },
+      'via/file': { link: '../owner.cfg' },
+      'via/folder': { link: '../private/deep' },
+      'via/inside': { link: '../private/deep/file' },
+    });
+    const modes = {
+      '': 0o700,
+      'group.cfg': 0o640,
+      'owner.cfg': 0o600,
+      private: 0o750,
+      unlisted: 0o711,
+      unsearchable: 0o744,
+    };
+    for (const [name, mode] of Object.entries(modes)) chmodSync(join(tree, name), mode);
+    for (const name of ['closed.c32', 'keys']) chmodSync(join(loaders, name), 0o700);
+
+    const said = await upload(tree, '--allow', loaders);
+    const { files, links, emptyFolders } = published();
+    expect([...files, ...links].map(({ path }) => path)).toEqual(['pxelinux.cfg/default', 'via/allowed']);
+    expect(emptyFolders).toEqual([]);
+    expect(said.match(/\S+(?= is left out: .* not readable by all)/g)).toEqual([
+      ...['group.cfg', 'owner.cfg', 'private', 'unlisted', 'unsearchable'],
+      ...['allowed-file', 'allowed-folder', 'file', 'folder', 'inside'].map((name) => `via/${name}`),
+    ]);
+    expect(blobs().filter((name) => readFileSync(join(blobFolder(), name)).includes('hush'))).toEqual([]);
+
+    chmodSync(join(tree, 'pxelinux.cfg/default'), 0o600);
+    expect((await sync('--trigger', '--tree', tree)).stderr).toMatch(
+      /half-built[^]*pxelinux.cfg\/default is left out/,
+    );
   });
 
   test('only what the store lacks is uploaded, and old blobs are collected', async () => {
