@@ -6,6 +6,7 @@ global:
   ssh: ''
   beachhead: ''
 
+# Only a name with a registry's host or a digest is pulled. Any other, such as this one, must be on the node already.
 image: localhost/beachhead-proxy:latest
 pullPolicy: IfNotPresent
 imagePullSecrets: []
@@ -23,6 +24,8 @@ cache:
   # With one, it is a claim. Its class must be reachable from every node, or the pod cannot move.
   size: ''
   storageClass: ''
+  # Without a size, the volume may hold max_cache_size_mb of config.yaml and this much more, which is for boot files.
+  extraMb: 10240
 
 # How long the pod stays bound to a node that has gone silent.
 moveAfterSeconds: 30

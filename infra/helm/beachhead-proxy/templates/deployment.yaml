@@ -31,7 +31,7 @@ spec:
       containers:
         - name: proxy
           image: {{ quote .Values.image }}
-          imagePullPolicy: {{ .Values.pullPolicy }}
+          imagePullPolicy: {{ include "proxy.pullPolicy" . }}
           ports:
             - { name: http, containerPort: {{ $ports.http | default 80 }} }
             - { name: https, containerPort: {{ $ports.https | default 443 }} }
@@ -70,7 +70,7 @@ spec:
           {{- if .Values.cache.size }}
           persistentVolumeClaim: { claimName: {{ quote .Release.Name }} }
           {{- else }}
-          emptyDir: {}
+          emptyDir: { sizeLimit: {{ include "proxy.cacheLimit" . }} }
           {{- end }}
-        - { name: logs, emptyDir: {} }
-        - { name: run, emptyDir: { medium: Memory } }
+        - { name: logs, emptyDir: { sizeLimit: 1Gi } }
+        - { name: run, emptyDir: { medium: Memory, sizeLimit: 256Mi } }
