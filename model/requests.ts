@@ -42,6 +42,36 @@ export function isIntroduction(header: string): boolean {
   return INTRODUCTION.test(header);
 }
 
+/** A registry's API, for a repository that is one of our images. A mirror is asked with the first part of the name. */
+const OWN_IMAGE = /^\/(v2|v1\/repositories)\/((library|localhost)\/)*beachhead-/;
+
+/**
+ * An engine takes the `localhost` in our images' names for a registry, and on a node that is this proxy. A parent that
+ * answered would choose what runs as root there. Servers differ in how they read a path, so every reading counts.
+ */
+export function asksForOwnImage(target: string): boolean {
+  const [written = ''] = target.replace(/^[a-z]+:\/\/[^/]*/i, '').split('?');
+  const once = percentDecoded(written);
+  return [written, once, percentDecoded(once)].some((reading) => {
+    const names = reading
+      .toLowerCase()
+      .split(/[/\\]/)
+      .map((name) => name.split(';')[0] ?? '')
+      .filter((name) => name !== '' && name !== '.');
+    const resolved: string[] = [];
+    for (const name of names) {
+      if (name === '..') resolved.pop();
+      else resolved.push(name);
+    }
+    return [names, resolved].some((each) => OWN_IMAGE.test(percentDecoded(`/${each.join('/')}`)));
+  });
+}
+
+/** Unlike `decodeURIComponent`, it does not give up on a text with one bad escape. */
+function percentDecoded(text: string): string {
+  return text.replace(/%([\da-f]{2})/gi, (_, hex: string) => String.fromCharCode(parseInt(hex, 16)));
+}
+
 /** Gives nothing for a request that must go to the parent as it is, past the cache. */
 export function wantedBy(method: string, target: string, headers: Headers): Wanted | undefined {
   const [, written = '', query = ''] = /^([^?]*)\??(.*)$/.exec(target) ?? [];

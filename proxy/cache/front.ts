@@ -10,7 +10,7 @@ import { messageOf } from '../../model/errors';
 import { compareVersions, validatorsFor, versionIn } from '../../model/freshness';
 import { PROXY_HEALTH_PATH } from '../../model/proxy-files';
 import { SECOND } from '../../model/quantities';
-import { channelToken, single, wantedBy } from '../../model/requests';
+import { asksForOwnImage, channelToken, single, wantedBy } from '../../model/requests';
 import { INTERNAL } from '../layout';
 import type { Cache, CacheStatus } from './cache';
 import { Unreachable, type Parent } from './parent';
@@ -26,6 +26,11 @@ const FAR_AHEAD = 8 * 1024 * 1024;
 const CACHE_STATUS = 'X-Cache-Status';
 
 const CONDITIONS = ['range', 'if-modified-since', 'if-none-match'];
+
+/** In a registry's form, so that an engine shows the message. */
+const NO_OWN_IMAGES = JSON.stringify({
+  errors: [{ code: 'NAME_UNKNOWN', message: "Beachhead's own images are never pulled through a proxy" }],
+});
 
 export interface FrontParts {
   cache: Cache;
@@ -68,6 +73,8 @@ class Exchange {
     const { method = '', url = '', headers } = request;
     if (url === PROXY_HEALTH_PATH) return void response.end('ok\n');
     if (url === INTERNAL.verdict) return void response.writeHead(...this.verdict()).end();
+    if (asksForOwnImage(url))
+      return void response.writeHead(404, { 'content-type': 'application/json' }).end(NO_OWN_IMAGES);
 
     const wanted = wantedBy(method, url, headers);
     if (!wanted) return relay.pass(request, response, this.hungUp.signal);

@@ -10,6 +10,7 @@ import { Pacer } from '../../adapters/pacer';
 import type { Log } from '../../adapters/log';
 import { pause } from '../../adapters/waiting';
 import { isLoopback } from '../../model/addresses';
+import { lackOfRoom } from '../../model/disk-space';
 import { messageOf } from '../../model/errors';
 import type { ParentTrust } from '../../model/gateway';
 import { HOUR, MINUTE, SECOND } from '../../model/quantities';
@@ -96,7 +97,9 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
         },
         parent: parent.state,
         clients: ledger.clientsSince(since),
-        problems: login?.problem === undefined ? [] : [login.problem],
+        problems: [login?.problem, lackOfRoom(store.limit, settings.capacity)].filter(
+          (each) => each !== undefined,
+        ),
       };
     },
   };
@@ -115,6 +118,7 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
   };
   await Promise.all([
     every(SECOND / 4, accessLog.catchUp.bind(accessLog)),
+    every(2 * SECOND, store.shrink.bind(store)),
     every(5 * SECOND, save),
     every(MINUTE, meetMinions),
     every(HOUR, doubtOldPackages.bind(undefined, store)),

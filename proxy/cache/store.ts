@@ -5,7 +5,9 @@
 import { randomBytes } from 'node:crypto';
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import { z } from 'zod';
+import { roomForCache } from '../../model/disk-space';
 import { isInChannel, kindOf } from '../../model/requests';
 import { CACHE } from '../layout';
 import { addLink, dropLink, dropLinkAndFolders, hasLink } from './links';
@@ -13,8 +15,8 @@ import { addLink, dropLink, dropLinkAndFolders, hasLink } from './links';
 const BLOCK = 4096;
 /** A record, a link and a folder for it. */
 const OVERHEAD = 3 * BLOCK;
-/** The host needs some of its disk too: this much, or a twentieth of a small one. */
-const KEEP_FREE = 256 * 1024 * 1024;
+/** Giving way to others may mean dropping thousands of files, and clients are served between these many. */
+const EVICTIONS_AT_ONCE = 200;
 /** Every record is in memory. */
 const MAX_ENTRIES = 250_000;
 
@@ -50,7 +52,7 @@ export class Store {
   private readonly pinned = new Set<Entry>();
   usedBytes = 0;
 
-  constructor(readonly capacity: number) {}
+  constructor(private readonly capacity: number) {}
 
   /** Takes up what an earlier run left, and clears away whatever a crash cut in half. */
   async load(): Promise<void> {
@@ -66,6 +68,24 @@ export class Store {
     }
     for (const { entry, size } of found.sort((a, b) => a.usedAt - b.usedAt)) this.insert(entry, size);
     this.makeRoom(0);
+  }
+
+  /** The most that it may hold now: its capacity, or less if its disk is short of room. */
+  get limit(): number {
+    const unwritten = this.sumOfPinned(
+      (entry) =>
+        (this.costs.get(entry) ?? 0) - (fs.statSync(fileOf(entry), { throwIfNoEntry: false })?.size ?? 0),
+    );
+    const { bavail, blocks, bsize } = fs.statfsSync(CACHE.objects);
+    const disk = { total: blocks * bsize, available: bavail * bsize };
+    return Math.min(this.capacity, roomForCache(disk, this.usedBytes - unwritten));
+  }
+
+  /** Gives back the room that other programs have come to need, without waiting for a client to ask for a file. */
+  async shrink(): Promise<void> {
+    // It is read once, because some file systems count a deleted file's room as free only later.
+    const { limit } = this;
+    while (this.evict(limit, EVICTIONS_AT_ONCE) === EVICTIONS_AT_ONCE) await setImmediate();
   }
 
   get(path: string): Entry | undefined {
@@ -165,20 +185,26 @@ export class Store {
 
   /** Room is made before a byte is written, so the cap holds at every moment. */
   private makeRoom(cost: number): boolean {
-    const sum = (measure: (entry: Entry) => number): number =>
-      [...this.pinned].reduce((total, entry) => total + measure(entry), 0);
-    const promised = sum((entry) => this.costs.get(entry) ?? 0);
-    const unwritten =
-      promised - sum((entry) => fs.statSync(fileOf(entry), { throwIfNoEntry: false })?.size ?? 0);
-    const { bavail, blocks, bsize } = fs.statfsSync(CACHE.objects);
-    const free = bavail * bsize - Math.min(KEEP_FREE, (blocks * bsize) / 20);
-    const limit = Math.min(this.capacity, this.usedBytes - unwritten + free);
-    if (cost > 0 && promised + cost > limit) return false;
-    for (const entry of this.entries.values()) {
-      if (this.usedBytes + cost <= limit && this.entries.size < MAX_ENTRIES) break;
-      if (!this.pinned.has(entry)) this.remove(entry);
-    }
+    const { limit } = this;
+    if (cost > 0 && this.sumOfPinned((entry) => this.costs.get(entry) ?? 0) + cost > limit) return false;
+    this.evict(limit - cost, Infinity);
     return true;
+  }
+
+  /** Drops the least recently used until the rest is within `limit`. Returns how many it dropped. */
+  private evict(limit: number, atMost: number): number {
+    let dropped = 0;
+    for (const entry of this.entries.values()) {
+      if (dropped === atMost || (this.usedBytes <= limit && this.entries.size < MAX_ENTRIES)) break;
+      if (this.pinned.has(entry)) continue;
+      this.remove(entry);
+      dropped++;
+    }
+    return dropped;
+  }
+
+  private sumOfPinned(measure: (entry: Entry) => number): number {
+    return [...this.pinned].reduce((total, entry) => total + measure(entry), 0);
   }
 }
 

@@ -123,7 +123,7 @@ export class Warming {
       bytes: sum(sizes),
       missingFiles: missing.length,
       missingBytes: sum(missing),
-      fits: sum(sizes.map(costOf)) <= this.parts.store.capacity,
+      fits: sum(sizes.map(costOf)) <= this.parts.store.limit,
       failures: this.failures.slice(0, TELL_FAILURES).map((failure) => failure.slice(0, 1000)),
     };
   }
