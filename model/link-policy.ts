@@ -52,6 +52,47 @@ export function nextSpan(text: string, now: number): Span {
   return { from, until: firstTime(false, from) };
 }
 
+/** Background work keeps to the cap, and runs only while every window is open. */
+export interface Limits {
+  bandwidth?: string;
+  windows: string[];
+}
+
+export function stricterOf(settings: ({ bandwidth?: string; window?: string } | undefined)[]): Limits {
+  const caps = settings.flatMap((each) => each?.bandwidth ?? []);
+  return {
+    bandwidth: caps.sort((a, b) => bytesPerSecond(a) - bytesPerSecond(b))[0],
+    windows: [...new Set(settings.flatMap((each) => each?.window ?? []))],
+  };
+}
+
+/** The present or the next time that is in all the windows. Gives nothing if they do not overlap. */
+export function nextCommonSpan(windows: string[], now: number): Span | undefined {
+  for (let time = now; time < now + 2 * DAY;) {
+    const spans = windows.map((window) => nextSpan(window, time));
+    const from = Math.max(time, ...spans.map((span) => span.from));
+    if (from === time)
+      return { from, until: Math.min(Number.MAX_SAFE_INTEGER, ...spans.map(({ until }) => until)) };
+    time = from;
+  }
+  return undefined;
+}
+
+/**
+ * For a proxy that takes one window, and asks again whenever that opens or closes: the one that opens last or, if all
+ * are open, the one that closes first.
+ */
+export function bindingWindow(windows: string[], now: number): string | undefined {
+  const spans = windows.map((window) => ({ window, ...nextSpan(window, now) }));
+  return spans.sort((a, b) => b.from - a.from || a.until - b.until)[0]?.window;
+}
+
+export function describeWindows(windows: string[], now: number): string | undefined {
+  if (windows.length < 2) return windows[0];
+  const conflict = nextCommonSpan(windows, now) ? '' : ', which never overlap; change one, or use --now';
+  return `${windows.join(" and its node's ")}${conflict}`;
+}
+
 function readWindow(text: string): { opens: number; closes: number; zone: string } | undefined {
   const [, h1, m1, h2, m2, zone] = WINDOW.exec(text) ?? [];
   const minutes = (hour?: string, minute = '0'): number =>

@@ -55,6 +55,7 @@ export const warmRequest = z
     architectures: z.array(architecture).max(20).optional().describe('Without it, all that there are'),
     tokenSecret: secretName.optional().describe('The stored secret with a channel token, or USER:PASSWORD'),
     dryRun: z.boolean().default(false),
+    now: z.boolean().default(false).describe("Do not wait for sites' windows. Their caps still hold."),
     within: waitingTime.default('7d').describe('When to stop, and report the proxies that are not ready'),
   })
   .refine(choosesOnce, ONE_CHOICE);
@@ -66,11 +67,15 @@ export const purgeRequest = z
   })
   .refine(choosesOnce, ONE_CHOICE);
 
+/** The workflow that fills one cache, and the signal that makes it read its site's limits again. */
+export const FILL = { type: 'fillProxy', limitsChanged: 'limitsChanged' } as const;
+
 /** One proxy of a job, with what its site allows. */
 export interface Target {
   fqdn: Fqdn;
   parent: string;
   bandwidth?: string;
+  /** As it is shown. */
   window?: string;
   /** Lets this proxy, and no other, fetch the job's token from the gateway while the job runs. */
   ticket?: string;
@@ -129,7 +134,7 @@ export function readinessOf(fqdn: Fqdn, { fits, failures, ...counts }: Survey): 
       fqdn,
       state: 'failed',
       ...counts,
-      reason: 'It would not fit. Raise --max-cache, or name an --arch.',
+      reason: 'It would not fit. Raise --max-cache, free some of its disk, or name an --arch.',
     };
   return { fqdn, state: failures.length > 0 ? 'failed' : 'incomplete', ...counts, reason: failures[0] };
 }

@@ -1,6 +1,9 @@
-import { executeChild, isCancellation, sleep, uuid4, workflowInfo } from '@temporalio/workflow';
+import { executeChild, isCancellation, patched, sleep, uuid4, workflowInfo } from '@temporalio/workflow';
+import type { Allowance } from '../activities/control/caches';
+import type { Fqdn } from '../model/names';
 import {
   describeTargets,
+  FILL,
   pathOnProxy,
   readinessOf,
   survey,
@@ -10,16 +13,17 @@ import {
   type WarmOrder,
   type WarmResult,
 } from '../model/proxy-jobs';
-import { HOUR, millisecondsOf, SECOND } from '../model/quantities';
+import { DAY, HOUR, millisecondsOf, SECOND } from '../model/quantities';
 import { countOf, formatBytes, formatTime } from '../model/text';
 import { accept, checked, reasonOf, timeoutOf } from './lib/failures';
+import { Interruption } from './lib/interruption';
 import { askProxy, proxySteps } from './lib/proxy-steps';
 import { Runbook, summaryOf } from './lib/runbook';
 
 /** Fills caches with the newest packages. It changes no record, so it takes no lock. */
 export async function warmProxies(input: unknown): Promise<WarmResult> {
   const request = accept(warmRequest, input);
-  const { architectures, dryRun } = request;
+  const { architectures, dryRun, now } = request;
   const run = new Runbook(`Warm ${describeTargets(request)}`, { proxy: request.fqdns?.[0] });
   const deadline = Date.now() + millisecondsOf(request.within);
 
@@ -48,7 +52,7 @@ export async function warmProxies(input: unknown): Promise<WarmResult> {
 
   const proxies = await Promise.all(
     jobs.map(async (job) =>
-      dryRun || job.before.state !== 'incomplete' ? job.before : fill(run, { ...job, deadline }),
+      dryRun || job.before.state !== 'incomplete' ? job.before : fill(run, { ...job, deadline, now }),
     ),
   );
   return { ready: proxies.every(({ state }) => state === 'ready'), dryRun, proxies, warnings: [] };
@@ -59,13 +63,17 @@ interface Filling {
   order: WarmOrder;
   before: Readiness;
   deadline: number;
+  /** Do not wait for the site's windows. */
+  now?: boolean;
 }
 
 /** Each proxy has a workflow of its own, so that a week of windows at many sites fits in the histories. */
 async function fill(run: Runbook, filling: Filling): Promise<Readiness> {
-  const { target, before } = filling;
+  const { target, before, now } = filling;
   const { fqdn, bandwidth, window } = target;
-  const terms = [bandwidth && `at most ${bandwidth}`, window && `in the window ${window}`].filter(Boolean);
+  const terms = [bandwidth && `at most ${bandwidth}`, !now && window && `in the window ${window}`].filter(
+    Boolean,
+  );
   const options = { workflowId: `fillProxy-${uuid4()}`, staticSummary: summaryOf(`Fill ${fqdn}`) };
   try {
     const after = await run.step(`Fill ${fqdn}`, (note) => {
@@ -79,45 +87,64 @@ async function fill(run: Runbook, filling: Filling): Promise<Readiness> {
   }
 }
 
-/** Fetches in each of the site's windows until all is there. Outages are waited out, up to the deadline. */
-export async function fillProxy({
-  target: { fqdn, window },
-  order,
-  before,
-  deadline,
-}: Filling): Promise<Readiness> {
+/**
+ * Fetches in each of the site's windows until all is there. Outages are waited out, up to the deadline. A change of the
+ * site's limits interrupts the wait or the fetch, which then goes on under the new ones.
+ */
+export async function fillProxy({ target, order, before, deadline, now }: Filling): Promise<Readiness> {
+  const { fqdn } = target;
   const run = new Runbook(`Fill ${fqdn}`, { proxy: fqdn });
+  const change = new Interruption(FILL.limitsChanged);
+  const waitUntil = (time: number): Promise<void> => change.guard(() => sleepUntil(time));
   let latest = before;
   while (latest.state === 'incomplete') {
-    const span =
-      window === undefined
+    change.reset();
+    const allowance: Allowance =
+      target.window === undefined && !patched('current-limits')
         ? { from: Date.now(), until: deadline }
-        : await run.onServer('Find the next window', (server) => server.findWindow({ window }));
-    if (span.from >= deadline) {
-      const when = window === undefined ? '' : ` The next window opens at ${formatTime(span.from)}.`;
+        : await run.onServer('Find the next window', (server) => server.findWindow({ fqdn, now }));
+    const { from, window, bandwidth = order.bandwidth } = allowance;
+    if ((from ?? Date.now()) >= deadline) {
+      const when = window && from ? ` The next window opens at ${formatTime(from)}.` : '';
       return { ...latest, reason: `The time ran out.${when}` };
     }
-    if (span.from > Date.now())
-      await run.step(`Wait for the window, until ${formatTime(span.from)}`, () => sleepUntil(span.from));
+    if (from === undefined) {
+      // Summer time may make the windows overlap.
+      await run.step(`Wait for the window ${window ?? ''}`, () =>
+        waitUntil(Math.min(deadline, Date.now() + DAY)),
+      );
+      continue;
+    }
+    if (from > Date.now())
+      await run.step(`Wait for the window, until ${formatTime(from)}`, () => waitUntil(from));
+    if (change.happened) continue;
 
-    const until = Math.min(span.until, deadline);
+    const until = Math.min(allowance.until ?? deadline, deadline);
     const label = `Fetch, until ${formatTime(until)} at the latest`;
-    latest = await run.step(label, async () => {
-      // The site stops by itself at that time. The rest is for its answer to arrive.
-      const limit = Math.max(0, until - Date.now()) + 30 * SECOND;
-      const proxy = proxySteps(fqdn, label, { scheduleToCloseTimeout: limit, startToCloseTimeout: limit });
-      try {
-        return readinessOf(fqdn, await checked(survey, proxy.fillCache({ ...order, until })));
-      } catch (error) {
-        if (timeoutOf(error) === undefined && Date.now() < until) throw error;
-        return latest;
-      }
-    });
+    const terms = { ...order, bandwidth: bandwidth ?? undefined, until };
+    latest = (await run.step(label, () => change.guard(() => fetchMissing(fqdn, label, terms)))) ?? latest;
     // It ended early with files missing: clients have pushed them out again, or the site's clock is ahead.
     if (latest.state === 'incomplete')
-      await sleepUntil(window === undefined ? Math.min(until, Date.now() + HOUR) : until);
+      await waitUntil(window === undefined ? Math.min(until, Date.now() + HOUR) : until);
   }
   return latest;
+}
+
+/** Gives nothing if the time ran out with no answer. */
+async function fetchMissing(
+  fqdn: Fqdn,
+  label: string,
+  order: WarmOrder & { until: number },
+): Promise<Readiness | undefined> {
+  // The site stops by itself at that time. The rest is for its answer to arrive.
+  const limit = Math.max(0, order.until - Date.now()) + 30 * SECOND;
+  const proxy = proxySteps(fqdn, label, { scheduleToCloseTimeout: limit, startToCloseTimeout: limit });
+  try {
+    return readinessOf(fqdn, await checked(survey, proxy.fillCache(order)));
+  } catch (error) {
+    if (timeoutOf(error) === undefined && Date.now() < order.until) throw error;
+    return undefined;
+  }
 }
 
 async function sleepUntil(time: number): Promise<void> {

@@ -1,23 +1,56 @@
-import { nextSpan, type Span } from '../../model/link-policy';
-import type { Target, Targets } from '../../model/proxy-jobs';
+import { activityInfo, cancellationSignal } from '@temporalio/activity';
+import { limitsOf } from '../../adapters/site-limits';
+import { inBatches } from '../../adapters/store/collection';
+import { pollFor } from '../../adapters/waiting';
+import { describeWindows, nextCommonSpan, type Span } from '../../model/link-policy';
+import type { Fqdn } from '../../model/names';
+import { FILL, type Target, type Targets } from '../../model/proxy-jobs';
 import type { ControlParts } from './parts';
 
-export const cacheActivities = ({ fleet }: ControlParts) =>
+/** It has no times if the windows never overlap. */
+export interface Allowance extends Partial<Span> {
+  /** Null lifts the cap that the warming began with. */
+  bandwidth?: string | null;
+  /** As it is shown. */
+  window?: string;
+}
+
+export const cacheActivities = ({ fleet, operations }: ControlParts) =>
   ({
     async chooseProxies(order: Targets & { operation: string; tokenSecret?: string }): Promise<Target[]> {
       const { operation, tokenSecret: secret } = order;
       if (secret !== undefined) await fleet.secrets.reveal('tokenSecret', secret);
-      return (await fleet.chosenProxies(order)).map(({ fqdn, current: { spec } }) => ({
-        fqdn,
-        parent: spec.server,
-        bandwidth: spec.bandwidth,
-        window: spec.window,
-        ticket: secret && fleet.secrets.ticketFor(fqdn, { secret, operation }),
-      }));
+      return inBatches(await fleet.chosenProxies(order), async ({ fqdn, current: { spec } }) => {
+        const { bandwidth, windows } = await limitsOf(fleet, spec);
+        return {
+          fqdn,
+          parent: spec.server,
+          bandwidth,
+          window: describeWindows(windows, Date.now()),
+          ticket: secret && fleet.secrets.ticketFor(fqdn, { secret, operation }),
+        };
+      });
     },
 
     /** Not for a workflow to work out: time zone rules change, and a replay must not. */
-    findWindow({ window }: { window: string }): Promise<Span> {
-      return Promise.resolve(nextSpan(window, Date.now()));
+    async findWindow(order: { fqdn?: Fqdn; window?: string; now?: boolean }): Promise<Allowance> {
+      const { fqdn, window = '', now } = order;
+      // A step that was scheduled before the server's upgrade names the window, and not the proxy.
+      if (fqdn === undefined) return { ...nextCommonSpan([window], Date.now()) };
+
+      // Temporal lists a new workflow a moment late, and a change of limits in that moment would not be announced to it.
+      const caller = activityInfo().workflowExecution?.workflowId;
+      await pollFor(
+        async () => (await operations.runningFor(fqdn, FILL.type)).find((id) => id === caller),
+        250,
+        cancellationSignal(),
+      );
+      const limits = await limitsOf(fleet, (await fleet.requireOnboarded(fqdn)).current.spec);
+      const windows = now ? [] : limits.windows;
+      return {
+        ...nextCommonSpan(windows, Date.now()),
+        bandwidth: limits.bandwidth ?? null,
+        window: describeWindows(windows, Date.now()),
+      };
     },
   }) as const;

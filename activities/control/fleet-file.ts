@@ -1,4 +1,5 @@
 import { cancellationSignal } from '@temporalio/activity';
+import { changeNodeSettings } from '../../adapters/site-limits';
 import { pause } from '../../adapters/waiting';
 import { invalid } from '../../model/errors';
 import type { Change } from '../../model/fleet-file/changes';
@@ -38,7 +39,7 @@ export const fleetFileActivities = ({ fleet, operations }: ControlParts) =>
     },
 
     changeNode(order: object): Promise<void> {
-      return fleet.changeNode(nodeChange.parse(order));
+      return changeNodeSettings({ fleet, operations }, nodeChange.parse(order));
     },
 
     /** Ends when an operation does, or else with what it waits for: a site, a pasted line or a lock. */

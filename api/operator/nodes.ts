@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { checkEnrolment } from '../../adapters/cluster-kits';
 import { checkSecretsOf } from '../../adapters/invitations';
 import { describeCertificate } from '../../adapters/pki/certificates';
+import { changeNodeSettings } from '../../adapters/site-limits';
 import { missingImage } from '../../adapters/store/images';
 import { BeachheadError, isErrorCode } from '../../model/errors';
 import { joinForm, sameJoin, withoutClusterFields, type JoinRequest, type Offer } from '../../model/join';
@@ -83,7 +84,7 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
       },
     },
     async ({ params: { name }, body }) => {
-      await fleet.changeNode({ name, ...body });
+      await changeNodeSettings(parts, { name, ...body });
       return overview.node(await fleet.requireNode(name));
     },
   );

@@ -24,6 +24,7 @@ export function addCacheCommands(proxy: Command): void {
     .option('--arch <name>', 'only this architecture; may be repeated', collect)
     .option('--token-secret <name>', 'the stored secret with a channel token, or with USER:PASSWORD')
     .option('--within <duration>', 'when to stop, and report what is not ready (default: 7d)')
+    .option('--now', "do not wait for sites' windows; their bandwidth caps still hold")
     .option('--dry-run', 'only state the bytes')
     .action(async (fqdns: string[], options: JobOptions) => {
       const started = await start('/warmings', fqdns, options);
