@@ -1,4 +1,5 @@
 import { randomBytes, X509Certificate } from 'node:crypto';
+import type { Job } from '../model/certificates';
 import { noSuchProxy } from '../model/errors';
 import type { TlsUpdate } from '../model/gateway';
 import { identityUri } from '../model/identity';
@@ -6,24 +7,30 @@ import type { Fqdn } from '../model/names';
 import type { Draft, ProxySpec, Revision } from '../model/proxy';
 import type { GatewayAccess } from '../model/proxy-files';
 import { renewalsFor } from '../model/proxy-plan';
+import { reasonToRenew } from '../model/renewal-policy';
 import { registration, type Registration } from '../model/uyuni';
 import { sha256 } from './digest';
 import { readBrought } from './pki/brought';
-import { fingerprintOf } from './pki/certificates';
+import { factsOf, fingerprintOf } from './pki/certificates';
 import { pairUp, splitRoot } from './pki/chains';
 import type { Trust } from './pki/trust';
 import type { ProxyPlanner } from './proxy-planner';
 import { buildProxyTarball } from './proxy-tarball';
 import type { Fleet } from './store/fleet';
+import { InterimCertificates } from './store/interim-certificates';
 import { Uyuni } from './uyuni';
 
 /** Makes the parts of a proxy's revision. Secrets are opened and sealed here, and go no further. */
 export class ProxyRevisions {
+  readonly interim: InterimCertificates;
+
   constructor(
     private readonly fleet: Fleet,
     private readonly planner: ProxyPlanner,
     private readonly gateways: string[],
-  ) {}
+  ) {
+    this.interim = new InterimCertificates(fleet.store);
+  }
 
   /** What a new revision keeps of the present one, and a new identity if it does not keep that. */
   async inherit(
@@ -48,12 +55,12 @@ export class ProxyRevisions {
     };
   }
 
-  isRevoked(name: Fqdn, { incarnation }: Revision): Promise<boolean> {
+  isRevoked(name: Fqdn, { incarnation }: Pick<Revision, 'incarnation'>): Promise<boolean> {
     return this.fleet.revocations.has({ kind: 'proxy', name, incarnation });
   }
 
   /** As it has after `cert import-ca`, and during a rotation. */
-  async hasOtherIssuer({ certificate }: Revision, spec: ProxySpec): Promise<boolean> {
+  async hasOtherIssuer({ certificate }: Pick<Revision, 'certificate'>, spec: ProxySpec): Promise<boolean> {
     if (spec.tls !== 'generated' || !certificate) return false;
     return !(await this.fleet.authorities.read())
       .issuerFor(spec)
@@ -85,6 +92,38 @@ export class ProxyRevisions {
     ]);
     const { served, root } = splitRoot(chain);
     return sealed(served, key, root);
+  }
+
+  /** A new certificate for a renewal. Gives nothing if the job asks for none, or is from before another change. */
+  async successor(
+    fqdn: Fqdn,
+    { spec, certificate }: Revision,
+    { reason, replaces }: Pick<Job, 'reason' | 'replaces'>,
+  ): Promise<Draft['certificate']> {
+    const wanted = reason !== 'roots' && spec.tls === 'generated' && certificate?.fingerprint === replaces;
+    return wanted ? this.certificate(fqdn, spec) : undefined;
+  }
+
+  /**
+   * What to start a revision with now, which may be months after it was made. Sweeps renew the certificate that is
+   * `inService`, so that one is replaced here only if it has expired.
+   */
+  async certificateToStart(
+    fqdn: Fqdn,
+    revision: Omit<Revision, 'tarball'>,
+    inService: string | undefined,
+  ): Promise<Draft['certificate']> {
+    const { spec, certificate } = revision;
+    if (spec.tls !== 'generated' || !certificate || (await this.isRevoked(fqdn, revision)))
+      return certificate;
+    const rightIssuer = !(await this.hasOtherIssuer(revision, spec));
+    const facts = { ...factsOf(new X509Certificate(certificate.pem)), rightIssuer };
+    const wanted = { lifetime: this.fleet.policy.lifetimes.proxy };
+    const stale =
+      certificate.fingerprint === inService
+        ? Date.now() >= facts.notAfter
+        : reasonToRenew({ role: 'proxy', name: fqdn, facts, wanted }, Date.now()) !== undefined;
+    return stale ? this.certificate(fqdn, spec) : certificate;
   }
 
   /** Uyuni is called only when it has something to learn, so most changes work while it is down. */

@@ -101,13 +101,14 @@ export function renewalsFor(before: ProxySpec, after: ProxySpec): Renewals {
   };
 }
 
-/** Such a change must not restart the proxy, so it does not bring a newer image with it. */
-export function changesOnlyCertificate(before: ProxySpec, after: ProxySpec): boolean {
-  const changed = changedFields(before, after);
-  return (
-    changed.includes('certificate') &&
-    changed.every((field) => ['certificate', 'keySecret', 'tls'].includes(field))
-  );
+/** A request that names no setting asks for the server's present image. Any other leaves the image as it is. */
+export function asksForUpgrade(request: ProxyRequest): boolean {
+  return Object.entries<unknown>(request).every(([field, value]) => field === 'fqdn' || value === undefined);
+}
+
+/** Another node has other limits. */
+export function changesLimits(before: ProxySpec, after: ProxySpec): boolean {
+  return changedFields(before, after).some((field) => ['window', 'bandwidth', 'node'].includes(field));
 }
 
 /** What the revision's node is told, if it has one. */

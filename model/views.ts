@@ -97,6 +97,8 @@ export const uyuniView = z.object({ url: z.string(), user: z.string(), warnings:
 
 export const proxyResult = proxyView.extend({
   changed: z.boolean(),
+  /** Set if the proxy has moved to another image. */
+  previousImage: z.string().optional(),
   /** What is left for the operator to do about TLS. */
   nextSteps: z.array(z.string()),
   tarballFrom: route.optional(),

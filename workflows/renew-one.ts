@@ -1,4 +1,10 @@
-import { CancellationScope, isCancellation, workflowInfo, type ActivityOptions } from '@temporalio/workflow';
+import {
+  CancellationScope,
+  isCancellation,
+  patched,
+  workflowInfo,
+  type ActivityOptions,
+} from '@temporalio/workflow';
 import { z } from 'zod';
 import type { RenewalDraft } from '../activities/control/proxies';
 import type { NodeActivities } from '../activities/node';
@@ -18,7 +24,7 @@ import { waitingFor } from '../model/operation';
 import { renewCluster } from './lib/cluster-renewal';
 import { accept, asFailure, reasonOf, timeoutOf } from './lib/failures';
 import { holding, unlessBusy } from './lib/lock';
-import { present, type Presentation } from './lib/presenting';
+import { present } from './lib/presenting';
 import { BRIEFLY, isTooOld, tooOldAdvice } from './lib/proxy-steps';
 import { commit } from './lib/revisions';
 import { Runbook, serverSteps, siteSteps } from './lib/runbook';
@@ -29,7 +35,7 @@ const IF_ONLINE: ActivityOptions = { ...BRIEFLY, retry: { maximumAttempts: 5 } }
 
 /**
  * A sweep's renewals are `patient` with a site that is offline, and an operator's are not. Only an operator's waits for
- * a proxy that is being changed.
+ * a cluster that is being changed.
  */
 export type Manner = 'patient' | 'brisk' | 'by hand';
 
@@ -77,6 +83,11 @@ export function subjectsOf({ role, name }: CertificateRef): { node?: string; pro
 async function attemptRenewal(run: Runbook, task: Job, manner: Manner): Promise<Outcome['state']> {
   const { role, name, replaces } = task;
   if (isIdentity(role)) return renewIdentity(run, task, manner);
+  if (role === 'proxy' && patched('interim-certificates')) {
+    const state = await unlessBusy({ kind: role, name }, () => renewServing(run, task));
+    return state === 'busy' ? renewInterim(run, task) : state;
+  }
+  // A cluster's renewal restarts its control planes, which is not safe beside another change of the cluster.
   if (role === 'proxy' || role === 'cluster') {
     const subject = { kind: role, name };
     const body = (): Promise<Outcome['state']> => (role === 'proxy' ? renewServing : renewCluster)(run, task);
@@ -124,19 +135,11 @@ async function renewServing(run: Runbook, { name, reason, replaces }: Job): Prom
       ? "Pack a tarball with the fleet's roots"
       : 'Issue a certificate, and pack a tarball with it';
   let draft: RenewalDraft | undefined;
-  let outcome: Presentation = 'offline';
+  let state: Outcome['state'];
   try {
     draft = await run.onServer(label, (server) => server.draftRenewal({ fqdn, operation, reason, replaces }));
     if (!draft) return 'renewed';
-    if (draft.enrolled)
-      outcome = await present(
-        run,
-        fqdn,
-        `Have ${fqdn} take it up, and prove it by a handshake`,
-        draft.fingerprint,
-      );
-    if (typeof outcome === 'object' && draft.fingerprint)
-      throw asFailure(new BeachheadError('NotServing', outcome.unable));
+    state = await deliver(run, fqdn, draft, draft.fingerprint !== undefined);
   } catch (error) {
     await CancellationScope.nonCancellable(() =>
       run.onServer('Undo: keep the old certificate', (server) => server.dropDraft({ fqdn, unsure: false })),
@@ -144,5 +147,45 @@ async function renewServing(run: Runbook, { name, reason, replaces }: Job): Prom
     throw error;
   }
   await commit(run, fqdn, draft.deployed);
+  return state;
+}
+
+/** Another operation holds the proxy's lock, and may wait for longer than the certificate lasts. */
+async function renewInterim(run: Runbook, { name, reason, replaces }: Job): Promise<Outcome['state']> {
+  const fqdn = name as Fqdn;
+  const label = reason === 'roots' ? 'Read what it should present' : 'Issue a certificate';
+  const interim = await run.onServer(label, (server) =>
+    server.issueInterimCertificate({ fqdn, reason, replaces }),
+  );
+  if (!interim) return 'renewed';
+  const { fingerprint, issued } = interim;
+  try {
+    return await deliver(run, fqdn, interim, issued);
+  } catch (error) {
+    if (issued)
+      await CancellationScope.nonCancellable(() =>
+        run.onServer('Undo: keep the old certificate', (server) =>
+          server.dropInterimCertificate({ fqdn, fingerprint }),
+        ),
+      );
+    throw error;
+  }
+}
+
+/** Fails if a container that answers cannot take up a certificate that `isNew`. */
+async function deliver(
+  run: Runbook,
+  fqdn: Fqdn,
+  { enrolled, fingerprint }: Pick<RenewalDraft, 'enrolled' | 'fingerprint'>,
+  isNew: boolean,
+): Promise<'renewed' | 'stored'> {
+  if (!enrolled) return 'stored';
+  const outcome = await present(
+    run,
+    fqdn,
+    `Have ${fqdn} take it up, and prove it by a handshake`,
+    fingerprint,
+  );
+  if (typeof outcome === 'object' && isNew) throw asFailure(new BeachheadError('NotServing', outcome.unable));
   return outcome === 'presented' ? 'renewed' : 'stored';
 }

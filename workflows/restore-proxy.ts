@@ -1,7 +1,7 @@
 import { proxyName } from '../model/proxy';
 import { accept } from './lib/failures';
 import { holding } from './lib/lock';
-import { commit, stage, start } from './lib/revisions';
+import { commit, refresh, stage, start } from './lib/revisions';
 import { Runbook } from './lib/runbook';
 
 /** Makes a node that has just joined run one of its proxies. A container that already does so is left alone. */
@@ -17,7 +17,7 @@ export async function restoreProxy(input: unknown): Promise<void> {
     let deployed = false;
     try {
       await stage(run, deployment);
-      await start(run, deployment);
+      await start(run, await refresh(run, deployment));
       deployed = true;
     } finally {
       await commit(run, fqdn, deployed);

@@ -1,12 +1,12 @@
 import { proxyRequest } from '../model/proxy';
-import { changedFields } from '../model/proxy-plan';
+import { asksForUpgrade, changedFields } from '../model/proxy-plan';
 import type { ProxyResult } from '../model/views';
 import { accept } from './lib/failures';
 import { holding } from './lib/lock';
 import { clearFrom, revise } from './lib/revisions';
 import { Runbook } from './lib/runbook';
 
-/** Changes a proxy in place. With nothing to change, it still makes the node run what the record says. */
+/** Changes a proxy in place. With no setting named, it moves the proxy to the server's image, and has its node run that. */
 export async function updateProxy(input: unknown): Promise<ProxyResult> {
   const request = accept(proxyRequest, input);
   const { fqdn } = request;
@@ -16,12 +16,20 @@ export async function updateProxy(input: unknown): Promise<ProxyResult> {
     const {
       before,
       after,
+      image,
       reissue = false,
     } = await run.onServer('Validate the request', (server) => server.planUpdate(request));
     run.concerns({ node: after.node });
-    const result = await revise(run, { fqdn, spec: after });
+    const result = await revise(run, { fqdn, spec: after, upgrade: asksForUpgrade(request) });
     if (before.node !== undefined && before.node !== after.node)
       result.warnings.push(...(await clearFrom(run, before.node)));
-    return { ...result, changed: reissue || changedFields(before, after).length > 0 };
+    const previousImage = result.image === undefined || result.image === image ? undefined : image;
+    if (previousImage !== undefined)
+      run.say(`Moved from the image ${previousImage} to ${result.image ?? ''}`);
+    return {
+      ...result,
+      previousImage,
+      changed: reissue || previousImage !== undefined || changedFields(before, after).length > 0,
+    };
   });
 }

@@ -4,6 +4,7 @@ import { certificateActivities } from './certificates';
 import { clusterActivities } from './clusters';
 import { deliveryActivities } from './delivery';
 import { fleetFileActivities } from './fleet-file';
+import { interimActivities } from './interim-certificates';
 import { lockActivities } from './locks';
 import { nodeActivities } from './nodes';
 import type { ControlParts } from './parts';
@@ -18,6 +19,7 @@ export const controlActivities = (parts: ControlParts) =>
     ...nodeActivities(parts),
     ...deliveryActivities(parts),
     ...proxyActivities(parts),
+    ...interimActivities(parts),
     ...cacheActivities(parts),
     ...bootFileActivities(parts),
     ...certificateActivities(parts),

@@ -1,7 +1,9 @@
 import { activityInfo } from '@temporalio/activity';
 import { isDeepStrictEqual } from 'node:util';
+import { announceLimits } from '../../adapters/site-limits';
 import { pathOf, type Job } from '../../model/certificates';
 import { BeachheadError, noSuchProxy } from '../../model/errors';
+import { appliesTo, withInterim } from '../../model/interim-certificate';
 import type { Fqdn } from '../../model/names';
 import {
   proxySpec,
@@ -12,7 +14,7 @@ import {
   type ProxyRequest,
   type ProxySpec,
 } from '../../model/proxy';
-import { changesOnlyCertificate, checkSameProxy, deploymentOf } from '../../model/proxy-plan';
+import { changesLimits, checkSameProxy, deploymentOf } from '../../model/proxy-plan';
 import type { Deployment } from '../../model/site';
 import type { ProxyView } from '../../model/views';
 import type { ControlParts } from './parts';
@@ -24,8 +26,10 @@ interface Named {
 export interface DraftOrder extends Named {
   spec: ProxySpec;
   operation: string;
-  /** The present host is no longer trusted: make new keys, and keep the image that the proxy had. */
+  /** The present host is no longer trusted: make new keys. */
   rekey?: boolean;
+  /** Move it to the server's present image. Otherwise it keeps the one that it has. */
+  upgrade?: boolean;
 }
 
 export interface RenewalDraft {
@@ -36,7 +40,7 @@ export interface RenewalDraft {
   deployed: boolean;
 }
 
-export const proxyActivities = ({ fleet, planner, revisions }: ControlParts) => {
+export const proxyActivities = ({ fleet, operations, planner, revisions }: ControlParts) => {
   const drafted = async (fqdn: Fqdn): Promise<ProxyRecord & { draft: Draft }> => {
     const record = await fleet.proxies.get(fqdn);
     if (!record?.draft) throw new BeachheadError('Corrupt', `The record of ${fqdn} changed under its lock.`);
@@ -78,6 +82,7 @@ export const proxyActivities = ({ fleet, planner, revisions }: ControlParts) => 
       fleet.enrolments,
       fleet.identities.proxy,
       fleet.presented,
+      revisions.interim,
       fleet.proxies,
     ])
       await records.delete(name);
@@ -105,12 +110,13 @@ export const proxyActivities = ({ fleet, planner, revisions }: ControlParts) => 
     /** `reissue` says that the certificate will change though no setting does. */
     async planUpdate(
       request: ProxyRequest,
-    ): Promise<{ before: ProxySpec; after: ProxySpec; reissue?: boolean }> {
+    ): Promise<{ before: ProxySpec; after: ProxySpec; reissue?: boolean; image?: string }> {
       const { before, after } = await planner.change(request);
       const { current } = await fleet.requireOnboarded(request.fqdn);
       return {
         before,
         after,
+        image: current.image?.reference,
         reissue:
           (await revisions.hasOtherIssuer(current, after)) ||
           (await revisions.isRevoked(request.fqdn, current)),
@@ -118,7 +124,13 @@ export const proxyActivities = ({ fleet, planner, revisions }: ControlParts) => 
     },
 
     /** Returns `first` for a proxy that has had no revision, and so has no container. */
-    async openDraft({ fqdn, operation, rekey = false, ...order }: DraftOrder): Promise<'first' | undefined> {
+    async openDraft({
+      fqdn,
+      operation,
+      rekey = false,
+      upgrade = false,
+      ...order
+    }: DraftOrder): Promise<'first' | undefined> {
       // A workflow that began under an earlier release knows fewer fields.
       const spec = proxySpec.parse(order.spec);
       const record = (await fleet.proxies.get(fqdn)) ?? { format: 1, fqdn };
@@ -127,9 +139,14 @@ export const proxyActivities = ({ fleet, planner, revisions }: ControlParts) => 
       const written =
         activityInfo().attempt > 1 && draft?.operation === operation && isDeepStrictEqual(draft.spec, spec);
       if (!written) {
-        const inherited = await revisions.inherit(fqdn, current, spec, rekey);
-        const sameImage = rekey || (current !== undefined && changesOnlyCertificate(current.spec, spec));
-        const image = spec.node && (sameImage ? current?.image : await fleet.images.require('proxy'));
+        const inherited = await revisions.inherit(
+          fqdn,
+          await revisions.interim.currentOf(record),
+          spec,
+          rekey,
+        );
+        const kept = upgrade ? undefined : current?.image;
+        const image = spec.node && (kept ?? (await fleet.images.require('proxy')));
         // A workflow that was terminated had no chance to drop its draft.
         await retire(fqdn, draft, current);
         await fleet.proxies.put(fqdn, { ...record, draft: { operation, spec, ...inherited, image } });
@@ -160,6 +177,28 @@ export const proxyActivities = ({ fleet, planner, revisions }: ControlParts) => 
       return deploymentOf(fqdn, packed, fleet.authorities.rootOf(packed));
     },
 
+    /**
+     * What the node should start now. If the certificate has been renewed or has aged while the operation waited, this
+     * is a new draft, which the operation commits.
+     */
+    async refreshDeployment({
+      fqdn,
+      operation,
+    }: Named & { operation: string }): Promise<Deployment | undefined> {
+      const [record, interim] = await Promise.all([fleet.requireProxy(fqdn), revisions.interim.get(fqdn)]);
+      const { current, draft } = record;
+      let chosen = revision.parse(draft?.operation === operation ? draft : current);
+      const inService = current && withInterim(current, interim).certificate?.fingerprint;
+      const certificate = await revisions.certificateToStart(fqdn, withInterim(chosen, interim), inService);
+      if (certificate?.fingerprint !== chosen.certificate?.fingerprint) {
+        const packed = await revisions.pack(fqdn, { ...chosen, certificate, operation });
+        if (draft?.operation !== operation) await retire(fqdn, draft, current);
+        await fleet.proxies.put(fqdn, { ...record, draft: packed });
+        chosen = packed;
+      }
+      return deploymentOf(fqdn, chosen, fleet.authorities.rootOf(chosen));
+    },
+
     /** The draft's certificate, if it is a new one that the proxy's container could take up as it runs. */
     async findLiveChange({ fqdn }: Named): Promise<string | undefined> {
       const { current, draft } = await drafted(fqdn);
@@ -177,23 +216,19 @@ export const proxyActivities = ({ fleet, planner, revisions }: ControlParts) => 
       replaces,
     }: Named & Pick<Job, 'reason' | 'replaces'> & { operation: string }): Promise<RenewalDraft | undefined> {
       const record = await fleet.proxies.get(fqdn);
-      const current = record?.current;
-      if (!current || (await revisions.isRevoked(fqdn, current))) return undefined;
-      // The job may be from before another change of the proxy.
-      const reissue =
-        reason !== 'roots' &&
-        current.spec.tls === 'generated' &&
-        current.certificate?.fingerprint === replaces;
-      if (!reissue && current.roots === (await fleet.authorities.read()).digest) return undefined;
+      const current = await revisions.interim.currentOf(record);
+      if (!record || !current || (await revisions.isRevoked(fqdn, current))) return undefined;
+      const successor = await revisions.successor(fqdn, current, { reason, replaces });
+      if (!successor && current.roots === (await fleet.authorities.read()).digest) return undefined;
 
-      const certificate = reissue ? await revisions.certificate(fqdn, current.spec) : current.certificate;
+      const certificate = successor ?? current.certificate;
       await retire(fqdn, record.draft, current);
       await fleet.proxies.put(fqdn, {
         ...record,
         draft: await revisions.pack(fqdn, { ...current, certificate, operation }),
       });
       return {
-        fingerprint: reissue ? certificate?.fingerprint : undefined,
+        fingerprint: successor?.fingerprint,
         enrolled: (await fleet.enrolments.get(fqdn)) !== undefined,
         deployed: record.undeployed !== true,
       };
@@ -216,6 +251,11 @@ export const proxyActivities = ({ fleet, planner, revisions }: ControlParts) => 
       await fleet.proxies.put(fqdn, committed);
       await fleet.tarballs.prune(fqdn, current.tarball.digest);
       await dropSecrets(fqdn, record?.current, current);
+      const interim = await revisions.interim.get(fqdn);
+      if (interim && !appliesTo(interim, current)) await revisions.interim.delete(fqdn);
+      // A second attempt finds the new limits in the record already.
+      if (activityInfo().attempt > 1 || changesLimits(record?.current?.spec ?? current.spec, current.spec))
+        await announceLimits(operations, fqdn);
       return viewOfProxy(committed);
     },
 

@@ -8,7 +8,7 @@ import { client, viewOfStatus, type StatusRecord } from '../../model/proxy-statu
 import { accepted, proxyDetail } from '../../model/views';
 import { accept, type OperatorParts, type Routes } from './routes';
 
-export function cacheRoutes(app: Routes, { fleet, operations }: OperatorParts): void {
+export function cacheRoutes(app: Routes, { fleet, operations, revisions }: OperatorParts): void {
   const params = proxyName;
   const response = { 202: accepted };
 
@@ -35,7 +35,11 @@ export function cacheRoutes(app: Routes, { fleet, operations }: OperatorParts): 
     },
     async (request) => {
       const { record, status, online } = await latest(request.params.fqdn);
-      return { ...viewOfProxy(record), status: status && { online, ...viewOfStatus(status) } };
+      const current = await revisions.interim.currentOf(record);
+      return {
+        ...viewOfProxy({ ...record, current }),
+        status: status && { online, ...viewOfStatus(status) },
+      };
     },
   );
 

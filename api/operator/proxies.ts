@@ -69,7 +69,10 @@ export function proxyRoutes(app: Routes, parts: OperatorParts): void {
   app.get(
     '/proxies/:fqdn',
     { schema: { summary: "Show a proxy's record", params, response: { 200: proxyView } } },
-    async (request) => viewOfProxy(await fleet.requireProxy(request.params.fqdn)),
+    async (request) => {
+      const record = await fleet.requireProxy(request.params.fqdn);
+      return viewOfProxy({ ...record, current: await parts.revisions.interim.currentOf(record) });
+    },
   );
 
   app.get(

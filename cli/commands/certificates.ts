@@ -17,9 +17,9 @@ import { print, table, time, warn } from '../output';
 
 const WORDS: Record<Outcome['state'], string> = {
   renewed: 'is renewed.',
-  stored: 'is renewed in its tarball. A container takes it up when it next reaches the server.',
+  stored: 'is renewed on the server. A container takes it up when it next reaches the server.',
   offline: 'is not renewed: the site did not answer.',
-  busy: 'is not renewed: another operation is changing the proxy.',
+  busy: 'is not renewed: another operation is changing the cluster.',
   failed: 'is not renewed.',
 };
 

@@ -50,15 +50,17 @@ export function addImageCommands(program: Command): void {
       await conclude<UpgradeResult>(
         await callApi('POST', '/upgrades', { ...terms, nodes: nodes.length > 0 ? nodes : undefined }),
         { wait },
-        ({ sites }) =>
-          table(
-            ['NODE', 'RESULT', 'REASON'],
-            sites.map((each) => [each.node, each.state, each.reason]),
-            'Nothing is behind.',
-          ),
+        describeUpgrade,
         ({ state, sites }) => state !== 'halted' && sites.every((each) => each.state !== 'failed'),
       );
     });
+}
+
+function describeUpgrade({ sites, images }: UpgradeResult): string {
+  if (sites.length === 0) return 'Nothing is behind.';
+  const targets = Object.entries(images).map(([role, reference]) => `The new ${role} image is ${reference}.`);
+  const rows = sites.map((each) => [each.node, each.state, each.reason]);
+  return [table(['NODE', 'RESULT', 'REASON'], rows), '', ...targets].join('\n');
 }
 
 async function buildImages(): Promise<string[]> {

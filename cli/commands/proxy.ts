@@ -28,7 +28,7 @@ export function addProxyCommands(program: Command): void {
     });
 
   withSettings(proxy.command('set <fqdn>'))
-    .description('change a proxy; it stays as it was if the change fails')
+    .description("change a proxy's settings or, with no flags, move it to the server's image")
     .action(async (fqdn: string, options: SettingOptions) => {
       await conclude(
         await callApi<Accepted>('PATCH', pathOf(fqdn), await bodyFrom(options)),
@@ -189,5 +189,8 @@ function describeResult(result: ProxyResult): string {
       : state === 'ready'
         ? `${address} is serving on ${node}.`
         : `${fqdn} is not running on ${node} yet.`;
-  return [changed ? outcome : `Nothing to change. ${outcome}`, ...nextSteps].join('\n');
+  const { previousImage, image = '' } = result;
+  const moved =
+    previousImage === undefined ? [] : [`Its image has changed from ${previousImage} to ${image}.`];
+  return [changed ? outcome : `Nothing to change. ${outcome}`, ...moved, ...nextSteps].join('\n');
 }

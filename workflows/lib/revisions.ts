@@ -63,6 +63,7 @@ export async function revise(
     onSite = rekey ? undefined : deployment;
     if (onSite) {
       tarballFrom = await stage(run, onSite, arrival);
+      onSite = await refresh(run, onSite);
       if (awaitsCertificate(spec)) folder = await findFolder(run, onSite);
     }
     if (opened !== 'first' && !rekey && spec.tls !== 'none' && patched('live-certificates'))
@@ -113,11 +114,30 @@ function findFolder(run: Runbook, deployment: Deployment): Promise<string> {
   );
 }
 
+/** Staging may have taken months. If the certificate has been renewed or has aged meanwhile, this stages a new one. */
+export async function refresh(run: Runbook, staged: Deployment): Promise<Deployment> {
+  if (!patched('fresh-certificates')) return staged;
+  const fresh = await serverSteps('See that its certificate is still good').refreshDeployment({
+    fqdn: staged.fqdn,
+    operation: workflowInfo().workflowId,
+  });
+  if (!fresh || fresh.tarball.digest === staged.tarball.digest) return staged;
+  await run.onNode(fresh.node, 'Fetch a tarball with a newer certificate', async (site) => {
+    await checked(route, site.stageTarball(fresh));
+    await site.unstageTarball(staged);
+  });
+  return fresh;
+}
+
 /** Returns warnings. */
-export function start(run: Runbook, deployment: Deployment): Promise<string[]> {
-  return run.onNode(deployment.node, 'Start the container and prove over TLS that it serves', (site) =>
-    checked(sentences, site.startProxy(deployment)),
-  );
+export function start(run: Runbook, staged: Deployment): Promise<string[]> {
+  let deployment = staged;
+  let tries = 0;
+  return run.onNode(staged.node, 'Start the container and prove over TLS that it serves', async (site) => {
+    // This runs again only after a wait for the node.
+    if (tries++ > 0) deployment = await refresh(run, deployment);
+    return checked(sentences, site.startProxy(deployment));
+  });
 }
 
 /** Past this point the node has changed, so the record must follow even if the workflow is cancelled. */
