@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { Authority } from '../../adapters/pki/authority';
 import { LabCobbler } from '../support/cobbler';
 import { hub, type Lab, n1, n2, sh } from '../support/lab';
+import { failThenRenew } from '../support/renewals';
 import { scratch, succeeded } from '../support/shell';
 import { UyuniApi } from '../support/uyuni';
 import { daemonOn } from '../support/wires';
@@ -73,6 +74,7 @@ async function onboard(lab: Lab) {
   await lab.reaches(operation.id, { note: expect.stringMatching(/^waiting for n1/) });
   const queued = await lab.json('proxy', 'set', FQDN, '--cname', 'other.n1.lab.test', '--no-wait');
   await lab.reaches(queued.operation.id, { label: expect.stringContaining(`which holds proxy/${FQDN}`) });
+  await failThenRenew(lab, n1, FQDN);
   await sh(n1, 'docker start beachhead-node');
   for (const { id } of [operation, queued.operation])
     expect(await lab.ended(id)).toMatchObject({ state: 'done' });

@@ -125,7 +125,7 @@ describeWithLab("a host's life", () => {
       await inspect(n1, CONTAINER),
     ];
 
-    const change = await lab.cli(['proxy', 'set', FQDN, '--max-cache', '500']);
+    const change = await lab.cli(['proxy', 'set', FQDN]);
     expect(change.status).toBe(1);
     expect(change.stderr).toMatch(
       /Step "Start the container and prove over TLS that it serves" failed: The container [^]*no luck/,
