@@ -22,6 +22,7 @@ import { factsOf } from './pki/certificates';
 import type { Trust } from './pki/trust';
 import { READS_AT_ONCE } from './store/collection';
 import type { Fleet } from './store/fleet';
+import { InterimCertificates } from './store/interim-certificates';
 
 /** A kind of holder, a slash and a name. Entries are read in the order of their keys. */
 type Key = string;
@@ -173,7 +174,8 @@ export class CertificateRegister {
   }
 
   private async ofProxy(name: string, trust: Trust): Promise<Entry[]> {
-    const current = (await this.fleet.proxies.get(name))?.current;
+    const interim = new InterimCertificates(this.fleet.store);
+    const current = await interim.currentOf(await this.fleet.proxies.get(name));
     if (!current) return [];
     const [identity, seen] = await Promise.all([
       this.ofIdentity({ kind: 'proxy', name, incarnation: current.incarnation }, trust),

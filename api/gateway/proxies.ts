@@ -2,12 +2,14 @@
 import { sameSecret, sha256 } from '../../adapters/digest';
 import { fingerprintOf, readCertificates } from '../../adapters/pki/certificates';
 import { keyDigest, publicKeyOfCsr } from '../../adapters/pki/keys';
+import { limitsOf } from '../../adapters/site-limits';
 import type { Fleet } from '../../adapters/store/fleet';
 import { bootEnquiry, type BootTerms } from '../../model/cobbler';
 import { BeachheadError, invalid } from '../../model/errors';
 import { proxyEnrolmentRequest, ticketRequest, tlsEnquiry, type TlsUpdate } from '../../model/gateway';
 import { readIdentity, shutOut, withNewestKey } from '../../model/identity';
 import { MAX_BYTES } from '../../model/limits';
+import { bindingWindow } from '../../model/link-policy';
 import { fqdn, type Fqdn } from '../../model/names';
 import { revisionsOf, type ProxySpec } from '../../model/proxy';
 import { proxyReport, withReport } from '../../model/proxy-status';
@@ -69,7 +71,10 @@ export function proxyRoutes(
         ? fleet.presented.delete(name)
         : fleet.presented.put(name, { format: 1, pem }));
 
-    const own = revisionsOf(await fleet.proxies.get(name)).filter((each) => each.incarnation === incarnation);
+    const own = await revisions.interim.applyTo(
+      name,
+      revisionsOf(await fleet.proxies.get(name)).filter((each) => each.incarnation === incarnation),
+    );
     const wanted = own.filter(({ certificate }) => wants !== undefined && certificate?.fingerprint === wants);
     return revisions.updateFor(name as Fqdn, wanted.length > 0 ? wanted : own, pem && fingerprintOf(pem));
   });
@@ -94,13 +99,14 @@ export function proxyRoutes(
   app.post('/v1/boot-terms', { schema: { body: bootEnquiry } }, async (request): Promise<BootTerms> => {
     const spec = await tftpSpecOf(fleet, await callers.identify(request, 'proxy'));
     const newest = await fleet.bootTrees.newest();
+    const { bandwidth, windows } = await limitsOf(fleet, spec);
     const { has } = request.body;
     const behind = newest !== undefined && has !== undefined && has !== newest.snapshot;
     return {
       snapshot: newest?.snapshot,
       serverNames: [...(newest?.serverNames ?? []), ...(await planner.namesAbove(spec))],
-      bandwidth: spec.bandwidth,
-      window: spec.window,
+      bandwidth,
+      window: bindingWindow(windows, Date.now()),
       inTurns: behind && (await operations.running(newest.operation)) !== undefined,
     };
   });
