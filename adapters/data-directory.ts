@@ -21,7 +21,14 @@ export class DataDirectory {
 
   file(
     name:
-      'master.key' | 'api-token' | 'connection.json' | 'settings.yaml' | 'temporal.db' | 'store' | 'uploads',
+      | 'master.key'
+      | 'api-token'
+      | 'connection.json'
+      | 'settings.yaml'
+      | 'temporal.db'
+      | 'temporal-sockets'
+      | 'store'
+      | 'uploads',
   ): string {
     return join(this.path, name);
   }

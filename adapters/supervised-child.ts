@@ -5,9 +5,9 @@ import type { Log } from './log';
 import { endOf } from './programs';
 import { pause } from './waiting';
 
-// The subshell waits for our end of the pipe to close, so the child dies with us even after SIGKILL.
+// The subshell waits for our end of the pipe to close, so the child's process group dies with us even after SIGKILL.
 // An orphan would keep its ports and its database from the next start.
-const TETHER = 'exec 3<&0; (read -r _ <&3; kill -9 $$) >/dev/null 2>&1 & exec "$@" 3<&- </dev/null';
+const TETHER = 'exec 3<&0; (read -r _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" 3<&- </dev/null';
 
 export interface ChildOptions {
   /** What to call it in the log. */

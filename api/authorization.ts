@@ -6,7 +6,8 @@ import { isAudited, refusalOf, type AuditEntry, type Permission, type TokenView 
 import { BeachheadError, messageOf, STATUS_OF } from '../model/errors';
 import type { ApiParts } from './parts';
 
-export type Attempt = Permission & Pick<AuditEntry, 'address' | 'action' | 'request' | 'subject'>;
+export type Attempt = Permission &
+  Pick<AuditEntry, 'address' | 'action' | 'request' | 'subject' | 'operation'>;
 
 /** Completes an attempt's entry in the audit trail. It never fails. */
 export type RecordOutcome = (outcome: Pick<AuditEntry, 'status' | 'subject' | 'operation'>) => Promise<void>;

@@ -12,6 +12,7 @@ export interface TemporalAccess {
   address: string;
   tls: TLSConfig | false;
   apiKey?: string;
+  proxy?: { type: 'http-connect'; targetHost: string; basicAuth: { username: string; password: string } };
 }
 
 export async function accessFrom(settings: Settings['temporal'], address: string): Promise<TemporalAccess> {
@@ -37,7 +38,7 @@ export async function accessFrom(settings: Settings['temporal'], address: string
 
 /** `retries: false` suits the gateway, whose callers do their own retrying. */
 export function connectionTo(
-  access: TemporalAccess,
+  { proxy, ...access }: TemporalAccess,
   namespace: string,
   { retries }: { retries: boolean },
 ): Connection {
@@ -46,7 +47,15 @@ export function connectionTo(
     // Temporal Cloud routes API-key calls by this header.
     metadata: { 'temporal-namespace': namespace },
     interceptors: retries ? undefined : [],
-    channelArgs: { 'grpc.max_reconnect_backoff_ms': 2 * SECOND },
+    channelArgs: {
+      'grpc.max_reconnect_backoff_ms': 2 * SECOND,
+      // This client has no option for a proxy. Its own reading of HTTPS_PROXY would send our password to that one.
+      ...(proxy && {
+        'grpc.enable_http_proxy': 0,
+        'grpc.http_connect_target': `dns:${access.address}`,
+        'grpc.http_connect_creds': `${proxy.basicAuth.username}:${proxy.basicAuth.password}`,
+      }),
+    },
   });
 }
 

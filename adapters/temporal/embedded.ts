@@ -1,9 +1,15 @@
+import { chmod, mkdir, open, rm } from 'node:fs/promises';
+import type { NetConnectOpts } from 'node:net';
 import { BeachheadError } from '../../model/errors';
 import { SECOND } from '../../model/quantities';
+import { TEMPORAL_UI_PATH } from '../../model/temporal-calls';
+import { unlessMissing } from '../files';
+import { exchange } from '../http-exchange';
 import type { Log } from '../log';
-import { freePort } from '../ports';
+import { freePort, tryPort } from '../ports';
 import { SupervisedChild } from '../supervised-child';
 import { pollFor } from '../waiting';
+import { isolated, type Isolation } from './isolation';
 
 export const TUNING = [
   // Together these cut a workflow's latency to about a third of the dev server's default.
@@ -16,45 +22,100 @@ export const TUNING = [
   'frontend.namespaceCount=10000',
 ].flatMap((value) => ['--dynamic-config-value', value]);
 
+/** Temporal's own defaults. It has them inside its namespace, and the server offers them outside. */
+export const USUAL_PORTS = { grpc: 7233, ui: 8233 };
+
+/** Browsers connect to none of these ("bad ports" in the Fetch standard), so no web page can. */
+const PORTS_THAT_BROWSERS_REFUSE = [
+  6665, 6666, 6667, 6668, 6669, 6697, 6566, 10080, 3659, 4045, 1719, 1720, 1723,
+];
+
+/** Neither of the two asks who is calling. */
 export interface EmbeddedTemporal {
-  address: string;
-  uiUrl: string;
+  grpc: NetConnectOpts;
+  ui: NetConnectOpts;
   stop: () => Promise<void>;
 }
 
-type Options = Record<'program' | 'database' | 'namespace', string>;
-
-/** Supervises a dev server. It has no authentication, so it never leaves loopback. */
-export async function startEmbeddedTemporal(options: Options, log: Log): Promise<EmbeddedTemporal> {
-  const usual = { grpc: await freePort(7233), ui: await freePort(8233) };
-  // Another server that is starting may take a port between our look and Temporal's start.
-  return startOn(usual, options, log).catch(async () =>
-    startOn({ grpc: await freePort(), ui: await freePort() }, options, log),
-  );
+interface Options extends Record<'program' | 'database' | 'namespace' | 'socketFolder', string> {
+  /** Without it, every user of the machine can reach Temporal. */
+  isolation: Isolation | undefined;
 }
 
-async function startOn(
-  ports: { grpc: number; ui: number },
-  { program, database, namespace }: Options,
-  log: Log,
-): Promise<EmbeddedTemporal> {
-  // An answer on the usual port might come from another fleet's Temporal. This port is ours alone.
-  const ownPort = await freePort();
+/** Supervises a dev server. */
+export async function startEmbeddedTemporal(options: Options, log: Log): Promise<EmbeddedTemporal> {
+  // The histories would be open to others in a data directory that the operator made with the usual mode.
+  for (const suffix of ['', '-wal', '-shm']) await unlessMissing(chmod(options.database + suffix, 0o600));
+  if (options.isolation) return startIsolated(options.isolation, options, log);
+  log.warn('Every user of this machine can control the fleet, as temporal.trustLocalUsers allows');
+  // Another server that is starting may take a port between our look and Temporal's start.
+  return startOnLoopback(options, log).catch(() => startOnLoopback(options, log));
+}
+
+async function startIsolated(isolation: Isolation, options: Options, log: Log): Promise<EmbeddedTemporal> {
+  const { socketFolder } = options;
+  const removeFolder = (): Promise<void> => rm(socketFolder, { recursive: true, force: true });
+  await removeFolder();
+  await mkdir(socketFolder, { mode: 0o700 });
+  // A socket's path may have only about a hundred bytes, and the data directory's may be longer.
+  const folder = await open(socketFolder);
+  const socketOf = (port: number): NetConnectOpts => ({ path: `/proc/self/fd/${folder.fd}/${port}` });
+  const release = (): Promise<void> => folder.close().then(removeFolder);
+
+  const { grpc, ui } = USUAL_PORTS;
+  const command = isolated(isolation, socketFolder, [grpc, ui], commandFor(options, USUAL_PORTS));
+  const stop = await supervise(command, socketOf(ui), options, log).catch(async (error: unknown) => {
+    await release();
+    throw error;
+  });
+  return { grpc: socketOf(grpc), ui: socketOf(ui), stop: () => stop().then(release) };
+}
+
+/** The users of the machine are trusted here, but the web pages that they visit are not. Those cannot speak gRPC. */
+async function startOnLoopback(options: Options, log: Log): Promise<EmbeddedTemporal> {
+  const tried = await Promise.all(PORTS_THAT_BROWSERS_REFUSE.map((port) => tryPort('127.0.0.1', port)));
+  const [ui, http, metrics] = tried.filter((port) => port !== undefined);
+  if (ui === undefined || http === undefined || metrics === undefined)
+    throw new BeachheadError(
+      'PortInUse',
+      `The embedded Temporal needs three of the ports ${PORTS_THAT_BROWSERS_REFUSE.join(', ')}. Stop what has them.`,
+    );
+  const grpc = await freePort();
   const command = [
-    ...[program, 'server', 'start-dev', '--ip', '127.0.0.1', '--http-port', String(ownPort)],
-    ...['--port', String(ports.grpc), '--ui-port', String(ports.ui)],
+    ...commandFor(options, { grpc, ui }),
+    ...['--http-port', String(http), '--metrics-port', String(metrics)],
+  ];
+  const at = (port: number): NetConnectOpts => ({ host: '127.0.0.1', port, noDelay: true });
+  return { grpc: at(grpc), ui: at(ui), stop: await supervise(command, at(ui), options, log) };
+}
+
+function commandFor({ program, database, namespace }: Options, ports: typeof USUAL_PORTS): string[] {
+  return [
+    ...['sh', '-c', 'umask 077; exec "$@"', 'sh', program, 'server', 'start-dev', '--ip', '127.0.0.1'],
+    ...['--port', String(ports.grpc), '--ui-port', String(ports.ui), '--ui-public-path', TEMPORAL_UI_PATH],
     ...['--namespace', namespace, '--db-filename', database, '--sqlite-pragma', 'journal_mode=WAL'],
     ...TUNING,
   ];
-  const child = new SupervisedChild(command, log);
+}
+
+/** Waits until Temporal answers through its UI. Returns what stops it. */
+async function supervise(
+  command: string[],
+  ui: NetConnectOpts,
+  { program, namespace }: Options,
+  log: Log,
+): Promise<() => Promise<void>> {
+  const child = new SupervisedChild(command, log, { name: program });
   const stop = (): Promise<void> => child.stop('SIGTERM', 10 * SECOND);
 
+  const path = `${TEMPORAL_UI_PATH}/api/v1/namespaces/${encodeURIComponent(namespace)}`;
   const ready = async (): Promise<true | undefined> => {
-    const up = await answers(
-      `http://127.0.0.1:${ownPort}/api/v1/namespaces/${encodeURIComponent(namespace)}`,
+    const response = await exchange(ui, { path, signal: AbortSignal.timeout(2 * SECOND) }).catch(
+      () => undefined,
     );
+    response?.destroy();
     if (child.deaths > 0) throw new Error('It has ended');
-    return up || undefined;
+    return response?.statusCode === 200 || undefined;
   };
   try {
     await pollFor(ready, 100, AbortSignal.timeout(90 * SECOND));
@@ -65,15 +126,5 @@ async function startOn(
       `The embedded Temporal (${program}) did not start: ${child.lastWords}`,
     );
   }
-  return { address: `127.0.0.1:${ports.grpc}`, uiUrl: `http://127.0.0.1:${ports.ui}`, stop };
-}
-
-async function answers(url: string): Promise<boolean> {
-  try {
-    const response = await fetch(url, { signal: AbortSignal.timeout(2 * SECOND) });
-    await response.arrayBuffer();
-    return response.ok;
-  } catch {
-    return false;
-  }
+  return stop;
 }

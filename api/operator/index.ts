@@ -8,6 +8,7 @@ import { fleetFileSchema } from '../../model/fleet-file/entries';
 import { MAX_BYTES } from '../../model/limits';
 import { VERSION } from '../../model/version';
 import { applyConventions, ROUTER_OPTIONS } from '../conventions';
+import { temporalUiRoutes } from '../temporal/ui';
 import { pageRoutes } from '../web/routes';
 import { accessRoutes, guard } from './access';
 import { bootFileRoutes } from './boot-files';
@@ -67,6 +68,7 @@ export async function createApi(
   });
 
   pageRoutes(app);
+  if (parts.temporalUi) temporalUiRoutes(app, parts, parts.temporalUi);
   sessionRoutes(app.withTypeProvider<ZodTypeProvider>(), parts);
 
   await app.register(

@@ -6,6 +6,7 @@ import type {
   RawServerDefault,
 } from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
+import type { NetConnectOpts } from 'node:net';
 import type { Doctor } from '../../adapters/doctor';
 import type { OperationLink } from '../../model/views';
 import type { ApiParts } from '../parts';
@@ -24,6 +25,8 @@ export interface OperatorParts extends ApiParts {
   /** Where an upload is kept while it is checked. */
   uploadFolder: string;
   doctor: Doctor;
+  /** The Temporal UI to offer behind our sign-in, if there is one. */
+  temporalUi: NetConnectOpts | undefined;
 }
 
 interface Acceptable {

@@ -16,7 +16,8 @@ x-server: &server
     BEACHHEAD_LISTEN: 0.0.0.0:7480
     BEACHHEAD_ADVERTISE: ${HUB:?run ./prepare.sh first}:7443,${HUB}:7444
     BEACHHEAD_TEMPORAL_ADDRESS: temporal:7233
-    BEACHHEAD_TEMPORAL_UI_URL: http://localhost:8233
+    BEACHHEAD_TEMPORAL_UI_ADDRESS: temporal-ui:8080
+    BEACHHEAD_TEMPORAL_UI_URL: https://${HUB}:7480/temporal
     BEACHHEAD_S3_ENDPOINT: http://s3:3900
     BEACHHEAD_S3_REGION: garage
     BEACHHEAD_S3_BUCKET: beachhead
@@ -87,12 +88,11 @@ services:
       interval: 5s
       start_period: 2m
 
-  # Whoever reaches it controls the fleet, so it is on loopback only.
+  # It has no sign-in, so it publishes no port. The servers offer it under /temporal, behind theirs.
   temporal-ui:
     <<: *service
     image: temporalio/ui:2.42.1
-    environment: { TEMPORAL_ADDRESS: 'temporal:7233' }
-    ports: ['127.0.0.1:8233:8080']
+    environment: { TEMPORAL_ADDRESS: 'temporal:7233', TEMPORAL_UI_PUBLIC_PATH: /temporal }
     depends_on: [temporal]
 
   s3:

@@ -1,4 +1,5 @@
 /** The operator's API, for scripts that must not pay for a start of the CLI at each call. */
+import { Client, Connection } from '@temporalio/client';
 import { DataDirectory } from '../../adapters/data-directory';
 import { pollFor } from '../../adapters/waiting';
 import { MINUTE } from '../../model/quantities';
@@ -37,6 +38,12 @@ export class Api {
     };
     return pollFor(look, 1000, signal);
   }
+}
+
+/** A client of a server's embedded Temporal, with that server's own token. */
+export async function temporalClient(address: string, dataPath: string): Promise<Client> {
+  const apiKey = await new DataDirectory(dataPath).readSecret('api-token');
+  return new Client({ connection: Connection.lazy({ address, apiKey, tls: false }) });
 }
 
 export function tokenIn(joinCommand: string): string {

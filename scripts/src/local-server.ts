@@ -16,7 +16,10 @@ export interface LocalServer {
 
 /** This process's environment without its Beachhead and AWS settings, which may name a real fleet. */
 export function isolatedEnvironment(data: string): NodeJS.ProcessEnv {
-  const inherited = Object.entries(process.env).filter(([name]) => !/^(BEACHHEAD|AWS)_/.test(name));
+  // This one is about the machine. Without it the demo could not run on one that allows no isolation.
+  const inherited = Object.entries(process.env).filter(
+    ([name]) => !/^(BEACHHEAD|AWS)_/.test(name) || name === 'BEACHHEAD_TEMPORAL_TRUST_LOCAL_USERS',
+  );
   return { ...Object.fromEntries(inherited), BEACHHEAD_DATA: data, AWS_EC2_METADATA_DISABLED: 'true' };
 }
 
@@ -25,12 +28,13 @@ export async function startLocalServer(
   data: string,
   flags: string[] = [],
   env: NodeJS.ProcessEnv = {},
+  [program = '', ...cli]: string[] = [process.execPath, CLI],
 ): Promise<LocalServer> {
   await mkdir(data, { recursive: true });
   const infoFile = join(data, 'server.json');
   const logFile = join(data, 'server.log');
-  const words = [CLI, 'server', '--json', '--listen', '127.0.0.1:0', '--gateway', '127.0.0.1:0', ...flags];
-  const child = spawn(process.execPath, words, {
+  const words = [...cli, 'server', '--json', '--listen', '127.0.0.1:0', '--gateway', '127.0.0.1:0', ...flags];
+  const child = spawn(program, words, {
     env: { ...isolatedEnvironment(data), ...env },
     stdio: ['ignore', openSync(infoFile, 'w'), openSync(logFile, 'a')],
   });

@@ -9,7 +9,7 @@ import {
   SAMPLE_FILE,
   SAMPLE_GREETING,
 } from '../../scripts/src/sample-parent';
-import { launchBrowser } from '../support/browser';
+import { launchBrowser, signInAt, startInTemporalUi } from '../support/browser';
 import { describeWithLab, eventually } from '../support/conditions';
 import { hub, inspect, Lab, n1, n2, n3, paste, sh, thingsOn } from '../support/lab';
 import { outcomeOf, scratch } from '../support/shell';
@@ -165,20 +165,9 @@ describeWithLab('the main job', () => {
     try {
       const page = await browser.newPage({ viewport: { width: 1500, height: 1200 } });
       page.setDefaultTimeout(60_000);
-      const workflows = `http://127.0.0.1:${lab.forwards.temporalUi}/namespaces/default/workflows`;
-      await page.goto(`${workflows}/start-workflow`);
-      await page.locator('#workflowId').fill('from-the-ui');
-      await page.locator('#taskQueue').fill('beachhead');
-      await page.locator('#workflowType').fill('onboardProxy');
-      await page
-        .locator('.cm-content')
-        .first()
-        .fill(JSON.stringify({ fqdn, server: hub.fqdn }));
-      // The form moves as it reformats the JSON and finds the worker, and a click meanwhile would miss.
-      await page.locator('#workflowId').focus();
-      await page.locator('.cm-line').nth(3).waitFor();
-      await page.getByText('Task Queue is Active').waitFor();
-      await page.getByTestId('start-workflow-button').click();
+      const workflows = `${lab.apiUrl}/temporal/namespaces/default/workflows`;
+      await signInAt(page, `${workflows}/start-workflow`, lab.apiToken);
+      await startInTemporalUi(page, 'from-the-ui', 'onboardProxy', { fqdn, server: hub.fqdn });
       await eventually(async () =>
         expect(await lab.operation('from-the-ui')).toMatchObject({ state: 'done', result: { fqdn } }),
       );

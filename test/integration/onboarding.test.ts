@@ -7,7 +7,7 @@ import { Authority } from '../../adapters/pki/authority';
 import { runProgram } from '../../adapters/programs';
 import { eventually } from '../support/conditions';
 import { stopEverything, TestServer } from '../support/server';
-import { scratch } from '../support/shell';
+import { scratch, succeeded } from '../support/shell';
 
 describe('onboarding, on the embedded defaults', () => {
   let server: TestServer;
@@ -145,8 +145,8 @@ describe('onboarding, on the embedded defaults', () => {
   });
 
   test("starts from a bare `temporal workflow start`, under any id, even its lock's", async () => {
-    const temporal = (...words: string[]) =>
-      runProgram([process.env.TEST_TEMPORAL!, 'workflow', ...words, '--address', server.temporalAddress]);
+    const temporal = async (...words: string[]) =>
+      succeeded(await server.temporalCli(['workflow', ...words]));
     for (const [fqdn, id] of [
       ['bare.example.com', 'any id / will do'],
       ['own.example.com', 'proxy/own.example.com'],

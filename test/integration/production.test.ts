@@ -8,7 +8,7 @@ import { composeProgram } from '../../scripts/src/tools';
 import { EMPTY, leading, peers } from '../support/clusters';
 import { describeWithS3, eventually } from '../support/conditions';
 import { startS3, stopEverything, TestServer } from '../support/server';
-import { scratch } from '../support/shell';
+import { scratch, succeeded } from '../support/shell';
 import { postAs, tarballOf } from '../support/site';
 import { WorkingNode } from '../support/working-node';
 
@@ -25,16 +25,7 @@ describeWithS3('in production', () => {
 
   test('two servers share a Temporal and a bucket, and a node carries on when one dies', async () => {
     const owner = await new TestServer().start();
-    await runProgram([
-      process.env.TEST_TEMPORAL,
-      'operator',
-      'namespace',
-      'create',
-      '-n',
-      'pair',
-      '--address',
-      owner.temporalAddress,
-    ]);
+    succeeded(await owner.temporalCli(['operator', 'namespace', 'create', '-n', 'pair']));
     const advertise = [`127.0.0.1:${await freePort()}`, `127.0.0.1:${await freePort()}`];
     const settings = {
       s3: { ...s3, prefix: 'pair' },
@@ -177,8 +168,9 @@ describeWithS3('in production', () => {
     const { environment } = services['server-2'];
     expect(await loadSettings({ file: join(scratch(), 'none'), environment, flags: {} })).toMatchObject({
       advertise: ['hub.example.com:7443', 'hub.example.com:7444'],
-      temporal: { address: 'temporal:7233' },
+      temporal: { address: 'temporal:7233', uiAddress: 'temporal-ui:8080' },
       s3: { bucket: 'beachhead', presign: false },
     });
+    expect(Object.keys(services).filter((name) => services[name].ports)).toEqual(['server-1', 'server-2']);
   });
 });

@@ -6,18 +6,15 @@ import { tryPort } from '../../adapters/ports';
 import { runProgram } from '../../adapters/programs';
 import { splitHostPort } from '../../model/addresses';
 import { eventually } from '../support/conditions';
+import { temporalOf } from '../support/embedded-temporal';
 import { beachhead, stopEverything, TestServer } from '../support/server';
-import { scratch } from '../support/shell';
+import { outcomeOf, scratch } from '../support/shell';
 import { BareNode } from '../support/site';
 
 afterEach(stopEverything);
 
 const onboard = (server: TestServer, fqdn: string) =>
   server.json('proxy', 'add', fqdn, '--server', 'parent.example.com');
-
-async function temporalOf(server: TestServer) {
-  return Number(await runProgram(['pgrep', '-P', String(server.local.child.pid), 'temporal']));
-}
 
 function portIsFreed(address: string) {
   const { host, port } = splitHostPort(address);
@@ -28,7 +25,8 @@ test('a first start founds a fleet, and later starts keep it', async () => {
   const server = await new TestServer().start();
   const { info } = server.local;
   expect(info).toMatchObject({ firstStart: true, api: expect.stringMatching(/^http:\/\/127\.0\.0\.1:\d+$/) });
-  expect(await (await fetch(info.temporalUi!)).text()).toContain('<html');
+  const headers = { authorization: `Bearer ${server.apiToken}` };
+  expect(await (await fetch(info.temporalUi!, { headers })).text()).toContain('__sveltekit');
   for (const file of ['master.key', 'api-token'])
     expect(statSync(join(server.data, file)).mode & 0o777).toBe(0o600);
 
@@ -75,8 +73,13 @@ test('a Temporal that dies is restarted, and one whose server dies goes with it'
   await eventually(() => onboard(server, 'after.example.com'));
   expect(await temporalOf(server)).not.toBe(pid);
 
+  const relayOf = () =>
+    runProgram(['pgrep', '-f', `^[^ ]*node .*socket-relay.js ${server.data}`]).then(Number);
+  process.kill(await relayOf(), 'SIGKILL');
+  await eventually(() => server.json('operation', 'list'));
+
   await server.stop('SIGKILL');
-  await portIsFreed(server.temporalAddress);
+  await eventually(async () => expect((await outcomeOf(['pgrep', '-f', server.data])).stdout).toBe(''));
   await server.start();
   expect(await server.json('proxy', 'list')).toMatchObject([{ fqdn: 'after.example.com', state: 'ready' }]);
 });

@@ -28,6 +28,11 @@ describeWithLab('the demo and the lab', () => {
     expect(output.split(SAMPLE_GREETING)).toHaveLength(3);
     expect(output).toContain('the parent sent the package once');
     expect((await fetch(`${/API: +(\S+)/.exec(output)![1]}/healthz`)).status).toBe(200);
+    const workflows = `${/Temporal UI: +(\S+)/.exec(output)![1]}/api/v1/namespaces/default/workflows`;
+    const token = readFileSync(/the token in (\S+)/.exec(output)![1], 'utf8').trim();
+    expect((await fetch(workflows)).status).toBe(401);
+    const listed = await fetch(workflows, { headers: { authorization: `Bearer ${token}` } });
+    expect(await listed.text()).toContain('onboardProxy');
     expect(
       JSON.parse(succeeded(await lab(['exec', 'hub', 'beachhead', 'proxy', 'list', '--json']))),
     ).toMatchObject([{ state: 'ready' }]);
@@ -104,7 +109,8 @@ describeWithLab('the demo and the lab', () => {
 
   test('with no `temporal` program and no network, the server says how to install it', async () => {
     const home = scratch();
-    const env = { HOME: home, PATH: join(home, 'nothing') };
+    // This PATH lacks `unshare` too, which would be the first complaint.
+    const env = { HOME: home, PATH: join(home, 'nothing'), BEACHHEAD_TEMPORAL_TRUST_LOCAL_USERS: 'true' };
     const offline = [
       findOnPath('unshare')!,
       '--net',

@@ -4,15 +4,14 @@ import { connect, createSecureServer } from 'node:http2';
 import { join } from 'node:path';
 import { Authority } from '../../adapters/pki/authority';
 import { newPrivateKey, publicKeyOf } from '../../adapters/pki/keys';
-import { runProgram } from '../../adapters/programs';
 import { relayTo } from '../support/grpc-relay';
 import { stopEverything, TestServer } from '../support/server';
-import { scratch } from '../support/shell';
+import { scratch, succeeded } from '../support/shell';
 import { BareNode } from '../support/site';
 
 afterAll(stopEverything);
 
-// The dev server has no TLS and no keys, so a relay in front of it stands in for a secured Temporal.
+// The dev server has no TLS, so a relay in front of it stands in for a secured Temporal.
 test('an outside Temporal is reached in its own namespace, by mTLS or by API key', async () => {
   const owner = await new TestServer().start();
   const temporal = connect(`http://${owner.temporalAddress}`).on('error', () => undefined);
@@ -31,7 +30,7 @@ test('an outside Temporal is reached in its own namespace, by mTLS or by API key
     'stream',
     relayTo(temporal, ({ stream, headers, forward }) =>
       stream.session!.socket['authorized'] || headers.authorization === 'Bearer the-key'
-        ? forward()
+        ? forward({ authorization: `Bearer ${owner.apiToken}` })
         : { body: Buffer.alloc(0), trailers: { 'grpc-status': 16, 'grpc-message': 'who?' } },
     ),
   );
@@ -51,16 +50,7 @@ test('an outside Temporal is reached in its own namespace, by mTLS or by API key
   };
   try {
     for (const [namespace, credentials] of Object.entries(ways)) {
-      await runProgram([
-        process.env.TEST_TEMPORAL!,
-        'operator',
-        'namespace',
-        'create',
-        '-n',
-        namespace,
-        '--address',
-        owner.temporalAddress,
-      ]);
+      succeeded(await owner.temporalCli(['operator', 'namespace', 'create', '-n', namespace]));
       const server = await new TestServer({ temporal: { ...base, namespace, ...credentials } }).start();
       await (await BareNode.join(server, 'n1')).connection.close();
       expect(

@@ -11,7 +11,7 @@ type Handler = (call: {
   headers: IncomingHttpHeaders;
   stream: ServerHttp2Stream;
   body: Buffer;
-  forward: () => Promise<Answer>;
+  forward: (changedHeaders?: object) => Promise<Answer>;
 }) => Promise<Answer> | Answer;
 
 /** Gives a listener for a server's "stream" events, which has `handle` answer each call or pass it on. */
@@ -21,8 +21,8 @@ export function relayTo(upstream: ClientHttp2Session, handle: Handler) {
     try {
       // Reading to the end must leave the stream open for the answer.
       const body = await buffer(stream.iterator({ destroyOnReturn: false }));
-      const forward = async () => {
-        const call = upstream.request({ ...headers, ':scheme': 'http' }).end(body);
+      const forward = async (changedHeaders = {}) => {
+        const call = upstream.request({ ...headers, ...changedHeaders, ':scheme': 'http' }).end(body);
         const trailers = {};
         const keepStatus = (fields) =>
           Object.assign(

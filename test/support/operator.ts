@@ -7,7 +7,7 @@ import { tokenIn } from '../../scripts/src/api';
 import { allHistories } from '../../scripts/src/lab/inspection';
 import { eventually } from './conditions';
 import { HISTORIES, savedHistories, typeOf } from './histories';
-import { succeeded, type Outcome } from './shell';
+import { outcomeOf, succeeded, type Outcome } from './shell';
 
 /** A fleet as its operator has it: the CLI, the HTTP API, and Temporal itself. */
 export abstract class Operator {
@@ -82,8 +82,22 @@ export abstract class Operator {
   }
 
   async withTemporal<T>(use: (client: Client) => Promise<T>) {
-    const connection = await Connection.connect({ address: this.temporalAddress });
+    const connection = await Connection.connect({
+      address: this.temporalAddress,
+      apiKey: this.apiToken,
+      tls: false,
+    });
     return use(new Client({ connection })).finally(() => connection.close());
+  }
+
+  /** The real `temporal` CLI, as the manual has it. */
+  temporalCli(words: string[], token = this.apiToken) {
+    const settings = {
+      TEMPORAL_ADDRESS: this.temporalAddress,
+      TEMPORAL_API_KEY: token,
+      TEMPORAL_TLS: 'false',
+    };
+    return outcomeOf([process.env.TEST_TEMPORAL, ...words], { env: { ...process.env, ...settings } });
   }
 
   /** As from the Temporal UI. */

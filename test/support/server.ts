@@ -1,5 +1,5 @@
 import type { ChildProcess } from 'node:child_process';
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { endOf } from '../../adapters/programs';
@@ -11,6 +11,9 @@ import { outcomeOf, removeScratch, scratch } from './shell';
 
 const running = new Set<ChildProcess>();
 
+/** The data directory of the server whose embedded Temporal is at each address. */
+const temporalOwners = new Map<string, string>();
+
 async function end(child, signal = 'SIGTERM') {
   running.delete(child);
   if (child.exitCode !== null || child.signalCode !== null) return 'ended already';
@@ -21,12 +24,15 @@ async function end(child, signal = 'SIGTERM') {
 /** For `afterAll`. The newest go first, since they may depend on the older. */
 export async function stopEverything() {
   for (const child of [...running].reverse()) await end(child);
+  temporalOwners.clear();
   removeScratch();
 }
 
 /** A real server process on loopback, with a real Temporal. */
 export class TestServer extends Operator {
   local: LocalServer;
+  /** What runs the CLI for the server, if not this Node as this user. */
+  command?: string[];
 
   constructor(
     settings: object = {},
@@ -36,7 +42,14 @@ export class TestServer extends Operator {
     this.configure(settings);
   }
 
+  /** A server that borrows another's embedded Temporal gets that one's token as its API key. */
   configure(settings: object) {
+    const owner = temporalOwners.get(settings.temporal?.address);
+    if (owner)
+      settings = {
+        ...settings,
+        temporal: { apiKeyFile: join(owner, 'api-token'), tls: false, ...settings.temporal },
+      };
     writeFileSync(join(this.data, 'settings.yaml'), stringify(settings));
   }
 
@@ -59,9 +72,15 @@ export class TestServer extends Operator {
   }
 
   async start(...flags: string[]) {
-    this.local = await startLocalServer(this.data, flags, {
-      BEACHHEAD_TEMPORAL_PROGRAM: process.env.TEST_TEMPORAL,
-    });
+    this.local = await startLocalServer(
+      this.data,
+      flags,
+      {
+        BEACHHEAD_TEMPORAL_PROGRAM: process.env.TEST_TEMPORAL,
+      },
+      this.command,
+    );
+    if (existsSync(join(this.data, 'temporal.db'))) temporalOwners.set(this.temporalAddress, this.data);
     running.add(this.local.child);
     return this;
   }

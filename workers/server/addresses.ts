@@ -16,8 +16,9 @@ export interface Addresses {
   api: HostPort;
   /** The names for the API's certificate, the public one first. On loopback it has none. */
   apiNames: string[] | undefined;
-  /** Where a CLI on this machine reaches the API. */
-  localApiHost: string;
+  /** Where operators reach the API, and where a CLI on this machine does. */
+  apiUrl: string;
+  localApiUrl: string;
   gateway: HostPort;
   /** Where sites reach the gateway. */
   gateways: string[];
@@ -51,10 +52,13 @@ export async function planAddresses({
   const apiNames = isWildcard(api.host)
     ? [...publicNames, 'localhost', '127.0.0.1', '::1']
     : [api.host, ...publicNames];
+  const tls = !isLoopback(api.host);
+  const urlAt = (host: string): string => `${tls ? 'https' : 'http'}://${joinHostPort({ ...api, host })}`;
   return {
-    api: { ...api, port: splitHostPort(listen).port },
-    apiNames: isLoopback(api.host) ? undefined : apiNames,
-    localApiHost,
+    api,
+    apiNames: tls ? apiNames : undefined,
+    apiUrl: urlAt(apiNames[0] ?? localApiHost),
+    localApiUrl: urlAt(localApiHost),
     gateway,
     gateways: advertised.map(({ host, port }) => joinHostPort({ host, port: port || gateway.port })),
   };

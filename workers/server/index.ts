@@ -2,7 +2,6 @@ import { Client } from '@temporalio/client';
 import { NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { mkdir, readFile, rm } from 'node:fs/promises';
 import { Server as HttpsServer } from 'node:https';
-import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { lock } from 'proper-lockfile';
@@ -16,10 +15,8 @@ import { createLog, type Log } from '../../adapters/log';
 import { Overview } from '../../adapters/overview';
 import { ProxyPlanner } from '../../adapters/proxy-planner';
 import { ProxyRevisions } from '../../adapters/proxy-revisions';
-import { accessFrom, connectionTo, prepareNamespace } from '../../adapters/temporal/connection';
-import { startEmbeddedTemporal } from '../../adapters/temporal/embedded';
+import { connectionTo, prepareNamespace } from '../../adapters/temporal/connection';
 import { Operations } from '../../adapters/temporal/operations';
-import { findTemporal } from '../../adapters/temporal/program';
 import { keepSchedule } from '../../adapters/temporal/schedules';
 import { COMMON_WORKER_OPTIONS, installRuntime } from '../../adapters/temporal/worker-runtime';
 import { fired } from '../../adapters/waiting';
@@ -27,7 +24,7 @@ import { Webhook } from '../../adapters/webhook';
 import { startGateway } from '../../api/gateway';
 import { publishJoinScript } from '../../api/gateway/join-script';
 import { createApi } from '../../api/operator';
-import { joinHostPort, splitHostPort } from '../../model/addresses';
+import { splitHostPort } from '../../model/addresses';
 import { BeachheadError, hasCode } from '../../model/errors';
 import { CONTROL_QUEUE } from '../../model/names';
 import { SECOND } from '../../model/quantities';
@@ -41,6 +38,7 @@ import {
   restoreBackupSchedules,
   webhookIn,
 } from './standing-orders';
+import { planTemporal, type Defer } from './temporal';
 
 const DIST = join(__dirname, '..', '..');
 
@@ -56,8 +54,6 @@ export interface ServerInfo {
   fleetCa: string;
   firstStart: boolean;
 }
-
-type Defer = (undo: () => Promise<unknown>) => void;
 
 /** Runs the API, the control worker and the gateway until `stop` fires, then drains them. */
 export async function runServer(
@@ -98,11 +94,12 @@ async function start(
   const { gateways } = addresses;
   const defaults = await parentDefaults(settings.parent);
   const webhook = await webhookIn(settings.certificates);
+  const startTemporal = await planTemporal(data, settings.temporal, addresses.apiUrl);
   const { fleet, firstStart } = await openFleet(data, settings);
 
   const { namespace } = settings.temporal;
-  const temporal = await temporalFor(data, settings.temporal, log, defer);
-  const access = await accessFrom(settings.temporal, temporal.address);
+  const temporal = await startTemporal({ fleet, log }, defer);
+  const { access } = temporal;
   const connection = connectionTo(access, namespace, { retries: true });
   const relayed = connectionTo(access, namespace, { retries: false });
   defer(() => Promise.all([connection.close(), relayed.close()]));
@@ -168,7 +165,10 @@ async function start(
     temporal: temporal.address,
     embedded: settings.temporal.address === undefined,
   });
-  const api = await createApi({ ...parts, joinScriptDigest, uploadFolder, doctor }, apiTls);
+  const api = await createApi(
+    { ...parts, joinScriptDigest, uploadFolder, doctor, temporalUi: temporal.ui },
+    apiTls,
+  );
   await api.listen(addresses.api);
   defer(async () => {
     const deadline = setTimeout(() => {
@@ -182,12 +182,10 @@ async function start(
   defer(listeners.follow());
 
   const fleetCa = (await fleet.authorities.read()).fleet;
-  const { port } = api.server.address() as AddressInfo;
-  const urlAt = (host: string): string => `${apiTls ? 'https' : 'http'}://${joinHostPort({ host, port })}`;
-  await data.writeConnection({ url: urlAt(addresses.localApiHost), ca: apiTls && fleetCa.certificate });
+  await data.writeConnection({ url: addresses.localApiUrl, ca: apiTls && fleetCa.certificate });
 
   const info = {
-    api: urlAt(addresses.apiNames?.[0] ?? addresses.localApiHost),
+    api: addresses.apiUrl,
     gateway: gateways,
     temporal: temporal.address,
     temporalUi: temporal.uiUrl,
@@ -221,20 +219,4 @@ async function claim(data: DataDirectory, log: Log): Promise<() => Promise<void>
       `Another server is using ${data.path}. Stop it, or give this one its own --data.`,
     );
   }
-}
-
-async function temporalFor(
-  data: DataDirectory,
-  { address, uiUrl, program, namespace }: Settings['temporal'],
-  log: Log,
-  defer: Defer,
-): Promise<{ address: string; uiUrl: string | undefined }> {
-  if (address !== undefined) return { address, uiUrl };
-  const found = await findTemporal(program, log.info.bind(log));
-  const embedded = await startEmbeddedTemporal(
-    { program: found, database: data.file('temporal.db'), namespace },
-    log,
-  );
-  defer(embedded.stop);
-  return { address: embedded.address, uiUrl: uiUrl ?? embedded.uiUrl };
 }

@@ -2,6 +2,7 @@ import { render, type JSX } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import type { TokenView } from '../../../model/access';
 import { attempt } from '../../../model/errors';
+import { TEMPORAL_UI_PATH } from '../../../model/temporal-calls';
 import { AddProxy } from './add-proxy';
 import { call, IsAdmin, SIGNED_OUT, signIn, useAction } from './api';
 import { ClusterPage } from './cluster';
@@ -29,6 +30,11 @@ const PAGES = new Map<string, (props: { name: string }) => JSX.Element>([
   ],
 ]);
 
+/** The page of the Temporal UI that sent the browser here to sign in. A link cannot name any other place. */
+const NEXT = new URLSearchParams(location.search)
+  .getAll('next')
+  .find((path) => path.startsWith(TEMPORAL_UI_PATH));
+
 function App(): JSX.Element | null {
   const [token, setToken] = useState<TokenView | null>();
   const [place, setPlace] = useState(location.hash);
@@ -43,8 +49,11 @@ function App(): JSX.Element | null {
       .catch(() => null)
       .then(setToken);
   }, []);
-  if (token === undefined) return null;
+  useEffect(() => {
+    if (token && NEXT) location.replace(NEXT);
+  }, [token]);
   if (token === null) return <SignIn onSignedIn={setToken} />;
+  if (token === undefined || NEXT) return null;
 
   const [, kind = '', name = ''] = place.replace(/\?.*/, '').split('/');
   const Page = PAGES.get(kind) ?? Systems;

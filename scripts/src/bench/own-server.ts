@@ -1,5 +1,5 @@
 /** A real server, with its embedded Temporal and a real S3, on this machine's loopback. */
-import { Client, Connection } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import type { ChildProcess } from 'node:child_process';
 import { mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -14,7 +14,7 @@ import { parseInput } from '../../../model/parse';
 import { settings } from '../../../model/settings';
 import type { Accepted } from '../../../model/views';
 import { openFleet } from '../../../workers/server/first-start';
-import { Api } from '../api';
+import { Api, temporalClient } from '../api';
 import { startLocalGarage } from '../garage';
 import { startLocalServer } from '../local-server';
 import { temporalProgram } from '../tools';
@@ -101,7 +101,7 @@ export class OwnServer {
     this.pids.server = this.adopt(child).pid ?? 0;
     this.pids.temporal = await childOf(this.pids.server);
     this.api = new Api(info.api, this.data.path);
-    this.client = new Client({ connection: Connection.lazy({ address: info.temporal }) });
+    this.client = await temporalClient(info.temporal, this.data.path);
   }
 }
 

@@ -73,6 +73,7 @@ export async function localStage(engine: OwnEngine | undefined): Promise<Stage> 
     farewell: [
       `API:          ${server.info.api}`,
       `Temporal UI:  ${server.info.temporalUi ?? ''}`,
+      `Sign in with: the token in ${server.info.tokenFile}`,
       `Try:          BEACHHEAD_DATA=${data} npx beachhead proxy list`,
       `End it with:  ${engine ? 'npx beachhead uninstall; ' : ''}kill ${String(server.child.pid)} ${String(parent.pid)}`,
     ].join('\n'),

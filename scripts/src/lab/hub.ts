@@ -13,7 +13,7 @@ export const PARENT_FOLDER = join(hub.folder, 'parent');
 export const S3_PORT = 3900;
 
 /** The hub's loopback ports that are forwarded to the machine's. */
-export const FORWARDED = { api: 7480, temporal: 7233, temporalUi: 8233 };
+export const FORWARDED = { api: 7480, temporal: 7233 };
 
 export function forwardingSocket(port: number): string {
   return join(hub.folder, `forward-${port}.sock`);

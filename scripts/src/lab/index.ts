@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { unlessMissing } from '../../../adapters/files';
 import { freePort } from '../../../adapters/ports';
 import { runProgram } from '../../../adapters/programs';
+import { TEMPORAL_UI_PATH } from '../../../model/temporal-calls';
 import { shellQuote } from '../../../model/text';
 import { CLI, say } from '../checkout';
 import { ensureImages } from '../images';
@@ -17,7 +18,7 @@ import {
   type Program,
 } from '../tools';
 import { Host, LAB_DIRECTORY, NAMESPACE_PREFIX } from './host';
-import { FORWARDED, forwardingSocket, startHub } from './hub';
+import { FORWARDED, forwardingSocket, SERVER_DATA, startHub } from './hub';
 import { equip, prepareKubernetes } from './kubernetes';
 import { kill } from './processes';
 
@@ -76,7 +77,6 @@ export async function up(count: number, { kubernetes = false, settings = {} } = 
   return {
     api: await forward(FORWARDED.api),
     temporal: await forward(FORWARDED.temporal),
-    temporalUi: await forward(FORWARDED.temporalUi),
   };
 }
 
@@ -109,10 +109,11 @@ async function forward(hubPort: number): Promise<number> {
   return port;
 }
 
-export function describeLab({ api, temporalUi }: Forwards): string {
+export function describeLab({ api }: Forwards): string {
   return [
     `Page and API: http://127.0.0.1:${api}`,
-    `Temporal UI:  http://127.0.0.1:${temporalUi}`,
+    `Temporal UI:  http://127.0.0.1:${api}${TEMPORAL_UI_PATH}`,
+    `Sign in with: the token in ${join(SERVER_DATA, 'api-token')}`,
     'Try:          scripts/lab exec hub beachhead node list',
     'End it with:  scripts/lab down',
   ].join('\n');

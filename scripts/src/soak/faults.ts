@@ -1,8 +1,9 @@
 /** What goes wrong during the soak. Each fault has been mended, or left to the product, when it returns. */
+import { USUAL_PORTS } from '../../../adapters/temporal/embedded';
 import { PROXY_CACHE_DIRECTORY } from '../../../model/proxy-files';
 import { WORKER_CONTAINER } from '../../../model/site';
 import { hub, type Host } from '../lab/host';
-import { FORWARDED, S3_PORT } from '../lab/hub';
+import { S3_PORT } from '../lab/hub';
 import { processesIn, processOfService } from '../lab/inspection';
 import { kill } from '../lab/processes';
 import { childOf } from '../usage';
@@ -22,7 +23,7 @@ export const SERVER_KILLED: Fault = {
 
 export const OTHER_FAULTS: Fault[] = [
   { name: 'Temporal is killed', strike: () => processOfService(hub, 'server').then(childOf).then(kill) },
-  outage('Temporal', FORWARDED.temporal),
+  temporalOutage(),
   outage('S3', S3_PORT),
   outage('the parent', 443),
   ...[ORDINARY, CRAMPED].flatMap((host) => [
@@ -61,8 +62,26 @@ function between(name: string, host: Host, harm: string, cure: string): Fault {
 }
 
 function outage(what: string, port: number): Fault {
-  const rule = `INPUT -p tcp --dport ${port} -j REJECT --reject-with tcp-reset`;
-  return between(`${what} is out of reach`, hub, `iptables -I ${rule}`, `iptables -D ${rule}`);
+  return between(`${what} is out of reach`, hub, refusing('-I', port), refusing('-D', port));
+}
+
+function refusing(change: '-I' | '-D', port: number): string {
+  return `iptables ${change} INPUT -p tcp --dport ${port} -j REJECT --reject-with tcp-reset`;
+}
+
+/** Temporal has a network of its own, so the rule goes there. */
+function temporalOutage(): Fault {
+  const name = 'Temporal is out of reach';
+  return {
+    name,
+    strike: async (aWhile, dice) => {
+      const pid = await processOfService(hub, 'server').then(childOf);
+      const inside = (change: '-I' | '-D'): string =>
+        `nsenter --net=/proc/${pid}/ns/net ${refusing(change, USUAL_PORTS.grpc)}`;
+      // A Temporal that has been killed meanwhile has taken the rule with it.
+      return between(name, hub, inside('-I'), `${inside('-D')} || ! kill -0 ${pid}`).strike(aWhile, dice);
+    },
+  };
 }
 
 function killedIn(host: Host, container: string): Fault {

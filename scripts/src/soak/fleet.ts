@@ -1,13 +1,14 @@
 /** The soak's fleet: three nodes, each with a proxy that stays and one that comes and goes. */
-import { Client, Connection } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { IDENTITY_FILE, type NodeIdentity } from '../../../adapters/site/certificates-volume';
 import { parseToken } from '../../../model/join-token';
 import { CERTIFICATES_DIRECTORY, LABEL, WORKER_CONTAINER } from '../../../model/site';
-import { tokenIn, type Api } from '../api';
+import { temporalClient, tokenIn, type Api } from '../api';
 import { up } from '../lab';
 import { Host, LAB_DIRECTORY } from '../lab/host';
+import { SERVER_DATA } from '../lab/hub';
 import { apiOf, beachhead, joinHost } from '../lab/operating';
 
 /** Nothing on the first is ever killed, so that a leak has time to show. The last has a small disk for its cache. */
@@ -57,7 +58,7 @@ export async function startFleet(): Promise<SoakedFleet> {
 
   return {
     api,
-    client: new Client({ connection: Connection.lazy({ address: `127.0.0.1:${forwards.temporal}` }) }),
+    client: await temporalClient(`127.0.0.1:${forwards.temporal}`, SERVER_DATA),
     joinSecrets: lines.map((line) => parseToken(tokenIn(line))?.secret ?? ''),
   };
 }

@@ -1,0 +1,59 @@
+/** The server's Temporal: one that the settings name, or the embedded one with its ways in for operators. */
+import type { NetConnectOpts } from 'node:net';
+import type { DataDirectory } from '../../adapters/data-directory';
+import { listenOnLoopback } from '../../adapters/sockets';
+import { accessFrom, type TemporalAccess } from '../../adapters/temporal/connection';
+import { startEmbeddedTemporal, USUAL_PORTS } from '../../adapters/temporal/embedded';
+import { findIsolation } from '../../adapters/temporal/isolation';
+import { findTemporal } from '../../adapters/temporal/program';
+import { openTunnel } from '../../adapters/temporal/tunnel';
+import type { ApiParts } from '../../api/parts';
+import { createGrpcProxy } from '../../api/temporal/grpc';
+import { createRedirector } from '../../api/temporal/ui';
+import { splitHostPort } from '../../model/addresses';
+import type { Settings } from '../../model/settings';
+import { TEMPORAL_UI_PATH } from '../../model/temporal-calls';
+
+export type Defer = (undo: () => Promise<unknown>) => void;
+
+interface Temporal {
+  /** For the server's own connections. */
+  access: TemporalAccess;
+  /** For operators. */
+  address: string;
+  uiUrl: string | undefined;
+  /** The UI itself, which has no sign-in. */
+  ui: NetConnectOpts | undefined;
+}
+
+type StartTemporal = (parts: Pick<ApiParts, 'fleet' | 'log'>, defer: Defer) => Promise<Temporal>;
+
+/** Refuses what cannot work, before a first start has made anything. Returns what starts it. */
+export async function planTemporal(
+  data: DataDirectory,
+  settings: Settings['temporal'],
+  apiUrl: string,
+): Promise<StartTemporal> {
+  const { address, uiAddress, namespace } = settings;
+  const ourUiUrl = apiUrl + TEMPORAL_UI_PATH;
+  if (address !== undefined) {
+    const access = await accessFrom(settings, address);
+    const ui = uiAddress === undefined ? undefined : splitHostPort(uiAddress);
+    return () => Promise.resolve({ access, address, ui, uiUrl: settings.uiUrl ?? (ui && ourUiUrl) });
+  }
+
+  const isolation = await findIsolation(settings.trustLocalUsers);
+  return async (parts, defer) => {
+    const { log } = parts;
+    const program = await findTemporal(settings.program, log.info.bind(log));
+    const files = { database: data.file('temporal.db'), socketFolder: data.file('temporal-sockets') };
+    const { grpc, ui, stop } = await startEmbeddedTemporal({ ...files, program, namespace, isolation }, log);
+    defer(stop);
+    const { access, close } = await openTunnel(grpc);
+    defer(close);
+    const proxy = await listenOnLoopback(createGrpcProxy(parts, grpc), USUAL_PORTS.grpc);
+    defer(proxy.close);
+    defer((await listenOnLoopback(createRedirector(ourUiUrl), USUAL_PORTS.ui)).close);
+    return { access, address: proxy.address, ui, uiUrl: settings.uiUrl ?? ourUiUrl };
+  };
+}
