@@ -9,7 +9,7 @@ import {
 } from '@temporalio/client';
 import { randomBytes } from 'node:crypto';
 import type { Chore } from '../../model/cluster/chores';
-import { BeachheadError, isErrorCode, messageOf } from '../../model/errors';
+import { BeachheadError, hasCode, isErrorCode, messageOf } from '../../model/errors';
 import { MAX_MEMBERS } from '../../model/limits';
 import { CONTROL_QUEUE, idOf, type Fqdn, type Lockable, type NodeName } from '../../model/names';
 import { MESSAGES, OPERATION_TYPES, SEARCH_ATTRIBUTES, type Step } from '../../model/operation';
@@ -162,7 +162,13 @@ export class Operations {
 
   async approve(id: string): Promise<void> {
     await this.requireRunning(id);
-    if (!(await this.update<boolean>(id, MESSAGES.approve))) await this.requireRunning(id);
+    const send = (): Promise<boolean | undefined> => this.update(id, MESSAGES.approve);
+    // A wait that began under release 1 is not in the history until an update has been refused. See Runbook.
+    const approved = await send().catch((error: unknown) => {
+      if (hasCode(error, 'Conflict')) return send();
+      throw error;
+    });
+    if (!approved) await this.requireRunning(id);
   }
 
   /** The id of the operation that holds a lock. */

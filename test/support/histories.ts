@@ -1,6 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { ROOT } from '../../scripts/src/checkout';
+import { Worker } from '@temporalio/worker';
+import { DIST, ROOT } from '../../scripts/src/checkout';
+import type { Operator } from './operator';
 
 export const HISTORIES = join(ROOT, 'test', 'histories');
 
@@ -10,4 +12,15 @@ export function savedHistories() {
 
 export function typeOf({ history }): string {
   return history.events[0].workflowExecutionStartedEventAttributes.workflowType.name;
+}
+
+/** Replays workflows of a running fleet with today's code. */
+export async function replayErrors(operator: Operator, ids: string[]) {
+  const histories = [];
+  for (const workflowId of ids) histories.push({ workflowId, history: await operator.history(workflowId) });
+  const options = { workflowBundle: { codePath: join(DIST, 'workflow-bundle.js') } };
+  const errors = [];
+  for await (const { workflowId, error } of Worker.runReplayHistories(options, histories))
+    if (error) errors.push(`${workflowId}: ${error.message}`);
+  return errors;
 }

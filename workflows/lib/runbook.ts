@@ -5,6 +5,7 @@ import {
   defineSignal,
   defineUpdate,
   isCancellation,
+  patched,
   proxyActivities,
   setCurrentDetails,
   setHandler,
@@ -55,6 +56,7 @@ export const IMPATIENT: ActivityOptions = {
 export class Runbook {
   private readonly steps: Step[] = [];
   private awaitsApproval = false;
+  private approvalsAsked = 0;
 
   constructor(
     private readonly summary: string,
@@ -127,6 +129,7 @@ export class Runbook {
   approval(label: string, request: string): Promise<void> {
     return this.step(label, async (note) => {
       this.awaitsApproval = true;
+      this.recordInHistory(label);
       note(`${request} Then run: beachhead operation approve ${shellQuote(workflowInfo().workflowId)}`);
       await condition(() => !this.awaitsApproval);
       note('approved');
@@ -177,6 +180,16 @@ export class Runbook {
         return undefined;
       }
     });
+  }
+
+  /**
+   * On replay, the SDK merges workflow tasks that issued no command into the next one, and delivers that task's
+   * updates first. Without a command here, an approval that found the workflow out of the worker's cache would be
+   * validated before the replay had reached the wait. Whatever an update reads must change along with a command.
+   */
+  private recordInHistory(approval: string): void {
+    // A patch for each approval, or one that an earlier release reached would switch this off for the next.
+    if (patched(`approval-${++this.approvalsAsked}`)) upsertMemo({ approval });
   }
 
   private publish(): void {
