@@ -49,8 +49,18 @@ export async function prepareLab(): Promise<{ programs: Record<string, string>; 
   return { programs, archives: Object.values(await ensureImages()).map(({ archive }) => archive) };
 }
 
+interface LabOptions {
+  kubernetes?: boolean;
+  settings?: object;
+  /** Another build to run, with the archives of its images. */
+  release?: { cli: string; archives: string[] };
+}
+
 /** Starts afresh, whatever an earlier lab left. */
-export async function up(count: number, { kubernetes = false, settings = {} } = {}): Promise<Forwards> {
+export async function up(
+  count: number,
+  { kubernetes = false, settings = {}, release }: LabOptions = {},
+): Promise<Forwards> {
   const { programs, archives } = await prepareLab();
   const equipment = kubernetes ? await prepareKubernetes() : undefined;
   await down();
@@ -58,7 +68,7 @@ export async function up(count: number, { kubernetes = false, settings = {} } = 
 
   const bin = join(LAB_DIRECTORY, 'bin');
   await mkdir(bin, { recursive: true });
-  const launcher = `#!/bin/sh\nexec ${shellQuote(process.execPath)} ${shellQuote(CLI)} "$@"\n`;
+  const launcher = `#!/bin/sh\nexec ${shellQuote(process.execPath)} ${shellQuote(release?.cli ?? CLI)} "$@"\n`;
   await writeFile(join(bin, 'beachhead'), launcher, { mode: 0o755 });
   for (const [name, path] of Object.entries({
     ...programs,
@@ -68,7 +78,7 @@ export async function up(count: number, { kubernetes = false, settings = {} } = 
   }
 
   const hosts = Array.from({ length: count }, (_, index) => new Host(`n${index + 1}`));
-  await startHub(hosts, archives, settings);
+  await startHub(hosts, release?.archives ?? archives, settings);
   for (const host of hosts) {
     await host.connect();
     if (equipment) await equip(host, equipment);
