@@ -88,18 +88,13 @@ export class CertificateRegister {
     return Promise.all(entries.map((entry) => this.withFailure(entry)));
   }
 
-  /** A proxy that is being changed may have two identities. */
-  async revocable({
-    name,
-    role,
-  }: RevocationRequest): Promise<Pick<Identity, 'kind' | 'name'> & { incarnations: string[] }> {
+  async revocable({ name, role }: RevocationRequest): Promise<Pick<Identity, 'kind' | 'name'>> {
     const node = role === 'proxy' ? undefined : (await this.fleet.nodes.get(name))?.identity;
     const proxy = role === 'node' ? [] : revisionsOf(await this.fleet.proxies.get(name));
     if (node && proxy.length > 0)
       throw invalid(`role: is required, since a node and a proxy are both named ${name}`);
     if (!node && proxy.length === 0) throw nothingToRevoke(name);
-    const incarnations = (node ? [node] : proxy).map(({ incarnation }) => incarnation);
-    return { kind: node ? 'node' : 'proxy', name, incarnations };
+    return { kind: node ? 'node' : 'proxy', name };
   }
 
   /** With no reason, forgets an earlier failure. */

@@ -1,10 +1,18 @@
 import { randomUUID } from 'node:crypto';
 import { splitHostPort } from '../model/addresses';
-import { checkOfBackup, checkOfClocks, checkOfSize, type Check } from '../model/diagnosis';
+import {
+  checkOfBackup,
+  checkOfClocks,
+  checkOfHold,
+  checkOfRecords,
+  checkOfSize,
+  type Check,
+} from '../model/diagnosis';
 import { messageOf } from '../model/errors';
 import type { Overview } from './overview';
 import { fingerprintOf } from './pki/certificates';
 import { shakeHands } from './pki/handshake';
+import { Resuming } from './resuming';
 import type { Fleet } from './store/fleet';
 import { lastBackupIn } from './store/fleet-backup';
 import { readWhole } from './store/object-store';
@@ -31,15 +39,22 @@ export class Doctor {
         ),
       ),
     ]);
-    const [nodes, proxies, backup] = await Promise.all([
+    const [hold, unknown, nodes, proxies, backup] = await Promise.all([
+      new Resuming(fleet).progress(),
+      overview.unknown(),
       overview.nodes(),
       fleet.proxies.names(),
       lastBackupIn(fleet.store),
     ]);
     for (const { view, clockOffset } of nodes)
       if (view.state === 'ready' && clockOffset !== undefined) clocks.push([view.name, clockOffset]);
+    const missing = nodes.flatMap(({ view, missing = [] }) =>
+      missing.map((fqdn) => ({ fqdn, node: view.name })),
+    );
     return [
       ...tried,
+      ...(hold ? [checkOfHold(hold)] : []),
+      checkOfRecords(unknown, missing),
       checkOfClocks(clocks),
       checkOfBackup(backup?.at, Date.now()),
       checkOfSize(nodes.length + proxies.length, this.setUp.embedded),

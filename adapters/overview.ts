@@ -3,20 +3,23 @@ import { pathOf, type Role } from '../model/certificates';
 import { soonestCertificate } from '../model/cluster/upkeep';
 import { viewOfCluster } from '../model/cluster/views';
 import { stateOfNode, type NodeContact, type NodeRecord, type NodeSettings } from '../model/node';
-import { viewOfProxy } from '../model/proxy';
+import { viewOfProxy, type ProxyRecord } from '../model/proxy';
 import { viewOfStatus } from '../model/proxy-status';
+import type { UnknownSite } from '../model/restore';
 import {
   systemOfCluster,
   systemOfNode,
   systemOfProxy,
   unreadableSystem,
+  withUnknown,
   type ClusterFacts,
   type NodeFacts,
   type ProxyFacts,
   type System,
   type Validity,
 } from '../model/systems';
-import type { NodeView } from '../model/views';
+import type { NodeView, ProxyView } from '../model/views';
+import { listUnknown } from './adoptable';
 import { isRecent } from './store/clusters';
 import type { Fleet } from './store/fleet';
 import { Listing } from './store/listing';
@@ -50,7 +53,8 @@ export class Overview {
   }
 
   async systems(): Promise<System[]> {
-    const [clusters, nodes, proxies] = await Promise.all([
+    const [unknown, clusters, nodes, proxies] = await Promise.all([
+      this.unknown(),
       this.readClusters(),
       this.readNodes(),
       this.readProxies(),
@@ -61,11 +65,16 @@ export class Overview {
       all: Map<string, Facts | undefined>,
       describe: (facts: Facts) => System,
     ): System[] => [...all].map(([name, facts]) => (facts ? describe(facts) : unreadableSystem(kind, name)));
-    return [
+    const systems = [
       ...listed('cluster', clusters, (facts) => systemOfCluster(facts, now)),
       ...listed('node', nodes, (facts) => systemOfNode(facts, now)),
       ...listed('proxy', proxies, (facts) => systemOfProxy(facts, this.fleet.policy, now)),
     ];
+    return withUnknown(systems, unknown);
+  }
+
+  unknown(): Promise<UnknownSite[]> {
+    return listUnknown(this.fleet);
   }
 
   async nodes(): Promise<NodeFacts[]> {
@@ -88,6 +97,11 @@ export class Overview {
     );
   }
 
+  async proxy(record: ProxyRecord): Promise<ProxyView> {
+    const view = viewOfProxy(record);
+    return asReported(view, view.node === undefined ? undefined : await this.fleet.contacts.get(view.node));
+  }
+
   private async readNodes(): Promise<Map<string, NodeFacts | undefined>> {
     const { nodes, contacts, settings, identities } = this.listings;
     const [records, heard, set, issued, failed] = await Promise.all([
@@ -100,6 +114,7 @@ export class Overview {
     return described(records, async (record, name) => ({
       view: await this.viewOfNode(record, heard.get(name), set.get(name)),
       clockOffset: heard.get(name)?.clockOffset,
+      missing: heard.get(name)?.missing,
       certificate:
         issued.get(name)?.incarnation === record.identity?.incarnation
           ? issued.get(name)?.validity
@@ -109,15 +124,16 @@ export class Overview {
   }
 
   private async readProxies(): Promise<Map<string, ProxyFacts | undefined>> {
-    const { proxies, statuses, presented } = this.listings;
-    const [records, reported, shown, failed] = await Promise.all([
+    const { proxies, statuses, presented, contacts } = this.listings;
+    const [heard, records, reported, shown, failed] = await Promise.all([
+      contacts.read(),
       proxies.read(),
       statuses.read(),
       presented.read(),
       this.failures(),
     ]);
     return described(records, async ({ view, incarnation, certificate }, name) => ({
-      view,
+      view: asReported(view, heard.get(view.node ?? '')),
       status: reported.get(name),
       renewalFailed: failed('proxy', name),
       certificate: view.tls === 'none' ? undefined : (shown.get(name) ?? certificate),
@@ -184,8 +200,13 @@ export class Overview {
   }
 }
 
+/** The record may be older than what the node has said. */
+function asReported(view: ProxyView, contact: NodeContact | undefined): ProxyView {
+  return contact?.missing?.some((fqdn) => fqdn === view.fqdn) ? { ...view, state: 'pending' } : view;
+}
+
 async function described<Summary, Facts>(
-  summaries: Map<string, Summary | undefined>,
+  summaries: ReadonlyMap<string, Summary | undefined>,
   describe: (summary: Summary, name: string) => Facts | Promise<Facts>,
 ): Promise<Map<string, Facts | undefined>> {
   const all = new Map<string, Facts | undefined>();

@@ -44,8 +44,10 @@ export class ProxyPlanner {
   }
 
   async checkNode({ node }: ProxySpec): Promise<void> {
-    if (node === undefined || (await this.fleet.nodes.get(node))) return;
-    throw invalid(`node: ${noSuchNode(node).message}`);
+    if (node === undefined) return;
+    const record = await this.fleet.nodes.get(node);
+    if (!record) throw invalid(`node: ${noSuchNode(node).message}`);
+    if (record.removing) throw invalid(`node: ${node} is being removed. Choose another.`);
   }
 
   /** The record of the parent, if that is one of our own proxies. */

@@ -102,7 +102,12 @@ export const revocationRequest = z.strictObject({
 });
 
 export type RevocationRequest = z.output<typeof revocationRequest>;
-export type RevocationResult = Pick<Identity, 'kind' | 'name'> & { state: 'revoked'; warnings: string[] };
+export type RevocationResult = Pick<Identity, 'kind' | 'name'> & {
+  state: 'revoked';
+  /** The proxy itself, or those on the node. */
+  proxies: string[];
+  warnings: string[];
+};
 
 export function nothingToRevoke(name: string): BeachheadError {
   const advice = ['gateway', 'api'].includes(name)
@@ -121,18 +126,11 @@ export function wayBack({ kind, name }: Pick<Identity, 'kind' | 'name'>): string
 }
 
 /** What a revocation leaves in the hands of whoever has the host. */
-export function afterRevoking(
-  { kind, name }: Pick<Identity, 'kind' | 'name'>,
-  proxiesOnIt: string[],
-): string[] {
-  if (kind === 'proxy')
-    return [
-      `Clients accept the certificate of ${name} until it expires. If its host is stolen, move its DNS record.`,
-    ];
-  if (proxiesOnIt.length === 0) return [];
-  return [
-    `Its proxies have identities of their own: ${proxiesOnIt.join(', ')}. Replacing the node revokes those too.`,
-  ];
+export function afterRevoking(proxies: string[]): string[] {
+  return proxies.map(
+    (name) =>
+      `${name} is shut out, but its clients accept its certificate until that expires. If its host is stolen, move its DNS record.`,
+  );
 }
 
 export const caName = z.enum(['fleet', 'serving'], 'must be fleet or serving');

@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { CLOCK_TOLERANCE } from './clock';
 import { DAY, formatDuration, SECOND } from './quantities';
+import { describeHold, describeUnknown, nodesNeeded, type HoldView, type UnknownSite } from './restore';
 import { countOf, formatTime } from './text';
 
 /** Nodes and proxies. Each keeps polls open, and the embedded Temporal makes one write at a time. */
@@ -50,6 +51,39 @@ export function checkOfBackup(at: string | undefined, now: number): Check {
     state: fresh ? 'ok' : 'warning',
     message: fresh ? found : `${found} Run "beachhead server backup FILE".`,
   };
+}
+
+export function checkOfHold(hold: HoldView): Check {
+  return {
+    check: 'restore',
+    state: 'failed',
+    message:
+      `The server is on hold: ${describeHold(hold)}, and it needs ${nodesNeeded(hold.nodes)}. ` +
+      'To go on without them, run "beachhead server resume".',
+  };
+}
+
+/** `missing` has the proxies that a node should run and does not have. */
+export function checkOfRecords(unknown: UnknownSite[], missing: { fqdn: string; node: string }[]): Check {
+  const findings = [
+    ...unknown.map(describeUnknown),
+    ...missing
+      .filter(({ fqdn }) => !unknown.some(({ kind, name }) => kind === 'proxy' && name === fqdn))
+      .map(
+        ({ fqdn, node }) => `${node} does not have ${fqdn}. Run "beachhead proxy set ${fqdn}", or remove it.`,
+      ),
+  ];
+  if (findings.length === 0)
+    return {
+      check: 'records',
+      state: 'ok',
+      message: 'No site has reported anything that differs from them.',
+    };
+  const more =
+    findings.length > 10
+      ? [`There are ${findings.length - 10} more: see the lists of nodes and proxies.`]
+      : [];
+  return { check: 'records', state: 'failed', message: [...findings.slice(0, 10), ...more].join(' ') };
 }
 
 export function checkOfSize(workers: number, embedded: boolean): Check {

@@ -2,8 +2,7 @@
 import { z } from 'zod';
 import { randomId, sha256Hex } from './identity';
 import { MAX_BYTES } from './limits';
-import { fqdn, nodeName } from './names';
-import { placement } from './site';
+import { nodeName } from './names';
 import { formatBytes } from './text';
 
 const csr = z.string().max(MAX_BYTES.csr, `must be at most ${formatBytes(MAX_BYTES.csr)}`);
@@ -56,15 +55,6 @@ export type EnrolmentReply = z.output<typeof enrolmentReply>;
 export const joinEnquiry = z.object({ node: nodeName, secretDigest: sha256Hex });
 
 export const joinNews = z.object({ failure: z.string().optional() });
-
-export const checkInRequest = z.object({
-  version: z.string().max(50),
-  image: z.string().max(500).optional(),
-  time: z.number().optional(),
-  proxies: z.array(z.object({ fqdn, incarnations: z.array(randomId).max(10) })).max(200),
-});
-
-export const checkInReply = z.object({ placements: z.record(z.string(), placement) });
 
 export const errorReply = z.object({ error: z.object({ code: z.string(), message: z.string() }) });
 

@@ -23,6 +23,8 @@ export const nodeRecord = z.object({
   /** Absent until a host has joined, and again once it is being replaced. */
   joinedAt: z.iso.datetime().optional(),
   identity: z.object({ incarnation: randomId, keyDigest: sha256Hex, invitation: randomId }).optional(),
+  /** Its removal has begun, so no proxy may be put on it. */
+  removing: z.boolean().optional(),
   /** The newest join, running or not. */
   join: z.object({
     operation: z.string(),
@@ -74,6 +76,10 @@ export const nodeContact = z.object({
   image: z.string().optional(),
   /** Milliseconds by which the host's clock is ahead of the server's. */
   clockOffset: z.number().optional(),
+  /** Proxies that are on record as running there, and that it did not have. */
+  missing: z.array(fqdn).optional(),
+  /** The hold after a restore during which it showed a revocation list that the store has all of. */
+  heardDuring: randomId.optional(),
 });
 
 export type NodeContact = z.output<typeof nodeContact>;

@@ -4,9 +4,11 @@ import { escapeMarkdown, formatTime } from './text';
 /** The workflow types that change something. `operation list` leaves the others out. */
 export const OPERATION_TYPES = [
   'join',
+  'adoptNode',
   'removeNode',
   'onboardProxy',
   'importProxy',
+  'adoptProxy',
   'updateProxy',
   'removeProxy',
   'warmProxies',

@@ -93,7 +93,7 @@ export type Renewals = Record<'identity' | 'certificate' | 'registration', boole
 export function renewalsFor(before: ProxySpec, after: ProxySpec): Renewals {
   const changed = changedFields(before, after);
   const any = (...fields: (keyof ProxySpec)[]): boolean => fields.some((field) => changed.includes(field));
-  const identity = before.node !== undefined && any('node');
+  const identity = any('node');
   return {
     identity,
     certificate: identity || any('cnames', 'tls', 'subject', 'certificate', 'keySecret'),

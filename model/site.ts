@@ -73,29 +73,3 @@ export const route = z.enum(['bucket', 'gateway']);
 export type Route = z.output<typeof route>;
 
 export const sentences = z.array(z.string().max(1000)).max(1000);
-
-/** The server's view of a proxy that a node finds on its engine. */
-export const placement = z.enum(['here', 'withdrawn', 'unknown']);
-export type Placement = z.output<typeof placement>;
-
-/** `known` says that the server has a record of the proxy, and `revoked` that it has retired this one. */
-export function placementOf(facts: { assigned: boolean; known: boolean; revoked: boolean }): Placement {
-  if (facts.assigned) return 'here';
-  return facts.known || facts.revoked ? 'withdrawn' : 'unknown';
-}
-
-export type Occasion = 'join' | 'check-in';
-
-export interface Finding {
-  fleet: string | undefined;
-  placement: Placement | undefined;
-}
-
-/**
- * Whether a proxy found on a node's engine must go. One that the server merely does not know goes only
- * during a join: a server restored from an old backup must not take serving proxies down by itself.
- */
-export function isLeftover(found: Finding, fleet: string, occasion: Occasion): boolean {
-  if (found.fleet !== fleet || found.placement === 'withdrawn') return true;
-  return occasion === 'join' && found.placement === 'unknown';
-}

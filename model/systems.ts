@@ -2,8 +2,10 @@
 import { z } from 'zod';
 import type { ClusterView } from './cluster/views';
 import type { Policy } from './lifetimes';
+import { idOf } from './names';
 import { PROXY_CHECK_IN_INTERVAL, type StatusView } from './proxy-status';
 import { wholeNumber } from './quantities';
+import { describeUnknown, type UnknownSite } from './restore';
 import { formatTime } from './text';
 import type { NodeView, ProxyView } from './views';
 
@@ -45,6 +47,8 @@ interface Certified {
 export interface NodeFacts extends Certified {
   view: NodeView;
   clockOffset?: number;
+  /** The proxies that it should run and does not have. */
+  missing?: string[];
 }
 
 export interface ProxyFacts extends Certified {
@@ -119,6 +123,24 @@ export function systemOfCluster({ view, lastContact, ...facts }: ClusterFacts, n
     certificateExpires: expiryOf(facts),
     attention: trouble[state] ?? certificateTrouble(facts, now),
   };
+}
+
+/** One whose name is on record, as that of a proxy that has moved is, takes no second row. */
+export function withUnknown(systems: System[], unknown: UnknownSite[]): System[] {
+  const left = new Map(unknown.map((site) => [idOf(site), site]));
+  const known = systems.map((each) => {
+    const site = left.get(idOf(each));
+    left.delete(idOf(each));
+    return site ? { ...each, attention: describeUnknown(site) } : each;
+  });
+  const rows = [...left.values()].map((site) => ({
+    kind: site.kind,
+    name: site.name,
+    state: 'unknown',
+    lastContact: site.lastContact,
+    attention: describeUnknown(site),
+  }));
+  return [...known, ...rows];
 }
 
 export function unreadableSystem(of: System['kind'], name: string): System {

@@ -1,5 +1,6 @@
 /** Every export is a workflow type. docs/workflows.md describes the public ones. */
 export { adoptCluster } from './adopt-cluster';
+export { adoptNode, adoptProxy } from './adopt-site';
 export { applyFleet } from './apply-fleet';
 export { backUpCluster } from './back-up-cluster';
 export { catchUpBootFiles } from './boot-files';

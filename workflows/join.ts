@@ -43,7 +43,7 @@ export async function join(input: unknown): Promise<JoinResult> {
       const winner = await awaitHost(run, request, admission);
       admission.incarnation = await admit(run, name, winner);
       removed = await run.onNode(name, 'Clear what earlier joins left', (site) =>
-        checked(sentences, site.clearLeftovers({ occasion: 'join' })),
+        checked(sentences, site.clearLeftovers({})),
       );
       await run.onServer('Record the node as ready', (server) => server.closeJoin({ name, invitation }));
     } catch (error) {

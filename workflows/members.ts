@@ -29,7 +29,7 @@ export async function setMember(input: unknown): Promise<MemberResult> {
 export async function removeMember(input: unknown): Promise<MemberResult> {
   const { name, node, destroyed } = accept(memberRemoval, input);
   const run = new Runbook(`Take ${node} out of ${name}`, { node });
-  return { name, node, warnings: await leave(run, name, node, destroyed) };
+  return { name, node, warnings: await leave(run, name, node, { destroyed }) };
 }
 
 /** A check-in starts this for a node that has something to catch up on, such as a lost manager that is back. */

@@ -1,30 +1,55 @@
 import { CancellationScope } from '@temporalio/workflow';
+import { BeachheadError, isErrorCode } from '../model/errors';
+import type { NodeName } from '../model/names';
 import { nodeRemoval } from '../model/node';
 import type { RemovalResult } from '../model/views';
-import { accept } from './lib/failures';
+import { accept, asFailure } from './lib/failures';
 import { leave } from './lib/leaving';
 import { holding } from './lib/lock';
 import { rekeyProxiesOf } from './lib/revisions';
 import { Runbook } from './lib/runbook';
 
-/** Shuts a node out. It never waits for the host, which may be dead or stolen. */
+/**
+ * Shuts a node out first and deletes its record last, so that it can be run again from any point.
+ * It never waits for the host, which may be dead or stolen.
+ */
 export async function removeNode(input: unknown): Promise<RemovalResult & { name: string }> {
   const { name, destroyed } = accept(nodeRemoval, input);
   const run = new Runbook(`Remove ${name}`, { node: name });
-  const cluster = await run.onServer("Read the node's record", (server) => server.requireNode({ name }));
-  const leaving = cluster === undefined ? [] : await leave(run, cluster, name, destroyed);
+  const lock = { kind: 'node', name } as const;
+  const cluster = await run.onServer('Revoke it and its proxies', (server) => server.shutOutNode({ name }));
+  // A join that is open could otherwise admit a host while the cluster is waited for.
+  const close = (): Promise<void> =>
+    run.onServer('Close it to hosts and proxies', (server) => server.closeNode({ name }));
+  if (cluster !== undefined) await holding(run, lock, 'evict', close);
+  const leaving = cluster === undefined ? [] : await leaveShutOut(run, cluster, name, destroyed);
 
-  return holding(run, { kind: 'node', name }, 'evict', () =>
-    // Stopping halfway would leave proxies that name a node which is gone.
-    CancellationScope.nonCancellable(async () => {
-      await run.onServer('Revoke its identity', (server) => server.revokeNode({ name, reason: 'removed' }));
-      await run.onServer('Delete its record', (server) => server.deleteNode({ name }));
-      const detached = await rekeyProxiesOf(run, name, 'detach');
-      const warnings = detached.map(
-        (fqdn) =>
-          `${fqdn} has new keys and no node. Place it with "beachhead proxy set ${fqdn} --node NAME", or remove it.`,
-      );
-      return { name, state: 'removed' as const, warnings: [...leaving, ...warnings] };
-    }),
-  );
+  return holding(run, lock, 'evict', async () => {
+    await close();
+    const detached = await rekeyProxiesOf(run, name, 'detach');
+    await run.onServer('Delete its record', (server) => server.deleteNode({ name }));
+    const warnings = detached.map(
+      (fqdn) =>
+        `${fqdn} has new keys and no node. Place it with "beachhead proxy set ${fqdn} --node NAME", or remove it.`,
+    );
+    return { name, state: 'removed' as const, warnings: [...leaving, ...warnings] };
+  });
+}
+
+async function leaveShutOut(
+  run: Runbook,
+  cluster: string,
+  name: NodeName,
+  destroyed: boolean,
+): Promise<string[]> {
+  try {
+    return await leave(run, cluster, name, { destroyed, shutOut: true });
+  } catch (error) {
+    if (CancellationScope.current().consideredCancelled) throw error;
+    const { type, message } = asFailure(error);
+    throw new BeachheadError(
+      isErrorCode(type) ? type : 'Internal',
+      `${name} is shut out, but is still in ${cluster}. ${message} Run "beachhead node remove ${name}" again when that is mended.`,
+    );
+  }
 }

@@ -1,7 +1,6 @@
-import { noSuchProxy } from '../model/errors';
 import { proxyName } from '../model/proxy';
 import type { RemovalResult } from '../model/views';
-import { accept, asFailure } from './lib/failures';
+import { accept } from './lib/failures';
 import { holding } from './lib/lock';
 import { clearFrom } from './lib/revisions';
 import { Runbook } from './lib/runbook';
@@ -11,14 +10,15 @@ export async function removeProxy(input: unknown): Promise<RemovalResult & { fqd
   const { fqdn } = accept(proxyName, input);
   const run = new Runbook(`Remove ${fqdn}`, { proxy: fqdn });
 
-  const found = await run.onServer("Read the proxy's record", (server) => server.findProxy({ fqdn }));
-  if (!found) throw asFailure(noSuchProxy(fqdn));
-  const node = found.spec?.node;
+  await run.onServer('Revoke it', (server) => server.shutOutProxy({ fqdn }));
 
   return holding(run, { kind: 'proxy', name: fqdn }, 'evict', async () => {
-    await run.onServer('Revoke it and delete its record', (server) => server.deleteProxy({ fqdn }));
+    // Read under the lock, since the operation that held it may have moved the proxy.
+    const found = await run.onServer("Read the proxy's record", (server) => server.findProxy({ fqdn }));
+    const node = found?.spec?.node;
+    await run.onServer('Delete its record', (server) => server.deleteProxy({ fqdn }));
     const warnings = node === undefined ? [] : await clearFrom(run, node);
-    if (found.spec?.uyuni)
+    if (found?.spec?.uyuni)
       warnings.push(`Uyuni still lists ${fqdn}. Delete it there once its clients have moved.`);
     return { fqdn, state: 'removed', warnings };
   });

@@ -47,7 +47,7 @@ export async function upgradeSite(input: unknown): Promise<SiteOutcome> {
 }
 
 function checkIn(run: Runbook, node: Site['node']): Promise<unknown> {
-  return run.onNode(node, `Have ${node} check in`, (site) => site.clearLeftovers({ occasion: 'check-in' }));
+  return run.onNode(node, `Have ${node} check in`, (site) => site.clearLeftovers({}));
 }
 
 /** Nothing is stopped until all is there. Says false if the window closed first. */

@@ -1,3 +1,4 @@
+import { shutOutNode, shutOutProxy } from '../../adapters/shutting-out';
 import {
   afterRevoking,
   alertsOf,
@@ -69,11 +70,10 @@ export const certificateActivities = ({ fleet, register, listeners, webhook }: C
     },
 
     async revokeIdentity(request: RevocationRequest): Promise<RevocationResult> {
-      const { kind, name, incarnations } = await register.revocable(request);
-      for (const incarnation of incarnations)
-        await fleet.revocations.add({ kind, name, incarnation }, request.reason);
-      const proxies = kind === 'node' ? await fleet.proxiesOn(name) : [];
-      return { kind, name, state: 'revoked', warnings: afterRevoking({ kind, name }, proxies) };
+      const { kind, name } = await register.revocable(request);
+      if (kind === 'proxy') await shutOutProxy(fleet, name, request.reason);
+      const proxies = kind === 'node' ? await shutOutNode(fleet, name, request.reason) : [name];
+      return { kind, name, state: 'revoked', proxies, warnings: afterRevoking(proxies) };
     },
   } as const;
 };

@@ -1,3 +1,4 @@
+import { adoptionActivities } from './adoptions';
 import { bootFileActivities } from './boot-files';
 import { cacheActivities } from './caches';
 import { certificateActivities } from './certificates';
@@ -20,6 +21,7 @@ export const controlActivities = (parts: ControlParts) =>
     ...deliveryActivities(parts),
     ...proxyActivities(parts),
     ...interimActivities(parts),
+    ...adoptionActivities(parts),
     ...cacheActivities(parts),
     ...bootFileActivities(parts),
     ...certificateActivities(parts),

@@ -1,6 +1,8 @@
 import { checkEnrolment } from '../../adapters/cluster-kits';
 import { checkSecretsOf } from '../../adapters/invitations';
+import { shutOutNode } from '../../adapters/shutting-out';
 import { pathOf } from '../../model/certificates';
+import { BeachheadError } from '../../model/errors';
 import type { JoinRequest } from '../../model/join';
 import { MAX_BYTES } from '../../model/limits';
 import type { Fqdn, NodeName } from '../../model/names';
@@ -30,11 +32,28 @@ export const nodeActivities = ({ fleet }: ControlParts) => {
       operation: string;
       invitation: string;
     }): Promise<string | undefined> {
-      const { name, cluster } = join.request;
+      const { name, cluster, replace } = join.request;
+      await fleet.hold.refuse('Conflict');
       if (cluster !== undefined) await checkEnrolment(fleet, cluster, name, join.request);
       await checkSecretsOf(join.request, fleet.secrets);
       const before = await fleet.nodes.get(name);
-      await fleet.nodes.put(name, { ...before, format: 1, name, join: { ...join, state: 'open' } });
+      // Its proxies were revoked with it, and only a replacement gives them new keys.
+      if (
+        !replace &&
+        before?.identity &&
+        (await fleet.revocations.has({ kind: 'node', name, ...before.identity }))
+      )
+        throw new BeachheadError(
+          'Conflict',
+          `${name} is revoked. Run "beachhead node add ${name} --replace".`,
+        );
+      await fleet.nodes.put(name, {
+        ...before,
+        format: 1,
+        name,
+        removing: undefined,
+        join: { ...join, state: 'open' },
+      });
       return cluster ?? (await fleet.clusters.of(name))?.record.name;
     },
 
@@ -71,20 +90,31 @@ export const nodeActivities = ({ fleet }: ControlParts) => {
     },
 
     async revokeNode({ name, reason }: Named & { reason: string }): Promise<void> {
+      await shutOutNode(fleet, name, reason);
       const record = await fleet.nodes.get(name);
-      if (!record) return;
-      await revoke(record, reason);
-      await fleet.nodes.put(name, { ...record, identity: undefined, joinedAt: undefined });
+      if (record) await fleet.nodes.put(name, { ...record, identity: undefined, joinedAt: undefined });
     },
 
+    /** Needs no lock. Gives the node's cluster. */
+    async shutOutNode({ name }: Named): Promise<string | undefined> {
+      // Release 1 deleted the record first, and a removal of then may have left proxies that name the node.
+      if ((await shutOutNode(fleet, name, 'removed')).length === 0) await fleet.requireNode(name);
+      return (await fleet.clusters.of(name))?.record.name;
+    },
+
+    /** A join may have admitted another host since the node was shut out, so it is shut out once more. */
+    async closeNode({ name }: Named): Promise<void> {
+      const record = await fleet.nodes.get(name);
+      if (record) await fleet.nodes.put(name, { ...record, removing: true });
+      await shutOutNode(fleet, name, 'removed');
+    },
+
+    /** The record goes last, so that a removal which is cut short can be run again. */
     async deleteNode({ name }: Named): Promise<void> {
-      await Promise.all(
-        [fleet.nodes, fleet.nodeSettings, fleet.identities.node, fleet.contacts].map((records) =>
-          records.delete(name),
-        ),
-      );
       await fleet.renewalFailures.delete(pathOf({ role: 'node', name }));
       await fleet.secrets.dropStashOf({ kind: 'node', name });
+      for (const records of [fleet.nodeSettings, fleet.identities.node, fleet.contacts, fleet.nodes])
+        await records.delete(name);
     },
 
     listProxiesOn({ name }: Named): Promise<Fqdn[]> {

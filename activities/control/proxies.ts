@@ -1,6 +1,7 @@
 import { activityInfo } from '@temporalio/activity';
 import { isDeepStrictEqual } from 'node:util';
 import { announceLimits } from '../../adapters/site-limits';
+import { shutOutProxy } from '../../adapters/shutting-out';
 import { pathOf, type Job } from '../../model/certificates';
 import { BeachheadError, noSuchProxy } from '../../model/errors';
 import { appliesTo, withInterim } from '../../model/interim-certificate';
@@ -151,8 +152,9 @@ export const proxyActivities = ({ fleet, operations, planner, revisions }: Contr
         await retire(fqdn, draft, current);
         await fleet.proxies.put(fqdn, { ...record, draft: { operation, spec, ...inherited, image } });
       }
-      // Removal deletes a node and then looks for its proxies. Looking in the other order, one of us sees the other.
+      // Removal closes a node and then looks for its proxies. Looking in the other order, one of us sees the other.
       await planner.checkNode(spec);
+      if (spec.node !== undefined && spec.node !== current?.spec.node) await fleet.checkRoomOn(spec.node);
       return current ? undefined : 'first';
     },
 
@@ -272,6 +274,12 @@ export const proxyActivities = ({ fleet, operations, planner, revisions }: Contr
           record.undeployed === true || (unsure && record.draft.spec.node === record.current.spec.node);
         await fleet.proxies.put(fqdn, { ...record, draft: undefined, undeployed });
       }
+    },
+
+    /** Needs no lock. */
+    async shutOutProxy({ fqdn }: Named): Promise<void> {
+      await fleet.requireProxy(fqdn);
+      await shutOutProxy(fleet, fqdn, 'removed');
     },
 
     async deleteProxy({ fqdn }: Named): Promise<void> {

@@ -8,6 +8,7 @@ import { incarnationsOf, ProxyContainers } from '../../adapters/engine/proxy-con
 import { imageOfWorker } from '../../adapters/engine/worker-container';
 import { WorkerExchange } from '../../adapters/engine/worker-exchange';
 import type { CertificatesVolume } from '../../adapters/site/certificates-volume';
+import { CheckIn } from '../../adapters/site/check-in';
 import type { Downloads } from '../../adapters/site/downloads';
 import { describeHost } from '../../adapters/site/host-report';
 import { ImageFetcher } from '../../adapters/site/image-fetcher';
@@ -16,17 +17,9 @@ import { ProxyProbe } from '../../adapters/site/proxy-probe';
 import type { SiteIdentity } from '../../adapters/site/site-identity';
 import { pollFor } from '../../adapters/waiting';
 import { BeachheadError, hasCode } from '../../model/errors';
-import { checkInReply } from '../../model/gateway';
 import type { ImageSource } from '../../model/image';
 import { MAX_BYTES } from '../../model/limits';
-import {
-  isLeftover,
-  WORKER_CONTAINER,
-  type Deployment,
-  type HostReport,
-  type Occasion,
-  type Route,
-} from '../../model/site';
+import { WORKER_CONTAINER, type Deployment, type HostReport, type Route } from '../../model/site';
 import { VERSION } from '../../model/version';
 import { clusterActivities } from './cluster';
 import { kubeadmActivities } from './kubeadm';
@@ -50,6 +43,27 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
   const { gateway } = identity;
   const proxies = new ProxyContainers(engine, fleet);
   const images = new ImageFetcher(engine, downloads, volume.downloads);
+  const checkIn = new CheckIn(gateway, volume.directory);
+
+  /**
+   * Checks in, then removes the proxies that the server has withdrawn and those of another fleet, and names them.
+   * It asks the server as it runs, so a step that is delivered late cannot remove a proxy that has been added since.
+   */
+  const clearLeftovers = (): Promise<string[]> =>
+    changingProxies.runExclusive(async () => {
+      const found = await proxies.installations();
+      const withdrawn = await checkIn.send({
+        version: VERSION,
+        image: await imageOfWorker(engine).catch(() => undefined),
+        time: Date.now(),
+        proxies: found
+          .filter((each) => each.fleet === fleet)
+          .map((each) => ({ fqdn: each.fqdn, incarnations: incarnationsOf(each) })),
+      });
+      const leftovers = found.filter((each) => each.fleet !== fleet || withdrawn.includes(each.fqdn));
+      for (const leftover of leftovers) await proxies.remove(leftover);
+      return leftovers.map(({ fqdn }) => fqdn);
+    });
 
   return {
     ...clusterActivities(membership, gateway),
@@ -70,27 +84,13 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
       return describeHost(engine, membership, gateway.route.certificate);
     },
 
-    /**
-     * Removes the proxies that the server does not want here, and names them. It asks the server as it
-     * runs, so a step that is delivered late cannot remove a proxy that has been added since.
-     */
-    clearLeftovers({ occasion }: { occasion: Occasion }): Promise<string[]> {
-      return changingProxies.runExclusive(async () => {
-        const found = await proxies.installations();
-        const ours = found.filter((each) => each.fleet === fleet);
-        const report = {
-          version: VERSION,
-          image: await imageOfWorker(engine).catch(() => undefined),
-          time: Date.now(),
-          proxies: ours.map((each) => ({ fqdn: each.fqdn, incarnations: incarnationsOf(each) })),
-        };
-        const { placements } = await gateway.post('/v1/check-in', report, checkInReply);
-        const leftovers = found.filter((each) =>
-          isLeftover({ ...each, placement: placements[each.fqdn] }, fleet, occasion),
-        );
-        for (const leftover of leftovers) await proxies.remove(leftover);
-        return leftovers.map(({ fqdn }) => fqdn);
-      });
+    /** It takes an argument because workers of release 1 fail without one. */
+    clearLeftovers(_: object): Promise<string[]> {
+      return clearLeftovers();
+    },
+
+    async uploadRecordCopy({ fqdn, slot }: { fqdn: string; slot: string }): Promise<void> {
+      await upload(gateway, slot, Buffer.from(await checkIn.copyOf(fqdn)));
     },
 
     checkPorts(deployment: Deployment): Promise<void> {
@@ -141,6 +141,8 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
         signal.throwIfAborted();
         return proxies.activate(deployment, (container) => probe.proveServing(engine, container));
       });
+      // This fetches the copy of its record, which a server that is lost before the next check-in could not give.
+      await clearLeftovers().catch(() => undefined);
       return probe.parentWarnings();
     },
 

@@ -2,9 +2,12 @@ import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import { tokenView, type TokenView } from '../../model/access';
 import { BeachheadError } from '../../model/errors';
+import { ON_HOLD } from '../../model/restore';
 import { sha256 } from '../digest';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
+import type { RestoreHold } from './restore-hold';
+import type { Revocations } from './revocations';
 
 const tokenRecord = tokenView.extend({ format: z.literal(1) });
 
@@ -12,7 +15,11 @@ const tokenRecord = tokenView.extend({ format: z.literal(1) });
 export class ApiTokens {
   private readonly records: Collection<typeof tokenRecord>;
 
-  constructor(store: ObjectStore) {
+  constructor(
+    store: ObjectStore,
+    private readonly revocations: Revocations,
+    private readonly hold: RestoreHold,
+  ) {
     this.records = new Collection(store, 'api-tokens', tokenRecord);
   }
 
@@ -22,8 +29,13 @@ export class ApiTokens {
     return token;
   }
 
+  /** After a restore, any token but a server's own may have been revoked since the backup, and so must wait. */
   async find(digest: string): Promise<TokenView | undefined> {
-    return tokenView.optional().parse(await this.records.get(digest));
+    // Asked first: the hold may end by the very list that deletes this token.
+    const held = await this.hold.current();
+    const token = tokenView.optional().parse(await this.records.get(digest));
+    if (held && token && token.name !== 'local') throw new BeachheadError('Unavailable', ON_HOLD);
+    return token;
   }
 
   async list(): Promise<TokenView[]> {
@@ -32,15 +44,26 @@ export class ApiTokens {
       .sort((a, b) => a.name.localeCompare(b.name));
   }
 
-  /** Each server's own token is named "local", so a name may have several. */
   async revoke(name: string): Promise<void> {
-    let found = false;
-    for (const digest of await this.records.names()) {
-      if ((await this.find(digest))?.name !== name) continue;
-      await this.records.delete(digest);
-      found = true;
-    }
-    if (!found)
+    if ((await this.revokeAll(name)) === 0)
       throw new BeachheadError('NotFound', `There is no token named ${name}. See "beachhead token list".`);
+  }
+
+  /** Each server's own token is named "local", so a name may have several. Returns how many it had. */
+  async revokeAll(name: string): Promise<number> {
+    let count = 0;
+    for (const digest of await this.records.names()) {
+      if ((await this.records.get(digest))?.name !== name) continue;
+      // Without this, a restore would bring it back.
+      await this.revocations.addToken(digest, `the token ${name} was revoked`);
+      await this.records.delete(digest);
+      count++;
+    }
+    return count;
+  }
+
+  async delete(digests: string[]): Promise<void> {
+    const present = new Set(await this.records.names());
+    for (const digest of digests) if (present.has(digest)) await this.records.delete(digest);
   }
 }

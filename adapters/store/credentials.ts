@@ -36,6 +36,10 @@ export class Secrets {
     return this.records.put(name, { format: 1, sealed: this.master.sealText(`secrets/${name}`, value) });
   }
 
+  async setIfAbsent(name: string, value: string): Promise<void> {
+    if (!(await this.records.get(name))) await this.set(name, value);
+  }
+
   /** `field` is the input field that named it. */
   async reveal(field: string, name: string): Promise<string> {
     const record = await this.records.get(name);

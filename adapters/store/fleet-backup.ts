@@ -20,7 +20,7 @@ const PASSES = 10;
 const SMALL = 1024 * 1024;
 
 /** What is on its way somewhere, and means nothing without its workflow. */
-const PASSING = /^(slots|uploads|plans|probes)\//;
+const PASSING = /^(slots|uploads|plans|probes|unknown)\//;
 /** A restore must not revive a sign-in that has ended since. */
 const SESSIONS = 'sessions/';
 /** What changes all the time, and that nothing else refers to. */
@@ -131,12 +131,15 @@ export async function examineBackup(file: BackupFile): Promise<Manifest & { entr
   return { ...found, entries: new Set(entries) };
 }
 
-/** Into a store that is empty, or that an earlier try at this backup left. No server starts on it meanwhile. */
+/**
+ * Into a store that is empty, or that an earlier try at this backup left. No server starts on it meanwhile, nor
+ * until `after` has ended.
+ */
 export async function restore(
   store: ObjectStore,
   file: BackupFile,
   { entries, takenAt }: Manifest & { entries: Set<number> },
-  keepKey: () => Promise<void>,
+  { before, after }: Record<'before' | 'after', () => Promise<void>>,
 ): Promise<void> {
   const marks = new Collection(store, 'fleet', backupNote);
   if ((await marks.get('restoring'))?.at !== takenAt && (await store.list('')).length > 0)
@@ -145,13 +148,14 @@ export async function restore(
       `${store.location} is not empty, and a restore overwrites nothing. Use a new data directory, or a new bucket or s3.prefix.`,
     );
   await marks.put('restoring', { format: 1, at: takenAt });
-  await keepKey();
+  await before();
   let index = 0;
   await visitTar(await openBackup(file), async ({ name, size, content, read }) => {
     if (entries.has(index++))
       await store.write(name.slice('store/'.length), size < SMALL ? await read() : Readable.from(content));
   });
   await notes(store).put('last', { format: 1, at: takenAt });
+  await after();
   await marks.delete('restoring');
 }
 

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import type { CaName } from '../../model/certificates';
+import { MAX_PROXIES_ON_A_NODE, nodeIsFull } from '../../model/check-in';
 import { BeachheadError, invalid, noSuchNode, noSuchProxy } from '../../model/errors';
 import { change } from '../../model/fleet-file/changes';
 import type { EnrolmentReply } from '../../model/gateway';
@@ -33,11 +34,14 @@ import { Secrets } from './credentials';
 import { Images } from './images';
 import { Listing } from './listing';
 import type { ObjectStore } from './object-store';
+import { RestoreHold } from './restore-hold';
+import { RevocationLists } from './revocation-lists';
 import { Revocations } from './revocations';
 import { ServerCertificates } from './server-certificates';
 import { SiteCertificates } from './site-certificates';
 import { Slots } from './slots';
 import { Tarballs } from './tarballs';
+import { UnknownSites } from './unknown-sites';
 
 const fleetRecord = z.object({
   format: z.literal(1),
@@ -61,6 +65,13 @@ const halt = z.object({ format: z.literal(1), node: z.string() });
 
 type Onboarded = ProxyRecord & { current: Revision };
 
+interface Placement {
+  fqdn: Fqdn;
+  nodes: (string | undefined)[];
+  /** The node that is known to run it, unless it is being changed. */
+  deployedOn?: string;
+}
+
 type FleetRecord = z.output<typeof fleetRecord>;
 
 /** Everything that the store holds about one fleet. docs/storage.md has the layout. */
@@ -79,6 +90,9 @@ export class Fleet {
   readonly enrolments: Collection<typeof enrolment>;
   readonly statuses: Collection<typeof statusRecord>;
   readonly revocations: Revocations;
+  readonly revocationLists: RevocationLists;
+  readonly hold: RestoreHold;
+  readonly unknown: UnknownSites;
   readonly tarballs: Tarballs;
   readonly images: Images;
   readonly bootTrees: BootTrees;
@@ -91,7 +105,7 @@ export class Fleet {
   readonly clusters: Clusters;
 
   private readonly parents: Collection<typeof uyuniRecord>;
-  private readonly placements: Listing<typeof proxyRecord, { fqdn: Fqdn; nodes: (string | undefined)[] }>;
+  private readonly placements: Listing<typeof proxyRecord, Placement>;
 
   private constructor(
     readonly store: ObjectStore,
@@ -116,6 +130,7 @@ export class Fleet {
     this.placements = new Listing(this.proxies, (record) => ({
       fqdn: record.fqdn,
       nodes: revisionsOf(record).map(({ spec }) => spec.node),
+      deployedOn: record.draft || record.undeployed ? undefined : record.current?.spec.node,
     }));
     this.enrolments = new Collection(store, 'enrolments/proxy', enrolment);
     this.statuses = new Collection(store, 'contacts/proxy', statusRecord);
@@ -125,7 +140,13 @@ export class Fleet {
     this.images = new Images(store, registryImages);
     this.bootTrees = new BootTrees(store);
     this.secrets = new Secrets(store, master);
-    this.apiTokens = new ApiTokens(store);
+    // Another server may have ended the hold, with revocations that this one has not read yet.
+    this.hold = new RestoreHold(store, () => {
+      this.revocations.refresh();
+    });
+    this.apiTokens = new ApiTokens(store, this.revocations, this.hold);
+    this.revocationLists = new RevocationLists(store, master, this.revocations, this.apiTokens);
+    this.unknown = new UnknownSites(store);
     this.audit = new AuditTrail(store);
     this.plans = new Collection(store, 'plans', storedPlan);
     this.halts = new Collection(store, 'halts', halt);
@@ -231,9 +252,22 @@ export class Fleet {
   }
 
   /** Every join asks this, so it must not read every record. */
-  async proxiesOn(node: string): Promise<Fqdn[]> {
+  proxiesOn(node: string): Promise<Fqdn[]> {
+    return this.proxiesWhere(({ nodes }) => nodes.includes(node));
+  }
+
+  proxiesDeployedOn(node: string): Promise<Fqdn[]> {
+    return this.proxiesWhere(({ deployedOn }) => deployedOn === node);
+  }
+
+  /** For after a proxy's draft is written, so that two which arrive at once see each other. */
+  async checkRoomOn(node: string): Promise<void> {
+    if ((await this.proxiesOn(node)).length > MAX_PROXIES_ON_A_NODE) throw nodeIsFull(node);
+  }
+
+  private async proxiesWhere(test: (placement: Placement) => boolean): Promise<Fqdn[]> {
     return [...(await this.placements.read()).values()].flatMap((each) =>
-      each?.nodes.includes(node) ? [each.fqdn] : [],
+      each && test(each) ? [each.fqdn] : [],
     );
   }
 }

@@ -7,15 +7,20 @@ import { inBatches, type Collection } from './collection';
 export class Listing<Schema extends z.ZodType, Summary> {
   private readonly known = new Map<string, { version: string; summary: Summary | undefined }>();
   private readonly reading = new Mutex();
+  private next: Promise<ReadonlyMap<string, Summary | undefined>> | undefined;
 
   constructor(
     private readonly records: Collection<Schema>,
     private readonly summarise: (record: z.output<Schema>) => Summary,
   ) {}
 
-  /** A record that cannot be read has no summary, and does not hide the others. */
-  read(): Promise<Map<string, Summary | undefined>> {
-    return this.reading.runExclusive(async () => {
+  /**
+   * A record that cannot be read has no summary, and does not hide the others.
+   * Callers that wait for their turn share it, or a fleet that checks in at once would queue for minutes.
+   */
+  read(): Promise<ReadonlyMap<string, Summary | undefined>> {
+    return (this.next ??= this.reading.runExclusive(async () => {
+      this.next = undefined;
       const versions = await this.records.versions();
       const changed = [...versions].filter(([name, version]) => this.known.get(name)?.version !== version);
       await inBatches(changed, async ([name, version]) => {
@@ -30,6 +35,6 @@ export class Listing<Schema extends z.ZodType, Summary> {
       });
       for (const name of this.known.keys()) if (!versions.has(name)) this.known.delete(name);
       return new Map([...versions.keys()].sort().map((name) => [name, this.known.get(name)?.summary]));
-    });
+    }));
   }
 }

@@ -2,40 +2,89 @@ import { z } from 'zod';
 import type { Identity } from '../../model/identity';
 import { idOf } from '../../model/names';
 import { SECOND } from '../../model/quantities';
-import { Collection } from './collection';
+import { Collection, inBatches } from './collection';
 import type { ObjectStore } from './object-store';
 
 /** With the gateway's one-second sweep of open polls, this keeps revocation within five seconds. */
 const FRESH_FOR = 2 * SECOND;
 
-const revocation = z.object({ format: z.literal(1), at: z.iso.datetime(), reason: z.string() });
+const TOKENS = 'token/';
 
-/** Revoked identities. Each is an object of its own, so revoking takes no lock and one listing reads all. */
+const revocation = z.object({
+  format: z.literal(1),
+  at: z.iso.datetime(),
+  reason: z.string(),
+  /** It came from a node's list after a restore, so what else was done with it is not known. */
+  recovered: z.boolean().optional(),
+});
+
+/**
+ * Revoked identities and API tokens. Each is an object of its own, so revoking takes no lock and one listing reads
+ * all. None is ever deleted.
+ */
 export class Revocations {
   private readonly records: Collection<typeof revocation>;
-  private known: { at: number; names: Promise<Set<string>> } | undefined;
+  private known: { at: number; names: Promise<ReadonlySet<string>> } | undefined;
 
   constructor(store: ObjectStore) {
     this.records = new Collection(store, 'revocations', revocation);
   }
 
-  async add(identity: Identity, reason: string): Promise<void> {
-    await this.records.put(nameOf(identity), { format: 1, at: new Date().toISOString(), reason });
-    this.known = undefined;
+  add(identity: Identity, reason: string): Promise<void> {
+    return this.put(nameOf(identity), { reason });
+  }
+
+  addToken(digest: string, reason: string): Promise<void> {
+    return this.put(TOKENS + digest, { reason });
+  }
+
+  /** Adds those of `names` that are missing, and returns them. */
+  async recover(names: string[]): Promise<string[]> {
+    this.refresh();
+    const present = await this.names();
+    const missing = names.filter((name) => !present.has(name));
+    await inBatches(missing, (name) =>
+      this.put(name, { reason: 'revoked since the backup', recovered: true }),
+    );
+    return missing;
   }
 
   async has(identity: Identity): Promise<boolean> {
     return (await this.recent())(identity);
   }
 
+  /** Whether it was revoked in this store, and not just found in a node's list. */
+  async wasRevokedHere(identity: Identity): Promise<boolean> {
+    const record = await this.records.get(nameOf(identity));
+    return record !== undefined && record.recovered !== true;
+  }
+
   /** Gives a test, for asking about many at once. */
   async recent(): Promise<(identity: Identity) => boolean> {
-    if (!this.known || performance.now() - this.known.at > FRESH_FOR) {
-      this.known = { at: performance.now(), names: this.records.names().then((names) => new Set(names)) };
-    }
-    const names = await this.known.names;
+    const names = await this.names();
     return (identity) => names.has(nameOf(identity));
   }
+
+  /** The same object for as long as it is fresh. */
+  names(): Promise<ReadonlySet<string>> {
+    if (!this.known || performance.now() - this.known.at > FRESH_FOR)
+      this.known = { at: performance.now(), names: this.records.names().then((names) => new Set(names)) };
+    return this.known.names;
+  }
+
+  refresh(): void {
+    this.known = undefined;
+  }
+
+  private async put(name: string, facts: Omit<z.output<typeof revocation>, 'format' | 'at'>): Promise<void> {
+    await this.records.put(name, { format: 1, at: new Date().toISOString(), ...facts });
+    this.refresh();
+  }
+}
+
+/** The digests of the API tokens among some revocations. */
+export function tokensAmong(names: string[]): string[] {
+  return names.flatMap((name) => (name.startsWith(TOKENS) ? [name.slice(TOKENS.length)] : []));
 }
 
 function nameOf(identity: Identity): string {

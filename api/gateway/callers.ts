@@ -52,6 +52,24 @@ export class Callers {
     return caller;
   }
 
+  /** Also lets through a node that this fleet certified, did not revoke, and has no record of. */
+  async identifyNodeOrUnknown(request: GatewayRequest): Promise<{ caller: Caller; known: boolean }> {
+    try {
+      return { caller: await this.identify(request, 'node'), known: true };
+    } catch (error) {
+      if (!hasCode(error, 'Revoked')) throw error;
+      const caller = await this.holderOf(request, 'node');
+      if ((await this.fleet.revocations.has(caller)) || (await this.hasRecord(caller))) throw error;
+      return { caller, known: false };
+    }
+  }
+
+  /** Gives the caller only if it is a node that was revoked. */
+  async revokedNode(request: GatewayRequest): Promise<Caller | undefined> {
+    const caller = await this.holderOf(request, 'node');
+    return (await this.fleet.revocations.has(caller)) ? caller : undefined;
+  }
+
   /** Whose certificate the caller has, if it is one of ours. That proves no right to anything. */
   async siteOf(request: GatewayRequest): Promise<string | undefined> {
     try {
@@ -172,11 +190,12 @@ export class Callers {
   }
 
   private async standingOf(caller: Caller): Promise<KeyStanding> {
-    const { kind, name, incarnation, keyDigest } = caller;
-    const { nodes, proxies, enrolments, identities } = this.fleet;
-    const lives =
-      kind === 'node' ? [(await nodes.get(name))?.identity] : revisionsOf(await proxies.get(name));
-    if (!lives.some((each) => each?.incarnation === incarnation)) return 'superseded';
+    const { kind, name, keyDigest } = caller;
+    const { enrolments, identities, revocations, unknown } = this.fleet;
+    if (!(await this.hasRecord(caller))) {
+      if (!(await revocations.has(caller))) await unknown.noteCaller(caller, String(caller.certificate));
+      return 'superseded';
+    }
 
     const issued = await identities[kind].of(caller);
     // The usual case, which needs no certificate parsed.
@@ -184,6 +203,13 @@ export class Callers {
     if (issued) return standingOfKey(caller, keyOf(new X509Certificate(issued.pem)), issued, Date.now());
     if (kind === 'node') return 'newer';
     return (await enrolments.get(name))?.keyDigest === keyDigest ? 'last' : 'superseded';
+  }
+
+  private async hasRecord({ kind, name, incarnation }: Identity): Promise<boolean> {
+    const { nodes, proxies } = this.fleet;
+    const lives =
+      kind === 'node' ? [(await nodes.get(name))?.identity] : revisionsOf(await proxies.get(name));
+    return lives.some((each) => each?.incarnation === incarnation);
   }
 }
 

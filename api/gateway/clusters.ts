@@ -34,8 +34,13 @@ export function clusterRoutes(
     '/v1/cluster/check-in',
     { schema: { body: clusterCheckIn } },
     async (request): Promise<ClusterNews> => {
-      const { name } = await callers.identify(request, 'node');
       const { order, report } = request.body;
+      // A node that is removed is shut out first, and must still learn that it is to leave.
+      const revoked = await callers.revokedNode(request);
+      const dismissal = revoked && (await clusters.memberships.get(revoked.name))?.dismissal;
+      if (dismissal?.enrolledAt === order.enrolledAt) return { dismissal };
+
+      const { name } = await callers.identify(request, 'node');
       const found = await clusters.of(name);
       // A node that the server merely does not know is left alone: the store may be from an old backup.
       if (found?.member.enrolledAt !== order.enrolledAt)

@@ -12,6 +12,7 @@ import { MINUTE, SECOND } from '../../model/quantities';
 import { applyConventions, ROUTER_OPTIONS } from '../conventions';
 import type { ApiParts } from '../parts';
 import { Callers } from './callers';
+import { checkInRoutes } from './check-ins';
 import { clusterRoutes } from './clusters';
 import { Crowding } from './crowding';
 import { enrolmentRoutes } from './enrolment';
@@ -67,12 +68,14 @@ export async function startGateway(
     void reply.header(TIME_HEADER, Math.round(Date.now() / SECOND));
     const leave = await crowding.request(request.raw.socket, () => callers.siteOf(request));
     finished(request.raw.httpVersionMajor === 2 ? request.raw.stream : reply.raw, { readable: false }, leave);
+    if (!request.routeOptions.config.duringHold) await parts.fleet.hold.refuse();
   });
 
   enrolmentRoutes(app, parts, guesses);
   proxyRoutes(app, parts, callers, guesses);
   renewalRoutes(app, parts, callers);
   objectRoutes(app, parts, callers);
+  checkInRoutes(app, parts, callers);
   nodeRoutes(app, parts, callers);
   clusterRoutes(app, parts, callers);
   relayRoutes(app, parts, callers);

@@ -1,47 +1,16 @@
-/** What a node tells the server outside of its activities. */
+/** What a node asks of the server outside of its activities and its check-in. */
 import { z } from 'zod';
 import { sealFor } from '../../adapters/sealing';
 import { hasCode } from '../../model/errors';
-import { checkInRequest } from '../../model/gateway';
 import { randomId } from '../../model/identity';
 import type { Claim } from '../../model/join';
 import { MESSAGES } from '../../model/operation';
-import { revisionsOn } from '../../model/proxy';
-import { placementOf, type Placement } from '../../model/site';
 import { leaveUnread } from '../conventions';
 import type { ApiParts } from '../parts';
 import type { Callers } from './callers';
 import type { GatewayRoutes } from './routes';
 
 export function nodeRoutes(app: GatewayRoutes, { fleet, operations }: ApiParts, callers: Callers): void {
-  app.post('/v1/check-in', { schema: { body: checkInRequest } }, async (request) => {
-    const { name, incarnation } = await callers.identify(request, 'node');
-    const { version, image, time, proxies } = request.body;
-    await fleet.contacts.put(name, {
-      format: 1,
-      incarnation,
-      at: new Date().toISOString(),
-      address: request.ip,
-      version,
-      image,
-      clockOffset: time && time - Date.now(),
-    });
-
-    const placements: Record<string, Placement> = {};
-    for (const { fqdn, incarnations } of proxies) {
-      const record = await fleet.proxies.get(fqdn);
-      const revoked = await Promise.all(
-        incarnations.map((each) => fleet.revocations.has({ kind: 'proxy', name: fqdn, incarnation: each })),
-      );
-      placements[fqdn] = placementOf({
-        assigned: revisionsOn(name, record).length > 0,
-        known: record !== undefined,
-        revoked: revoked.includes(true),
-      });
-    }
-    return { placements };
-  });
-
   /** A node with a valid certificate was given a join line. Its join, if one is open, skips the exchange. */
   app.post('/v1/rejoin', async (request) => {
     const { name, incarnation } = await callers.identify(request, 'node');

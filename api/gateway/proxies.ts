@@ -7,7 +7,7 @@ import type { Fleet } from '../../adapters/store/fleet';
 import { bootEnquiry, type BootTerms } from '../../model/cobbler';
 import { BeachheadError, invalid } from '../../model/errors';
 import { proxyEnrolmentRequest, ticketRequest, tlsEnquiry, type TlsUpdate } from '../../model/gateway';
-import { readIdentity, shutOut, withNewestKey } from '../../model/identity';
+import { readIdentity, shutOut, withNewestKey, type Identity } from '../../model/identity';
 import { MAX_BYTES } from '../../model/limits';
 import { bindingWindow } from '../../model/link-policy';
 import { fqdn, type Fqdn } from '../../model/names';
@@ -36,6 +36,16 @@ export function proxyRoutes(
         revision !== undefined &&
         sameSecret(fleet.enrolmentKeyOf(claimed.name, revision), body.key);
       if (genuine && !(await fleet.revocations.has(claimed))) return claimed;
+      if (
+        name &&
+        claimed &&
+        !revision &&
+        (await isAwaitingAdoption(fleet, { ...claimed, kind: 'proxy', name }))
+      )
+        throw new BeachheadError(
+          'Refused',
+          'The server has no record of this proxy. See "beachhead proxy list".',
+        );
       // An unknown proxy gets the same answer, so that a stranger learns no names.
       throw new BeachheadError(
         'Revoked',
@@ -118,6 +128,13 @@ export function proxyRoutes(
       throw new BeachheadError('Refused', `This ticket is not for ${name}, or its operation has ended.`);
     return { value: await fleet.secrets.reveal('tokenSecret', loan.secret) };
   });
+}
+
+/** Told "Revoked", it would stay away for a quarter of an hour. Only the proxy and its node know its incarnation. */
+async function isAwaitingAdoption(fleet: Fleet, identity: Identity): Promise<boolean> {
+  if (!(await fleet.unknown.has(identity)) || (await fleet.revocations.has(identity))) return false;
+  await fleet.unknown.noteCaller(identity);
+  return true;
 }
 
 /** Boot files may hold what a machine needs to be let in, so only a proxy that serves them gets them. */

@@ -62,6 +62,7 @@ export function relayRoutes(
     method: string,
     hungUp: AbortSignal,
   ): Promise<Uint8Array> => {
+    await fleet.hold.refuse();
     const caller = await callers.identify(request, 'site');
     const call = service === SERVICE ? WORKER_CALLS.get(method) : undefined;
     if (!call) throw new BeachheadError('Refused', `A site may not call ${quoted(method)}.`);
@@ -88,25 +89,31 @@ export function relayRoutes(
   void app.register((grpc: GatewayRoutes, _, done) => {
     grpc.addContentTypeParser(/^application\/grpc/, leaveUnread);
     const params = z.object({ service: z.string(), method: z.string() });
-    grpc.post('/:service/:method', { schema: { params } }, async (request, reply) => {
-      if (request.raw.httpVersionMajor !== 2) throw new BeachheadError('NotFound', 'There is no such route.');
-      const { stream } = request.raw;
-      reply.hijack();
-      const hangUp = new AbortController();
-      stream.once('close', () => {
-        hangUp.abort();
-      });
-      try {
-        const response = await relay(request, request.params.service, request.params.method, hangUp.signal);
-        reply.raw.setHeader('content-type', 'application/grpc');
-        reply.raw.addTrailers({ 'grpc-status': GRPC.ok });
-        reply.raw.end(frame(response));
-      } catch (error) {
-        const { status, message } = statusOf(error);
-        if (status === GRPC.denied) log.warn({ address: request.ip }, message);
-        refuse(stream, status, message);
-      }
-    });
+    // The hold is checked by `relay`, since a worker needs its refusal in gRPC's form.
+    grpc.post(
+      '/:service/:method',
+      { schema: { params }, config: { duringHold: true } },
+      async (request, reply) => {
+        if (request.raw.httpVersionMajor !== 2)
+          throw new BeachheadError('NotFound', 'There is no such route.');
+        const { stream } = request.raw;
+        reply.hijack();
+        const hangUp = new AbortController();
+        stream.once('close', () => {
+          hangUp.abort();
+        });
+        try {
+          const response = await relay(request, request.params.service, request.params.method, hangUp.signal);
+          reply.raw.setHeader('content-type', 'application/grpc');
+          reply.raw.addTrailers({ 'grpc-status': GRPC.ok });
+          reply.raw.end(frame(response));
+        } catch (error) {
+          const { status, message } = statusOf(error);
+          if (status === GRPC.denied) log.warn({ address: request.ip }, message);
+          refuse(stream, status, message);
+        }
+      },
+    );
     done();
   });
 }

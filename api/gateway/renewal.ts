@@ -8,8 +8,11 @@ import type { Callers } from './callers';
 import type { GatewayRoutes } from './routes';
 
 export function renewalRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: Callers): void {
+  // A node whose certificate ran out while the server was gone must renew it before it can show its revocation list.
+  const config = { duringHold: true };
+
   /** For nodes. A proxy asks by enrolling again. */
-  app.post('/v1/identity/renewal', { schema: { body: identityRenewalRequest } }, async (request) => {
+  app.post('/v1/identity/renewal', { config, schema: { body: identityRenewalRequest } }, async (request) => {
     const caller = await callers.identifyRenewing(request);
     const publicKey = publicKeyOfCsr(request.body.csr);
     if (keyDigest(publicKey) === caller.keyDigest) throw invalid('csr: must be for a new key');
@@ -20,12 +23,12 @@ export function renewalRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: 
     return reply;
   });
 
-  app.post('/v1/identity/trial', async (request) => {
+  app.post('/v1/identity/trial', { config }, async (request) => {
     await callers.identify(request, 'site');
     return {};
   });
 
-  app.post('/v1/identity/adoption', async (request) => {
+  app.post('/v1/identity/adoption', { config }, async (request) => {
     const caller = await callers.identify(request, 'site');
     await fleet.identities[caller.kind].adopt(caller, caller.certificate);
     return {};

@@ -8,6 +8,13 @@ import type {
 } from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 
+declare module 'fastify' {
+  interface FastifyContextConfig {
+    /** The gateway's route works during the hold after a restore. It must hand out no secret, and give no order. */
+    duringHold?: boolean;
+  }
+}
+
 export type GatewayRoutes = FastifyInstance<
   Http2SecureServer,
   Http2ServerRequest,

@@ -23,6 +23,7 @@ import { nodeRoutes } from './nodes';
 import { operationRoutes } from './operations';
 import { overviewRoutes } from './overview';
 import { proxyRoutes } from './proxies';
+import { restoringRoutes } from './restoring';
 import type { OperatorParts } from './routes';
 import { sessionRoutes } from './sessions';
 import { trustRoutes } from './trust';
@@ -88,6 +89,7 @@ export async function createApi(
         fleetFileRoutes,
         overviewRoutes,
         diagnosisRoutes,
+        restoringRoutes,
         accessRoutes,
       ])
         addRoutes(routes, parts);

@@ -3,6 +3,7 @@ import { checkEnrolment } from '../../adapters/cluster-kits';
 import { checkSecretsOf } from '../../adapters/invitations';
 import { describeCertificate } from '../../adapters/pki/certificates';
 import { changeNodeSettings } from '../../adapters/site-limits';
+import { shutOutNode } from '../../adapters/shutting-out';
 import { missingImage } from '../../adapters/store/images';
 import { BeachheadError, isErrorCode } from '../../model/errors';
 import { joinForm, sameJoin, withoutClusterFields, type JoinRequest, type Offer } from '../../model/join';
@@ -40,6 +41,8 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
       if (body.cluster !== undefined) await checkEnrolment(fleet, body.cluster, body.name, body);
       await stash.save();
       const record = await fleet.nodes.get(body.name);
+      // The workflow does this too, but only once it has the node's lock.
+      if (body.replace) await shutOutNode(fleet, body.name, 'replaced');
       // Replacing twice must shut out whoever holds the first line, so it never reuses a join.
       const reusable = record && !body.replace && sameJoin(record.join.request, body) ? record : undefined;
       return accept(reply, await invite(parts, body, reusable));
@@ -147,6 +150,8 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
     },
     async ({ params: { name }, query }, reply) => {
       await fleet.requireNode(name);
+      // The workflow does this too, but Temporal may be down or busy.
+      await shutOutNode(fleet, name, 'removed');
       return accept(reply, {
         name,
         operation: await operations.start('removeNode', { name, ...query }, `Remove ${name}`),

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Stash } from '../../adapters/store/credentials';
 import { linkTo } from '../../adapters/temporal/operations';
 import { MAX_BYTES } from '../../model/limits';
-import { proxyForm, proxyName, viewOfProxy, type ProxyRequest } from '../../model/proxy';
+import { proxyForm, proxyName, type ProxyRequest } from '../../model/proxy';
 import { checkSameProxy } from '../../model/proxy-plan';
 import { accepted, proxyView, type OperationLink } from '../../model/views';
 import { formFrom, requestFrom } from './proxy-forms';
@@ -71,7 +71,7 @@ export function proxyRoutes(app: Routes, parts: OperatorParts): void {
     { schema: { summary: "Show a proxy's record", params, response: { 200: proxyView } } },
     async (request) => {
       const record = await fleet.requireProxy(request.params.fqdn);
-      return viewOfProxy({ ...record, current: await parts.revisions.interim.currentOf(record) });
+      return parts.overview.proxy({ ...record, current: await parts.revisions.interim.currentOf(record) });
     },
   );
 

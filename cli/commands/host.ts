@@ -7,6 +7,7 @@ import { BeachheadError } from '../../model/errors';
 import { keyToDecrypt, keyToEncrypt, type BackupKeyOptions } from '../backup-keys';
 import { collect } from '../options';
 import { fields, output, print, warn } from '../output';
+import { addResumeCommand } from './restoring';
 
 interface ServerOptions {
   data?: string;
@@ -41,6 +42,8 @@ export function addHostCommands(program: Command): void {
         setTimeout(() => process.exit(), 1000).unref();
       });
     });
+
+  addResumeCommand(server);
 
   const passphraseFile = new Option(
     '--passphrase-file <file>',

@@ -23,6 +23,7 @@ import {
   unsetOption,
 } from '../options';
 import { fields, output, pairs, print, table, tell, time, warn } from '../output';
+import { addNodeAdoption, reportUnknown } from './restoring';
 
 const pathOf = (name: string): string => `/nodes/${segment('name', name)}`;
 
@@ -66,10 +67,20 @@ export function addNodeCommands(program: Command): void {
     .command('list')
     .description('list nodes')
     .action(async () => {
+      const unknown = await reportUnknown('node');
       print(await callApi<NodeView[]>('GET', '/nodes'), (nodes) =>
         table(
           ['NAME', 'STATE', 'LAST CONTACT', 'ADDRESS', 'VERSION'],
-          nodes.map((each) => [each.name, each.state, time(each.lastContact), each.address, each.version]),
+          [
+            ...nodes.map((each) => [
+              each.name,
+              each.state,
+              time(each.lastContact),
+              each.address,
+              each.version,
+            ]),
+            ...unknown.map((each) => [each.name, 'unknown', time(each.lastContact), undefined, undefined]),
+          ],
           'No nodes yet. Add one with "beachhead node add NAME".',
         ),
       );
@@ -149,6 +160,8 @@ export function addNodeCommands(program: Command): void {
         () => `Saved ${file}. It names hosts and addresses, so look through it before you send it.`,
       );
     });
+
+  addNodeAdoption(node);
 
   node
     .command('remove <name>')

@@ -11,6 +11,7 @@ import { readLimited } from '../options';
 import { fields, pairs, print, table, time, warn } from '../output';
 import { bodyFrom, withSettings, type SettingOptions } from '../proxy-settings';
 import { addCacheCommands } from './cache';
+import { addProxyAdoption, reportUnknown } from './restoring';
 
 const pathOf = (fqdn: string): string => `/proxies/${segment('fqdn', fqdn)}`;
 
@@ -51,10 +52,14 @@ export function addProxyCommands(program: Command): void {
     .command('list')
     .description('list proxies')
     .action(async () => {
+      const unknown = await reportUnknown('proxy');
       print(await callApi<ProxyView[]>('GET', '/proxies'), (proxies) =>
         table(
           ['FQDN', 'STATE', 'NODE', 'PARENT', 'LABELS'],
-          proxies.map((each) => [each.fqdn, each.state, each.node, each.server, pairs(each.labels)]),
+          [
+            ...proxies.map((each) => [each.fqdn, each.state, each.node, each.server, pairs(each.labels)]),
+            ...unknown.map((each) => [each.name, 'unknown', each.node, undefined, undefined]),
+          ],
           'No proxies yet. Add one with "beachhead proxy add FQDN --server PARENT".',
         ),
       );
@@ -90,6 +95,7 @@ export function addProxyCommands(program: Command): void {
     });
 
   addCacheCommands(proxy);
+  addProxyAdoption(proxy);
 
   proxy
     .command('config <fqdn>')

@@ -120,7 +120,7 @@ export function decideExit(
   if (!spokesman)
     throw new BeachheadError(
       'WouldLoseQuorum',
-      `${name} is a manager, and ${noQuorum(record)}. To shut it out now, run "beachhead cert revoke ${name}".`,
+      `${name} is a manager, and ${noQuorum(record)}. Recover the cluster first, or remove it.`,
     );
 
   const own = reports.get(name);

@@ -1,7 +1,9 @@
+import { join } from 'node:path';
 import { ensureImages } from '../../scripts/src/images';
 import * as workflows from '../../workflows';
-import { describeWithLab, thread } from '../support/conditions';
+import { describeWithLab, eventually, thread } from '../support/conditions';
 import { hostsFrom, hub, Lab, n1, sh } from '../support/lab';
+import { restoreLab } from '../support/lost-server';
 import { scratch } from '../support/shell';
 import { FQDN, proxyTour } from './proxy-tour';
 import { ACTIVITIES, OF_KUBEADM, Saboteur } from './saboteur';
@@ -62,6 +64,21 @@ describeWithLab(
       await lab.json('cluster', 'remove', 'depot', '--destroy');
       for (const { name } of hosts) await lab.json('node', 'remove', name);
       await isAsUndisturbed(lab, hosts, 'removed');
+    });
+
+    when('a node and a proxy have been adopted after a restore', async () => {
+      const backup = join(scratch(), 'backup');
+      await lab.json('server', 'backup', backup, '--unencrypted');
+      await lab.join(n1);
+      await lab.json('proxy', 'add', FQDN, '--node', 'n1');
+      // One step has too few attempts to meet both faults at one time.
+      for (let round = 0; round < 2; round++) {
+        await restoreLab(lab, backup);
+        await lab.json('server', 'resume');
+        await eventually(() => lab.json('node', 'adopt', 'n1'));
+        await eventually(() => lab.json('proxy', 'adopt', FQDN));
+        await lab.serves(FQDN);
+      }
     });
 
     when('no workflow or activity has been left out, but those of kubeadm', async () => {

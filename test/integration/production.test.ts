@@ -116,7 +116,7 @@ describeWithS3('in production', () => {
     test('moves the fleet to S3 and an empty Temporal, where a certificate that was renewed since still counts', async () => {
       heir = new TestServer({ parent, s3: { ...s3, prefix: 'heir' } });
       expect((await heir.json('server', 'restore', file, ...key)).warnings).toEqual([
-        expect.stringMatching(/revoked after .* works again/),
+        expect.stringMatching(/starts on hold/),
       ]);
       await heir.start('--gateway', old.local.info.gateway[0]);
       expect(await tarballOf(heir, 'proxy.example.com')).toEqual(tarball);

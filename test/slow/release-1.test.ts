@@ -7,6 +7,7 @@ import { processOfService } from '../../scripts/src/lab/inspection';
 import { describeWithLab, eventually } from '../support/conditions';
 import { replayErrors } from '../support/histories';
 import { hub, inspect, Lab, n1, n2, sh } from '../support/lab';
+import { jamLock } from '../support/locks';
 import { buildRelease1 } from '../support/release-1';
 import { LabClient } from '../support/wires';
 
@@ -44,6 +45,7 @@ describeWithLab('a fleet of release 1', () => {
 
   let client: LabClient, traffic: ReturnType<typeof keepAsking>;
   let rotation: string, onboarding: string, packagePath: string, oldImages, startedAt: string;
+  const removals = [];
   afterAll(() => traffic?.stop());
 
   const begin = async (...words: string[]) => (await lab.json(...words, '--no-wait')).operation.id;
@@ -58,7 +60,7 @@ describeWithLab('a fleet of release 1', () => {
     expect(await proxyStartedAt()).toBe(startedAt);
   }
 
-  test('runs a proxy, with one operation waiting for approval and one for a node', async () => {
+  test('runs a proxy, with operations waiting for approval, for a node and for locks', async () => {
     expect(await sh(hub, 'cat /proc/$(cat /run/server.service)/cmdline')).toContain(equipment.release.cli);
     oldImages = Object.fromEntries(
       (await lab.json('image', 'list')).map((each) => [each.role, each.reference]),
@@ -71,6 +73,20 @@ describeWithLab('a fleet of release 1', () => {
     await sh(n2, 'docker stop beachhead-node');
     onboarding = await begin('proxy', 'add', WAITING, '--node', 'n2');
     await lab.reaches(onboarding, { state: 'running', note: expect.stringMatching(/^waiting for n2/) });
+
+    await lab.json('proxy', 'add', 'spare.example.com');
+    const { operation: join } = await lab.json('node', 'add', 'spare');
+    await lab.json('operation', 'cancel', join.id);
+    await lab.ended(join.id);
+    for (const [kind, name] of [
+      ['proxy', 'spare.example.com'],
+      ['node', 'spare'],
+    ]) {
+      const release = await jamLock(lab, `${kind}/${name}`);
+      const id = await begin(kind, 'remove', name);
+      await lab.reaches(id, { state: 'done' });
+      removals.push({ id, release });
+    }
 
     client = await LabClient.on(hub, SERVING, (await lab.cli(['cert', 'root', 'serving'])).stdout);
     packagePath = `/debian/${/^Filename: (?:\.\/)?(.*)/m.exec((await client.get('/debian/Packages')).text)[1]}`;
@@ -96,6 +112,14 @@ describeWithLab('a fleet of release 1', () => {
       expect(Date.parse(node.lastContact)).toBeGreaterThan(since);
     });
     await expectUndisturbed();
+  });
+
+  test('ends the removals, whose steps have changed, under their ids', async () => {
+    for (const { id, release } of removals) {
+      await release();
+      expect(await lab.ended(id)).toMatchObject({ state: 'done', result: { state: 'removed' } });
+    }
+    expect(await lab.json('node', 'list')).toMatchObject([{ name: 'n1' }, { name: 'n2' }]);
   });
 
   test('ends the onboarding when its node is back, with the old worker and the old image', async () => {

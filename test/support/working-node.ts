@@ -1,10 +1,11 @@
 import { X509Certificate } from 'node:crypto';
 import { createLog } from '../../adapters/log';
 import { CertificatesVolume } from '../../adapters/site/certificates-volume';
+import { CheckIn } from '../../adapters/site/check-in';
 import { workShift } from '../../adapters/site/edge-worker';
 import { identityOfNode, redeem } from '../../adapters/site/enrolment';
 import { installRuntime } from '../../adapters/temporal/worker-runtime';
-import { checkInReply } from '../../model/gateway';
+import { withGateway } from '../../adapters/site/gateway-client';
 import type { Operator } from './operator';
 import { scratch } from './shell';
 import { NEVER } from './site';
@@ -37,8 +38,7 @@ export class WorkingNode {
   /** Resolves once it polls, and rejects with what the gateway says if it is shut out. */
   async switchOn() {
     const identity = identityOfNode(await this.held(), this.volume, log);
-    const checkIn = () =>
-      identity.gateway.post('/v1/check-in', { version: '1', proxies: [], ...this.news }, checkInReply);
+    const checkIn = () => this.checkIn(identity.gateway);
     const activities = {
       answer: () => undefined,
       clearLeftovers: () => [],
@@ -67,6 +67,14 @@ export class WorkingNode {
           .finally(() => identity.gateway.close()),
       };
     });
+  }
+
+  /** Returns the proxies that the server has withdrawn. It need not be switched on. */
+  async checkIn(gateway?): Promise<string[]> {
+    if (gateway)
+      return new CheckIn(gateway, this.volume.directory).send({ version: '1', proxies: [], ...this.news });
+    const held = await this.held();
+    return withGateway(held.gateways, held, (own) => this.checkIn(own));
   }
 
   async switchOff() {

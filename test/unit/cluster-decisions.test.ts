@@ -187,7 +187,7 @@ describe('quorum', () => {
       exit(a, { b: leading('b', { ...WELL, c: 'unreachable' }) }),
       /Bring back or remove c/,
     ],
-    ['and any while there is no quorum', exit(a, { a: holding('a') }), /cert revoke a/],
+    ['and any while there is no quorum', exit(a, { a: holding('a') }), /Recover the cluster first/],
     ['a lost manager that is silent stays on the list', exit(lost, { b: afterRecovery }), /--destroyed/],
     [
       'so does one that is still in the old cluster',

@@ -1,9 +1,10 @@
+import { placementOf } from '../../model/check-in';
 import { checkClock } from '../../model/clock';
 import { pauseBefore, refusalOf } from '../../model/join';
 import { stateOfNode } from '../../model/node';
 import { stepsAsMarkdown } from '../../model/operation';
 import { completeSpec, renewalsFor } from '../../model/proxy-plan';
-import { isLeftover, placementOf } from '../../model/site';
+import { nodesNeeded } from '../../model/restore';
 
 describe('a claim on a join', () => {
   const offer = { invitation: 'i', attempt: 2, expiresAt: 1000 };
@@ -54,25 +55,44 @@ test.each([
   },
 );
 
+describe('a proxy that a node reports', () => {
+  const assigned = { assigned: true, retired: false };
+  const retired = { assigned: false, retired: true };
+  const neither = { assigned: false, retired: false };
+
+  test.each([
+    ['stays if the record gives it to that node', [assigned], true, 'here'],
+    ['stays, to be exchanged, if it has been given new keys there', [retired], true, 'here'],
+    ['goes if it was removed or moved', [retired], false, 'withdrawn'],
+    [
+      'stays if the record lacks it or names another node, and it was not retired',
+      [neither],
+      false,
+      'unknown',
+    ],
+    [
+      'stays if it came back to the node under keys that the record lacks',
+      [retired, neither],
+      false,
+      'unknown',
+    ],
+    ['is unknown if the record has other keys for it on that node', [neither], true, 'unknown'],
+    ['stays if only its cache is left, which proves nothing', [], false, 'unknown'],
+  ])('%s', (_, incarnations, recordNamesNode, placement) => {
+    expect(placementOf(incarnations, recordNamesNode)).toBe(placement);
+  });
+});
+
 test.each([
-  ['assigned to it stays', 'ours', { assigned: true, known: true }, false, false],
-  [
-    'assigned to it stays, to be exchanged, even if revoked',
-    'ours',
-    { assigned: true, known: true, revoked: true },
-    false,
-    false,
-  ],
-  ['that was removed goes', 'ours', { revoked: true }, true, true],
-  ['that runs elsewhere goes', 'ours', { known: true }, true, true],
-  ['that the server has never heard of goes only in a join', 'ours', {}, false, true],
-  ['of another fleet goes, whatever its name', 'theirs', { assigned: true, known: true }, true, true],
-])('a proxy found on a node and %s', (_, fleet, facts, atCheckIn, atJoin) => {
-  const found = { fleet, placement: placementOf(facts) };
-  expect([isLeftover(found, 'ours', 'check-in'), isLeftover(found, 'ours', 'join')]).toEqual([
-    atCheckIn,
-    atJoin,
-  ]);
+  [0, 1],
+  [1, 1],
+  [2, 2],
+  [3, 2],
+  [4, 2],
+  [5, 3],
+  [500, 250],
+])('the hold after a restore of %i nodes ends when %i have checked in', (nodes, needed) => {
+  expect(nodesNeeded(nodes)).toBe(needed);
 });
 
 describe("a proxy's settings", () => {
@@ -121,7 +141,7 @@ describe("a proxy's settings", () => {
     ['a new parent keeps its keys', spec, { server: 'https://other' }, false, false],
     ['new names need a new certificate', spec, { cnames: [] }, false, true],
     ['leaving a host needs all keys new', spec, { node: 'n2' }, true, true],
-    ['a first node keeps its keys', { ...spec, node: undefined }, { node: 'n2' }, false, false],
+    ['so does coming to a first node', { ...spec, node: undefined }, { node: 'n2' }, true, true],
   ])('%s', (_, before, change, identity, certificate) => {
     expect(renewalsFor(before, { ...before, ...change })).toMatchObject({ identity, certificate });
   });

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
+import { STARTED_AGAIN } from '../../adapters/temporal/outdated';
 import { DIST } from '../../scripts/src/checkout';
 import * as workflows from '../../workflows';
 import { savedHistories, typeOf } from '../support/histories';
@@ -10,12 +11,13 @@ test('every type of workflow has a saved history', () => {
   expect(new Set(saved.map(typeOf))).toEqual(new Set(Object.keys(workflows)));
 });
 
-test('every saved history replays, so a running workflow survives an upgrade', async () => {
+test('every saved history replays or is started again, so a running workflow survives an upgrade', async () => {
+  const replayed = saved.filter((each) => !STARTED_AGAIN.includes(typeOf(each)));
   Runtime.install({ logger: new DefaultLogger('ERROR') });
   const options = { workflowBundle: { codePath: join(DIST, 'workflow-bundle.js') } };
 
   const outcomes = [];
-  for await (const { workflowId, error } of Worker.runReplayHistories(options, saved))
+  for await (const { workflowId, error } of Worker.runReplayHistories(options, replayed))
     outcomes.push({ workflowId, error });
-  expect(outcomes).toEqual(saved.map(({ workflowId }) => ({ workflowId, error: undefined })));
+  expect(outcomes).toEqual(replayed.map(({ workflowId }) => ({ workflowId, error: undefined })));
 });

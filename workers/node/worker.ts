@@ -115,7 +115,7 @@ export class NodeWorker {
   }
 
   private async checkIn(activities: NodeActivities): Promise<void> {
-    for (const fqdn of await activities.clearLeftovers({ occasion: 'check-in' })) {
+    for (const fqdn of await activities.clearLeftovers({})) {
       this.log.info(`Removed ${fqdn}, which no longer belongs here`);
     }
   }

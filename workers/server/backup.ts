@@ -1,6 +1,7 @@
 /** `server backup` and `server restore`. They work on the store itself, and need neither a server nor Temporal. */
 import { decryptionWith, encryptionTo } from '../../adapters/age';
 import type { DataDirectory } from '../../adapters/data-directory';
+import { Resuming } from '../../adapters/resuming';
 import { MasterKey } from '../../adapters/sealing';
 import { Fleet } from '../../adapters/store/fleet';
 import { backUp, examineBackup, restore, type Manifest } from '../../adapters/store/fleet-backup';
@@ -56,10 +57,16 @@ export async function restoreServer(
       'Conflict',
       `${data.path} has another fleet's master key. Use a new data directory.`,
     );
-  await restore(store, source, backup, () => data.writeSecret('master.key', backup.masterKey));
+  await restore(store, source, backup, {
+    before: () => data.writeSecret('master.key', backup.masterKey),
+    after: async () => {
+      const fleet = await Fleet.open(store, new MasterKey(Buffer.from(backup.masterKey, 'hex')), settings);
+      await new Resuming(fleet).beginHold(backup.takenAt);
+    },
+  });
   const warning =
-    `Whatever was revoked after ${formatTime(backup.takenAt)} works again: nodes, proxies and API tokens. Revoke those anew. ` +
-    'Nodes and proxies that were added since must be added again.';
+    `The server starts on hold, until half of its nodes have shown what was revoked after ${formatTime(backup.takenAt)}. ` +
+    '"beachhead doctor" says how many have, and what runs that the backup lacks. "beachhead server resume" ends the hold sooner.';
   return {
     ...summaryOf(backup),
     file,

@@ -17,6 +17,7 @@ import { ProxyPlanner } from '../../adapters/proxy-planner';
 import { ProxyRevisions } from '../../adapters/proxy-revisions';
 import { connectionTo, prepareNamespace } from '../../adapters/temporal/connection';
 import { Operations } from '../../adapters/temporal/operations';
+import { restartOutdated } from '../../adapters/temporal/outdated';
 import { keepSchedule } from '../../adapters/temporal/schedules';
 import { COMMON_WORKER_OPTIONS, installRuntime } from '../../adapters/temporal/worker-runtime';
 import { fired } from '../../adapters/waiting';
@@ -28,6 +29,7 @@ import { splitHostPort } from '../../model/addresses';
 import { BeachheadError, hasCode } from '../../model/errors';
 import { CONTROL_QUEUE } from '../../model/names';
 import { SECOND } from '../../model/quantities';
+import { ON_HOLD } from '../../model/restore';
 import type { Settings } from '../../model/settings';
 import { planAddresses } from './addresses';
 import { openFleet } from './first-start';
@@ -127,6 +129,10 @@ async function start(
 
   await restoreBackupSchedules(fleet, parts.operations);
 
+  const workflowBundle = { codePath: join(DIST, 'workflow-bundle.js') };
+  await restartOutdated(client, workflowBundle, log);
+  if (await fleet.hold.current()) log.warn(ON_HOLD);
+
   const native = await NativeConnection.connect(access);
   defer(() => native.close());
   const worker = await Worker.create({
@@ -134,7 +140,7 @@ async function start(
     connection: native,
     namespace,
     taskQueue: CONTROL_QUEUE,
-    workflowBundle: { codePath: join(DIST, 'workflow-bundle.js') },
+    workflowBundle,
     activities: controlActivities(parts),
     // The SDK's default would let a fleet that is waiting to join fill the heap. Others are replayed when they wake.
     maxCachedWorkflows: 200,

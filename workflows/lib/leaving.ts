@@ -2,18 +2,29 @@ import { CancellationScope, isCancellation } from '@temporalio/workflow';
 import { DRIVERS } from '../../model/cluster/drivers';
 import { decideExit } from '../../model/cluster/entry';
 import { withoutMember, type Member } from '../../model/cluster/record';
+import type { Dismissal } from '../../model/cluster/site';
 import type { NodeName } from '../../model/names';
 import { ask, Cluster, unlessSilent } from './cluster';
 import { reasonOf } from './failures';
 import { IMPATIENT, serverSteps, type Runbook } from './runbook';
 import { forgetDeparted } from './settling';
 
-/** Takes a node out of its cluster, and returns warnings. It waits for no site. */
-export function leave(run: Runbook, name: string, node: NodeName, destroyed: boolean): Promise<string[]> {
+/** Takes a node out of its cluster, and returns warnings. It waits for no site, and does not ask one that is shut out. */
+export function leave(
+  run: Runbook,
+  name: string,
+  node: NodeName,
+  { destroyed, shutOut = false }: { destroyed: boolean; shutOut?: boolean },
+): Promise<string[]> {
   return Cluster.holding(run, name, 'wait', async (cluster) => {
     const member = cluster.member(node);
     const { id, role, rootReplica } = member;
-    const through = decideExit(cluster.record, member, await cluster.observe(node), destroyed);
+    const through = decideExit(
+      cluster.record,
+      member,
+      await cluster.observe(shutOut ? undefined : node),
+      destroyed,
+    );
     if (through !== undefined && id !== undefined && role === 'manager')
       await cluster.on(through, `Take away the vote of ${node}`, (site, order) =>
         site.unseatMember({ order, id }),
@@ -21,13 +32,16 @@ export function leave(run: Runbook, name: string, node: NodeName, destroyed: boo
 
     // Half done, this would leave a node that the record has and that has been told to go.
     const told = await CancellationScope.nonCancellable(async () => {
-      const answered = await dismiss(cluster, member, true);
+      if (shutOut) await recordDismissal(cluster, member, true);
+      const answered = !shutOut && (await dismiss(cluster, member, true));
       await cluster.save(`Take ${node} out of the record`, withoutMember(cluster.record, member));
       return answered;
     });
     if (through !== undefined && through !== node) await unlessSilent(forgetDeparted(cluster, through));
     return [
-      ...(told || destroyed ? [] : [`${node} did not answer. If it checks in again, it leaves by itself.`]),
+      ...(told || destroyed || shutOut
+        ? []
+        : [`${node} did not answer. If it checks in again, it leaves by itself.`]),
       ...(cluster.record.departed.length > 0
         ? [`It comes off the cluster's own list when a manager has quorum.`]
         : []),
@@ -43,14 +57,22 @@ export function leave(run: Runbook, name: string, node: NodeName, destroyed: boo
   });
 }
 
-/** Says whether the node heard it. One that did not finds the word at the gateway. */
-export async function dismiss(
-  { run, record }: Cluster,
+/** A node finds this at the gateway when it next checks in, even if it is revoked. */
+async function recordDismissal(
+  { record }: Cluster,
   { name: node, enrolledAt }: Member,
   leaves: boolean,
-): Promise<boolean> {
+): Promise<Dismissal> {
   const dismissal = { enrolledAt, leave: leaves ? record.id : undefined };
   await serverSteps(`Leave word for ${node}`).recordDismissal({ name: record.name, node, dismissal });
+  return dismissal;
+}
+
+/** Says whether the node heard it. */
+export async function dismiss(cluster: Cluster, member: Member, leaves: boolean): Promise<boolean> {
+  const { run } = cluster;
+  const node = member.name;
+  const dismissal = await recordDismissal(cluster, member, leaves);
   const label = leaves ? `Have ${node} archive its state and leave` : `Have ${node} give up its role`;
   return run.step(label, (note) =>
     ask(node, label, IMPATIENT, (site) => site.dismissMember(dismissal)).then(

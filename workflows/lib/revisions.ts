@@ -151,9 +151,7 @@ export function commit(run: Runbook, fqdn: Fqdn, deployed: boolean, suffix = '')
 /** Has a node drop the proxies that are no longer its own. Returns a warning if that must wait. */
 export async function clearFrom(run: Runbook, node: NodeName): Promise<string[]> {
   const cleared = await run
-    .ifOnline(node, `Clear it from ${node}`, (site) =>
-      checked(sentences, site.clearLeftovers({ occasion: 'check-in' })),
-    )
+    .ifOnline(node, `Clear it from ${node}`, (site) => checked(sentences, site.clearLeftovers({})))
     .catch(() => undefined);
   return cleared
     ? []
@@ -194,7 +192,7 @@ async function undo(
   if (!onSite) return;
   await run
     .ifOnline(onSite.node, `Undo: clear it from ${onSite.node}`, async (site) => {
-      await site.clearLeftovers({ occasion: 'check-in' });
+      await site.clearLeftovers({});
       await site.unstageTarball(onSite);
     })
     // The operator needs the first failure, and the node's check-in clears up in any case.

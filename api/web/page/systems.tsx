@@ -87,7 +87,7 @@ export function Systems(): JSX.Element {
             rows={page.systems.map((each) => [
               `${each.kind}/${each.name}`,
               <>
-                <Link {...each} />
+                {each.state === 'unknown' ? each.name : <Link {...each} />}
                 {each.attention && <small class="attention">{each.attention}</small>}
               </>,
               each.kind,

@@ -198,10 +198,11 @@ export function swarmLife(lab: Lab, step, planted: string[]) {
     await isOneSwarm([n1, n2, n3], [n4, n5]);
     expect([await rootKeyOn(n5), ...(await thingsOn(n5, 'controller'))]).toEqual(['']);
 
-    expect(await lab.json('node', 'remove', 'n5')).toMatchObject({ warnings: [] });
+    await lab.json('node', 'remove', 'n5');
     await isOneSwarm([n1, n2, n3], [n4]);
-    expect(await sh(n5, "docker info -f '{{.Swarm.LocalNodeState}}'")).toBe('inactive');
-    await lab.keepHistory('remove-node-from-a-swarm', await lab.lastOf('removeNode'));
+    await eventually(async () =>
+      expect(await sh(n5, "docker info -f '{{.Swarm.LocalNodeState}}'")).toBe('inactive'),
+    );
   });
 
   step('is backed up on a schedule, sealed, and only so many times', async () => {

@@ -39,7 +39,7 @@ export function twoOfThreeLost(lab: Lab, step, planted: string[]) {
     );
     for (const words of [
       ['cluster', 'demote', 'plant', 'n8'],
-      ['node', 'remove', 'n8'],
+      ['cluster', 'leave', 'plant', 'n8'],
     ])
       expect(await lab.cli(words)).toMatchObject({
         status: 1,

@@ -1,0 +1,71 @@
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { z } from 'zod';
+import type { ListVersion, RevocationList } from '../../model/check-in';
+import { attempt, invalid } from '../../model/errors';
+import { sha256 } from '../digest';
+import { seal, unseal, type MasterKey } from '../sealing';
+import type { ApiTokens } from './api-tokens';
+import { Collection } from './collection';
+import type { ObjectStore } from './object-store';
+import { tokensAmong, type Revocations } from './revocations';
+
+const mark = z.object({ format: z.literal(1) });
+
+/**
+ * The fleet's revocations as nodes keep them, so that a restored server can get back those that its backup lacks.
+ * A list is only ever merged into the store, so an old one takes nothing away.
+ */
+export class RevocationLists {
+  /** One for each version whose entries are all in the store. */
+  private readonly marks: Collection<typeof mark>;
+  private readonly key: Buffer;
+  private newest: { names: ReadonlySet<string>; list: RevocationList } | undefined;
+
+  constructor(
+    store: ObjectStore,
+    master: MasterKey,
+    private readonly revocations: Revocations,
+    private readonly tokens: ApiTokens,
+  ) {
+    this.marks = new Collection(store, 'revocation-lists', mark);
+    this.key = master.keyFor('revocation-list');
+  }
+
+  async current(): Promise<RevocationList> {
+    const names = await this.revocations.names();
+    // The set only grows, so one of the same size is the same.
+    if (this.newest?.names.size === names.size) return this.newest.list;
+    const sorted = [...names].sort();
+    const version = versionOf(sorted);
+    await this.marks.put(markOf(version), { format: 1 });
+    const list = { version, sealed: seal(this.key, gzipSync(JSON.stringify(sorted))).toString('base64') };
+    this.newest = { names, list };
+    return list;
+  }
+
+  /** Whether the store has every entry of that version. */
+  async includes(version: ListVersion): Promise<boolean> {
+    if (markOf(version) === markOf((await this.current()).version)) return true;
+    return (await this.marks.get(markOf(version))) !== undefined;
+  }
+
+  /** Returns the entries that were new. */
+  async merge(sealed: string): Promise<string[]> {
+    const packed = attempt(() => unseal(this.key, Buffer.from(sealed, 'base64'), 'the list'));
+    if (!packed) throw invalid("sealed: is damaged, or is another fleet's list");
+    const names = z.array(z.string()).parse(JSON.parse(String(gunzipSync(packed))));
+    const added = await this.revocations.recover(names);
+    await this.tokens.delete(tokensAmong(names));
+    // The mark is last, so that a merge which was cut short is asked for again.
+    await this.marks.put(markOf(versionOf(names)), { format: 1 });
+    return added;
+  }
+}
+
+function versionOf(sorted: string[]): ListVersion {
+  return { number: sorted.length, digest: sha256(JSON.stringify(sorted)).slice(0, 16) };
+}
+
+function markOf({ number, digest }: ListVersion): string {
+  return `${number}-${digest}`;
+}

@@ -1,0 +1,58 @@
+import { z } from 'zod';
+import { randomId, type Identity } from '../../model/identity';
+import { idOf, nodeName } from '../../model/names';
+import { Collection } from './collection';
+import type { ObjectStore } from './object-store';
+
+const sighting = z.object({
+  format: z.literal(1),
+  kind: z.enum(['node', 'proxy']),
+  name: z.string(),
+  /** Absent if a node has only a proxy's cache or logs. */
+  incarnation: randomId.optional(),
+  at: z.iso.datetime(),
+  /** Of a node: the certificate that it showed. */
+  certificate: z.string().optional(),
+  /** Of a proxy: the node that reported it, and whether that has a copy of its record. */
+  node: nodeName.optional(),
+  hasCopy: z.boolean().optional(),
+});
+
+export type Sighting = z.output<typeof sighting>;
+type Named = Pick<Sighting, 'kind' | 'name'>;
+
+/** Nodes and proxies that were seen to run and are not on record, as after a restore. None of this is trusted. */
+export class UnknownSites {
+  private readonly records: Collection<typeof sighting>;
+
+  constructor(store: ObjectStore) {
+    this.records = new Collection(store, 'unknown', sighting);
+  }
+
+  note(seen: Omit<Sighting, 'format' | 'at'>): Promise<void> {
+    return this.records.put(idOf(seen), { format: 1, ...seen, at: new Date().toISOString() });
+  }
+
+  /** A site's own call must not erase what its node has said of it. */
+  async noteCaller({ kind, name, incarnation }: Identity, certificate?: string): Promise<void> {
+    const before = await this.get({ kind, name });
+    const kept = before?.incarnation === incarnation ? before : {};
+    await this.note({ ...kept, kind, name, incarnation, ...(kind === 'node' && { certificate }) });
+  }
+
+  get(site: Named): Promise<Sighting | undefined> {
+    return this.records.get(idOf(site));
+  }
+
+  async has(identity: Identity): Promise<boolean> {
+    return (await this.get(identity))?.incarnation === identity.incarnation;
+  }
+
+  all(): Promise<Sighting[]> {
+    return this.records.all();
+  }
+
+  delete(site: Named): Promise<void> {
+    return this.records.delete(idOf(site));
+  }
+}

@@ -1,0 +1,57 @@
+/** A node's check-in, and the revocation list that it keeps. */
+import { z } from 'zod';
+import { CheckIns } from '../../adapters/check-ins';
+import { Resuming } from '../../adapters/resuming';
+import {
+  checkInRequest,
+  MAX_CHECK_IN_BYTES,
+  MAX_REVOCATION_LIST_BYTES,
+  type CheckInReply,
+} from '../../model/check-in';
+import { BeachheadError } from '../../model/errors';
+import type { ApiParts } from '../parts';
+import type { Callers } from './callers';
+import type { GatewayRequest, GatewayRoutes } from './routes';
+
+export function checkInRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: Callers): void {
+  const checkIns = new CheckIns(fleet);
+  const resuming = new Resuming(fleet);
+  const forNodes = {
+    config: { duringHold: true },
+    // A stranger's body is not even read.
+    onRequest: async (request: GatewayRequest): Promise<void> => {
+      await callers.identifyNodeOrUnknown(request);
+    },
+  };
+
+  app.post(
+    '/v1/check-in',
+    { ...forNodes, schema: { body: checkInRequest }, bodyLimit: MAX_CHECK_IN_BYTES },
+    async (request): Promise<CheckInReply> => {
+      const { caller, known } = await callers.identifyNodeOrUnknown(request);
+      if (known) return checkIns.take(caller, request.ip, request.body);
+      // Its list is sealed, so it is as good as any, and may be the newest.
+      if (await checkIns.wantsListOf(request.body)) return { placements: {}, revocationList: 'upload' };
+      // A worker that hears "Revoked" stays away for a quarter of an hour, and would be slow to notice its adoption.
+      throw new BeachheadError(
+        'Refused',
+        `The server has no record of this host as ${caller.name}. An operator can run "beachhead node adopt ${caller.name}".`,
+      );
+    },
+  );
+
+  app.post(
+    '/v1/revocation-list',
+    { ...forNodes, schema: { body: z.object({ sealed: z.string() }) }, bodyLimit: MAX_REVOCATION_LIST_BYTES },
+    async (request) => {
+      const { caller } = await callers.identifyNodeOrUnknown(request);
+      await resuming.takeList(caller.name, request.body.sealed);
+      return {};
+    },
+  );
+
+  app.get('/v1/revocation-list', async (request) => {
+    await callers.identify(request, 'node');
+    return fleet.revocationLists.current();
+  });
+}

@@ -1,0 +1,53 @@
+/** Commands for after a restore. */
+import type { Command } from 'commander';
+import { describeUnknown, type Resumption, type UnknownSite } from '../../model/restore';
+import type { Accepted, ProxyView } from '../../model/views';
+import { callApi, segment } from '../api-client';
+import { conclude, NO_WAIT } from '../follow';
+import { print, warn } from '../output';
+
+export function addResumeCommand(server: Command): void {
+  server
+    .command('resume')
+    .description('end the hold after a restore, without waiting for more nodes')
+    .action(async () => {
+      const result = await callApi<Resumption>('POST', '/server/resume');
+      warn(result.warnings);
+      print(result, ({ resumed }) => (resumed ? 'The hold has ended.' : 'The server is not on hold.'));
+    });
+}
+
+export function addNodeAdoption(node: Command): void {
+  node
+    .command('adopt <name>')
+    .description('put a node that is listed as unknown on record, with the key that it has')
+    .option(...NO_WAIT)
+    .action(async (name: string, options: { wait: boolean }) => {
+      await conclude<{ name: string; warnings: string[] }>(
+        await callApi<Accepted>('POST', `/nodes/${segment('name', name)}/adoption`),
+        options,
+        (result) => `${result.name} is adopted. Its proxies are listed as unknown once it has checked in.`,
+      );
+    });
+}
+
+export function addProxyAdoption(proxy: Command): void {
+  proxy
+    .command('adopt <fqdn>')
+    .description('put a proxy that is listed as unknown on record, as it runs')
+    .option(...NO_WAIT)
+    .action(async (fqdn: string, options: { wait: boolean }) => {
+      await conclude<ProxyView & { warnings: string[] }>(
+        await callApi<Accepted>('POST', `/proxies/${segment('fqdn', fqdn)}/adoption`),
+        options,
+        (result) => `${result.fqdn} is adopted, on ${result.node ?? ''}.`,
+      );
+    });
+}
+
+/** Gives those of a kind for a list's rows, and says on standard error how to adopt each. */
+export async function reportUnknown(kind: UnknownSite['kind']): Promise<UnknownSite[]> {
+  const unknown = (await callApi<UnknownSite[]>('GET', '/unknown')).filter((each) => each.kind === kind);
+  warn(unknown.map(describeUnknown));
+  return unknown;
+}

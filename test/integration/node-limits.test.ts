@@ -1,0 +1,51 @@
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { ProxyHost } from '../support/proxy-host';
+import { stopEverything, TestServer } from '../support/server';
+
+describe('a node with 200 proxies', () => {
+  let server: TestServer, host: ProxyHost;
+  const recordOf = (fqdn: string) => join(server.data, 'store/proxies', fqdn);
+
+  beforeAll(async () => {
+    server = await new TestServer(ProxyHost.SETTINGS).start();
+    host = await ProxyHost.join(server, 'full');
+    await server.json('proxy', 'add', 'p0.example.com', '--node', 'full');
+    await server.json('proxy', 'add', 'elsewhere.example.com');
+    // Copies of a record, since 199 more onboardings would take minutes.
+    const record = JSON.parse(server.file('store/proxies/p0.example.com'));
+    for (let number = 1; number < 200; number++) {
+      const fqdn = `p${number}.example.com`;
+      writeFileSync(recordOf(fqdn), JSON.stringify({ ...record, fqdn }));
+      host.running.set(fqdn, record.current.incarnation);
+    }
+  });
+  afterAll(async () => {
+    await host.node.switchOff();
+    await stopEverything();
+  });
+
+  test('is refused one more, new or moved, and nothing changes', async () => {
+    const before = await server.json('proxy', 'list');
+    for (const [verb, fqdn] of [
+      ['add', 'one-more.example.com'],
+      ['set', 'elsewhere.example.com'],
+    ])
+      expect((await server.cli(['proxy', verb, fqdn, '--node', 'full'])).stderr).toMatch(
+        /full has 200 proxies, which is the limit\. Choose another node/,
+      );
+    expect(await server.json('proxy', 'list')).toEqual(before);
+  });
+
+  test('still checks in with more, as release 1 may have given it', async () => {
+    host.running.set('p200.example.com', 'aaaaaaaa');
+    expect(await host.checkIn()).toEqual([]);
+  });
+
+  test('has room again when one is gone', async () => {
+    rmSync(recordOf('p1.example.com'));
+    expect(await server.json('proxy', 'add', 'one-more.example.com', '--node', 'full')).toMatchObject({
+      state: 'ready',
+    });
+  });
+});
