@@ -6,6 +6,8 @@ import {
   privateDecrypt,
   publicEncrypt,
   randomBytes,
+  type CipherGCM,
+  type DecipherGCM,
   type KeyObject,
 } from 'node:crypto';
 import { attempt, BeachheadError } from '../model/errors';
@@ -24,17 +26,57 @@ export function seal(key: Buffer, plain: Buffer): Buffer {
 
 export function unseal(key: Buffer, sealed: Buffer, what: string): Buffer {
   try {
-    const decipher = createDecipheriv('aes-256-gcm', key, sealed.subarray(1, NONCE_END), {
-      authTagLength: 16,
-    });
-    decipher.setAAD(sealed.subarray(0, 1)).setAuthTag(sealed.subarray(NONCE_END, TAG_END));
+    const decipher = decipherFor(key, sealed);
     return Buffer.concat([decipher.update(sealed.subarray(TAG_END)), decipher.final()]);
   } catch {
-    throw new BeachheadError(
-      'Corrupt',
-      `Cannot decrypt ${what}: it is damaged, or sealed under another master key.`,
-    );
+    throw cannotDecrypt(what);
   }
+}
+
+/** Gives what `seal` would, for content that need not fit in memory. It is read twice, since the tag comes first. */
+export async function* sealStream(key: Buffer, open: () => AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  const nonce = randomBytes(NONCE_END - FORMAT.length);
+  const newCipher = (): CipherGCM => createCipheriv('aes-256-gcm', key, nonce).setAAD(FORMAT);
+  const first = newCipher();
+  for await (const chunk of open()) first.update(chunk);
+  first.final();
+  yield Buffer.concat([FORMAT, nonce, first.getAuthTag()]);
+  const second = newCipher();
+  for await (const chunk of open()) yield second.update(chunk);
+  second.final();
+  if (!second.getAuthTag().equals(first.getAuthTag()))
+    throw new BeachheadError('Corrupt', 'The content changed while it was being sealed.');
+}
+
+/** The tag is checked last, so nothing that this gives may be relied on until it has ended without an error. */
+export async function* unsealStream(
+  key: Buffer,
+  sealed: AsyncIterable<Buffer>,
+  what: string,
+): AsyncGenerator<Buffer> {
+  let head = Buffer.alloc(0);
+  let decipher: DecipherGCM | undefined;
+  for await (const chunk of sealed) {
+    if (decipher) yield decipher.update(chunk);
+    else if ((head = Buffer.concat([head, chunk])).length >= TAG_END) {
+      decipher = decipherFor(key, head);
+      yield decipher.update(head.subarray(TAG_END));
+    }
+  }
+  if (!attempt(() => decipher?.final())) throw cannotDecrypt(what);
+}
+
+function decipherFor(key: Buffer, head: Buffer): DecipherGCM {
+  return createDecipheriv('aes-256-gcm', key, head.subarray(1, NONCE_END), { authTagLength: 16 })
+    .setAAD(head.subarray(0, 1))
+    .setAuthTag(head.subarray(NONCE_END, TAG_END));
+}
+
+function cannotDecrypt(what: string): BeachheadError {
+  return new BeachheadError(
+    'Corrupt',
+    `Cannot decrypt ${what}: it is damaged, or sealed under another master key.`,
+  );
 }
 
 /** Seals under a random secret that is used once, and that only the holder of an RSA key can read. */

@@ -3,6 +3,13 @@
 ARG BASE=node:24-trixie-slim
 
 FROM ${BASE} AS node
+# A kubeadm recovery needs etcdutl, and Kubernetes' own build of etcd 3.6 has no tool that restores a snapshot.
+RUN cd /tmp && apt-get update && apt-get download etcd-client etcd-server \
+ && for package in etcd-*.deb; do dpkg-deb --extract "$package" etcd; done \
+ && cp etcd/usr/bin/etcdutl /usr/local/bin/ \
+ && install -D -m 644 etcd/usr/share/doc/etcd-client/copyright /usr/share/doc/etcdutl/copyright \
+ && etcdutl version \
+ && rm -rf etcd etcd-*.deb /var/lib/apt/lists/* /var/cache/apt/*
 LABEL io.beachhead.image=node
 COPY releases /opt/beachhead/releases
 COPY node.js node-controller.js /opt/beachhead/

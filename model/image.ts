@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { BeachheadError } from './errors';
 import { sha256Hex } from './identity';
 
 export const imageRole = z.enum(['node', 'proxy']);
@@ -16,6 +17,26 @@ export const pinnedImage = z
     /^[a-z\d][\w./:-]*@sha256:[\da-f]{64}$/,
     'must be pinned by digest, as in REGISTRY/NAME@sha256:DIGEST',
   );
+
+/**
+ * Swarm pulls a task's image by its tag even if the host has it, and cannot be told not to. So the worker's image is
+ * named after a registry that cannot exist: nothing can listen on port 0. "localhost" would be the host's own proxy.
+ */
+export const NO_REGISTRY = '127.0.0.1:0';
+
+/** Whether an engine that is asked to pull this can end up with no other image than the one that is meant. */
+export function isSafeToPull(reference: string): boolean {
+  return /(^|@)sha256:[\da-f]{64}$/.test(reference) || reference.startsWith(`${NO_REGISTRY}/`);
+}
+
+/** An operator's own images are pulled by tag. Ours are not, since whoever answers for the tag would run as root. */
+export function checkMayPull(reference: string): void {
+  if (isSafeToPull(reference) || !/(^|\/)beachhead-(node|proxy)(:[^/]*)?$/.test(reference)) return;
+  throw new BeachheadError(
+    'Refused',
+    `This host lacks ${reference}, and Beachhead's images are never pulled by tag. Load it with "docker load", or name it by digest.`,
+  );
+}
 
 export const blobReference = z.object({ digest: sha256Hex, size: z.int().nonnegative() });
 export type BlobReference = z.output<typeof blobReference>;

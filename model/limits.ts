@@ -23,7 +23,10 @@ export const MAX_BYTES = {
   bootConfiguration: 16 * MiB,
   clusterConfiguration: 64 * KiB,
   admission: 256 * KiB,
-  clusterState: 128 * MiB,
+  clusterState: 16 * 1024 * MiB,
+  /** What a node may fetch from a slot in one request. More than that goes in parts. */
+  wholeSlot: 128 * MiB,
+  slotPart: MiB,
   fleetFile: 16 * MiB,
 } as const;
 

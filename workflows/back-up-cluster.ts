@@ -6,7 +6,7 @@ import { clusterRequest } from '../model/cluster/requests';
 import { examination } from '../model/cluster/site';
 import { viewOfBackup, type BackupView, type ClusterResult } from '../model/cluster/views';
 import { BeachheadError } from '../model/errors';
-import { takeBackup } from './lib/backups';
+import { takeBackup, uploadBackup } from './lib/backups';
 import { Cluster } from './lib/cluster';
 import { accept, checked } from './lib/failures';
 import { Runbook } from './lib/runbook';
@@ -32,11 +32,15 @@ export async function backUpCluster(input: unknown): Promise<BackupView & Cluste
       workflowInfo().typedSearchAttributes.get(
         defineSearchAttributeKey('TemporalScheduledById', 'KEYWORD'),
       ) !== undefined;
-    const { backup } = await takeBackup(cluster.record, node, scheduled ? 'schedule' : 'request', (slot) =>
-      cluster.on(node, `Have ${node} upload its state`, (site, order) =>
-        checked(examination, site.examineMember({ order, slot, readLog: false })),
+    const taken = await takeBackup(cluster.record, node, scheduled ? 'schedule' : 'request', (slot) =>
+      cluster.on(node, `Have ${node} archive its state`, (site, order) =>
+        checked(examination, site.examineMember({ order, slot, readLog: true, reason: 'backup' })),
       ),
     );
+    const { pending } = taken;
+    const backup = pending
+      ? await run.step(`Upload the archive of ${node}`, () => uploadBackup(cluster.record, pending))
+      : taken.backup;
     if (!backup)
       throw new BeachheadError('Unavailable', `${node} has just stopped being a manager. Try again.`);
     return { name, ...viewOfBackup(backup), warnings: [] };

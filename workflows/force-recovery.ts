@@ -1,4 +1,5 @@
-import type { ActivityOptions } from '@temporalio/workflow';
+import { isCancellation, patched, type ActivityOptions } from '@temporalio/workflow';
+import { z } from 'zod';
 import type { NodeActivities } from '../activities/node';
 import type { Backup } from '../model/cluster/backups';
 import { endpointOfCluster } from '../model/cluster/kubeadm-file';
@@ -23,9 +24,10 @@ import { arrivalOf } from '../model/cluster/stages';
 import type { RecoveryResult } from '../model/cluster/views';
 import { BeachheadError } from '../model/errors';
 import type { NodeName } from '../model/names';
-import { takeBackup } from './lib/backups';
+import { CERTIFICATES_VOLUME } from '../model/site';
+import { COPYING, takeBackup, uploadBackup, type PendingBackup } from './lib/backups';
 import { AT_A_GLANCE, Cluster, ask, canvass, unlessSilent, withSlot } from './lib/cluster';
-import { accept, checked } from './lib/failures';
+import { accept, checked, reasonOf } from './lib/failures';
 import { Runbook, serverSteps } from './lib/runbook';
 import { settleEach } from './lib/settling';
 
@@ -47,7 +49,11 @@ export async function forceRecovery(input: unknown): Promise<RecoveryResult> {
   const backup =
     fromBackup === undefined
       ? undefined
-      : await run.onServer('Find the backup', (server) => server.readBackup({ name, id: fromBackup }));
+      : await run.onServer(
+          'Find the backup',
+          (server) => server.readBackup({ name, id: fromBackup }),
+          COPYING,
+        );
   const examinations = await examineAll(before);
   const plan = planRecovery({ record: before.record, examinations, named, backup });
   if (request.dryRun)
@@ -57,11 +63,13 @@ export async function forceRecovery(input: unknown): Promise<RecoveryResult> {
   for (const line of describePlan(plan)) run.say(line);
   if (!request.yes) await run.approval('Wait for approval', 'Read the plan above.');
 
+  const pending: PendingBackup[] = [];
   await Cluster.holding(run, name, 'evict', async (cluster) => {
     const { survivor } = plan;
-    const archived = await archiveManagers(cluster, [survivor, ...plan.others]);
+    const archived = await archiveManagers(cluster, [survivor, ...plan.others], pending);
     const facts = { record: cluster.record, examinations: archived, named, backup, approved: survivor };
     checkStillApproved(plan, planRecovery(facts));
+    if (!backup) await checkRestore(cluster, survivor);
 
     await cluster.save(`Raise the generation to ${plan.generation}`, {
       ...cluster.record,
@@ -85,12 +93,13 @@ export async function forceRecovery(input: unknown): Promise<RecoveryResult> {
     ROUNDS_FOR_EACH,
   );
   const { record } = await Cluster.read(run, name);
+  const notUploaded = await Promise.all(pending.map((each) => uploadOrWarn(run, record, each)));
   return {
     name,
     state: 'recovered',
     generation: plan.generation,
     plan,
-    warnings: [...warnings, ...adviceOnAbsent(record)],
+    warnings: [...warnings, ...notUploaded.flat(), ...adviceOnAbsent(record)],
   };
 }
 
@@ -104,15 +113,55 @@ function examineAll({ run, record }: Cluster): Promise<ReadonlyMap<string, Exami
   );
 }
 
-/** The archives are backups like any other. They also show whether the plan still holds. */
-function archiveManagers(cluster: Cluster, nodes: NodeName[]): Promise<ReadonlyMap<string, Examination>> {
+/** The archives show whether the plan still holds. Those that have yet to be uploaded are added to `pending`. */
+function archiveManagers(
+  cluster: Cluster,
+  nodes: NodeName[],
+  pending: PendingBackup[],
+): Promise<ReadonlyMap<string, Examination>> {
   const { run, record } = cluster;
   const label = `Archive the state of ${nodes.join(', ')}`;
   return canvass(run, label, nodes, async (node) => {
     const taken = await takeBackup(record, node, 'recovery', (slot) =>
       ask(node, label, WORTH_WAITING_FOR, (site) => examine(site, record, node, slot)),
     );
+    if (taken.pending) pending.push(taken.pending);
     return taken.examination;
+  });
+}
+
+/** The other managers are about to be reset, so a survivor that cannot restore must be found out now. */
+async function checkRestore(cluster: Cluster, node: NodeName): Promise<void> {
+  const { id: clusterId = '', configuration } = cluster.record;
+  const documents = configuration.kubeadm;
+  if (!documents || !patched('check-restore')) return;
+  const label = `Check that ${node} can restore its snapshot`;
+  await cluster.run.step(label, async (note) => {
+    const tool = await ask(node, label, WORTH_WAITING_FOR, (site) =>
+      checked(
+        z.string().max(100),
+        site.checkRestore({ order: orderFor(cluster.record, node), clusterId, documents }),
+      ),
+    );
+    note(`with ${tool}`);
+  });
+}
+
+/** It comes last, and its failure is a warning: the archive is on its host, and the cluster must not wait for a link. */
+function uploadOrWarn(run: Runbook, record: ClusterRecord, pending: PendingBackup): Promise<string[]> {
+  const { node } = pending.backup;
+  return run.step(`Upload the archive of ${node}`, async (note) => {
+    try {
+      await uploadBackup(record, pending);
+      return [];
+    } catch (error) {
+      if (isCancellation(error)) throw error;
+      note('not uploaded');
+      return [
+        `The state of ${node} from before the recovery was not uploaded (${reasonOf(error)}). ` +
+          `It is on that host, as cluster/archives/${pending.archive.name} in the volume ${CERTIFICATES_VOLUME}.`,
+      ];
+    }
   });
 }
 
@@ -160,7 +209,7 @@ async function force(cluster: Cluster, node: NodeName, backup: Backup | undefine
     );
   const { held } = backup
     ? await withSlot(async (slot) => {
-        await serverSteps('Lend the backup').lendBackup({ name, node, id: backup.id, slot });
+        await serverSteps('Lend the backup', COPYING).lendBackup({ name, node, id: backup.id, slot });
         return forceFrom(`Restore ${backup.id} on ${node}, and force a new cluster`, slot);
       })
     : await forceFrom(`Force a new cluster on ${node}`);

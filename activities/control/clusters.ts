@@ -3,7 +3,7 @@ import { X509Certificate, verify } from 'node:crypto';
 import { checkEnrolment } from '../../adapters/cluster-kits';
 import { sha256 } from '../../adapters/digest';
 import { SLOT_LIFETIME, type Grant } from '../../adapters/store/slots';
-import type { Backup } from '../../model/cluster/backups';
+import type { Backup, ChosenBackup } from '../../model/cluster/backups';
 import { hasQuorum } from '../../model/cluster/quorum';
 import type { ClusterRecord, MemberSettings } from '../../model/cluster/record';
 import { replicaChallenge, type Dismissal } from '../../model/cluster/site';
@@ -105,7 +105,7 @@ export const clusterActivities = ({ fleet, operations }: ControlParts) => {
     },
 
     workerImage(): Promise<ImageSource | undefined> {
-      return fleet.images.find('node');
+      return fleet.images.findForSwarm();
     },
 
     async verifyReplica({
@@ -151,19 +151,18 @@ export const clusterActivities = ({ fleet, operations }: ControlParts) => {
       keep,
       backup,
     }: Named & { slot: string; keep: number; backup: Omit<Backup, 'size'> }): Promise<Backup> {
-      const state = await fleet.slots.read(slot);
-      const kept = { ...backup, size: state.length };
-      await clusters.backups.add(name, kept, state);
+      const kept = { ...backup, size: (await fleet.slots.contents.describe(slot)).size };
+      await clusters.backups.add(name, kept, () => fleet.slots.contents.open(slot));
       await clusters.backups.prune(name, keep);
       return kept;
     },
 
-    readBackup({ name, id }: Named & { id: string }): Promise<Backup> {
+    readBackup({ name, id }: Named & { id: string }): Promise<ChosenBackup> {
       return clusters.backups.require(name, id);
     },
 
     async lendBackup({ name, node, id, slot }: OfMember & { id: string; slot: string }): Promise<void> {
-      await fleet.slots.lend(slot, node, await clusters.backups.open(name, id), SLOT_LIFETIME);
+      await fleet.slots.lend(slot, node, clusters.backups.open(name, id), SLOT_LIFETIME);
     },
   } as const;
 };

@@ -6,6 +6,7 @@ import { remoteEngine } from '../../adapters/engine/remote';
 import { ensureWorker, tryToken } from '../../adapters/engine/worker-container';
 import { imageObject } from '../../adapters/store/images';
 import { SLOT_LIFETIME } from '../../adapters/store/slots';
+import { BeachheadError } from '../../model/errors';
 import { formatToken } from '../../model/join-token';
 import type { NodeName } from '../../model/names';
 import type { ControlParts } from './parts';
@@ -41,6 +42,11 @@ export const deliveryActivities = ({ fleet, invitations }: ControlParts) => {
       await onEngine(target, async (engine) => {
         if (!(await engine.hasImage(reference))) {
           const stream = archive && (await fleet.store.open(imageObject(archive.digest)))?.content;
+          if (archive && !stream)
+            throw new BeachheadError(
+              'Corrupt',
+              `The store has lost the archive of ${reference}. Run "beachhead image push".`,
+            );
           await (stream
             ? engine.loadImage(addAbortSignal(cancellationSignal(), stream))
             : engine.pullImage(reference));

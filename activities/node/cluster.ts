@@ -1,13 +1,13 @@
 import { cancellationSignal } from '@temporalio/activity';
 import { sign } from 'node:crypto';
-import { createReadStream } from 'node:fs';
+import { rm, stat } from 'node:fs/promises';
 import { addressesOf, hostAddresses } from '../../adapters/cluster/addresses';
 import type { Seat } from '../../adapters/cluster/driver';
 import type { Membership } from '../../adapters/cluster/membership';
-import { writeAtomically } from '../../adapters/files';
+import { sha256OfFile } from '../../adapters/digest';
 import type { GatewayClient } from '../../adapters/site/gateway-client';
 import { download, fetchKit, upload } from '../../adapters/site/parcels';
-import { readCapped } from '../../adapters/streams';
+import { downloadFile, uploadFile } from '../../adapters/site/transfers';
 import type { DriverName } from '../../model/cluster/drivers';
 import { hasQuorum } from '../../model/cluster/quorum';
 import {
@@ -15,13 +15,13 @@ import {
   replicaChallenge,
   type Dismissal,
   type Examination,
+  type HostArchive,
   type MemberReport,
   type Order,
   type Peer,
   type Arrival,
 } from '../../model/cluster/site';
 import { hasCode } from '../../model/errors';
-import { MAX_BYTES } from '../../model/limits';
 import { parseJson } from '../../model/parse';
 
 interface Ordered {
@@ -165,13 +165,22 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       return membership.dismiss(dismissal);
     },
 
-    /** Archives a manager's state, to read how far its log goes, or to upload it, or both. */
+    /**
+     * Archives a manager's state, and reads how far its log goes. With a slot the archive stays on the host, for
+     * `uploadArchive`. The two are apart so that a slow link holds up no other step.
+     */
     examineMember({
       order,
       slot,
-      readLog,
+      reason = 'recovery',
       endpoint,
-    }: Ordered & { slot?: string; readLog: boolean; endpoint?: string }): Promise<Examination> {
+    }: Ordered & {
+      slot?: string;
+      /** A worker of release 1 reads the log only if it is asked to. */
+      readLog: true;
+      reason?: 'recovery' | 'backup';
+      endpoint?: string;
+    }): Promise<Examination> {
       return membership.obey(order, async (driver) => {
         const report = {
           ...(await membership.observe(order.driver)),
@@ -179,43 +188,59 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
           endpointAddresses: endpoint === undefined ? undefined : await addressesOf(endpoint),
         };
         if (report.held?.role !== 'manager') return report;
-        if (slot !== undefined && hasQuorum(report)) await driver.flush?.();
-        return membership.withScratchFile(async (path) => {
-          await driver.archive(path);
-          const sending = async (): Promise<void> => {
-            if (slot !== undefined)
-              await upload(
-                gateway,
-                slot,
-                await readCapped(createReadStream(path), MAX_BYTES.clusterState, "The cluster's state"),
-              );
-          };
-          const [progress] = await Promise.all([readLog ? driver.progressOf(path) : undefined, sending()]);
-          return { ...report, progress };
-        });
+        if (slot === undefined) {
+          return membership.withScratchFile(async (path) => {
+            await driver.archive(path);
+            return { ...report, progress: await driver.progressOf(path) };
+          });
+        }
+        if (hasQuorum(report)) await driver.flush?.();
+        const name = await membership.archive(order, reason);
+        const path = membership.pathOfArchive(name);
+        const [progress, digest, { size }] = await Promise.all([
+          driver.progressOf(path),
+          sha256OfFile(path),
+          stat(path),
+        ]);
+        return { ...report, progress, archive: { name, digest, size } };
       });
     },
 
+    /** A try that is cut leaves its parts with the server, and the next goes on from there. */
+    async uploadArchive({
+      slot,
+      archive,
+      keep,
+    }: {
+      slot: string;
+      archive: HostArchive;
+      keep: boolean;
+    }): Promise<void> {
+      const path = membership.pathOfArchive(archive.name);
+      await uploadFile(gateway, slot, path, archive, cancellationSignal());
+      if (!keep) await rm(path, { force: true });
+    },
+
     /** With a slot, from the backup that is there. */
-    forceCluster({
+    async forceCluster({
       order,
       clusterId,
       arrival,
       slot,
     }: Ordered & { clusterId: string; arrival: Arrival; slot?: string }): Promise<MemberReport> {
+      // Forcing again, once others have joined, would throw them out.
+      const isDue = async (): Promise<boolean> => (await standing.read())?.forced !== order.generation;
+      const backup =
+        slot !== undefined && (await membership.obey(order, isDue))
+          ? await downloadFile(gateway, slot, membership.downloads, cancellationSignal())
+          : undefined;
       return membership.obey(order, async (driver) => {
-        // Forcing again, once others have joined, would throw them out.
-        if ((await standing.read())?.forced !== order.generation) {
-          if (slot === undefined) await driver.force(clusterId, arrival);
-          else {
-            await membership.withScratchFile(async (path) => {
-              await writeAtomically(path, await download(gateway, slot));
-              await membership.leave(order, () => true);
-              await driver.force(clusterId, arrival, path);
-            });
-          }
+        if (await isDue()) {
+          if (backup !== undefined) await membership.leave(order, () => true);
+          await driver.force(clusterId, arrival, backup);
           await standing.change({ forced: order.generation });
         }
+        await rm(membership.downloads, { recursive: true, force: true });
         return membership.observe(order.driver);
       });
     },

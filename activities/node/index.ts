@@ -84,10 +84,8 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
       return describeHost(engine, membership, gateway.route.certificate);
     },
 
-    /** It takes an argument because workers of release 1 fail without one. */
-    clearLeftovers(_: object): Promise<string[]> {
-      return clearLeftovers();
-    },
+    /** Callers pass an argument, because workers of release 1 fail without one. */
+    clearLeftovers: clearLeftovers as (unused: object) => Promise<string[]>,
 
     async uploadRecordCopy({ fqdn, slot }: { fqdn: string; slot: string }): Promise<void> {
       await upload(gateway, slot, Buffer.from(await checkIn.copyOf(fqdn)));

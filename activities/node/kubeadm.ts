@@ -10,7 +10,7 @@ interface Upgrade {
 
 /** The steps that only a kubeadm cluster has. */
 export const kubeadmActivities = (membership: Membership) => {
-  const { upkeep } = membership.drivers.kubeadm;
+  const { upkeep, state } = membership.drivers.kubeadm;
 
   return {
     /** Gives the version of kubeadm that the host has afterwards. */
@@ -32,6 +32,19 @@ export const kubeadmActivities = (membership: Membership) => {
         await upkeep.restartKubelet();
         return kubelet;
       });
+    },
+
+    /** Tries the restore that a recovery will need, and stops nothing. Says which tool did it. */
+    checkRestore({
+      order,
+      clusterId,
+      documents,
+    }: {
+      order: Order;
+      clusterId: string;
+      documents: KubeadmDocument[];
+    }): Promise<string> {
+      return membership.obey(order, () => state.checkRestore(clusterId, documents));
     },
 
     renewControlPlane({ order }: { order: Order }): Promise<void> {

@@ -21,6 +21,8 @@ export interface ClusterDriver {
   observe(): Promise<Sighting>;
   /** Throws the reason why this host cannot be a member. */
   check(): Promise<void>;
+  /** On a manager, mends what a failed step or an older worker left wrong. It is called every few seconds. */
+  repair(found: Sighting): Promise<void>;
 
   /** `root` is there for a driver whose CA it is. */
   init(arrival: Arrival, root: KeyAndCertificate | undefined): Promise<void>;

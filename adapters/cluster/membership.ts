@@ -15,7 +15,7 @@ import { SwarmDriver } from './swarm/driver';
 
 const ARCHIVES_OF_A_KIND = 2;
 
-export type ArchiveReason = 'leaving' | 'no-contact';
+export type ArchiveReason = 'leaving' | 'no-contact' | 'recovery' | 'backup';
 
 /** This host's part in a cluster. The worker's steps and its own watch both go through here, one change at a time. */
 export class Membership {
@@ -85,6 +85,12 @@ export class Membership {
     });
   }
 
+  /** Does nothing while a step runs: that may have stopped the control plane on purpose, and the watch must go on. */
+  async repair(driver: DriverName, found: MemberReport): Promise<void> {
+    if (found.held?.role !== 'manager' || this.changing.isLocked()) return;
+    await this.changing.runExclusive(() => this.drivers[driver].repair(found));
+  }
+
   /** Call it within `obey`. Nothing is erased that has not been archived. `stillWanted` is asked just before the end. */
   async leave(order: Order, stillWanted: (report: MemberReport) => boolean): Promise<void> {
     const wanted = async (): Promise<boolean> => {
@@ -111,18 +117,27 @@ export class Membership {
   }
 
   /** Keeps the newest few for each cluster, generation and reason, so that a link which often drops pushes out no others. */
-  async archive({ driver }: Order, reason: ArchiveReason): Promise<void> {
+  async archive({ driver }: Order, reason: ArchiveReason): Promise<string> {
     const { held, followed } = await this.observe(driver);
-    const folder = join(this.directory, 'cluster', 'archives');
     const kind = `${held?.clusterId ?? 'unknown'}-g${followed}-${reason}-`;
-    await this.drivers[driver].archive(
-      join(folder, `${kind}${new Date().toISOString().replace(/[-:]|\..*/g, '')}.tar.gz`),
-    );
-    const ofKind = (await readdir(folder)).filter((name) => name.startsWith(kind)).sort();
-    for (const name of ofKind.slice(0, -ARCHIVES_OF_A_KIND)) await rm(join(folder, name));
+    // With milliseconds, or a backup could overwrite the archive that another is uploading.
+    const name = `${kind}${new Date().toISOString().replace(/[-:.Z]/g, '')}.tar.gz`;
+    await this.drivers[driver].archive(this.pathOfArchive(name));
+    const ofKind = (await readdir(this.pathOfArchive(''))).filter((each) => each.startsWith(kind)).sort();
+    for (const old of ofKind.slice(0, -ARCHIVES_OF_A_KIND)) await rm(this.pathOfArchive(old));
+    return name;
   }
 
-  /** Lends a path in the volume for an archive that is on its way to or from the server. */
+  pathOfArchive(name: string): string {
+    return join(this.directory, 'cluster', 'archives', name);
+  }
+
+  /** Where a backup is kept while it arrives from the server. */
+  get downloads(): string {
+    return join(this.directory, 'cluster', 'downloads');
+  }
+
+  /** Lends a path in the volume for an archive that is only read, and not kept. */
   async withScratchFile<Value>(use: (path: string) => Promise<Value>): Promise<Value> {
     const path = join(this.directory, 'cluster', 'in-transit.tar.gz');
     return use(path).finally(() => rm(path, { force: true }));

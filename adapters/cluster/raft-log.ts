@@ -7,6 +7,9 @@ import { attempt } from '../../model/errors';
  * each entry's content, and leaves its index and term in the clear.
  */
 
+/** The name of a segment in an archive of a swarm's state. */
+export const SWARM_SEGMENT = /^\.\/raft\/wal[^/]*\/[^/]+\.wal$/;
+
 const RECORD = { entry: 2, state: 3 };
 
 /** Reads one segment. A torn last record is passed over, as etcd does. */

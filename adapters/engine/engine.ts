@@ -1,7 +1,7 @@
 import type Docker from 'dockerode';
 import { PassThrough, type Readable } from 'node:stream';
 import { BeachheadError, messageOf } from '../../model/errors';
-import { IMAGE_LABEL } from '../../model/image';
+import { checkMayPull, IMAGE_LABEL } from '../../model/image';
 import { MAX_BYTES } from '../../model/limits';
 import { LABEL } from '../../model/site';
 import { packTar, visitTar, type PackedFile } from '../archive';
@@ -210,6 +210,7 @@ export class Engine {
   }
 
   async pullImage(reference: string): Promise<void> {
+    checkMayPull(reference);
     const action = `pull ${reference}`;
     try {
       await this.finishing(action, await this.call(action, this.docker.pull(reference)));

@@ -19,6 +19,8 @@ interface Call {
   headers?: Record<string, string>;
   body?: string | Buffer;
   signal?: AbortSignal;
+  /** It runs while the body is sent, so a large one needs longer than the default. */
+  headersTimeout?: number;
 }
 
 /** HTTP calls to the gateway. It stays with an address while that one answers, then tries the others. */

@@ -23,10 +23,14 @@ export async function fetchKit(gateway: GatewayClient): Promise<Kit> {
   return parseJson(kit, String(await fetchSealed(gateway, '/v1/cluster/kit')), "the gateway's reply");
 }
 
-async function fetchSealed(gateway: GatewayClient, path: string): Promise<Buffer> {
+export async function fetchSealed(
+  gateway: GatewayClient,
+  path: string,
+  signal?: AbortSignal,
+): Promise<Buffer> {
   const { key = '' } = gateway.route;
-  const { body } = await gateway.send(path);
-  const sealed = await readCapped(body, MAX_BYTES.clusterState + SEAL_OVERHEAD, 'The download').catch(
+  const { body } = await gateway.send(path, { signal });
+  const sealed = await readCapped(body, MAX_BYTES.wholeSlot + SEAL_OVERHEAD, 'The download').catch(
     (error: unknown) => {
       throw error instanceof BeachheadError
         ? error

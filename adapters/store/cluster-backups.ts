@@ -1,8 +1,16 @@
-import { backupRecord, expiredBackups, type Backup } from '../../model/cluster/backups';
+import { Readable } from 'node:stream';
+import {
+  backupRecord,
+  chooseLatest,
+  expiredBackups,
+  type Backup,
+  type ChosenBackup,
+} from '../../model/cluster/backups';
 import { BeachheadError } from '../../model/errors';
-import { seal, unseal, type MasterKey } from '../sealing';
+import { logIndexIn } from '../cluster/archive-index';
+import { sealStream, unsealStream, type MasterKey } from '../sealing';
 import { Collection } from './collection';
-import { readWhole, type ObjectStore } from './object-store';
+import type { ObjectStore } from './object-store';
 
 /** Clusters' states, each sealed under a key of its own. */
 export class ClusterBackups {
@@ -20,8 +28,10 @@ export class ClusterBackups {
     return this.recordsOf(cluster).get(id);
   }
 
-  async require(cluster: string, id: string): Promise<Backup> {
-    const found = id === 'latest' ? (await this.list(cluster))[0] : await this.get(cluster, id);
+  /** For "latest", it also says why that is the one. */
+  async require(cluster: string, id: string): Promise<ChosenBackup> {
+    const found =
+      id === 'latest' ? chooseLatest(await this.candidates(cluster)) : await this.get(cluster, id);
     if (found) return found;
     throw new BeachheadError(
       'NotFound',
@@ -30,17 +40,22 @@ export class ClusterBackups {
   }
 
   /** The state is written before the record that lists it. */
-  async add(cluster: string, backup: Backup, state: Buffer): Promise<void> {
+  async add(cluster: string, backup: Backup, state: () => AsyncIterable<Buffer>): Promise<void> {
     const object = objectOf(cluster, backup.id);
-    await this.store.write(object, seal(this.master.keyFor(object), state));
+    const sealed = Readable.from(sealStream(this.master.keyFor(object), state), { objectMode: false });
+    // A store reports a source that failed as a failure of its own, which would be tried again for ever.
+    await this.store.write(object, sealed).catch((error: unknown) => {
+      throw sealed.errored instanceof BeachheadError ? sealed.errored : error;
+    });
     await this.recordsOf(cluster).put(backup.id, backup);
   }
 
-  async open(cluster: string, id: string): Promise<Buffer> {
+  /** Damage shows only at the end of the stream. */
+  async *open(cluster: string, id: string): AsyncGenerator<Buffer> {
     const object = objectOf(cluster, id);
-    const sealed = await readWhole(this.store, object);
+    const sealed = await this.store.open(object);
     if (!sealed) throw new BeachheadError('Corrupt', `The store has lost ${object}. Choose another backup.`);
-    return unseal(this.master.keyFor(object), sealed, object);
+    yield* unsealStream(this.master.keyFor(object), sealed.content, object);
   }
 
   async prune(cluster: string, keep: number): Promise<void> {
@@ -48,6 +63,15 @@ export class ClusterBackups {
       await this.store.delete(objectOf(cluster, id));
       await this.recordsOf(cluster).delete(id);
     }
+  }
+
+  /** Release 1 recorded no log index, so that is read from the archive where it can decide the choice. */
+  private async candidates(cluster: string): Promise<Backup[]> {
+    const backups = await this.list(cluster);
+    const newest = Math.max(...backups.map(({ generation }) => generation));
+    for (const backup of backups)
+      if (backup.generation === newest) backup.index ??= await logIndexIn(this.open(cluster, backup.id));
+    return backups;
   }
 
   private recordsOf(cluster: string): Collection<typeof backupRecord> {

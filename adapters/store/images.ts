@@ -3,6 +3,7 @@ import { stat } from 'node:fs/promises';
 import { BeachheadError } from '../../model/errors';
 import {
   imageRecord,
+  isSafeToPull,
   type BlobReference,
   type ImageIndex,
   type ImageRecord,
@@ -31,6 +32,14 @@ export class Images {
     if (reference !== undefined) return { reference };
     const record = await this.records.get(role);
     return record && { reference: record.reference, archive: record.archive, index: record.index };
+  }
+
+  /** The worker's image as a Swarm service must name it: by its id, if somebody could answer for its tag. */
+  async findForSwarm(): Promise<ImageSource | undefined> {
+    const source = await this.find('node');
+    if (!source || isSafeToPull(source.reference)) return source;
+    const record = await this.records.get('node');
+    return record && { ...source, reference: `sha256:${record.id}` };
   }
 
   async require(role: ImageRole): Promise<ImageSource> {

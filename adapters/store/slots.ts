@@ -1,10 +1,15 @@
+import { buffer } from 'node:stream/consumers';
 import { z } from 'zod';
 import { BeachheadError } from '../../model/errors';
+import type { BlobReference } from '../../model/image';
+import { MAX_BYTES } from '../../model/limits';
 import { DAY } from '../../model/quantities';
-import { seal, unseal, type MasterKey } from '../sealing';
-import { readCapped } from '../streams';
+import { formatBytes } from '../../model/text';
+import type { MasterKey } from '../sealing';
+import { capped, readCapped, tooLarge } from '../streams';
 import { Collection } from './collection';
-import { readWhole, type ObjectStore } from './object-store';
+import type { ObjectStore } from './object-store';
+import { SlotContents, type Part } from './slot-contents';
 
 /** For a slot that its workflow withdraws. It outlasts a link that is down between two steps. */
 export const SLOT_LIFETIME = 14 * DAY;
@@ -23,12 +28,11 @@ export type Grant = Omit<z.output<typeof grant>, 'format' | 'expiresAt'>;
 
 /** Places for one thing on its way from or to a node, which is too large or too private for a history. */
 export class Slots {
+  readonly contents: SlotContents;
   private readonly grants: Collection<typeof grant>;
 
-  constructor(
-    private readonly store: ObjectStore,
-    private readonly master: MasterKey,
-  ) {
+  constructor(store: ObjectStore, master: MasterKey) {
+    this.contents = new SlotContents(store, master);
     this.grants = new Collection(store, 'slots', grant);
   }
 
@@ -40,19 +44,54 @@ export class Slots {
     await this.grants.put(slot, { format: 1, ...terms, expiresAt: Date.now() + lifetime });
   }
 
-  async lend(slot: string, reader: string, content: Buffer, lifetime: number): Promise<void> {
+  async lend(
+    slot: string,
+    reader: string,
+    content: Buffer | AsyncIterable<Buffer>,
+    lifetime: number,
+  ): Promise<void> {
     await this.grant(slot, { reader, maxBytes: 0 }, lifetime);
-    await this.write(slot, content);
+    await this.contents.write(slot, Buffer.isBuffer(content) ? [content] : content);
   }
 
+  /** Takes an upload that comes in one request. */
   async fill(slot: string, node: string, upload: AsyncIterable<unknown>): Promise<void> {
     const { maxBytes } = await this.require(slot, 'node', node);
-    await this.write(slot, await readCapped(upload, maxBytes, 'The upload'));
+    // Or a node could fill the store by uploading again and again.
+    await this.contents.delete(slot);
+    await this.contents.write(slot, capped(upload, maxBytes, 'The upload'));
   }
 
+  /** Begins an upload in parts, or goes on with one. Gives the number of parts that have arrived. */
+  async beginUpload(slot: string, node: string, file: BlobReference): Promise<number> {
+    const { maxBytes } = await this.require(slot, 'node', node);
+    if (file.size > maxBytes) throw tooLarge('The upload', maxBytes);
+    return this.contents.begin(slot, file);
+  }
+
+  async fillPart(slot: string, node: string, part: Part, upload: AsyncIterable<unknown>): Promise<void> {
+    await this.require(slot, 'node', node);
+    await this.contents.writePart(slot, part, await readCapped(upload, MAX_BYTES.slotPart, 'The part'));
+  }
+
+  /** For a download in one request. */
   async fetch(slot: string, node: string): Promise<Buffer> {
+    if ((await this.describe(slot, node)).size <= MAX_BYTES.wholeSlot) return this.read(slot);
+    throw new BeachheadError(
+      'TooLarge',
+      `The worker of ${node} is too old to fetch more than ${formatBytes(MAX_BYTES.wholeSlot)}. Run "beachhead upgrade ${node}", and try again.`,
+    );
+  }
+
+  async describe(slot: string, node: string): Promise<BlobReference> {
     await this.require(slot, 'reader', node);
-    return this.read(slot);
+    const { digest, size } = await this.contents.describe(slot);
+    return { digest, size };
+  }
+
+  async fetchPart(slot: string, node: string, index: number): Promise<Buffer> {
+    await this.require(slot, 'reader', node);
+    return this.contents.readPart(slot, await this.contents.describe(slot), index);
   }
 
   /** Reads an upload once, and frees its slot. */
@@ -60,15 +99,13 @@ export class Slots {
     return this.read(slot).finally(() => this.withdraw(slot));
   }
 
-  async read(slot: string): Promise<Buffer> {
-    const sealed = await readWhole(this.store, objectOf(slot));
-    if (!sealed) throw new BeachheadError('Unavailable', 'The node uploaded nothing. Try again.');
-    return unseal(this.master.keyFor(objectOf(slot)), sealed, 'the upload');
+  async withdraw(slot: string): Promise<void> {
+    await this.contents.delete(slot);
+    await this.grants.delete(slot);
   }
 
-  async withdraw(slot: string): Promise<void> {
-    await this.store.delete(objectOf(slot));
-    await this.grants.delete(slot);
+  read(slot: string): Promise<Buffer> {
+    return buffer(this.contents.open(slot));
   }
 
   private async require(slot: string, as: 'node' | 'reader', node: string): Promise<Grant> {
@@ -79,12 +116,4 @@ export class Slots {
       `${node} has not been granted this ${as === 'node' ? 'upload' : 'download'}.`,
     );
   }
-
-  private write(slot: string, content: Buffer): Promise<void> {
-    return this.store.write(objectOf(slot), seal(this.master.keyFor(objectOf(slot)), content));
-  }
-}
-
-function objectOf(slot: string): string {
-  return `uploads/${slot}`;
 }

@@ -10,6 +10,7 @@ import { BeachheadError, messageOf } from '../../model/errors';
 import type { ApiParts } from '../parts';
 import type { Callers } from './callers';
 import type { GatewayRoutes } from './routes';
+import { transferRoutes } from './transfers';
 
 export function clusterRoutes(
   app: GatewayRoutes,
@@ -17,6 +18,7 @@ export function clusterRoutes(
   callers: Callers,
 ): void {
   const { clusters } = fleet;
+  transferRoutes(app, fleet.slots, callers);
 
   const startChores = async (record: ClusterRecord, member: Member, report: MemberReport): Promise<void> => {
     for (const chore of choresOf(record, member, report)) {

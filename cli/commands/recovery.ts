@@ -37,7 +37,7 @@ export function addRecoveryCommands(cluster: Command): void {
     .action(async (name: string) => {
       print(await callApi<BackupView[]>('GET', `${clusterPath(name)}/backups`), (backups) =>
         table(
-          ['ID', 'TAKEN', 'FOR', 'NODE', 'ADDRESS', 'GENERATION', 'SIZE'],
+          ['ID', 'TAKEN', 'FOR', 'NODE', 'ADDRESS', 'GENERATION', 'INDEX', 'SIZE'],
           backups.map((each) => [
             each.id,
             time(each.takenAt),
@@ -45,6 +45,7 @@ export function addRecoveryCommands(cluster: Command): void {
             each.node,
             each.address,
             each.generation,
+            each.index,
             size(each.size),
           ]),
         ),
@@ -65,7 +66,7 @@ export function addRecoveryCommands(cluster: Command): void {
       const { describePlan } = await import('../../model/cluster/recovery.js');
       await conclude<RecoveryResult>(started, { wait, approver: askAtTerminal }, ({ name, state, plan }) => {
         if (state === 'recovered')
-          return `${name} has quorum again, on ${plan.survivor}, as generation ${plan.generation}.`;
+          return `${name} has quorum again, on ${plan.survivor}, as generation ${plan.generation}${plan.backup ? `, from the backup ${plan.backup}` : ''}.`;
         const flags = [
           ...(plan.lost.length > 0 ? [`--lost ${plan.lost.join()}`] : []),
           ...(plan.backup ? [`--from-backup ${plan.backup}`] : []),

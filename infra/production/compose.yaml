@@ -9,6 +9,8 @@ x-server: &server
   <<: *service
   build: { context: ., dockerfile: server.Dockerfile }
   image: localhost/beachhead-server
+  # Compose would otherwise ask whatever listens on this host's port 80 or 443 for it, before building.
+  pull_policy: never
   init: true
   stop_grace_period: 30s
   environment:

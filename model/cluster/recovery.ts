@@ -5,7 +5,7 @@ import { BeachheadError, invalid } from '../errors';
 import { isAddress, nodeName, type NodeName } from '../names';
 import { formatDuration, millisecondsOf, SECOND } from '../quantities';
 import { formatTime } from '../text';
-import type { Backup } from './backups';
+import type { Backup, ChosenBackup } from './backups';
 import { DRIVERS } from './drivers';
 import { isInForeignCluster } from './entry';
 import { endpointOfCluster } from './kubeadm-file';
@@ -40,7 +40,7 @@ export interface RecoveryFacts {
   /** Of those that answered. */
   examinations: ReadonlyMap<string, Examination>;
   named: NodeName[];
-  backup?: Backup;
+  backup?: ChosenBackup;
   /** The survivor that the operator has approved. It gives way only to one that has committed more. */
   approved?: NodeName;
 }
@@ -207,7 +207,7 @@ function fromLogs({ name, driver }: ClusterRecord, logs: Log[]): Source {
   };
 }
 
-function fromBackup({ record, examinations }: RecoveryFacts, backup: Backup, [log]: Log[]): Source {
+function fromBackup({ record, examinations }: RecoveryFacts, backup: ChosenBackup, [log]: Log[]): Source {
   if (backup.clusterId !== record.id)
     throw refusal(
       `The backup ${backup.id} is of the cluster ${backup.clusterId}, not of ${record.id ?? ''}.`,
@@ -234,6 +234,7 @@ function fromBackup({ record, examinations }: RecoveryFacts, backup: Backup, [lo
   return {
     survivor: host.name,
     evidence: [
+      ...(backup.reason === undefined ? [] : [backup.reason]),
       `The backup ${backup.id} was taken on ${backup.node}, at ${backup.address}${atItsAddress ? `, which is the address of ${host.name}` : ''}.`,
     ],
     risk: `Every write since ${formatTime(backup.takenAt)} is lost.`,

@@ -2,6 +2,7 @@
 
 import { z } from 'zod';
 import { randomId, sha256Hex } from '../identity';
+import { blobReference } from '../image';
 import { MAX_MEMBERS } from '../limits';
 import { clusterName, nodeName } from '../names';
 import { declaredContainer } from './configuration';
@@ -88,8 +89,14 @@ export type Reports = ReadonlyMap<string, MemberReport>;
 const progress = z.object({ commit: z.number(), term: z.number(), index: z.number() });
 export type Progress = z.output<typeof progress>;
 
+/** A file among a host's archives. */
+const hostArchive = blobReference.extend({ name: z.string().regex(/^\w[\w.-]{0,200}$/) });
+export type HostArchive = z.output<typeof hostArchive>;
+
 export const examination = memberReport.extend({
   progress: progress.optional(),
+  /** What is left to upload. A worker of release 1 gives none, and has filled the slot by the time it answers. */
+  archive: hostArchive.optional(),
   addresses: z.array(word).max(200),
   /** What the cluster's endpoint resolves to there. */
   endpointAddresses: z.array(word).max(200).optional(),

@@ -9,7 +9,7 @@ import { createGzip } from 'node:zlib';
 import { sha256, sha256OfFile } from '../../adapters/digest';
 import { cacheDirectory } from '../../adapters/files';
 import { endOf, runProgram } from '../../adapters/programs';
-import type { ImageRole } from '../../model/image';
+import { NO_REGISTRY, type ImageRole } from '../../model/image';
 import { VERSION } from '../../model/version';
 import { withBuilder, type Builder } from './builder';
 import { IMAGE_CONTEXT, say } from './checkout';
@@ -56,8 +56,8 @@ async function planImage(role: ImageRole): Promise<BuiltImage> {
   const version = `${VERSION}-${sha256(digests.join()).slice(0, 12)}`;
   return {
     role,
-    // With "localhost/", no engine ever looks for this name in a public registry.
-    tag: `localhost/beachhead-${role}:${version}`,
+    // Whatever runs the proxy's image is told never to pull it. Swarm, which runs the worker's, cannot be.
+    tag: `${role === 'node' ? NO_REGISTRY : 'localhost'}/beachhead-${role}:${version}`,
     archive: join(cacheDirectory(), 'images', role, `beachhead-${role}-${version}.tar.gz`),
   };
 }

@@ -5,7 +5,7 @@ import { describeWithLab, eventually } from '../support/conditions';
 import { kubeadmFile, NEWER } from '../support/kubeadm';
 import { Lab, n1, sh } from '../support/lab';
 import { scratch } from '../support/shell';
-import { isHealthy } from '../support/swarm';
+import { isHealthy, isLeaderlessLongEnough } from '../support/swarm';
 import { OF_KUBEADM, Saboteur } from './saboteur';
 
 describeWithLab('kubeadm, with every activity failed before its effect and after it', () => {
@@ -17,7 +17,7 @@ describeWithLab('kubeadm, with every activity failed before its effect and after
   const serial = () => sh(n1, 'openssl x509 -noout -serial -in /etc/kubernetes/pki/apiserver.crt');
 
   test(
-    'starts once, and is renewed and upgraded',
+    'starts once, and is recovered, renewed and upgraded',
     async () => {
       const [newer, file] = [await prepareKubernetes(NEWER), join(scratch(), 'kubeadm.yaml')];
       writeFileSync(file, kubeadmFile(n1, dirname(newer.programs.kubeadm)));
@@ -25,6 +25,19 @@ describeWithLab('kubeadm, with every activity failed before its effect and after
       await lab.join(n1, 'n1', '--cluster', 'kube');
       await isHealthy(lab, 'kube');
       await kubectl('create configmap early');
+
+      // With a second voter that never starts, the one manager has no quorum.
+      await sh(
+        n1,
+        `cd /etc/kubernetes/pki/etcd; curl -sSf -m 30 --cacert ca.crt --cert healthcheck-client.crt --key healthcheck-client.key \\
+          -d '{"peerURLs":["https://127.0.0.1:2390"]}' https://127.0.0.1:2379/v3/cluster/member/add`,
+      );
+      await isLeaderlessLongEnough(n1);
+      expect(await lab.json('cluster', 'recover', 'kube', '--yes')).toMatchObject({
+        generation: 2,
+        warnings: [],
+      });
+      await isHealthy(lab, 'kube');
 
       const before = await serial();
       await eventually(async () => expect(await lab.standing('cluster', 'kube')).toBeDefined());

@@ -1,5 +1,6 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { sha256 } from '../../adapters/digest';
 import { MasterKey } from '../../adapters/sealing';
 import { ClusterBackups } from '../../adapters/store/cluster-backups';
@@ -43,9 +44,8 @@ test('so does a cluster, with its root and its backup, and gets its Schedule bac
   });
   const [{ id }] = await server.json('cluster', 'backups', 'shop');
   const master = new MasterKey(Buffer.from(server.file('master.key').trim(), 'hex'));
-  expect(
-    String(await new ClusterBackups(new DirectoryStore(join(data, 'store')), master).open('shop', id)),
-  ).toBe('the state');
+  const backups = new ClusterBackups(new DirectoryStore(join(data, 'store')), master);
+  expect(await text(backups.open('shop', id))).toBe('the state');
   const schedule = await server.withTemporal((client) => client.schedule.getHandle('backup/shop').describe());
   expect(schedule.spec.intervals).toMatchObject([{ every: 12 * 3_600_000 }]);
 });

@@ -17,6 +17,7 @@ const ARCHIVE_EVERY = 5 * MINUTE;
 export class ClusterWatch {
   private told = '';
   private due = 0;
+  private readonly complaints = new Map<'look' | 'repair', string>();
   /** When the state was last archived, in this spell without contact. */
   private archivedAt = -Infinity;
 
@@ -28,15 +29,20 @@ export class ClusterWatch {
 
   async run(stop: AbortSignal): Promise<void> {
     await this.membership.errands.clear().catch(() => undefined);
-    let complaint = '';
     while (!stop.aborted) {
-      try {
-        await this.look(stop);
-        complaint = '';
-      } catch (error) {
-        if (messageOf(error) !== complaint) this.log.warn((complaint = messageOf(error)));
-      }
+      await this.logFailure('look', this.look(stop));
       await pause(LOOK_EVERY, stop);
+    }
+  }
+
+  /** A failure that repeats is logged once. */
+  private async logFailure(task: 'look' | 'repair', work: Promise<void>): Promise<void> {
+    try {
+      await work;
+      this.complaints.delete(task);
+    } catch (error) {
+      if (this.complaints.get(task) !== messageOf(error)) this.log.warn(messageOf(error));
+      this.complaints.set(task, messageOf(error));
     }
   }
 
@@ -44,6 +50,8 @@ export class ClusterWatch {
     const standing = await this.membership.standing.read();
     if (!standing || standing.dismissed) return;
     const report = await this.membership.observe(standing.driver);
+    // A repair that fails must not keep the server from hearing of the cluster.
+    await this.logFailure('repair', this.membership.repair(standing.driver, report));
     const gist = JSON.stringify({ ...report, leaderlessFor: undefined, trouble: undefined });
     if (gist === this.told && performance.now() < this.due) return;
     this.told = gist;

@@ -33,8 +33,8 @@ const admission = z.object({
 
 export class KubeadmDriver implements ClusterDriver {
   readonly upkeep: KubeadmUpkeep;
+  readonly state: KubeadmState;
   private readonly host: KubeadmHost;
-  private readonly state: KubeadmState;
 
   constructor(errands: Errands, directory: string) {
     this.host = new KubeadmHost(errands, directory);
@@ -44,6 +44,10 @@ export class KubeadmDriver implements ClusterDriver {
 
   async observe(): Promise<Sighting> {
     return sightingOf(await this.host.installation());
+  }
+
+  repair(): Promise<void> {
+    return this.state.unpark();
   }
 
   async check(): Promise<void> {

@@ -1,9 +1,7 @@
-import { randomUUID } from 'node:crypto';
-import { existsSync } from 'node:fs';
 import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
-import { endpointOf, joinHostPort } from '../../../model/addresses';
+import { joinHostPort } from '../../../model/addresses';
 import {
   initOf,
   restoreFile,
@@ -13,28 +11,15 @@ import {
 import type { Progress } from '../../../model/cluster/site';
 import { BeachheadError } from '../../../model/errors';
 import { parseJson } from '../../../model/parse';
-import { MINUTE } from '../../../model/quantities';
 import { unlessMissing } from '../../files';
 import { runProgram } from '../../programs';
-import { pollFor } from '../../waiting';
-import { accepts } from '../addresses';
 import { checkId } from '../driver';
 import { progressIn, progressOver } from '../raft-log';
+import { EtcdData, type LocalMember } from './etcd-data';
 import { withFolder, type KubeadmHost } from './host';
-import {
-  CONTROL_PLANE_PODS,
-  ETC,
-  FILES,
-  installationIn,
-  MEMBER_FILE,
-  PARKED,
-  type ControlPlane,
-} from './installation';
+import { ETC, FILES, installationIn, MEMBER_FILE, PARKED } from './installation';
 
 /** A host's state as an archive: /etc/kubernetes and, from a manager, etcd's database and how far that goes. */
-
-/** Far more revisions than a cluster can have made since its snapshot, so that no watcher takes old news for new. */
-const BUMP = 1_000_000_000;
 
 const COPY = `
   cp -a /host${ETC} "$1/kubernetes"
@@ -43,29 +28,6 @@ const COPY = `
     cp "/host$2/member/snap/db" "$1/snapshot.db"
     cp "/host$2"/member/wal/*.wal "$1/"
   }`;
-
-const PARK = `
-  mkdir -p /host${ETC}/${PARKED}
-  for name in ${CONTROL_PLANE_PODS.join(' ')}; do
-    [ ! -e /host${ETC}/manifests/$name.yaml ] || mv /host${ETC}/manifests/$name.yaml /host${ETC}/${PARKED}/
-  done`;
-
-const UNPARK = `
-  mv /host${ETC}/${PARKED}/* /host${ETC}/manifests/
-  rmdir /host${ETC}/${PARKED}
-  host systemctl restart kubelet`;
-
-/** etcdutl is in etcd's own image, and so is sure to fit its database. */
-const RESTORE = `
-  snapshot=$1 folder=$2 socket=$3 image=$4 && shift 4
-  rm -rf "/host$folder/beachhead"
-  install -D -m 600 "$snapshot" "/host$folder/beachhead/snapshot.db"
-  host ctr --address "$socket" --namespace k8s.io run --rm --cgroup '' --mount "type=bind,src=$folder/beachhead,dst=/work,options=rbind:rw" \\
-    "$image" "beachhead-restore-$(date +%s)" etcdutl snapshot restore /work/snapshot.db --data-dir /work/restored "$@"
-  rm -rf "/host$folder/member"
-  mv "/host$folder/beachhead/restored/member" "/host$folder/"
-  rm -r "/host$folder/beachhead"
-  sync -f "/host$folder"`;
 
 /** What belongs to the host of the backup is left out. The rest may be needed, as a key that encrypts Secrets is. */
 const PUT_BACK = `
@@ -82,10 +44,14 @@ const facts = z.object({
 });
 
 export class KubeadmState {
+  private readonly data: EtcdData;
+
   constructor(
     private readonly host: KubeadmHost,
     private readonly directory: string,
-  ) {}
+  ) {
+    this.data = new EtcdData(host);
+  }
 
   async pack(path: string): Promise<void> {
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
@@ -106,26 +72,23 @@ export class KubeadmState {
     return applied === undefined ? undefined : { commit: applied, term: 0, index: applied };
   }
 
-  /** Makes this host's own etcd a cluster of one. Its workloads run on. */
-  async forceInPlace(clusterId: string, documents: KubeadmDocument[]): Promise<void> {
-    checkId("This host's state", await this.host.installation(), clusterId);
-    const { member, parked } = await this.host.controlPlane();
-    // After a crash the database may be half replaced, so the archive of the first try is the one to use.
-    const archive = this.folder('forcing.tar.gz');
-    if (!parked || !existsSync(archive)) await this.pack(archive);
+  /** Restores this host's own etcd beside the running one, and throws that away. Says which tool did it. */
+  async checkRestore(clusterId: string, documents: KubeadmDocument[]): Promise<string> {
+    const { member, tool } = await this.restoreOwn(clusterId, documents);
+    await this.data.discard(member);
+    return tool;
+  }
 
-    await this.host.run('stop the control plane', PARK);
-    const peer = endpointOf(new URL(member.peerUrl));
-    await pollFor(
-      async () => !(await accepts(peer)) || undefined,
-      200,
-      AbortSignal.timeout(3 * MINUTE),
-    ).catch(() => {
-      throw new BeachheadError('Unavailable', 'etcd has not stopped. Is the kubelet running?');
-    });
-    await this.unpacked(archive, (stage) => this.restore(stage, member, documents));
-    await this.host.run('start the control plane', UNPARK);
-    await rm(archive);
+  /** Makes this host's own etcd a cluster of one. Its workloads run on. Nothing stops until the new data is ready. */
+  async forceInPlace(clusterId: string, documents: KubeadmDocument[]): Promise<void> {
+    const { member } = await this.restoreOwn(clusterId, documents);
+    await this.data.replaceRunning(member);
+  }
+
+  /** For a recovery that stopped the control plane, and was killed or could not start it again. */
+  async unpark(): Promise<void> {
+    const { controlPlane } = await this.host.installation();
+    if (controlPlane?.parked) await this.data.unpark(controlPlane.member);
   }
 
   /** On a host that is in no cluster. */
@@ -151,6 +114,7 @@ export class KubeadmState {
         await this.host.kubeadm(['config', 'images', 'pull'], file);
       const peerUrl = `https://${joinHostPort({ host: node.address ?? '', port: 2380 })}`;
       await this.restore(stage, { ...member, name: node.name, peerUrl }, documents);
+      await this.data.replace(member);
       await this.host.run("put the cluster's keys in place", PUT_BACK, stage);
       await this.host.enter(node.name, ['init', '--skip-token-print'], file, new Map());
     });
@@ -177,34 +141,25 @@ export class KubeadmState {
     await writeFile(join(stage, 'facts.json'), JSON.stringify({ format: 1, applied, copied: !status }));
   }
 
-  /** A new token gives the cluster a new id, so that no old member can enter it. */
-  private async restore(
-    stage: string,
-    { name, image, folder, peerUrl }: ControlPlane['member'],
+  private async restoreOwn(
+    clusterId: string,
     documents: KubeadmDocument[],
-  ): Promise<void> {
+  ): Promise<{ member: LocalMember; tool: string }> {
+    checkId("This host's state", await this.host.installation(), clusterId);
+    await this.unpark();
+    const { member } = await this.host.controlPlane();
+    return withFolder(this.folder('packing'), async (stage) => {
+      await this.gather(stage);
+      return { member, tool: await this.restore(stage, member, documents) };
+    });
+  }
+
+  private async restore(stage: string, member: LocalMember, documents: KubeadmDocument[]): Promise<string> {
     const { copied } = parseJson(facts, await readFile(join(stage, 'facts.json'), 'utf8'), 'the archive');
     const socket =
       initOf(documents).nodeRegistration?.criSocket?.replace(/^unix:\/\//, '') ??
       '/run/containerd/containerd.sock';
-    const options = [
-      `--name=${name}`,
-      `--initial-cluster=${name}=${peerUrl}`,
-      `--initial-advertise-peer-urls=${peerUrl}`,
-      `--initial-cluster-token=${randomUUID()}`,
-      `--bump-revision=${BUMP}`,
-      '--mark-compacted',
-      `--skip-hash-check=${String(copied)}`,
-    ];
-    await this.host.run(
-      "restore etcd's snapshot",
-      RESTORE,
-      join(stage, 'snapshot.db'),
-      folder,
-      socket,
-      image,
-      ...options,
-    );
+    return this.data.restore({ path: join(stage, 'snapshot.db'), copied }, member, socket);
   }
 
   private unpacked(archive: string, use: (stage: string) => Promise<void>): Promise<void> {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { splitHostPort } from '../../../model/addresses';
+import { hasQuorum } from '../../../model/cluster/quorum';
 import type { Arrival, Peer, Progress, Sighting } from '../../../model/cluster/site';
 import { BeachheadError, hasCode, messageOf } from '../../../model/errors';
 import { MAX_MEMBERS } from '../../../model/limits';
@@ -11,6 +12,7 @@ import { pollFor } from '../../waiting';
 import { addressToward } from '../addresses';
 import { checkId, type ClusterDriver, type Seat } from '../driver';
 import { peerOf, SwarmApi, type EngineInfo, type SwarmNode } from './api';
+import { SwarmServices } from './services';
 import { readArchive, SwarmState } from './state';
 
 const GENERATION_LABEL = 'io.beachhead.generation';
@@ -27,14 +29,17 @@ const admission = z.object({ token: z.string(), managers: z.array(z.string()).mi
 
 export class SwarmDriver implements ClusterDriver {
   private readonly api: SwarmApi;
+  private readonly services: SwarmServices;
   private last: Sighting | undefined;
   private folder: string | undefined;
+  private keeperChecked = false;
 
   constructor(
     engine: Engine,
     private readonly errands: Errands,
   ) {
     this.api = new SwarmApi(engine);
+    this.services = new SwarmServices(engine);
   }
 
   async observe(): Promise<Sighting> {
@@ -46,6 +51,12 @@ export class SwarmDriver implements ClusterDriver {
       if (!signal.aborted || !this.last?.held) throw error;
       return { held: this.last.held, trouble: 'The engine is waiting for a leader.' };
     }
+  }
+
+  async repair(found: Sighting): Promise<void> {
+    if (this.keeperChecked || !hasQuorum(found)) return;
+    await this.services.renameKeeperImage();
+    this.keeperChecked = true;
   }
 
   async check(): Promise<void> {

@@ -2,7 +2,8 @@ import type Docker from 'dockerode';
 import { isWelcomable } from '../../../model/cluster/chores';
 import { envoyReport, type EnvoyReport } from '../../../model/cluster/site';
 import { BeachheadError, attempt } from '../../../model/errors';
-import { ENGINE_SOCKET, LABEL } from '../../../model/site';
+import { isSafeToPull } from '../../../model/image';
+import { ENGINE_SOCKET, LABEL, WORKER_CONTAINER } from '../../../model/site';
 import { BOUNDED_LOG, notOurs, type Engine } from '../../engine/engine';
 import { pollFor } from '../../waiting';
 import { SwarmApi, peerOf } from './api';
@@ -25,7 +26,8 @@ export class SwarmServices {
   }
 
   /** A task ends with its swarm, so this one is not the worker: it sees that a plain container runs beside it. */
-  async keepWorkers(image: string): Promise<void> {
+  async keepWorkers(wanted: string): Promise<void> {
+    const image = await this.safeNameOf(wanted);
     const spec = {
       ...serviceOf(KEEPER, image, `while ${PROGRAM} keep "$0"; do sleep 300; done`),
       Mode: { Global: {} },
@@ -40,6 +42,12 @@ export class SwarmServices {
     }
   }
 
+  /** Release 1 named the service's image by a tag that each node pulls from its own port 80. */
+  async renameKeeperImage(): Promise<void> {
+    const image = (await this.find(KEEPER))?.Spec?.Labels?.[LABEL.source];
+    if (image !== undefined) await this.keepWorkers(image);
+  }
+
   stopKeepingWorkers(): Promise<void> {
     return this.removeService(KEEPER);
   }
@@ -47,11 +55,12 @@ export class SwarmServices {
   /** Runs a one-shot service on one node. It says who that host is, after handing its worker the token if there is one. */
   async sendEnvoy(
     id: string,
-    image: string,
+    wanted: string,
     token: Buffer | undefined,
     signal: AbortSignal,
   ): Promise<EnvoyReport> {
     const name = `beachhead-envoy-${id}`;
+    const image = await this.safeNameOf(wanted);
     await this.recall(name);
     try {
       const secret =
@@ -85,6 +94,15 @@ export class SwarmServices {
     } finally {
       await this.recall(name);
     }
+  }
+
+  /** Swarm never pulls an image that is named by its id. Where this host lacks the image, its worker's will do. */
+  private async safeNameOf(image: string): Promise<string> {
+    if (isSafeToPull(image)) return image;
+    const held = await this.engine.askIfThere('inspect an image', (docker) =>
+      docker.getImage(image).inspect(),
+    );
+    return held?.Id ?? (await this.engine.inspect(WORKER_CONTAINER)).Image;
   }
 
   private async endedTask(service: string, id: string): Promise<Task | undefined> {
@@ -129,11 +147,16 @@ export class SwarmServices {
   }
 
   private async ours(name: string): Promise<Docker.Service | undefined> {
-    const found = (await this.api.askIfThere(`inspect the service ${name}`, (docker) =>
-      docker.getService(name).inspect(),
-    )) as Docker.Service | undefined;
+    const found = await this.find(name);
     if (found && !found.Spec?.Labels?.[LABEL.role]) throw notOurs('service', name);
     return found;
+  }
+
+  private find(name: string): Promise<Docker.Service | undefined> {
+    return this.api.askIfThere(
+      `inspect the service ${name}`,
+      (docker) => docker.getService(name).inspect() as Promise<Docker.Service>,
+    );
   }
 }
 

@@ -8,7 +8,7 @@ import type { Progress } from '../../../model/cluster/site';
 import { attempt } from '../../../model/errors';
 import { visitTar } from '../../archive';
 import type { Errands } from '../../engine/errands';
-import { progressIn, progressOver } from '../raft-log';
+import { progressIn, progressOver, SWARM_SEGMENT } from '../raft-log';
 
 /** `worker` is the node's own list of tasks, and the others are logs that are made ready and not yet used. */
 const PACK = `
@@ -79,7 +79,7 @@ export async function readArchive(path: string): Promise<{ identity?: StoredIden
   const inflated = pipeline(createReadStream(path), createGunzip({ chunkSize: 1 << 20 }), () => undefined);
   await visitTar(inflated, async ({ name, read }) => {
     if (name === `./${CERTIFICATE}`) identity = identityIn(await read());
-    if (/^\.\/raft\/wal[^/]*\/[^/]+\.wal$/.test(name)) segments.push([name, progressIn(await read())]);
+    if (SWARM_SEGMENT.test(name)) segments.push([name, progressIn(await read())]);
   });
   return { identity, progress: progressOver(segments) };
 }

@@ -54,19 +54,19 @@ export async function prepareKubernetes(version = '1.33.4'): Promise<Kubernetes>
       await copyFile(join(server, name), join(context, name));
     }
     await withBuilder(async ({ docker, options }) => {
-      await runProgram([
-        ...docker,
-        'build',
-        ...options,
-        ...names.flatMap((name) => ['--tag', name]),
-        context,
-      ]);
+      for (const name of names)
+        await runProgram([...docker, 'build', ...options, '--target', stageOf(name), '--tag', name, context]);
       await saveArchive(docker, names, archive);
       // The engine may be the user's own, where these names must not come to mean a stand-in.
       await runProgram([...docker, 'rmi', ...names]);
     }).finally(() => rm(context, { recursive: true }));
   }
   return { programs, archive, pauseImage: names.find((name) => name.includes('/pause')) ?? '' };
+}
+
+function stageOf(image: string): string {
+  const etcd = /\/etcd:(\d+\.\d+)/.exec(image)?.[1];
+  return etcd === undefined ? 'control-plane' : `etcd-${etcd}`;
 }
 
 /** Call it before the host boots. */
