@@ -156,6 +156,7 @@ describe('doctor', () => {
         temporal: /^ok/,
         store: /^ok/,
         gateway: /^ok/,
+        records: /^ok/,
         clocks: /^ok/,
         size: /^ok: 2 /,
         backup: /^warning: None/,

@@ -151,6 +151,8 @@ describe('a recovery plan', () => {
 
 test('each occasion keeps its own newest backups', () => {
   const backups = ['request', 'schedule', 'schedule', 'schedule'].map((occasion, day) => ({
+    id: String(day),
+    generation: 1,
     occasion,
     takenAt: `2026-03-0${day + 1}`,
   }));
