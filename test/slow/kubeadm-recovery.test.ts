@@ -81,13 +81,14 @@ describeWithLab("kubeadm's recovery, with an etcd image that has no etcdutl", ()
     await sh(
       n1,
       `set -e; docker kill beachhead-node; cd /etc/kubernetes; mkdir beachhead-parked; mv manifests/* beachhead-parked
-      while ss -Hltn 'sport = 2380' | grep -q .; do sleep 0.2; done
+      systemctl restart kubelet; kill -9 ${(await etcdPid()).replace('pid=', '')}
       mkdir -p /var/lib/etcd/beachhead; mv /var/lib/etcd/member /var/lib/etcd/beachhead/replaced; docker start beachhead-node`,
     );
     await eventually(async () => expect(await manifests()).toBe(MANIFESTS));
     await eventually(etcdPid);
   });
 
+  // By now the kubelet has restarted with no API server, so it does not stop the control plane when asked to.
   step("restores 3.5 with the image's etcdctl, and uploads an archive past 128 MiB", async () => {
     const { operation } = await lab.json(...recover, '--no-wait');
     const { result, steps } = await lab.json('operation', 'show', operation.id, '--wait');

@@ -54,6 +54,19 @@ const PARK = `
     [ ! -e /host${ETC}/manifests/$name.yaml ] || mv /host${ETC}/manifests/$name.yaml /host${ETC}/${PARKED}/
   done`;
 
+/**
+ * A kubelet that has not reached the API server since it started stops no pod whose manifest has gone, as after a
+ * reboot without quorum. Once restarted it knows nothing of those pods, and so does not start them again.
+ */
+const KILL_PARKED = `
+  host systemctl restart kubelet
+  for name in ${CONTROL_PLANE_PODS.join(' ')}; do
+    filter='labels."io.kubernetes.pod.namespace"==kube-system,labels."io.kubernetes.container.name"=='$name
+    for id in $(host ctr --address "$1" --namespace k8s.io containers list --quiet "$filter"); do
+      host ctr --address "$1" --namespace k8s.io tasks kill --signal SIGKILL "$id" || true
+    done
+  done`;
+
 /** On an empty folder etcd would start a new cluster, so data that was moved aside and not replaced goes back first. */
 const UNPARK = `
   for data in replaced restored/member; do
@@ -101,17 +114,18 @@ export class EtcdData {
   }
 
   /** The same where etcd runs. Whatever fails, the control plane is started again. */
-  async replaceRunning(member: LocalMember): Promise<void> {
+  async replaceRunning(member: LocalMember, containerdSocket: string): Promise<void> {
+    const peer = endpointOf(new URL(member.peerUrl));
+    const stopsWithin = (time: number): Promise<boolean> =>
+      pollFor(async () => !(await accepts(peer)) || undefined, 200, AbortSignal.timeout(time)).catch(
+        () => false,
+      );
     try {
       await this.host.run('stop the control plane', PARK);
-      const peer = endpointOf(new URL(member.peerUrl));
-      await pollFor(
-        async () => !(await accepts(peer)) || undefined,
-        200,
-        AbortSignal.timeout(3 * MINUTE),
-      ).catch(() => {
-        throw new BeachheadError('Unavailable', 'etcd has not stopped. Is the kubelet running?');
-      });
+      if (!(await stopsWithin(MINUTE)))
+        await this.host.run('kill the control plane', KILL_PARKED, containerdSocket);
+      if (!(await stopsWithin(2 * MINUTE)))
+        throw new BeachheadError('Unavailable', 'etcd has not stopped. Stop its container by hand.');
       await this.host.run("replace etcd's data", REPLACE, member.folder);
     } finally {
       await this.unpark(member);

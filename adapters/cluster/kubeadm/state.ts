@@ -82,7 +82,7 @@ export class KubeadmState {
   /** Makes this host's own etcd a cluster of one. Its workloads run on. Nothing stops until the new data is ready. */
   async forceInPlace(clusterId: string, documents: KubeadmDocument[]): Promise<void> {
     const { member } = await this.restoreOwn(clusterId, documents);
-    await this.data.replaceRunning(member);
+    await this.data.replaceRunning(member, socketIn(documents));
   }
 
   /** For a recovery that stopped the control plane, and was killed or could not start it again. */
@@ -156,10 +156,7 @@ export class KubeadmState {
 
   private async restore(stage: string, member: LocalMember, documents: KubeadmDocument[]): Promise<string> {
     const { copied } = parseJson(facts, await readFile(join(stage, 'facts.json'), 'utf8'), 'the archive');
-    const socket =
-      initOf(documents).nodeRegistration?.criSocket?.replace(/^unix:\/\//, '') ??
-      '/run/containerd/containerd.sock';
-    return this.data.restore({ path: join(stage, 'snapshot.db'), copied }, member, socket);
+    return this.data.restore({ path: join(stage, 'snapshot.db'), copied }, member, socketIn(documents));
   }
 
   private unpacked(archive: string, use: (stage: string) => Promise<void>): Promise<void> {
@@ -172,4 +169,11 @@ export class KubeadmState {
   private folder(name: string): string {
     return join(this.directory, 'cluster', name);
   }
+}
+
+function socketIn(documents: KubeadmDocument[]): string {
+  return (
+    initOf(documents).nodeRegistration?.criSocket?.replace(/^unix:\/\//, '') ??
+    '/run/containerd/containerd.sock'
+  );
 }
