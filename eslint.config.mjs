@@ -86,7 +86,7 @@ export default defineConfig(
   layer('workflows', {
     values: ['workflows', 'model'],
     types: ['activities'],
-    also: [only('zod|@temporalio/(workflow|common)', 'Workflow code must be deterministic.')],
+    also: [only('zod|async-mutex|@temporalio/(workflow|common)', 'Workflow code must be deterministic.')],
   }),
   layer('adapters', { values: ['adapters', 'model'] }),
   layer('activities', { values: ['activities', 'model', 'adapters'] }),

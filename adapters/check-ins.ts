@@ -47,12 +47,16 @@ export class CheckIns {
   ): Promise<CheckInReply> {
     const { fleet } = this;
     const node = name as NodeName;
-    const { version, image, time, proxies, revocationList: held } = report;
+    const { version, image, time, proxies, engineHangs, revocationList: held } = report;
     const hold = await fleet.hold.current();
     const upload = await this.wantsListOf(report);
     const keepsCopies = held !== undefined && !hold;
     const verdicts = await inBatches(proxies, (found) => this.judge(node, found, keepsCopies));
-    const missing = await this.noteDifferences(node, proxies, verdicts);
+    // A node that cannot list its proxies has said nothing of them, or of its own image.
+    const before = engineHangs ? await fleet.contacts.get(name) : undefined;
+    const missing = engineHangs
+      ? (before?.missing ?? [])
+      : await this.noteDifferences(node, proxies, verdicts);
     const heardDuring = held && !upload ? hold?.id : undefined;
     await fleet.contacts.put(name, {
       format: 1,
@@ -60,7 +64,8 @@ export class CheckIns {
       at: new Date().toISOString(),
       address,
       version,
-      image,
+      image: image ?? before?.image,
+      engineHangs,
       clockOffset: time && time - Date.now(),
       missing: missing.length > 0 ? missing : undefined,
       heardDuring,

@@ -3,6 +3,7 @@ import { splitHostPort } from '../model/addresses';
 import {
   checkOfBackup,
   checkOfClocks,
+  checkOfEngines,
   checkOfHold,
   checkOfRecords,
   checkOfSize,
@@ -55,6 +56,11 @@ export class Doctor {
       ...tried,
       ...(hold ? [checkOfHold(hold)] : []),
       checkOfRecords(unknown, missing),
+      checkOfEngines(
+        nodes
+          .filter(({ view, engineHangs }) => view.state === 'ready' && engineHangs)
+          .map(({ view }) => view.name),
+      ),
       checkOfClocks(clocks),
       checkOfBackup(backup?.at, Date.now()),
       checkOfSize(nodes.length + proxies.length, this.setUp.embedded),

@@ -114,6 +114,7 @@ export class Overview {
     return described(records, async (record, name) => ({
       view: await this.viewOfNode(record, heard.get(name), set.get(name)),
       clockOffset: heard.get(name)?.clockOffset,
+      engineHangs: heard.get(name)?.engineHangs,
       missing: heard.get(name)?.missing,
       certificate:
         issued.get(name)?.incarnation === record.identity?.incarnation

@@ -1,7 +1,7 @@
 import { rootCertificates } from 'node:tls';
 import { request } from 'undici';
 import { BeachheadError, messageOf, type ErrorCode } from '../model/errors';
-import { describeLinkFailure } from '../model/link-failures';
+import { describeLinkFailure, isTlsFailure } from '../model/link-failures';
 import { MINUTE, SECOND } from '../model/quantities';
 import { discard, httpClient, type Reply } from './http-client';
 import { decodeResponse, encodeCall, RpcFault, type RpcValue } from './xml-rpc';
@@ -29,7 +29,7 @@ export class RpcServer {
     const { name, refusal } = this.product;
     try {
       const reply = await request(this.endpoint, { ...options, dispatcher }).catch((error: unknown) => {
-        const code = /certificate/i.test(messageOf(error)) ? refusal : 'Unavailable';
+        const code = isTlsFailure(error) ? refusal : 'Unavailable';
         throw new BeachheadError(
           code,
           describeLinkFailure(`${name} at ${new URL(this.endpoint).origin}`, error),

@@ -29,12 +29,15 @@ export function applyConventions<Server extends RawServerBase>(app: FastifyInsta
   });
 
   app.setErrorHandler((thrown: FastifyError, request, reply) => {
-    const { code, message } = translate(thrown, request.routeOptions.bodyLimit);
+    const { code, message, facts } = translate(thrown, request.routeOptions.bodyLimit);
     const status = STATUS_OF[code];
     // The route's pattern, not the URL: a caller must not be able to write what it likes into our log.
     if (status >= 500)
       log.warn({ route: request.routeOptions.url, err: code === 'Internal' ? thrown : undefined }, message);
-    void reply.code(status).type('application/json').send({ error: { code, message } });
+    void reply
+      .code(status)
+      .type('application/json')
+      .send({ error: { code, message, ...facts } });
   });
 }
 

@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import type { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { BeachheadError, isErrorCode, messageOf } from '../model/errors';
+import { BeachheadError, isErrorCode, messageOf, type ErrorFacts } from '../model/errors';
+import { isTlsFailure } from '../model/link-failures';
 
 interface Server {
   url: string;
@@ -49,7 +50,7 @@ export async function send(method: Method, path: string, body?: Buffer | Upload)
     content = await buffer(response);
     outgoing.destroy();
   } catch (error) {
-    const advice = /certificate/.test(messageOf(error))
+    const advice = isTlsFailure(error)
       ? 'Set BEACHHEAD_CA to a file with the fleet CA, which "beachhead cert root fleet" prints on the server.'
       : 'Is "beachhead server" running?';
     throw new BeachheadError(
@@ -70,9 +71,12 @@ export function segment(field: string, typed: string): string {
 
 function errorIn(content: Buffer, fallback: string): BeachheadError {
   try {
-    const { code, message } = (JSON.parse(content.toString()) as { error: { code: string; message: string } })
-      .error;
-    return new BeachheadError(isErrorCode(code) ? code : 'Internal', message);
+    const { error } = JSON.parse(content.toString()) as {
+      error: { code: string; message: string } & ErrorFacts;
+    };
+    return new BeachheadError(isErrorCode(error.code) ? error.code : 'Internal', error.message, {
+      part: error.part,
+    });
   } catch {
     return new BeachheadError('Unavailable', fallback);
   }

@@ -1,8 +1,8 @@
 import { setTimeout } from 'node:timers/promises';
-import { awaitsApproval } from '../model/approval';
 import { BeachheadError, hasCode, isErrorCode, messageOf } from '../model/errors';
 import type { Step } from '../model/operation';
 import type { Accepted, OperationDetail } from '../model/views';
+import { awaitsApproval } from '../model/waits';
 import { callApi } from './api-client';
 import { output, print, tell, warn } from './output';
 

@@ -34,6 +34,8 @@ export const checkInRequest = z.object({
   image: z.string().max(500).optional(),
   time: z.number().optional(),
   proxies: z.array(foundProxy).max(MAX_REPORTED_PROXIES),
+  /** If so, `proxies` is empty because they could not be listed. */
+  engineHangs: z.boolean().optional(),
   /** Null if the node has none yet. Absent if its worker keeps neither lists nor copies. */
   revocationList: listVersion.nullish(),
 });

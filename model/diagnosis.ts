@@ -43,6 +43,17 @@ export function checkOfClocks(offsets: [string, number][]): Check {
   };
 }
 
+export function checkOfEngines(hanging: string[]): Check {
+  if (hanging.length === 0)
+    return { check: 'engines', state: 'ok', message: 'No node reports that its engine hangs.' };
+  const more = hanging.length > 10 ? `, and on ${hanging.length - 10} more` : '';
+  return {
+    check: 'engines',
+    state: 'failed',
+    message: `The engine hangs on ${hanging.slice(0, 10).join(', ')}${more}. Restart it there.`,
+  };
+}
+
 export function checkOfBackup(at: string | undefined, now: number): Check {
   const fresh = at !== undefined && now - Date.parse(at) < BACKUP_WARNING;
   const found = at === undefined ? 'None has been made.' : `The last is from ${formatTime(at)}.`;

@@ -12,6 +12,7 @@ export const STATUS_OF = {
   PortInUse: 409,
   WouldLoseQuorum: 409,
   RecoveryRefused: 409,
+  NotManager: 409,
   Rejected: 409,
   HalfBuilt: 409,
   WrongClock: 409,
@@ -31,6 +32,12 @@ export const STATUS_OF = {
 
 export type ErrorCode = keyof typeof STATUS_OF;
 
+/** What code may need to know of an error beyond its code, so that none has to read the message. */
+export interface ErrorFacts {
+  /** The part that is unavailable. */
+  part?: 'engine' | 'store';
+}
+
 /** An error whose message is written for the operator: it gives the cause and the next step. */
 export class BeachheadError extends Error {
   override readonly name = 'BeachheadError';
@@ -38,6 +45,7 @@ export class BeachheadError extends Error {
   constructor(
     readonly code: ErrorCode,
     message: string,
+    readonly facts: ErrorFacts = {},
   ) {
     super(message);
   }
@@ -54,6 +62,10 @@ export function isErrorCode(code: unknown): code is ErrorCode {
 
 export function hasCode(error: unknown, ...codes: (string | number)[]): boolean {
   return codes.some((code) => (error as { code?: unknown } | null)?.code === code);
+}
+
+export function isOutageOf(part: ErrorFacts['part'], error: unknown): boolean {
+  return error instanceof BeachheadError && error.facts.part === part;
 }
 
 export function messageOf(error: unknown): string {

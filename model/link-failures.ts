@@ -28,6 +28,11 @@ export function isTimeout(error: unknown): boolean {
   return NO_ANSWER.includes(codeOf(error));
 }
 
+/** A certificate or a handshake that was refused, which waiting does not mend. */
+export function isTlsFailure(error: unknown): boolean {
+  return /CERT|SIGNATURE|^ERR_(SSL|TLS)/.test(codeOf(error));
+}
+
 export function describeLinkFailure(server: string, error: unknown): string {
   const detail = messageOf(error).trim().replace(/\.$/, '').slice(0, 300);
   const known = CAUSES.find(([symptom]) => symptom.test(`${codeOf(error)} ${detail}`))?.[1];

@@ -78,6 +78,7 @@ export const nodeContact = z.object({
   clockOffset: z.number().optional(),
   /** Proxies that are on record as running there, and that it did not have. */
   missing: z.array(fqdn).optional(),
+  engineHangs: z.boolean().optional(),
   /** The hold after a restore during which it showed a revocation list that the store has all of. */
   heardDuring: randomId.optional(),
 });

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { escapeMarkdown, formatTime } from './text';
+import { escapeMarkdown } from './text';
+import { WAIT_KINDS, type WaitingOn } from './waits';
 
 /** The workflow types that change something. `operation list` leaves the others out. */
 export const OPERATION_TYPES = [
@@ -45,18 +46,26 @@ export const MESSAGES = {
   approve: 'approve',
 } as const;
 
+export const waitingOn = z.object({
+  kind: z.enum(WAIT_KINDS),
+  name: z.string(),
+  since: z.string(),
+  until: z.string().optional(),
+  operation: z.string().optional(),
+}) satisfies z.ZodType<WaitingOn>;
+
+/** The failure type of an activity that polls, and whose condition does not hold yet. */
+export const NOT_YET = 'NotYet';
+
 export const step = z.object({
   label: z.string(),
   state: z.enum(['running', 'done', 'failed']),
   /** Why it waits, or how it ended. */
   note: z.string().optional(),
+  waitingOn: waitingOn.optional(),
 });
 
 export type Step = z.output<typeof step>;
-
-export function waitingFor(node: string, since: number): string {
-  return `waiting for ${node} since ${formatTime(since)}`;
-}
 
 function describeStep({ label, note }: Step): string {
   return note === undefined ? label : `${label}: ${note}`;

@@ -47,6 +47,7 @@ interface Certified {
 export interface NodeFacts extends Certified {
   view: NodeView;
   clockOffset?: number;
+  engineHangs?: boolean;
   /** The proxies that it should run and does not have. */
   missing?: string[];
 }
@@ -65,6 +66,7 @@ export interface ClusterFacts extends Certified {
 export function systemOfNode({ view, ...facts }: NodeFacts, now: number): System {
   const { name, state, lastContact, version, image, labels, failure } = view;
   const trouble = {
+    ready: facts.engineHangs ? 'Its engine hangs.' : undefined,
     offline: 'It has stopped checking in.',
     failed: failure ?? 'Its join failed.',
   } as Partial<Record<string, string>>;

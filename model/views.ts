@@ -1,7 +1,7 @@
 /** What the API answers and `--json` prints. These are public: fields are only ever added. */
 import { z } from 'zod';
 import { nodeState } from './node';
-import { step } from './operation';
+import { step, waitingOn } from './operation';
 import { statusView } from './proxy-status';
 import { hostReport, route } from './site';
 
@@ -13,6 +13,7 @@ export const operationView = operationLink.extend({
   state: z.enum(['running', 'done', 'failed', 'cancelled']),
   startedAt: z.string(),
   endedAt: z.string().optional(),
+  waitingOn: waitingOn.optional(),
   temporalUrl: z.string().optional(),
 });
 

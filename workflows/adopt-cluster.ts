@@ -8,13 +8,15 @@ import { memberReport } from '../model/cluster/site';
 import { describeStranger, type ClusterResult } from '../model/cluster/views';
 import { BeachheadError, invalid } from '../model/errors';
 import type { NodeName } from '../model/names';
+import { parseInput } from '../model/parse';
 import { establish } from './create-cluster';
-import { ask, Cluster } from './lib/cluster';
+import { Cluster } from './lib/cluster';
 import { startDetached } from './lib/detached';
-import { accept, checked, plainly } from './lib/failures';
 import { holding } from './lib/lock';
-import { IMPATIENT, Runbook, serverSteps } from './lib/runbook';
+import { Runbook } from './lib/runbook';
+import { serverSteps } from './lib/server-calls';
 import { enrol, settle } from './lib/settling';
+import { asNode, callSite, checked, IF_ONLINE } from './lib/site-calls';
 import { reconfigure } from './update-cluster';
 import { welcomeMember } from './welcome-member';
 
@@ -22,13 +24,11 @@ import { welcomeMember } from './welcome-member';
 export async function adoptCluster(
   input: unknown,
 ): Promise<ClusterResult & { id: string; joining: string[]; image?: string }> {
-  const request = accept(adoptionRequest, input);
+  const request = parseInput(adoptionRequest, input);
   const { name } = request;
   const run = new Runbook(`Adopt ${name}`, { node: request.node });
 
-  const { node, swarm } = await holding(run, { kind: 'cluster', name }, 'wait', () =>
-    plainly(takeOver(run, request)),
-  );
+  const { node, swarm } = await holding(run, { kind: 'cluster', name }, 'wait', () => takeOver(run, request));
   await settle(run, name, node);
 
   const { record } = await Cluster.read(run, name);
@@ -64,7 +64,9 @@ async function takeOver(
 
   const label = `Look at the swarm of ${node}`;
   const report = await run.step(label, () =>
-    ask(node, label, IMPATIENT, (site) => checked(memberReport, site.observeCluster({ driver: 'swarm' }))),
+    callSite(asNode(node), label, IF_ONLINE, (site) =>
+      checked(memberReport, site.observeCluster({ driver: 'swarm' })),
+    ),
   );
   const swarm = adoptable(node, report, before);
   await serverSteps('Check that it is no other cluster').checkUnclaimed({ name, id: swarm.id });

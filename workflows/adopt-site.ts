@@ -2,16 +2,17 @@
 import { workflowInfo } from '@temporalio/workflow';
 import { BeachheadError } from '../model/errors';
 import { nodeRequest } from '../model/node';
+import { parseInput } from '../model/parse';
 import { proxyName } from '../model/proxy';
 import type { ProxyView } from '../model/views';
 import { withSlot } from './lib/cluster';
-import { accept } from './lib/failures';
 import { holding } from './lib/lock';
 import { clearFrom } from './lib/revisions';
 import { Runbook } from './lib/runbook';
+import { asNode } from './lib/site-calls';
 
 export async function adoptNode(input: unknown): Promise<{ name: string; warnings: string[] }> {
-  const { name } = accept(nodeRequest, input);
+  const { name } = parseInput(nodeRequest, input);
   const run = new Runbook(`Adopt ${name}`, { node: name });
   const operation = workflowInfo().workflowId;
   await holding(run, { kind: 'node', name }, 'wait', () =>
@@ -21,7 +22,7 @@ export async function adoptNode(input: unknown): Promise<{ name: string; warning
 }
 
 export async function adoptProxy(input: unknown): Promise<ProxyView & { warnings: string[] }> {
-  const { fqdn } = accept(proxyName, input);
+  const { fqdn } = parseInput(proxyName, input);
   const run = new Runbook(`Adopt ${fqdn}`, { proxy: fqdn });
 
   return holding(run, { kind: 'proxy', name: fqdn }, 'wait', () =>
@@ -30,7 +31,7 @@ export async function adoptProxy(input: unknown): Promise<ProxyView & { warnings
         server.grantCopySlot({ fqdn, slot }),
       );
       run.concerns({ node });
-      const uploaded = await run.ifOnline(node, `Get the copy of its record from ${node}`, (site) =>
+      const uploaded = await run.ifOnline(asNode(node), `Get the copy of its record from ${node}`, (site) =>
         site.uploadRecordCopy({ fqdn, slot }).then(() => true),
       );
       if (!uploaded)

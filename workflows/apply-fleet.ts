@@ -1,33 +1,35 @@
 import { CancellationScope, continueAsNew, isCancellation } from '@temporalio/workflow';
+import { Semaphore } from 'async-mutex';
 import { applyRequest, type ApplyResult, type Change, type EntryResult } from '../model/fleet-file/changes';
+import { parseInput } from '../model/parse';
 import { countOf } from '../model/text';
 import { delegate } from './lib/delegation';
-import { accept, plainly, reasonOf } from './lib/failures';
-import { Runbook, serverSteps } from './lib/runbook';
-import { Turns } from './lib/turns';
+import { reasonOf, withoutStep } from './lib/failures';
+import { Runbook } from './lib/runbook';
+import { serverSteps } from './lib/server-calls';
 
 const CHANGES_IN_A_RUN = 200;
 const VERBS = { add: 'Add', change: 'Change', remove: 'Remove' };
 
 /** Makes the changes of a plan, each as an operation of its own. One that fails stops no other, except a removal. */
 export async function applyFleet(input: unknown): Promise<ApplyResult> {
-  const { plan, concurrency, results } = accept(applyRequest, input);
+  const { plan, concurrency, results } = parseInput(applyRequest, input);
   const readNext = (): Promise<{ total: number; changes: Change[] }> =>
-    plainly(serverSteps('Read the plan').readPlan({ plan, from: results.length }));
+    serverSteps('Read the plan').readPlan({ plan, from: results.length });
   const dropPlan = (): Promise<void> =>
     CancellationScope.nonCancellable(() => serverSteps('Drop the plan').dropPlan({ plan }));
 
   const first = await readNext();
   let { changes } = first;
   const run = new Runbook(`Apply ${countOf(first.total, 'change')}`, {});
-  const turns = new Turns(concurrency);
+  const turns = new Semaphore(concurrency);
   const enough = results.length + CHANGES_IN_A_RUN;
   try {
     for (; changes.length > 0 && results.length < enough; { changes } = await readNext()) {
       // What is pruned may be what a failed entry was to replace.
       const spare = results.some(({ action, state }) => action !== 'remove' && state === 'failed');
       results.push(
-        ...(await Promise.all(changes.map((change) => turns.take(() => make(run, change, spare))))),
+        ...(await Promise.all(changes.map((change) => turns.runExclusive(() => make(run, change, spare))))),
       );
     }
   } catch (error) {
@@ -50,7 +52,7 @@ async function make(
     return { ...about, state: 'failed', reason: 'It was left, since other entries failed.' };
   let operation: string | undefined;
   try {
-    return await run.step(label, async (note) => {
+    return await run.step(label, async ({ note }) => {
       const made = workflow && (await delegate(workflow.type, workflow.input, label));
       operation = made?.operation;
       if (made?.state === 'failed') throw new Error(made.reason);
@@ -63,7 +65,7 @@ async function make(
     return {
       ...about,
       state: 'failed',
-      reason: reasonOf(error).replace(`Step "${label}" failed: `, '').slice(0, 250),
+      reason: reasonOf(withoutStep(error)).slice(0, 250),
       operation,
     };
   }

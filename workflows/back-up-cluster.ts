@@ -6,14 +6,15 @@ import { clusterRequest } from '../model/cluster/requests';
 import { examination } from '../model/cluster/site';
 import { viewOfBackup, type BackupView, type ClusterResult } from '../model/cluster/views';
 import { BeachheadError } from '../model/errors';
+import { parseInput } from '../model/parse';
 import { takeBackup, uploadBackup } from './lib/backups';
 import { Cluster } from './lib/cluster';
-import { accept, checked } from './lib/failures';
 import { Runbook } from './lib/runbook';
+import { checked } from './lib/site-calls';
 
 /** Puts a manager's state in the store. It changes no record, so it takes no lock. */
 export async function backUpCluster(input: unknown): Promise<BackupView & ClusterResult> {
-  const { name } = accept(clusterRequest, input);
+  const { name } = parseInput(clusterRequest, input);
   const run = new Runbook(`Back up ${name}`, {});
   const cluster = await Cluster.read(run, name);
   const reports = await cluster.observe();

@@ -1,15 +1,16 @@
-import { ActivityFailure, isCancellation, sleep, workflowInfo } from '@temporalio/workflow';
+import { ActivityFailure, isCancellation, workflowInfo } from '@temporalio/workflow';
+import { Semaphore } from 'async-mutex';
 import { bootOutcome, outcomeFor, type ProxySync, type SyncRequest } from '../model/cobbler';
 import type { Fqdn } from '../model/names';
-import { waitingFor } from '../model/operation';
+import { parseInput } from '../model/parse';
 import { proxyName } from '../model/proxy';
 import { DAY, millisecondsOf, MINUTE, SECOND } from '../model/quantities';
-import { countOf, formatBytes, formatTime } from '../model/text';
+import { countOf, formatBytes } from '../model/text';
 import { startDetached } from './lib/detached';
-import { accept, checked, timeoutOf } from './lib/failures';
-import { askProxy, proxySteps } from './lib/proxy-steps';
-import { Runbook, summaryOf } from './lib/runbook';
-import { Turns } from './lib/turns';
+import { orFailureOf } from './lib/each-proxy';
+import { Runbook } from './lib/runbook';
+import { summaryOf } from './lib/server-calls';
+import { asProxy, callSite, checked } from './lib/site-calls';
 
 /** For a proxy that answered a moment ago. It outlasts a restart of the container or of the server. */
 const RETURNS_WITHIN = 90 * SECOND;
@@ -24,7 +25,7 @@ export function deliverBootFiles(
   { concurrency, now, within }: SyncRequest,
 ): Promise<ProxySync[]> {
   const order = { operation: workflowInfo().workflowId, now };
-  const turns = new Turns(concurrency);
+  const turns = new Semaphore(concurrency);
   const deadline = Date.now() + millisecondsOf(within);
 
   const deliver = async (fqdn: Fqdn, note: (text: string) => void): Promise<ProxySync> => {
@@ -37,20 +38,16 @@ export function deliverBootFiles(
     };
     if (left <= 0) return late;
 
-    const proxy = proxySteps(fqdn, `Sync ${fqdn}`, {
-      scheduleToStartTimeout: RETURNS_WITHIN,
-      scheduleToCloseTimeout: left,
-    });
+    const bounds = { within: left, attemptWithin: left, offlineAfter: RETURNS_WITHIN, attempts: Infinity };
     try {
-      const outcome = await checked(bootOutcome, proxy.syncBootFiles(order));
+      const outcome = await callSite(asProxy(fqdn), `Sync ${fqdn}`, bounds, (proxy) =>
+        checked(bootOutcome, proxy.syncBootFiles(order)),
+      );
       note(`fetched ${formatBytes(outcome.bytes)} in ${countOf(outcome.files, 'file')}`);
       return outcomeFor(fqdn, outcome, Date.now() - startedAt);
     } catch (error) {
       const outOfTime =
-        Date.now() >= deadline ||
-        (error instanceof ActivityFailure &&
-          error.retryState === 'TIMEOUT' &&
-          timeoutOf(error) === undefined);
+        Date.now() >= deadline || (error instanceof ActivityFailure && error.retryState === 'TIMEOUT');
       if (isCancellation(error) || !outOfTime) throw error;
       return late;
     }
@@ -58,18 +55,22 @@ export function deliverBootFiles(
 
   return Promise.all(
     fqdns.map(async (fqdn) => {
-      const outcome = await askProxy(run, fqdn, `Sync ${fqdn}`, async (proxy, note) => {
-        await proxy.answer();
-        return turns.take(() => deliver(fqdn, note));
-      });
-      if (outcome.state === 'offline' || outcome.state === 'waiting') await leaveWord(fqdn);
+      const label = `Sync ${fqdn}`;
+      const outcome = await orFailureOf(
+        fqdn,
+        run.step(label, async ({ note }) => {
+          await callSite(asProxy(fqdn), label, { within: MINUTE }, (proxy) => proxy.answer());
+          return turns.runExclusive(() => deliver(fqdn, note));
+        }),
+      );
+      if (outcome.state === 'offline' || outcome.state === 'waiting') await startCatchUp(fqdn);
       return outcome;
     }),
   );
 }
 
 /** One for each proxy is enough, since it always fetches the newest tree. */
-function leaveWord(fqdn: Fqdn): Promise<void> {
+function startCatchUp(fqdn: Fqdn): Promise<void> {
   return startDetached(
     catchUpBootFiles,
     { fqdn },
@@ -83,19 +84,16 @@ function leaveWord(fqdn: Fqdn): Promise<void> {
 
 /** Waits in a proxy's queue until it is back, and then for its window. */
 export async function catchUpBootFiles(input: unknown): Promise<void> {
-  const { fqdn } = accept(proxyName, input);
+  const { fqdn } = parseInput(proxyName, input);
   const run = new Runbook(`Catch ${fqdn} up`, { proxy: fqdn });
   const order = { operation: workflowInfo().workflowId };
 
   for (;;) {
-    const { resumesAt } = await run.step('Sync', (note) => {
-      note(waitingFor(fqdn, Date.now()));
-      return checked(bootOutcome, proxySteps(fqdn, 'Sync').syncBootFiles(order));
-    });
+    const { resumesAt } = await run.onSite(asProxy(fqdn), 'Sync', 'open-ended', (proxy) =>
+      checked(bootOutcome, proxy.syncBootFiles(order)),
+    );
     if (resumesAt === undefined) return;
     // The time is by the site's clock, which may be wrong.
-    await run.step(`Wait for the window, until ${formatTime(resumesAt)}`, () =>
-      sleep(Math.max(resumesAt - Date.now(), MINUTE)),
-    );
+    await run.window(fqdn, Math.max(resumesAt, Date.now() + MINUTE));
   }
 }

@@ -17,9 +17,9 @@ import {
 import { BeachheadError } from '../model/errors';
 import { MAX_TARGETS } from '../model/limits';
 import { MESSAGES } from '../model/operation';
+import { parseInput } from '../model/parse';
 import { SECOND } from '../model/quantities';
 import { deliverBootFiles } from './boot-files';
-import { accept } from './lib/failures';
 import { holding } from './lib/lock';
 import { Runbook } from './lib/runbook';
 
@@ -36,7 +36,7 @@ type Upload = Omit<Publication, 'snapshot'> & { snapshot?: string };
 
 /** Makes a snapshot of Cobbler's tree the newest, and brings it to the proxies that serve TFTP. */
 export async function cobblerSync(input: unknown = {}): Promise<SyncResult> {
-  const request = accept(syncRequest, input);
+  const request = parseInput(syncRequest, input);
   const { url, snapshot, serverNames, force, trigger, fqdns } = request;
   const run = new Runbook(describeSync(request), { proxy: fqdns?.[0] });
   const operation = workflowInfo().workflowId;

@@ -4,13 +4,14 @@ import { isAsCreated, newCluster, type ClusterRecord } from '../model/cluster/re
 import { creationRequest } from '../model/cluster/requests';
 import type { ClusterResult } from '../model/cluster/views';
 import { BeachheadError } from '../model/errors';
-import { accept, asFailure } from './lib/failures';
+import { parseInput } from '../model/parse';
 import { holding } from './lib/lock';
-import { Runbook, serverSteps } from './lib/runbook';
+import { Runbook } from './lib/runbook';
+import { serverSteps } from './lib/server-calls';
 
 /** Makes the record and the root. The cluster itself starts when its init node joins it. */
 export async function createCluster(input: unknown): Promise<ClusterResult & { initNode: string }> {
-  const request = accept(creationRequest, input);
+  const request = parseInput(creationRequest, input);
   const { name, initNode } = request;
   checkFitsDriver(request.driver, initNode, request.configuration);
   const run = new Runbook(`Create ${name}`, {});
@@ -18,11 +19,9 @@ export async function createCluster(input: unknown): Promise<ClusterResult & { i
     const wanted = newCluster({ ...request, incarnation: uuid4() });
     const found = await serverSteps(`Look for ${name}`).findCluster({ name });
     if (found && !isAsCreated(found, wanted))
-      throw asFailure(
-        new BeachheadError(
-          'Conflict',
-          `The cluster ${name} exists, with other settings. Change it with "beachhead cluster set".`,
-        ),
+      throw new BeachheadError(
+        'Conflict',
+        `The cluster ${name} exists, with other settings. Change it with "beachhead cluster set".`,
       );
     if (!found) await establish(run, wanted);
   });

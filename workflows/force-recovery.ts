@@ -1,4 +1,4 @@
-import { isCancellation, patched, type ActivityOptions } from '@temporalio/workflow';
+import { isCancellation, patched } from '@temporalio/workflow';
 import { z } from 'zod';
 import type { NodeActivities } from '../activities/node';
 import type { Backup } from '../model/cluster/backups';
@@ -24,24 +24,28 @@ import { arrivalOf } from '../model/cluster/stages';
 import type { RecoveryResult } from '../model/cluster/views';
 import { BeachheadError } from '../model/errors';
 import type { NodeName } from '../model/names';
+import { parseInput } from '../model/parse';
+import { HOUR, MINUTE } from '../model/quantities';
 import { CERTIFICATES_VOLUME } from '../model/site';
 import { COPYING, takeBackup, uploadBackup, type PendingBackup } from './lib/backups';
-import { AT_A_GLANCE, Cluster, ask, canvass, unlessSilent, withSlot } from './lib/cluster';
-import { accept, checked, reasonOf } from './lib/failures';
-import { Runbook, serverSteps } from './lib/runbook';
+import { canvass, Cluster, withSlot } from './lib/cluster';
+import { reasonOf, unlessTransient } from './lib/failures';
+import { Runbook } from './lib/runbook';
+import { serverSteps } from './lib/server-calls';
 import { settleEach } from './lib/settling';
+import { asNode, callSite, checked, IF_ONLINE, type Bounded } from './lib/site-calls';
 
-/** A worker needs some time to find a server that has restarted, and a node that has answered once is worth that. */
-const WORTH_WAITING_FOR: ActivityOptions = {
-  scheduleToStartTimeout: '1 minute',
-  retry: { initialInterval: '1 second', maximumAttempts: 5 },
-};
+/** Reading a manager's log takes an archive of its state, which may be large. */
+const EXAMINING: Bounded = { ...IF_ONLINE, within: HOUR };
+
+/** A node that has answered once gets the time that its worker needs to find a server that has restarted. */
+const ONCE_EXAMINED: Bounded = { within: 2 * HOUR, offlineAfter: MINUTE };
 
 const ROUNDS_FOR_EACH = 6;
 
 /** Brings back a cluster that has lost quorum. Only an operator starts it. */
 export async function forceRecovery(input: unknown): Promise<RecoveryResult> {
-  const request = accept(recoveryRequest, input);
+  const request = parseInput(recoveryRequest, input);
   const { name, fromBackup, lost: named } = request;
   const run = new Runbook(`Recover ${name}`, {});
 
@@ -78,9 +82,17 @@ export async function forceRecovery(input: unknown): Promise<RecoveryResult> {
     });
     await Promise.all(plan.others.map((node) => takeOut(cluster, node, archived.get(node))));
     const id = await force(cluster, survivor, backup);
-    await cluster.patientlyOn(survivor, 'Prove a write', (site, order) => site.stampGeneration({ order }));
-    await cluster.patientlyOn(survivor, 'Rotate the join tokens', (site, order) =>
-      site.rotateJoinTokens({ order }),
+    await cluster.on(
+      survivor,
+      'Prove a write',
+      (site, order) => site.stampGeneration({ order }),
+      'open-ended',
+    );
+    await cluster.on(
+      survivor,
+      'Rotate the join tokens',
+      (site, order) => site.rotateJoinTokens({ order }),
+      'open-ended',
     );
     await cluster.save('Record the recovery', recovered(cluster.record, survivor, id, backup));
   });
@@ -109,7 +121,7 @@ function examineAll({ run, record }: Cluster): Promise<ReadonlyMap<string, Exami
     run,
     label,
     record.members.map(({ name }) => name),
-    (node) => ask(node, label, AT_A_GLANCE, (site) => examine(site, record, node)),
+    (node) => callSite(asNode(node), label, EXAMINING, (site) => examine(site, record, node)),
   );
 }
 
@@ -123,7 +135,7 @@ function archiveManagers(
   const label = `Archive the state of ${nodes.join(', ')}`;
   return canvass(run, label, nodes, async (node) => {
     const taken = await takeBackup(record, node, 'recovery', (slot) =>
-      ask(node, label, WORTH_WAITING_FOR, (site) => examine(site, record, node, slot)),
+      callSite(asNode(node), label, ONCE_EXAMINED, (site) => examine(site, record, node, slot)),
     );
     if (taken.pending) pending.push(taken.pending);
     return taken.examination;
@@ -136,8 +148,8 @@ async function checkRestore(cluster: Cluster, node: NodeName): Promise<void> {
   const documents = configuration.kubeadm;
   if (!documents || !patched('check-restore')) return;
   const label = `Check that ${node} can restore its snapshot`;
-  await cluster.run.step(label, async (note) => {
-    const tool = await ask(node, label, WORTH_WAITING_FOR, (site) =>
+  await cluster.run.step(label, async ({ note }) => {
+    const tool = await callSite(asNode(node), label, ONCE_EXAMINED, (site) =>
       checked(
         z.string().max(100),
         site.checkRestore({ order: orderFor(cluster.record, node), clusterId, documents }),
@@ -150,7 +162,7 @@ async function checkRestore(cluster: Cluster, node: NodeName): Promise<void> {
 /** It comes last, and its failure is a warning: the archive is on its host, and the cluster must not wait for a link. */
 function uploadOrWarn(run: Runbook, record: ClusterRecord, pending: PendingBackup): Promise<string[]> {
   const { node } = pending.backup;
-  return run.step(`Upload the archive of ${node}`, async (note) => {
+  return run.step(`Upload the archive of ${node}`, async ({ note }) => {
     try {
       await uploadBackup(record, pending);
       return [];
@@ -187,13 +199,8 @@ function examine(
 async function takeOut(cluster: Cluster, node: NodeName, found: Examination | undefined): Promise<void> {
   const { id, clusterId, role } = found?.held ?? {};
   if (id === undefined || clusterId !== cluster.record.id || role !== 'manager') return;
-  await unlessSilent(
-    cluster.on(
-      node,
-      `Take ${node} out`,
-      (site, order) => site.leaveCluster({ order, id }),
-      WORTH_WAITING_FOR,
-    ),
+  await unlessTransient(
+    cluster.on(node, `Take ${node} out`, (site, order) => site.leaveCluster({ order, id }), ONCE_EXAMINED),
   );
 }
 
@@ -201,11 +208,15 @@ async function takeOut(cluster: Cluster, node: NodeName, found: Examination | un
 async function force(cluster: Cluster, node: NodeName, backup: Backup | undefined): Promise<string> {
   const { name, id: clusterId = '' } = cluster.record;
   const forceFrom = (label: string, slot?: string): Promise<MemberReport> =>
-    cluster.patientlyOn(node, label, (site, order) =>
-      checked(
-        memberReport,
-        site.forceCluster({ order, clusterId, arrival: arrivalOf(cluster.record, node), slot }),
-      ),
+    cluster.on(
+      node,
+      label,
+      (site, order) =>
+        checked(
+          memberReport,
+          site.forceCluster({ order, clusterId, arrival: arrivalOf(cluster.record, node), slot }),
+        ),
+      'open-ended',
     );
   const { held } = backup
     ? await withSlot(async (slot) => {

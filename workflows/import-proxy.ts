@@ -1,13 +1,13 @@
+import { parseInput } from '../model/parse';
 import { importRequest } from '../model/proxy';
 import { NOT_CARRIED } from '../model/uyuni';
 import type { ProxyResult } from '../model/views';
-import { accept } from './lib/failures';
 import { onboard } from './lib/revisions';
 import { Runbook } from './lib/runbook';
 
 /** Takes over from a stock proxy, which goes on serving until all that is slow has been done. */
 export async function importProxy(input: unknown): Promise<ProxyResult> {
-  const request = accept(importRequest, input);
+  const request = parseInput(importRequest, input);
   const { fqdn, node } = request;
   const run = new Runbook(`Import ${fqdn}`, { proxy: fqdn, node: node ?? undefined });
 

@@ -1,31 +1,25 @@
-import {
-  CancellationScope,
-  condition,
-  executeChild,
-  isCancellation,
-  uuid4,
-  workflowInfo,
-} from '@temporalio/workflow';
+import { CancellationScope, condition, isCancellation, uuid4, workflowInfo } from '@temporalio/workflow';
 import { BeachheadError } from '../model/errors';
 import { joinRequest, pauseBefore, type Claim, type JoinRequest } from '../model/join';
 import type { Fqdn, NodeName } from '../model/names';
-import { waitingFor } from '../model/operation';
+import { parseInput } from '../model/parse';
 import { formatDuration, millisecondsOf } from '../model/quantities';
 import { sentences } from '../model/site';
 import type { JoinResult } from '../model/views';
 import { Admission } from './lib/admission';
 import { Cluster } from './lib/cluster';
 import { courier } from './lib/courier';
-import { accept, asFailure, checked, reasonOf } from './lib/failures';
+import { asFailure, reasonOf } from './lib/failures';
 import { holding } from './lib/lock';
 import { rekeyProxiesOf } from './lib/revisions';
-import { Runbook, serverSteps, summaryOf } from './lib/runbook';
+import { Runbook } from './lib/runbook';
+import { serverSteps, summaryOf } from './lib/server-calls';
 import { enrol, settle } from './lib/settling';
-import { restoreProxy } from './restore-proxy';
+import { asNode, checked } from './lib/site-calls';
 
 /** Makes a host a node, and puts it in its cluster. Until it is a node, a newer join for the same name cancels this one. */
 export async function join(input: unknown): Promise<JoinResult> {
-  const request = accept(joinRequest, input);
+  const request = parseInput(joinRequest, input);
   const { name } = request;
   const run = new Runbook(`${request.replace ? 'Replace' : 'Join'} ${name}`, { node: name });
   const admission = new Admission(name);
@@ -42,7 +36,7 @@ export async function join(input: unknown): Promise<JoinResult> {
       if (request.replace) await distrustOldHost(run, name);
       const winner = await awaitHost(run, request, admission);
       admission.incarnation = await admit(run, name, winner);
-      removed = await run.onNode(name, 'Clear what earlier joins left', (site) =>
+      removed = await run.onSite(asNode(name), 'Clear what earlier joins left', 'open-ended', (site) =>
         checked(sentences, site.clearLeftovers({})),
       );
       await run.onServer('Record the node as ready', (server) => server.closeJoin({ name, invitation }));
@@ -90,16 +84,17 @@ async function awaitHost(run: Runbook, request: JoinRequest, admission: Admissio
         });
       }
       const label = `Attempt ${attempt} of ${attempts}: offer a secret for ${ttl}`;
-      await run.step(label, async (note) => {
+      await run.step(label, async ({ note, waitFor }) => {
         admission.offer = {
           invitation: admission.invitation,
           attempt,
           expiresAt: Date.now() + millisecondsOf(ttl),
         };
-        note(waitingFor(name, Date.now()));
         const delivery = deliver(attempt);
         const settled = (): boolean => (admission.winner ?? delivery.refusal ?? delivery.error) !== undefined;
-        await condition(settled, millisecondsOf(ttl), { summary: summaryOf(label) });
+        await waitFor({ kind: 'join', name }, () =>
+          condition(settled, millisecondsOf(ttl), { summary: summaryOf(label) }),
+        );
         admission.offer = undefined;
         delivery.stop();
         if (!admission.winner && delivery.error) throw delivery.error;
@@ -114,11 +109,9 @@ async function awaitHost(run: Runbook, request: JoinRequest, admission: Admissio
   }
   const advice = `Run "beachhead node token ${name}" to start again.`;
   const count = attempts === 1 ? '1 attempt' : `${attempts} attempts`;
-  throw asFailure(
-    new BeachheadError(
-      'JoinGaveUp',
-      `${name} did not join in ${count}; the last secret ${outcome}. ${advice}`,
-    ),
+  throw new BeachheadError(
+    'JoinGaveUp',
+    `${name} did not join in ${count}; the last secret ${outcome}. ${advice}`,
   );
 }
 
@@ -138,13 +131,8 @@ async function restoreProxies(run: Runbook, name: NodeName): Promise<{ proxies: 
   const proxies = await run.onServer("List the node's proxies", (server) => server.listProxiesOn({ name }));
   const failures: string[] = [];
   for (const fqdn of proxies) {
-    const options = {
-      args: [{ fqdn }] as [unknown],
-      workflowId: `restoreProxy-${uuid4()}`,
-      staticSummary: summaryOf(`Restore ${fqdn}`),
-    };
     try {
-      await run.step(`Run ${fqdn}`, () => executeChild(restoreProxy, options));
+      await run.child(`Run ${fqdn}`, 'restoreProxy', { fqdn });
     } catch (error) {
       if (CancellationScope.current().consideredCancelled) throw error;
       // A child that was cancelled by itself made room for the proxy's removal.

@@ -3,15 +3,16 @@ import { DRIVERS } from '../model/cluster/drivers';
 import { spokesmanOf } from '../model/cluster/quorum';
 import { clusterRemoval } from '../model/cluster/requests';
 import { BeachheadError } from '../model/errors';
+import { parseInput } from '../model/parse';
 import type { RemovalResult } from '../model/views';
 import { Cluster } from './lib/cluster';
-import { accept, reasonOf } from './lib/failures';
+import { reasonOf } from './lib/failures';
 import { dismiss } from './lib/leaving';
 import { Runbook } from './lib/runbook';
 
 /** Forgets a cluster, its root and its backups. The cluster itself goes on running, unless it is to be destroyed. */
 export async function removeCluster(input: unknown): Promise<RemovalResult & { name: string }> {
-  const { name, destroy } = accept(clusterRemoval, input);
+  const { name, destroy } = parseInput(clusterRemoval, input);
   const run = new Runbook(`Remove ${name}`, {});
 
   return Cluster.holding(run, name, 'evict', (cluster) =>

@@ -2,8 +2,9 @@ import { CancellationScope } from '@temporalio/workflow';
 import { BeachheadError, isErrorCode } from '../model/errors';
 import type { NodeName } from '../model/names';
 import { nodeRemoval } from '../model/node';
+import { parseInput } from '../model/parse';
 import type { RemovalResult } from '../model/views';
-import { accept, asFailure } from './lib/failures';
+import { asFailure } from './lib/failures';
 import { leave } from './lib/leaving';
 import { holding } from './lib/lock';
 import { rekeyProxiesOf } from './lib/revisions';
@@ -14,7 +15,7 @@ import { Runbook } from './lib/runbook';
  * It never waits for the host, which may be dead or stolen.
  */
 export async function removeNode(input: unknown): Promise<RemovalResult & { name: string }> {
-  const { name, destroyed } = accept(nodeRemoval, input);
+  const { name, destroyed } = parseInput(nodeRemoval, input);
   const run = new Runbook(`Remove ${name}`, { node: name });
   const lock = { kind: 'node', name } as const;
   const cluster = await run.onServer('Revoke it and its proxies', (server) => server.shutOutNode({ name }));

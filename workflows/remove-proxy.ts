@@ -1,13 +1,13 @@
+import { parseInput } from '../model/parse';
 import { proxyName } from '../model/proxy';
 import type { RemovalResult } from '../model/views';
-import { accept } from './lib/failures';
 import { holding } from './lib/lock';
 import { clearFrom } from './lib/revisions';
 import { Runbook } from './lib/runbook';
 
 /** Takes a proxy away, with its container and cache. It does not wait for an offline node. */
 export async function removeProxy(input: unknown): Promise<RemovalResult & { fqdn: string }> {
-  const { fqdn } = accept(proxyName, input);
+  const { fqdn } = parseInput(proxyName, input);
   const run = new Runbook(`Remove ${fqdn}`, { proxy: fqdn });
 
   await run.onServer('Revoke it', (server) => server.shutOutProxy({ fqdn }));

@@ -7,17 +7,19 @@ import {
   type RenewalResult,
   type Tally,
 } from '../model/certificates';
+import { parseInput } from '../model/parse';
 import { countOf } from '../model/text';
 import { startDetached } from './lib/detached';
-import { accept, reasonOf } from './lib/failures';
-import { READING_ALL, Runbook } from './lib/runbook';
+import { reasonOf } from './lib/failures';
+import { Runbook } from './lib/runbook';
+import { READING_ALL } from './lib/server-calls';
 import { alert, renew, renewOne, subjectsOf } from './renew-one';
 
 const MAX_OUTCOMES = 200;
 
 /** Renews a name's certificates now or, with no name, all that are due. The server's Schedule starts it. */
 export async function renewCertificates(input: unknown): Promise<RenewalResult> {
-  const { name, role, wait, resume } = accept(sweepRequest, input === undefined ? {} : input);
+  const { name, role, wait, resume } = parseInput(sweepRequest, input === undefined ? {} : input);
   if (name === undefined) return sweep(wait, resume);
 
   const run = new Runbook(`Renew ${name}`, {});

@@ -1,13 +1,6 @@
-import {
-  CancellationScope,
-  isCancellation,
-  patched,
-  workflowInfo,
-  type ActivityOptions,
-} from '@temporalio/workflow';
+import { CancellationScope, isCancellation, patched, workflowInfo } from '@temporalio/workflow';
 import { z } from 'zod';
 import type { RenewalDraft } from '../activities/control/proxies';
-import type { NodeActivities } from '../activities/node';
 import {
   isIdentity,
   job,
@@ -20,18 +13,19 @@ import {
 } from '../model/certificates';
 import { BeachheadError } from '../model/errors';
 import type { Fqdn, Subject } from '../model/names';
-import { waitingFor } from '../model/operation';
+import { parseInput } from '../model/parse';
+import { DAY, MINUTE } from '../model/quantities';
 import { renewCluster } from './lib/cluster-renewal';
-import { accept, asFailure, reasonOf, timeoutOf } from './lib/failures';
+import { isNoAnswer, reasonOf } from './lib/failures';
 import { holding, unlessBusy } from './lib/lock';
 import { present } from './lib/presenting';
-import { BRIEFLY, isTooOld, tooOldAdvice } from './lib/proxy-steps';
 import { commit } from './lib/revisions';
-import { Runbook, serverSteps, siteSteps } from './lib/runbook';
+import { Runbook } from './lib/runbook';
+import { serverSteps } from './lib/server-calls';
+import { callSite, type Bounded } from './lib/site-calls';
 
 /** A sweep's renewal waits in an offline site's queue, so that a site which is seldom online still gets it. */
-const WAIT_FOR_SITE: ActivityOptions = { scheduleToStartTimeout: '1 day', retry: { maximumAttempts: 5 } };
-const IF_ONLINE: ActivityOptions = { ...BRIEFLY, retry: { maximumAttempts: 5 } };
+const QUEUED_FOR_A_DAY: Bounded = { within: DAY, offlineAfter: DAY, attemptWithin: 5 * MINUTE };
 
 /**
  * A sweep's renewals are `patient` with a site that is offline, and an operator's are not. Only an operator's waits for
@@ -43,7 +37,7 @@ const order = job.extend({ patient: z.boolean().default(false) });
 
 /** Renews one certificate for a sweep. */
 export async function renewOne(input: unknown): Promise<Outcome> {
-  const { patient, ...task } = accept(order, input);
+  const { patient, ...task } = parseInput(order, input);
   const run = new Runbook(`Renew ${pathOf(task)}: ${REASONS[task.reason]}`, subjectsOf(task));
   return renew(run, task, patient ? 'patient' : 'brisk');
 }
@@ -107,20 +101,17 @@ function renewIdentity(
 ): Promise<Outcome['state']> {
   const site = { kind: role === 'node' ? 'node' : 'proxy', name } as Subject;
   const label = `Have ${name} make a new key, and prove it at the gateway`;
-  return run.step(label, async (note) => {
-    if (manner === 'patient') note(waitingFor(name, Date.now()));
+  const renewWithin = (bounds: Bounded): Promise<void> =>
+    callSite(site, label, bounds, (worker) => worker.renewIdentity({ replaces }));
+  return run.step(label, async ({ note, waitFor }) => {
     try {
-      await siteSteps<NodeActivities>(
-        site,
-        label,
-        manner === 'patient' ? WAIT_FOR_SITE : IF_ONLINE,
-      ).renewIdentity({ replaces });
-      note();
+      await (manner === 'patient'
+        ? waitFor({ kind: 'site', name }, () => renewWithin(QUEUED_FOR_A_DAY))
+        : renewWithin({ within: 5 * MINUTE }));
       return 'renewed';
     } catch (error) {
-      if (isTooOld(reasonOf(error))) throw new BeachheadError('Misconfigured', tooOldAdvice(site));
-      if (timeoutOf(error) === undefined) throw error;
-      note(`${name} did not answer`);
+      if (!isNoAnswer(error)) throw error;
+      note(reasonOf(error));
       return 'offline';
     }
   });
@@ -186,6 +177,6 @@ async function deliver(
     `Have ${fqdn} take it up, and prove it by a handshake`,
     fingerprint,
   );
-  if (typeof outcome === 'object' && isNew) throw asFailure(new BeachheadError('NotServing', outcome.unable));
+  if (typeof outcome === 'object' && isNew) throw new BeachheadError('NotServing', outcome.unable);
   return outcome === 'presented' ? 'renewed' : 'stored';
 }

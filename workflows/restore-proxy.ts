@@ -1,12 +1,12 @@
+import { parseInput } from '../model/parse';
 import { proxyName } from '../model/proxy';
-import { accept } from './lib/failures';
 import { holding } from './lib/lock';
 import { commit, refresh, stage, start } from './lib/revisions';
 import { Runbook } from './lib/runbook';
 
 /** Makes a node that has just joined run one of its proxies. A container that already does so is left alone. */
 export async function restoreProxy(input: unknown): Promise<void> {
-  const { fqdn } = accept(proxyName, input);
+  const { fqdn } = parseInput(proxyName, input);
   const run = new Runbook(`Restore ${fqdn}`, { proxy: fqdn });
 
   await holding(run, { kind: 'proxy', name: fqdn }, 'wait', async () => {

@@ -8,11 +8,12 @@ import {
   type RotationResult,
   type Stragglers,
 } from '../model/certificates';
-import { SECOND, millisecondsOf } from '../model/quantities';
+import { parseInput } from '../model/parse';
+import { millisecondsOf, SECOND } from '../model/quantities';
 import { formatTime } from '../model/text';
-import { accept } from './lib/failures';
 import { holding } from './lib/lock';
-import { READING_ALL, Runbook, serverSteps } from './lib/runbook';
+import { Runbook } from './lib/runbook';
+import { READING_ALL, serverSteps } from './lib/server-calls';
 import { renewCertificates } from './renew-certificates';
 
 /** Longer than a server goes on with the CAs and the certificates that it has read. */
@@ -23,7 +24,7 @@ const LOOKS_WHILE_WAITING = 100;
 
 /** Replaces a root. The store says how far a rotation has come, so starting it again goes on from there. */
 export async function rotateCa(input: unknown): Promise<RotationResult> {
-  const { ca, within } = accept(rotationRequest, input);
+  const { ca, within } = parseInput(rotationRequest, input);
   const run = new Runbook(`Rotate the ${ca} CA`, {});
 
   return holding(run, { kind: 'ca', name: ca }, 'wait', async () => {
@@ -102,7 +103,7 @@ function renewAll(run: Runbook, label: string): Promise<Outcome[]> {
 async function awaitStragglers(run: Runbook, ca: CaName, patience: number): Promise<void> {
   const deadline = Date.now() + patience;
   if (patience === 0) return;
-  await run.step(`Wait for offline sites until ${formatTime(deadline)}`, async (note) => {
+  await run.step(`Wait for offline sites until ${formatTime(deadline)}`, async ({ note }) => {
     for (
       let pause = SECOND;
       Date.now() < deadline;

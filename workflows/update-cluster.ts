@@ -2,14 +2,14 @@ import { uuid4 } from '@temporalio/workflow';
 import { checkChange, unsettled, type ClusterRecord } from '../model/cluster/record';
 import { clusterChange } from '../model/cluster/requests';
 import type { ClusterResult } from '../model/cluster/views';
+import { parseInput } from '../model/parse';
 import { Cluster } from './lib/cluster';
-import { accept } from './lib/failures';
 import { Runbook } from './lib/runbook';
 import { settleEach } from './lib/settling';
 
 /** Changes a cluster's configuration or its root. A node that is offline catches up when it is back. */
 export async function updateCluster(input: unknown): Promise<ClusterResult> {
-  const { name, configuration, newRoot } = accept(clusterChange, input);
+  const { name, configuration, newRoot } = parseInput(clusterChange, input);
   const run = new Runbook(`Change ${name}`, {});
 
   const { members } = await Cluster.holding(run, name, 'wait', async (cluster) => {

@@ -1,14 +1,14 @@
+import { parseInput } from '../model/parse';
 import { proxyRequest } from '../model/proxy';
 import { asksForUpgrade, changedFields } from '../model/proxy-plan';
 import type { ProxyResult } from '../model/views';
-import { accept } from './lib/failures';
 import { holding } from './lib/lock';
 import { clearFrom, revise } from './lib/revisions';
 import { Runbook } from './lib/runbook';
 
 /** Changes a proxy in place. With no setting named, it moves the proxy to the server's image, and has its node run that. */
 export async function updateProxy(input: unknown): Promise<ProxyResult> {
-  const request = accept(proxyRequest, input);
+  const request = parseInput(proxyRequest, input);
   const { fqdn } = request;
   const run = new Runbook(`Change ${fqdn}`, { proxy: fqdn });
 

@@ -4,14 +4,15 @@ import { upgradeOrder } from '../model/cluster/upkeep';
 import type { ClusterResult } from '../model/cluster/views';
 import { BeachheadError, invalid } from '../model/errors';
 import type { NodeName } from '../model/names';
+import { parseInput } from '../model/parse';
 import { Cluster } from './lib/cluster';
-import { accept, checked } from './lib/failures';
 import { awaitHealth } from './lib/health';
 import { Runbook } from './lib/runbook';
+import { checked } from './lib/site-calls';
 
 /** Upgrades Kubernetes in place, one node at a time. It stops at the first failure, and can then be run again. */
 export async function upgradeCluster(input: unknown): Promise<ClusterResult & { version: string }> {
-  const { name, version } = accept(upgradeRequest, input);
+  const { name, version } = parseInput(upgradeRequest, input);
   const run = new Runbook(`Upgrade ${name} to ${version}`, {});
 
   return Cluster.holding(run, name, 'wait', async (cluster) => {

@@ -1,16 +1,16 @@
 import { CancellationScope, continueAsNew, isCancellation, sleep, workflowInfo } from '@temporalio/workflow';
 import type { NodeName } from '../model/names';
-import { formatTime } from '../model/text';
+import { parseInput } from '../model/parse';
 import { upgradeRun, type Images, type SiteOutcome, type UpgradeResult } from '../model/upgrade';
 import { delegate } from './lib/delegation';
-import { accept } from './lib/failures';
-import { READING_ALL, Runbook, serverSteps } from './lib/runbook';
+import { Runbook } from './lib/runbook';
+import { READING_ALL, serverSteps } from './lib/server-calls';
 
 const EVENTS_IN_A_RUN = 2000;
 
 /** Brings node workers and proxies to the server's images: a canary, and then waves. It halts at the first failure. */
 export async function upgradeFleet(input: unknown): Promise<UpgradeResult> {
-  const { resume, ...form } = accept(upgradeRun, input);
+  const { resume, ...form } = parseInput(upgradeRun, input);
   const run = new Runbook('Upgrade the fleet', {});
   const upgrade = workflowInfo().workflowId;
 
@@ -46,9 +46,10 @@ export async function upgradeFleet(input: unknown): Promise<UpgradeResult> {
       if (wave.action === 'end') return result('done');
       if (wave.action === 'halt') return result('halted', wave.reason);
       if (wave.action === 'wait')
-        await run.step(
-          `Wait until ${formatTime(wave.until)} for a site that is online and in its window`,
-          () => sleep(Math.max(wave.until - Date.now(), 1)),
+        await run.step('Wait for a site that is online and in its window', ({ waitFor }) =>
+          waitFor({ kind: 'window', name: 'a site', until: new Date(wave.until).toISOString() }, () =>
+            sleep(Math.max(wave.until - Date.now(), 1)),
+          ),
         );
       else
         sites.push(
@@ -75,7 +76,7 @@ async function upgradeOne(
   canary: boolean,
 ): Promise<SiteOutcome> {
   const label = `Upgrade ${node}`;
-  return run.step(canary ? `${label}, as the canary` : label, async (note) => {
+  return run.step(canary ? `${label}, as the canary` : label, async ({ note }) => {
     const { operation, state, reason, result } = await delegate<SiteOutcome>(
       'upgradeSite',
       { node, images, upgrade: workflowInfo().workflowId },

@@ -1,17 +1,29 @@
-import { continueAsNew, executeChild, isCancellation, sleep, uuid4 } from '@temporalio/workflow';
+import { continueAsNew, isCancellation, uuid4 } from '@temporalio/workflow';
 import { z } from 'zod';
 import type { Span } from '../model/link-policy';
-import { formatTime } from '../model/text';
+import { parseInput } from '../model/parse';
+import { MINUTE } from '../model/quantities';
 import { siteUpgradeRequest, type Images, type Site, type SiteOutcome } from '../model/upgrade';
-import { accept, asFailure, checked, reasonOf } from './lib/failures';
+import { isNoAnswer, isTransient } from './lib/failures';
 import { holding } from './lib/lock';
-import { isTooOld, tooOldAdvice } from './lib/proxy-steps';
-import { nodeSteps, Runbook, serverSteps, summaryOf } from './lib/runbook';
-import { updateProxy } from './update-proxy';
+import { Runbook } from './lib/runbook';
+import { serverSteps } from './lib/server-calls';
+import {
+  asNode,
+  callSite,
+  checked,
+  IF_ONLINE,
+  mayPass,
+  type Bounded,
+  type OpenEnded,
+} from './lib/site-calls';
+
+/** The node gives its new worker four minutes, and then puts the old one back. */
+const REPLACED_WITHIN = 6 * MINUTE;
 
 /** Upgrades one node's worker and then its proxies, when it is online and in its window, however long that takes. */
 export async function upgradeSite(input: unknown): Promise<SiteOutcome> {
-  const request = accept(siteUpgradeRequest, input);
+  const request = parseInput(siteUpgradeRequest, input);
   const { node, images, upgrade } = request;
   const run = new Runbook(`Upgrade ${node}`, { node });
   const look = (): Promise<(Site & { span?: Span }) | string> =>
@@ -29,25 +41,17 @@ export async function upgradeSite(input: unknown): Promise<SiteOutcome> {
       const ready = await look();
       if (typeof ready === 'string') return { node, state: 'skipped', reason: ready };
       if (fetched && isOpen(ready)) return await restart(run, ready, images);
-    } else {
-      const opens = site.span?.from ?? 0;
-      await run.step('Wait for the window', (note) => {
-        note(`waiting until ${formatTime(opens)}`);
-        return sleep(opens - Date.now());
-      });
-    }
+    } else await run.window(node, site.span?.from ?? 0);
   } catch (error) {
     if (isCancellation(error)) throw error;
-    if (isTooOld(reasonOf(error)))
-      return { node, state: 'skipped', reason: tooOldAdvice({ kind: 'node', name: node }) };
     await run.onServer('Halt the upgrade', (server) => server.haltUpgrade({ upgrade, node }));
-    throw asFailure(error);
+    throw error;
   }
   return continueAsNew<typeof upgradeSite>(request);
 }
 
 function checkIn(run: Runbook, node: Site['node']): Promise<unknown> {
-  return run.onNode(node, `Have ${node} check in`, (site) => site.clearLeftovers({}));
+  return run.onSite(asNode(node), `Have ${node} check in`, 'open-ended', (site) => site.clearLeftovers({}));
 }
 
 /** Nothing is stopped until all is there. Says false if the window closed first. */
@@ -59,7 +63,7 @@ function fetchImages(
   const wanted = [worker ? images.node : undefined, proxies.length > 0 ? images.proxy : undefined].filter(
     (each) => each !== undefined,
   );
-  return run.onNode(node, 'Fetch the layers that it lacks', (site) =>
+  return run.onSite(asNode(node), 'Fetch the layers that it lacks', 'open-ended', (site) =>
     checked(z.boolean(), site.prefetchImages({ images: wanted, bandwidth, until: span?.until })),
   );
 }
@@ -68,25 +72,38 @@ function fetchImages(
 async function restart(run: Runbook, { node, worker, proxies }: Site, images: Images): Promise<SiteOutcome> {
   if (worker && images.node) {
     const order = { attempt: uuid4(), image: images.node.reference };
-    const label = 'Replace the worker, and have the new one prove itself';
-    const options = { retry: { initialInterval: '2 seconds', maximumInterval: '10 seconds' } } as const;
-    await holding(run, { kind: 'node', name: node }, 'wait', () =>
-      run.step(label, () => nodeSteps(node, label, options).replaceWorker(order)),
-    );
+    await holding(run, { kind: 'node', name: node }, 'wait', () => replaceWorker(run, node, order));
   }
-  for (const fqdn of proxies) {
-    const label = `Restart ${fqdn} on the new image`;
-    await run.step(label, () =>
-      executeChild(updateProxy, {
-        args: [{ fqdn }],
-        workflowId: `updateProxy-${uuid4()}`,
-        staticSummary: summaryOf(label),
-      }),
-    );
-  }
+  for (const fqdn of proxies) await run.child(`Restart ${fqdn} on the new image`, 'updateProxy', { fqdn });
   const keep = await serverSteps('Name the images to keep').currentImages();
   await run
-    .ifOnline(node, 'Remove the old images', (site) => site.removeOldImages({ keep }))
+    .ifOnline(asNode(node), 'Remove the old images', (site) => site.removeOldImages({ keep }))
     .catch(() => undefined);
   return { node, state: 'upgraded' };
+}
+
+/**
+ * A node that has begun to replace its worker is silent until the new one works or the old one is back. Showing that
+ * as a wait would start the next wave before this image had proved itself.
+ */
+function replaceWorker(
+  run: Runbook,
+  node: Site['node'],
+  order: { attempt: string; image: string },
+): Promise<void> {
+  const label = 'Replace the worker, and have the new one prove itself';
+  return run.step(label, async (step) => {
+    const replace = (wait: Bounded | OpenEnded): Promise<void> =>
+      callSite(asNode(node), label, wait, (site) => site.replaceWorker(order));
+    try {
+      await replace({ ...IF_ONLINE, attempts: 1 }).catch((error: unknown) => {
+        const hasBegun = isTransient(error) && !isNoAnswer(error);
+        if (!hasBegun) throw error;
+        return replace({ within: REPLACED_WITHIN, offlineAfter: REPLACED_WITHIN, attempts: Infinity });
+      });
+    } catch (error) {
+      if (!mayPass(error)) throw error;
+      await replace({ shownOn: step });
+    }
+  });
 }

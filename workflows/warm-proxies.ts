@@ -1,6 +1,7 @@
-import { executeChild, isCancellation, patched, sleep, uuid4, workflowInfo } from '@temporalio/workflow';
+import { isCancellation, patched, sleep, workflowInfo } from '@temporalio/workflow';
 import type { Allowance } from '../activities/control/caches';
 import type { Fqdn } from '../model/names';
+import { parseInput } from '../model/parse';
 import {
   describeTargets,
   FILL,
@@ -15,14 +16,15 @@ import {
 } from '../model/proxy-jobs';
 import { DAY, HOUR, millisecondsOf, SECOND } from '../model/quantities';
 import { countOf, formatBytes, formatTime } from '../model/text';
-import { accept, checked, reasonOf, timeoutOf } from './lib/failures';
+import { orFailureOf } from './lib/each-proxy';
+import { isNoAnswer, reasonOf } from './lib/failures';
 import { Interruption } from './lib/interruption';
-import { askProxy, proxySteps } from './lib/proxy-steps';
-import { Runbook, summaryOf } from './lib/runbook';
+import { Runbook } from './lib/runbook';
+import { asProxy, callSite, checked } from './lib/site-calls';
 
 /** Fills caches with the newest packages. It changes no record, so it takes no lock. */
 export async function warmProxies(input: unknown): Promise<WarmResult> {
-  const request = accept(warmRequest, input);
+  const request = parseInput(warmRequest, input);
   const { architectures, dryRun, now } = request;
   const run = new Runbook(`Warm ${describeTargets(request)}`, { proxy: request.fqdns?.[0] });
   const deadline = Date.now() + millisecondsOf(request.within);
@@ -39,11 +41,7 @@ export async function warmProxies(input: unknown): Promise<WarmResult> {
         bandwidth,
         ticket,
       };
-      const before = await askProxy(run, fqdn, `Find what ${fqdn} lacks`, async (proxy, note) => {
-        const found = readinessOf(fqdn, await checked(survey, proxy.surveyCache(order)));
-        note(`${describeMissing([found])}, of ${formatBytes(found.bytes ?? 0)}`);
-        return found;
-      });
+      const before = await orFailureOf(fqdn, surveyOf(run, fqdn, order));
       return { target, order, before };
     }),
   );
@@ -56,6 +54,20 @@ export async function warmProxies(input: unknown): Promise<WarmResult> {
     ),
   );
   return { ready: proxies.every(({ state }) => state === 'ready'), dryRun, proxies, warnings: [] };
+}
+
+function surveyOf(run: Runbook, fqdn: Fqdn, order: WarmOrder): Promise<Readiness> {
+  const label = `Find what ${fqdn} lacks`;
+  return run.step(label, async ({ note }) => {
+    const found = readinessOf(
+      fqdn,
+      await callSite(asProxy(fqdn), label, { within: 2 * HOUR }, (proxy) =>
+        checked(survey, proxy.surveyCache(order)),
+      ),
+    );
+    note(`${describeMissing([found])}, of ${formatBytes(found.bytes ?? 0)}`);
+    return found;
+  });
 }
 
 interface Filling {
@@ -74,12 +86,13 @@ async function fill(run: Runbook, filling: Filling): Promise<Readiness> {
   const terms = [bandwidth && `at most ${bandwidth}`, !now && window && `in the window ${window}`].filter(
     Boolean,
   );
-  const options = { workflowId: `fillProxy-${uuid4()}`, staticSummary: summaryOf(`Fill ${fqdn}`) };
   try {
-    const after = await run.step(`Fill ${fqdn}`, (note) => {
-      if (terms.length > 0) note(terms.join(', '));
-      return executeChild(fillProxy, { ...options, args: [filling] });
-    });
+    const after = await run.child<Readiness>(
+      `Fill ${fqdn}`,
+      'fillProxy',
+      filling,
+      terms.join(', ') || undefined,
+    );
     return { ...after, fetchedBytes: Math.max(0, (before.missingBytes ?? 0) - (after.missingBytes ?? 0)) };
   } catch (error) {
     if (isCancellation(error)) throw error;
@@ -115,8 +128,7 @@ export async function fillProxy({ target, order, before, deadline, now }: Fillin
       );
       continue;
     }
-    if (from > Date.now())
-      await run.step(`Wait for the window, until ${formatTime(from)}`, () => waitUntil(from));
+    if (from > Date.now()) await run.window(fqdn, from, () => waitUntil(from));
     if (change.happened) continue;
 
     const until = Math.min(allowance.until ?? deadline, deadline);
@@ -138,11 +150,14 @@ async function fetchMissing(
 ): Promise<Readiness | undefined> {
   // The site stops by itself at that time. The rest is for its answer to arrive.
   const limit = Math.max(0, order.until - Date.now()) + 30 * SECOND;
-  const proxy = proxySteps(fqdn, label, { scheduleToCloseTimeout: limit, startToCloseTimeout: limit });
+  const bounds = { within: limit, attemptWithin: limit, offlineAfter: limit, attempts: Infinity };
   try {
-    return readinessOf(fqdn, await checked(survey, proxy.fillCache(order)));
+    return readinessOf(
+      fqdn,
+      await callSite(asProxy(fqdn), label, bounds, (proxy) => checked(survey, proxy.fillCache(order))),
+    );
   } catch (error) {
-    if (timeoutOf(error) === undefined && Date.now() < order.until) throw error;
+    if (!isNoAnswer(error) && Date.now() < order.until) throw error;
     return undefined;
   }
 }

@@ -1,4 +1,3 @@
-import { executeChild, uuid4 } from '@temporalio/workflow';
 import { namesFor, strangersAmong } from '../model/cluster/chores';
 import { spokesmanOf } from '../model/cluster/quorum';
 import { identified } from '../model/cluster/record';
@@ -7,16 +6,17 @@ import { memberReport, type Peer } from '../model/cluster/site';
 import type { MemberResult } from '../model/cluster/views';
 import { BeachheadError } from '../model/errors';
 import type { NodeName } from '../model/names';
-import { join } from './join';
-import { Cluster, ask } from './lib/cluster';
+import { parseInput } from '../model/parse';
+import { Cluster } from './lib/cluster';
 import { sendEnvoy } from './lib/envoy';
-import { accept, checked, plainly } from './lib/failures';
-import { IMPATIENT, Runbook, serverSteps } from './lib/runbook';
+import { Runbook } from './lib/runbook';
+import { serverSteps } from './lib/server-calls';
 import { enrol, settle } from './lib/settling';
+import { asNode, callSite, checked, IF_ONLINE } from './lib/site-calls';
 
 /** Makes a node of a host that somebody joined to a swarm by hand. A manager's check-in starts it. */
 export async function welcomeMember(input: unknown): Promise<MemberResult | undefined> {
-  const { name, id } = accept(welcomeRequest, input);
+  const { name, id } = parseInput(welcomeRequest, input);
   const run = new Runbook(`Welcome ${id} to ${name}`, {});
   const findStranger = async (cluster: Cluster): Promise<Peer | undefined> =>
     strangersAmong(cluster.record, spokesmanOf(cluster.record, await cluster.observe())?.peers ?? []).find(
@@ -25,7 +25,7 @@ export async function welcomeMember(input: unknown): Promise<MemberResult | unde
 
   // One of our own looks like a stranger while it joins, and holds the lock until it no longer does.
   if (!(await Cluster.holding(run, name, 'wait', findStranger))) return undefined;
-  const known = await plainly(recognise(await Cluster.read(run, name), id));
+  const known = await recognise(await Cluster.read(run, name), id);
 
   const node = await Cluster.holding(run, name, 'wait', async (cluster) => {
     const stranger = await findStranger(cluster);
@@ -45,9 +45,7 @@ export async function welcomeMember(input: unknown): Promise<MemberResult | unde
   if (known !== undefined) await settle(run, name, node);
   else {
     const request = { name: node, cluster: name, swarmNode: id };
-    await run.step(`Join ${node}`, () =>
-      executeChild(join, { args: [request], workflowId: `join-${uuid4()}`, staticSummary: `Join ${node}` }),
-    );
+    await run.child(`Join ${node}`, 'join', request);
   }
   return { name, node, warnings: [] };
 }
@@ -64,7 +62,9 @@ async function recognise(cluster: Cluster, id: string): Promise<NodeName | undef
   const label = `Ask ${identity.name} whether it is that host`;
   const { driver, id: clusterId } = cluster.record;
   const { held } = await cluster.run.step(label, () =>
-    ask(identity.name, label, IMPATIENT, (site) => checked(memberReport, site.observeCluster({ driver }))),
+    callSite(asNode(identity.name), label, IF_ONLINE, (site) =>
+      checked(memberReport, site.observeCluster({ driver })),
+    ),
   );
   if (held?.id === id && held.clusterId === clusterId) return identity.name;
   throw new BeachheadError(

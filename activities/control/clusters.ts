@@ -1,8 +1,8 @@
-import { ApplicationFailure } from '@temporalio/activity';
-import { X509Certificate, verify } from 'node:crypto';
+import { verify, X509Certificate } from 'node:crypto';
 import { checkEnrolment } from '../../adapters/cluster-kits';
 import { sha256 } from '../../adapters/digest';
 import { SLOT_LIFETIME, type Grant } from '../../adapters/store/slots';
+import { notYet } from '../../adapters/temporal/worker-runtime';
 import type { Backup, ChosenBackup } from '../../model/cluster/backups';
 import { hasQuorum } from '../../model/cluster/quorum';
 import type { ClusterRecord, MemberSettings } from '../../model/cluster/record';
@@ -127,14 +127,9 @@ export const clusterActivities = ({ fleet, operations }: ControlParts) => {
       return digestOf(await clusters.require(name), node);
     },
 
-    /** Fails while nothing has changed, so that Temporal's retries do the waiting and add no history. */
     async awaitClusterChange({ name, node, digest }: OfMember & { digest: string }): Promise<void> {
-      if ((await digestOf(await clusters.require(name), node)) !== digest) return;
-      throw ApplicationFailure.create({
-        type: 'Locked',
-        message: `${name} has not changed`,
-        category: 'BENIGN',
-      });
+      if ((await digestOf(await clusters.require(name), node)) === digest)
+        throw notYet(`${name} has not changed`);
     },
 
     grantSlot({ slot, ...terms }: Grant & { slot: string }): Promise<void> {

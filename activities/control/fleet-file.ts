@@ -1,6 +1,4 @@
-import { cancellationSignal } from '@temporalio/activity';
 import { changeNodeSettings } from '../../adapters/site-limits';
-import { pause } from '../../adapters/waiting';
 import { invalid } from '../../model/errors';
 import type { Change } from '../../model/fleet-file/changes';
 import { nodeChange } from '../../model/node';
@@ -40,21 +38,5 @@ export const fleetFileActivities = ({ fleet, operations }: ControlParts) =>
 
     changeNode(order: object): Promise<void> {
       return changeNodeSettings({ fleet, operations }, nodeChange.parse(order));
-    },
-
-    /** Ends when an operation does, or else with what it waits for: a site, a pasted line or a lock. */
-    async awaitRest({ id }: { id: string }): Promise<string | undefined> {
-      const signal = cancellationSignal();
-      for (let looks = 1; ; looks++) {
-        await pause(Math.min(looks * 150, 2000), signal);
-        signal.throwIfAborted();
-        if (!(await operations.running(id))) return undefined;
-        const waiting = (await operations.stepsOf(id)).find(
-          ({ state, note }) => state === 'running' && note?.startsWith('waiting'),
-        );
-        // Entries of one cluster queue for its lock, which is soon free.
-        if (waiting && !waiting.label.includes('holds cluster/'))
-          return `${waiting.label}: ${waiting.note ?? ''}`;
-      }
     },
   }) as const;

@@ -1,4 +1,5 @@
-import { ApplicationFailure } from '@temporalio/activity';
+import { notYet } from '../../adapters/temporal/worker-runtime';
+import { describeWait } from '../../model/waits';
 import type { ControlParts } from './parts';
 
 export interface LockHolder {
@@ -25,13 +26,14 @@ export const lockActivities = ({ operations }: ControlParts) =>
       };
     },
 
-    /** Fails while the lock is held, so that Temporal's retries do the waiting and add no history. */
     async awaitRelease({ lock, lockRunId }: { lock: string; lockRunId: string }): Promise<void> {
-      if ((await operations.running(lock))?.runId !== lockRunId) return;
-      throw ApplicationFailure.create({
-        type: 'Locked',
-        message: `${lock} is still held`,
-        category: 'BENIGN',
-      });
+      if ((await operations.running(lock))?.runId === lockRunId) throw notYet(`${lock} is still held`);
+    },
+
+    /** Gives nothing once the operation has ended, or else what it has come to wait for. */
+    async awaitRest({ id }: { id: string }): Promise<string | undefined> {
+      const progress = await operations.progressOf(id);
+      if (progress === 'working') throw notYet(`${id} is still working`);
+      return progress === 'ended' ? undefined : `waiting for ${describeWait(progress)}`;
     },
   }) as const;

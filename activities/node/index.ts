@@ -16,7 +16,7 @@ import { upload } from '../../adapters/site/parcels';
 import { ProxyProbe } from '../../adapters/site/proxy-probe';
 import type { SiteIdentity } from '../../adapters/site/site-identity';
 import { pollFor } from '../../adapters/waiting';
-import { BeachheadError, hasCode } from '../../model/errors';
+import { BeachheadError, hasCode, isOutageOf } from '../../model/errors';
 import type { ImageSource } from '../../model/image';
 import { MAX_BYTES } from '../../model/limits';
 import { WORKER_CONTAINER, type Deployment, type HostReport, type Route } from '../../model/site';
@@ -51,7 +51,12 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
    */
   const clearLeftovers = (): Promise<string[]> =>
     changingProxies.runExclusive(async () => {
-      const found = await proxies.installations();
+      const found = await proxies.installations().catch(async (error: unknown) => {
+        // Otherwise the server would see a node that has gone silent, and could not say why.
+        if (isOutageOf('engine', error))
+          await checkIn.send({ version: VERSION, time: Date.now(), proxies: [], engineHangs: true });
+        throw error;
+      });
       const withdrawn = await checkIn.send({
         version: VERSION,
         image: await imageOfWorker(engine).catch(() => undefined),
@@ -69,7 +74,7 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
     ...clusterActivities(membership, gateway),
     ...kubeadmActivities(membership),
     ...upgradeActivities(engine, images, new WorkerExchange(engine, volume.directory)),
-    ...swarmActivities(new SwarmServices(engine), gateway),
+    ...swarmActivities(new SwarmServices(engine), membership, gateway),
 
     /** Does nothing. That it ran at all tells a waiting workflow that the node is back. */
     answer(): Promise<void> {

@@ -1,15 +1,18 @@
 import { cancellationSignal } from '@temporalio/activity';
 import { Mutex } from 'async-mutex';
+import type { Membership } from '../../adapters/cluster/membership';
 import type { SwarmServices } from '../../adapters/cluster/swarm/services';
 import type { GatewayClient } from '../../adapters/site/gateway-client';
 import { download } from '../../adapters/site/parcels';
+import { hasQuorum } from '../../model/cluster/quorum';
 import type { EnvoyReport } from '../../model/cluster/site';
+import { BeachheadError } from '../../model/errors';
 
 /** Two envoys to one node would have one name, as would a step and its own late retry. */
 const envoys = new Map<string, Mutex>();
 
 /** A Swarm manager's steps for the nodes that somebody joins with plain `docker swarm join`. */
-export const swarmActivities = (services: SwarmServices, gateway: GatewayClient) =>
+export const swarmActivities = (services: SwarmServices, membership: Membership, gateway: GatewayClient) =>
   ({
     keepWorkers({ image }: { image: string }): Promise<void> {
       return services.keepWorkers(image);
@@ -24,8 +27,16 @@ export const swarmActivities = (services: SwarmServices, gateway: GatewayClient)
       const signal = cancellationSignal();
       const turn = envoys.get(id) ?? new Mutex();
       envoys.set(id, turn);
-      return turn.runExclusive(async () =>
-        services.sendEnvoy(id, image, slot === undefined ? undefined : await download(gateway, slot), signal),
-      );
+      return turn.runExclusive(async () => {
+        // Retries would stay on this node's queue, where they cannot succeed. The workflow chooses another manager.
+        if (!hasQuorum(await membership.observe('swarm')))
+          throw new BeachheadError('NotManager', 'This node is no longer a manager with quorum.');
+        return services.sendEnvoy(
+          id,
+          image,
+          slot === undefined ? undefined : await download(gateway, slot),
+          signal,
+        );
+      });
     },
   }) as const;

@@ -1,5 +1,7 @@
 import Docker from 'dockerode';
+import { SECOND } from '../../model/quantities';
 import { ENGINE_SOCKET } from '../../model/site';
+import { EngineCalls } from './calls';
 import { Engine } from './engine';
 
 export function dockerClient(options: Docker.DockerOptions & { agent?: object }): Docker {
@@ -8,6 +10,6 @@ export function dockerClient(options: Docker.DockerOptions & { agent?: object })
   return new Docker({ ...unset, protocol: 'http', ...options });
 }
 
-export function localEngine(socketPath = ENGINE_SOCKET): Engine {
-  return new Engine(dockerClient({ socketPath }), socketPath);
+export function localEngine(socketPath = ENGINE_SOCKET, hangsAfter = 30 * SECOND): Engine {
+  return new Engine(new EngineCalls(dockerClient({ socketPath }), socketPath, hangsAfter));
 }

@@ -1,11 +1,14 @@
 import type Docker from 'dockerode';
 import { PassThrough, type Readable } from 'node:stream';
-import { BeachheadError, messageOf } from '../../model/errors';
+import { promisify } from 'node:util';
+import { BeachheadError, hasCode, messageOf } from '../../model/errors';
 import { checkMayPull, IMAGE_LABEL } from '../../model/image';
 import { MAX_BYTES } from '../../model/limits';
+import { DAY } from '../../model/quantities';
 import { LABEL } from '../../model/site';
 import { packTar, visitTar, type PackedFile } from '../archive';
 import { capped } from '../streams';
+import type { EngineCalls, Request } from './calls';
 
 export type Labels = Partial<Record<string, string>>;
 
@@ -30,6 +33,9 @@ export interface Image {
   size: number;
 }
 
+/** An image may take hours on a poor link, and so may the archive of a large cluster. */
+const LONG_DEADLINE = DAY;
+
 /** Sites have small disks, and an engine's default log has no end. */
 export const BOUNDED_LOG = { Type: 'json-file', Config: { 'max-size': '10m', 'max-file': '3' } };
 
@@ -39,27 +45,26 @@ export const BOUNDED_LOG = { Type: 'json-file', Config: { 'max-size': '10m', 'ma
  */
 export class Engine {
   constructor(
-    private readonly docker: Docker,
-    private readonly address: string,
+    private readonly calls: EngineCalls,
     readonly close: () => Promise<void> = () => Promise.resolve(),
   ) {}
 
   async version(): Promise<string> {
-    return (await this.call('give its version', this.docker.version())).Version;
+    return (await this.ask('give its version', (docker) => docker.version())).Version;
   }
 
   /** For the calls that a driver makes and nothing else needs. */
-  ask<Value>(action: string, request: (docker: Docker) => Promise<Value>): Promise<Value> {
-    return this.call(action, request(this.docker));
+  ask<Value>(action: string, request: Request<Value>): Promise<Value> {
+    return this.calls.make(action, request);
   }
 
   /** The same, giving nothing if what it asks about is not there. */
-  askIfThere<Value>(action: string, request: (docker: Docker) => Promise<Value>): Promise<Value | undefined> {
-    return this.tolerating(404, action, request(this.docker));
+  askIfThere<Value>(action: string, request: Request<Value>): Promise<Value | undefined> {
+    return this.tolerating(404, action, request);
   }
 
   async allContainers(): Promise<Container[]> {
-    const listed = await this.call('list containers', this.docker.listContainers({ all: true }));
+    const listed = await this.ask('list containers', (docker) => docker.listContainers({ all: true }));
     return listed.map(({ Names, Image, Labels, State, Status, Ports }) => ({
       name: (Names[0] ?? '').replace(/^\//, ''),
       image: Image,
@@ -84,37 +89,38 @@ export class Engine {
   }
 
   inspect(name: string): Promise<Docker.ContainerInspectInfo> {
-    return this.call(`inspect ${name}`, this.docker.getContainer(name).inspect());
+    return this.ask(`inspect ${name}`, (docker) => docker.getContainer(name).inspect());
   }
 
   async create(options: Docker.ContainerCreateOptions & { name: string }): Promise<void> {
-    await this.call(`create ${options.name}`, this.docker.createContainer(options));
+    await this.ask(`create ${options.name}`, (docker) => docker.createContainer(options));
   }
 
   async start(name: string): Promise<void> {
-    await this.tolerating(304, `start ${name}`, this.docker.getContainer(name).start());
+    await this.tolerating(304, `start ${name}`, (docker) => docker.getContainer(name).start());
   }
 
   async stop(name: string): Promise<void> {
-    await this.tolerating(304, `stop ${name}`, this.docker.getContainer(name).stop({ t: 15 }));
+    await this.tolerating(304, `stop ${name}`, (docker) => docker.getContainer(name).stop({ t: 15 }));
   }
 
   async rename(name: string, to: string): Promise<void> {
-    await this.call(`rename ${name}`, this.docker.getContainer(name).rename({ name: to }));
+    await this.ask(`rename ${name}`, (docker) => docker.getContainer(name).rename({ name: to }));
   }
 
   async removeContainer(name: string): Promise<void> {
     if (!(await this.container(name))) return;
-    await this.tolerating(
-      404,
-      `remove ${name}`,
-      this.docker.getContainer(name).remove({ force: true, v: true }),
+    await this.tolerating(404, `remove ${name}`, (docker) =>
+      docker.getContainer(name).remove({ force: true, v: true }),
     );
   }
 
   async logs(name: string, tail: number): Promise<string> {
-    const request = this.docker.getContainer(name).logs({ stdout: true, stderr: true, tail });
-    return this.textOf(await this.call(`read the log of ${name}`, request));
+    return this.textOf(
+      await this.ask(`read the log of ${name}`, (docker) =>
+        docker.getContainer(name).logs({ stdout: true, stderr: true, tail }),
+      ),
+    );
   }
 
   /** A log as the engine sends it has its two streams in frames. */
@@ -123,65 +129,62 @@ export class Engine {
     const source = new PassThrough();
     const chunks: Buffer[] = [];
     const sink = new PassThrough().on('data', (chunk: Buffer) => chunks.push(chunk));
-    this.docker.modem.demuxStream(source, sink, sink);
+    this.calls.docker.modem.demuxStream(source, sink, sink);
     await new Promise((resolve) => source.on('end', resolve).end(framed));
     return Buffer.concat(chunks).toString();
   }
 
   /** Gives the exit status. */
   async awaitExit(name: string): Promise<number> {
-    return (
-      (await this.call(`wait for ${name}`, this.docker.getContainer(name).wait())) as { StatusCode: number }
-    ).StatusCode;
+    const wait: Request<{ StatusCode: number }> = (docker) => docker.getContainer(name).wait();
+    return (await this.calls.make(`wait for ${name}`, wait, LONG_DEADLINE)).StatusCode;
   }
 
   /** Works on a container that has never run, which is how a volume is filled. */
   async writeFiles(name: string, path: string, files: PackedFile[]): Promise<void> {
-    await this.call(
-      `copy files into ${name}`,
-      this.docker.getContainer(name).putArchive(await packTar(files), { path }),
+    await this.ask(`copy files into ${name}`, async (docker) =>
+      docker.getContainer(name).putArchive(await packTar(files), { path }),
     );
   }
 
   async readSmallFile(name: string, path: string): Promise<Buffer | undefined> {
-    const tar = await this.tolerating(
-      404,
-      `read from ${name}`,
-      this.docker.getContainer(name).getArchive({ path }),
-    );
     let content: Buffer | undefined;
-    if (!tar) return content;
-    await visitTar(capped(tar, 2 * MAX_BYTES.certificateFile, path), async ({ read }) => {
-      content = await read();
+    await this.askIfThere(`read from ${name}`, async (docker) => {
+      const tar = await docker.getContainer(name).getArchive({ path });
+      await visitTar(capped(tar, 2 * MAX_BYTES.certificateFile, path), async ({ read }) => {
+        content = await read();
+      });
     });
     return content;
   }
 
   async ourVolumes(): Promise<Volume[]> {
-    const request = this.docker.listVolumes({ filters: { label: [LABEL.role] } });
-    const volumes = (await this.call('list volumes', request)).Volumes as Docker.VolumeInspectInfo[] | null;
+    const listed = await this.ask('list volumes', (docker) =>
+      docker.listVolumes({ filters: { label: [LABEL.role] } }),
+    );
+    const volumes = listed.Volumes as Docker.VolumeInspectInfo[] | null;
     return (volumes ?? []).map(({ Name, Labels }) => ({ name: Name, labels: Labels }));
   }
 
   async ensureVolume(name: string, labels: Record<string, string>): Promise<void> {
-    const found = await this.tolerating(404, `inspect ${name}`, this.docker.getVolume(name).inspect());
-    if (!found) await this.call(`create ${name}`, this.docker.createVolume({ Name: name, Labels: labels }));
+    const found = await this.tolerating(404, `inspect ${name}`, (docker) => docker.getVolume(name).inspect());
+    if (!found)
+      await this.ask(`create ${name}`, (docker) => docker.createVolume({ Name: name, Labels: labels }));
     else if (!(found.Labels as Labels | null)?.[LABEL.role]) throw notOurs('volume', name);
   }
 
   async mountpointOf(volume: string): Promise<string> {
-    return (await this.call(`inspect ${volume}`, this.docker.getVolume(volume).inspect())).Mountpoint;
+    return (await this.ask(`inspect ${volume}`, (docker) => docker.getVolume(volume).inspect())).Mountpoint;
   }
 
   /** Takes a volume from `ourVolumes`. */
   async removeVolume({ name }: Volume): Promise<void> {
-    await this.tolerating(404, `remove ${name}`, this.docker.getVolume(name).remove());
+    await this.tolerating(404, `remove ${name}`, (docker) => docker.getVolume(name).remove());
   }
 
   async ourImages(): Promise<Image[]> {
-    const listed = await this.call(
-      'list images',
-      this.docker.listImages({ filters: { label: [IMAGE_LABEL] } }),
+    const listed = await this.ask('list images', (docker) =>
+      docker.listImages({ filters: { label: [IMAGE_LABEL] } }),
     );
     return listed.map(({ Id, RepoTags, RepoDigests, Labels, Size }) => ({
       id: Id,
@@ -200,21 +203,21 @@ export class Engine {
 
   async hasImage(reference: string): Promise<boolean> {
     return (
-      (await this.tolerating(404, 'inspect an image', this.docker.getImage(reference).inspect())) !==
+      (await this.tolerating(404, 'inspect an image', (docker) => docker.getImage(reference).inspect())) !==
       undefined
     );
   }
 
   async loadImage(archive: Readable): Promise<void> {
-    await this.finishing('load the image', await this.call('load the image', this.docker.loadImage(archive)));
+    await this.withProgress('load the image', (docker) => docker.loadImage(archive));
   }
 
   async pullImage(reference: string): Promise<void> {
     checkMayPull(reference);
-    const action = `pull ${reference}`;
     try {
-      await this.finishing(action, await this.call(action, this.docker.pull(reference)));
+      await this.withProgress(`pull ${reference}`, (docker) => docker.pull(reference));
     } catch (error) {
+      if (!hasCode(error, 'EngineRefused')) throw error;
       // The engine reports a dead link and a missing image alike, and only one is worth waiting for.
       if (/not found|unknown|denied|unauthorized|no space|x509/i.test(messageOf(error))) throw error;
       throw new BeachheadError('Unavailable', messageOf(error));
@@ -224,57 +227,30 @@ export class Engine {
   /** Leaves an image that a container still uses, and says so by returning false. */
   async removeImage({ reference }: Image): Promise<boolean> {
     return (
-      (await this.tolerating(409, `remove ${reference}`, this.docker.getImage(reference).remove())) !==
+      (await this.tolerating(409, `remove ${reference}`, (docker) => docker.getImage(reference).remove())) !==
       undefined
     );
   }
 
-  /** Long calls answer 200 at once, and report failure in their progress stream. */
-  private async finishing(action: string, progress: NodeJS.ReadableStream): Promise<void> {
-    const following = new Promise<{ error?: string }[]>((resolve, reject) => {
-      this.docker.modem.followProgress(progress, (error, events: { error?: string }[]) => {
-        if (error) reject(error);
-        else resolve(events);
-      });
-    });
-    const failure = (await this.call(action, following)).find(({ error }) => error)?.error;
+  /** These calls answer 200 at once, and report a failure in their progress stream. */
+  private async withProgress(action: string, request: Request<NodeJS.ReadableStream>): Promise<void> {
+    const follow = async (docker: Docker): Promise<{ error?: string }[]> =>
+      promisify(docker.modem.followProgress.bind(docker.modem))(await request(docker));
+    const failure = (await this.calls.make(action, follow, LONG_DEADLINE)).find(({ error }) => error)?.error;
     if (failure) throw new BeachheadError('EngineRefused', `The engine could not ${action}: ${failure}`);
   }
 
   private tolerating<Value>(
     status: number,
     action: string,
-    request: Promise<Value>,
+    request: Request<Value>,
   ): Promise<Value | undefined> {
-    const tolerant = request.catch((error: unknown) => {
-      if ((error as { statusCode?: number }).statusCode === status) return undefined;
-      throw error;
-    });
-    return this.call(action, tolerant);
-  }
-
-  /** An engine that says no will say it again; one that does not answer may be back soon. */
-  private async call<Value>(action: string, request: Promise<Value>): Promise<Value> {
-    try {
-      return await request;
-    } catch (error) {
-      if (error instanceof BeachheadError) throw error;
-      const { statusCode, json, code } = error as {
-        statusCode?: number;
-        json?: { message?: string };
-        code?: string;
-      };
-      if (statusCode === undefined && !/CERT|SIGNATURE|^ERR_(SSL|TLS)/.test(code ?? '')) {
-        throw new BeachheadError(
-          'Unavailable',
-          `Cannot reach the engine at ${this.address}: ${messageOf(error)}`,
-        );
-      }
-      throw new BeachheadError(
-        'EngineRefused',
-        `The engine could not ${action}: ${json?.message ?? messageOf(error)}`,
-      );
-    }
+    return this.ask(action, (docker) =>
+      request(docker).catch((error: unknown) => {
+        if ((error as { statusCode?: number }).statusCode === status) return undefined;
+        throw error;
+      }),
+    );
   }
 }
 

@@ -8,6 +8,7 @@ import { Duplex, PassThrough } from 'node:stream';
 import { endpointOf } from '../../model/addresses';
 import { BeachheadError } from '../../model/errors';
 import { readCertificates, splitPem } from '../pki/certificates';
+import { EngineCalls } from './calls';
 import { dockerClient } from './connect';
 import { Engine } from './engine';
 
@@ -28,8 +29,10 @@ function overTls(url: URL, bundle: string): Engine {
     throw invalid("must hold the engine's CA, a client certificate and its unencrypted key, all in PEM form");
   }
   return new Engine(
-    dockerClient({ protocol: 'https', ...endpointOf(url, 2376), ca, cert: String(own), key }),
-    url.href,
+    new EngineCalls(
+      dockerClient({ protocol: 'https', ...endpointOf(url, 2376), ca, cert: String(own), key }),
+      url.href,
+    ),
   );
 }
 
@@ -70,10 +73,13 @@ async function overSsh(url: URL, credentials: string | undefined): Promise<Engin
 
   const words = [...options.flatMap((option) => ['-o', option]), '--', endpointOf(url).host];
   const agent = new SshAgent(words);
-  return new Engine(dockerClient({ host: 'engine', port: 80, agent }), url.href, async () => {
-    agent.destroy();
-    if (folder !== undefined) await rm(folder, { recursive: true, force: true });
-  });
+  return new Engine(
+    new EngineCalls(dockerClient({ host: 'engine', port: 80, agent }), url.href),
+    async () => {
+      agent.destroy();
+      if (folder !== undefined) await rm(folder, { recursive: true, force: true });
+    },
+  );
 }
 
 /** Carries each HTTP connection through the standard streams of one `ssh`. */

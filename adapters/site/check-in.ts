@@ -38,7 +38,7 @@ export class CheckIn {
     // A full disk or a slow link must not keep a node from working. The next check-in asks again.
     await Promise.allSettled([
       reply.revocationList === 'download' && this.downloadList(),
-      this.keepCopies(proxies, reply.copies),
+      !report.engineHangs && this.keepCopies(proxies, reply.copies),
     ]);
     return proxies.map(({ fqdn }) => fqdn).filter((fqdn) => reply.placements[fqdn] === 'withdrawn');
   }

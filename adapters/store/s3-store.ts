@@ -1,4 +1,3 @@
-import type { Readable } from 'node:stream';
 import {
   DeleteObjectCommand,
   GetObjectCommand,
@@ -12,6 +11,7 @@ import {
 } from '@aws-sdk/client-s3';
 import { Upload } from '@aws-sdk/lib-storage';
 import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
+import type { Readable } from 'node:stream';
 import { endpointOf, isLoopback } from '../../model/addresses';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { SECOND } from '../../model/quantities';
@@ -107,7 +107,9 @@ export class S3Store implements ObjectStore {
   }
 
   private readonly fail = (error: unknown): never => {
-    throw new BeachheadError('Unavailable', `The store, ${this.location}, failed: ${messageOf(error)}`);
+    throw new BeachheadError('Unavailable', `The store, ${this.location}, failed: ${messageOf(error)}`, {
+      part: 'store',
+    });
   };
 }
 

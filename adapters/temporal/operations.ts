@@ -12,10 +12,18 @@ import type { Chore } from '../../model/cluster/chores';
 import { BeachheadError, hasCode, isErrorCode, messageOf } from '../../model/errors';
 import { MAX_MEMBERS } from '../../model/limits';
 import { CONTROL_QUEUE, idOf, type Fqdn, type Lockable, type NodeName } from '../../model/names';
-import { MESSAGES, OPERATION_TYPES, SEARCH_ATTRIBUTES, type Step } from '../../model/operation';
+import {
+  MESSAGES,
+  NOT_YET,
+  OPERATION_TYPES,
+  SEARCH_ATTRIBUTES,
+  waitingOn,
+  type Step,
+} from '../../model/operation';
 import { millisecondsOf, MINUTE, SECOND } from '../../model/quantities';
 import { quoted } from '../../model/text';
 import type { OperationDetail, OperationLink, OperationView } from '../../model/views';
+import type { WaitingOn } from '../../model/waits';
 import { keepSchedule } from './schedules';
 
 const STATES: Partial<Record<string, OperationView['state']>> = {
@@ -83,7 +91,8 @@ export class Operations {
   /** Runs a short workflow, and returns its result or throws its error. */
   async run<Result>(type: string, input: object, summary: string): Promise<Result> {
     const handle = this.handle((await this.start(type, input, summary)).id);
-    return this.ask(() => handle.result() as Promise<Result>, 120 * SECOND);
+    // Longer than the bound on a call to a site, or a site that hangs would be reported as an outage of Temporal.
+    return this.ask(() => handle.result() as Promise<Result>, 140 * SECOND);
   }
 
   /** Returns the handler's answer, or nothing if the workflow has ended. A refusal is thrown. */
@@ -151,7 +160,7 @@ export class Operations {
   }
 
   /** A workflow that refused its input, or is not ours, has no steps to give. */
-  stepsOf(id: string, runId?: string): Promise<Step[]> {
+  private stepsOf(id: string, runId?: string): Promise<Step[]> {
     return this.ask(() => this.handle(id, runId).query<Step[]>(MESSAGES.steps), 5 * SECOND).catch(() => []);
   }
 
@@ -169,6 +178,20 @@ export class Operations {
       throw error;
     });
     if (!approved) await this.requireRunning(id);
+  }
+
+  /** What an operation waits for in the end. One that waits for another is held up only if that one is. */
+  async progressOf(id: string): Promise<WaitingOn | 'working' | 'ended'> {
+    const seen = new Set<string>();
+    for (let next = id; !seen.has(next);) {
+      seen.add(next);
+      const description = await this.running(next);
+      if (!description) return next === id ? 'ended' : 'working';
+      const wait = this.viewOf(description).waitingOn;
+      if (wait?.operation === undefined) return wait ?? 'working';
+      next = wait.operation;
+    }
+    return 'working';
   }
 
   /** The id of the operation that holds a lock. */
@@ -229,6 +252,7 @@ export class Operations {
       state: STATES[status.name] ?? 'failed',
       startedAt: startTime.toISOString(),
       endedAt: closeTime?.toISOString(),
+      waitingOn: closeTime ? undefined : waitingOn.safeParse(memo?.waitingOn).data,
       temporalUrl: this.uiUrl && `${this.uiUrl}/${path}`,
     };
   }
@@ -248,8 +272,8 @@ export class Operations {
 /** A workflow cannot see that an activity is being retried. Temporal can, and knows why. */
 function withRetries(steps: Step[], { raw }: WorkflowExecutionDescription): Step[] {
   const failures = raw.pendingActivities?.map(({ lastFailure }) => lastFailure) ?? [];
-  // Waiting for a lock is done by retrying too, and its step says so already.
-  const failure = failures.find((each) => each?.message && each.applicationFailureInfo?.type !== 'Locked');
+  // An activity that polls fails until its condition holds, and its step says what it waits for.
+  const failure = failures.find((each) => each?.message && each.applicationFailureInfo?.type !== NOT_YET);
   if (!failure) return steps;
   const retrying = `trying again after: ${failure.message ?? ''}`;
   const last = steps.findLast(({ state }) => state === 'running');

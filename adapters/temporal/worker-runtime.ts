@@ -7,6 +7,7 @@ import {
   type WorkerOptions,
 } from '@temporalio/worker';
 import { BeachheadError } from '../../model/errors';
+import { NOT_YET } from '../../model/operation';
 import { SECOND } from '../../model/quantities';
 import type { Log } from '../log';
 
@@ -56,6 +57,7 @@ const conventions: ActivityInterceptorsFactory = (context: Context) => ({
           type: error.code,
           message: error.message,
           nonRetryable: !error.transient,
+          details: [error.facts],
         });
       } finally {
         clearInterval(pulse);
@@ -70,3 +72,8 @@ export const COMMON_WORKER_OPTIONS = {
   shutdownGraceTime: 5 * SECOND,
   shutdownForceTime: 12 * SECOND,
 } satisfies Partial<WorkerOptions>;
+
+/** Thrown by an activity that polls. Temporal's retries do the waiting, which holds no slot and adds no events. */
+export function notYet(message: string): ApplicationFailure {
+  return ApplicationFailure.create({ type: NOT_YET, message, category: 'BENIGN' });
+}

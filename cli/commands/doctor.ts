@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { Check } from '../../model/diagnosis';
-import { hasCode, messageOf } from '../../model/errors';
+import { hasCode, isOutageOf, messageOf } from '../../model/errors';
 import { callApi } from '../api-client';
 import { print, table } from '../output';
 
@@ -15,7 +15,7 @@ export function addDoctorCommand(program: Command): void {
           // A server that has lost its store cannot even check a token.
           return [
             {
-              check: messageOf(error).startsWith('The store') ? 'store' : 'server',
+              check: isOutageOf('store', error) ? 'store' : 'server',
               state: 'failed',
               message: messageOf(error),
             },

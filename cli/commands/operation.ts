@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import type { Accepted, OperationDetail, OperationView } from '../../model/views';
+import { describeWait } from '../../model/waits';
 import { callApi, segment } from '../api-client';
 import { NO_WAIT, stepLine, watch } from '../follow';
 import { fields, print, table, time } from '../output';
@@ -18,8 +19,14 @@ export function addOperationCommands(program: Command): void {
       const query = new URLSearchParams({ limit, ...(running && { state: 'running' }) });
       print(await callApi<OperationView[]>('GET', `/operations?${query.toString()}`), (operations) =>
         table(
-          ['ID', 'STATE', 'STARTED', 'SUMMARY'],
-          operations.map((each) => [each.id, each.state, time(each.startedAt), each.summary]),
+          ['ID', 'STATE', 'STARTED', 'SUMMARY', 'WAITING ON'],
+          operations.map((each) => [
+            each.id,
+            each.state,
+            time(each.startedAt),
+            each.summary,
+            each.waitingOn && describeWait(each.waitingOn),
+          ]),
         ),
       );
     });

@@ -6,12 +6,12 @@ import { hostsFrom, hub, Lab, n1, sh } from '../support/lab';
 import { restoreLab } from '../support/lost-server';
 import { scratch } from '../support/shell';
 import { FQDN, proxyTour } from './proxy-tour';
-import { ACTIVITIES, OF_KUBEADM, Saboteur } from './saboteur';
+import { ACTIVITIES, KUBEADM_WORKFLOWS, neverRun, OF_KUBEADM, Saboteur } from './saboteur';
 import { isAsUndisturbed, UNDISTURBED } from './state';
 import { swarmTour } from './swarm-tour';
 
 describeWithLab(
-  'with every activity failed before its effect and after it, the state is that of an undisturbed run',
+  'with every activity failed before its effect and after it, and hung, the state is that of an undisturbed run',
   () => {
     const [lab, hosts, saboteur] = [Lab.with(5), hostsFrom(1).slice(0, 5), new Saboteur()];
     beforeAll(async () => UNDISTURBED || saboteur.takeOver(lab));
@@ -71,8 +71,8 @@ describeWithLab(
       await lab.json('server', 'backup', backup, '--unencrypted');
       await lab.join(n1);
       await lab.json('proxy', 'add', FQDN, '--node', 'n1');
-      // One step has too few attempts to meet both faults at one time.
-      for (let round = 0; round < 2; round++) {
+      // One step has too few attempts to meet all three faults at one time.
+      for (let round = 0; round < 3; round++) {
         await restoreLab(lab, backup);
         await lab.json('server', 'resume');
         await eventually(() => lab.json('node', 'adopt', 'n1'));
@@ -82,14 +82,11 @@ describeWithLab(
     });
 
     when('no workflow or activity has been left out, but those of kubeadm', async () => {
-      const started = new Set(['upgradeCluster']);
-      await lab.withTemporal(async (client) => {
-        for await (const { type } of client.workflow.list()) started.add(type);
-      });
+      const types = Object.keys(workflows).filter((type) => !KUBEADM_WORKFLOWS.includes(type));
       const spared = UNDISTURBED
         ? []
         : saboteur.spared(ACTIVITIES.filter((name) => !OF_KUBEADM.includes(name)));
-      expect([...Object.keys(workflows).filter((type) => !started.has(type)), ...spared]).toEqual([]);
+      expect([...(await neverRun(lab, types)), ...spared]).toEqual([]);
     });
   },
 );

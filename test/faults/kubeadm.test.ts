@@ -6,9 +6,9 @@ import { kubeadmFile, NEWER } from '../support/kubeadm';
 import { Lab, n1, sh } from '../support/lab';
 import { scratch } from '../support/shell';
 import { isHealthy, isLeaderlessLongEnough } from '../support/swarm';
-import { OF_KUBEADM, Saboteur } from './saboteur';
+import { KUBEADM_WORKFLOWS, neverRun, OF_KUBEADM, Saboteur } from './saboteur';
 
-describeWithLab('kubeadm, with every activity failed before its effect and after it', () => {
+describeWithLab('kubeadm, with every activity failed before its effect and after it, and hung', () => {
   const [lab, saboteur] = [Lab.with(1, {}, { kubernetes: true }), new Saboteur()];
   beforeAll(() => saboteur.takeOver(lab));
   afterAll(() => saboteur.stop());
@@ -52,7 +52,7 @@ describeWithLab('kubeadm, with every activity failed before its effect and after
       expect(
         await kubectl("get nodes,configmaps -o 'jsonpath={..kubeletVersion} {.items[*].metadata.name}'"),
       ).toBe(`v${NEWER} n1 early kube-root-ca.crt`);
-      expect(saboteur.spared(OF_KUBEADM)).toEqual([]);
+      expect([...(await neverRun(lab, KUBEADM_WORKFLOWS)), ...saboteur.spared(OF_KUBEADM)]).toEqual([]);
     },
     30 * 60_000,
   );

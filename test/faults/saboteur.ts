@@ -41,16 +41,22 @@ export const ACTIVITIES = [
   ...namesIn('proxy', proxyActivities),
 ];
 
+/** The workflows that only the kubeadm run reaches. */
+export const KUBEADM_WORKFLOWS = ['upgradeCluster'];
+
+const FAULTS = ['before', 'after', 'hang'];
+
 /**
  * Stands between the server and Temporal, where the tasks of every worker pass, so the product knows nothing of it.
- * It fails each activity once before a worker has it, and once when a worker reports it done.
+ * It fails each activity before a worker has it and after a worker has done it, and has one attempt of each hang.
  */
 export class Saboteur {
-  /** The faults that have struck, each as "before" or "after", the kind of queue and the activity's name. */
-  private readonly struck = new Set<string>();
-  private readonly repliesLost = new Set<string>();
-  private readonly doomed = new Map();
-  private readonly counts = new Map<string, number>();
+  /** How often each fault has struck, by the fault, the kind of queue and the activity's name. */
+  private readonly struck = new Map<string, number>();
+  /** The faults that each execution of an activity has met. */
+  private readonly met = new Map<string, string[]>();
+  private readonly doomed = new Map<string, string>();
+  private readonly hanging = new Map();
   private connection: Connection;
   private stops = [];
 
@@ -96,17 +102,15 @@ export class Saboteur {
   /** The faults that these activities have yet to meet. */
   spared(activities: string[]) {
     return activities
-      .flatMap((name) => [`before ${name}`, `after ${name}`])
+      .flatMap((name) => FAULTS.map((fault) => `${fault} ${name}`))
       .filter((fault) => !this.struck.has(fault));
   }
 
   private async handle({ headers, body, forward }) {
     if (headers[':path'].endsWith('/RespondActivityTaskCompleted')) {
       const { taskToken } = api.RespondActivityTaskCompletedRequest.decode(unframe(body));
-      const { name, execution } = this.doomed.get(String(taskToken)) ?? {};
-      if (!name) return forward();
-      this.repliesLost.add(execution);
-      return this.fail(taskToken, `after ${name}`);
+      const name = this.doomed.get(String(taskToken));
+      return name ? this.fail(taskToken, `after ${name}`) : forward();
     }
 
     const answer = await forward();
@@ -114,26 +118,59 @@ export class Saboteur {
     const task = api.PollActivityTaskQueueResponse.decode(unframe(answer.body));
     if (task.taskToken.length === 0) return answer;
     const [kind] = api.PollActivityTaskQueueRequest.decode(unframe(body)).taskQueue.name.split('/');
-    const [name, execution] = [
-      `${kind} ${task.activityType.name}`,
-      `${task.workflowExecution.runId} ${task.activityId}`,
-    ];
-    const fault = this.faultFor(task, name, execution);
+    const name = `${kind} ${task.activityType.name}`;
+    const execution = `${task.workflowExecution.runId} ${task.activityId}`;
+    // The attempt after a hang may have been handed out before its limit was put back.
+    if (this.hanging.has(execution)) {
+      task.startToCloseTimeout = await this.hanging.get(execution);
+      answer.body = frame(api.PollActivityTaskQueueResponse.encode(task).finish());
+    }
+
+    const met = this.met.get(execution) ?? [];
+    const fault = this.faultFor(task, name, met);
+    this.met.set(execution, [...met, fault]);
     if (fault === 'before') return this.fail(task.taskToken, `before ${name}`);
-    if (fault === 'after') this.doomed.set(String(task.taskToken), { name, execution });
-    return answer;
+    if (fault === 'after') this.doomed.set(String(task.taskToken), name);
+    if (fault !== 'hang') return answer;
+    this.hanging.set(execution, this.hang(task, `hang ${name}`));
+    return NOTHING;
   }
 
-  /** A step with too few attempts for both faults has them on different occasions. */
-  private faultFor({ attempt, retryPolicy, workflowType }, name: string, execution: string) {
+  /** The rarest fault goes first, so a step with too few attempts for all three has them on different occasions. */
+  private faultFor({ attempt, retryPolicy }, name: string, met: string[]) {
     const allowed = retryPolicy.maximumAttempts || Infinity;
-    if (allowed > 2)
-      return attempt === 1 ? 'before' : !this.repliesLost.has(execution) && attempt < allowed && 'after';
-    if (attempt > 1) return false;
-    const key = `${workflowType.name} ${name}`;
-    const count = this.counts.get(key) ?? 0;
-    this.counts.set(key, count + 1);
-    return (allowed === 2 || count < 2) && (count % 2 === 0 ? 'before' : 'after');
+    if (attempt === allowed && allowed > 1) return undefined;
+    const count = (fault) => this.struck.get(`${fault} ${name}`) ?? 0;
+    const onceOnly = (fault) => fault === 'hang' || allowed === 1;
+    return FAULTS.filter((fault) => !met.includes(fault) && !(onceOnly(fault) && count(fault) > 0)).sort(
+      (a, b) => count(a) - count(b),
+    )[0];
+  }
+
+  /** Sends heartbeats and no answer until Temporal ends the attempt. Its limit is cut to a second, and then put back. */
+  private async hang(
+    { taskToken, workflowExecution: execution, activityId: id, startToCloseTimeout },
+    fault,
+  ) {
+    const service = this.connection.workflowService;
+    const limitTo = (limit) =>
+      service.updateActivityOptions({
+        namespace: 'default',
+        execution,
+        id,
+        activityOptions: { startToCloseTimeout: limit },
+        updateMask: { paths: ['start_to_close_timeout'] },
+      });
+    try {
+      await limitTo({ seconds: 1 });
+      const beat = () => service.recordActivityTaskHeartbeat({ namespace: 'default', taskToken });
+      await eventually(() => expect(beat()).rejects.toThrow());
+      this.count(fault);
+      await limitTo(startToCloseTimeout);
+    } catch {
+      // The activity has ended: it had one attempt, or was cancelled.
+    }
+    return startToCloseTimeout;
   }
 
   private async fail(taskToken: Uint8Array, fault: string) {
@@ -143,9 +180,22 @@ export class Saboteur {
     await this.connection.workflowService
       .respondActivityTaskFailed({ namespace: 'default', taskToken, failure })
       .then(
-        () => this.struck.add(fault),
+        () => this.count(fault),
         () => undefined,
       );
     return NOTHING;
   }
+
+  private count(fault: string) {
+    this.struck.set(fault, (this.struck.get(fault) ?? 0) + 1);
+  }
+}
+
+/** Those of the types that have not run. */
+export function neverRun(lab: Lab, types: string[]) {
+  return lab.withTemporal(async (client) => {
+    const left = new Set(types);
+    for await (const { type } of client.workflow.list()) left.delete(type);
+    return [...left];
+  });
 }

@@ -205,9 +205,12 @@ describe("the server's side of a cluster", () => {
     }
   });
 
-  test('says how to upgrade a worker that knows nothing of clusters', async () => {
+  test('says how to upgrade a worker that lacks an activity', async () => {
     const old = await WorkingNode.join(server, 'old');
     const outcome = await server.cli(['cluster', 'join', 'second', 'old']).finally(() => old.switchOff());
-    expect(outcome).toMatchObject({ status: 1, stderr: expect.stringMatching(/too old.*node token old/) });
+    expect(outcome).toMatchObject({
+      status: 1,
+      stderr: expect.stringMatching(/too old.*beachhead upgrade old/),
+    });
   });
 });

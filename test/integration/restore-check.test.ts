@@ -45,7 +45,7 @@ afterAll(async () => {
 });
 
 test.each([
-  ['has a worker that is too old to check', {}, 'a: Its image is too old for this'],
+  ['has a worker that is too old to check', {}, 'The image of a is too old for this'],
   [
     'cannot restore its snapshot',
     { checkRestore: () => Promise.reject(new BeachheadError('EngineRefused', 'No space left on device')) },

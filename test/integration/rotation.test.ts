@@ -115,12 +115,12 @@ test('a second rotation waits for stragglers if told to, and asks before it shut
   const message = 'Activity function renewIdentity is not registered on this Worker';
   await stubborn.service.respondActivityTaskFailed({
     taskToken,
-    failure: { message, applicationFailureInfo: { nonRetryable: true } },
+    failure: { message, applicationFailureInfo: { type: 'NotFoundError' } },
   });
   await asksApproval(id);
   expect((await server.operation(id)).steps.slice(-2)).toMatchObject([
     { note: 'still on the old root: stubborn' },
-    { note: expect.stringContaining('Its image is too old') },
+    { note: expect.stringContaining('The image of stubborn is too old') },
   ]);
   await postAs(stubborn.identity, '/v1/identity/trial', {});
 

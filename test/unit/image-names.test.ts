@@ -26,11 +26,11 @@ test.each([
   [`registry.example.com/ops/beachhead-proxy:1@${DIGEST}`, true],
   ['registry.example.com/exporter:1.4', true],
 ])('whether an engine is asked to pull %s: %s', async (reference, asked) => {
-  const pull = jest.fn(() => Promise.reject(new Error('not found')));
-  await expect(new Engine({ pull }, 'nowhere').pullImage(reference)).rejects.toThrow(
+  const make = jest.fn(() => Promise.reject(new Error('not found')));
+  await expect(new Engine({ make }).pullImage(reference)).rejects.toThrow(
     asked ? 'not found' : 'never pulled by tag',
   );
-  expect(pull).toHaveBeenCalledTimes(Number(asked));
+  expect(make).toHaveBeenCalledTimes(Number(asked));
 });
 
 test.each([

@@ -4,8 +4,10 @@ import { idsOf, requireMember, type ClusterRecord } from '../../model/cluster/re
 import type { Examination, HostArchive } from '../../model/cluster/site';
 import { MAX_BYTES } from '../../model/limits';
 import type { NodeName } from '../../model/names';
-import { ask, withSlot } from './cluster';
-import { serverSteps } from './runbook';
+import { DAY, HOUR, MINUTE } from '../../model/quantities';
+import { withSlot } from './cluster';
+import { serverSteps } from './server-calls';
+import { asNode, callSite, type Bounded } from './site-calls';
 
 /** For a step that reads a whole archive in the store. A store that is full must not hold its operation for ever. */
 export const COPYING: ActivityOptions = {
@@ -14,17 +16,10 @@ export const COPYING: ActivityOptions = {
 };
 
 /** Each try goes on from the last, so a link that keeps dropping gets there in the end. */
-const UPLOAD_OF_A_BACKUP: ActivityOptions = {
-  scheduleToStartTimeout: '1 hour',
-  scheduleToCloseTimeout: '24 hours',
-};
+const UPLOAD_OF_A_BACKUP: Bounded = { within: DAY, offlineAfter: HOUR, attempts: Infinity };
 
 /** An operator is waiting for the recovery to end, and its archives stay on their hosts. */
-const UPLOAD_AFTER_A_RECOVERY: ActivityOptions = {
-  scheduleToStartTimeout: '1 minute',
-  scheduleToCloseTimeout: '6 hours',
-  retry: { initialInterval: '1 second', maximumAttempts: 5 },
-};
+const UPLOAD_AFTER_A_RECOVERY: Bounded = { within: 6 * HOUR, offlineAfter: MINUTE };
 
 /** A backup whose archive is still only on its node. */
 export interface PendingBackup {
@@ -70,8 +65,8 @@ export function takeBackup(
 export function uploadBackup(record: ClusterRecord, { backup, archive }: PendingBackup): Promise<Backup> {
   const ofRecovery = backup.occasion === 'recovery';
   return withUploadSlot(backup.node, async (slot) => {
-    await ask(
-      backup.node,
+    await callSite(
+      asNode(backup.node),
       'Upload the archive',
       ofRecovery ? UPLOAD_AFTER_A_RECOVERY : UPLOAD_OF_A_BACKUP,
       (site) => site.uploadArchive({ slot, archive, keep: ofRecovery }),

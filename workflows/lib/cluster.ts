@@ -1,4 +1,4 @@
-import { CancellationScope, condition, uuid4, type ActivityOptions } from '@temporalio/workflow';
+import { CancellationScope, condition, uuid4 } from '@temporalio/workflow';
 import type { NodeActivities } from '../../activities/node';
 import { spokesmanOf } from '../../model/cluster/quorum';
 import { requireMember, type ClusterRecord, type Member } from '../../model/cluster/record';
@@ -9,28 +9,19 @@ import {
   type Order,
   type Reports,
 } from '../../model/cluster/site';
-import { BeachheadError } from '../../model/errors';
 import type { NodeName } from '../../model/names';
-import { checked, isPassing, plainly, reasonOf, timeoutOf } from './failures';
+import { HOUR, SECOND } from '../../model/quantities';
+import { isTransient, reasonOf } from './failures';
 import { holding } from './lock';
-import { isTooOld, tooOldAdvice } from './proxy-steps';
-import { nodeSteps, serverSteps, type Runbook } from './runbook';
+import type { Runbook } from './runbook';
+import { serverSteps } from './server-calls';
+import { asNode, callSite, checked, IF_ONLINE, type Bounded } from './site-calls';
 
-/** A cluster's lock must never be held for a node that is offline, so these steps give up where others would wait. */
-const BRISKLY: ActivityOptions = {
-  scheduleToStartTimeout: '15 seconds',
-  retry: { initialInterval: '1 second', maximumAttempts: 5 },
-};
+/** A cluster's lock must never be held for a node that is offline or hangs, so its steps are bounded. */
+const UNDER_THE_LOCK: Bounded = { within: HOUR };
 
-/**
- * A step may be handed to a poll whose link has just died, which only the missing heartbeats show.
- * Nobody should be called silent for that alone.
- */
-export const AT_A_GLANCE: ActivityOptions = {
-  scheduleToStartTimeout: '8 seconds',
-  heartbeatTimeout: '8 seconds',
-  retry: { maximumAttempts: 2 },
-};
+/** One node that hangs must not slow a question to all by more than one that is offline does. */
+export const STATUS_QUERY: Bounded = { ...IF_ONLINE, within: 20 * SECOND };
 
 type NodeStep<Value> = (site: NodeActivities, order: Order) => Promise<Value>;
 
@@ -42,7 +33,7 @@ export class Cluster {
   ) {}
 
   static async read(run: Runbook, name: string): Promise<Cluster> {
-    return new Cluster(run, await plainly(serverSteps(`Read the record of ${name}`).readCluster({ name })));
+    return new Cluster(run, await serverSteps(`Read the record of ${name}`).readCluster({ name }));
   }
 
   static holding<Value>(
@@ -51,9 +42,7 @@ export class Cluster {
     whenBusy: 'wait' | 'evict',
     body: (cluster: Cluster) => Promise<Value>,
   ): Promise<Value> {
-    return holding(run, { kind: 'cluster', name }, whenBusy, async () =>
-      plainly(body(await Cluster.read(run, name))),
-    );
+    return holding(run, { kind: 'cluster', name }, whenBusy, async () => body(await Cluster.read(run, name)));
   }
 
   get name(): string {
@@ -72,16 +61,13 @@ export class Cluster {
     this.record = record;
   }
 
-  /** Fails as `Unavailable` if the node does not answer. */
-  on<Value>(node: NodeName, label: string, step: NodeStep<Value>, options?: ActivityOptions): Promise<Value> {
-    return this.run.step(label, () =>
-      ask(node, label, { ...BRISKLY, ...options }, (site) => step(site, orderFor(this.record, node))),
-    );
-  }
-
-  /** Waits for the node for as long as it takes. */
-  patientlyOn<Value>(node: NodeName, label: string, step: NodeStep<Value>): Promise<Value> {
-    return this.run.onNode(node, label, (site) => step(site, orderFor(this.record, node)));
+  on<Value>(
+    node: NodeName,
+    label: string,
+    step: NodeStep<Value>,
+    wait: Bounded | 'open-ended' = UNDER_THE_LOCK,
+  ): Promise<Value> {
+    return this.run.onSite(asNode(node), label, wait, (site) => step(site, orderFor(this.record, node)));
   }
 
   /** Asks a node and the managers side by side, until the node and a manager with quorum have answered, or all have had their time. */
@@ -111,7 +97,7 @@ export class Cluster {
     const { record, run } = this;
     const label = `Observe ${record.name}`;
     const question = (name: NodeName): Promise<MemberReport> =>
-      ask(name, label, AT_A_GLANCE, (site) =>
+      callSite(asNode(name), label, STATUS_QUERY, (site) =>
         checked(memberReport, site.observeCluster({ driver: record.driver, order: orderFor(record, name) })),
       );
     return canvass(
@@ -121,22 +107,6 @@ export class Cluster {
       question,
       terms,
     );
-  }
-}
-
-export async function ask<Value>(
-  node: NodeName,
-  label: string,
-  options: ActivityOptions,
-  step: (site: NodeActivities) => Promise<Value>,
-): Promise<Value> {
-  try {
-    return await step(nodeSteps(node, label, options));
-  } catch (error) {
-    if (timeoutOf(error) !== undefined) throw new BeachheadError('Unavailable', `${node} does not answer`);
-    if (isTooOld(reasonOf(error)))
-      throw new BeachheadError('Misconfigured', `${node}: ${tooOldAdvice({ kind: 'node', name: node })}`);
-    throw error;
   }
 }
 
@@ -154,7 +124,7 @@ export function canvass<Answer>(
   question: (node: NodeName) => Promise<Answer>,
   { enough, vital }: Canvassing<Answer> = {},
 ): Promise<ReadonlyMap<string, Answer>> {
-  return run.step(label, async (note) => {
+  return run.step(label, async ({ note }) => {
     const answers = new Map<string, Answer>();
     const failures = new Map<string, unknown>();
     for (const node of nodes) {
@@ -164,12 +134,12 @@ export function canvass<Answer>(
       );
     }
     await condition(() => answers.size + failures.size === nodes.length || enough?.(answers) === true);
-    if (vital !== undefined && failures.has(vital) && !isPassing(failures.get(vital)))
+    if (vital !== undefined && failures.has(vital) && !isTransient(failures.get(vital)))
       throw failures.get(vital);
     if (failures.size > 0)
       note(
         [...failures]
-          .map(([node, error]) => (isPassing(error) ? reasonOf(error) : `${node}: ${reasonOf(error)}`))
+          .map(([node, error]) => (isTransient(error) ? reasonOf(error) : `${node}: ${reasonOf(error)}`))
           .join('; '),
       );
     return new Map(answers);
@@ -184,12 +154,4 @@ export async function withSlot<Value>(use: (slot: string) => Promise<Value>): Pr
   } finally {
     await CancellationScope.nonCancellable(() => serverSteps('Withdraw the slot').withdrawSlot({ slot }));
   }
-}
-
-/** For a step that somebody else does later if the node is not there for it now. */
-export function unlessSilent<Value>(step: Promise<Value>): Promise<Value | 'silent'> {
-  return step.catch((error: unknown) => {
-    if (isPassing(error)) return 'silent' as const;
-    throw error;
-  });
 }

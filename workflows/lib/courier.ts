@@ -3,8 +3,9 @@ import type { JoinRequest } from '../../model/join';
 import type { NodeName } from '../../model/names';
 import { Cluster } from './cluster';
 import { sendEnvoy } from './envoy';
-import { asFailure, isPassing, reasonOf } from './failures';
-import { serverSteps, type Runbook } from './runbook';
+import { asFailure, isTransient, reasonOf } from './failures';
+import type { Runbook } from './runbook';
+import { serverSteps } from './server-calls';
 
 /** These steps work on a site, so a cancellation does not wait for them. */
 const OVER_THE_LINK: ActivityOptions = { startToCloseTimeout: '24 hours', cancellationType: 'TRY_CANCEL' };
@@ -61,7 +62,7 @@ function throughSwarm(
     try {
       return (await sendEnvoy(await Cluster.read(run, cluster), id, lend)).refusal;
     } catch (error) {
-      if (isPassing(error)) return reasonOf(error);
+      if (isTransient(error)) return reasonOf(error);
       throw error;
     }
   };

@@ -1,6 +1,6 @@
 import { startChild, uuid4 } from '@temporalio/workflow';
 import { reasonOf } from './failures';
-import { serverSteps, summaryOf } from './runbook';
+import { POLLING, serverSteps, summaryOf } from './server-calls';
 
 export interface Delegated<Result = unknown> {
   operation: string;
@@ -23,7 +23,7 @@ export async function delegate<Result>(
     parentClosePolicy: 'ABANDON',
     cancellationType: 'ABANDON',
   });
-  const reason = await serverSteps(`Follow ${operation}`, { startToCloseTimeout: '24 hours' }).awaitRest({
+  const reason = await serverSteps(`Follow ${operation}`, POLLING).awaitRest({
     id: operation,
   });
   if (reason !== undefined) return { operation, state: 'waiting', reason };

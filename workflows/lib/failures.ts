@@ -3,14 +3,31 @@ import {
   ApplicationFailure,
   ChildWorkflowFailure,
   isCancellation,
-  TimeoutFailure,
 } from '@temporalio/workflow';
-import type { z } from 'zod';
 import { BeachheadError, messageOf } from '../../model/errors';
-import { parseDocument, parseInput } from '../../model/parse';
 
-/** Any other kind of error would not fail the workflow, but have its task retried for ever. */
-export function asFailure(error: unknown, step?: string): ApplicationFailure {
+/** A step's failure, as the operator reads it. */
+export class StepFailure extends ApplicationFailure {
+  constructor(
+    label: string,
+    /** What was thrown inside the step. */
+    readonly thrown: unknown,
+  ) {
+    const { message, type } = asFailure(thrown);
+    // Bad input reads the same wherever it was typed, so it names no step.
+    super(type === 'InvalidInput' ? message : `Step "${label}" failed: ${message}`, type, true);
+  }
+}
+
+/** The site is offline, is too slow, or has an engine that hangs. */
+export class NoAnswer extends BeachheadError {
+  constructor(site: string, reason = 'does not answer') {
+    super('Unavailable', `${site} ${reason}`);
+  }
+}
+
+/** The failure that ends a workflow. Temporal would take any other kind of error for a bug, and retry for ever. */
+export function asFailure(error: unknown): ApplicationFailure {
   const cause =
     error instanceof ActivityFailure || error instanceof ChildWorkflowFailure
       ? (error.cause ?? error)
@@ -21,48 +38,34 @@ export function asFailure(error: unknown, step?: string): ApplicationFailure {
       : cause instanceof ApplicationFailure
         ? cause.type
         : undefined;
-  // Bad input reads the same wherever it was typed, so it carries no step. Nor is an inner step's name buried.
-  const bare =
-    step === undefined ||
-    code === 'InvalidInput' ||
-    (cause === error && messageOf(cause).startsWith('Step "'));
-  const prefix = bare ? '' : `Step "${step}" failed: `;
-  return ApplicationFailure.nonRetryable(prefix + messageOf(cause), code ?? 'Internal');
+  return ApplicationFailure.nonRetryable(messageOf(cause), code ?? 'Internal');
+}
+
+export function withoutStep(error: unknown): unknown {
+  return error instanceof StepFailure ? error.thrown : error;
 }
 
 export function reasonOf(error: unknown): string {
   return isCancellation(error) ? 'It was cancelled.' : asFailure(error).message;
 }
 
+export function hasFailureCode(error: unknown, code: BeachheadError['code']): boolean {
+  return !isCancellation(error) && asFailure(error).type === code;
+}
+
 /** Whether the same steps may succeed later with nothing changed. */
-export function isPassing(error: unknown): boolean {
-  return !isCancellation(error) && asFailure(error).type === 'Unavailable';
+export function isTransient(error: unknown): boolean {
+  return hasFailureCode(error, 'Unavailable');
 }
 
-/** Lets an activity that is no step fail the workflow in its own words. */
-export async function plainly<Value>(work: Promise<Value>): Promise<Value> {
-  try {
-    return await work;
-  } catch (error) {
-    throw isCancellation(error) ? error : asFailure(error);
-  }
+export function isNoAnswer(error: unknown): boolean {
+  return withoutStep(error) instanceof NoAnswer;
 }
 
-export function timeoutOf(error: unknown): TimeoutFailure['timeoutType'] {
-  return error instanceof ActivityFailure && error.cause instanceof TimeoutFailure
-    ? error.cause.timeoutType
-    : undefined;
-}
-
-/** Anyone can start a workflow with any JSON, so each one parses its own input. */
-export function accept<Schema extends z.ZodType>(schema: Schema, input: unknown): z.output<Schema> {
-  return parseInput(schema, input);
-}
-
-/** A site is not trusted, whatever its activities' types promise. */
-export async function checked<Schema extends z.ZodType>(
-  schema: Schema,
-  answer: Promise<unknown>,
-): Promise<z.output<Schema>> {
-  return parseDocument(schema, await answer, "the site's answer");
+/** For a step that a later check-in makes up for. Gives nothing if it fails in a way that may pass. */
+export function unlessTransient<Value>(step: Promise<Value>): Promise<Value | undefined> {
+  return step.catch((error: unknown) => {
+    if (isTransient(error)) return undefined;
+    throw error;
+  });
 }

@@ -12,7 +12,7 @@ const PATIENCE = 90 * SECOND;
 /** Goes on only while the cluster is well, or at least those of its nodes that are named. Gives what they said. */
 export function awaitHealth(cluster: Cluster, label: string, members?: Member[]): Promise<Reports> {
   const deadline = Date.now() + PATIENCE;
-  return cluster.run.step(label, async (note) => {
+  return cluster.run.step(label, async ({ note }) => {
     for (;;) {
       const reports = await cluster.observeAll();
       const ailment = ailmentOf(cluster.record, reports, members);

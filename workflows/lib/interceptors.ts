@@ -1,10 +1,10 @@
-import type { WorkflowInterceptors } from '@temporalio/workflow';
+import { ActivityFailure, isCancellation, type WorkflowInterceptors } from '@temporalio/workflow';
 import { BeachheadError } from '../../model/errors';
 import { asFailure } from './failures';
 
 /**
- * A refusal by the model fails its workflow, wherever it was thrown. Temporal would take it for a bug and
- * retry the task for ever. That is still what happens to a real bug, so a corrected release can go on from there.
+ * A refusal by the model or by an activity fails its workflow in its own words, wherever it was thrown. A real bug
+ * still has its task retried for ever, so that a corrected release can go on from there.
  */
 export function interceptors(): WorkflowInterceptors {
   return {
@@ -14,7 +14,8 @@ export function interceptors(): WorkflowInterceptors {
           try {
             return await next(input);
           } catch (error) {
-            throw error instanceof BeachheadError ? asFailure(error) : error;
+            const refused = error instanceof BeachheadError || error instanceof ActivityFailure;
+            throw refused && !isCancellation(error) ? asFailure(error) : error;
           }
         },
       },

@@ -4,10 +4,12 @@ import { decideExit } from '../../model/cluster/entry';
 import { withoutMember, type Member } from '../../model/cluster/record';
 import type { Dismissal } from '../../model/cluster/site';
 import type { NodeName } from '../../model/names';
-import { ask, Cluster, unlessSilent } from './cluster';
-import { reasonOf } from './failures';
-import { IMPATIENT, serverSteps, type Runbook } from './runbook';
+import { Cluster } from './cluster';
+import { reasonOf, unlessTransient } from './failures';
+import type { Runbook } from './runbook';
+import { serverSteps } from './server-calls';
 import { forgetDeparted } from './settling';
+import { asNode, callSite, IF_ONLINE } from './site-calls';
 
 /** Takes a node out of its cluster, and returns warnings. It waits for no site, and does not ask one that is shut out. */
 export function leave(
@@ -37,7 +39,7 @@ export function leave(
       await cluster.save(`Take ${node} out of the record`, withoutMember(cluster.record, member));
       return answered;
     });
-    if (through !== undefined && through !== node) await unlessSilent(forgetDeparted(cluster, through));
+    if (through !== undefined && through !== node) await unlessTransient(forgetDeparted(cluster, through));
     return [
       ...(told || destroyed || shutOut
         ? []
@@ -74,8 +76,8 @@ export async function dismiss(cluster: Cluster, member: Member, leaves: boolean)
   const node = member.name;
   const dismissal = await recordDismissal(cluster, member, leaves);
   const label = leaves ? `Have ${node} archive its state and leave` : `Have ${node} give up its role`;
-  return run.step(label, (note) =>
-    ask(node, label, IMPATIENT, (site) => site.dismissMember(dismissal)).then(
+  return run.step(label, ({ note }) =>
+    callSite(asNode(node), label, IF_ONLINE, (site) => site.dismissMember(dismissal)).then(
       () => true,
       (error: unknown) => {
         if (isCancellation(error)) throw error;

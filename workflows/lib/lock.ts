@@ -8,7 +8,8 @@ import {
 } from '@temporalio/workflow';
 import { idOf, type Lockable } from '../../model/names';
 import { lock, release } from '../lock';
-import { serverSteps, summaryOf, type Runbook } from './runbook';
+import type { Runbook } from './runbook';
+import { POLLING, serverSteps, summaryOf } from './server-calls';
 
 /** A removal is never cancelled to make room: it does not wait for sites, so it ends soon. */
 const REMOVALS = ['removeNode', 'removeProxy', 'removeCluster'];
@@ -26,7 +27,7 @@ export async function holding<Value>(
 
   let held = await tryLock(id);
   while (!held) {
-    await outlastHolder(run, id, whenBusy);
+    await awaitHolder(run, id, whenBusy);
     held = await tryLock(id);
   }
   return releasing(held, body);
@@ -70,25 +71,22 @@ async function tryLock(id: string): Promise<ChildWorkflowHandle<typeof lock> | u
   }
 }
 
-async function outlastHolder(run: Runbook, id: string, whenBusy: 'wait' | 'evict'): Promise<void> {
+async function awaitHolder(run: Runbook, id: string, whenBusy: 'wait' | 'evict'): Promise<void> {
   const holder = await serverSteps(`Find who holds ${id}`).findLockHolder({ lock: id });
   if (!holder) return;
   const evicting = whenBusy === 'evict' && !REMOVALS.includes(holder.type);
   const label = `${evicting ? 'Cancel' : 'Wait for'} ${holder.workflowId}, which holds ${id}`;
-  await run.step(label, async (note) => {
-    note('waiting for it to end');
+  await run.step(label, async ({ waitFor }) => {
     // It may have ended by itself a moment ago.
     if (evicting)
       await getExternalWorkflowHandle(holder.workflowId, holder.runId)
         .cancel()
         .catch(() => undefined);
-    const retry = {
-      initialInterval: '100 ms',
-      backoffCoefficient: 1.5,
-      maximumInterval: '5 seconds',
-    } as const;
-    await serverSteps(label, { retry }).awaitRelease({ lock: id, lockRunId: holder.lockRunId });
-    note();
+    await waitFor(
+      { kind: 'lock', name: id, operation: holder.workflowId },
+      () => serverSteps(label, POLLING).awaitRelease({ lock: id, lockRunId: holder.lockRunId }),
+      'waiting for it to end',
+    );
   });
 }
 

@@ -2,9 +2,10 @@
 
 import { isCancellation } from '@temporalio/workflow';
 import type { Fqdn } from '../../model/names';
-import { asFailure, reasonOf, timeoutOf } from './failures';
-import { BRIEFLY, explained, proxySteps } from './proxy-steps';
+import { MINUTE } from '../../model/quantities';
+import { hasFailureCode, isNoAnswer, reasonOf } from './failures';
 import type { Runbook } from './runbook';
+import { asProxy, callSite } from './site-calls';
 
 export type Presentation = 'presented' | 'offline' | { unable: string };
 
@@ -18,15 +19,16 @@ export function present(
   label: string,
   fingerprint?: string,
 ): Promise<Presentation> {
-  return run.step(label, async (note) => {
+  return run.step(label, async ({ note }) => {
     try {
-      await proxySteps(fqdn, label, BRIEFLY).presentCertificate({ fingerprint });
+      await callSite(asProxy(fqdn), label, { within: 10 * MINUTE }, (proxy) =>
+        proxy.presentCertificate({ fingerprint }),
+      );
       return 'presented';
     } catch (error) {
-      if (isCancellation(error) || asFailure(error).type === 'NotServing') throw error;
-      const offline = timeoutOf(error) !== undefined;
-      note(offline ? `${fqdn} did not answer` : explained(fqdn, reasonOf(error)));
-      return offline ? 'offline' : { unable: explained(fqdn, reasonOf(error)) };
+      if (isCancellation(error) || hasFailureCode(error, 'NotServing')) throw error;
+      note(reasonOf(error));
+      return isNoAnswer(error) ? 'offline' : { unable: reasonOf(error) };
     }
   });
 }

@@ -7,10 +7,11 @@ import type { ProxyRequest } from '../../model/proxy';
 import { awaitsCertificate, nextStepsFor } from '../../model/proxy-plan';
 import { route, sentences, type Deployment, type Route } from '../../model/site';
 import type { ProxyResult, ProxyView } from '../../model/views';
-import { checked } from './failures';
 import { holding } from './lock';
 import { present } from './presenting';
-import { serverSteps, type Runbook } from './runbook';
+import type { Runbook } from './runbook';
+import { serverSteps } from './server-calls';
+import { asNode, callSite, checked } from './site-calls';
 
 /** Whether ports that are in use are an error, or belong to a stock proxy that is yet to be stopped. */
 type Arrival = 'fresh' | 'take over';
@@ -66,7 +67,7 @@ export async function revise(
       onSite = await refresh(run, onSite);
       if (awaitsCertificate(spec)) folder = await findFolder(run, onSite);
     }
-    if (opened !== 'first' && !rekey && spec.tls !== 'none' && patched('live-certificates'))
+    if (opened !== 'first' && !rekey && spec.tls !== 'none')
       live = await serverSteps('Look for a new certificate').findLiveChange({ fqdn });
     // A container that cannot take it up is exchanged by its node, or catches up when it is back.
     if (live !== undefined)
@@ -96,20 +97,29 @@ export async function stage(
 ): Promise<Route> {
   const { node, image } = deployment;
   if (arrival === 'fresh')
-    await run.onNode(node, `Check that its ports are free on ${node}`, (site) => site.checkPorts(deployment));
-  const tarballFrom = await run.onNode(node, 'Fetch, check and unpack the tarball', (site) =>
-    checked(route, site.stageTarball(deployment)),
+    await run.onSite(asNode(node), `Check that its ports are free on ${node}`, 'open-ended', (site) =>
+      site.checkPorts(deployment),
+    );
+  const tarballFrom = await run.onSite(
+    asNode(node),
+    'Fetch, check and unpack the tarball',
+    'open-ended',
+    (site) => checked(route, site.stageTarball(deployment)),
   );
-  await run.onNode(node, 'Get the image', (site) => site.fetchImage(image));
+  await run.onSite(asNode(node), 'Get the image', 'open-ended', (site) => site.fetchImage(image));
   if (arrival === 'take over') {
     const label = `All is staged. Stop the stock proxy on ${node} now ("mgrpxy stop"), and this one starts`;
-    await run.onNode(node, label, (site) => site.awaitPorts(deployment));
+    await run.step(label, (step) =>
+      step.waitFor({ kind: 'ports', name: node }, () =>
+        callSite(asNode(node), label, { shownOn: step }, (site) => site.awaitPorts(deployment)),
+      ),
+    );
   }
   return tarballFrom;
 }
 
 function findFolder(run: Runbook, deployment: Deployment): Promise<string> {
-  return run.onNode(deployment.node, 'Find where its certificate goes', (site) =>
+  return run.onSite(asNode(deployment.node), 'Find where its certificate goes', 'open-ended', (site) =>
     checked(z.string().max(1000), site.configurationFolder(deployment)),
   );
 }
@@ -122,10 +132,15 @@ export async function refresh(run: Runbook, staged: Deployment): Promise<Deploym
     operation: workflowInfo().workflowId,
   });
   if (!fresh || fresh.tarball.digest === staged.tarball.digest) return staged;
-  await run.onNode(fresh.node, 'Fetch a tarball with a newer certificate', async (site) => {
-    await checked(route, site.stageTarball(fresh));
-    await site.unstageTarball(staged);
-  });
+  await run.onSite(
+    asNode(fresh.node),
+    'Fetch a tarball with a newer certificate',
+    'open-ended',
+    async (site) => {
+      await checked(route, site.stageTarball(fresh));
+      await site.unstageTarball(staged);
+    },
+  );
   return fresh;
 }
 
@@ -133,11 +148,16 @@ export async function refresh(run: Runbook, staged: Deployment): Promise<Deploym
 export function start(run: Runbook, staged: Deployment): Promise<string[]> {
   let deployment = staged;
   let tries = 0;
-  return run.onNode(staged.node, 'Start the container and prove over TLS that it serves', async (site) => {
-    // This runs again only after a wait for the node.
-    if (tries++ > 0) deployment = await refresh(run, deployment);
-    return checked(sentences, site.startProxy(deployment));
-  });
+  return run.onSite(
+    asNode(staged.node),
+    'Start the container and prove over TLS that it serves',
+    'open-ended',
+    async (site) => {
+      // This runs again only after a wait for the node.
+      if (tries++ > 0) deployment = await refresh(run, deployment);
+      return checked(sentences, site.startProxy(deployment));
+    },
+  );
 }
 
 /** Past this point the node has changed, so the record must follow even if the workflow is cancelled. */
@@ -151,7 +171,7 @@ export function commit(run: Runbook, fqdn: Fqdn, deployed: boolean, suffix = '')
 /** Has a node drop the proxies that are no longer its own. Returns a warning if that must wait. */
 export async function clearFrom(run: Runbook, node: NodeName): Promise<string[]> {
   const cleared = await run
-    .ifOnline(node, `Clear it from ${node}`, (site) => checked(sentences, site.clearLeftovers({})))
+    .ifOnline(asNode(node), `Clear it from ${node}`, (site) => checked(sentences, site.clearLeftovers({})))
     .catch(() => undefined);
   return cleared
     ? []
@@ -191,7 +211,7 @@ async function undo(
   await run.onServer('Undo: drop the unfinished record', (server) => server.dropDraft({ fqdn, unsure }));
   if (!onSite) return;
   await run
-    .ifOnline(onSite.node, `Undo: clear it from ${onSite.node}`, async (site) => {
+    .ifOnline(asNode(onSite.node), `Undo: clear it from ${onSite.node}`, async (site) => {
       await site.clearLeftovers({});
       await site.unstageTarball(onSite);
     })

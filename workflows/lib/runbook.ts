@@ -4,63 +4,49 @@ import {
   defineQuery,
   defineSignal,
   defineUpdate,
+  executeChild,
   isCancellation,
   patched,
-  proxyActivities,
   setCurrentDetails,
   setHandler,
+  sleep,
   upsertMemo,
   upsertSearchAttributes,
+  uuid4,
   workflowInfo,
-  type ActivityInterfaceFor,
   type ActivityOptions,
 } from '@temporalio/workflow';
 import type { ControlActivities } from '../../activities/control';
-import type { NodeActivities } from '../../activities/node';
 import { BeachheadError } from '../../model/errors';
-import { idOf, type NodeName, type Subject } from '../../model/names';
-import { MESSAGES, SEARCH_ATTRIBUTES, stepsAsMarkdown, waitingFor, type Step } from '../../model/operation';
-import { SECOND } from '../../model/quantities';
-import { shellQuote } from '../../model/text';
-import { asFailure, reasonOf, timeoutOf } from './failures';
+import type { Subject } from '../../model/names';
+import { MESSAGES, SEARCH_ATTRIBUTES, stepsAsMarkdown, type Step } from '../../model/operation';
+import { formatTime, shellQuote } from '../../model/text';
+import { describeWait, type WaitingOn } from '../../model/waits';
+import { asFailure, isNoAnswer, reasonOf, StepFailure } from './failures';
+import { serverSteps, summaryOf } from './server-calls';
+import { callSite, IF_ONLINE, type Bounded, type SiteCall } from './site-calls';
 
-const NOTICE_ABSENCE_AFTER = 6 * SECOND;
+export type Subjects = Partial<Record<keyof typeof SEARCH_ATTRIBUTES, string>>;
 
-const ON_SERVER: ActivityOptions = {
-  startToCloseTimeout: '5 minutes',
-  heartbeatTimeout: '10 seconds',
-  retry: { initialInterval: '500 ms', maximumInterval: '15 seconds' },
-  // Compensation must not overtake a write that is still under way.
-  cancellationType: 'WAIT_CANCELLATION_COMPLETED',
-};
-
-/** An image may take hours on a poor link, so heartbeats, not a deadline, show that a step is alive. */
-const ON_SITE: ActivityOptions = {
-  startToCloseTimeout: '24 hours',
-  heartbeatTimeout: '20 seconds',
-  retry: { initialInterval: '1 second', maximumInterval: '30 seconds' },
-  cancellationType: 'TRY_CANCEL',
-};
-
-/** For a step that reads every record of a large fleet. */
-export const READING_ALL: ActivityOptions = { startToCloseTimeout: '1 hour' };
-
-export const IMPATIENT: ActivityOptions = {
-  scheduleToStartTimeout: NOTICE_ABSENCE_AFTER,
-  scheduleToCloseTimeout: '90 seconds',
-  heartbeatTimeout: '10 seconds',
-  retry: { maximumAttempts: 2 },
-};
+export interface RunningStep {
+  note: (text?: string) => void;
+  /** Shows what the operation waits for until `work` has ended. `note` replaces the usual words for that. */
+  waitFor: <Value>(
+    what: Omit<WaitingOn, 'since'>,
+    work: () => Promise<Value>,
+    note?: string,
+  ) => Promise<Value>;
+}
 
 /** Runs a workflow's steps, and shows them to the CLI and in the Temporal UI. */
 export class Runbook {
   private readonly steps: Step[] = [];
   private awaitsApproval = false;
-  private approvalsAsked = 0;
+  private listedWait: WaitingOn | undefined;
 
   constructor(
     private readonly summary: string,
-    subjects: Partial<Record<keyof typeof SEARCH_ATTRIBUTES, string>>,
+    subjects: Subjects,
   ) {
     setHandler(defineQuery<Step[]>(MESSAGES.steps), () => this.steps);
     setHandler(
@@ -70,7 +56,7 @@ export class Runbook {
         return true;
       },
       {
-        // Word that is given early would be word for something that nobody has seen yet.
+        // Refuse an approval that comes before the plan is shown.
         validator: () => {
           if (!this.awaitsApproval)
             throw asFailure(
@@ -88,7 +74,7 @@ export class Runbook {
     this.publish();
   }
 
-  concerns(subjects: Partial<Record<keyof typeof SEARCH_ATTRIBUTES, string>>): void {
+  concerns(subjects: Subjects): void {
     const pairs = (['node', 'proxy'] as const).flatMap((kind) => {
       const value = subjects[kind];
       return value === undefined
@@ -98,24 +84,37 @@ export class Runbook {
     if (pairs.length > 0) upsertSearchAttributes(pairs);
   }
 
-  /** A failure inside `body` comes out naming the step. */
-  async step<Value>(label: string, body: (note: (text?: string) => void) => Promise<Value>): Promise<Value> {
+  /** A failure inside `body` comes out naming the innermost step. */
+  async step<Value>(label: string, body: (step: RunningStep) => Promise<Value>): Promise<Value> {
     const step: Step = { label, state: 'running' };
     const change = (changes: Partial<Step>): void => {
       Object.assign(step, changes);
       this.publish();
     };
+    const running: RunningStep = {
+      note: (note) => {
+        change({ note });
+      },
+      waitFor: async (what, work, note) => {
+        const before = { note: step.note, waitingOn: step.waitingOn };
+        const waitingOn = { ...what, since: new Date().toISOString() };
+        change({ waitingOn, note: note ?? `waiting for ${describeWait(waitingOn)}` });
+        try {
+          return await work();
+        } finally {
+          change(before);
+        }
+      },
+    };
     this.steps.push(step);
     this.publish();
     try {
-      const value = await body((note) => {
-        change({ note });
-      });
+      const value = await body(running);
       change({ state: 'done' });
       return value;
     } catch (error) {
       change({ state: 'failed', note: reasonOf(error) });
-      throw isCancellation(error) ? error : asFailure(error, label);
+      throw isCancellation(error) || error instanceof StepFailure ? error : new StepFailure(label, error);
     }
   }
 
@@ -127,13 +126,41 @@ export class Runbook {
 
   /** Stops until an operator approves. `request` says what they should see to first. */
   approval(label: string, request: string): Promise<void> {
-    return this.step(label, async (note) => {
+    const { workflowId } = workflowInfo();
+    return this.step(label, async ({ note, waitFor }) => {
       this.awaitsApproval = true;
-      this.recordInHistory(label);
-      note(`${request} Then run: beachhead operation approve ${shellQuote(workflowInfo().workflowId)}`);
-      await condition(() => !this.awaitsApproval);
+      await waitFor(
+        { kind: 'approval', name: workflowId },
+        () => condition(() => !this.awaitsApproval),
+        `${request} Then run: beachhead operation approve ${shellQuote(workflowId)}`,
+      );
       note('approved');
     });
+  }
+
+  /** `pause` is for a wait that may end sooner. */
+  window(
+    site: string,
+    opens: number,
+    pause = (): Promise<void> => sleep(Math.max(opens - Date.now(), 1)),
+  ): Promise<void> {
+    const what = { kind: 'window', name: site, until: new Date(opens).toISOString() } as const;
+    return this.step('Wait for the window', ({ waitFor }) =>
+      waitFor(what, pause, `waiting until ${formatTime(opens)}`),
+    );
+  }
+
+  /** A step that is a workflow of its own. Whatever that waits for, this operation waits for too. */
+  child<Result>(label: string, type: string, input: object, note?: string): Promise<Result> {
+    const workflowId = `${type}-${uuid4()}`;
+    const options = { workflowId, args: [input], staticSummary: summaryOf(label) };
+    return this.step(label, ({ waitFor }) =>
+      waitFor(
+        { kind: 'operation', name: workflowId, operation: workflowId },
+        () => executeChild(type, options) as Promise<Result>,
+        note,
+      ),
+    );
   }
 
   onServer<Value>(
@@ -144,81 +171,47 @@ export class Runbook {
     return this.step(label, () => body(serverSteps(label, options)));
   }
 
-  /** Waits for an offline node for as long as it takes, and says that it does. */
-  onNode<Value>(
-    node: NodeName,
+  onSite<Site extends Subject, Value>(
+    site: Site,
     label: string,
-    body: (site: NodeActivities) => Promise<Value>,
+    wait: Bounded | 'open-ended',
+    call: SiteCall<Site, Value>,
   ): Promise<Value> {
-    return this.step(label, async (note) => {
-      for (;;) {
-        try {
-          return await body(nodeSteps(node, label, { scheduleToStartTimeout: NOTICE_ABSENCE_AFTER }));
-        } catch (error) {
-          if (timeoutOf(error) !== 'SCHEDULE_TO_START') throw error;
-        }
-        const waiting = waitingFor(node, Date.now() - NOTICE_ABSENCE_AFTER);
-        note(waiting);
-        await nodeSteps(node, waiting).answer();
-        note();
-      }
-    });
+    return this.step(label, (step) =>
+      callSite(site, label, wait === 'open-ended' ? { shownOn: step } : wait, call),
+    );
   }
 
-  /** For steps that must not wait for a site. Gives nothing if the node does not answer. */
-  ifOnline<Value>(
-    node: NodeName,
+  /** A bounded step that may be left out. Gives nothing if the site does not answer. */
+  ifOnline<Site extends Subject, Value>(
+    site: Site,
     label: string,
-    body: (site: NodeActivities) => Promise<Value>,
+    call: SiteCall<Site, Value>,
+    bounds = IF_ONLINE,
   ): Promise<Value | undefined> {
-    return this.step(label, async (note) => {
-      try {
-        return await body(nodeSteps(node, label, IMPATIENT));
-      } catch (error) {
-        if (timeoutOf(error) === undefined) throw error;
-        note(`${node} did not answer`);
+    return this.step(label, ({ note }) =>
+      callSite(site, label, bounds, call).catch((error: unknown) => {
+        if (!isNoAnswer(error)) throw error;
+        note(reasonOf(error));
         return undefined;
-      }
-    });
-  }
-
-  /**
-   * On replay, the SDK merges workflow tasks that issued no command into the next one, and delivers that task's
-   * updates first. Without a command here, an approval that found the workflow out of the worker's cache would be
-   * validated before the replay had reached the wait. Whatever an update reads must change along with a command.
-   */
-  private recordInHistory(approval: string): void {
-    // A patch for each approval, or one that an earlier release reached would switch this off for the next.
-    if (patched(`approval-${++this.approvalsAsked}`)) upsertMemo({ approval });
+      }),
+    );
   }
 
   private publish(): void {
     setCurrentDetails(stepsAsMarkdown(this.summary, this.steps));
+    this.listWait();
   }
-}
 
-/** Temporal refuses a summary past 400 bytes, and a label may hold a long name. */
-export function summaryOf(label: string): string {
-  return label.slice(0, 190);
-}
-
-export function serverSteps(label: string, options?: ActivityOptions): ControlActivities {
-  return proxyActivities<ControlActivities>({ ...ON_SERVER, ...options, summary: summaryOf(label) });
-}
-
-export function siteSteps<Activities>(
-  site: Subject,
-  label: string,
-  options?: ActivityOptions,
-): ActivityInterfaceFor<Activities> {
-  return proxyActivities<Activities>({
-    ...ON_SITE,
-    ...options,
-    taskQueue: idOf(site),
-    summary: summaryOf(label),
-  });
-}
-
-export function nodeSteps(name: NodeName, label: string, options?: ActivityOptions): NodeActivities {
-  return siteSteps<NodeActivities>({ kind: 'node', name }, label, options);
+  /**
+   * The memo lets lists and parents see a wait without waking this workflow. Writing it also makes an approval work
+   * after a restart: on replay, the SDK merges a task that issued no command into the next one and delivers that
+   * one's updates first, so the validator would run before the replay had reached the wait.
+   */
+  private listWait(): void {
+    const waitingOn = this.steps.find((step) => step.waitingOn)?.waitingOn;
+    if (waitingOn === this.listedWait) return;
+    this.listedWait = waitingOn;
+    if (patched('waiting-on')) upsertMemo({ waitingOn: waitingOn ?? null });
+  }
 }

@@ -10,18 +10,20 @@ import { arrivalOf, claimed, isInPlace, refused, seated, settled } from '../../m
 import { BeachheadError } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import type { NodeName } from '../../model/names';
-import { HOUR, SECOND } from '../../model/quantities';
+import { DAY, HOUR, SECOND } from '../../model/quantities';
 import { countOf, formatTime } from '../../model/text';
-import { Cluster, unlessSilent, withSlot } from './cluster';
-import { asFailure, checked, isPassing, plainly, reasonOf } from './failures';
-import { serverSteps, type Runbook } from './runbook';
+import { Cluster, withSlot } from './cluster';
+import { isTransient, reasonOf, unlessTransient } from './failures';
+import type { Runbook } from './runbook';
+import { POLLING, serverSteps } from './server-calls';
+import { checked } from './site-calls';
 
 /** With the longest pauses this is some six weeks, and keeps a history within bounds. A check-in starts it again. */
 const ROUNDS = 180;
 
 /** Adds a node to the record, or changes its settings there. The caller holds the lock. */
 export async function enrol(cluster: Cluster, node: NodeName, settings: MemberSettings): Promise<void> {
-  await plainly(serverSteps(`Check ${node}`).bindMember({ name: cluster.name, node, settings }));
+  await serverSteps(`Check ${node}`).bindMember({ name: cluster.name, node, settings });
   await cluster.save(
     `Put ${node} in the record of ${cluster.name}`,
     enrolled(cluster.record, node, settings, Date.now()),
@@ -32,29 +34,24 @@ export async function enrol(cluster: Cluster, node: NodeName, settings: MemberSe
 export async function settle(run: Runbook, name: string, node: NodeName, rounds = ROUNDS): Promise<void> {
   const since = Date.now();
   for (let round = 1; ; round++) {
-    const digest = await plainly(serverSteps(`Note how ${name} stands`).clusterDigest({ name, node }));
+    const digest = await serverSteps(`Note how ${name} stands`).clusterDigest({ name, node });
     const obstacle = await trySettling(run, name, node);
     if (obstacle === undefined) return;
     if (round === rounds)
-      throw asFailure(
-        new BeachheadError(
-          'Unavailable',
-          `${node} is not in place yet: ${obstacle}. It goes on by itself when it can.`,
-        ),
+      throw new BeachheadError(
+        'Unavailable',
+        `${node} is not in place yet: ${obstacle}. It goes on by itself when it can.`,
       );
 
-    await run.step(`Wait, because ${obstacle}`, async (note) => {
-      note(`waiting since ${formatTime(since)}`);
-      const options = {
-        scheduleToCloseTimeout: Math.min(2 ** round * SECOND, 6 * HOUR),
-        retry: { initialInterval: '500 ms', backoffCoefficient: 1.2, maximumInterval: '15 seconds' },
-      } as const;
-      await serverSteps('Wait for a change', options)
-        .awaitClusterChange({ name, node, digest })
-        .catch((error: unknown) => {
-          if (isCancellation(error)) throw error;
-        });
-      note();
+    await run.step(`Wait, because ${obstacle}`, ({ waitFor }) => {
+      const options = { ...POLLING, scheduleToCloseTimeout: Math.min(2 ** round * SECOND, 6 * HOUR) };
+      return waitFor(
+        { kind: 'cluster', name },
+        () => serverSteps('Wait for a change', options).awaitClusterChange({ name, node, digest }),
+        `waiting since ${formatTime(since)}`,
+      ).catch((error: unknown) => {
+        if (isCancellation(error)) throw error;
+      });
     });
   }
 }
@@ -95,7 +92,7 @@ async function trySettling(run: Runbook, name: string, node: NodeName): Promise<
     });
     return undefined;
   } catch (error) {
-    if (isPassing(error)) return reasonOf(error);
+    if (isTransient(error)) return reasonOf(error);
     if (!isCancellation(error))
       await locked((held) => held.save('Record the refusal', refused(held.record, node, reasonOf(error))));
     throw error;
@@ -196,12 +193,12 @@ async function join(
         `Join ${node} to ${cluster.name}`,
         (site, order) =>
           checked(memberReport, site.joinCluster({ order, slot, clusterId, adopted, arrival })),
-        { retry: { maximumAttempts: 1 } },
+        { within: HOUR, attempts: 1 },
       );
     } catch (error) {
       if (DRIVERS[driver].namesAreIds && arrival.role === 'manager')
         await CancellationScope.nonCancellable(() =>
-          unlessSilent(unseat(`Undo: take away any seat that ${node} got`, node)),
+          unlessTransient(unseat(`Undo: take away any seat that ${node} got`, node)),
         );
       throw error;
     }
@@ -252,6 +249,7 @@ async function equip(cluster: Cluster, node: NodeName): Promise<boolean> {
     node,
     `Give ${node} what ${manager ? 'a manager' : 'an agent'} runs`,
     (site, order) => checked(z.base64().max(2000).optional(), site.equipMember({ order, node, nonce })),
+    { within: DAY },
   );
   if (!manager) return false;
   return cluster.run.onServer(`Check that ${node} holds the root`, async (server) => {
