@@ -1,10 +1,16 @@
 /** What every way in for operators shares: who is asking, whether they may, and the record that they did. */
 import { randomBytes } from 'node:crypto';
-import { sha256 } from '../adapters/digest';
+import { sha256 } from '../adapters/pki/digest';
 import type { Fleet } from '../adapters/store/fleet';
-import { isAudited, refusalOf, type AuditEntry, type Permission, type TokenView } from '../model/access';
 import { BeachheadError, messageOf, STATUS_OF } from '../model/errors';
-import type { ApiParts } from './parts';
+import {
+  isAudited,
+  refusalOf,
+  type AuditEntry,
+  type Permission,
+  type TokenView,
+} from '../model/fleet/access';
+import type { Services } from '../services/services';
 
 export type Attempt = Permission &
   Pick<AuditEntry, 'address' | 'action' | 'request' | 'subject' | 'operation'>;
@@ -28,7 +34,7 @@ export async function requireToken(fleet: Fleet, digest: string | undefined): Pr
 
 /** Throws unless the token's role allows the attempt. Nothing is changed or revealed until it is on record. */
 export async function authorize(
-  { fleet, log }: Pick<ApiParts, 'fleet' | 'log'>,
+  { fleet, log }: Pick<Services, 'fleet' | 'log'>,
   token: TokenView,
   { effect, publishes, ...attempt }: Attempt,
 ): Promise<RecordOutcome> {

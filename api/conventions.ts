@@ -1,9 +1,9 @@
 import type { FastifyError, FastifyInstance, RawServerBase } from 'fastify';
 import type { z } from 'zod';
-import type { Log } from '../adapters/log';
-import { tooLarge } from '../adapters/streams';
+import type { Log } from '../adapters/system/log';
+import { tooLarge } from '../adapters/system/streams';
 import { BeachheadError, STATUS_OF } from '../model/errors';
-import { parseInput } from '../model/parse';
+import { parseInput } from '../model/values/parse';
 
 /** An FQDN or a workflow id can be much longer than the router allows by default. */
 export const ROUTER_OPTIONS = { maxParamLength: 1000 };

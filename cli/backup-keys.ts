@@ -1,15 +1,15 @@
 /** Gets a backup's key from the options, or else from the terminal. */
+import { invalid } from '../model/errors';
 import {
   parseIdentityFile,
   parsePassphraseFile,
   type DecryptionKey,
   type EncryptionKey,
-} from '../model/backup-keys';
-import { invalid } from '../model/errors';
+} from '../model/fleet/backup-keys';
 import { MAX_BYTES } from '../model/limits';
-import { decodeText } from '../model/text';
-import { warn } from './output';
+import { decodeText } from '../model/values/text';
 import { readLimited } from './options';
+import { warn } from './output';
 import { askSecretly, hasTerminal } from './prompt';
 
 export interface BackupKeyOptions {
@@ -43,7 +43,7 @@ export async function keyToDecrypt(
   file: string,
   { passphraseFile, identity, unencrypted }: BackupKeyOptions,
 ): Promise<DecryptionKey | undefined> {
-  const needed = await (await import('../adapters/age.js')).keyNeededFor(file);
+  const needed = await (await import('../adapters/formats/age.js')).keyNeededFor(file);
   if (needed === undefined) {
     if ((passphraseFile ?? identity) !== undefined) warn([`${file} is not encrypted, so no key is used.`]);
     return undefined;

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import type { MemberStatus } from '../model/cluster/site';
+import { segment } from '../client/api';
+import type { MemberStatus } from '../model/clusters/reports';
 import { MAX_BYTES } from '../model/limits';
-import { segment } from './api-client';
 import { collect, readLimited } from './options';
 
 /** The options that say what a node is in its cluster, and the reading of a cluster's configuration. */
@@ -39,7 +39,7 @@ export function memberFields({ san, role, ...rest }: { san?: string[]; role?: st
 
 export async function readConfiguration(path: string | undefined): Promise<object | undefined> {
   if (path === undefined) return undefined;
-  const { readClusterFile } = await import('../adapters/cluster-file.js');
+  const { readClusterFile } = await import('../adapters/formats/cluster-file.js');
   return readClusterFile(await readLimited('config', path, MAX_BYTES.clusterConfiguration), path);
 }
 

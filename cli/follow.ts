@@ -1,9 +1,11 @@
 import { setTimeout } from 'node:timers/promises';
+import { callApi } from '../client/api';
+import { startOperation, type Given } from '../client/operations';
 import { BeachheadError, hasCode, isErrorCode, messageOf } from '../model/errors';
-import type { Step } from '../model/operation';
+import type { Step } from '../model/operations/steps';
+import type { ResultOf, RoutedType } from '../model/operations/table';
+import { awaitsApproval } from '../model/operations/waits';
 import type { Accepted, OperationDetail } from '../model/views';
-import { awaitsApproval } from '../model/waits';
-import { callApi } from './api-client';
 import { output, print, tell, warn } from './output';
 
 const OUTLAST_OUTAGE = 5 * 60_000;
@@ -58,12 +60,28 @@ export async function resultOf<Result>(id: string, approver?: Approver): Promise
   throw new BeachheadError(isErrorCode(error.code) ? error.code : 'Internal', error.message);
 }
 
-/** The end of every command that starts a workflow. */
-export async function conclude<Result extends { warnings: string[] }>(
+interface Following {
+  wait: boolean;
+  approver?: Approver;
+}
+
+/** The whole of most commands: starts an operation, follows it, and prints its result. */
+export async function runOperation<Type extends Exclude<RoutedType, 'join' | 'applyFleet'>>(
+  type: Type,
+  given: Given<Type>,
+  following: Following,
+  words: (result: ResultOf<Type>) => string,
+  succeeded?: (result: ResultOf<Type>) => boolean,
+): Promise<void> {
+  await conclude<Type>((await startOperation(type, given)) as Accepted, following, words, succeeded);
+}
+
+/** The same for an operation that has been started. */
+export async function conclude<Type extends Exclude<RoutedType, 'join'>>(
   started: Accepted,
-  { wait, approver }: { wait: boolean; approver?: Approver },
-  words: (result: Result) => string,
-  succeeded: (result: Result) => boolean = () => true,
+  { wait, approver }: Following,
+  words: (result: ResultOf<Type>) => string,
+  succeeded: (result: ResultOf<Type>) => boolean = () => true,
 ): Promise<void> {
   const { id } = started.operation;
   if (!wait) {
@@ -71,8 +89,8 @@ export async function conclude<Result extends { warnings: string[] }>(
     return;
   }
   tell(`Following ${id}. Ctrl-C leaves it running.`);
-  const result = await resultOf<Result>(id, approver);
-  warn(result.warnings);
+  const result = await resultOf<ResultOf<Type>>(id, approver);
+  warn((result as { warnings: string[] }).warnings);
   print(result, words);
   // An operation on many ends with a result for each, even if some fell short.
   if (!succeeded(result)) process.exitCode = 1;

@@ -1,19 +1,19 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
 import { BeachheadError, hasCode, messageOf } from '../model/errors';
-import { printable } from '../model/text';
+import { printable } from '../model/values/text';
 import { VERSION } from '../model/version';
 import { addAccessCommands } from './commands/access';
-import { addClusterCommands } from './commands/cluster';
-import { addCobblerCommands } from './commands/cobbler';
+import { addCobblerCommands } from './commands/boot';
+import { addClusterCommands } from './commands/clusters';
 import { addDoctorCommand } from './commands/doctor';
 import { addFleetFileCommands } from './commands/fleet-file';
 import { addHostCommands } from './commands/host';
 import { addImageCommands } from './commands/images';
-import { addNodeCommands } from './commands/node';
-import { addOperationCommands } from './commands/operation';
-import { addProxyCommands } from './commands/proxy';
-import { addSecretCommands } from './commands/secret';
+import { addNodeCommands } from './commands/nodes';
+import { addOperationCommands } from './commands/operations';
+import { addProxyCommands } from './commands/proxies';
+import { addSecretCommands } from './commands/secrets';
 import { addTrustCommands } from './commands/trust';
 import { output } from './output';
 

@@ -1,9 +1,9 @@
 /** Options that several commands have, and the reading of the files that they name. */
-import { stat } from 'node:fs/promises';
 import type { Command } from 'commander';
+import { stat } from 'node:fs/promises';
 import { invalid } from '../model/errors';
 import { MAX_BYTES } from '../model/limits';
-import { decodeText, formatBytes } from '../model/text';
+import { decodeText, formatBytes } from '../model/values/text';
 
 export const HTTP_PROXY = [
   '--http-proxy <url>',
@@ -97,8 +97,9 @@ export async function readCaFile(field: string, path: string): Promise<string> {
 }
 
 export async function readLimited(field: string, path: string, limit: number): Promise<Buffer> {
-  if (path === '-') return (await import('../adapters/streams.js')).readCapped(process.stdin, limit, field);
+  if (path === '-')
+    return (await import('../adapters/system/streams.js')).readCapped(process.stdin, limit, field);
   if (((await stat(path).catch(() => undefined))?.size ?? 0) > limit)
     throw invalid(`${field}: ${path} is larger than the limit of ${formatBytes(limit)}`);
-  return (await import('../adapters/files.js')).readNamedFile(field, path);
+  return (await import('../adapters/system/files.js')).readNamedFile(field, path);
 }

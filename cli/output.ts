@@ -1,4 +1,4 @@
-import { formatBytes, formatTime, printable } from '../model/text';
+import { formatBytes, formatTime, printable } from '../model/values/text';
 
 export const output = {
   json: false,

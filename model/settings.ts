@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { hostPort, webAddress, webhookUrl } from './addresses';
-import { cobblerLogin } from './cobbler';
-import { pinnedImage } from './image';
-import { certificateLifetime, gracePeriod, waitingTime } from './quantities';
+import { cobblerLogin } from './boot/sync';
+import { pinnedImage } from './fleet/images';
+import { hostPort, webAddress, webhookUrl } from './values/addresses';
+import { certificateLifetime, gracePeriod, waitingTime } from './values/quantities';
 
 const text = z.string().trim().min(1, 'must not be empty');
 

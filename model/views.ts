@@ -1,9 +1,10 @@
 /** What the API answers and `--json` prints. These are public: fields are only ever added. */
 import { z } from 'zod';
-import { nodeState } from './node';
-import { step, waitingOn } from './operation';
-import { statusView } from './proxy-status';
-import { hostReport, route } from './site';
+import { nodeState } from './nodes/record';
+import { step, waitingOn } from './operations/steps';
+import { shownSettings } from './proxies/setting-schemas';
+import { statusView } from './proxies/status';
+import { hostReport, route } from './sites/engine';
 
 export const operationLink = z.object({ id: z.string(), url: z.string() });
 
@@ -67,23 +68,8 @@ export const nodeStatus = nodeView.extend({
 export const proxyView = z.object({
   fqdn: z.string(),
   state: z.enum(['onboarding', 'pending', 'ready']),
-  server: z.string(),
-  node: z.string().optional(),
-  cnames: z.array(z.string()),
-  maxCacheMb: z.int(),
-  email: z.string().optional(),
-  httpPort: z.int(),
-  httpsPort: z.int(),
-  tls: z.enum(['generated', 'own', 'none']),
-  subject: z.record(z.string(), z.string()),
-  httpProxy: z.string().optional(),
-  offline: z.string(),
+  ...shownSettings.shape,
   salt: z.boolean(),
-  tftp: z.boolean(),
-  uyuni: z.boolean(),
-  labels: z.record(z.string(), z.string()),
-  bandwidth: z.string().optional(),
-  window: z.string().optional(),
   fingerprint: z.string().optional(),
   tarballDigest: z.string().optional(),
   image: z.string().optional(),
@@ -126,17 +112,3 @@ export type ProxyDetail = z.output<typeof proxyDetail>;
 export type UyuniView = z.output<typeof uyuniView>;
 export type ProxyResult = z.output<typeof proxyResult>;
 export type ProxyView = z.output<typeof proxyView>;
-
-export interface JoinResult {
-  name: string;
-  state: 'ready';
-  /** Leftovers of earlier joins that were removed. */
-  removed: string[];
-  proxies: string[];
-  cluster?: string;
-}
-
-export interface RemovalResult {
-  state: 'removed';
-  warnings: string[];
-}

@@ -1,16 +1,22 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { z } from 'zod';
-import { sha256 } from '../adapters/digest';
-import { stampOf, unlessMissing } from '../adapters/files';
-import { parseYamlAs } from '../adapters/yaml-file';
-import { endpointOf } from '../model/addresses';
-import type { Redirection } from '../model/boot-rewriting';
+import { parseYamlAs } from '../adapters/formats/yaml-file';
+import { sha256 } from '../adapters/pki/digest';
+import { stampOf, unlessMissing } from '../adapters/system/files';
+import type { Redirection } from '../model/boot/rewriting';
 import { BeachheadError } from '../model/errors';
-import { DEFAULT_OFFLINE } from '../model/freshness';
-import type { ParentTrust } from '../model/gateway';
-import { beachheadYaml, configYaml, httpdYaml, PLACED_FILES, type GatewayAccess } from '../model/proxy-files';
-import { millisecondsOf, SECOND } from '../model/quantities';
+import { DEFAULT_OFFLINE } from '../model/proxies/cache/freshness';
+import {
+  beachheadYaml,
+  configYaml,
+  httpdYaml,
+  PLACED_FILES,
+  type GatewayAccess,
+} from '../model/proxies/files';
+import type { ParentTrust } from '../model/sites/gateway';
+import { endpointOf } from '../model/values/addresses';
+import { millisecondsOf, SECOND } from '../model/values/quantities';
 
 /** mgrpxy takes these out of the YAML files and mounts them here, where they win. */
 const MOUNTED = {

@@ -3,9 +3,9 @@ import type { RequestListener } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { Client } from 'undici';
 import { BeachheadError, isErrorCode, messageOf } from '../model/errors';
-import type { ParentTrust } from '../model/gateway';
-import type { Purged, Survey } from '../model/proxy-jobs';
-import type { CacheReport } from '../model/proxy-status';
+import type { Purged, Survey } from '../model/proxies/jobs';
+import type { CacheReport } from '../model/proxies/status';
+import type { ParentTrust } from '../model/sites/gateway';
 import type { WarmJob } from './cache/warming';
 import { FILES } from './layout';
 

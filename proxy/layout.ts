@@ -1,5 +1,5 @@
 /** Where things are inside the container, and whose they are. */
-import { PROXY_CACHE_DIRECTORY, PROXY_LOG_DIRECTORY } from '../model/proxy-files';
+import { PROXY_CACHE_DIRECTORY, PROXY_LOG_DIRECTORY } from '../model/proxies/files';
 
 /** Each is also its group's id. Only the supervisor is root, and it listens to nobody. */
 export const USERS = { tftp: 10069, web: 10080, salt: 10450, worker: 10743 };

@@ -1,5 +1,5 @@
-import { PROXY_HEALTH_PATH } from '../model/proxy-files';
-import { CHANNEL_PATTERN, PACKAGE_PATTERN } from '../model/requests';
+import { CHANNEL_PATTERN, PACKAGE_PATTERN } from '../model/proxies/cache/requests';
+import { PROXY_HEALTH_PATH } from '../model/proxies/files';
 import { CACHE, FILES, INTERNAL, RUN } from './layout';
 
 export interface Front {

@@ -1,5 +1,5 @@
 import { closeSync, constants, openSync, writeSync } from 'node:fs';
-import { createLog, type Log } from '../adapters/log';
+import { createLog, type Log } from '../adapters/system/log';
 import { FILES } from './layout';
 import { rotateIfFull } from './log-files';
 

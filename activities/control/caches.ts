@@ -1,11 +1,12 @@
 import { activityInfo, cancellationSignal } from '@temporalio/activity';
-import { limitsOf } from '../../adapters/site-limits';
 import { inBatches } from '../../adapters/store/collection';
-import { pollFor } from '../../adapters/waiting';
-import { describeWindows, nextCommonSpan, type Span } from '../../model/link-policy';
-import type { Fqdn } from '../../model/names';
-import { FILL, type Target, type Targets } from '../../model/proxy-jobs';
-import type { ControlParts } from './parts';
+import { pollFor } from '../../adapters/system/waiting';
+import { FILL, type Target, type Targets } from '../../model/proxies/jobs';
+import { describeWindows, nextCommonSpan, type Span } from '../../model/values/link-policy';
+import type { Fqdn } from '../../model/values/names';
+import { limitsOf } from '../../services/fleet/site-limits';
+import { chosenProxies } from '../../services/proxies/selection';
+import type { Services } from '../../services/services';
 
 /** It has no times if the windows never overlap. */
 export interface Allowance extends Partial<Span> {
@@ -15,12 +16,12 @@ export interface Allowance extends Partial<Span> {
   window?: string;
 }
 
-export const cacheActivities = ({ fleet, operations }: ControlParts) =>
+export const cacheActivities = ({ fleet, operations }: Services) =>
   ({
     async chooseProxies(order: Targets & { operation: string; tokenSecret?: string }): Promise<Target[]> {
       const { operation, tokenSecret: secret } = order;
       if (secret !== undefined) await fleet.secrets.reveal('tokenSecret', secret);
-      return inBatches(await fleet.chosenProxies(order), async ({ fqdn, current: { spec } }) => {
+      return inBatches(await chosenProxies(fleet, order), async ({ fqdn, current: { spec } }) => {
         const { bandwidth, windows } = await limitsOf(fleet, spec);
         return {
           fqdn,

@@ -1,4 +1,4 @@
-import { shutOutNode, shutOutProxy } from '../../adapters/shutting-out';
+import { jobFor, jobsAskedFor, standingOf, type Entry } from '../../model/certificates/renewal-policy';
 import {
   afterRevoking,
   alertsOf,
@@ -6,12 +6,12 @@ import {
   type CertificateRef,
   type Job,
   type RevocationRequest,
-  type RevocationResult,
   type Role,
   type ServerRole,
-} from '../../model/certificates';
-import { jobFor, jobsAskedFor, standingOf, type Entry } from '../../model/renewal-policy';
-import type { ControlParts } from './parts';
+} from '../../model/certificates/requests';
+import type { ResultOf } from '../../model/operations/table';
+import { shutOutNode, shutOutProxy } from '../../services/fleet/shutting-out';
+import type { Services } from '../../services/services';
 
 /** One run of a sweep starts about this many renewals, which keeps its history far from Temporal's limit. */
 const JOBS_IN_A_RUN = 250;
@@ -26,7 +26,7 @@ export interface Survey {
   next?: string;
 }
 
-export const certificateActivities = ({ fleet, register, listeners, webhook }: ControlParts) => {
+export const certificateActivities = ({ fleet, register, listeners, webhook }: Services) => {
   const alertsFor = (entry: Entry): Alert[] => alertsOf(standingOf(entry, fleet.policy, Date.now()));
 
   const hasNews = async (entry: Entry): Promise<boolean> => {
@@ -69,7 +69,7 @@ export const certificateActivities = ({ fleet, register, listeners, webhook }: C
         for (const alert of (await register.named(ref)).flatMap(alertsFor)) await webhook?.send(alert);
     },
 
-    async revokeIdentity(request: RevocationRequest): Promise<RevocationResult> {
+    async revokeIdentity(request: RevocationRequest): Promise<ResultOf<'revokeCertificate'>> {
       const { kind, name } = await register.revocable(request);
       if (kind === 'proxy') await shutOutProxy(fleet, name, request.reason);
       const proxies = kind === 'node' ? await shutOutNode(fleet, name, request.reason) : [name];

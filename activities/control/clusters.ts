@@ -1,16 +1,16 @@
 import { verify, X509Certificate } from 'node:crypto';
-import { checkEnrolment } from '../../adapters/cluster-kits';
-import { sha256 } from '../../adapters/digest';
+import { sha256 } from '../../adapters/pki/digest';
 import { SLOT_LIFETIME, type Grant } from '../../adapters/store/slots';
 import { notYet } from '../../adapters/temporal/worker-runtime';
-import type { Backup, ChosenBackup } from '../../model/cluster/backups';
-import { hasQuorum } from '../../model/cluster/quorum';
-import type { ClusterRecord, MemberSettings } from '../../model/cluster/record';
-import { replicaChallenge, type Dismissal } from '../../model/cluster/site';
+import type { Backup, ChosenBackup } from '../../model/clusters/backups';
+import { hasQuorum } from '../../model/clusters/quorum';
+import type { ClusterRecord, MemberSettings } from '../../model/clusters/record';
+import { replicaChallenge, type Dismissal } from '../../model/clusters/reports';
 import { BeachheadError } from '../../model/errors';
-import type { ImageSource } from '../../model/image';
-import type { NodeName } from '../../model/names';
-import type { ControlParts } from './parts';
+import type { ImageSource } from '../../model/fleet/images';
+import type { NodeName } from '../../model/values/names';
+import { checkEnrolment } from '../../services/clusters/role-configuration';
+import type { Services } from '../../services/services';
 
 interface Named {
   name: string;
@@ -18,7 +18,7 @@ interface Named {
 
 type OfMember = Named & { node: NodeName };
 
-export const clusterActivities = ({ fleet, operations }: ControlParts) => {
+export const clusterActivities = ({ fleet, operations }: Services) => {
   const { clusters } = fleet;
 
   /** Changes with all that a waiting node could be waiting for, and costs no word with a site. */

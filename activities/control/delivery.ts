@@ -7,9 +7,9 @@ import { ensureWorker, tryToken } from '../../adapters/engine/worker-container';
 import { imageObject } from '../../adapters/store/images';
 import { SLOT_LIFETIME } from '../../adapters/store/slots';
 import { BeachheadError } from '../../model/errors';
-import { formatToken } from '../../model/join-token';
-import type { NodeName } from '../../model/names';
-import type { ControlParts } from './parts';
+import { formatToken } from '../../model/nodes/join-token';
+import type { NodeName } from '../../model/values/names';
+import type { Services } from '../../services/services';
 
 export interface EngineTarget {
   engine: string;
@@ -22,7 +22,7 @@ interface Attempt {
   attempt: number;
 }
 
-export const deliveryActivities = ({ fleet, invitations }: ControlParts) => {
+export const deliveryActivities = ({ fleet, invitations }: Services) => {
   const onEngine = async <Value>(
     target: EngineTarget,
     use: (engine: Engine) => Promise<Value>,

@@ -1,12 +1,12 @@
-import { changeNodeSettings } from '../../adapters/site-limits';
 import { invalid } from '../../model/errors';
-import type { Change } from '../../model/fleet-file/changes';
-import { nodeChange } from '../../model/node';
-import type { ControlParts } from './parts';
+import type { Change } from '../../model/fleet/file/changes';
+import { nodeChange } from '../../model/nodes/record';
+import { changeNodeSettings } from '../../services/fleet/site-limits';
+import type { Services } from '../../services/services';
 
 const BATCH = { changes: 100, bytes: 500_000 };
 
-export const fleetFileActivities = ({ fleet, operations }: ControlParts) =>
+export const fleetFileActivities = ({ fleet, operations }: Services) =>
   ({
     /** The next changes, all of one stage, and few enough for one history. */
     async readPlan({

@@ -1,34 +1,34 @@
-import { adoptionActivities } from './adoptions';
-import { bootFileActivities } from './boot-files';
+import { interimRenewals } from '../../services/certificates/interim';
+import { adoptions } from '../../services/fleet/adoptions';
+import { upgradePlanning } from '../../services/fleet/upgrades';
+import { nodeRecords } from '../../services/nodes/records';
+import type { Services } from '../../services/services';
+import { bootFileActivities } from './boot';
 import { cacheActivities } from './caches';
 import { certificateActivities } from './certificates';
 import { clusterActivities } from './clusters';
 import { deliveryActivities } from './delivery';
 import { fleetFileActivities } from './fleet-file';
-import { interimActivities } from './interim-certificates';
 import { lockActivities } from './locks';
-import { nodeActivities } from './nodes';
-import type { ControlParts } from './parts';
 import { proxyActivities } from './proxies';
 import { rotationActivities } from './rotation';
-import { upgradeActivities } from './upgrades';
 
-/** The steps that run on the server. Each can run twice. */
-export const controlActivities = (parts: ControlParts) =>
+/** The steps that run on the server. Each can run twice. A service that needs nothing of Temporal is a step as it is. */
+export const controlActivities = (services: Services) =>
   ({
-    ...lockActivities(parts),
-    ...nodeActivities(parts),
-    ...deliveryActivities(parts),
-    ...proxyActivities(parts),
-    ...interimActivities(parts),
-    ...adoptionActivities(parts),
-    ...cacheActivities(parts),
-    ...bootFileActivities(parts),
-    ...certificateActivities(parts),
-    ...rotationActivities(parts),
-    ...clusterActivities(parts),
-    ...fleetFileActivities(parts),
-    ...upgradeActivities(parts),
+    ...lockActivities(services),
+    ...nodeRecords(services),
+    ...deliveryActivities(services),
+    ...proxyActivities(services),
+    ...interimRenewals(services),
+    ...adoptions(services),
+    ...cacheActivities(services),
+    ...bootFileActivities(services),
+    ...certificateActivities(services),
+    ...rotationActivities(services),
+    ...clusterActivities(services),
+    ...fleetFileActivities(services),
+    ...upgradePlanning(services),
   }) as const;
 
 export type ControlActivities = ReturnType<typeof controlActivities>;

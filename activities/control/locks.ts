@@ -1,6 +1,6 @@
 import { notYet } from '../../adapters/temporal/worker-runtime';
-import { describeWait } from '../../model/waits';
-import type { ControlParts } from './parts';
+import { describeWait } from '../../model/operations/waits';
+import type { Services } from '../../services/services';
 
 export interface LockHolder {
   workflowId: string;
@@ -10,7 +10,7 @@ export interface LockHolder {
   lockRunId: string;
 }
 
-export const lockActivities = ({ operations }: ControlParts) =>
+export const lockActivities = ({ operations }: Services) =>
   ({
     async findLockHolder({ lock }: { lock: string }): Promise<LockHolder | undefined> {
       const held = await operations.running(lock);

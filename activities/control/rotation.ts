@@ -1,5 +1,6 @@
-import type { CaName, Stragglers } from '../../model/certificates';
-import type { ControlParts } from './parts';
+import type { CaName, Stragglers } from '../../model/certificates/requests';
+import { checkRotatable } from '../../services/certificates/issuing';
+import type { Services } from '../../services/services';
 
 const MAX_LISTED = 200;
 
@@ -7,10 +8,10 @@ interface Named {
   ca: CaName;
 }
 
-export const rotationActivities = ({ fleet, register }: ControlParts) =>
+export const rotationActivities = ({ fleet, register }: Services) =>
   ({
     async announceRoot({ ca }: Named): Promise<{ fingerprint: string; signing: boolean }> {
-      await fleet.checkRotatable(ca);
+      await checkRotatable(fleet, ca);
       return fleet.authorities.announce(ca);
     },
 

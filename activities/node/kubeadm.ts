@@ -1,6 +1,6 @@
-import type { Membership } from '../../adapters/cluster/membership';
-import type { KubeadmDocument } from '../../model/cluster/kubeadm-file';
-import type { Order } from '../../model/cluster/site';
+import type { KubeadmDocument } from '../../model/clusters/kubeadm-file';
+import type { Order } from '../../model/clusters/reports';
+import type { Membership } from '../../node/cluster/membership';
 
 interface Upgrade {
   order: Order;

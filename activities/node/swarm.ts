@@ -1,12 +1,12 @@
 import { cancellationSignal } from '@temporalio/activity';
 import { Mutex } from 'async-mutex';
-import type { Membership } from '../../adapters/cluster/membership';
-import type { SwarmServices } from '../../adapters/cluster/swarm/services';
-import type { GatewayClient } from '../../adapters/site/gateway-client';
-import { download } from '../../adapters/site/parcels';
-import { hasQuorum } from '../../model/cluster/quorum';
-import type { EnvoyReport } from '../../model/cluster/site';
+import type { GatewayClient } from '../../adapters/gateway/client';
+import { download } from '../../adapters/gateway/sealed-transfers';
+import { hasQuorum } from '../../model/clusters/quorum';
+import type { EnvoyReport } from '../../model/clusters/reports';
 import { BeachheadError } from '../../model/errors';
+import type { Membership } from '../../node/cluster/membership';
+import type { SwarmServices } from '../../node/cluster/swarm/services';
 
 /** Two envoys to one node would have one name, as would a step and its own late retry. */
 const envoys = new Map<string, Mutex>();

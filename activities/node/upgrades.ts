@@ -1,8 +1,8 @@
 import { cancellationSignal } from '@temporalio/activity';
 import type { Engine } from '../../adapters/engine/engine';
-import type { WorkerExchange } from '../../adapters/engine/worker-exchange';
-import type { ImageFetcher } from '../../adapters/site/image-fetcher';
-import type { ImageSource, LinkTerms } from '../../model/image';
+import type { ImageSource, LinkTerms } from '../../model/fleet/images';
+import type { ImageFetcher } from '../../node/containers/image-fetcher';
+import type { WorkerExchange } from '../../node/containers/worker-replacement';
 
 export const upgradeActivities = (engine: Engine, fetcher: ImageFetcher, exchange: WorkerExchange) =>
   ({

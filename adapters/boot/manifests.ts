@@ -1,9 +1,9 @@
 /** A manifest is a blob like any other: gzipped JSON, named by its digest. That digest names the snapshot. */
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { manifest, type Manifest } from '../../model/boot-tree';
+import { manifest, type Manifest } from '../../model/boot/tree';
 import { attempt } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
-import { parseDocument } from '../../model/parse';
+import { parseDocument } from '../../model/values/parse';
 
 export function packManifest(tree: Manifest): Buffer {
   return gzipSync(JSON.stringify(tree));

@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
 import { closeSync, constants, openSync, readSync } from 'node:fs';
-import { isConfiguration, type BootFile, type Manifest, type Piece } from '../../model/boot-tree';
+import { isConfiguration, type BootFile, type Manifest, type Piece } from '../../model/boot/tree';
 import { MAX_BYTES } from '../../model/limits';
-import { sha256 } from '../digest';
-import { tooLarge } from '../streams';
-import { type FoundFile, type Scan } from './scan';
+import { sha256 } from '../pki/digest';
+import { tooLarge } from '../system/streams';
+import type { FoundFile, Scan } from './scan';
 
 /** A file of this size is worth a request of its own. */
 const LARGE = 1024 * 1024;

@@ -1,10 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import { constants, lstatSync, readdirSync, realpathSync, statSync, type Stats } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
-import type { Outline } from '../../model/boot-tree';
+import type { Outline } from '../../model/boot/tree';
 import { attempt, BeachheadError, invalid } from '../../model/errors';
 import { MAX_BOOT_FILES } from '../../model/limits';
-import { quoted } from '../../model/text';
+import { quoted } from '../../model/values/text';
 
 export interface FoundFile {
   path: string;

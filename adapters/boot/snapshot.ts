@@ -1,13 +1,13 @@
 import { readFile } from 'node:fs/promises';
 import { hostname, networkInterfaces } from 'node:os';
 import { parse } from 'yaml';
-import { hostName, isLoopback } from '../../model/addresses';
-import { checkWhole, type Assurances, type Manifest } from '../../model/boot-tree';
+import { checkWhole, type Assurances, type Manifest } from '../../model/boot/tree';
 import { attempt, BeachheadError, hasCode, invalid, messageOf } from '../../model/errors';
 import { MAX_SERVER_NAMES } from '../../model/limits';
-import { SECOND } from '../../model/quantities';
-import { sha256 } from '../digest';
-import { pause } from '../waiting';
+import { hostName, isLoopback } from '../../model/values/addresses';
+import { SECOND } from '../../model/values/quantities';
+import { sha256 } from '../pki/digest';
+import { pause } from '../system/waiting';
 import { packManifest } from './manifests';
 import { Packer, type BlobStore } from './packer';
 import { Scan } from './scan';

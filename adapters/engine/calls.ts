@@ -1,9 +1,9 @@
 /** Deadlines for an engine's API. An engine that hangs keeps its socket open, so nothing else would end a call. */
 import Docker from 'dockerode';
 import { BeachheadError, messageOf } from '../../model/errors';
-import { isTlsFailure } from '../../model/link-failures';
-import { formatDuration, MINUTE, SECOND } from '../../model/quantities';
-import { firstOf, pause } from '../waiting';
+import { isTlsFailure } from '../../model/sites/link-failures';
+import { formatDuration, MINUTE, SECOND } from '../../model/values/quantities';
+import { firstOf, pause } from '../system/waiting';
 
 export type Request<Value> = (docker: Docker) => Promise<Value>;
 

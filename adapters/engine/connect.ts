@@ -1,6 +1,6 @@
 import Docker from 'dockerode';
-import { SECOND } from '../../model/quantities';
-import { ENGINE_SOCKET } from '../../model/site';
+import { ENGINE_SOCKET } from '../../model/sites/engine';
+import { SECOND } from '../../model/values/quantities';
 import { EngineCalls } from './calls';
 import { Engine } from './engine';
 

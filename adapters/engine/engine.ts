@@ -2,12 +2,12 @@ import type Docker from 'dockerode';
 import { PassThrough, type Readable } from 'node:stream';
 import { promisify } from 'node:util';
 import { BeachheadError, hasCode, messageOf } from '../../model/errors';
-import { checkMayPull, IMAGE_LABEL } from '../../model/image';
+import { checkMayPull, IMAGE_LABEL } from '../../model/fleet/images';
 import { MAX_BYTES } from '../../model/limits';
-import { DAY } from '../../model/quantities';
-import { LABEL } from '../../model/site';
-import { packTar, visitTar, type PackedFile } from '../archive';
-import { capped } from '../streams';
+import { LABEL } from '../../model/sites/engine';
+import { DAY } from '../../model/values/quantities';
+import { packTar, visitTar, type PackedFile } from '../formats/archive';
+import { capped } from '../system/streams';
 import type { EngineCalls, Request } from './calls';
 
 export type Labels = Partial<Record<string, string>>;

@@ -10,8 +10,8 @@ import {
   TOKEN_FILE,
   WORKER_CONTAINER,
   type JoinStatus,
-} from '../../model/site';
-import { pollFor } from '../waiting';
+} from '../../model/sites/engine';
+import { pollFor } from '../system/waiting';
 import { BOUNDED_LOG, type Engine } from './engine';
 
 /** Keeps a worker that already runs this image. `socket` is the engine's socket as the host sees it. */

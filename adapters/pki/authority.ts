@@ -1,9 +1,9 @@
 import forge from 'node-forge';
 import { createPrivateKey, randomBytes, sign, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
-import type { Subject } from '../../model/certificate-subject';
-import { DAY } from '../../model/quantities';
-import { BACKDATING } from '../../model/renewal-policy';
+import { BACKDATING } from '../../model/certificates/renewal-policy';
+import type { Subject } from '../../model/certificates/subject';
+import { DAY } from '../../model/values/quantities';
 import { fingerprintOf, readCertificates } from './certificates';
 import { bytesOf, issuerFields, partsOf, universal, type Node } from './der';
 import { newPrivateKey, publicKeyOf, SHA256_WITH_RSA, toBeSigned } from './keys';

@@ -1,10 +1,10 @@
 /** Reads certificates and keys in the forms that people have them: PEM, DER, PKCS #7 and PKCS #12. */
-import { createPrivateKey, X509Certificate, type KeyObject, type PrivateKeyInput } from 'node:crypto';
 import forge from 'node-forge';
+import { createPrivateKey, X509Certificate, type KeyObject, type PrivateKeyInput } from 'node:crypto';
 import { attempt, invalid, messageOf, type BeachheadError } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
-import { decodeText } from '../../model/text';
-import { tooLarge } from '../streams';
+import { decodeText } from '../../model/values/text';
+import { tooLarge } from '../system/streams';
 import { normaliseBundle, readCertificates, splitPem } from './certificates';
 import { bytesOf, partsOf, treeOf, universal } from './der';
 

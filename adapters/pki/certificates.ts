@@ -1,11 +1,11 @@
 import { X509Certificate } from 'node:crypto';
 import { isIPv6 } from 'node:net';
-import { normalAddress } from '../../model/addresses';
+import type { Facts } from '../../model/certificates/renewal-policy';
+import type { Key } from '../../model/certificates/site-keys';
 import { BeachheadError } from '../../model/errors';
-import type { Facts } from '../../model/renewal-policy';
-import type { Key } from '../../model/site-keys';
+import { normalAddress } from '../../model/values/addresses';
 import type { CertificateView } from '../../model/views';
-import { sha256 } from '../digest';
+import { sha256 } from './digest';
 
 const PEM_BLOCK = /-----BEGIN ([A-Z\d ]+)-----([^]*?)-----END \1-----/g;
 

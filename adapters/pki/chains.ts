@@ -2,7 +2,7 @@
 import { X509Certificate } from 'node:crypto';
 import { rootCertificates } from 'node:tls';
 import { invalid } from '../../model/errors';
-import { formatTime } from '../../model/text';
+import { formatTime } from '../../model/values/text';
 import type { Brought } from './brought';
 
 export interface Pair {

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { checkServerIdentity, connect, type PeerCertificate } from 'node:tls';
-import type { HostPort } from '../../model/addresses';
-import { SECOND } from '../../model/quantities';
-import { sha256 } from '../digest';
+import type { HostPort } from '../../model/values/addresses';
+import { SECOND } from '../../model/values/quantities';
+import { sha256 } from './digest';
 
 export interface Expectation {
   /** The name that a client would ask for. */

@@ -1,9 +1,9 @@
+import forge from 'node-forge';
 import { createPublicKey, generateKeyPair, sign } from 'node:crypto';
 import { promisify } from 'node:util';
-import forge from 'node-forge';
 import { attempt, BeachheadError } from '../../model/errors';
-import { sha256 } from '../digest';
 import { bytesOf } from './der';
+import { sha256 } from './digest';
 
 const { pki } = forge;
 

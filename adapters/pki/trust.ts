@@ -1,8 +1,8 @@
 import type { X509Certificate } from 'node:crypto';
-import type { CaName } from '../../model/certificates';
-import type { ProxySpec } from '../../model/proxy';
-import { sha256 } from '../digest';
+import type { CaName } from '../../model/certificates/requests';
+import type { ProxySpec } from '../../model/proxies/setting-schemas';
 import type { Authority } from './authority';
+import { sha256 } from './digest';
 
 export interface Root {
   certificate: X509Certificate;

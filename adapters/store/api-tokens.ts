@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
-import { tokenView, type TokenView } from '../../model/access';
 import { BeachheadError } from '../../model/errors';
-import { ON_HOLD } from '../../model/restore';
-import { sha256 } from '../digest';
+import { tokenView, type TokenView } from '../../model/fleet/access';
+import { ON_HOLD } from '../../model/fleet/restore';
+import { sha256 } from '../pki/digest';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 import type { RestoreHold } from './restore-hold';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { auditEntry, type AuditEntry } from '../../model/access';
+import { auditEntry, type AuditEntry } from '../../model/fleet/access';
 import { Collection, inBatches } from './collection';
 import type { ObjectStore } from './object-store';
 

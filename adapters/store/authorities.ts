@@ -1,12 +1,12 @@
 import { randomBytes, X509Certificate } from 'node:crypto';
 import { z } from 'zod';
-import type { CaName } from '../../model/certificates';
-import type { Revision } from '../../model/proxy';
-import { SECOND } from '../../model/quantities';
+import type { CaName } from '../../model/certificates/requests';
+import type { Revision } from '../../model/proxies/record';
+import { SECOND } from '../../model/values/quantities';
 import { Authority } from '../pki/authority';
 import { fingerprintOf } from '../pki/certificates';
+import type { MasterKey } from '../pki/sealing';
 import { Trust, type Root } from '../pki/trust';
-import type { MasterKey } from '../sealing';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 

@@ -1,9 +1,9 @@
-import { blobsOf, checkWhole, sizeOf, type Assurances, type Manifest } from '../../model/boot-tree';
-import { nothingPublished, publishedTree, type Publication, type PublishedTree } from '../../model/cobbler';
+import { nothingPublished, publishedTree, type Publication, type PublishedTree } from '../../model/boot/sync';
+import { blobsOf, checkWhole, sizeOf, type Assurances, type Manifest } from '../../model/boot/tree';
 import { BeachheadError, invalid, messageOf } from '../../model/errors';
-import { DAY } from '../../model/quantities';
+import { DAY } from '../../model/values/quantities';
 import { unpackManifest } from '../boot/manifests';
-import { sha256 } from '../digest';
+import { sha256 } from '../pki/digest';
 import { Collection } from './collection';
 import { readWhole, type ObjectStore } from './object-store';
 

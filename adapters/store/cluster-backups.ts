@@ -5,10 +5,10 @@ import {
   expiredBackups,
   type Backup,
   type ChosenBackup,
-} from '../../model/cluster/backups';
+} from '../../model/clusters/backups';
 import { BeachheadError } from '../../model/errors';
-import { logIndexIn } from '../cluster/archive-index';
-import { sealStream, unsealStream, type MasterKey } from '../sealing';
+import { logIndexIn } from '../formats/cluster-archive';
+import { sealStream, unsealStream, type MasterKey } from '../pki/sealing';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 

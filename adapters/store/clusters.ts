@@ -1,12 +1,12 @@
 import { z } from 'zod';
-import { clusterRecord, memberOf, type ClusterRecord, type Member } from '../../model/cluster/record';
-import { dismissal, memberReport, type Reports } from '../../model/cluster/site';
+import { randomId } from '../../model/certificates/identity';
+import { clusterRecord, memberOf, type ClusterRecord, type Member } from '../../model/clusters/record';
+import { dismissal, memberReport, type Reports } from '../../model/clusters/reports';
 import { BeachheadError, noSuchCluster } from '../../model/errors';
-import { randomId } from '../../model/identity';
-import { clusterName } from '../../model/names';
-import { CHECK_IN_INTERVAL } from '../../model/node';
+import { CHECK_IN_INTERVAL } from '../../model/nodes/record';
+import { clusterName } from '../../model/values/names';
 import { Authority, type KeyAndCertificate } from '../pki/authority';
-import type { MasterKey } from '../sealing';
+import type { MasterKey } from '../pki/sealing';
 import { storedAuthority } from './authorities';
 import { ClusterBackups } from './cluster-backups';
 import { Collection } from './collection';

@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import { BeachheadError } from '../../model/errors';
-import { parseDocument } from '../../model/parse';
+import { parseDocument } from '../../model/values/parse';
 import { readWhole, type ObjectStore } from './object-store';
 
 export const READS_AT_ONCE = 32;

@@ -1,10 +1,10 @@
 import { createHmac } from 'node:crypto';
 import { z } from 'zod';
-import { splitPassword, withPassword } from '../../model/addresses';
 import { attempt, BeachheadError } from '../../model/errors';
-import { idOf, type Subject } from '../../model/names';
-import { sha256 } from '../digest';
-import type { MasterKey } from '../sealing';
+import { splitPassword, withPassword } from '../../model/values/addresses';
+import { idOf, type Subject } from '../../model/values/names';
+import { sha256 } from '../pki/digest';
+import type { MasterKey } from '../pki/sealing';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 

@@ -1,7 +1,7 @@
 import { open, readdir, rm, stat } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import type { Readable } from 'node:stream';
-import { PARTIAL_SUFFIX, stampOf, unlessMissing, writeAtomically } from '../files';
+import { PARTIAL_SUFFIX, stampOf, unlessMissing, writeAtomically } from '../system/files';
 import type { ObjectStore, StoredObject } from './object-store';
 
 /** The embedded default: each object is a file, under the key that it would have in a bucket. */

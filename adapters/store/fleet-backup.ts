@@ -4,12 +4,12 @@ import { createReadStream } from 'node:fs';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip, createGzip } from 'node:zlib';
 import { z } from 'zod';
+import { sha256Hex } from '../../model/certificates/identity';
 import { BeachheadError, messageOf } from '../../model/errors';
-import { sha256Hex } from '../../model/identity';
-import { parseDocument } from '../../model/parse';
-import type { Cipher } from '../age';
-import { streamTar, visitTar, type StreamedFile } from '../archive';
-import { writeAtomically } from '../files';
+import { parseDocument } from '../../model/values/parse';
+import type { Cipher } from '../formats/age';
+import { streamTar, visitTar, type StreamedFile } from '../formats/archive';
+import { writeAtomically } from '../system/files';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 

@@ -1,29 +1,16 @@
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
-import type { CaName } from '../../model/certificates';
-import { MAX_PROXIES_ON_A_NODE, nodeIsFull } from '../../model/check-in';
-import { BeachheadError, invalid, noSuchNode, noSuchProxy } from '../../model/errors';
-import { change } from '../../model/fleet-file/changes';
-import type { EnrolmentReply } from '../../model/gateway';
-import { enrolment, identityUri, randomId, type Identity } from '../../model/identity';
-import { selects } from '../../model/labels';
-import { policyOf, type Policy } from '../../model/lifetimes';
-import { MAX_TARGETS } from '../../model/limits';
-import type { Fqdn } from '../../model/names';
-import {
-  nodeContact,
-  nodeRecord,
-  nodeSettings,
-  withNodeChanges,
-  type NodeChange,
-  type NodeRecord,
-} from '../../model/node';
-import { proxyRecord, revisionsOf, type ProxyRecord, type Revision } from '../../model/proxy';
-import type { Targets } from '../../model/proxy-jobs';
-import { statusRecord } from '../../model/proxy-status';
+import { enrolment, randomId, type Identity } from '../../model/certificates/identity';
+import { policyOf, type Policy } from '../../model/certificates/lifetimes';
+import { BeachheadError, noSuchNode, noSuchProxy } from '../../model/errors';
+import { change } from '../../model/fleet/file/changes';
+import { nodeContact, nodeRecord, nodeSettings, type NodeRecord } from '../../model/nodes/record';
+import { proxyRecord, revisionsOf, type ProxyRecord, type Revision } from '../../model/proxies/record';
+import { statusRecord } from '../../model/proxies/status';
+import { uyuniRecord, type UyuniServer } from '../../model/proxies/uyuni';
 import type { Settings } from '../../model/settings';
-import { uyuniRecord, type UyuniServer } from '../../model/uyuni';
-import type { MasterKey } from '../sealing';
+import type { Fqdn } from '../../model/values/names';
+import type { MasterKey } from '../pki/sealing';
 import { ApiTokens } from './api-tokens';
 import { AuditTrail } from './audit-trail';
 import { Authorities, newAuthority, storedAuthority } from './authorities';
@@ -63,7 +50,7 @@ const storedPlan = z.object({ format: z.literal(1), changes: z.array(change) });
 /** That an upgrade has failed somewhere, for the sites that have yet to catch up. */
 const halt = z.object({ format: z.literal(1), node: z.string() });
 
-type Onboarded = ProxyRecord & { current: Revision };
+export type Onboarded = ProxyRecord & { current: Revision };
 
 interface Placement {
   fqdn: Fqdn;
@@ -174,29 +161,6 @@ export class Fleet {
     return record;
   }
 
-  async changeNode({ name, ...changes }: NodeChange): Promise<void> {
-    await this.requireNode(name);
-    await this.nodeSettings.put(name, withNodeChanges(await this.nodeSettings.get(name), changes));
-  }
-
-  /** Certifies a site's key. The root is for the site to trust from then on. */
-  async certify(identity: Identity, publicKey: string): Promise<Required<EnrolmentReply>> {
-    const ca = (await this.authorities.read()).fleet;
-    const lifetime = this.policy.lifetimes[identity.kind === 'node' ? 'node' : 'proxy-identity'];
-    const certificate = ca.issueIdentity(publicKey, identity.name, identityUri(this.id, identity), lifetime);
-    return { certificate, root: ca.certificate };
-  }
-
-  async checkRotatable(ca: CaName): Promise<void> {
-    if (ca === 'fleet' || !(await this.authorities.read()).imported) return;
-    if ((await this.proxies.all()).some(({ current }) => current?.spec.ourCa)) return;
-    throw new BeachheadError(
-      'Conflict',
-      'Proxies get their certificates from a CA that you imported, which is not ours to rotate. ' +
-        'Give their clients its successor, and then import that with "beachhead cert import-ca".',
-    );
-  }
-
   enrolmentKeyOf(fqdn: string, { enrolmentKey }: Pick<Revision, 'enrolmentKey'>): string {
     return this.master.openText(`enrolment-key/${fqdn}`, enrolmentKey);
   }
@@ -222,35 +186,6 @@ export class Fleet {
     throw new BeachheadError('Conflict', `${fqdn} is still being onboarded. ${advice}`);
   }
 
-  async chosenProxies({ fqdns, selector }: Targets): Promise<Onboarded[]> {
-    if (fqdns) return Promise.all([...new Set(fqdns)].map((fqdn) => this.requireOnboarded(fqdn)));
-    const chosen = (await this.proxies.all()).filter(
-      (record): record is Onboarded =>
-        record.current !== undefined &&
-        (selector === undefined || selects(selector, record.current.spec.labels)),
-    );
-    if (chosen.length > MAX_TARGETS)
-      throw invalid(
-        `selector: ${chosen.length} proxies are more than the limit of ${MAX_TARGETS}; choose fewer`,
-      );
-    if (chosen.length > 0) return chosen;
-    throw new BeachheadError(
-      'NotFound',
-      `No proxy ${selector ? `has ${selector}` : 'is onboarded'}. See "beachhead proxy list".`,
-    );
-  }
-
-  /** Those that are named, which must all serve TFTP, or else all that do. */
-  async tftpProxies(fqdns: Fqdn[] | undefined): Promise<Fqdn[]> {
-    const records = fqdns ? await this.chosenProxies({ fqdns }) : await this.proxies.all();
-    const [without] = fqdns ? records.filter(({ current }) => !current?.spec.tftp) : [];
-    if (without)
-      throw invalid(
-        `proxy: ${without.fqdn} does not serve TFTP. Turn it on with "beachhead proxy set ${without.fqdn} --tftp".`,
-      );
-    return records.filter(({ current }) => current?.spec.tftp).map(({ fqdn }) => fqdn);
-  }
-
   /** Every join asks this, so it must not read every record. */
   proxiesOn(node: string): Promise<Fqdn[]> {
     return this.proxiesWhere(({ nodes }) => nodes.includes(node));
@@ -258,11 +193,6 @@ export class Fleet {
 
   proxiesDeployedOn(node: string): Promise<Fqdn[]> {
     return this.proxiesWhere(({ deployedOn }) => deployedOn === node);
-  }
-
-  /** For after a proxy's draft is written, so that two which arrive at once see each other. */
-  async checkRoomOn(node: string): Promise<void> {
-    if ((await this.proxiesOn(node)).length > MAX_PROXIES_ON_A_NODE) throw nodeIsFull(node);
   }
 
   private async proxiesWhere(test: (placement: Placement) => boolean): Promise<Fqdn[]> {

@@ -9,10 +9,10 @@ import {
   type ImageRecord,
   type ImageRole,
   type ImageSource,
-} from '../../model/image';
+} from '../../model/fleet/images';
 import type { Settings } from '../../model/settings';
-import { sha256, sha256OfFile } from '../digest';
-import { describeImageArchive, visitLayers, type ImageArchive } from '../image-archive';
+import { describeImageArchive, visitLayers, type ImageArchive } from '../formats/image-archive';
+import { sha256, sha256OfFile } from '../pki/digest';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 

@@ -1,5 +1,5 @@
-import { interimCertificate, withInterim, type Certified } from '../../model/interim-certificate';
-import type { ProxyRecord } from '../../model/proxy';
+import { interimCertificate, withInterim, type Certified } from '../../model/certificates/interim';
+import type { ProxyRecord } from '../../model/proxies/record';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 

@@ -1,8 +1,8 @@
 import { z } from 'zod';
+import { randomId } from '../../model/certificates/identity';
 import { BeachheadError, type ErrorCode } from '../../model/errors';
-import { randomId } from '../../model/identity';
-import { SECOND } from '../../model/quantities';
-import { ON_HOLD } from '../../model/restore';
+import { ON_HOLD } from '../../model/fleet/restore';
+import { SECOND } from '../../model/values/quantities';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 

@@ -1,9 +1,9 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { z } from 'zod';
-import type { ListVersion, RevocationList } from '../../model/check-in';
 import { attempt, invalid } from '../../model/errors';
-import { sha256 } from '../digest';
-import { seal, unseal, type MasterKey } from '../sealing';
+import type { ListVersion, RevocationList } from '../../model/nodes/check-in';
+import { sha256 } from '../pki/digest';
+import { seal, unseal, type MasterKey } from '../pki/sealing';
 import type { ApiTokens } from './api-tokens';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';

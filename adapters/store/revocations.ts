@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { Identity } from '../../model/identity';
-import { idOf } from '../../model/names';
-import { SECOND } from '../../model/quantities';
+import type { Identity } from '../../model/certificates/identity';
+import { idOf } from '../../model/values/names';
+import { SECOND } from '../../model/values/quantities';
 import { Collection, inBatches } from './collection';
 import type { ObjectStore } from './object-store';
 

@@ -12,10 +12,10 @@ import {
 import { Upload } from '@aws-sdk/lib-storage';
 import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
 import type { Readable } from 'node:stream';
-import { endpointOf, isLoopback } from '../../model/addresses';
 import { BeachheadError, messageOf } from '../../model/errors';
-import { SECOND } from '../../model/quantities';
 import type { Settings } from '../../model/settings';
+import { endpointOf, isLoopback } from '../../model/values/addresses';
+import { SECOND } from '../../model/values/quantities';
 import type { ObjectStore, StoredObject } from './object-store';
 
 const PRESIGNED_SECONDS = 300;

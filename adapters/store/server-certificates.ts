@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { ServerRole } from '../../model/certificates';
+import type { ServerRole } from '../../model/certificates/requests';
 import type { KeyAndCertificate } from '../pki/authority';
-import type { MasterKey } from '../sealing';
+import type { MasterKey } from '../pki/sealing';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
-import { sha256Hex } from '../../model/identity';
-import { sha256 } from '../digest';
+import { sha256Hex } from '../../model/certificates/identity';
+import { sha256 } from '../pki/digest';
 import { Collection, inBatches } from './collection';
 import type { ObjectStore } from './object-store';
 

@@ -1,6 +1,11 @@
 import { X509Certificate } from 'node:crypto';
-import type { Identity } from '../../model/identity';
-import { issuedCertificate, OVERLAP, standingOfKey, type IssuedCertificate } from '../../model/site-keys';
+import type { Identity } from '../../model/certificates/identity';
+import {
+  issuedCertificate,
+  OVERLAP,
+  standingOfKey,
+  type IssuedCertificate,
+} from '../../model/certificates/site-keys';
 import { keyOf } from '../pki/certificates';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';

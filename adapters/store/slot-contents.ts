@@ -1,10 +1,10 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import { BeachheadError, invalid } from '../../model/errors';
-import { blobReference, type BlobReference } from '../../model/image';
+import { blobReference, type BlobReference } from '../../model/fleet/images';
 import { MAX_BYTES } from '../../model/limits';
-import { parseJson } from '../../model/parse';
-import { seal, unseal, unsealStream, type MasterKey } from '../sealing';
+import { parseJson } from '../../model/values/parse';
+import { seal, unseal, unsealStream, type MasterKey } from '../pki/sealing';
 import { inBatches } from './collection';
 import { readWhole, type ObjectStore } from './object-store';
 

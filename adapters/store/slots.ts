@@ -1,12 +1,12 @@
 import { buffer } from 'node:stream/consumers';
 import { z } from 'zod';
 import { BeachheadError } from '../../model/errors';
-import type { BlobReference } from '../../model/image';
+import type { BlobReference } from '../../model/fleet/images';
 import { MAX_BYTES } from '../../model/limits';
-import { DAY } from '../../model/quantities';
-import { formatBytes } from '../../model/text';
-import type { MasterKey } from '../sealing';
-import { capped, readCapped, tooLarge } from '../streams';
+import { DAY } from '../../model/values/quantities';
+import { formatBytes } from '../../model/values/text';
+import type { MasterKey } from '../pki/sealing';
+import { capped, readCapped, tooLarge } from '../system/streams';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 import { SlotContents, type Part } from './slot-contents';

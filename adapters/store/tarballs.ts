@@ -1,7 +1,7 @@
 import { BeachheadError } from '../../model/errors';
-import type { BlobReference } from '../../model/image';
-import { sha256 } from '../digest';
-import { seal, unseal, type MasterKey } from '../sealing';
+import type { BlobReference } from '../../model/fleet/images';
+import { sha256 } from '../pki/digest';
+import { seal, unseal, type MasterKey } from '../pki/sealing';
 import { readWhole, type ObjectStore } from './object-store';
 
 /** Proxies' configuration tarballs, each sealed under a key of its own and named by its plain digest. */

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { randomId, type Identity } from '../../model/identity';
-import { idOf, nodeName } from '../../model/names';
+import { randomId, type Identity } from '../../model/certificates/identity';
+import { idOf, nodeName } from '../../model/values/names';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 

@@ -1,12 +1,12 @@
 import { Connection, type TLSConfig } from '@temporalio/client';
 import { temporal } from '@temporalio/proto';
 import { BeachheadError, messageOf } from '../../model/errors';
-import { SEARCH_ATTRIBUTES } from '../../model/operation';
-import { SECOND } from '../../model/quantities';
+import { SEARCH_ATTRIBUTES } from '../../model/operations/steps';
 import type { Settings } from '../../model/settings';
-import { decodeText } from '../../model/text';
-import { readNamedFile } from '../files';
-import { pollFor } from '../waiting';
+import { SECOND } from '../../model/values/quantities';
+import { decodeText } from '../../model/values/text';
+import { readNamedFile } from '../system/files';
+import { pollFor } from '../system/waiting';
 
 export interface TemporalAccess {
   address: string;

@@ -1,14 +1,14 @@
 import { chmod, mkdir, open, rm } from 'node:fs/promises';
 import type { NetConnectOpts } from 'node:net';
 import { BeachheadError } from '../../model/errors';
-import { SECOND } from '../../model/quantities';
-import { TEMPORAL_UI_PATH } from '../../model/temporal-calls';
-import { unlessMissing } from '../files';
-import { exchange } from '../http-exchange';
-import type { Log } from '../log';
-import { freePort, tryPort } from '../ports';
-import { SupervisedChild } from '../supervised-child';
-import { pollFor } from '../waiting';
+import { TEMPORAL_UI_PATH } from '../../model/fleet/temporal-calls';
+import { SECOND } from '../../model/values/quantities';
+import { unlessMissing } from '../system/files';
+import { exchange } from '../system/http-exchange';
+import type { Log } from '../system/log';
+import { freePort, tryPort } from '../system/ports';
+import { SupervisedChild } from '../system/supervised-child';
+import { pollFor } from '../system/waiting';
 import { isolated, type Isolation } from './isolation';
 
 export const TUNING = [

@@ -1,7 +1,7 @@
 /** A network namespace for the embedded Temporal. Its inner services listen on loopback too, and none has a password. */
 import { join } from 'node:path';
 import { BeachheadError, messageOf } from '../../model/errors';
-import { runProgram } from '../programs';
+import { runProgram } from '../system/programs';
 
 /** The start of a command that runs the rest in a new network namespace, with its loopback up. */
 export type Isolation = string[];

@@ -8,22 +8,22 @@ import {
   type WorkflowHandle,
 } from '@temporalio/client';
 import { randomBytes } from 'node:crypto';
-import type { Chore } from '../../model/cluster/chores';
+import type { Chore } from '../../model/clusters/reconcile-tasks';
 import { BeachheadError, hasCode, isErrorCode, messageOf } from '../../model/errors';
 import { MAX_MEMBERS } from '../../model/limits';
-import { CONTROL_QUEUE, idOf, type Fqdn, type Lockable, type NodeName } from '../../model/names';
+import { MESSAGES, NOT_YET, SEARCH_ATTRIBUTES, waitingOn, type Step } from '../../model/operations/steps';
 import {
-  MESSAGES,
-  NOT_YET,
   OPERATION_TYPES,
-  SEARCH_ATTRIBUTES,
-  waitingOn,
-  type Step,
-} from '../../model/operation';
-import { millisecondsOf, MINUTE, SECOND } from '../../model/quantities';
-import { quoted } from '../../model/text';
+  OPERATIONS,
+  type InputOf,
+  type OperationType,
+  type ResultOf,
+} from '../../model/operations/table';
+import type { WaitingOn } from '../../model/operations/waits';
+import { CONTROL_QUEUE, idOf, type Fqdn, type Lockable, type NodeName } from '../../model/values/names';
+import { millisecondsOf, MINUTE, SECOND } from '../../model/values/quantities';
+import { quoted } from '../../model/values/text';
 import type { OperationDetail, OperationLink, OperationView } from '../../model/views';
-import type { WaitingOn } from '../../model/waits';
 import { keepSchedule } from './schedules';
 
 const STATES: Partial<Record<string, OperationView['state']>> = {
@@ -53,7 +53,11 @@ export class Operations {
   ) {}
 
   /** Each start has a new id. Locks, not ids, keep two operations off one subject. */
-  async start(type: string, input: object, summary: string): Promise<OperationLink> {
+  async start<Type extends OperationType>(
+    type: Type,
+    input: InputOf<Type>,
+    summary = OPERATIONS[type].summary?.(input),
+  ): Promise<OperationLink> {
     const workflowId = `${type}-${randomBytes(5).toString('hex')}`;
     const options = {
       workflowId,
@@ -62,7 +66,7 @@ export class Operations {
       staticSummary: summary,
       memo: { summary },
     };
-    await this.ask(() => this.client.workflow.start(type, options));
+    await this.ask(() => this.client.workflow.start(type as string, options));
     return linkTo(workflowId);
   }
 
@@ -89,10 +93,10 @@ export class Operations {
   }
 
   /** Runs a short workflow, and returns its result or throws its error. */
-  async run<Result>(type: string, input: object, summary: string): Promise<Result> {
-    const handle = this.handle((await this.start(type, input, summary)).id);
+  async run<Type extends OperationType>(type: Type, input: InputOf<Type>): Promise<ResultOf<Type>> {
+    const handle = this.handle((await this.start(type, input)).id);
     // Longer than the bound on a call to a site, or a site that hangs would be reported as an outage of Temporal.
-    return this.ask(() => handle.result() as Promise<Result>, 140 * SECOND);
+    return this.ask(() => handle.result() as Promise<ResultOf<Type>>, 140 * SECOND);
   }
 
   /** Returns the handler's answer, or nothing if the workflow has ended. A refusal is thrown. */
@@ -132,7 +136,9 @@ export class Operations {
   }
 
   list({ runningOnly, limit, node, proxy }: Filter): Promise<OperationView[]> {
-    const types = `WorkflowType IN (${OPERATION_TYPES.map((type) => `'${type}'`).join(', ')})`;
+    const types = `WorkflowType IN (${OPERATION_TYPES.filter((type) => !OPERATIONS[type].unlisted)
+      .map((type) => `'${type}'`)
+      .join(', ')})`;
     // Routine sweeps and backups would crowd out all else.
     const notable = `${types} AND (WorkflowType NOT IN ('renewCertificates', 'backUpCluster') OR TemporalScheduledById IS NULL)`;
     const query = [

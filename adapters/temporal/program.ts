@@ -1,9 +1,9 @@
 import { mkdir, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { BeachheadError, messageOf } from '../../model/errors';
-import { condaPackage } from '../conda';
-import { cacheDirectory } from '../files';
-import { findOnPath, isExecutable } from '../programs';
+import { condaPackage } from '../system/conda';
+import { cacheDirectory } from '../system/files';
+import { findOnPath, isExecutable } from '../system/programs';
 
 const CONDA_PACKAGE = 'temporalio-cli=1.7.0';
 

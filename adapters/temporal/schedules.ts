@@ -1,6 +1,6 @@
 import { ScheduleAlreadyRunning, ScheduleNotFoundError, type Client } from '@temporalio/client';
-import { CONTROL_QUEUE } from '../../model/names';
-import { SECOND } from '../../model/quantities';
+import { CONTROL_QUEUE } from '../../model/values/names';
+import { SECOND } from '../../model/values/quantities';
 
 export interface Recurrence {
   every: number;

@@ -1,7 +1,7 @@
 /** A program: `socket-relay FOLDER PORT...` offers each loopback port as the Unix socket FOLDER/PORT. */
 import { rmSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
-import { splice } from '../sockets';
+import { splice } from '../system/sockets';
 
 const [folder = '', ...ports] = process.argv.slice(2);
 

@@ -2,8 +2,8 @@
 import { randomBytes } from 'node:crypto';
 import { createServer } from 'node:http';
 import { connect, type NetConnectOpts } from 'node:net';
-import { sha256 } from '../digest';
-import { listenOnLoopback, splice } from '../sockets';
+import { sha256 } from '../pki/digest';
+import { listenOnLoopback, splice } from '../system/sockets';
 import type { TemporalAccess } from './connection';
 
 /** The proxy leads to `target` alone. Its password is new at each start, and never leaves this process. */

@@ -7,9 +7,9 @@ import {
   type WorkerOptions,
 } from '@temporalio/worker';
 import { BeachheadError } from '../../model/errors';
-import { NOT_YET } from '../../model/operation';
-import { SECOND } from '../../model/quantities';
-import type { Log } from '../log';
+import { NOT_YET } from '../../model/operations/steps';
+import { SECOND } from '../../model/values/quantities';
+import type { Log } from '../system/log';
 
 /** Sends the SDK's log to ours, and keeps signals for ourselves. Call it once, before any other SDK use. */
 export function installRuntime(log: Log): void {

@@ -5,15 +5,15 @@ import type { TLSSocket } from 'node:tls';
 import { keyOf } from '../../adapters/pki/certificates';
 import type { Trust } from '../../adapters/pki/trust';
 import type { Fleet } from '../../adapters/store/fleet';
-import { pollFor } from '../../adapters/waiting';
+import { pollFor } from '../../adapters/system/waiting';
+import { identityUri, readIdentity, shutOut, type Identity } from '../../model/certificates/identity';
+import { lapsed, usableUntil } from '../../model/certificates/renewal-policy';
+import { standingOfKey, type Key, type KeyStanding } from '../../model/certificates/site-keys';
 import { BeachheadError, hasCode } from '../../model/errors';
-import { identityUri, readIdentity, shutOut, type Identity } from '../../model/identity';
-import { revisionsOf } from '../../model/proxy';
-import { MINUTE, SECOND } from '../../model/quantities';
-import { lapsed, usableUntil } from '../../model/renewal-policy';
-import { standingOfKey, type Key, type KeyStanding } from '../../model/site-keys';
+import { revisionsOf } from '../../model/proxies/record';
+import { MINUTE, SECOND } from '../../model/values/quantities';
+import { Vigil } from './revocation-watcher';
 import type { GatewayRequest } from './routes';
-import { Vigil } from './vigil';
 
 export interface Caller extends Identity, Key {
   uri: string;

@@ -1,19 +1,19 @@
 /** A node's check-in, and the revocation list that it keeps. */
 import { z } from 'zod';
-import { CheckIns } from '../../adapters/check-ins';
-import { Resuming } from '../../adapters/resuming';
+import { BeachheadError } from '../../model/errors';
 import {
   checkInRequest,
   MAX_CHECK_IN_BYTES,
   MAX_REVOCATION_LIST_BYTES,
   type CheckInReply,
-} from '../../model/check-in';
-import { BeachheadError } from '../../model/errors';
-import type { ApiParts } from '../parts';
+} from '../../model/nodes/check-in';
+import { Resuming } from '../../services/fleet/resuming';
+import { CheckIns } from '../../services/nodes/check-ins';
+import type { Services } from '../../services/services';
 import type { Callers } from './callers';
 import type { GatewayRequest, GatewayRoutes } from './routes';
 
-export function checkInRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: Callers): void {
+export function checkInRoutes(app: GatewayRoutes, { fleet }: Services, callers: Callers): void {
   const checkIns = new CheckIns(fleet);
   const resuming = new Resuming(fleet);
   const forNodes = {

@@ -1,20 +1,20 @@
 /** What a node in a cluster tells the server, and fetches from it. */
 
-import { kitFor } from '../../adapters/cluster-kits';
-import { sealFor } from '../../adapters/sealing';
-import { choresOf } from '../../model/cluster/chores';
-import { healthOf, spokesmanOf } from '../../model/cluster/quorum';
-import { managersOf, type ClusterRecord, type Member } from '../../model/cluster/record';
-import { clusterCheckIn, type ClusterNews, type MemberReport } from '../../model/cluster/site';
+import { sealFor } from '../../adapters/pki/sealing';
+import { healthOf, spokesmanOf } from '../../model/clusters/quorum';
+import { choresOf } from '../../model/clusters/reconcile-tasks';
+import { managersOf, type ClusterRecord, type Member } from '../../model/clusters/record';
+import { clusterCheckIn, type ClusterNews, type MemberReport } from '../../model/clusters/reports';
 import { BeachheadError, messageOf } from '../../model/errors';
-import type { ApiParts } from '../parts';
+import { kitFor } from '../../services/clusters/role-configuration';
+import type { Services } from '../../services/services';
 import type { Callers } from './callers';
 import type { GatewayRoutes } from './routes';
 import { transferRoutes } from './transfers';
 
 export function clusterRoutes(
   app: GatewayRoutes,
-  { fleet, operations, log }: ApiParts,
+  { fleet, operations, log }: Services,
   callers: Callers,
 ): void {
   const { clusters } = fleet;

@@ -1,22 +1,23 @@
 /** The calls that need no certificate, since they are how a host gets one. */
 import { z } from 'zod';
-import { sameSecret, sha256 } from '../../adapters/digest';
+import { sameSecret, sha256 } from '../../adapters/pki/digest';
 import { keyDigest, publicKeyOfCsr } from '../../adapters/pki/keys';
 import { readWhole } from '../../adapters/store/object-store';
+import { sha256Hex } from '../../model/certificates/identity';
 import { BeachheadError } from '../../model/errors';
-import { enrolmentRequest, joinEnquiry } from '../../model/gateway';
-import { sha256Hex } from '../../model/identity';
-import { secretExpired, secretInvalid, secretUsed, type Claim } from '../../model/join';
-import type { NodeRecord } from '../../model/node';
-import { MESSAGES } from '../../model/operation';
-import type { ApiParts } from '../parts';
-import type { Guesses } from './guesses';
+import { secretExpired, secretInvalid, secretUsed, type Claim } from '../../model/nodes/join';
+import type { NodeRecord } from '../../model/nodes/record';
+import { MESSAGES } from '../../model/operations/steps';
+import { enrolmentRequest, joinEnquiry } from '../../model/sites/gateway';
+import { certify } from '../../services/certificates/issuing';
+import type { Services } from '../../services/services';
+import type { Guesses } from './authentication-limiter';
 import { joinScriptObject } from './join-script';
 import type { GatewayRoutes } from './routes';
 
 export function enrolmentRoutes(
   app: GatewayRoutes,
-  { fleet, operations, invitations }: ApiParts,
+  { fleet, operations, invitations }: Services,
   guesses: Guesses,
 ): void {
   const params = z.object({ digest: sha256Hex });
@@ -78,7 +79,7 @@ export function enrolmentRoutes(
       const issued = await fleet.identities.node.of(identity);
       if (issued)
         return { certificate: issued.pem, root: (await fleet.authorities.read()).fleet.certificate };
-      const reply = await fleet.certify(identity, publicKey);
+      const reply = await certify(fleet, identity, publicKey);
       await fleet.identities.node.begin(identity, reply.certificate);
       return reply;
     },

@@ -1,6 +1,6 @@
 /** The framing of a gRPC call that has one message each way. */
 import { gunzipSync } from 'node:zlib';
-import { tooLarge } from '../../adapters/streams';
+import { tooLarge } from '../../adapters/system/streams';
 import { BeachheadError } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 

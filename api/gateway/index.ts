@@ -5,25 +5,25 @@ import type { Http2SecureServer } from 'node:http2';
 import type { Socket } from 'node:net';
 import { finished } from 'node:stream';
 import type { KeyAndCertificate } from '../../adapters/pki/authority';
-import type { HostPort } from '../../model/addresses';
-import { TIME_HEADER } from '../../model/gateway';
 import { GATEWAY_SHARE, MAX_BYTES } from '../../model/limits';
-import { MINUTE, SECOND } from '../../model/quantities';
+import { TIME_HEADER } from '../../model/sites/gateway';
+import type { HostPort } from '../../model/values/addresses';
+import { MINUTE, SECOND } from '../../model/values/quantities';
+import type { Services } from '../../services/services';
 import { applyConventions, ROUTER_OPTIONS } from '../conventions';
-import type { ApiParts } from '../parts';
+import { Guesses } from './authentication-limiter';
 import { Callers } from './callers';
 import { checkInRoutes } from './check-ins';
 import { clusterRoutes } from './clusters';
-import { Crowding } from './crowding';
+import { Crowding } from './connection-limiter';
 import { enrolmentRoutes } from './enrolment';
-import { Guesses } from './guesses';
 import { nodeRoutes } from './nodes';
 import { objectRoutes } from './objects';
 import { proxyRoutes } from './proxies';
 import { relayRoutes } from './relay';
 import { renewalRoutes } from './renewal';
 
-export interface GatewayParts extends ApiParts {
+export interface GatewayParts extends Services {
   temporal: { connection: Connection; namespace: string };
 }
 

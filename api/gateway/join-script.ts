@@ -1,4 +1,4 @@
-import { sha256 } from '../../adapters/digest';
+import { sha256 } from '../../adapters/pki/digest';
 import type { ObjectStore } from '../../adapters/store/object-store';
 
 export function joinScriptObject(digest: string): string {

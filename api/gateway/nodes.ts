@@ -1,16 +1,16 @@
 /** What a node asks of the server outside of its activities and its check-in. */
 import { z } from 'zod';
-import { sealFor } from '../../adapters/sealing';
+import { sealFor } from '../../adapters/pki/sealing';
+import { randomId } from '../../model/certificates/identity';
 import { hasCode } from '../../model/errors';
-import { randomId } from '../../model/identity';
-import type { Claim } from '../../model/join';
-import { MESSAGES } from '../../model/operation';
+import type { Claim } from '../../model/nodes/join';
+import { MESSAGES } from '../../model/operations/steps';
+import type { Services } from '../../services/services';
 import { leaveUnread } from '../conventions';
-import type { ApiParts } from '../parts';
 import type { Callers } from './callers';
 import type { GatewayRoutes } from './routes';
 
-export function nodeRoutes(app: GatewayRoutes, { fleet, operations }: ApiParts, callers: Callers): void {
+export function nodeRoutes(app: GatewayRoutes, { fleet, operations }: Services, callers: Callers): void {
   /** A node with a valid certificate was given a join line. Its join, if one is open, skips the exchange. */
   app.post('/v1/rejoin', async (request) => {
     const { name, incarnation } = await callers.identify(request, 'node');

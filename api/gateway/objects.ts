@@ -2,17 +2,17 @@
 import { z } from 'zod';
 import { bootBlobObject } from '../../adapters/store/boot-trees';
 import { imageObject } from '../../adapters/store/images';
+import { sha256Hex } from '../../model/certificates/identity';
 import { BeachheadError } from '../../model/errors';
-import { OBJECT_KEY_HEADER } from '../../model/gateway';
-import { sha256Hex } from '../../model/identity';
-import { fqdn } from '../../model/names';
-import { revisionsOn } from '../../model/proxy';
-import type { ApiParts } from '../parts';
+import { revisionsOn } from '../../model/proxies/record';
+import { OBJECT_KEY_HEADER } from '../../model/sites/gateway';
+import { fqdn } from '../../model/values/names';
+import type { Services } from '../../services/services';
 import type { Callers } from './callers';
 import { tftpSpecOf } from './proxies';
 import type { GatewayReply, GatewayRoutes } from './routes';
 
-export function objectRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: Callers): void {
+export function objectRoutes(app: GatewayRoutes, { fleet }: Services, callers: Callers): void {
   /** The caller asks for a redirect, since only it can know whether it reaches the bucket. */
   const querystring = z.object({ redirect: z.literal('1').optional() });
 

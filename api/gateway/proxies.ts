@@ -1,26 +1,28 @@
 /** What a proxy's own worker asks of the server, outside of its activities. */
-import { sameSecret, sha256 } from '../../adapters/digest';
 import { fingerprintOf, readCertificates } from '../../adapters/pki/certificates';
+import { sameSecret, sha256 } from '../../adapters/pki/digest';
 import { keyDigest, publicKeyOfCsr } from '../../adapters/pki/keys';
-import { limitsOf } from '../../adapters/site-limits';
 import type { Fleet } from '../../adapters/store/fleet';
-import { bootEnquiry, type BootTerms } from '../../model/cobbler';
+import { bootEnquiry, type BootTerms } from '../../model/boot/sync';
+import { readIdentity, shutOut, withNewestKey, type Identity } from '../../model/certificates/identity';
 import { BeachheadError, invalid } from '../../model/errors';
-import { proxyEnrolmentRequest, ticketRequest, tlsEnquiry, type TlsUpdate } from '../../model/gateway';
-import { readIdentity, shutOut, withNewestKey, type Identity } from '../../model/identity';
 import { MAX_BYTES } from '../../model/limits';
-import { bindingWindow } from '../../model/link-policy';
-import { fqdn, type Fqdn } from '../../model/names';
-import { revisionsOf, type ProxySpec } from '../../model/proxy';
-import { proxyReport, withReport } from '../../model/proxy-status';
-import type { ApiParts } from '../parts';
+import { revisionsOf } from '../../model/proxies/record';
+import type { ProxySpec } from '../../model/proxies/setting-schemas';
+import { proxyReport, withReport } from '../../model/proxies/status';
+import { proxyEnrolmentRequest, ticketRequest, tlsEnquiry, type TlsUpdate } from '../../model/sites/gateway';
+import { bindingWindow } from '../../model/values/link-policy';
+import { fqdn, type Fqdn } from '../../model/values/names';
+import { certify } from '../../services/certificates/issuing';
+import { limitsOf } from '../../services/fleet/site-limits';
+import type { Services } from '../../services/services';
+import type { Guesses } from './authentication-limiter';
 import type { Caller, Callers } from './callers';
-import type { Guesses } from './guesses';
 import type { GatewayRoutes } from './routes';
 
 export function proxyRoutes(
   app: GatewayRoutes,
-  { fleet, operations, planner, revisions }: ApiParts,
+  { fleet, operations, planner, revisions }: Services,
   callers: Callers,
   guesses: Guesses,
 ): void {
@@ -60,7 +62,7 @@ export function proxyRoutes(
     const enrolment = withNewestKey(before, container);
     if (!enrolment) throw shutOut(identity);
 
-    const reply = await fleet.certify(identity, publicKey);
+    const reply = await certify(fleet, identity, publicKey);
     const renewing = enrolment === before && body.container !== undefined;
     await fleet.identities.proxy[renewing ? 'offer' : 'begin'](identity, reply.certificate);
     await fleet.enrolments.put(name, enrolment);

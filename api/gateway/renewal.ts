@@ -2,12 +2,13 @@
 
 import { keyDigest, publicKeyOfCsr } from '../../adapters/pki/keys';
 import { invalid } from '../../model/errors';
-import { identityRenewalRequest } from '../../model/gateway';
-import type { ApiParts } from '../parts';
+import { identityRenewalRequest } from '../../model/sites/gateway';
+import { certify } from '../../services/certificates/issuing';
+import type { Services } from '../../services/services';
 import type { Callers } from './callers';
 import type { GatewayRoutes } from './routes';
 
-export function renewalRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: Callers): void {
+export function renewalRoutes(app: GatewayRoutes, { fleet }: Services, callers: Callers): void {
   // A node whose certificate ran out while the server was gone must renew it before it can show its revocation list.
   const config = { duringHold: true };
 
@@ -18,7 +19,7 @@ export function renewalRoutes(app: GatewayRoutes, { fleet }: ApiParts, callers: 
     if (keyDigest(publicKey) === caller.keyDigest) throw invalid('csr: must be for a new key');
     // Word of its last adoption may have been lost, and the key that it holds must not be displaced.
     await fleet.identities.node.adopt(caller, caller.certificate);
-    const reply = await fleet.certify(caller, publicKey);
+    const reply = await certify(fleet, caller, publicKey);
     await fleet.identities.node.offer(caller, reply.certificate);
     return reply;
   });

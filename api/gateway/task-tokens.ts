@@ -1,5 +1,5 @@
 import { createHmac } from 'node:crypto';
-import { sameSecret } from '../../adapters/digest';
+import { sameSecret } from '../../adapters/pki/digest';
 import { BeachheadError } from '../../model/errors';
 
 const TAG_BYTES = 32;

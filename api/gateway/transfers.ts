@@ -1,9 +1,9 @@
 /** A slot's content in parts, for a file that is too large for one request. A cut transfer goes on at the next part. */
 import { z } from 'zod';
-import { sealFor } from '../../adapters/sealing';
+import { sealFor } from '../../adapters/pki/sealing';
 import type { Slots } from '../../adapters/store/slots';
-import { randomId, sha256Hex } from '../../model/identity';
-import { blobReference } from '../../model/image';
+import { randomId, sha256Hex } from '../../model/certificates/identity';
+import { blobReference } from '../../model/fleet/images';
 import { leaveUnread } from '../conventions';
 import type { Callers } from './callers';
 import type { GatewayRoutes } from './routes';

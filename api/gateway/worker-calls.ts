@@ -5,8 +5,8 @@
 import type { Connection } from '@temporalio/client';
 import { temporal } from '@temporalio/proto';
 import { BeachheadError } from '../../model/errors';
-import { idOf } from '../../model/names';
-import { printable, quoted } from '../../model/text';
+import { idOf } from '../../model/values/names';
+import { printable, quoted } from '../../model/values/text';
 import type { Caller } from './callers';
 import type { TaskTokens } from './task-tokens';
 

@@ -2,6 +2,7 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import type { Fleet } from '../../adapters/store/fleet';
+import { BeachheadError, hasCode } from '../../model/errors';
 import {
   auditEntry,
   onlyPublishes,
@@ -9,10 +10,9 @@ import {
   tokenView,
   type Permission,
   type TokenView,
-} from '../../model/access';
-import { BeachheadError, hasCode } from '../../model/errors';
-import { secretName } from '../../model/names';
-import { wholeNumber } from '../../model/quantities';
+} from '../../model/fleet/access';
+import { secretName } from '../../model/values/names';
+import { wholeNumber } from '../../model/values/quantities';
 import { authorize, bearerDigest, requireToken, type RecordOutcome } from '../authorization';
 import type { OperatorParts, Routes } from './routes';
 import { sessionOf } from './sessions';

@@ -1,16 +1,14 @@
 /** Routes for what proxies do once they run: their clients and their caches. */
 import { z } from 'zod';
-import { clientSetupScript } from '../../model/client-setup';
-import type { Fqdn } from '../../model/names';
-import { proxyName, viewOfProxy, type ProxyRecord } from '../../model/proxy';
-import { describeTargets, purgeRequest, warmRequest } from '../../model/proxy-jobs';
-import { client, viewOfStatus, type StatusRecord } from '../../model/proxy-status';
-import { accepted, proxyDetail } from '../../model/views';
-import { accept, type OperatorParts, type Routes } from './routes';
+import { clientSetupScript } from '../../model/proxies/client-setup';
+import { proxyName, viewOfProxy, type ProxyRecord } from '../../model/proxies/record';
+import { client, viewOfStatus, type StatusRecord } from '../../model/proxies/status';
+import type { Fqdn } from '../../model/values/names';
+import { proxyDetail } from '../../model/views';
+import type { OperatorParts, Routes } from './routes';
 
 export function cacheRoutes(app: Routes, { fleet, operations, revisions }: OperatorParts): void {
   const params = proxyName;
-  const response = { 202: accepted };
 
   /** A proxy that may be running is asked for news first. If it gives none, its last report stands. */
   const latest = async (
@@ -18,9 +16,7 @@ export function cacheRoutes(app: Routes, { fleet, operations, revisions }: Opera
   ): Promise<{ record: ProxyRecord; status?: StatusRecord; online: boolean }> => {
     const [record, status] = await Promise.all([fleet.requireProxy(fqdn), fleet.statuses.get(fqdn)]);
     const likely = status !== undefined || record.current?.spec.node !== undefined;
-    const online =
-      likely &&
-      (await operations.run<boolean>('inspectProxy', { fqdn }, `Inspect ${fqdn}`).catch(() => false));
+    const online = likely && (await operations.run('inspectProxy', { fqdn }).catch(() => false));
     return { record, status: online ? await fleet.statuses.get(fqdn) : status, online };
   };
 
@@ -75,29 +71,6 @@ export function cacheRoutes(app: Routes, { fleet, operations, revisions }: Opera
         fqdn,
         script: clientSetupScript(viewOfProxy(record), certificate ? roots : []),
       };
-    },
-  );
-
-  app.post(
-    '/warmings',
-    { schema: { summary: 'Fill caches with the newest packages', body: warmRequest, response } },
-    async ({ body }, reply) => {
-      await fleet.chosenProxies(body);
-      if (body.tokenSecret !== undefined) await fleet.secrets.reveal('tokenSecret', body.tokenSecret);
-      return accept(reply, {
-        operation: await operations.start('warmProxies', body, `Warm ${describeTargets(body)}`),
-      });
-    },
-  );
-
-  app.post(
-    '/purges',
-    { schema: { summary: 'Drop all or a part of caches', body: purgeRequest, response } },
-    async ({ body }, reply) => {
-      await fleet.chosenProxies(body);
-      return accept(reply, {
-        operation: await operations.start('purgeProxies', body, `Purge ${describeTargets(body)}`),
-      });
     },
   );
 }

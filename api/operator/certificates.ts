@@ -2,19 +2,34 @@
 
 import { z } from 'zod';
 import { linkTo } from '../../adapters/temporal/operations';
-import {
-  certificateStanding,
-  renewalRequest,
-  revocationRequest,
-  rotationRequest,
-} from '../../model/certificates';
-import { jobsAskedFor } from '../../model/renewal-policy';
-import { accepted } from '../../model/views';
-import { accept, type OperatorParts, type Routes } from './routes';
+import { jobsAskedFor } from '../../model/certificates/renewal-policy';
+import { certificateStanding } from '../../model/certificates/requests';
+import { checkRotatable } from '../../services/certificates/issuing';
+import type { OperatorParts, Routes } from './routes';
+import type { Starters } from './starting';
 
-export function certificateRoutes(app: Routes, { fleet, operations, register }: OperatorParts): void {
-  const response = { 202: accepted };
+export function certificateStarters({ fleet, operations, register }: OperatorParts): Starters {
+  return {
+    async renewCertificates(input, { start }) {
+      const { name, role } = input;
+      if (name !== undefined) jobsAskedFor(name, await register.named({ name, role }));
+      return start(input);
+    },
 
+    async revokeCertificate(input, { start }) {
+      await register.revocable(input);
+      return start(input);
+    },
+
+    async rotateCa(input, { start }) {
+      await checkRotatable(fleet, input.ca);
+      const holder = await operations.holderOf({ kind: 'ca', name: input.ca });
+      return holder ? { operation: linkTo(holder) } : start(input);
+    },
+  };
+}
+
+export function certificateRoutes(app: Routes, { register }: OperatorParts): void {
   app.get(
     '/certificates',
     {
@@ -24,49 +39,5 @@ export function certificateRoutes(app: Routes, { fleet, operations, register }: 
       },
     },
     () => register.standings(),
-  );
-
-  app.post(
-    '/renewals',
-    {
-      schema: { summary: "Renew a name's certificates, or all that are due", body: renewalRequest, response },
-    },
-    async ({ body }, reply) => {
-      const { name, role } = body;
-      // This refuses early what the workflow would.
-      if (name !== undefined) jobsAskedFor(name, await register.named({ name, role }));
-      const summary = `Renew ${name ?? 'the certificates that are due'}`;
-      return accept(reply, { operation: await operations.start('renewCertificates', body, summary) });
-    },
-  );
-
-  app.post(
-    '/revocations',
-    { schema: { summary: "Revoke a node's or a proxy's identity", body: revocationRequest, response } },
-    async ({ body }, reply) => {
-      await register.revocable(body);
-      return accept(reply, {
-        operation: await operations.start('revokeCertificate', body, `Revoke ${body.name}`),
-      });
-    },
-  );
-
-  app.post(
-    '/rotations',
-    {
-      schema: {
-        summary: 'Rotate a CA. While one rotation runs, this gives that one.',
-        body: rotationRequest,
-        response,
-      },
-    },
-    async ({ body }, reply) => {
-      await fleet.checkRotatable(body.ca);
-      const holder = await operations.holderOf({ kind: 'ca', name: body.ca });
-      const operation = holder
-        ? linkTo(holder)
-        : await operations.start('rotateCa', body, `Rotate the ${body.ca} CA`);
-      return accept(reply, { operation });
-    },
   );
 }

@@ -1,15 +1,15 @@
 /** Routes for finding out what is wrong. */
 import { z } from 'zod';
-import { packTarball, type PackedFile } from '../../adapters/archive';
-import { check } from '../../model/diagnosis';
+import { packTarball, type PackedFile } from '../../adapters/formats/archive';
 import { messageOf } from '../../model/errors';
+import { check } from '../../model/fleet/diagnosis';
 import { MAX_LOG_LINES } from '../../model/limits';
-import type { NodeName } from '../../model/names';
-import { nodeRequest } from '../../model/node';
-import { viewOfProxy } from '../../model/proxy';
-import { viewOfStatus } from '../../model/proxy-status';
-import { wholeNumber } from '../../model/quantities';
-import { redacted } from '../../model/redaction';
+import { nodeRequest } from '../../model/nodes/record';
+import { viewOfProxy } from '../../model/proxies/record';
+import { viewOfStatus } from '../../model/proxies/status';
+import type { Fqdn, NodeName } from '../../model/values/names';
+import { wholeNumber } from '../../model/values/quantities';
+import { redacted } from '../../model/values/redaction';
 import { VERSION } from '../../model/version';
 import { logOf, statusOfNode } from './inspection';
 import { asDownload, type OperatorParts, type Routes } from './routes';
@@ -79,7 +79,9 @@ async function supportBundle(parts: OperatorParts, name: NodeName): Promise<Buff
       return { ...viewOfProxy(await fleet.requireProxy(proxy)), status: last && viewOfStatus(last) };
     });
     if (status.host)
-      await add(`${proxy}/proxy.log`, () => logOf(parts, { name, proxy, tail: MAX_LOG_LINES }));
+      await add(`${proxy}/proxy.log`, () =>
+        logOf(parts, { name, proxy: proxy as Fqdn, tail: MAX_LOG_LINES }),
+      );
   }
   await add('about.txt', () =>
     Promise.resolve(

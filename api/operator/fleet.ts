@@ -1,18 +1,17 @@
-/** Routes for what belongs to the whole fleet: its stored secrets, its images, and upgrades to those. */
+/** Routes for what belongs to the whole fleet: its stored secrets and its images. */
 import { randomUUID } from 'node:crypto';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { capped, tooLarge } from '../../adapters/streams';
+import { capped, tooLarge } from '../../adapters/system/streams';
 import { BeachheadError } from '../../model/errors';
-import { imageRole, type ImageSource } from '../../model/image';
+import { imageRole, type ImageSource } from '../../model/fleet/images';
 import { MAX_BYTES } from '../../model/limits';
-import { secretName } from '../../model/names';
-import { formatBytes } from '../../model/text';
-import { upgradeForm } from '../../model/upgrade';
-import { accepted, imageView, type ImageView } from '../../model/views';
+import { secretName } from '../../model/values/names';
+import { formatBytes } from '../../model/values/text';
+import { imageView, type ImageView } from '../../model/views';
 import { leaveUnread } from '../conventions';
-import { accept, type OperatorParts, type Routes } from './routes';
+import type { OperatorParts, Routes } from './routes';
 
 const ARCHIVE = 'application/octet-stream';
 
@@ -21,7 +20,7 @@ const secretValue = z
   .min(1, 'must not be empty')
   .max(MAX_BYTES.secret, `must be at most ${formatBytes(MAX_BYTES.secret)}`);
 
-export function fleetRoutes(app: Routes, { fleet, operations, uploadFolder }: OperatorParts): void {
+export function fleetRoutes(app: Routes, { fleet, uploadFolder }: OperatorParts): void {
   app.put(
     '/secrets/:name',
     {
@@ -49,15 +48,6 @@ export function fleetRoutes(app: Routes, { fleet, operations, uploadFolder }: Op
       }
       return views;
     },
-  );
-
-  app.post(
-    '/upgrades',
-    {
-      schema: { summary: 'Upgrade node workers and proxies', body: upgradeForm, response: { 202: accepted } },
-    },
-    async ({ body }, reply) =>
-      accept(reply, { operation: await operations.start('upgradeFleet', body, 'Upgrade the fleet') }),
   );
 
   void app.register((uploads: Routes, _, done) => {

@@ -4,28 +4,29 @@ import { jsonSchemaTransform, type ZodTypeProvider } from 'fastify-type-provider
 import { createServer as createHttpServer } from 'node:http';
 import { createServer as createHttpsServer } from 'node:https';
 import type { KeyAndCertificate } from '../../adapters/pki/authority';
-import { fleetFileSchema } from '../../model/fleet-file/entries';
+import { fleetFileSchema } from '../../model/fleet/file/entries';
 import { MAX_BYTES } from '../../model/limits';
 import { VERSION } from '../../model/version';
 import { applyConventions, ROUTER_OPTIONS } from '../conventions';
 import { temporalUiRoutes } from '../temporal/ui';
 import { pageRoutes } from '../web/routes';
 import { accessRoutes, guard } from './access';
-import { bootFileRoutes } from './boot-files';
+import { bootFileRoutes, bootStarters } from './boot';
 import { cacheRoutes } from './caches';
-import { certificateRoutes } from './certificates';
-import { clusterRoutes } from './clusters';
+import { certificateRoutes, certificateStarters } from './certificates';
+import { clusterRoutes, clusterStarters } from './clusters';
 import { diagnosisRoutes } from './diagnosis';
 import { fleetRoutes } from './fleet';
-import { fleetFileRoutes } from './fleet-file';
+import { fleetFileRoutes, fleetFileStarters } from './fleet-file';
 import { Metrics } from './metrics';
-import { nodeRoutes } from './nodes';
+import { nodeRoutes, nodeStarters } from './nodes';
 import { operationRoutes } from './operations';
 import { overviewRoutes } from './overview';
-import { proxyRoutes } from './proxies';
+import { proxyRoutes, proxyStarters } from './proxies';
 import { restoringRoutes } from './restoring';
 import type { OperatorParts } from './routes';
 import { sessionRoutes } from './sessions';
+import { startRoutes } from './starting';
 import { trustRoutes } from './trust';
 
 /** The operator's HTTP API. */
@@ -93,6 +94,14 @@ export async function createApi(
         accessRoutes,
       ])
         addRoutes(routes, parts);
+      startRoutes(routes, parts, {
+        ...nodeStarters(parts),
+        ...proxyStarters(parts),
+        ...bootStarters(parts),
+        ...certificateStarters(parts),
+        ...clusterStarters(parts),
+        ...fleetFileStarters(parts),
+      });
       done();
     },
     { prefix: '/api/v1' },

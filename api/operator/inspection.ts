@@ -1,21 +1,18 @@
 /** What is asked of a node itself. */
-import type { z } from 'zod';
-import type { logsRequest } from '../../model/node';
-import type { HostReport } from '../../model/site';
+import type { InputOf } from '../../model/operations/table';
+import type { NodeName } from '../../model/values/names';
 import type { NodeStatus } from '../../model/views';
-import type { ApiParts } from '../parts';
+import type { Services } from '../../services/services';
 
 export async function statusOfNode(
-  { fleet, operations, overview }: ApiParts,
-  name: string,
+  { fleet, operations, overview }: Services,
+  name: NodeName,
 ): Promise<NodeStatus> {
   const record = await fleet.requireNode(name);
   const [view, proxies, host] = await Promise.all([
     overview.node(record),
     overview.proxies(),
-    record.joinedAt
-      ? operations.run<HostReport | undefined>('inspectNode', { name }, `Inspect ${name}`)
-      : undefined,
+    record.joinedAt ? operations.run('inspectNode', { name }) : undefined,
   ]);
   const state = !record.joinedAt || view.state === 'revoked' ? view.state : host ? 'ready' : 'offline';
   return {
@@ -27,13 +24,9 @@ export async function statusOfNode(
 }
 
 export async function logOf(
-  { fleet, operations }: ApiParts,
-  request: z.input<typeof logsRequest>,
+  { fleet, operations }: Services,
+  request: InputOf<'collectLogs'>,
 ): Promise<string> {
-  const { slot } = await operations.run<{ slot: string }>(
-    'collectLogs',
-    request,
-    `Collect logs from ${request.name}`,
-  );
+  const { slot } = await operations.run('collectLogs', request);
   return (await fleet.slots.take(slot)).toString();
 }

@@ -1,9 +1,9 @@
 import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
 import { lastBackupIn } from '../../adapters/store/fleet-backup';
-import type { CertificateStanding } from '../../model/certificates';
-import { SECOND } from '../../model/quantities';
-import type { ClusterFacts, ProxyFacts, System } from '../../model/systems';
-import type { ApiParts } from '../parts';
+import type { CertificateStanding } from '../../model/certificates/requests';
+import type { ClusterFacts, ProxyFacts, System } from '../../model/fleet/systems';
+import { SECOND } from '../../model/values/quantities';
+import type { Services } from '../../services/services';
 
 /** Figures are kept for this many times as long as they took to read, so scraping a large fleet cannot busy the server. */
 const REST = 10;
@@ -73,7 +73,7 @@ export class Metrics {
 
   private readonly process = new Registry();
 
-  constructor(private readonly parts: ApiParts) {
+  constructor(private readonly parts: Services) {
     collectDefaultMetrics({ register: this.process });
   }
 

@@ -1,53 +1,62 @@
 import { z } from 'zod';
-import { checkEnrolment } from '../../adapters/cluster-kits';
-import { checkSecretsOf } from '../../adapters/invitations';
 import { describeCertificate } from '../../adapters/pki/certificates';
-import { changeNodeSettings } from '../../adapters/site-limits';
-import { shutOutNode } from '../../adapters/shutting-out';
 import { missingImage } from '../../adapters/store/images';
 import { BeachheadError, isErrorCode } from '../../model/errors';
-import { joinForm, sameJoin, withoutClusterFields, type JoinRequest, type Offer } from '../../model/join';
-import { joinCommand } from '../../model/join-token';
-import { logsRequest, nodeChange, nodeRequest, type NodeRecord } from '../../model/node';
-import { MESSAGES } from '../../model/operation';
+import { sameJoin, withoutClusterFields, type JoinRequest, type Offer } from '../../model/nodes/join';
+import { joinCommand } from '../../model/nodes/join-token';
+import { logsRequest, nodeChange, nodeRequest, type NodeRecord } from '../../model/nodes/record';
+import { MESSAGES } from '../../model/operations/steps';
 import {
-  accepted,
   certificateView,
   invitationView,
   nodeStatus,
   nodeView,
   type InvitationView,
 } from '../../model/views';
+import { checkEnrolment } from '../../services/clusters/role-configuration';
+import { shutOutNode } from '../../services/fleet/shutting-out';
+import { changeNodeSettings } from '../../services/fleet/site-limits';
+import { requireUnknownNode } from '../../services/fleet/unknown-sites';
+import { checkSecretsOf } from '../../services/nodes/invitations';
 import { logOf, statusOfNode } from './inspection';
 import { accept, type OperatorParts, type Routes } from './routes';
+import type { Starters } from './starting';
+
+export function nodeStarters(parts: OperatorParts): Starters {
+  const { fleet } = parts;
+  return {
+    async join(form) {
+      const stash = fleet.secrets.stashFor({ kind: 'node', name: form.name });
+      const request = { ...form, ...stash.holdPasswordOf(form) };
+      const { name, cluster, replace } = request;
+      await checkSecretsOf(request, stash);
+      if (cluster !== undefined) await checkEnrolment(fleet, cluster, name, request);
+      await stash.save();
+      const record = await fleet.nodes.get(name);
+      // The workflow does this too, but only once it has the node's lock.
+      if (replace) await shutOutNode(fleet, name, 'replaced');
+      // Replacing twice must shut out whoever holds the first line, so it never reuses a join.
+      const reusable = record && !replace && sameJoin(record.join.request, request) ? record : undefined;
+      return invite(parts, request, reusable);
+    },
+
+    async adoptNode(input, { start }) {
+      await requireUnknownNode(fleet, input.name);
+      return start(input);
+    },
+
+    async removeNode(input, { start }) {
+      await fleet.requireNode(input.name);
+      // The workflow does this too, but Temporal may be down or busy.
+      await shutOutNode(fleet, input.name, 'removed');
+      return start(input);
+    },
+  };
+}
 
 export function nodeRoutes(app: Routes, parts: OperatorParts): void {
-  const { fleet, operations, overview } = parts;
+  const { fleet, overview } = parts;
   const params = nodeRequest;
-
-  app.post(
-    '/nodes',
-    {
-      schema: {
-        summary: 'Start a join, and get the line to paste',
-        body: joinForm,
-        response: { 202: invitationView },
-      },
-    },
-    async ({ body: form }, reply) => {
-      const stash = fleet.secrets.stashFor({ kind: 'node', name: form.name });
-      const body = { ...form, ...stash.holdPasswordOf(form) };
-      await checkSecretsOf(body, stash);
-      if (body.cluster !== undefined) await checkEnrolment(fleet, body.cluster, body.name, body);
-      await stash.save();
-      const record = await fleet.nodes.get(body.name);
-      // The workflow does this too, but only once it has the node's lock.
-      if (body.replace) await shutOutNode(fleet, body.name, 'replaced');
-      // Replacing twice must shut out whoever holds the first line, so it never reuses a join.
-      const reusable = record && !body.replace && sameJoin(record.join.request, body) ? record : undefined;
-      return accept(reply, await invite(parts, body, reusable));
-    },
-  );
 
   app.post(
     '/nodes/:name/token',
@@ -137,27 +146,6 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
       return { name, log: await logOf(parts, { name, ...query }) };
     },
   );
-
-  app.delete(
-    '/nodes/:name',
-    {
-      schema: {
-        summary: 'Revoke and forget a node',
-        params,
-        querystring: z.object({ destroyed: z.stringbool().optional() }),
-        response: { 202: accepted },
-      },
-    },
-    async ({ params: { name }, query }, reply) => {
-      await fleet.requireNode(name);
-      // The workflow does this too, but Temporal may be down or busy.
-      await shutOutNode(fleet, name, 'removed');
-      return accept(reply, {
-        name,
-        operation: await operations.start('removeNode', { name, ...query }, `Remove ${name}`),
-      });
-    },
-  );
 }
 
 /** Gives the line of `earlier`'s join if that still has a secret to offer, and otherwise of a new join. */
@@ -173,7 +161,7 @@ async function invite(
 
   let offer = earlier?.join.state === 'open' ? await offerOf(earlier.join.operation) : undefined;
   if (!offer) {
-    const { id } = await operations.start('join', request, `${request.replace ? 'Replace' : 'Join'} ${name}`);
+    const { id } = await operations.start('join', request);
     offer = await offerOf(id);
     if (!offer) {
       const { code, message } = (await operations.show(id)).error ?? {};

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { linkTo } from '../../adapters/temporal/operations';
 import { hasCode } from '../../model/errors';
-import { fqdn, nodeName } from '../../model/names';
-import { wholeNumber } from '../../model/quantities';
+import { fqdn, nodeName } from '../../model/values/names';
+import { wholeNumber } from '../../model/values/quantities';
 import { accepted, operationDetail, operationView } from '../../model/views';
 import { limitUploader } from './access';
 import { accept, type OperatorParts, type Routes } from './routes';

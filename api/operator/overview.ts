@@ -1,7 +1,7 @@
 /** Routes that answer from the store alone, and so at once. The web page lives on these. */
-import { proxyName } from '../../model/proxy';
-import { reportView, viewOfStatus } from '../../model/proxy-status';
-import { pageOf, systemsPage, systemsQuery } from '../../model/systems';
+import { pageOf, systemsPage, systemsQuery } from '../../model/fleet/systems';
+import { proxyName } from '../../model/proxies/record';
+import { reportView, viewOfStatus } from '../../model/proxies/status';
 import type { OperatorParts, Routes } from './routes';
 
 export function overviewRoutes(app: Routes, { fleet, overview }: OperatorParts): void {

@@ -2,63 +2,83 @@
 import { z } from 'zod';
 import type { Stash } from '../../adapters/store/credentials';
 import { linkTo } from '../../adapters/temporal/operations';
-import { MAX_BYTES } from '../../model/limits';
-import { proxyForm, proxyName, type ProxyRequest } from '../../model/proxy';
-import { checkSameProxy } from '../../model/proxy-plan';
-import { accepted, proxyView, type OperationLink } from '../../model/views';
+import { checkSameProxy } from '../../model/proxies/plan';
+import { proxyName, type ProxyRequest } from '../../model/proxies/record';
+import { proxyView, type Accepted } from '../../model/views';
+import { requireUnknownProxy } from '../../services/fleet/unknown-sites';
+import { chosenProxies } from '../../services/proxies/selection';
 import { formFrom, requestFrom } from './proxy-forms';
-import { accept, asDownload, type OperatorParts, type Routes } from './routes';
+import { asDownload, type OperatorParts, type Routes } from './routes';
+import type { Starters } from './starting';
 
-export function proxyRoutes(app: Routes, parts: OperatorParts): void {
+export function proxyStarters(parts: OperatorParts): Starters {
   const { fleet, operations, planner } = parts;
-  const params = proxyName;
-  const changes = proxyForm.omit({ fqdn: true });
-  const response = { 202: accepted.extend({ fqdn: z.string() }) };
 
   /** The same request while the first still runs gives that one's operation. */
   const onboard = async (
-    verb: 'Onboard' | 'Import',
     request: ProxyRequest,
     stash: Stash,
-  ): Promise<OperationLink> => {
+    start: () => Promise<Accepted>,
+  ): Promise<Accepted & { fqdn: string }> => {
     const { fqdn } = request;
     const spec = await planner.specOfNew(request, stash);
     const { current, draft } = (await fleet.proxies.get(fqdn)) ?? {};
     if (current) checkSameProxy(fqdn, current.spec, spec);
     else if (draft && (await operations.running(draft.operation))) {
       checkSameProxy(fqdn, draft.spec, spec);
-      return linkTo(draft.operation);
+      return { fqdn, operation: linkTo(draft.operation) };
     }
     await stash.save();
-    return operations.start(`${verb.toLowerCase()}Proxy`, request, `${verb} ${fqdn}`);
+    return { fqdn, ...(await start()) };
   };
 
-  app.post(
-    '/proxies',
-    { schema: { summary: 'Onboard a proxy', body: proxyForm, response } },
-    async ({ body }, reply) => {
-      const { request, stash } = await requestFrom(parts, body);
-      return accept(reply, { fqdn: body.fqdn, operation: await onboard('Onboard', request, stash) });
-    },
-  );
-
-  app.post(
-    '/proxy-imports',
-    {
-      bodyLimit: 2 * MAX_BYTES.tarball,
-      schema: {
-        summary: 'Take over a proxy from the tarball that Uyuni made for it',
-        body: changes.extend({ tarball: z.base64('must be the file in base64') }),
-        response: { 202: response[202].extend({ warnings: z.array(z.string()) }) },
-      },
-    },
-    async ({ body: { tarball, ...wishes } }, reply) => {
-      const { form, registration, warnings } = await formFrom(Buffer.from(tarball, 'base64'), wishes);
+  return {
+    async onboardProxy(form, { start }) {
       const { request, stash } = await requestFrom(parts, form);
-      const order = { ...request, registrationSecret: stash.hold(JSON.stringify(registration)) };
-      return accept(reply, { fqdn: form.fqdn, operation: await onboard('Import', order, stash), warnings });
+      return onboard(request, stash, () => start(request));
     },
-  );
+
+    async importProxy({ tarball, ...changes }, { start }) {
+      const { form, registration, warnings } = await formFrom(Buffer.from(tarball, 'base64'), changes);
+      const { request, stash } = await requestFrom(parts, form);
+      const input = { ...request, registrationSecret: stash.hold(JSON.stringify(registration)) };
+      return { ...(await onboard(input, stash, () => start(input))), warnings };
+    },
+
+    async updateProxy(form, { start }) {
+      await fleet.requireOnboarded(form.fqdn);
+      const { request, stash } = await requestFrom(parts, form);
+      await planner.change(request, stash);
+      await stash.save();
+      return { fqdn: form.fqdn, ...(await start(request)) };
+    },
+
+    async adoptProxy(input, { start }) {
+      await requireUnknownProxy(fleet, input.fqdn);
+      return start(input);
+    },
+
+    async removeProxy(input, { start }) {
+      await fleet.requireProxy(input.fqdn);
+      return { ...input, ...(await start(input)) };
+    },
+
+    async warmProxies(input, { start }) {
+      await chosenProxies(fleet, input);
+      if (input.tokenSecret !== undefined) await fleet.secrets.reveal('tokenSecret', input.tokenSecret);
+      return start(input);
+    },
+
+    async purgeProxies(input, { start }) {
+      await chosenProxies(fleet, input);
+      return start(input);
+    },
+  };
+}
+
+export function proxyRoutes(app: Routes, parts: OperatorParts): void {
+  const { fleet } = parts;
+  const params = proxyName;
 
   app.get(
     '/proxies',
@@ -85,33 +105,6 @@ export function proxyRoutes(app: Routes, parts: OperatorParts): void {
       const { current } = await fleet.requireOnboarded(fqdn);
       const tarball = await fleet.tarballs.get(fqdn, current.tarball.digest);
       return reply.headers(asDownload(`${fqdn}.tar.gz`)).send(tarball);
-    },
-  );
-
-  app.patch(
-    '/proxies/:fqdn',
-    { schema: { summary: 'Change a proxy', params, body: changes, response } },
-    async ({ params: { fqdn }, body }, reply) => {
-      await fleet.requireOnboarded(fqdn);
-      const { request, stash } = await requestFrom(parts, { fqdn, ...body });
-      await planner.change(request, stash);
-      await stash.save();
-      return accept(reply, {
-        fqdn,
-        operation: await operations.start('updateProxy', request, `Change ${fqdn}`),
-      });
-    },
-  );
-
-  app.delete(
-    '/proxies/:fqdn',
-    { schema: { summary: 'Remove a proxy', params, response } },
-    async ({ params: { fqdn } }, reply) => {
-      await fleet.requireProxy(fqdn);
-      return accept(reply, {
-        fqdn,
-        operation: await operations.start('removeProxy', { fqdn }, `Remove ${fqdn}`),
-      });
     },
   );
 }

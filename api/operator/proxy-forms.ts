@@ -1,18 +1,18 @@
 /** Turns what the API was given into a workflow's input, in which every secret is only named. */
+import { readUyuniTarball } from '../../adapters/formats/proxy-tarball';
 import { readBrought } from '../../adapters/pki/brought';
 import { pairUp } from '../../adapters/pki/chains';
-import { readUyuniTarball } from '../../adapters/proxy-tarball';
 import type { Stash } from '../../adapters/store/credentials';
 import { BeachheadError, hasCode, invalid, messageOf } from '../../model/errors';
-import { fqdn } from '../../model/names';
-import { parseInput } from '../../model/parse';
-import { proxyForm, type ProxyForm, type ProxyRequest } from '../../model/proxy';
-import type { Registration } from '../../model/uyuni';
-import type { ApiParts } from '../parts';
+import { proxyForm, type ProxyForm, type ProxyRequest } from '../../model/proxies/record';
+import type { Registration } from '../../model/proxies/uyuni';
+import { fqdn } from '../../model/values/names';
+import { parseInput } from '../../model/values/parse';
+import type { Services } from '../../services/services';
 
 /** Nothing is stored until the caller has checked the request, and saves the stash. */
 export async function requestFrom(
-  { fleet, planner }: ApiParts,
+  { fleet, planner }: Services,
   form: ProxyForm,
 ): Promise<{ request: ProxyRequest; stash: Stash }> {
   const { certificate, key, ca = [], password, passwordSecret, ...rest } = form;

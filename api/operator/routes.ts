@@ -7,9 +7,9 @@ import type {
 } from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 import type { NetConnectOpts } from 'node:net';
-import type { Doctor } from '../../adapters/doctor';
 import type { OperationLink } from '../../model/views';
-import type { ApiParts } from '../parts';
+import type { Doctor } from '../../services/fleet/doctor';
+import type { Services } from '../../services/services';
 
 export type Routes = FastifyInstance<
   RawServerDefault,
@@ -19,7 +19,7 @@ export type Routes = FastifyInstance<
   ZodTypeProvider
 >;
 
-export interface OperatorParts extends ApiParts {
+export interface OperatorParts extends Services {
   /** Names the join script in the store. */
   joinScriptDigest: string;
   /** Where an upload is kept while it is checked. */

@@ -1,13 +1,13 @@
 /** The web page's sign-in. A session names a token, so it also ends when that is revoked. */
 import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
-import { sha256 } from '../../adapters/digest';
+import { sha256 } from '../../adapters/pki/digest';
 import type { Fleet } from '../../adapters/store/fleet';
 import { Sessions } from '../../adapters/store/sessions';
-import { onlyPublishes } from '../../model/access';
 import { BeachheadError } from '../../model/errors';
-import { PAGE_HEADER } from '../../model/page-key';
-import { HOUR, SECOND } from '../../model/quantities';
+import { onlyPublishes } from '../../model/fleet/access';
+import { PAGE_HEADER } from '../../model/fleet/page-key';
+import { HOUR, SECOND } from '../../model/values/quantities';
 import type { OperatorParts, Routes } from './routes';
 
 const LIFETIME = 12 * HOUR;

@@ -3,10 +3,10 @@ import { z } from 'zod';
 import { readBrought } from '../../adapters/pki/brought';
 import { describeCertificate, normaliseBundle } from '../../adapters/pki/certificates';
 import { checkSigns, completeChain, pairUp } from '../../adapters/pki/chains';
-import { Uyuni } from '../../adapters/uyuni';
-import { caName } from '../../model/certificates';
-import { broughtFile, keyPassword } from '../../model/proxy';
-import { uyuniRequest } from '../../model/uyuni';
+import { Uyuni } from '../../adapters/uyuni/uyuni';
+import { caName } from '../../model/certificates/requests';
+import { broughtFile, keyPassword } from '../../model/proxies/record';
+import { uyuniRequest } from '../../model/proxies/uyuni';
 import { certificateView, uyuniView } from '../../model/views';
 import type { OperatorParts, Routes } from './routes';
 

@@ -1,9 +1,9 @@
 /** What the audit trail says of a call to Temporal: names and ids, and never an input. */
 import proto from '@temporalio/proto';
-import type { Namespace, Service } from 'protobufjs';
 import { gunzipSync } from 'node:zlib';
-import type { AuditEntry } from '../../model/access';
+import type { Namespace, Service } from 'protobufjs';
 import { attempt } from '../../model/errors';
+import type { AuditEntry } from '../../model/fleet/access';
 
 /** Temporal's own limit. */
 export const MAX_CALL_BYTES = 4 * 1024 * 1024;

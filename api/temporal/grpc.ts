@@ -12,13 +12,13 @@ import {
 } from 'node:http2';
 import { connect as dial, type NetConnectOpts } from 'node:net';
 import { buffer } from 'node:stream/consumers';
-import { readCapped } from '../../adapters/streams';
-import type { Effect } from '../../model/access';
+import { readCapped } from '../../adapters/system/streams';
 import { BeachheadError, hasCode, messageOf, STATUS_OF, type ErrorCode } from '../../model/errors';
-import { GRPC_CALLS, type CallKind } from '../../model/temporal-calls';
-import { quoted } from '../../model/text';
+import type { Effect } from '../../model/fleet/access';
+import { GRPC_CALLS, type CallKind } from '../../model/fleet/temporal-calls';
+import { quoted } from '../../model/values/text';
+import type { Services } from '../../services/services';
 import { authorize, bearerDigest, requireToken } from '../authorization';
-import type { ApiParts } from '../parts';
 import { detailsOfGrpcCall, MAX_CALL_BYTES } from './audit-details';
 
 const UNAVAILABLE = 14;
@@ -41,7 +41,7 @@ interface Answer {
   trailers?: IncomingHttpHeaders;
 }
 
-export function createGrpcProxy(parts: Pick<ApiParts, 'fleet' | 'log'>, target: NetConnectOpts): Http2Server {
+export function createGrpcProxy(parts: Pick<Services, 'fleet' | 'log'>, target: NetConnectOpts): Http2Server {
   let upstream: ClientHttp2Session | undefined;
   const temporal = (): ClientHttp2Session => {
     // Temporal ends each connection after a few minutes.

@@ -1,6 +1,6 @@
 /** What we add to the Temporal UI's one HTML document. */
 import { createHash } from 'node:crypto';
-import { PAGE_HEADER, PAGE_KEY_ITEM } from '../../model/page-key';
+import { PAGE_HEADER, PAGE_KEY_ITEM } from '../../model/fleet/page-key';
 
 /** Makes the UI's requests carry the page's key, and sends the browser to sign in when the session has ended. */
 const SESSION_SCRIPT = `{

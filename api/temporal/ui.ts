@@ -3,15 +3,15 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { createServer, type IncomingMessage, type Server } from 'node:http';
 import type { NetConnectOpts } from 'node:net';
 import { json, text } from 'node:stream/consumers';
-import { exchange } from '../../adapters/http-exchange';
-import { readCapped } from '../../adapters/streams';
+import { exchange } from '../../adapters/system/http-exchange';
+import { readCapped } from '../../adapters/system/streams';
 import { BeachheadError, hasCode, messageOf, STATUS_OF } from '../../model/errors';
-import { effectOfUiCall, TEMPORAL_UI_PATH } from '../../model/temporal-calls';
+import { effectOfUiCall, TEMPORAL_UI_PATH } from '../../model/fleet/temporal-calls';
+import type { Services } from '../../services/services';
 import { authorize, bearerDigest, requireToken } from '../authorization';
 import { leaveUnread } from '../conventions';
 import { authenticate } from '../operator/access';
 import { cookieSessionOf } from '../operator/sessions';
-import type { ApiParts } from '../parts';
 import { detailsOfUiCall, MAX_CALL_BYTES } from './audit-details';
 import { withSession } from './ui-document';
 
@@ -35,7 +35,7 @@ const REQUEST_HEADERS = {
   'x-csrf-token': 'passed',
 };
 
-export function temporalUiRoutes(app: FastifyInstance, parts: ApiParts, target: NetConnectOpts): void {
+export function temporalUiRoutes(app: FastifyInstance, parts: Services, target: NetConnectOpts): void {
   const { fleet } = parts;
 
   const ask = (

@@ -2,8 +2,9 @@
 import type { FastifyInstance } from 'fastify';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { DIST } from '../../adapters/system/installation';
 
-const BUILT = join(__dirname, '..', '..', 'page');
+const BUILT = join(DIST, 'page');
 
 const FILES = [
   ['/', 'index.html', 'text/html'],

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
-import type { AuditEntry, TokenView } from '../../model/access';
-import { callApi, segment } from '../api-client';
+import { callApi, segment } from '../../client/api';
+import type { AuditEntry, TokenView } from '../../model/fleet/access';
 import { print, table, tell, time } from '../output';
 
 export function addAccessCommands(program: Command): void {

@@ -1,9 +1,7 @@
 /** The `proxy` commands that act on the caches of one proxy or many. */
 import type { Command } from 'commander';
-import type { PurgeResult, WarmResult } from '../../model/proxy-jobs';
-import type { Accepted } from '../../model/views';
-import { callApi } from '../api-client';
-import { conclude, NO_WAIT } from '../follow';
+import type { ResultOf } from '../../model/operations/table';
+import { NO_WAIT, runOperation } from '../follow';
 import { collect } from '../options';
 import { size, table } from '../output';
 
@@ -27,9 +25,13 @@ export function addCacheCommands(proxy: Command): void {
     .option('--now', "do not wait for sites' windows; their bandwidth caps still hold")
     .option('--dry-run', 'only state the bytes')
     .action(async (fqdns: string[], options: JobOptions) => {
-      const started = await start('/warmings', fqdns, options);
-      await conclude<WarmResult>(started, options, describeWarming, ({ proxies, dryRun }) =>
-        proxies.every(({ state }) => state === 'ready' || (dryRun && state === 'incomplete')),
+      await runOperation(
+        'warmProxies',
+        fieldsOf(fqdns, options),
+        options,
+        describeWarming,
+        ({ proxies, dryRun }) =>
+          proxies.every(({ state }) => state === 'ready' || (dryRun && state === 'incomplete')),
       );
     });
 
@@ -37,8 +39,7 @@ export function addCacheCommands(proxy: Command): void {
     .description('drop all that caches hold, or a part')
     .option('--path <path>', 'only this file, or what is in this folder: a path or a URL')
     .action(async (fqdns: string[], options: JobOptions) => {
-      const started = await start('/purges', fqdns, options);
-      await conclude<PurgeResult>(started, options, describePurge, ({ proxies }) =>
+      await runOperation('purgeProxies', fieldsOf(fqdns, options), options, describePurge, ({ proxies }) =>
         proxies.every(({ state }) => state === 'purged'),
       );
     });
@@ -51,18 +52,17 @@ function withTargets(command: Command): Command {
     .option(...NO_WAIT);
 }
 
-function start(path: string, fqdns: string[], { repo, arch, ...rest }: JobOptions): Promise<Accepted> {
-  const body = {
+function fieldsOf(fqdns: string[], { repo, arch, ...rest }: JobOptions): object {
+  return {
     ...rest,
     wait: undefined,
     fqdns: fqdns.length > 0 ? fqdns : undefined,
     repos: repo,
     architectures: arch,
   };
-  return callApi('POST', path, body);
 }
 
-function describeWarming({ proxies }: WarmResult): string {
+function describeWarming({ proxies }: ResultOf<'warmProxies'>): string {
   return table(
     ['FQDN', 'STATE', 'FILES', 'SIZE', 'FETCHED', 'MISSING', 'WHY'],
     proxies.map((each) => [
@@ -75,7 +75,7 @@ function describeWarming({ proxies }: WarmResult): string {
   );
 }
 
-function describePurge({ proxies }: PurgeResult): string {
+function describePurge({ proxies }: ResultOf<'purgeProxies'>): string {
   return table(
     ['FQDN', 'STATE', 'FILES', 'FREED', 'WHY'],
     proxies.map((each) => [each.fqdn, each.state, each.files, size(each.bytes), each.reason]),

@@ -1,18 +1,14 @@
 import { Argument, type Command } from 'commander';
+import { callApi } from '../../client/api';
 import {
   alertsOf,
   titleOf,
   wayBack,
   type CertificateStanding,
   type Outcome,
-  type RenewalResult,
-  type RevocationResult,
-  type RotationResult,
-} from '../../model/certificates';
-import { countOf } from '../../model/text';
-import type { Accepted } from '../../model/views';
-import { callApi } from '../api-client';
-import { NO_WAIT, conclude } from '../follow';
+} from '../../model/certificates/requests';
+import { countOf } from '../../model/values/text';
+import { NO_WAIT, runOperation } from '../follow';
 import { print, table, time, warn } from '../output';
 
 const WORDS: Record<Outcome['state'], string> = {
@@ -49,8 +45,9 @@ export function addCertificateCommands(cert: Command): void {
     .option('--role <role>', 'only this one of them, as "cert list" names it')
     .option(...NO_WAIT)
     .action(async (name: string | undefined, { role, wait }: { role?: string; wait: boolean }) => {
-      await conclude<RenewalResult>(
-        await callApi<Accepted>('POST', '/renewals', { name, role, wait }),
+      await runOperation(
+        'renewCertificates',
+        { name, role, wait },
         { wait },
         ({ checked, due, outcomes }) =>
           [
@@ -68,8 +65,9 @@ export function addCertificateCommands(cert: Command): void {
     .option('--reason <text>', 'to keep with the revocation')
     .option(...NO_WAIT)
     .action(async (name: string, { wait, ...options }: { wait: boolean }) => {
-      await conclude<RevocationResult>(
-        await callApi<Accepted>('POST', '/revocations', { name, ...options }),
+      await runOperation(
+        'revokeCertificate',
+        { name, ...options },
         { wait },
         (revoked) => `${revoked.name} is revoked. ${wayBack(revoked)}`,
       );
@@ -85,8 +83,9 @@ export function addCertificateCommands(cert: Command): void {
     )
     .option(...NO_WAIT)
     .action(async (ca: string, { wait, within }: { wait: boolean; within?: string }) => {
-      await conclude<RotationResult>(
-        await callApi<Accepted>('POST', '/rotations', { ca, within }),
+      await runOperation(
+        'rotateCa',
+        { ca, within },
         { wait },
         ({ fingerprint }) => `The ${ca} CA is now sha256:${fingerprint}.`,
       );

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import type { Check } from '../../model/diagnosis';
+import { callApi } from '../../client/api';
 import { hasCode, isOutageOf, messageOf } from '../../model/errors';
-import { callApi } from '../api-client';
+import type { Check } from '../../model/fleet/diagnosis';
 import { print, table } from '../output';
 
 export function addDoctorCommand(program: Command): void {

@@ -1,10 +1,12 @@
 import type { Command } from 'commander';
+import { callApi, segment } from '../../client/api';
+import { startOperation } from '../../client/operations';
 import { invalid, messageOf } from '../../model/errors';
-import type { ApplyResult, PlanView } from '../../model/fleet-file/changes';
+import type { PlanView } from '../../model/fleet/file/changes';
 import { MAX_BYTES } from '../../model/limits';
-import { countOf, decodeText, formatTime } from '../../model/text';
-import type { Accepted, InvitationView } from '../../model/views';
-import { callApi, segment } from '../api-client';
+import type { ResultOf } from '../../model/operations/table';
+import { countOf, decodeText, formatTime } from '../../model/values/text';
+import type { InvitationView } from '../../model/views';
 import { conclude, NO_WAIT } from '../follow';
 import { readLimited } from '../options';
 import { print, table, tell } from '../output';
@@ -46,14 +48,14 @@ export function addFleetFileCommands(program: Command): void {
     .option(...NO_WAIT)
     .action(async ({ file, wait, joinCommands, ...terms }: ApplyOptions) => {
       if (joinCommands !== undefined && !wait) throw invalid('join-commands: has no use with --no-wait');
-      const plan = await callApi<PlanView & Partial<Accepted>>('POST', '/fleet/apply', {
+      const plan = await startOperation('applyFleet', {
         file: await textOf(file),
         ...terms,
       });
       const { operation } = plan;
       if (!operation) print({ entries: [], warnings: [] }, () => describePlan(plan));
       else
-        await conclude<ApplyResult>({ operation }, { wait }, describeResults, ({ entries }) =>
+        await conclude<'applyFleet'>({ operation }, { wait }, describeResults, ({ entries }) =>
           entries.every(({ state }) => state !== 'failed'),
         );
       if (joinCommands !== undefined) await saveJoinCommands(joinCommands, plan.unjoined);
@@ -81,7 +83,7 @@ async function saveJoinCommands(path: string, nodes: string[]): Promise<void> {
       process.exitCode = 1;
     }
   }
-  await (await import('../../adapters/files.js')).writeAtomically(path, paragraphs.join('\n'));
+  await (await import('../../adapters/system/files.js')).writeAtomically(path, paragraphs.join('\n'));
   tell(
     `Saved ${countOf(paragraphs.length, 'line')} in ${path}. Each lets one host in, so keep the file to yourself.`,
   );
@@ -105,7 +107,7 @@ function describePlan({ changes, unchanged, unlisted }: PlanView): string {
   return [...lines, summary + spare].join('\n');
 }
 
-function describeResults({ entries }: ApplyResult): string {
+function describeResults({ entries }: ResultOf<'applyFleet'>): string {
   return table(
     ['KIND', 'NAME', 'ACTION', 'RESULT', 'REASON'],
     entries.map(({ kind, name, action, state, reason }) => [kind, name, action, state, reason]),

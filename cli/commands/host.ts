@@ -1,9 +1,9 @@
 /** Commands that work on this machine, not through the API. They load their parts only when they run. */
 import { Option, type Command } from 'commander';
-import type { DataDirectory } from '../../adapters/data-directory';
+import type { DataDirectory } from '../../adapters/system/data-directory';
+import { BeachheadError } from '../../model/errors';
 import type { Settings } from '../../model/settings';
 import type { ServerInfo } from '../../workers/server';
-import { BeachheadError } from '../../model/errors';
 import { keyToDecrypt, keyToEncrypt, type BackupKeyOptions } from '../backup-keys';
 import { collect } from '../options';
 import { fields, output, print, warn } from '../output';
@@ -30,7 +30,7 @@ export function addHostCommands(program: Command): void {
     .option('--gateway <host:port>', 'where the gateway listens (default: 0.0.0.0:7443)')
     .option('--advertise <host:port>', 'where sites reach the gateway; separate several with commas')
     .action(async (options: ServerOptions) => {
-      const stop = (await import('../../adapters/waiting.js')).terminationSignal();
+      const stop = (await import('../../adapters/system/waiting.js')).terminationSignal();
       const { data, settings } = await premisesOf(options);
       const { runServer } = await import('../../workers/server/index.js');
       await runServer(data, settings, stop, (info) => {
@@ -109,8 +109,8 @@ async function premisesOf({
   settings: file,
   ...flags
 }: ServerOptions): Promise<{ data: DataDirectory; settings: Settings }> {
-  const data = new (await import('../../adapters/data-directory.js')).DataDirectory(folder);
-  const { loadSettings } = await import('../../adapters/settings-file.js');
+  const data = new (await import('../../adapters/system/data-directory.js')).DataDirectory(folder);
+  const { loadSettings } = await import('../../adapters/formats/settings-file.js');
   const sources = { file: file ?? data.file('settings.yaml'), fileRequired: file !== undefined };
   return { data, settings: await loadSettings({ ...sources, environment: process.env, flags }) };
 }

@@ -1,13 +1,13 @@
 /** Commands for the images that sites run, and for upgrades to them. */
+import type { Command } from 'commander';
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import type { Command } from 'commander';
+import { callApi, send } from '../../client/api';
 import { BeachheadError } from '../../model/errors';
-import { formatBytes } from '../../model/text';
-import type { UpgradeResult } from '../../model/upgrade';
+import type { ResultOf } from '../../model/operations/table';
+import { formatBytes } from '../../model/values/text';
 import type { ImageView } from '../../model/views';
-import { callApi, send } from '../api-client';
-import { conclude, NO_WAIT } from '../follow';
+import { NO_WAIT, runOperation } from '../follow';
 import { print, table } from '../output';
 
 export function addImageCommands(program: Command): void {
@@ -47,8 +47,9 @@ export function addImageCommands(program: Command): void {
     .option('--dry-run', 'list the nodes that are behind, and change nothing')
     .option(...NO_WAIT)
     .action(async (nodes: string[], { wait, ...terms }: { wait: boolean }) => {
-      await conclude<UpgradeResult>(
-        await callApi('POST', '/upgrades', { ...terms, nodes: nodes.length > 0 ? nodes : undefined }),
+      await runOperation(
+        'upgradeFleet',
+        { ...terms, nodes: nodes.length > 0 ? nodes : undefined },
         { wait },
         describeUpgrade,
         ({ state, sites }) => state !== 'halted' && sites.every((each) => each.state !== 'failed'),
@@ -56,7 +57,7 @@ export function addImageCommands(program: Command): void {
     });
 }
 
-function describeUpgrade({ sites, images }: UpgradeResult): string {
+function describeUpgrade({ sites, images }: ResultOf<'upgradeFleet'>): string {
   if (sites.length === 0) return 'Nothing is behind.';
   const targets = Object.entries(images).map(([role, reference]) => `The new ${role} image is ${reference}.`);
   const rows = sites.map((each) => [each.node, each.state, each.reason]);
@@ -64,7 +65,7 @@ function describeUpgrade({ sites, images }: UpgradeResult): string {
 }
 
 async function buildImages(): Promise<string[]> {
-  const { ensureImages } = await import('../../scripts/src/images.js');
+  const { ensureImages } = await import('../../adapters/engine/image-build.js');
   return Object.values(await ensureImages()).map(({ archive }) => archive);
 }
 

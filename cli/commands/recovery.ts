@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
-import type { BackupView, ClusterResult, RecoveryResult } from '../../model/cluster/views';
+import { callApi } from '../../client/api';
+import { describePlan } from '../../model/clusters/recovery';
+import type { BackupView } from '../../model/clusters/views';
 import { hasCode } from '../../model/errors';
-import { formatBytes } from '../../model/text';
-import type { Accepted } from '../../model/views';
-import { callApi } from '../api-client';
+import { formatBytes } from '../../model/values/text';
 import { clusterPath } from '../cluster-options';
-import { NO_WAIT, conclude } from '../follow';
+import { NO_WAIT, runOperation } from '../follow';
 import { collect } from '../options';
 import { print, size, table, time } from '../output';
 
@@ -23,8 +23,9 @@ export function addRecoveryCommands(cluster: Command): void {
     .description("put a cluster's state in the store, encrypted")
     .option(...NO_WAIT)
     .action(async (name: string, waiting: { wait: boolean }) => {
-      await conclude<BackupView & ClusterResult>(
-        await callApi('POST', `${clusterPath(name)}/backups`),
+      await runOperation(
+        'backUpCluster',
+        { name },
         waiting,
         (backup) =>
           `Backed up ${backup.name} from ${backup.node} as ${backup.id} (${formatBytes(backup.size)}).`,
@@ -62,21 +63,24 @@ export function addRecoveryCommands(cluster: Command): void {
     .option(...NO_WAIT)
     .action(async (name: string, { wait, lost, ...options }: RecoverOptions) => {
       const body = { ...options, lost: lost?.flatMap((each) => each.split(/[\s,]+/)).filter(Boolean) };
-      const started = await callApi<Accepted>('POST', `${clusterPath(name)}/recovery`, body);
-      const { describePlan } = await import('../../model/cluster/recovery.js');
-      await conclude<RecoveryResult>(started, { wait, approver: askAtTerminal }, ({ name, state, plan }) => {
-        if (state === 'recovered')
-          return `${name} has quorum again, on ${plan.survivor}, as generation ${plan.generation}${plan.backup ? `, from the backup ${plan.backup}` : ''}.`;
-        const flags = [
-          ...(plan.lost.length > 0 ? [`--lost ${plan.lost.join()}`] : []),
-          ...(plan.backup ? [`--from-backup ${plan.backup}`] : []),
-        ];
-        return [
-          ...describePlan(plan),
-          '',
-          `To go ahead: ${['beachhead cluster recover', name, ...flags].join(' ')}`,
-        ].join('\n');
-      });
+      await runOperation(
+        'forceRecovery',
+        { name, ...body },
+        { wait, approver: askAtTerminal },
+        ({ name, state, plan }) => {
+          if (state === 'recovered')
+            return `${name} has quorum again, on ${plan.survivor}, as generation ${plan.generation}${plan.backup ? `, from the backup ${plan.backup}` : ''}.`;
+          const flags = [
+            ...(plan.lost.length > 0 ? [`--lost ${plan.lost.join()}`] : []),
+            ...(plan.backup ? [`--from-backup ${plan.backup}`] : []),
+          ];
+          return [
+            ...describePlan(plan),
+            '',
+            `To go ahead: ${['beachhead cluster recover', name, ...flags].join(' ')}`,
+          ].join('\n');
+        },
+      );
     });
 }
 

@@ -1,9 +1,8 @@
 /** Commands for after a restore. */
 import type { Command } from 'commander';
-import { describeUnknown, type Resumption, type UnknownSite } from '../../model/restore';
-import type { Accepted, ProxyView } from '../../model/views';
-import { callApi, segment } from '../api-client';
-import { conclude, NO_WAIT } from '../follow';
+import { callApi } from '../../client/api';
+import { describeUnknown, type Resumption, type UnknownSite } from '../../model/fleet/restore';
+import { NO_WAIT, runOperation } from '../follow';
 import { print, warn } from '../output';
 
 export function addResumeCommand(server: Command): void {
@@ -23,8 +22,9 @@ export function addNodeAdoption(node: Command): void {
     .description('put a node that is listed as unknown on record, with the key that it has')
     .option(...NO_WAIT)
     .action(async (name: string, options: { wait: boolean }) => {
-      await conclude<{ name: string; warnings: string[] }>(
-        await callApi<Accepted>('POST', `/nodes/${segment('name', name)}/adoption`),
+      await runOperation(
+        'adoptNode',
+        { name },
         options,
         (result) => `${result.name} is adopted. Its proxies are listed as unknown once it has checked in.`,
       );
@@ -37,8 +37,9 @@ export function addProxyAdoption(proxy: Command): void {
     .description('put a proxy that is listed as unknown on record, as it runs')
     .option(...NO_WAIT)
     .action(async (fqdn: string, options: { wait: boolean }) => {
-      await conclude<ProxyView & { warnings: string[] }>(
-        await callApi<Accepted>('POST', `/proxies/${segment('fqdn', fqdn)}/adoption`),
+      await runOperation(
+        'adoptProxy',
+        { fqdn },
         options,
         (result) => `${result.fqdn} is adopted, on ${result.node ?? ''}.`,
       );

@@ -1,7 +1,7 @@
 /** Commands for whom the fleet's proxies answer to: the CAs, and an Uyuni server. */
 import { Argument, type Command } from 'commander';
+import { callApi } from '../../client/api';
 import type { CertificateView, UyuniView } from '../../model/views';
-import { callApi } from '../api-client';
 import { keyFields, readCaFile, withKeyOptions, type KeyOptions } from '../options';
 import { fields, print, warn } from '../output';
 import { addCertificateCommands } from './certificates';

@@ -9,10 +9,10 @@ import {
   statSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import type { WantedFile } from '../../model/boot-fetching';
-import type { BootFile } from '../../model/boot-tree';
+import type { WantedFile } from '../../model/boot/fetching';
+import type { BootFile } from '../../model/boot/tree';
 import { BeachheadError } from '../../model/errors';
-import { formatBytes } from '../../model/text';
+import { formatBytes } from '../../model/values/text';
 
 /** A proxy's boot files, each under its digest. One that is shorter than it should be is on its way. */
 export class Pool {

@@ -1,6 +1,6 @@
 import { lookup } from 'node:dns/promises';
-import { hostName, isLoopback } from '../../model/addresses';
-import type { Redirection } from '../../model/boot-rewriting';
+import type { Redirection } from '../../model/boot/rewriting';
+import { hostName, isLoopback } from '../../model/values/addresses';
 import type { BootSettings } from '../configuration';
 
 /** Adds the addresses that the names have at this site, which may be none. */

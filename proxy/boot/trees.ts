@@ -5,13 +5,13 @@ import { dirname, join, relative } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { z } from 'zod';
 import { unpackManifest } from '../../adapters/boot/manifests';
-import { sha256 } from '../../adapters/digest';
-import { runProgram } from '../../adapters/programs';
-import { rewrite, type Redirection } from '../../model/boot-rewriting';
-import { droppedBy, type BootFile, type Manifest } from '../../model/boot-tree';
+import { sha256 } from '../../adapters/pki/digest';
+import { runProgram } from '../../adapters/system/programs';
+import { rewrite, type Redirection } from '../../model/boot/rewriting';
+import { droppedBy, type BootFile, type Manifest } from '../../model/boot/tree';
+import { sha256Hex } from '../../model/certificates/identity';
 import { attempt, hasCode } from '../../model/errors';
-import { sha256Hex } from '../../model/identity';
-import { MINUTE } from '../../model/quantities';
+import { MINUTE } from '../../model/values/quantities';
 import { Pool } from './pool';
 
 /** A machine that has read the old menu must still find the kernel that it names. */

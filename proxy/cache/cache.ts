@@ -1,15 +1,15 @@
-import { discard, type Reply } from '../../adapters/http-client';
-import { firstOf, pause } from '../../adapters/waiting';
-import { compareVersions, SMALL_FILE, versionIn } from '../../model/freshness';
-import { SECOND } from '../../model/quantities';
-import { isIndex } from '../../model/repositories';
-import type { Wanted } from '../../model/requests';
+import { discard, type Reply } from '../../adapters/system/http-client';
+import { firstOf, pause } from '../../adapters/system/waiting';
+import { compareVersions, SMALL_FILE, versionIn } from '../../model/proxies/cache/freshness';
+import { isIndex } from '../../model/proxies/cache/repositories';
+import type { Wanted } from '../../model/proxies/cache/requests';
+import { SECOND } from '../../model/values/quantities';
+import type { Verdicts } from './authorisations';
 import { matchesItsIndex } from './coherence';
 import { Unreachable, type Parent } from './parent';
 import type { Entry, Store } from './store';
 import { Transfer } from './transfer';
 import type { Errand, Transfers } from './transfers';
-import type { Verdicts } from './verdicts';
 
 /** How long a client waits for the parent's word when the cache could answer without it. */
 const PATIENCE = { whileUp: 8 * SECOND, whileDown: SECOND };

@@ -8,12 +8,12 @@ import {
   unpacked,
   type ListedFile,
   type ListedPackage,
-} from '../../adapters/package-lists';
-import { readCapped } from '../../adapters/streams';
+} from '../../adapters/formats/package-lists';
+import { readCapped } from '../../adapters/system/streams';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
-import { debianOrder, rpmOrder, type VersionOrder } from '../../model/package-versions';
-import { repositoryOf } from '../../model/repositories';
+import { debianOrder, rpmOrder, type VersionOrder } from '../../model/proxies/cache/package-versions';
+import { repositoryOf } from '../../model/proxies/cache/repositories';
 import { Unreachable } from './parent';
 
 /** Brings a file into the cache and says where it lies, or gives nothing if the parent does not have it. */

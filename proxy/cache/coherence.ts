@@ -3,8 +3,8 @@
  * While the parent is away, a file is served only if it belongs with the index that clients get.
  */
 import { readFile } from 'node:fs/promises';
-import { digestOfFile } from '../../adapters/digest';
-import { indexesAbove, indexLists, indexSignedBy } from '../../model/repositories';
+import { digestOfFile } from '../../adapters/pki/digest';
+import { indexesAbove, indexLists, indexSignedBy } from '../../model/proxies/cache/repositories';
 import { fileOf, type Entry, type Store } from './store';
 
 /** Reading and hashing are done once for each pair of a file and an index, whatever the number of clients. */

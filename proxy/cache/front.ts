@@ -1,24 +1,24 @@
 /** Answers the requests that nginx passes on. */
+import fresh from 'fresh';
 import { open } from 'node:fs/promises';
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
-import fresh from 'fresh';
 import parseRange from 'range-parser';
-import { discard, type Reply } from '../../adapters/http-client';
-import type { Log } from '../../adapters/log';
+import { discard, type Reply } from '../../adapters/system/http-client';
+import type { Log } from '../../adapters/system/log';
 import { messageOf } from '../../model/errors';
-import { compareVersions, validatorsFor, versionIn } from '../../model/freshness';
-import { PROXY_HEALTH_PATH } from '../../model/proxy-files';
-import { SECOND } from '../../model/quantities';
-import { asksForOwnImage, channelToken, single, wantedBy } from '../../model/requests';
+import { compareVersions, validatorsFor, versionIn } from '../../model/proxies/cache/freshness';
+import { asksForOwnImage, channelToken, single, wantedBy } from '../../model/proxies/cache/requests';
+import { PROXY_HEALTH_PATH } from '../../model/proxies/files';
+import { SECOND } from '../../model/values/quantities';
 import { INTERNAL } from '../layout';
+import type { Verdicts } from './authorisations';
 import type { Cache, CacheStatus } from './cache';
 import { Unreachable, type Parent } from './parent';
 import type { Relay } from './relay';
 import { fileOf, type Entry } from './store';
 import type { Transfer } from './transfer';
 import type { Errand } from './transfers';
-import type { Verdicts } from './verdicts';
 
 /** A client that wants bytes this far past those held would wait too long for them. */
 const FAR_AHEAD = 8 * 1024 * 1024;

@@ -5,7 +5,7 @@
 import { existsSync, mkdirSync, rmdirSync, symlinkSync, unlinkSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { attempt } from '../../model/errors';
-import { isInChannel } from '../../model/requests';
+import { isInChannel } from '../../model/proxies/cache/requests';
 import { CACHE } from '../layout';
 
 export function hasLink(path: string): boolean {

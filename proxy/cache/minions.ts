@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { SocketAddress } from 'node:net';
 import { endianness } from 'node:os';
-import { SALT_PORTS } from '../../model/proxy-files';
+import { SALT_PORTS } from '../../model/proxies/files';
 
 const ESTABLISHED = '01';
 

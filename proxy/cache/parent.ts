@@ -1,11 +1,11 @@
 import type { Readable } from 'node:stream';
 import type { Dispatcher } from 'undici';
-import { discard, type Reply } from '../../adapters/http-client';
-import type { Log } from '../../adapters/log';
+import { discard, type Reply } from '../../adapters/system/http-client';
+import type { Log } from '../../adapters/system/log';
 import { hasCode } from '../../model/errors';
-import { describeLinkFailure, isTimeout } from '../../model/link-failures';
-import type { ParentState } from '../../model/proxy-status';
-import { single, type Headers, type Wanted } from '../../model/requests';
+import { single, type Headers, type Wanted } from '../../model/proxies/cache/requests';
+import type { ParentState } from '../../model/proxies/status';
+import { describeLinkFailure, isTimeout } from '../../model/sites/link-failures';
 
 const MAX_REDIRECTS = 5;
 const TRIES_AFTER_RESET = 3;

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
-import { discard, type Reply } from '../../adapters/http-client';
-import { isIntroduction, single, type Headers } from '../../model/requests';
+import { discard, type Reply } from '../../adapters/system/http-client';
+import { isIntroduction, single, type Headers } from '../../model/proxies/cache/requests';
 import type { Parent } from './parent';
 import type { UyuniLogin } from './uyuni-login';
 

@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { z } from 'zod';
-import { writeAtomically } from '../../adapters/files';
+import { writeAtomically } from '../../adapters/system/files';
 import { attempt } from '../../model/errors';
 import { CACHE } from '../layout';
-import { savedLedger } from './ledger';
-import { savedVerdicts } from './verdicts';
+import { savedVerdicts } from './authorisations';
+import { savedLedger } from './usage-counters';
 
 const PATH = `${CACHE.state}/state.json`;
 

@@ -7,8 +7,8 @@ import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { z } from 'zod';
-import { roomForCache } from '../../model/disk-space';
-import { isInChannel, kindOf } from '../../model/requests';
+import { roomForCache } from '../../model/proxies/cache/disk-space';
+import { isInChannel, kindOf } from '../../model/proxies/cache/requests';
 import { CACHE } from '../layout';
 import { addLink, dropLink, dropLinkAndFolders, hasLink } from './links';
 

@@ -1,11 +1,11 @@
 import { EventEmitter, once } from 'node:events';
 import { open, type FileHandle } from 'node:fs/promises';
-import { discard, type Reply } from '../../adapters/http-client';
-import { pause } from '../../adapters/waiting';
+import { discard, type Reply } from '../../adapters/system/http-client';
+import { pause } from '../../adapters/system/waiting';
 import { hasCode, messageOf } from '../../model/errors';
-import { compareVersions, hasValidator, versionIn } from '../../model/freshness';
-import { MINUTE, SECOND } from '../../model/quantities';
-import { single, type Headers } from '../../model/requests';
+import { compareVersions, hasValidator, versionIn } from '../../model/proxies/cache/freshness';
+import { single, type Headers } from '../../model/proxies/cache/requests';
+import { MINUTE, SECOND } from '../../model/values/quantities';
 import { Unreachable } from './parent';
 import { fileOf, type Entry } from './store';
 

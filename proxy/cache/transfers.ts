@@ -1,7 +1,7 @@
-import { readFileSync, statSync } from 'node:fs';
 import { LRUCache } from 'lru-cache';
-import { discard, type Reply } from '../../adapters/http-client';
-import type { Log } from '../../adapters/log';
+import { readFileSync, statSync } from 'node:fs';
+import { discard, type Reply } from '../../adapters/system/http-client';
+import type { Log } from '../../adapters/system/log';
 import { messageOf } from '../../model/errors';
 import {
   compareVersions,
@@ -10,14 +10,14 @@ import {
   mayKeep,
   SMALL_FILE,
   versionIn,
-} from '../../model/freshness';
-import { HOUR, SECOND } from '../../model/quantities';
-import { isIndex, repositoryOf } from '../../model/repositories';
-import { single, type Headers, type Wanted } from '../../model/requests';
+} from '../../model/proxies/cache/freshness';
+import { isIndex, repositoryOf } from '../../model/proxies/cache/repositories';
+import { single, type Headers, type Wanted } from '../../model/proxies/cache/requests';
+import { HOUR, SECOND } from '../../model/values/quantities';
+import { doubtPackages } from './maintenance';
 import type { Parent } from './parent';
 import { fileOf, type Entry, type Store } from './store';
 import { resumeHeaders, Spoilt, Transfer, type Background } from './transfer';
-import { doubtPackages } from './upkeep';
 
 /** A connection that a link has dropped says nothing, and a new one goes on from the same byte. */
 const STALLED_AFTER = 20 * SECOND;

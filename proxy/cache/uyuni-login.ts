@@ -1,8 +1,8 @@
-import type { Log } from '../../adapters/log';
-import { decodeResponse, encodeCall } from '../../adapters/xml-rpc';
+import { decodeResponse, encodeCall } from '../../adapters/formats/xml-rpc';
+import type { Log } from '../../adapters/system/log';
 import { messageOf } from '../../model/errors';
-import { HOUR, SECOND } from '../../model/quantities';
-import { single, type Headers } from '../../model/requests';
+import { single, type Headers } from '../../model/proxies/cache/requests';
+import { HOUR, SECOND } from '../../model/values/quantities';
 import type { Parent } from './parent';
 
 /** Uyuni's token lasts six hours. */

@@ -1,13 +1,13 @@
-import { discard } from '../../adapters/http-client';
-import type { Pacer } from '../../adapters/pacer';
+import { discard } from '../../adapters/system/http-client';
+import type { Pacer } from '../../adapters/system/pacer';
 import { BeachheadError, hasCode, messageOf } from '../../model/errors';
-import { bytesPerSecond } from '../../model/link-policy';
-import type { Survey, WarmOrder } from '../../model/proxy-jobs';
-import { isInChannel, kindOf, wantedBy, type Headers } from '../../model/requests';
+import { isInChannel, kindOf, wantedBy, type Headers } from '../../model/proxies/cache/requests';
+import type { Survey, WarmOrder } from '../../model/proxies/jobs';
+import { bytesPerSecond } from '../../model/values/link-policy';
 import type { Cache } from './cache';
 import { CatalogueReader, type Catalogue } from './catalogue';
-import { Spoilt } from './transfer';
 import { costOf, fileOf, type Store } from './store';
+import { Spoilt } from './transfer';
 
 /** Enough to hide a distant parent's delay between small files. */
 const AT_ONCE = 3;

@@ -1,5 +1,5 @@
 import { Dealer } from 'zeromq';
-import { MINUTE } from '../../model/quantities';
+import { MINUTE } from '../../model/values/quantities';
 import { TO_MASTER } from './sockets';
 
 /** ZeroMQ allows a process 1,023 sockets. */

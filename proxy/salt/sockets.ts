@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import type { Writable } from 'zeromq';
 import { hasCode } from '../../model/errors';
-import { SECOND } from '../../model/quantities';
+import { SECOND } from '../../model/values/quantities';
 
 const COMMON = { linger: 0, sendTimeout: 0, tcpKeepalive: 1, ipv6: existsSync('/proc/net/if_inet6') };
 

@@ -2,11 +2,11 @@
 
 import { readFile, rm } from 'node:fs/promises';
 import { z } from 'zod';
-import { stampOf, unlessMissing, writeAtomically } from '../../adapters/files';
 import { splitPem } from '../../adapters/pki/certificates';
-import { seal, unseal } from '../../adapters/sealing';
+import { seal, unseal } from '../../adapters/pki/sealing';
+import { stampOf, unlessMissing, writeAtomically } from '../../adapters/system/files';
 import { attempt } from '../../model/errors';
-import { tlsUpdate, type ParentTrust } from '../../model/gateway';
+import { tlsUpdate, type ParentTrust } from '../../model/sites/gateway';
 import { FILES } from '../layout';
 
 const renewed = tlsUpdate.extend({ format: z.literal(1), fleetRoot: z.string().optional() });

@@ -1,11 +1,11 @@
 import { rename, writeFile } from 'node:fs/promises';
-import type { Log } from '../../adapters/log';
 import { readBrought } from '../../adapters/pki/brought';
 import { pairUp } from '../../adapters/pki/chains';
+import type { Log } from '../../adapters/system/log';
 import { messageOf } from '../../model/errors';
 import { readTlsFiles, tlsFilesStamp } from '../configuration';
 import { FILES, USERS } from '../layout';
-import { handOver } from '../premises';
+import { handOver } from '../runtime-directories';
 import type { RenewedFiles } from './renewed';
 
 /** What the supervisor tells the worker about the certificate in use. */

@@ -1,8 +1,8 @@
 /** The operator's API, for scripts that must not pay for a start of the CLI at each call. */
 import { Client, Connection } from '@temporalio/client';
-import { DataDirectory } from '../../adapters/data-directory';
-import { pollFor } from '../../adapters/waiting';
-import { MINUTE } from '../../model/quantities';
+import { DataDirectory } from '../../adapters/system/data-directory';
+import { pollFor } from '../../adapters/system/waiting';
+import { MINUTE } from '../../model/values/quantities';
 import type { OperationDetail } from '../../model/views';
 
 export class Api {

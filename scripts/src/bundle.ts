@@ -1,11 +1,11 @@
 /** The second half of the build: the images' programs, the web page, the join script and the workflow bundle. */
-import { transformFile } from '@swc/core';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 import { build, type Plugin } from 'esbuild';
 import { chmod, cp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { CLI, DIST, IMAGE_CONTEXT, ROOT } from '../../adapters/system/installation';
+import { OPERATIONS_BY_SUBJECT } from '../../model/operations/table';
 import { runToExit } from '../../workers/entry';
-import { CLI, DIST, IMAGE_CONTEXT, ROOT } from './checkout';
 
 /** Loaded by our dependencies for features that a site never uses: bundling workflows, SSH, and other languages. */
 const leaveOutUnused: Plugin = {
@@ -69,13 +69,31 @@ async function bundlePage(): Promise<void> {
   });
 }
 
-/** Every workflow evaluates its modules anew, which for all of them takes 2 MB. So each loads only those of its own type. */
+/**
+ * The workflow of an operation is in its subject's folder, in the file of its name. Every workflow evaluates its
+ * modules anew, which for all of them takes 2 MB, so each is loaded only when its type is asked for.
+ */
+function workflowIndex(): string {
+  const files = Object.entries(OPERATIONS_BY_SUBJECT).flatMap(([subject, operations]) =>
+    Object.keys(operations).map((type) => [
+      type,
+      `./${subject}/${type.replace(/[A-Z]/g, '-$&').toLowerCase()}`,
+    ]),
+  );
+  return [...files, ['lock', './lib/lock-workflow']]
+    .map(
+      ([
+        type = '',
+        file = '',
+      ]) => `Object.defineProperty(exports, '${type}', { enumerable: true, get: () => require('${file}').${type} });
+`,
+    )
+    .join('');
+}
+
 async function bundleWorkflows(): Promise<string> {
-  const workflowsPath = join(DIST, 'workflows', 'lazy-index.js');
-  const lazy = await transformFile(join(ROOT, 'workflows', 'index.ts'), {
-    module: { type: 'commonjs', lazy: { patterns: ['.'] } as unknown as string[] },
-  });
-  await writeFile(workflowsPath, lazy.code);
+  const workflowsPath = join(DIST, 'workflows', 'index.js');
+  await writeFile(workflowsPath, workflowIndex());
   const { code } = await bundleWorkflowCode({
     workflowsPath,
     payloadConverterPath: join(DIST, 'workflows', 'lib', 'payload-converter.js'),

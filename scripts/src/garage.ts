@@ -4,10 +4,10 @@ import { randomBytes } from 'node:crypto';
 import { openSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { freePort } from '../../adapters/ports';
-import { runProgram } from '../../adapters/programs';
-import { pollFor } from '../../adapters/waiting';
-import { MINUTE } from '../../model/quantities';
+import { freePort } from '../../adapters/system/ports';
+import { runProgram } from '../../adapters/system/programs';
+import { pollFor } from '../../adapters/system/waiting';
+import { MINUTE } from '../../model/values/quantities';
 import { garageProgram } from './tools';
 
 const BUCKET = 'beachhead';

@@ -1,7 +1,7 @@
 /** Prints every key in the store of a data directory. */
 import { readFile } from 'node:fs/promises';
 import { parse } from 'yaml';
-import { DataDirectory } from '../../adapters/data-directory';
+import { DataDirectory } from '../../adapters/system/data-directory';
 import { settings } from '../../model/settings';
 import { runToExit } from '../../workers/entry';
 import { storeFor } from '../../workers/server/first-start';

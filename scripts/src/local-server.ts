@@ -3,10 +3,10 @@ import { spawn, type ChildProcess } from 'node:child_process';
 import { openSync } from 'node:fs';
 import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { pollFor } from '../../adapters/waiting';
-import { MINUTE } from '../../model/quantities';
+import { CLI } from '../../adapters/system/installation';
+import { pollFor } from '../../adapters/system/waiting';
+import { MINUTE } from '../../model/values/quantities';
 import type { ServerInfo } from '../../workers/server';
-import { CLI } from './checkout';
 
 export interface LocalServer {
   info: ServerInfo;

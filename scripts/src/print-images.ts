@@ -1,6 +1,6 @@
 /** `npm run images`: prints the archives' paths, for `beachhead image push`. */
+import { ensureImages } from '../../adapters/engine/image-build';
 import { runToExit } from '../../workers/entry';
-import { ensureImages } from './images';
 
 runToExit(async () => {
   for (const { archive } of Object.values(await ensureImages())) console.log(archive);

@@ -1,11 +1,11 @@
 /** `npm run release -- REGISTRY[/PATH]`: publishes both images under this version, and prints the settings that name them. */
 import { stringify } from 'yaml';
-import { runProgram } from '../../adapters/programs';
+import { ensureImages } from '../../adapters/engine/image-build';
+import { runProgram } from '../../adapters/system/programs';
+import { say } from '../../adapters/system/progress';
 import { messageOf } from '../../model/errors';
 import { VERSION } from '../../model/version';
 import { runToExit } from '../../workers/entry';
-import { say } from './checkout';
-import { ensureImages } from './images';
 
 const docker = (...words: string[]): Promise<string> => runProgram(['docker', ...words]);
 const idOf = (image: string): Promise<string> => docker('image', 'inspect', '--format', '{{.Id}}', image);

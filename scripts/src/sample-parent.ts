@@ -7,11 +7,11 @@ import { createServer, type RequestListener, type Server } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import { join } from 'node:path';
 import send from 'send';
-import { packTar, packTarball } from '../../adapters/archive';
-import { sha256 } from '../../adapters/digest';
+import { packTar, packTarball } from '../../adapters/formats/archive';
 import { Authority } from '../../adapters/pki/authority';
-import { endpointOf } from '../../model/addresses';
-import { shellQuote } from '../../model/text';
+import { sha256 } from '../../adapters/pki/digest';
+import { endpointOf } from '../../model/values/addresses';
+import { shellQuote } from '../../model/values/text';
 
 export const SAMPLE_PACKAGE = 'beachhead-hello';
 export const SAMPLE_FILE = `${SAMPLE_PACKAGE}_1.0_all.deb`;

@@ -2,11 +2,12 @@
 import { existsSync } from 'node:fs';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { CONDA_CLIENTS, condaPackage } from '../../adapters/conda';
-import { cacheDirectory } from '../../adapters/files';
-import { findOnPath, isExecutable, runProgram } from '../../adapters/programs';
+import { condaPackage } from '../../adapters/system/conda';
+import { installMissing, obstacleToInstalling, type Packages } from '../../adapters/system/debian-packages';
+import { cacheDirectory } from '../../adapters/system/files';
+import { findOnPath, runProgram } from '../../adapters/system/programs';
+import { say } from '../../adapters/system/progress';
 import { findTemporal } from '../../adapters/temporal/program';
-import { say } from './checkout';
 
 const DEBIAN_PACKAGE_OF = {
   '/usr/lib/cni/bridge': 'containernetworking-plugins',
@@ -51,35 +52,17 @@ const COBBLER_NEEDS = ['CT3', 'distro', 'dnspython', 'file-magic', 'netaddr', 'p
 
 export type Program = keyof typeof DEBIAN_PACKAGE_OF;
 
-export const isRoot = process.getuid?.() === 0;
-
-function isMissing(program: Program): boolean {
-  return !(program.startsWith('/') ? isExecutable(program) : findOnPath(program));
+function packagesOf(programs: Program[]): Packages {
+  return Object.fromEntries(programs.map((program) => [program, DEBIAN_PACKAGE_OF[program]]));
 }
 
 /** Why `ensurePrograms` would fail, if it would. */
 export function obstacleTo(programs: Program[]): string | undefined {
-  const missing = programs.filter(isMissing);
-  if (missing.length === 0 || (isRoot && findOnPath('apt-get'))) return undefined;
-  return `it needs ${missing.join(', ')}, which only root on Debian or Ubuntu can install by itself`;
+  return obstacleToInstalling(packagesOf(programs));
 }
 
-export async function ensurePrograms(programs: Program[]): Promise<void> {
-  const obstacle = obstacleTo(programs);
-  if (obstacle !== undefined) throw new Error(`Cannot go on: ${obstacle}.`);
-  const packages = [...new Set(programs.filter(isMissing).map((each) => DEBIAN_PACKAGE_OF[each]))];
-  if (packages.length === 0) return;
-  say(`Installing with apt-get: ${packages.join(', ')}`);
-  const apt = ['env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', '-qy'];
-  await runProgram([...apt, 'update']);
-  await runProgram([...apt, 'install', '--no-install-recommends', ...packages]);
-  // Debian 13 has the docker command in a package of its own.
-  if (programs.includes('docker') && !findOnPath('docker'))
-    await runProgram([...apt, 'install', 'docker-cli']);
-}
-
-export function hasCondaClient(): boolean {
-  return CONDA_CLIENTS.some((client) => findOnPath(client));
+export function ensurePrograms(programs: Program[]): Promise<void> {
+  return installMissing(packagesOf(programs));
 }
 
 export function temporalProgram(): Promise<string> {

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'yaml';
-import { unpackTarball } from '../../adapters/archive';
+import { unpackTarball } from '../../adapters/formats/archive';
 import { PARENT_FOLDER, S3_PORT, SERVER_DATA } from '../../scripts/src/lab/hub';
 import {
   aptInstallScript,

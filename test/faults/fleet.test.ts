@@ -1,6 +1,6 @@
 import { join } from 'node:path';
-import { ensureImages } from '../../scripts/src/images';
-import * as workflows from '../../workflows';
+import { ensureImages } from '../../adapters/engine/image-build';
+import { OPERATION_TYPES } from '../../model/operations/table';
 import { describeWithLab, eventually, thread } from '../support/conditions';
 import { hostsFrom, hub, Lab, n1, sh } from '../support/lab';
 import { restoreLab } from '../support/lost-server';
@@ -82,7 +82,7 @@ describeWithLab(
     });
 
     when('no workflow or activity has been left out, but those of kubeadm', async () => {
-      const types = Object.keys(workflows).filter((type) => !KUBEADM_WORKFLOWS.includes(type));
+      const types = OPERATION_TYPES.filter((type) => !KUBEADM_WORKFLOWS.includes(type));
       const spared = UNDISTURBED
         ? []
         : saboteur.spared(ACTIVITIES.filter((name) => !OF_KUBEADM.includes(name)));

@@ -1,6 +1,6 @@
-import { ensureImages } from '../../scripts/src/images';
+import { ensureImages } from '../../adapters/engine/image-build';
 import { eventually } from '../support/conditions';
-import { hostsFrom, type Lab, sh } from '../support/lab';
+import { hostsFrom, sh, type Lab } from '../support/lab';
 import {
   configsOn,
   configurationFile,

@@ -1,6 +1,6 @@
 import { readdirSync, renameSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { sha256 } from '../../adapters/digest';
+import { sha256 } from '../../adapters/pki/digest';
 import { beachhead, stopEverything, TestServer } from '../support/server';
 import { succeeded } from '../support/shell';
 import { plant } from '../support/trees';

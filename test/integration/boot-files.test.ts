@@ -3,10 +3,10 @@ import { chmodSync, linkSync, readdirSync, readFileSync, rmSync, utimesSync, wri
 import { join } from 'node:path';
 import { packManifest, unpackManifest } from '../../adapters/boot/manifests';
 import { takeSnapshot } from '../../adapters/boot/snapshot';
-import { sha256 } from '../../adapters/digest';
-import { runProgram } from '../../adapters/programs';
-import { withGateway } from '../../adapters/site/gateway-client';
-import { blobsOf } from '../../model/boot-tree';
+import { withGateway } from '../../adapters/gateway/client';
+import { sha256 } from '../../adapters/pki/digest';
+import { runProgram } from '../../adapters/system/programs';
+import { blobsOf } from '../../model/boot/tree';
 import { MAX_BYTES } from '../../model/limits';
 import { eventually } from '../support/conditions';
 import { stopEverything, TestServer } from '../support/server';

@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { appendFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { packTarball } from '../../adapters/archive';
-import { sha256, sha256OfFile } from '../../adapters/digest';
-import { MasterKey, seal, unseal } from '../../adapters/sealing';
-import { download, upload } from '../../adapters/site/parcels';
-import { uploadFile } from '../../adapters/site/transfers';
+import { packTarball } from '../../adapters/formats/archive';
+import { uploadFile } from '../../adapters/gateway/file-transfers';
+import { download, upload } from '../../adapters/gateway/sealed-transfers';
+import { sha256, sha256OfFile } from '../../adapters/pki/digest';
+import { MasterKey, seal, unseal } from '../../adapters/pki/sealing';
 import { DirectoryStore } from '../../adapters/store/directory-store';
 import { readWhole } from '../../adapters/store/object-store';
 import { S3Store } from '../../adapters/store/s3-store';

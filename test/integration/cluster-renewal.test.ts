@@ -1,6 +1,6 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { DAY } from '../../model/quantities';
+import { DAY } from '../../model/values/quantities';
 import { cluster, INCARNATION, leading, member } from '../support/clusters';
 import { stopEverything, TestServer } from '../support/server';
 import { postAs } from '../support/site';

@@ -1,11 +1,11 @@
 import { sign } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { withGateway } from '../../adapters/gateway/client';
+import { download, fetchKit, upload } from '../../adapters/gateway/sealed-transfers';
 import { newPrivateKey } from '../../adapters/pki/keys';
-import { unsealWith } from '../../adapters/sealing';
-import { withGateway } from '../../adapters/site/gateway-client';
-import { download, fetchKit, upload } from '../../adapters/site/parcels';
-import { replicaChallenge } from '../../model/cluster/site';
+import { unsealWith } from '../../adapters/pki/sealing';
+import { replicaChallenge } from '../../model/clusters/reports';
 import { EMPTY, holding, leading, peers } from '../support/clusters';
 import { eventually } from '../support/conditions';
 import { stopEverything, TestServer } from '../support/server';

@@ -1,12 +1,12 @@
+import forge from 'node-forge';
 import { X509Certificate } from 'node:crypto';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import forge from 'node-forge';
 import { createCsr, keyDigest, newPrivateKey } from '../../adapters/pki/keys';
-import { CertificatesVolume } from '../../adapters/site/certificates-volume';
-import { redeem } from '../../adapters/site/enrolment';
-import { formatToken } from '../../model/join-token';
-import { Joining } from '../../workers/node/joining';
+import { formatToken } from '../../model/nodes/join-token';
+import { CertificatesVolume } from '../../node/join/certificates-volume';
+import { redeem } from '../../node/join/enrolment';
+import { Joining } from '../../node/join/joining';
 import { describeWithS3, eventually } from '../support/conditions';
 import { withToken } from '../support/operator';
 import { startS3, stopEverything, TestServer } from '../support/server';

@@ -1,11 +1,11 @@
+import { Context } from '@temporalio/activity';
 import { once } from 'node:events';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { Context } from '@temporalio/activity';
-import { encodeValue } from '../../adapters/xml-rpc';
-import { MESSAGES } from '../../model/operation';
+import { encodeValue } from '../../adapters/formats/xml-rpc';
+import { MESSAGES } from '../../model/operations/steps';
 import { cluster, holding, member } from '../support/clusters';
 import { eventually } from '../support/conditions';
 import { replayErrors } from '../support/histories';

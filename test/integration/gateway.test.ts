@@ -1,6 +1,6 @@
-import { X509Certificate } from 'node:crypto';
 import { temporal } from '@temporalio/proto';
-import { withGateway } from '../../adapters/site/gateway-client';
+import { X509Certificate } from 'node:crypto';
+import { withGateway } from '../../adapters/gateway/client';
 import { Authority } from '../../adapters/pki/authority';
 import { publicKeyOf } from '../../adapters/pki/keys';
 import { stopEverything, TestServer } from '../support/server';

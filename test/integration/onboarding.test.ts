@@ -1,10 +1,10 @@
+import { Client } from '@temporalio/client';
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Client } from '@temporalio/client';
 import { parse } from 'yaml';
 import { Authority } from '../../adapters/pki/authority';
-import { runProgram } from '../../adapters/programs';
+import { runProgram } from '../../adapters/system/programs';
 import { eventually } from '../support/conditions';
 import { stopEverything, TestServer } from '../support/server';
 import { scratch, succeeded } from '../support/shell';

@@ -1,11 +1,11 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'yaml';
-import { unpackTarball } from '../../adapters/archive';
-import { runProgram } from '../../adapters/programs';
-import { withGateway } from '../../adapters/site/gateway-client';
-import { upload } from '../../adapters/site/parcels';
-import { ROOT } from '../../scripts/src/checkout';
+import { unpackTarball } from '../../adapters/formats/archive';
+import { withGateway } from '../../adapters/gateway/client';
+import { upload } from '../../adapters/gateway/sealed-transfers';
+import { ROOT } from '../../adapters/system/installation';
+import { runProgram } from '../../adapters/system/programs';
 import { promtoolProgram } from '../../scripts/src/tools';
 import { describeWithLab, eventually } from '../support/conditions';
 import { beachhead, stopEverything, TestServer } from '../support/server';

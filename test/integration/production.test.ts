@@ -1,9 +1,9 @@
 import { copyFileSync, cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { freePort } from '../../adapters/ports';
-import { runProgram } from '../../adapters/programs';
-import { loadSettings } from '../../adapters/settings-file';
-import { ROOT } from '../../scripts/src/checkout';
+import { loadSettings } from '../../adapters/formats/settings-file';
+import { ROOT } from '../../adapters/system/installation';
+import { freePort } from '../../adapters/system/ports';
+import { runProgram } from '../../adapters/system/programs';
 import { composeProgram } from '../../scripts/src/tools';
 import { EMPTY, leading, peers } from '../support/clusters';
 import { describeWithS3, eventually } from '../support/conditions';

@@ -1,8 +1,8 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { clusterConfiguration } from '../../model/cluster/configuration';
+import { clusterConfiguration } from '../../model/clusters/configuration';
 import { BeachheadError } from '../../model/errors';
-import { HOUR } from '../../model/quantities';
+import { HOUR } from '../../model/values/quantities';
 import { cluster, holding, member } from '../support/clusters';
 import { stopEverything, TestServer } from '../support/server';
 import { WorkingNode } from '../support/working-node';

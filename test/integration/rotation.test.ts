@@ -1,6 +1,6 @@
 import { fingerprintOf } from '../../adapters/pki/certificates';
-import { runProgram } from '../../adapters/programs';
-import { splitHostPort } from '../../model/addresses';
+import { runProgram } from '../../adapters/system/programs';
+import { splitHostPort } from '../../model/values/addresses';
 import { certificate, chainAt, saved, verifyStrictly } from '../support/certificates';
 import { eventually } from '../support/conditions';
 import { beachhead, stopEverything, TestServer } from '../support/server';

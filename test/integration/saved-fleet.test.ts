@@ -1,11 +1,11 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { sha256 } from '../../adapters/digest';
-import { MasterKey } from '../../adapters/sealing';
+import { sha256 } from '../../adapters/pki/digest';
+import { MasterKey } from '../../adapters/pki/sealing';
 import { ClusterBackups } from '../../adapters/store/cluster-backups';
 import { DirectoryStore } from '../../adapters/store/directory-store';
-import { ROOT } from '../../scripts/src/checkout';
+import { ROOT } from '../../adapters/system/installation';
 import { stopEverything, TestServer } from '../support/server';
 import { scratch } from '../support/shell';
 

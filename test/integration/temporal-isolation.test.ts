@@ -1,7 +1,7 @@
 import { chmodSync, copyFileSync, existsSync, mkdirSync, readdirSync, statSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
-import { runProgram } from '../../adapters/programs';
-import { CLI, ROOT } from '../../scripts/src/checkout';
+import { CLI, ROOT } from '../../adapters/system/installation';
+import { runProgram } from '../../adapters/system/programs';
 import { launchBrowser } from '../support/browser';
 import { describeWithLab } from '../support/conditions';
 import { listenersOf, onboardingWords as start, temporalOf } from '../support/embedded-temporal';

@@ -1,8 +1,8 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { freePort } from '../../adapters/ports';
-import { endOf } from '../../adapters/programs';
+import { freePort } from '../../adapters/system/ports';
+import { endOf } from '../../adapters/system/programs';
 import { launchBrowser, signInAt, startInTemporalUi } from '../support/browser';
 import { describeWithLab, eventually } from '../support/conditions';
 import { listenersOf } from '../support/embedded-temporal';

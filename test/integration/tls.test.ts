@@ -2,7 +2,7 @@ import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { parse } from 'yaml';
-import { unpackTarball } from '../../adapters/archive';
+import { unpackTarball } from '../../adapters/formats/archive';
 import { certificate, openssl, saved } from '../support/certificates';
 import { StandInParent } from '../support/parent';
 import { stopEverything, TestServer } from '../support/server';

@@ -1,7 +1,7 @@
+import { cancellationSignal } from '@temporalio/activity';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { cancellationSignal } from '@temporalio/activity';
-import { fired } from '../../adapters/waiting';
+import { fired } from '../../adapters/system/waiting';
 import { eventually } from '../support/conditions';
 import { stopEverything, TestServer } from '../support/server';
 import { scratch } from '../support/shell';

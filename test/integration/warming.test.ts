@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { HOUR } from '../../model/quantities';
+import { HOUR } from '../../model/values/quantities';
 import { eventually } from '../support/conditions';
 import { stopEverything, TestServer } from '../support/server';
 import { scratch } from '../support/shell';

@@ -1,6 +1,6 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { unpackTarball } from '../../adapters/archive';
+import { unpackTarball } from '../../adapters/formats/archive';
 import { Authority } from '../../adapters/pki/authority';
 import { launchBrowser } from '../support/browser';
 import { saved } from '../support/certificates';

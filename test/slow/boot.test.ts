@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { sha256 } from '../../adapters/digest';
-import { ensureImages } from '../../scripts/src/images';
+import { ensureImages } from '../../adapters/engine/image-build';
+import { sha256 } from '../../adapters/pki/digest';
 import { hub } from '../../scripts/src/lab/host';
 import { awaitServer, S3_PORT } from '../../scripts/src/lab/hub';
 import { LabCobbler } from '../support/cobbler';

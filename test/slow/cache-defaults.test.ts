@@ -1,4 +1,4 @@
-import { ensureImages } from '../../scripts/src/images';
+import { ensureImages } from '../../adapters/engine/image-build';
 import { certificate, saved } from '../support/certificates';
 import { describeWithLab, eventually } from '../support/conditions';
 import { Lab, n1, n2, paste, sh } from '../support/lab';

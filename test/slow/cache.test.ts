@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { ensureImages } from '../../scripts/src/images';
+import { ensureImages } from '../../adapters/engine/image-build';
 import { certificate, saved } from '../support/certificates';
 import { describeWithLab, eventually } from '../support/conditions';
 import { inspect, Lab, n1, n2, n3, sh } from '../support/lab';

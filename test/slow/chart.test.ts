@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { parseAllDocuments } from 'yaml';
-import { runProgram } from '../../adapters/programs';
-import { ROOT } from '../../scripts/src/checkout';
+import { ROOT } from '../../adapters/system/installation';
+import { runProgram } from '../../adapters/system/programs';
 import { helmProgram } from '../../scripts/src/tools';
 import { saved } from '../support/certificates';
 import { removeScratch } from '../support/shell';

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseAllDocuments } from 'yaml';
-import { runProgram } from '../../adapters/programs';
-import { ROOT } from '../../scripts/src/checkout';
-import { ensureImages } from '../../scripts/src/images';
+import { ensureImages } from '../../adapters/engine/image-build';
+import { ROOT } from '../../adapters/system/installation';
+import { runProgram } from '../../adapters/system/programs';
 import { SAMPLE_FILE } from '../../scripts/src/sample-parent';
 import { helmProgram } from '../../scripts/src/tools';
 import { describeWithLab, eventually } from '../support/conditions';

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { cacheDirectory } from '../../adapters/files';
-import { findOnPath, runProgram } from '../../adapters/programs';
-import { CLI, ROOT } from '../../scripts/src/checkout';
+import { cacheDirectory } from '../../adapters/system/files';
+import { CLI, ROOT } from '../../adapters/system/installation';
+import { findOnPath, runProgram } from '../../adapters/system/programs';
 import { down } from '../../scripts/src/lab';
 import { SAMPLE_GREETING } from '../../scripts/src/sample-parent';
 import { describeWithLab } from '../support/conditions';

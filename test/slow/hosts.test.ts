@@ -1,10 +1,10 @@
 import { appendFileSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { ensureImages } from '../../scripts/src/images';
+import { ensureImages } from '../../adapters/engine/image-build';
+import { shellQuote } from '../../model/values/text';
 import { awaitServer, SERVER_DATA } from '../../scripts/src/lab/hub';
-import { SAMPLE_FILE } from '../../scripts/src/sample-parent';
-import { shellQuote } from '../../model/text';
 import { trafficOf } from '../../scripts/src/lab/inspection';
+import { SAMPLE_FILE } from '../../scripts/src/sample-parent';
 import { describeWithLab, eventually } from '../support/conditions';
 import { hub, inspect, Lab, n1, n2, n3, paste, sh, thingsOn } from '../support/lab';
 import { withToken } from '../support/operator';

@@ -1,7 +1,7 @@
+import { ensureImages } from '../../adapters/engine/image-build';
 import { describeWithLab, eventually, thread } from '../support/conditions';
 import { hostsFrom, Lab, sh } from '../support/lab';
 import { configurationFile, isHealthy, isLeaderlessLongEnough, workerImage } from '../support/swarm';
-import { ensureImages } from '../../scripts/src/images';
 
 const [n1, n2, n3, n4] = hostsFrom(1);
 

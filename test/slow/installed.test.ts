@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { cacheDirectory } from '../../adapters/files';
-import { ROOT } from '../../scripts/src/checkout';
+import { cacheDirectory } from '../../adapters/system/files';
+import { ROOT } from '../../adapters/system/installation';
 import { PARENT_FOLDER } from '../../scripts/src/lab/hub';
 import { describeWithLab, eventually } from '../support/conditions';
 import { hub, Lab, n1, n2, sh } from '../support/lab';

@@ -1,10 +1,10 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { readClusterFile } from '../../adapters/cluster-file';
-import { initFile, joinFile, restoreFile } from '../../model/cluster/kubeadm-file';
-import { ROOT } from '../../scripts/src/checkout';
-import { ensureImages } from '../../scripts/src/images';
+import { ensureImages } from '../../adapters/engine/image-build';
+import { readClusterFile } from '../../adapters/formats/cluster-file';
+import { ROOT } from '../../adapters/system/installation';
+import { initFile, joinFile, restoreFile } from '../../model/clusters/kubeadm-file';
 import { PARENT_FOLDER } from '../../scripts/src/lab/hub';
 import { prepareKubernetes } from '../../scripts/src/lab/kubernetes';
 import { helmProgram } from '../../scripts/src/tools';

@@ -1,7 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
-import { shellQuote } from '../../model/text';
-import { CLI } from '../../scripts/src/checkout';
-import { ensureImages } from '../../scripts/src/images';
+import { ensureImages } from '../../adapters/engine/image-build';
+import { CLI } from '../../adapters/system/installation';
+import { shellQuote } from '../../model/values/text';
 import { awaitServer } from '../../scripts/src/lab/hub';
 import { processOfService } from '../../scripts/src/lab/inspection';
 import { describeWithLab, eventually } from '../support/conditions';

@@ -1,7 +1,7 @@
 import { createReadStream, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { logIndexIn } from '../../adapters/cluster/archive-index';
-import { ensureImages } from '../../scripts/src/images';
+import { ensureImages } from '../../adapters/engine/image-build';
+import { logIndexIn } from '../../adapters/formats/cluster-archive';
 import { describeWithLab, eventually, thread } from '../support/conditions';
 import { hub, inspect, Lab, n1, n2, sh } from '../support/lab';
 import { scratch } from '../support/shell';

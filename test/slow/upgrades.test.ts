@@ -1,9 +1,9 @@
 import { appendFileSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'yaml';
+import { ensureImages } from '../../adapters/engine/image-build';
+import { DIST } from '../../adapters/system/installation';
 import { VERSION } from '../../model/version';
-import { DIST } from '../../scripts/src/checkout';
-import { ensureImages } from '../../scripts/src/images';
 import { SERVER_DATA } from '../../scripts/src/lab/hub';
 import { describeWithLab, eventually } from '../support/conditions';
 import { hub, inspect, Lab, n1, n2, n3, paste, sh, thingsOn } from '../support/lab';

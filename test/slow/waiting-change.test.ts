@@ -1,5 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
-import { ensureImages } from '../../scripts/src/images';
+import { ensureImages } from '../../adapters/engine/image-build';
 import { describeWithLab, eventually } from '../support/conditions';
 import { hub, inspect, Lab, n1, sh } from '../support/lab';
 import { failThenRenew } from '../support/renewals';

@@ -1,11 +1,11 @@
 import { sign } from 'node:crypto';
 import { copyFile, mkdir } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { clusterActivities } from '../../activities/node/cluster';
-import { Membership } from '../../adapters/cluster/membership';
-import { sha256OfFile } from '../../adapters/digest';
-import { fetchKit } from '../../adapters/site/parcels';
-import { replicaChallenge } from '../../model/cluster/site';
+import { clusterActivities } from '../../activities/node/clusters';
+import { fetchKit } from '../../adapters/gateway/sealed-transfers';
+import { sha256OfFile } from '../../adapters/pki/digest';
+import { replicaChallenge } from '../../model/clusters/reports';
+import { Membership } from '../../node/cluster/membership';
 import { peers } from './clusters';
 import type { Operator } from './operator';
 import { WorkingNode } from './working-node';

@@ -1,5 +1,5 @@
 import { chromium } from 'playwright-core';
-import { findOnPath } from '../../adapters/programs';
+import { findOnPath } from '../../adapters/system/programs';
 
 /** Debian's Chromium, which can reach nothing but loopback. */
 export function launchBrowser() {

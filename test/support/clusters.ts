@@ -1,5 +1,5 @@
-import { clusterConfiguration } from '../../model/cluster/configuration';
-import { newCluster } from '../../model/cluster/record';
+import { clusterConfiguration } from '../../model/clusters/configuration';
+import { newCluster } from '../../model/clusters/record';
 
 /** Records and reports for the tests of decisions. A node named x has the id x-id, in the cluster "swarm". */
 

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { ROOT } from '../../scripts/src/checkout';
+import { ROOT } from '../../adapters/system/installation';
 import { Host } from '../../scripts/src/lab/host';
 import { bootPrograms, cobblerEnvironment } from '../../scripts/src/tools';
 import { eventually } from './conditions';

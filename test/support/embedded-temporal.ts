@@ -1,4 +1,4 @@
-import { runProgram } from '../../adapters/programs';
+import { runProgram } from '../../adapters/system/programs';
 import type { TestServer } from './server';
 
 /** The words with which the `temporal` CLI onboards ID.example.com, as the workflow ID. */

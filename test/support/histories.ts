@@ -1,7 +1,7 @@
+import { Worker } from '@temporalio/worker';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Worker } from '@temporalio/worker';
-import { DIST, ROOT } from '../../scripts/src/checkout';
+import { DIST, ROOT } from '../../adapters/system/installation';
 import type { Operator } from './operator';
 
 export const HISTORIES = join(ROOT, 'test', 'histories');

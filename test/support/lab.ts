@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { eventually } from './conditions';
-import { pollFor } from '../../adapters/waiting';
+import { pollFor } from '../../adapters/system/waiting';
 import { down, up, type Forwards } from '../../scripts/src/lab';
 import { Host, hub } from '../../scripts/src/lab/host';
 import { SERVER_DATA } from '../../scripts/src/lab/hub';
 import { processOfService } from '../../scripts/src/lab/inspection';
+import { eventually } from './conditions';
 import { Operator } from './operator';
 import { outcomeOf, removeScratch, succeeded } from './shell';
 

@@ -1,8 +1,8 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { Client, Connection } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/lib/proto-utils';
-import { parseToken } from '../../model/join-token';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parseToken } from '../../model/nodes/join-token';
 import { tokenIn } from '../../scripts/src/api';
 import { allHistories } from '../../scripts/src/lab/inspection';
 import { eventually } from './conditions';

@@ -1,4 +1,4 @@
-import { say } from '../../scripts/src/checkout';
+import { say } from '../../adapters/system/progress';
 import { labObstacle } from '../../scripts/src/lab';
 import {
   composeProgram,

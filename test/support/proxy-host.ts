@@ -1,5 +1,5 @@
-import { CheckIn } from '../../adapters/site/check-in';
-import { upload } from '../../adapters/site/parcels';
+import { upload } from '../../adapters/gateway/sealed-transfers';
+import { CheckIn } from '../../node/status/check-in';
 import type { Operator } from './operator';
 import { WorkingNode } from './working-node';
 

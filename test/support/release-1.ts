@@ -1,9 +1,10 @@
 /** Release 1, built from this repository's history by its own scripts, and kept in the cache. */
 import { mkdir, readFile, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { cacheDirectory } from '../../adapters/files';
-import { runProgram } from '../../adapters/programs';
-import { ROOT, say } from '../../scripts/src/checkout';
+import { cacheDirectory } from '../../adapters/system/files';
+import { ROOT } from '../../adapters/system/installation';
+import { runProgram } from '../../adapters/system/programs';
+import { say } from '../../adapters/system/progress';
 import { prepared } from '../../scripts/src/tools';
 
 const COMMIT = '4d2535112dee2ab751e692fa0481c6a85e1891a2';

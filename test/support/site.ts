@@ -1,14 +1,14 @@
+import { Connection } from '@temporalio/client';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Connection } from '@temporalio/client';
 import { parse } from 'yaml';
 import { z } from 'zod';
-import { unpackTarball } from '../../adapters/archive';
+import { unpackTarball } from '../../adapters/formats/archive';
+import { withGateway } from '../../adapters/gateway/client';
 import { createCsr, newPrivateKey } from '../../adapters/pki/keys';
-import { CertificatesVolume } from '../../adapters/site/certificates-volume';
-import { redeem } from '../../adapters/site/enrolment';
-import { withGateway } from '../../adapters/site/gateway-client';
-import { enrolmentReply } from '../../model/gateway';
+import { enrolmentReply } from '../../model/sites/gateway';
+import { CertificatesVolume } from '../../node/join/certificates-volume';
+import { redeem } from '../../node/join/enrolment';
 import type { Operator } from './operator';
 import { scratch } from './shell';
 

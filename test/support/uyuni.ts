@@ -1,6 +1,6 @@
 import { randomBytes, X509Certificate } from 'node:crypto';
 import { stringify } from 'yaml';
-import { packTarball } from '../../adapters/archive';
+import { packTarball } from '../../adapters/formats/archive';
 
 const escape = (text: string) => text.replaceAll('&', '&amp;').replaceAll('<', '&lt;');
 const unescape = (text: string) => text.replace(/&#(\d+);/g, (_, code) => String.fromCharCode(code));

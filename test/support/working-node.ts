@@ -1,11 +1,11 @@
 import { X509Certificate } from 'node:crypto';
-import { createLog } from '../../adapters/log';
-import { CertificatesVolume } from '../../adapters/site/certificates-volume';
-import { CheckIn } from '../../adapters/site/check-in';
-import { workShift } from '../../adapters/site/edge-worker';
-import { identityOfNode, redeem } from '../../adapters/site/enrolment';
+import { withGateway } from '../../adapters/gateway/client';
+import { workShift } from '../../adapters/gateway/worker-session';
+import { createLog } from '../../adapters/system/log';
 import { installRuntime } from '../../adapters/temporal/worker-runtime';
-import { withGateway } from '../../adapters/site/gateway-client';
+import { CertificatesVolume } from '../../node/join/certificates-volume';
+import { identityOfNode, redeem } from '../../node/join/enrolment';
+import { CheckIn } from '../../node/status/check-in';
 import type { Operator } from './operator';
 import { scratch } from './shell';
 import { NEVER } from './site';

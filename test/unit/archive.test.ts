@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { buffer } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import { pack } from 'tar-stream';
-import { packTarball, unpackTarball } from '../../adapters/archive';
-import { MasterKey } from '../../adapters/sealing';
+import { packTarball, unpackTarball } from '../../adapters/formats/archive';
+import { MasterKey } from '../../adapters/pki/sealing';
 
 async function tarball(...entries) {
   const tar = pack();

@@ -1,4 +1,4 @@
-import { chooseLatest, expiredBackups } from '../../model/cluster/backups';
+import { chooseLatest, expiredBackups } from '../../model/clusters/backups';
 
 /** Each is a generation and an index, in the order in which they were taken. The id is the place in that order. */
 const taken = (...backups: [number, number | undefined][]) =>

@@ -1,9 +1,9 @@
+import { generateIdentity, identityToRecipient } from 'age-encryption';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { generateIdentity, identityToRecipient } from 'age-encryption';
-import { decryptionWith, encryptionTo } from '../../adapters/age';
-import { parseIdentityFile, parsePassphraseFile } from '../../model/backup-keys';
-import { decodeText } from '../../model/text';
+import { decryptionWith, encryptionTo } from '../../adapters/formats/age';
+import { parseIdentityFile, parsePassphraseFile } from '../../model/fleet/backup-keys';
+import { decodeText } from '../../model/values/text';
 
 test.each([
   ['with no line end', Buffer.from('grüne Äpfel')],

@@ -1,10 +1,10 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { packManifest } from '../../adapters/boot/manifests';
-import { sha256 } from '../../adapters/digest';
-import { planRanges } from '../../model/boot-fetching';
-import { rewrite } from '../../model/boot-rewriting';
-import { checkWhole, isConfiguration, manifest } from '../../model/boot-tree';
+import { sha256 } from '../../adapters/pki/digest';
+import { planRanges } from '../../model/boot/fetching';
+import { rewrite } from '../../model/boot/rewriting';
+import { checkWhole, isConfiguration, manifest } from '../../model/boot/tree';
 import { Trees } from '../../proxy/boot/trees';
 import { removeScratch, scratch } from '../support/shell';
 

@@ -1,9 +1,9 @@
-import { choresOf, namesFor } from '../../model/cluster/chores';
-import { checkRoleChange, decideEntry, decideExit } from '../../model/cluster/entry';
-import { healthOf, isInOldCluster } from '../../model/cluster/quorum';
-import { enrolled, identified } from '../../model/cluster/record';
-import { isOutdated } from '../../model/cluster/site';
-import { claimed, refused, seated } from '../../model/cluster/stages';
+import { checkRoleChange, decideEntry, decideExit } from '../../model/clusters/entry';
+import { healthOf, isInOldCluster } from '../../model/clusters/quorum';
+import { choresOf, namesFor } from '../../model/clusters/reconcile-tasks';
+import { enrolled, identified } from '../../model/clusters/record';
+import { isOutdated } from '../../model/clusters/reports';
+import { claimed, refused, seated } from '../../model/clusters/stages';
 import { byNode, cluster, EMPTY, holding, leading, member, newcomer, peers } from '../support/clusters';
 
 const WELL = { a: 'leader', b: 'reachable', c: 'reachable' };

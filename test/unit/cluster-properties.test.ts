@@ -1,6 +1,6 @@
 import fc from 'fast-check';
-import { decideEntry } from '../../model/cluster/entry';
-import { planRecovery } from '../../model/cluster/recovery';
+import { decideEntry } from '../../model/clusters/entry';
+import { planRecovery } from '../../model/clusters/recovery';
 import { BeachheadError } from '../../model/errors';
 import { byNode, cluster, EMPTY, holding, leading, member, newcomer } from '../support/clusters';
 import { holds, maybe, oneOf } from '../support/properties';

@@ -1,10 +1,10 @@
-import { placementOf } from '../../model/check-in';
-import { checkClock } from '../../model/clock';
-import { pauseBefore, refusalOf } from '../../model/join';
-import { stateOfNode } from '../../model/node';
-import { stepsAsMarkdown } from '../../model/operation';
-import { completeSpec, renewalsFor } from '../../model/proxy-plan';
-import { nodesNeeded } from '../../model/restore';
+import { nodesNeeded } from '../../model/fleet/restore';
+import { placementOf } from '../../model/nodes/check-in';
+import { pauseBefore, refusalOf } from '../../model/nodes/join';
+import { stateOfNode } from '../../model/nodes/record';
+import { stepsAsMarkdown } from '../../model/operations/steps';
+import { completeSpec, renewalsFor } from '../../model/proxies/plan';
+import { checkClock } from '../../model/sites/clock';
 
 describe('a claim on a join', () => {
   const offer = { invitation: 'i', attempt: 2, expiresAt: 1000 };

@@ -1,11 +1,11 @@
-import { choresOf } from '../../model/cluster/chores';
-import { checkOfBackup, checkOfClocks, checkOfSize } from '../../model/diagnosis';
-import { layersHeld } from '../../model/image';
-import { withReport } from '../../model/proxy-status';
-import { DAY } from '../../model/quantities';
-import { redacted } from '../../model/redaction';
-import { pageOf, systemOfProxy, systemsQuery } from '../../model/systems';
-import { isChosen, nextWave, nodesToUpgrade, siteOf } from '../../model/upgrade';
+import { choresOf } from '../../model/clusters/reconcile-tasks';
+import { checkOfBackup, checkOfClocks, checkOfSize } from '../../model/fleet/diagnosis';
+import { layersHeld } from '../../model/fleet/images';
+import { pageOf, systemOfProxy, systemsQuery } from '../../model/fleet/systems';
+import { isChosen, nextWave, nodesToUpgrade, siteOf } from '../../model/fleet/upgrade';
+import { withReport } from '../../model/proxies/status';
+import { DAY } from '../../model/values/quantities';
+import { redacted } from '../../model/values/redaction';
 import { cluster, holding, leading, member } from '../support/clusters';
 
 const NOW = Date.parse('2026-06-01T12:00:00Z');

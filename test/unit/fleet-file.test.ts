@@ -1,7 +1,7 @@
 import Ajv from 'ajv';
 import { parse } from 'yaml';
-import { readFleetFile, refusalFor } from '../../adapters/fleet-file/read';
-import { fleetFileSchema } from '../../model/fleet-file/entries';
+import { fleetFileSchema } from '../../model/fleet/file/entries';
+import { readFleetFile, refusalFor } from '../../services/fleet/file/read';
 
 const YAML = `proxies:
   - fqdn: a.example.com

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Engine } from '../../adapters/engine/engine';
-import { isSafeToPull } from '../../model/image';
-import { ROOT } from '../../scripts/src/checkout';
+import { ROOT } from '../../adapters/system/installation';
+import { isSafeToPull } from '../../model/fleet/images';
 
 const DIGEST = `sha256:${'a'.repeat(64)}`;
 

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { engineUrl, hostPort, networkOf, webAddress } from '../../model/addresses';
-import { fqdn, nodeName } from '../../model/names';
-import { parseInput, parseJson } from '../../model/parse';
-import { megabytes, port, secretLifetime } from '../../model/quantities';
+import { engineUrl, hostPort, networkOf, webAddress } from '../../model/values/addresses';
+import { fqdn, nodeName } from '../../model/values/names';
+import { parseInput, parseJson } from '../../model/values/parse';
+import { megabytes, port, secretLifetime } from '../../model/values/quantities';
 
 const schemas = { fqdn, nodeName, webAddress, engineUrl, hostPort, secretLifetime, megabytes, port };
 

@@ -1,9 +1,9 @@
-import { readClusterFile } from '../../adapters/cluster-file';
-import { checkFitsDriver } from '../../model/cluster/configuration';
-import { decideEntry } from '../../model/cluster/entry';
-import { endpointOfCluster, initFile, joinFile, upgradeFile } from '../../model/cluster/kubeadm-file';
-import { planRecovery } from '../../model/cluster/recovery';
-import { ailmentOf, isDue, upgradeOrder } from '../../model/cluster/upkeep';
+import { readClusterFile } from '../../adapters/formats/cluster-file';
+import { checkFitsDriver } from '../../model/clusters/configuration';
+import { decideEntry } from '../../model/clusters/entry';
+import { endpointOfCluster, initFile, joinFile, upgradeFile } from '../../model/clusters/kubeadm-file';
+import { ailmentOf, isDue, upgradeOrder } from '../../model/clusters/maintenance';
+import { planRecovery } from '../../model/clusters/recovery';
 import { byNode, cluster, holding, leading, member } from '../support/clusters';
 
 const INIT = `apiVersion: kubeadm.k8s.io/v1beta4

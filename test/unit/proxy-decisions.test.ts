@@ -1,14 +1,14 @@
-import { httpProxyUrl, splitPassword, withPassword } from '../../model/addresses';
-import { readAnswers } from '../../model/answers';
-import { compareVersions, mayKeep } from '../../model/freshness';
-import { selector, selects, withLabelChanges } from '../../model/labels';
-import { bandwidth, bytesPerSecond, maintenanceWindow, nextSpan } from '../../model/link-policy';
-import { debianOrder, rpmOrder } from '../../model/package-versions';
-import { parseInput } from '../../model/parse';
-import { pathOnProxy, warmRequest } from '../../model/proxy-jobs';
-import { NO_COUNTS, withReport } from '../../model/proxy-status';
-import { repositoryOf } from '../../model/repositories';
-import { wantedBy } from '../../model/requests';
+import { readAnswers } from '../../model/proxies/answers';
+import { compareVersions, mayKeep } from '../../model/proxies/cache/freshness';
+import { debianOrder, rpmOrder } from '../../model/proxies/cache/package-versions';
+import { repositoryOf } from '../../model/proxies/cache/repositories';
+import { wantedBy } from '../../model/proxies/cache/requests';
+import { pathOnProxy, warmRequest } from '../../model/proxies/jobs';
+import { NO_COUNTS, withReport } from '../../model/proxies/status';
+import { httpProxyUrl, splitPassword, withPassword } from '../../model/values/addresses';
+import { selector, selects, withLabelChanges } from '../../model/values/labels';
+import { bandwidth, bytesPerSecond, maintenanceWindow, nextSpan } from '../../model/values/link-policy';
+import { parseInput } from '../../model/values/parse';
 
 const DOWNLOAD = '/rhn/manager/download';
 

@@ -1,7 +1,7 @@
 import { Writer } from 'protobufjs/minimal';
-import { progressIn } from '../../adapters/cluster/raft-log';
-import { expiredBackups } from '../../model/cluster/backups';
-import { checkStillApproved, planRecovery, recovered } from '../../model/cluster/recovery';
+import { progressIn } from '../../adapters/formats/raft-log';
+import { expiredBackups } from '../../model/clusters/backups';
+import { checkStillApproved, planRecovery, recovered } from '../../model/clusters/recovery';
 import { byNode, cluster, EMPTY, holding, leading, member } from '../support/clusters';
 
 const FIVE = ['a', 'b', 'c', 'd', 'e'].map((name) => member(name));

@@ -1,8 +1,5 @@
-import { sha256 } from '../../adapters/digest';
-import { alertsOf, renewalRequest } from '../../model/certificates';
-import { policyOf, sweepsTooRarely } from '../../model/lifetimes';
-import { parseInput } from '../../model/parse';
-import { DAY, HOUR, MINUTE, SECOND } from '../../model/quantities';
+import { sha256 } from '../../adapters/pki/digest';
+import { policyOf, sweepsTooRarely } from '../../model/certificates/lifetimes';
 import {
   BACKDATING,
   jobFor,
@@ -10,9 +7,12 @@ import {
   reasonToRenew,
   renewalTime,
   standingOf,
-} from '../../model/renewal-policy';
+} from '../../model/certificates/renewal-policy';
+import { alertsOf, renewalRequest } from '../../model/certificates/requests';
+import { standingOfKey } from '../../model/certificates/site-keys';
 import { settings } from '../../model/settings';
-import { standingOfKey } from '../../model/site-keys';
+import { parseInput } from '../../model/values/parse';
+import { DAY, HOUR, MINUTE, SECOND } from '../../model/values/quantities';
 
 const policyFor = (certificates = {}) => policyOf(parseInput(settings, { certificates }).certificates);
 

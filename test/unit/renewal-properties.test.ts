@@ -1,8 +1,8 @@
 import fc from 'fast-check';
-import { policyOf } from '../../model/lifetimes';
-import { parseInput } from '../../model/parse';
-import { BACKDATING, jobFor, reasonToRenew, renewalTime } from '../../model/renewal-policy';
+import { policyOf } from '../../model/certificates/lifetimes';
+import { BACKDATING, jobFor, reasonToRenew, renewalTime } from '../../model/certificates/renewal-policy';
 import { settings } from '../../model/settings';
+import { parseInput } from '../../model/values/parse';
 import { holds, oneOf } from '../support/properties';
 
 const seconds = fc.oneof(fc.integer({ min: 5, max: 600 }), fc.integer({ min: 5, max: 10 * 365 * 86_400 }));

@@ -1,14 +1,14 @@
-import { join } from 'node:path';
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
+import { join } from 'node:path';
+import { DIST } from '../../adapters/system/installation';
 import { STARTED_AGAIN } from '../../adapters/temporal/outdated';
-import { DIST } from '../../scripts/src/checkout';
-import * as workflows from '../../workflows';
+import { OPERATION_TYPES } from '../../model/operations/table';
 import { savedHistories, typeOf } from '../support/histories';
 
 const saved = savedHistories();
 
 test('every type of workflow has a saved history', () => {
-  expect(new Set(saved.map(typeOf))).toEqual(new Set(Object.keys(workflows)));
+  expect(new Set(saved.map(typeOf))).toEqual(new Set([...OPERATION_TYPES, 'lock']));
 });
 
 test('every saved history replays or is started again, so a running workflow survives an upgrade', async () => {

@@ -1,8 +1,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { loadSettings } from '../../adapters/settings-file';
+import { loadSettings } from '../../adapters/formats/settings-file';
+import { ROOT } from '../../adapters/system/installation';
 import { SETTING_VARIABLES } from '../../model/settings';
-import { ROOT } from '../../scripts/src/checkout';
 import { removeScratch, scratch } from '../support/shell';
 
 afterAll(removeScratch);

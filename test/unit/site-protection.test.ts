@@ -1,6 +1,6 @@
-import { lackOfRoom, roomForCache } from '../../model/disk-space';
-import { bindingWindow, nextCommonSpan, stricterOf } from '../../model/link-policy';
-import { asksForOwnImage } from '../../model/requests';
+import { lackOfRoom, roomForCache } from '../../model/proxies/cache/disk-space';
+import { asksForOwnImage } from '../../model/proxies/cache/requests';
+import { bindingWindow, nextCommonSpan, stricterOf } from '../../model/values/link-policy';
 
 const GiB = 1024 ** 3;
 

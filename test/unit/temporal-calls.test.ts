@@ -1,5 +1,5 @@
 import proto from '@temporalio/proto';
-import { effectOfUiCall, GRPC_CALLS } from '../../model/temporal-calls';
+import { effectOfUiCall, GRPC_CALLS } from '../../model/fleet/temporal-calls';
 
 const methodAt = (path: string) => {
   const [, service, name] = path.split('/');

@@ -1,12 +1,12 @@
-import { gunzipSync, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
-import { packTarball, unpackTarball } from '../../adapters/archive';
-import { httpProxyUrl } from '../../model/addresses';
-import { readAnswers } from '../../model/answers';
-import { rewrite } from '../../model/boot-rewriting';
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { packTarball, unpackTarball } from '../../adapters/formats/archive';
+import { rewrite } from '../../model/boot/rewriting';
 import { BeachheadError } from '../../model/errors';
-import { formatToken, parseToken } from '../../model/join-token';
-import { decodeText, shellQuote } from '../../model/text';
+import { formatToken, parseToken } from '../../model/nodes/join-token';
+import { readAnswers } from '../../model/proxies/answers';
+import { httpProxyUrl } from '../../model/values/addresses';
+import { decodeText, shellQuote } from '../../model/values/text';
 import { holds, maybe, oneOf } from '../support/properties';
 
 const label = fc.stringMatching(/^[a-z][a-z0-9]{0,8}$/);

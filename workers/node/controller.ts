@@ -1,9 +1,9 @@
 /** The entry point of a manager's controller container. */
 
-import { readControllerSettings, serveEngine } from '../../adapters/cluster/controller';
-import { createLog } from '../../adapters/log';
-import { terminationSignal } from '../../adapters/waiting';
-import { CERTIFICATES_DIRECTORY, ENGINE_SOCKET } from '../../model/site';
+import { createLog } from '../../adapters/system/log';
+import { terminationSignal } from '../../adapters/system/waiting';
+import { CERTIFICATES_DIRECTORY, ENGINE_SOCKET } from '../../model/sites/engine';
+import { readControllerSettings, serveEngine } from '../../node/cluster/controller';
 import { runToExit } from '../entry';
 
 runToExit(async () => {

@@ -2,14 +2,14 @@
 import { text } from 'node:stream/consumers';
 import { localEngine } from '../../adapters/engine/connect';
 import { keepWorker, uninstall } from '../../adapters/engine/worker-container';
-import { WorkerExchange } from '../../adapters/engine/worker-exchange';
-import { createLog } from '../../adapters/log';
-import { CertificatesVolume } from '../../adapters/site/certificates-volume';
-import { terminationSignal } from '../../adapters/waiting';
-import { CERTIFICATES_DIRECTORY } from '../../model/site';
+import { createLog } from '../../adapters/system/log';
+import { terminationSignal } from '../../adapters/system/waiting';
+import { CERTIFICATES_DIRECTORY } from '../../model/sites/engine';
+import { envoy } from '../../node/cluster/bootstrap-task';
+import { WorkerExchange } from '../../node/containers/worker-replacement';
+import { CertificatesVolume } from '../../node/join/certificates-volume';
+import { install } from '../../node/join/install';
 import { runToExit } from '../entry';
-import { envoy } from './envoy';
-import { install } from './install';
 import { NodeWorker } from './worker';
 
 runToExit(async () => {

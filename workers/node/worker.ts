@@ -1,22 +1,22 @@
 import { nodeActivities, type NodeActivities } from '../../activities/node';
-import { Membership } from '../../adapters/cluster/membership';
 import type { Engine } from '../../adapters/engine/engine';
-import type { Log } from '../../adapters/log';
-import type { CertificatesVolume, NodeIdentity } from '../../adapters/site/certificates-volume';
-import { Downloads } from '../../adapters/site/downloads';
-import { workShift } from '../../adapters/site/edge-worker';
-import { identityOfNode } from '../../adapters/site/enrolment';
-import { describeHost } from '../../adapters/site/host-report';
+import { Downloads } from '../../adapters/gateway/downloads';
+import { workShift } from '../../adapters/gateway/worker-session';
+import type { Log } from '../../adapters/system/log';
+import { fired, pause } from '../../adapters/system/waiting';
 import { installRuntime } from '../../adapters/temporal/worker-runtime';
-import { fired, pause } from '../../adapters/waiting';
 import { hasCode, messageOf } from '../../model/errors';
-import { idOf } from '../../model/names';
-import { CHECK_IN_INTERVAL } from '../../model/node';
-import { MINUTE, SECOND } from '../../model/quantities';
-import type { HostReport } from '../../model/site';
-import { ClusterWatch } from './cluster-watch';
-import { Joining, PATIENCE } from './joining';
-import { serveStatus } from './status-endpoint';
+import { CHECK_IN_INTERVAL } from '../../model/nodes/record';
+import type { HostReport } from '../../model/sites/engine';
+import { idOf } from '../../model/values/names';
+import { MINUTE, SECOND } from '../../model/values/quantities';
+import { Membership } from '../../node/cluster/membership';
+import { ClusterWatch } from '../../node/cluster/watch';
+import type { CertificatesVolume, NodeIdentity } from '../../node/join/certificates-volume';
+import { identityOfNode } from '../../node/join/enrolment';
+import { Joining, PATIENCE } from '../../node/join/joining';
+import { serveStatus } from '../../node/status/endpoint';
+import { describeHost } from '../../node/status/host-report';
 
 /** Joining and working go on side by side, so a wrong token cannot stop a node that works. */
 export class NodeWorker {

@@ -1,9 +1,9 @@
 /** The entry point of the proxy image. */
 import { once } from 'node:events';
 import { get, type IncomingMessage } from 'node:http';
-import { terminationSignal } from '../../adapters/waiting';
-import { PROXY_CONFIG_DIRECTORY, PROXY_HEALTH_PATH } from '../../model/proxy-files';
-import { SECOND } from '../../model/quantities';
+import { terminationSignal } from '../../adapters/system/waiting';
+import { PROXY_CONFIG_DIRECTORY, PROXY_HEALTH_PATH } from '../../model/proxies/files';
+import { SECOND } from '../../model/values/quantities';
 import { readConfiguration } from '../../proxy/configuration';
 import { runProxy } from '../../proxy/supervisor';
 import { runToExit } from '../entry';

@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
-import { createLog, type Log } from '../../adapters/log';
-import { terminationSignal } from '../../adapters/waiting';
+import { createLog, type Log } from '../../adapters/system/log';
+import { terminationSignal } from '../../adapters/system/waiting';
 import { runToExit } from '../entry';
 
 /** Runs one of the supervisor's services, with the settings that it wrote to the file named in our arguments. */

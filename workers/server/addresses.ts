@@ -1,5 +1,7 @@
 import { hostname } from 'node:os';
-import { tryPort } from '../../adapters/ports';
+import { tryPort } from '../../adapters/system/ports';
+import { BeachheadError, messageOf } from '../../model/errors';
+import type { Settings } from '../../model/settings';
 import {
   hostPort,
   isLoopback,
@@ -7,10 +9,8 @@ import {
   joinHostPort,
   splitHostPort,
   type HostPort,
-} from '../../model/addresses';
-import { BeachheadError, messageOf } from '../../model/errors';
-import { parseInput } from '../../model/parse';
-import type { Settings } from '../../model/settings';
+} from '../../model/values/addresses';
+import { parseInput } from '../../model/values/parse';
 
 export interface Addresses {
   api: HostPort;

@@ -1,14 +1,14 @@
 /** `server backup` and `server restore`. They work on the store itself, and need neither a server nor Temporal. */
-import { decryptionWith, encryptionTo } from '../../adapters/age';
-import type { DataDirectory } from '../../adapters/data-directory';
-import { Resuming } from '../../adapters/resuming';
-import { MasterKey } from '../../adapters/sealing';
+import { decryptionWith, encryptionTo } from '../../adapters/formats/age';
+import { MasterKey } from '../../adapters/pki/sealing';
 import { Fleet } from '../../adapters/store/fleet';
 import { backUp, examineBackup, restore, type Manifest } from '../../adapters/store/fleet-backup';
-import type { DecryptionKey, EncryptionKey } from '../../model/backup-keys';
+import type { DataDirectory } from '../../adapters/system/data-directory';
 import { BeachheadError } from '../../model/errors';
+import type { DecryptionKey, EncryptionKey } from '../../model/fleet/backup-keys';
 import type { Settings } from '../../model/settings';
-import { formatTime } from '../../model/text';
+import { formatTime } from '../../model/values/text';
+import { Resuming } from '../../services/fleet/resuming';
 import { masterKeyOf, storeFor } from './first-start';
 
 export interface BackupInfo {

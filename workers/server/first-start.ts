@@ -1,16 +1,16 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import type { DataDirectory } from '../../adapters/data-directory';
-import { sha256 } from '../../adapters/digest';
-import { readNamedFile } from '../../adapters/files';
-import { MasterKey } from '../../adapters/sealing';
+import { sha256 } from '../../adapters/pki/digest';
+import { MasterKey } from '../../adapters/pki/sealing';
 import { DirectoryStore } from '../../adapters/store/directory-store';
 import { Fleet } from '../../adapters/store/fleet';
 import { isHalfRestored } from '../../adapters/store/fleet-backup';
 import type { ObjectStore } from '../../adapters/store/object-store';
+import type { DataDirectory } from '../../adapters/system/data-directory';
+import { readNamedFile } from '../../adapters/system/files';
 import { BeachheadError } from '../../model/errors';
 import type { Settings } from '../../model/settings';
-import { decodeText } from '../../model/text';
+import { decodeText } from '../../model/values/text';
 
 /** Opens the fleet, making whatever a first start needs. Each piece is saved before anything relies on it. */
 export async function openFleet(

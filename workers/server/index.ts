@@ -6,31 +6,32 @@ import { join } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { lock } from 'proper-lockfile';
 import { controlActivities } from '../../activities/control';
-import { CertificateRegister } from '../../adapters/certificate-register';
-import type { DataDirectory } from '../../adapters/data-directory';
-import { Doctor } from '../../adapters/doctor';
-import { Invitations } from '../../adapters/invitations';
-import { Listeners } from '../../adapters/listeners';
-import { createLog, type Log } from '../../adapters/log';
-import { Overview } from '../../adapters/overview';
-import { ProxyPlanner } from '../../adapters/proxy-planner';
-import { ProxyRevisions } from '../../adapters/proxy-revisions';
+import type { DataDirectory } from '../../adapters/system/data-directory';
+import { DIST } from '../../adapters/system/installation';
+import { createLog, type Log } from '../../adapters/system/log';
+import { fired } from '../../adapters/system/waiting';
 import { connectionTo, prepareNamespace } from '../../adapters/temporal/connection';
 import { Operations } from '../../adapters/temporal/operations';
 import { restartOutdated } from '../../adapters/temporal/outdated';
 import { keepSchedule } from '../../adapters/temporal/schedules';
 import { COMMON_WORKER_OPTIONS, installRuntime } from '../../adapters/temporal/worker-runtime';
-import { fired } from '../../adapters/waiting';
-import { Webhook } from '../../adapters/webhook';
 import { startGateway } from '../../api/gateway';
 import { publishJoinScript } from '../../api/gateway/join-script';
 import { createApi } from '../../api/operator';
-import { splitHostPort } from '../../model/addresses';
 import { BeachheadError, hasCode } from '../../model/errors';
-import { CONTROL_QUEUE } from '../../model/names';
-import { SECOND } from '../../model/quantities';
-import { ON_HOLD } from '../../model/restore';
+import { ON_HOLD } from '../../model/fleet/restore';
 import type { Settings } from '../../model/settings';
+import { splitHostPort } from '../../model/values/addresses';
+import { CONTROL_QUEUE } from '../../model/values/names';
+import { SECOND } from '../../model/values/quantities';
+import { Listeners } from '../../services/certificates/listeners';
+import { CertificateRegister } from '../../services/certificates/register';
+import { Webhook } from '../../services/certificates/webhook';
+import { Doctor } from '../../services/fleet/doctor';
+import { Overview } from '../../services/fleet/overview';
+import { Invitations } from '../../services/nodes/invitations';
+import { ProxyPlanner } from '../../services/proxies/planner';
+import { ProxyRevisions } from '../../services/proxies/revisions';
 import { planAddresses } from './addresses';
 import { openFleet } from './first-start';
 import {
@@ -39,10 +40,8 @@ import {
   renewalSchedule,
   restoreBackupSchedules,
   webhookIn,
-} from './standing-orders';
+} from './schedules';
 import { planTemporal, type Defer } from './temporal';
-
-const DIST = join(__dirname, '..', '..');
 
 /** What the server says once it is ready. */
 export interface ServerInfo {

@@ -1,18 +1,18 @@
 /** The server's Temporal: one that the settings name, or the embedded one with its ways in for operators. */
 import type { NetConnectOpts } from 'node:net';
-import type { DataDirectory } from '../../adapters/data-directory';
-import { listenOnLoopback } from '../../adapters/sockets';
+import type { DataDirectory } from '../../adapters/system/data-directory';
+import { listenOnLoopback } from '../../adapters/system/sockets';
 import { accessFrom, type TemporalAccess } from '../../adapters/temporal/connection';
 import { startEmbeddedTemporal, USUAL_PORTS } from '../../adapters/temporal/embedded';
 import { findIsolation } from '../../adapters/temporal/isolation';
 import { findTemporal } from '../../adapters/temporal/program';
 import { openTunnel } from '../../adapters/temporal/tunnel';
-import type { ApiParts } from '../../api/parts';
 import { createGrpcProxy } from '../../api/temporal/grpc';
 import { createRedirector } from '../../api/temporal/ui';
-import { splitHostPort } from '../../model/addresses';
+import { TEMPORAL_UI_PATH } from '../../model/fleet/temporal-calls';
 import type { Settings } from '../../model/settings';
-import { TEMPORAL_UI_PATH } from '../../model/temporal-calls';
+import { splitHostPort } from '../../model/values/addresses';
+import type { Services } from '../../services/services';
 
 export type Defer = (undo: () => Promise<unknown>) => void;
 
@@ -26,7 +26,7 @@ interface Temporal {
   ui: NetConnectOpts | undefined;
 }
 
-type StartTemporal = (parts: Pick<ApiParts, 'fleet' | 'log'>, defer: Defer) => Promise<Temporal>;
+type StartTemporal = (parts: Pick<Services, 'fleet' | 'log'>, defer: Defer) => Promise<Temporal>;
 
 /** Refuses what cannot work, before a first start has made anything. Returns what starts it. */
 export async function planTemporal(

@@ -1,4 +1,5 @@
 import { startChild, uuid4 } from '@temporalio/workflow';
+import type { OperationType, ResultOf, StartInput } from '../../model/operations/table';
 import { reasonOf } from './failures';
 import { POLLING, serverSteps, summaryOf } from './server-calls';
 
@@ -10,13 +11,13 @@ export interface Delegated<Result = unknown> {
 }
 
 /** Starts an operation that outlives this one, and follows it until it ends or has to wait for a site. */
-export async function delegate<Result>(
-  type: string,
-  input: object,
+export async function delegate<Type extends OperationType>(
+  type: Type,
+  input: StartInput<Type>,
   summary: string,
-): Promise<Delegated<Result>> {
+): Promise<Delegated<ResultOf<Type>>> {
   const operation = `${type}-${uuid4().replaceAll('-', '').slice(0, 10)}`;
-  const child = await startChild(type, {
+  const child = await startChild(type as string, {
     workflowId: operation,
     args: [input],
     staticSummary: summaryOf(summary),
@@ -28,7 +29,7 @@ export async function delegate<Result>(
   });
   if (reason !== undefined) return { operation, state: 'waiting', reason };
   try {
-    return { operation, state: 'done', result: (await child.result()) as Result };
+    return { operation, state: 'done', result: (await child.result()) as ResultOf<Type> };
   } catch (error) {
     return { operation, state: 'failed', reason: reasonOf(error) };
   }

@@ -6,8 +6,8 @@ import {
   workflowInfo,
   type ChildWorkflowHandle,
 } from '@temporalio/workflow';
-import { idOf, type Lockable } from '../../model/names';
-import { lock, release } from '../lock';
+import { idOf, type Lockable } from '../../model/values/names';
+import { lock, release } from './lock-workflow';
 import type { Runbook } from './runbook';
 import { POLLING, serverSteps, summaryOf } from './server-calls';
 

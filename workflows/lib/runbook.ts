@@ -4,7 +4,6 @@ import {
   defineQuery,
   defineSignal,
   defineUpdate,
-  executeChild,
   isCancellation,
   patched,
   setCurrentDetails,
@@ -18,15 +17,16 @@ import {
 } from '@temporalio/workflow';
 import type { ControlActivities } from '../../activities/control';
 import { BeachheadError } from '../../model/errors';
-import type { Subject } from '../../model/names';
-import { MESSAGES, SEARCH_ATTRIBUTES, stepsAsMarkdown, type Step } from '../../model/operation';
-import { formatTime, shellQuote } from '../../model/text';
-import { describeWait, type WaitingOn } from '../../model/waits';
+import type { Subjects } from '../../model/operations/entry';
+import { MESSAGES, SEARCH_ATTRIBUTES, stepsAsMarkdown, type Step } from '../../model/operations/steps';
+import type { OperationType, ResultOf, StartInput } from '../../model/operations/table';
+import { describeWait, type WaitingOn } from '../../model/operations/waits';
+import type { Subject } from '../../model/values/names';
+import { formatTime, shellQuote } from '../../model/values/text';
+import { runChild } from './children';
 import { asFailure, isNoAnswer, reasonOf, StepFailure } from './failures';
 import { serverSteps, summaryOf } from './server-calls';
 import { callSite, IF_ONLINE, type Bounded, type SiteCall } from './site-calls';
-
-export type Subjects = Partial<Record<keyof typeof SEARCH_ATTRIBUTES, string>>;
 
 export interface RunningStep {
   note: (text?: string) => void;
@@ -43,11 +43,9 @@ export class Runbook {
   private readonly steps: Step[] = [];
   private awaitsApproval = false;
   private listedWait: WaitingOn | undefined;
+  private summary = '';
 
-  constructor(
-    private readonly summary: string,
-    subjects: Subjects,
-  ) {
+  constructor() {
     setHandler(defineQuery<Step[]>(MESSAGES.steps), () => this.steps);
     setHandler(
       defineUpdate<boolean>(MESSAGES.approve),
@@ -69,6 +67,11 @@ export class Runbook {
     setHandler(defineSignal(MESSAGES.approve), () => {
       this.awaitsApproval = false;
     });
+  }
+
+  /** Gives the operation its line in lists, and the subjects by which it is found. */
+  begin(summary: string, subjects: Subjects = {}): void {
+    this.summary = summary;
     upsertMemo({ summary });
     this.concerns(subjects);
     this.publish();
@@ -151,13 +154,17 @@ export class Runbook {
   }
 
   /** A step that is a workflow of its own. Whatever that waits for, this operation waits for too. */
-  child<Result>(label: string, type: string, input: object, note?: string): Promise<Result> {
+  child<Type extends OperationType>(
+    label: string,
+    type: Type,
+    input: StartInput<Type>,
+    note?: string,
+  ): Promise<ResultOf<Type>> {
     const workflowId = `${type}-${uuid4()}`;
-    const options = { workflowId, args: [input], staticSummary: summaryOf(label) };
     return this.step(label, ({ waitFor }) =>
       waitFor(
         { kind: 'operation', name: workflowId, operation: workflowId },
-        () => executeChild(type, options) as Promise<Result>,
+        () => runChild(type, input, { workflowId, staticSummary: summaryOf(label) }),
         note,
       ),
     );

@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import { MAX_BYTES } from '../../../model/limits';
-import { decodeText, formatBytes } from '../../../model/text';
+import { decodeText, formatBytes } from '../../../model/values/text';
 import type { Accepted, NodeView } from '../../../model/views';
 import { addressOf, call, useAction, useLive } from './api';
 import { Field, Form, Title, typed } from './parts';

@@ -1,8 +1,8 @@
 import { createContext } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import type { TokenView } from '../../../model/access';
+import type { TokenView } from '../../../model/fleet/access';
 import { messageOf } from '../../../model/errors';
-import { PAGE_HEADER, PAGE_KEY_ITEM } from '../../../model/page-key';
+import { PAGE_HEADER, PAGE_KEY_ITEM } from '../../../model/fleet/page-key';
 
 const API = 'api/v1';
 export const SIGNED_OUT = 'signed-out';

@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import { useContext } from 'preact/hooks';
-import type { ClusterStatus } from '../../../model/cluster/views';
-import { countOf } from '../../../model/text';
+import type { ClusterStatus } from '../../../model/clusters/views';
+import { countOf } from '../../../model/values/text';
 import type { Accepted, OperationView } from '../../../model/views';
 import { addressOf, call, IsAdmin, useAction, useLive } from './api';
 import { Facts, Field, Form, Link, Notes, Problem, State, Table, Title, When } from './parts';

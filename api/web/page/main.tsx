@@ -1,8 +1,8 @@
 import { render, type JSX } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import type { TokenView } from '../../../model/access';
+import type { TokenView } from '../../../model/fleet/access';
 import { attempt } from '../../../model/errors';
-import { TEMPORAL_UI_PATH } from '../../../model/temporal-calls';
+import { TEMPORAL_UI_PATH } from '../../../model/fleet/temporal-calls';
 import { AddProxy } from './add-proxy';
 import { call, IsAdmin, SIGNED_OUT, signIn, useAction } from './api';
 import { ClusterPage } from './cluster';

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useContext, useEffect, useState } from 'preact/hooks';
-import { formatTime } from '../../../model/text';
+import { formatTime } from '../../../model/values/text';
 import type { InvitationView, NodeView } from '../../../model/views';
 import { addressOf, call, IsAdmin, useAction, useLive } from './api';
 import { Download, Facts, Field, Form, History, labelsOf, Notes, Problem, Title, typed, When } from './parts';

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useContext } from 'preact/hooks';
-import { awaitsApproval } from '../../../model/waits';
+import { awaitsApproval } from '../../../model/operations/waits';
 import type { OperationDetail } from '../../../model/views';
 import { addressOf, call, IsAdmin, useAction, useLive } from './api';
 import { Facts, Notes, Problem, Title, When } from './parts';

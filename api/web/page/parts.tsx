@@ -1,7 +1,7 @@
 /** The pieces that every page is made of. Whatever a user or a site typed goes in as a child, and so stays text. */
 import type { ComponentChildren, JSX } from 'preact';
 import { useEffect, useId, useRef } from 'preact/hooks';
-import { formatTime } from '../../../model/text';
+import { formatTime } from '../../../model/values/text';
 import type { OperationView } from '../../../model/views';
 import { addressOf, download, useAction, useLive, type Action } from './api';
 

@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import { useContext } from 'preact/hooks';
-import type { ReportView } from '../../../model/proxy-status';
-import { countOf, formatBytes } from '../../../model/text';
+import type { ReportView } from '../../../model/proxies/status';
+import { countOf, formatBytes } from '../../../model/values/text';
 import type { ProxyView } from '../../../model/views';
 import { IsAdmin, useLive } from './api';
 import { Download, Facts, History, labelsOf, Link, Notes, Problem, Table, Title, When } from './parts';

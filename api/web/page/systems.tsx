@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useContext, useState } from 'preact/hooks';
-import type { SystemsPage } from '../../../model/systems';
+import type { SystemsPage } from '../../../model/fleet/systems';
 import { IsAdmin, useLive } from './api';
 import { Link, Problem, State, Table, Title, When } from './parts';
 

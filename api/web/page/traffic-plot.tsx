@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
-import type { Day } from '../../../model/proxy-status';
-import { formatBytes } from '../../../model/text';
+import type { Day } from '../../../model/proxies/status';
+import { formatBytes } from '../../../model/values/text';
 
 const DAYS = 30;
 const DAY = 86_400_000;

@@ -2,13 +2,14 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { sha256 } from '../../../adapters/digest';
-import { cacheDirectory } from '../../../adapters/files';
+import { saveArchive } from '../../../adapters/engine/image-build';
+import { withBuilder } from '../../../adapters/engine/image-builder';
 import type { KeyAndCertificate } from '../../../adapters/pki/authority';
-import { runProgram } from '../../../adapters/programs';
-import { withBuilder } from '../builder';
-import { ROOT, say } from '../checkout';
-import { saveArchive } from '../images';
+import { sha256 } from '../../../adapters/pki/digest';
+import { cacheDirectory } from '../../../adapters/system/files';
+import { ROOT } from '../../../adapters/system/installation';
+import { runProgram } from '../../../adapters/system/programs';
+import { say } from '../../../adapters/system/progress';
 import type { Host } from '../lab/host';
 
 export const PORTS = { origin: 8080, nginx: 8443, apache: 9443, squid: 3128 };

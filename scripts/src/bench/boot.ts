@@ -3,11 +3,11 @@ import { randomBytes } from 'node:crypto';
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { runProgram } from '../../../adapters/programs';
-import type { SyncResult } from '../../../model/cobbler';
-import { shellQuote } from '../../../model/text';
+import { runProgram } from '../../../adapters/system/programs';
+import { say } from '../../../adapters/system/progress';
+import type { ResultOf } from '../../../model/operations/table';
+import { shellQuote } from '../../../model/values/text';
 import type { ProxyView } from '../../../model/views';
-import { say } from '../checkout';
 import { up } from '../lab';
 import { Host, hub } from '../lab/host';
 import { FORWARDED, SERVER_DATA } from '../lab/hub';
@@ -70,7 +70,7 @@ function plantTree(mebibytes: number): number {
   return planted;
 }
 
-async function sync(): Promise<SyncResult> {
+async function sync(): Promise<ResultOf<'cobblerSync'>> {
   const settings = {
     BEACHHEAD_URL: `https://${hub.fqdn}:${FORWARDED.api}`,
     BEACHHEAD_TOKEN: (await readFile(join(SERVER_DATA, 'api-token'), 'utf8')).trim(),
@@ -81,7 +81,7 @@ async function sync(): Promise<SyncResult> {
   const exports = Object.entries(settings).map(([name, value]) => `export ${name}=${shellQuote(value)}\n`);
   const result = JSON.parse(
     await cobbler.run(['sh'], `${exports.join('')}beachhead cobbler sync --json --tree ${TREE}`),
-  ) as SyncResult;
+  ) as ResultOf<'cobblerSync'>;
   if (result.proxies.some(({ state }) => state !== 'current')) throw new Error(JSON.stringify(result));
   return result;
 }

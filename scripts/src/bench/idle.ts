@@ -1,10 +1,10 @@
 /** What a node costs while nothing happens: its memory beside a bare Node's, and its traffic. */
-import { pause } from '../../../adapters/waiting';
-import { PROXY_CHECK_IN_INTERVAL } from '../../../model/proxy-status';
-import { DAY, SECOND } from '../../../model/quantities';
-import { WORKER_CONTAINER } from '../../../model/site';
-import { say } from '../checkout';
-import { ensureImages } from '../images';
+import { ensureImages } from '../../../adapters/engine/image-build';
+import { say } from '../../../adapters/system/progress';
+import { pause } from '../../../adapters/system/waiting';
+import { PROXY_CHECK_IN_INTERVAL } from '../../../model/proxies/status';
+import { WORKER_CONTAINER } from '../../../model/sites/engine';
+import { DAY, SECOND } from '../../../model/values/quantities';
 import { up } from '../lab';
 import { Host } from '../lab/host';
 import { processesIn, trafficOf } from '../lab/inspection';

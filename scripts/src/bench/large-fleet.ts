@@ -2,10 +2,10 @@
 import { Authority } from '../../../adapters/pki/authority';
 import { keyDigest, publicKeyOf } from '../../../adapters/pki/keys';
 import { inBatches } from '../../../adapters/store/collection';
-import { identityUri, type Identity } from '../../../model/identity';
-import type { Fqdn } from '../../../model/names';
-import { nodeRecord } from '../../../model/node';
-import { say } from '../checkout';
+import { say } from '../../../adapters/system/progress';
+import { identityUri, type Identity } from '../../../model/certificates/identity';
+import { nodeRecord } from '../../../model/nodes/record';
+import type { Fqdn } from '../../../model/values/names';
 import { OwnServer } from './own-server';
 
 export const SIZES = [1000, 10_000] as const;

@@ -1,5 +1,5 @@
 /** The first page of the systems list, beside listing the same keys of the store and no more. */
-import type { SystemsPage } from '../../../model/systems';
+import type { SystemsPage } from '../../../model/fleet/systems';
 import { median, secondsFor, type Figure } from './figures';
 import { atEachSize } from './large-fleet';
 import type { OwnServer } from './own-server';

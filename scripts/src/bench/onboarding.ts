@@ -1,10 +1,10 @@
 /** From the API call to a proxy's first TLS byte, beside a shell script that starts the same image on the same host. */
 import { join } from 'node:path';
-import { PROXY_HEALTH_PATH } from '../../../model/proxy-files';
-import { MINUTE } from '../../../model/quantities';
+import { ensureImages } from '../../../adapters/engine/image-build';
+import { PROXY_HEALTH_PATH } from '../../../model/proxies/files';
+import { MINUTE } from '../../../model/values/quantities';
 import type { Accepted } from '../../../model/views';
 import type { Api } from '../api';
-import { ensureImages } from '../images';
 import { up } from '../lab';
 import { Host, hub } from '../lab/host';
 import { apiOf, beachhead, joinHost } from '../lab/operating';

@@ -1,13 +1,13 @@
 /** From the approval of a recovery to the first write, beside the bare docker commands on the same hosts. */
 
 import { randomUUID } from 'node:crypto';
-import { pollFor } from '../../../adapters/waiting';
-import type { ClusterStatus } from '../../../model/cluster/views';
-import { MINUTE, SECOND } from '../../../model/quantities';
-import { STATUS_PORT, type HostReport } from '../../../model/site';
+import { say } from '../../../adapters/system/progress';
+import { pollFor } from '../../../adapters/system/waiting';
+import type { ClusterStatus } from '../../../model/clusters/views';
+import { STATUS_PORT, type HostReport } from '../../../model/sites/engine';
+import { MINUTE, SECOND } from '../../../model/values/quantities';
 import type { Accepted, OperationDetail } from '../../../model/views';
 import type { Api } from '../api';
-import { say } from '../checkout';
 import { up } from '../lab';
 import { Host, hub } from '../lab/host';
 import { apiOf, beachhead, joinHost } from '../lab/operating';

@@ -2,13 +2,13 @@
 import { temporal } from '@temporalio/proto';
 import { spawn } from 'node:child_process';
 import { join } from 'node:path';
-import { endOf } from '../../../adapters/programs';
-import { pause, pollFor } from '../../../adapters/waiting';
-import type { RenewalResult } from '../../../model/certificates';
-import { MINUTE, SECOND } from '../../../model/quantities';
+import { endOf } from '../../../adapters/system/programs';
+import { say } from '../../../adapters/system/progress';
+import { pause, pollFor } from '../../../adapters/system/waiting';
+import type { ResultOf } from '../../../model/operations/table';
+import { MINUTE, SECOND } from '../../../model/values/quantities';
 import type { InvitationView } from '../../../model/views';
 import { tokenIn } from '../api';
-import { say } from '../checkout';
 import { peakMemoryOf, processorSecondsOf } from '../usage';
 import { forEachOf, secondsFor, type Figure } from './figures';
 import { OwnServer } from './own-server';
@@ -64,7 +64,7 @@ async function measure(
   await stage('have renewed their three certificates', () =>
     forEachOf(SITES, async (site) => {
       for (const name of [nodeOf(site), proxyOf(site)]) {
-        const { outcomes } = await server.operate<RenewalResult>('/renewals', { name });
+        const { outcomes } = await server.operate<ResultOf<'renewCertificates'>>('/renewals', { name });
         if (outcomes.length === 0 || outcomes.some(({ state }) => state !== 'renewed'))
           throw new Error(`${name} was not renewed: ${JSON.stringify(outcomes)}`);
       }

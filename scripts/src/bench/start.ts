@@ -1,6 +1,6 @@
 /** How long the CLI takes to start, beside Node itself. */
-import { runProgram } from '../../../adapters/programs';
-import { CLI } from '../checkout';
+import { CLI } from '../../../adapters/system/installation';
+import { runProgram } from '../../../adapters/system/programs';
 import { median, secondsFor, type Figure } from './figures';
 
 const ROUNDS = 31;

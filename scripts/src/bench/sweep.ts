@@ -2,7 +2,7 @@
 import { temporal } from '@temporalio/proto';
 import { inBatches } from '../../../adapters/store/collection';
 import { readWhole } from '../../../adapters/store/object-store';
-import type { RenewalResult } from '../../../model/certificates';
+import type { ResultOf } from '../../../model/operations/table';
 import { median, secondsFor, type Figure } from './figures';
 import { atEachSize, SIZES } from './large-fleet';
 import type { OwnServer } from './own-server';
@@ -32,7 +32,10 @@ async function measure(server: OwnServer, size: number): Promise<Measured> {
   for (let round = 0; round <= ROUNDS; round++) {
     const workflowId = `sweep-${size}-${round}`;
     const seconds = await secondsFor(async () => {
-      const { checked } = await server.execute<RenewalResult>('renewCertificates', workflowId);
+      const { checked } = await server.execute<ResultOf<'renewCertificates'>>(
+        'renewCertificates',
+        workflowId,
+      );
       if (checked < size) throw new Error(`The sweep saw ${checked} certificates in ${size} records.`);
     });
     if (round === 0) continue;

@@ -1,8 +1,8 @@
 /** From many FQDNs to their tarballs, beside as many RSA keys and as many empty workflows. */
 import { randomUUID } from 'node:crypto';
 import { newPrivateKey } from '../../../adapters/pki/keys';
+import { say } from '../../../adapters/system/progress';
 import type { ProxyResult } from '../../../model/views';
-import { say } from '../checkout';
 import { processorSecondsOf } from '../usage';
 import { forEachOf, secondsFor, type Figure } from './figures';
 import { OwnServer } from './own-server';

@@ -1,8 +1,8 @@
 /** `npm run demo`: the main job, step by step, with as much of it as this machine can run. */
-import { join } from 'node:path';
 import { Command } from 'commander';
-import { runProgram } from '../../../adapters/programs';
-import { fired, terminationSignal } from '../../../adapters/waiting';
+import { join } from 'node:path';
+import { runProgram } from '../../../adapters/system/programs';
+import { fired, terminationSignal } from '../../../adapters/system/waiting';
 import { runToExit } from '../../../workers/entry';
 import { labObstacle } from '../lab';
 import { aptInstallScript, packageRequests, SAMPLE_PACKAGE } from '../sample-parent';

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { shellQuote } from '../../../model/text';
+import { shellQuote } from '../../../model/values/text';
 
 /** A place where the demo can play. */
 export interface Stage {

@@ -2,11 +2,11 @@ import { spawn } from 'node:child_process';
 import { existsSync, openSync, readFileSync, statSync } from 'node:fs';
 import { mkdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { runProgram } from '../../../adapters/programs';
-import { pollFor } from '../../../adapters/waiting';
-import { MINUTE } from '../../../model/quantities';
-import { shellQuote } from '../../../model/text';
-import { ROOT } from '../checkout';
+import { ROOT } from '../../../adapters/system/installation';
+import { runProgram } from '../../../adapters/system/programs';
+import { pollFor } from '../../../adapters/system/waiting';
+import { MINUTE } from '../../../model/values/quantities';
+import { shellQuote } from '../../../model/values/text';
 import { killAllIn } from './processes';
 
 export const LAB_DIRECTORY = '/var/lib/beachhead-lab';

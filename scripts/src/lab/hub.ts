@@ -2,7 +2,7 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { DIST } from '../checkout';
+import { DIST } from '../../../adapters/system/installation';
 import { configureGarage, createBucket } from '../garage';
 import { createSampleParent } from '../sample-parent';
 import { hub, type Host } from './host';

@@ -1,22 +1,17 @@
 import { spawn } from 'node:child_process';
 import { mkdir, readdir, readFile, rm, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { unlessMissing } from '../../../adapters/files';
-import { freePort } from '../../../adapters/ports';
-import { runProgram } from '../../../adapters/programs';
-import { TEMPORAL_UI_PATH } from '../../../model/temporal-calls';
-import { shellQuote } from '../../../model/text';
-import { CLI, say } from '../checkout';
-import { ensureImages } from '../images';
-import {
-  ensurePrograms,
-  garageProgram,
-  hasCondaClient,
-  isRoot,
-  obstacleTo,
-  temporalProgram,
-  type Program,
-} from '../tools';
+import { ensureImages } from '../../../adapters/engine/image-build';
+import { hasCondaClient } from '../../../adapters/system/conda';
+import { isRoot } from '../../../adapters/system/debian-packages';
+import { unlessMissing } from '../../../adapters/system/files';
+import { CLI } from '../../../adapters/system/installation';
+import { freePort } from '../../../adapters/system/ports';
+import { runProgram } from '../../../adapters/system/programs';
+import { say } from '../../../adapters/system/progress';
+import { TEMPORAL_UI_PATH } from '../../../model/fleet/temporal-calls';
+import { shellQuote } from '../../../model/values/text';
+import { ensurePrograms, garageProgram, obstacleTo, temporalProgram, type Program } from '../tools';
 import { Host, LAB_DIRECTORY, NAMESPACE_PREFIX } from './host';
 import { FORWARDED, forwardingSocket, SERVER_DATA, startHub } from './hub';
 import { equip, prepareKubernetes } from './kubernetes';

@@ -1,7 +1,7 @@
 /** Looks into a lab from outside the product. */
 import type { Client } from '@temporalio/client';
 import { join } from 'node:path';
-import { DIST } from '../checkout';
+import { DIST } from '../../../adapters/system/installation';
 import { hub, type Host } from './host';
 import { SERVER_DATA } from './hub';
 

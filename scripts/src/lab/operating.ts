@@ -1,9 +1,9 @@
 /** What an operator does in a lab, for the benchmarks and the soak. */
 import type { InvitationView } from '../../../model/views';
 import { Api } from '../api';
+import type { Forwards } from '.';
 import { hub, type Host } from './host';
 import { SERVER_DATA } from './hub';
-import type { Forwards } from './index';
 
 export async function beachhead<Value>(...words: string[]): Promise<Value> {
   return JSON.parse(await hub.run(['beachhead', ...words, '--json'])) as Value;

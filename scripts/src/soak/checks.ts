@@ -2,12 +2,12 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { pause } from '../../../adapters/waiting';
-import { PROXY_CONFIG_DIRECTORY } from '../../../model/proxy-files';
-import { MINUTE, SECOND } from '../../../model/quantities';
-import { CERTIFICATES_VOLUME, WORKER_CONTAINER } from '../../../model/site';
+import { say } from '../../../adapters/system/progress';
+import { pause } from '../../../adapters/system/waiting';
+import { PROXY_CONFIG_DIRECTORY } from '../../../model/proxies/files';
+import { CERTIFICATES_VOLUME, WORKER_CONTAINER } from '../../../model/sites/engine';
+import { MINUTE, SECOND } from '../../../model/values/quantities';
 import type { ProxyView } from '../../../model/views';
-import { say } from '../checkout';
 import { hub, type Host } from '../lab/host';
 import { SERVER_DATA } from '../lab/hub';
 import { allHistories, keysInStore, processesIn, processOfService, thingsOn } from '../lab/inspection';

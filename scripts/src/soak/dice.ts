@@ -1,4 +1,4 @@
-import { sha256 } from '../../../adapters/digest';
+import { sha256 } from '../../../adapters/pki/digest';
 
 /** Choices that follow from a seed. Each loop has dice of its own, so another's timing does not change them. */
 export class Dice {

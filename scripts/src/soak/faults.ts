@@ -1,7 +1,7 @@
 /** What goes wrong during the soak. Each fault has been mended, or left to the product, when it returns. */
 import { USUAL_PORTS } from '../../../adapters/temporal/embedded';
-import { PROXY_CACHE_DIRECTORY } from '../../../model/proxy-files';
-import { WORKER_CONTAINER } from '../../../model/site';
+import { PROXY_CACHE_DIRECTORY } from '../../../model/proxies/files';
+import { WORKER_CONTAINER } from '../../../model/sites/engine';
 import { hub, type Host } from '../lab/host';
 import { S3_PORT } from '../lab/hub';
 import { processesIn, processOfService } from '../lab/inspection';

@@ -2,9 +2,9 @@
 import type { Client } from '@temporalio/client';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { IDENTITY_FILE, type NodeIdentity } from '../../../adapters/site/certificates-volume';
-import { parseToken } from '../../../model/join-token';
-import { CERTIFICATES_DIRECTORY, LABEL, WORKER_CONTAINER } from '../../../model/site';
+import { parseToken } from '../../../model/nodes/join-token';
+import { CERTIFICATES_DIRECTORY, LABEL, WORKER_CONTAINER } from '../../../model/sites/engine';
+import { IDENTITY_FILE, type NodeIdentity } from '../../../node/join/certificates-volume';
 import { temporalClient, tokenIn, type Api } from '../api';
 import { up } from '../lab';
 import { Host, LAB_DIRECTORY } from '../lab/host';

@@ -1,10 +1,10 @@
 /** Ordinary work under one fault after another, and then checks. It takes --minutes N and --seed WORD. */
 import { randomBytes } from 'node:crypto';
 import { parseArgs } from 'node:util';
-import { pause } from '../../../adapters/waiting';
-import { MINUTE, SECOND } from '../../../model/quantities';
+import { say } from '../../../adapters/system/progress';
+import { pause } from '../../../adapters/system/waiting';
+import { MINUTE, SECOND } from '../../../model/values/quantities';
 import { runToExit } from '../../../workers/entry';
-import { say } from '../checkout';
 import { down } from '../lab';
 import { growth, leakedSecrets, orphans, unexplainedOperations, usageNow, type Usage } from './checks';
 import { Dice } from './dice';

@@ -1,7 +1,7 @@
-import { pause } from '../../../adapters/waiting';
+import { say } from '../../../adapters/system/progress';
+import { pause } from '../../../adapters/system/waiting';
 import { messageOf } from '../../../model/errors';
-import { SECOND } from '../../../model/quantities';
-import { say } from '../checkout';
+import { SECOND } from '../../../model/values/quantities';
 import type { Dice } from './dice';
 import { OTHER_FAULTS, SERVER_KILLED, type Fault } from './faults';
 

@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { SECOND } from '../../../model/quantities';
+import { SECOND } from '../../../model/values/quantities';
 import type { Accepted, ProxyView } from '../../../model/views';
 import type { Api } from '../api';
 import type { Host } from '../lab/host';

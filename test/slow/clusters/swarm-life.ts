@@ -1,7 +1,7 @@
+import { ensureImages } from '../../../adapters/engine/image-build';
 import { Authority } from '../../../adapters/pki/authority';
-import { ensureImages } from '../../../scripts/src/images';
 import { eventually } from '../../support/conditions';
-import { hub, inspect, type Lab, hostsFrom, paste, sh, thingsOn } from '../../support/lab';
+import { hostsFrom, hub, inspect, paste, sh, thingsOn, type Lab } from '../../support/lab';
 import { scratch } from '../../support/shell';
 import {
   archivesOn,

@@ -1,0 +1,31 @@
+import { pipeline } from 'node:stream';
+import { createGunzip } from 'node:zlib';
+import { z } from 'zod';
+import type { Progress } from '../../model/clusters/reports';
+import { hasCode } from '../../model/errors';
+import { visitTar } from './archive';
+import { progressIn, progressOver, SWARM_SEGMENT } from './raft-log';
+
+/** A site made the archive, and could have put an entry of any size in it. A log's segment is 64 MB. */
+const MAX_ENTRY = 128 * 2 ** 20;
+
+const kubeadmFacts = z.object({ applied: z.number() });
+
+/** The last committed entry in either driver's archive. Gives nothing for one that is damaged or holds no log. */
+export async function logIndexIn(archive: AsyncIterable<Buffer>): Promise<number | undefined> {
+  let applied: number | undefined;
+  const segments: [name: string, progress: Progress][] = [];
+  try {
+    const inflated = pipeline(archive, createGunzip({ chunkSize: 1 << 20 }), () => undefined);
+    await visitTar(inflated, async ({ name, size, read }) => {
+      if (size > MAX_ENTRY) return;
+      if (name === './facts.json') ({ applied } = kubeadmFacts.parse(JSON.parse(String(await read()))));
+      if (SWARM_SEGMENT.test(name)) segments.push([name, progressIn(await read())]);
+    });
+  } catch (error) {
+    // A store that is down says nothing about the archive, and must not make a worse one win.
+    if (hasCode(error, 'Unavailable', 'ECONNRESET', 'ETIMEDOUT')) throw error;
+    return undefined;
+  }
+  return applied ?? progressOver(segments)?.commit;
+}

@@ -1,0 +1,112 @@
+import { request, type Dispatcher } from 'undici';
+import type { z } from 'zod';
+import { BeachheadError, isErrorCode, messageOf } from '../../model/errors';
+import { errorReply } from '../../model/sites/gateway';
+import { parseDocument } from '../../model/values/parse';
+import { SECOND } from '../../model/values/quantities';
+import { httpClient, type Reply } from '../system/http-client';
+
+/** With no root, the gateway is not verified. That serves only to fetch the root that a token pins. */
+export interface GatewayRoute {
+  root?: string;
+  certificate?: string;
+  key?: string;
+  httpProxy?: string;
+}
+
+interface Call {
+  method?: 'GET' | 'POST' | 'PUT';
+  headers?: Record<string, string>;
+  body?: string | Buffer;
+  signal?: AbortSignal;
+  /** It runs while the body is sent, so a large one needs longer than the default. */
+  headersTimeout?: number;
+}
+
+/** HTTP calls to the gateway. It stays with an address while that one answers, then tries the others. */
+export class GatewayClient {
+  readonly addresses: string[];
+  private agent: Dispatcher;
+  /** Those of earlier routes, for as long as they have transfers to finish. */
+  private readonly draining = new Set<Dispatcher>();
+
+  constructor(
+    addresses: string[],
+    public route: GatewayRoute,
+  ) {
+    this.addresses = [...addresses];
+    this.agent = agentFor(route);
+  }
+
+  /** Later calls take the new route. Those under way are not disturbed. */
+  reroute(route: GatewayRoute): void {
+    const old = this.agent;
+    this.agent = agentFor(route);
+    this.route = route;
+    this.draining.add(old);
+    old.close(() => this.draining.delete(old));
+  }
+
+  /** The address that answered last. */
+  get address(): string {
+    return this.addresses[0] ?? '';
+  }
+
+  async send(path: string, call: Call = {}): Promise<Reply> {
+    const reply = await this.reach(path, call);
+    if (reply.statusCode < 400) return reply;
+    const error = errorReply.safeParse(await reply.body.json().catch(() => undefined)).data?.error;
+    const code = isErrorCode(error?.code) ? error.code : 'Unavailable';
+    throw new BeachheadError(code, error?.message ?? `The gateway answered ${reply.statusCode}.`);
+  }
+
+  async post<Schema extends z.ZodType>(
+    path: string,
+    body: object,
+    schema: Schema,
+    signal?: AbortSignal,
+  ): Promise<z.output<Schema>> {
+    const headers = { 'content-type': 'application/json' };
+    const reply = await this.send(path, { method: 'POST', headers, body: JSON.stringify(body), signal });
+    return parseDocument(schema, await reply.body.json(), "the gateway's reply");
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.agent, ...this.draining].map((agent) => agent.destroy()));
+  }
+
+  private async reach(path: string, call: Call): Promise<Reply> {
+    const failures: string[] = [];
+    for (const address of [...this.addresses]) {
+      try {
+        const reply = await request(`https://${address}${path}`, { ...call, dispatcher: this.agent });
+        this.addresses.unshift(...this.addresses.splice(this.addresses.indexOf(address), 1));
+        return reply;
+      } catch (error) {
+        call.signal?.throwIfAborted();
+        failures.push(`${address} (${messageOf(error)})`);
+      }
+    }
+    throw new BeachheadError('Unavailable', `Cannot reach the gateway at ${failures.join(' or ')}.`);
+  }
+}
+
+function agentFor({ root, certificate, key, httpProxy }: GatewayRoute): Dispatcher {
+  const connect = {
+    ca: root,
+    cert: certificate,
+    key,
+    rejectUnauthorized: root !== undefined,
+    timeout: 15 * SECOND,
+  };
+  return httpClient({ connect, headersTimeout: 30 * SECOND, bodyTimeout: 60 * SECOND }, httpProxy);
+}
+
+export async function withGateway<Value>(
+  addresses: string[],
+  route: GatewayRoute,
+  use: (gateway: GatewayClient) => Promise<Value>,
+): Promise<Value> {
+  const gateway = new GatewayClient(addresses, route);
+  return use(gateway).finally(() => gateway.close());
+}

@@ -1,0 +1,176 @@
+import { createWriteStream } from 'node:fs';
+import { mkdir, rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { request, type Dispatcher } from 'undici';
+import type { Piece } from '../../model/boot/tree';
+import { BeachheadError, messageOf } from '../../model/errors';
+import type { BlobReference } from '../../model/fleet/images';
+import { MAX_BYTES } from '../../model/limits';
+import type { Route } from '../../model/sites/engine';
+import { OBJECT_KEY_HEADER } from '../../model/sites/gateway';
+import { MINUTE, SECOND } from '../../model/values/quantities';
+import { sha256, sha256OfFile } from '../pki/digest';
+import { unseal } from '../pki/sealing';
+import { unlessMissing } from '../system/files';
+import { discard, httpClient, type Reply } from '../system/http-client';
+import type { Log } from '../system/log';
+import { Pacer } from '../system/pacer';
+import { capped, readCapped } from '../system/streams';
+import type { GatewayClient } from './client';
+
+const SHUN_BUCKET_FOR = 10 * MINUTE;
+const SEAL_OVERHEAD = 64;
+
+interface Opened {
+  reply: Reply;
+  route: Route;
+  objectKey: string;
+}
+
+/** Fetches objects from the bucket where the site can reach it, and through the gateway where it cannot. */
+export class Downloads {
+  private readonly bucket: Dispatcher;
+  private readonly pacer = new Pacer();
+  private shunBucketUntil = 0;
+
+  constructor(
+    private readonly gateway: GatewayClient,
+    private readonly log: Log,
+  ) {
+    const options = { connect: { timeout: 5 * SECOND }, headersTimeout: 15 * SECOND, bodyTimeout: MINUTE };
+    this.bucket = httpClient(options, gateway.route.httpProxy);
+  }
+
+  async tarball(
+    fqdn: string,
+    { digest }: BlobReference,
+    signal: AbortSignal,
+  ): Promise<{ tarball: Buffer; route: Route }> {
+    return this.fetch(
+      `/v1/proxies/${fqdn}/tarballs/${digest}`,
+      undefined,
+      signal,
+      async ({ reply, route, objectKey }) => {
+        const sealed = await readCapped(reply.body, MAX_BYTES.tarball + SEAL_OVERHEAD, 'The tarball');
+        const tarball = unseal(Buffer.from(objectKey, 'base64'), sealed, `the tarball of ${fqdn}`);
+        checkDigest(`The tarball of ${fqdn}`, sha256(tarball), digest);
+        return { tarball, route };
+      },
+    );
+  }
+
+  /** Gives a checked file. A cut transfer leaves its bytes for the next try to go on from. */
+  async imageBlob(
+    { digest, size }: BlobReference,
+    folder: string,
+    signal: AbortSignal,
+    rate?: number,
+  ): Promise<string> {
+    await mkdir(folder, { recursive: true });
+    const path = join(folder, digest);
+    const held = (await unlessMissing(stat(path)))?.size ?? 0;
+    const check = async (): Promise<void> => {
+      const found = await sha256OfFile(path);
+      if (found !== digest) await rm(path);
+      // Bytes from before a power cut may be the bad ones, so only a whole fresh copy is a verdict.
+      if (found !== digest && held > 0)
+        throw new BeachheadError('Unavailable', 'The resumed image was damaged.');
+      checkDigest('The image archive', found, digest);
+    };
+
+    if (held >= size) await check();
+    else {
+      await this.fetch(
+        `/v1/images/${digest}`,
+        held > 0 ? `${held}-` : undefined,
+        signal,
+        async ({ reply }) => {
+          const start = reply.statusCode === 206 ? held : 0;
+          const file = createWriteStream(path, { flags: start > 0 ? 'a' : 'w' });
+          await pipeline(
+            this.pacer.paced(capped(reply.body, size - start, 'The image archive'), rate, signal),
+            file,
+          );
+          await check();
+        },
+      );
+    }
+    return path;
+  }
+
+  bootManifest(digest: string, signal: AbortSignal): Promise<Buffer> {
+    return this.fetch(`/v1/boot-files/${digest}`, undefined, signal, async ({ reply }) => {
+      const blob = await readCapped(reply.body, MAX_BYTES.bootBlob, 'The manifest');
+      checkDigest('The manifest', sha256(blob), digest);
+      return blob;
+    });
+  }
+
+  bootPiece(
+    { blob, offset, length }: Piece,
+    signal: AbortSignal,
+    take: (chunk: Buffer) => void,
+  ): Promise<void> {
+    return this.fetch(
+      `/v1/boot-files/${blob}`,
+      `${offset}-${offset + length - 1}`,
+      signal,
+      async ({ reply }) => {
+        if (Number(reply.headers['content-length']) !== length) {
+          discard(reply);
+          throw new BeachheadError(
+            'Corrupt',
+            `The store's blob ${blob} lacks bytes that its manifest names.`,
+          );
+        }
+        for await (const chunk of reply.body) take(chunk as Buffer);
+      },
+    );
+  }
+
+  close(): Promise<void> {
+    return this.bucket.destroy();
+  }
+
+  private async fetch<Value>(
+    path: string,
+    range: string | undefined,
+    signal: AbortSignal,
+    read: (opened: Opened) => Promise<Value>,
+  ): Promise<Value> {
+    const headers: Record<string, string> = range === undefined ? {} : { range: `bytes=${range}` };
+    const query = performance.now() < this.shunBucketUntil ? '' : '?redirect=1';
+    const reply = await this.gateway.send(path + query, { headers, signal });
+    const objectKey = String(reply.headers[OBJECT_KEY_HEADER]);
+    if (reply.statusCode !== 307) return read({ reply, route: 'gateway', objectKey });
+
+    await reply.body.dump();
+    const url = new URL(String(reply.headers.location));
+    let direct: Reply | undefined;
+    try {
+      direct = await request(url, { headers, signal, dispatcher: this.bucket });
+      if (direct.statusCode >= 300) throw new Error(`it answered ${direct.statusCode}`);
+      return await read({ reply: direct, route: 'bucket', objectKey });
+    } catch (error) {
+      if (direct) discard(direct);
+      signal.throwIfAborted();
+      // The URL's query is a credential, so only its origin is logged.
+      this.log.info(
+        `Cannot use the bucket at ${url.origin} (${messageOf(error)}); going through the gateway`,
+      );
+      this.shunBucketUntil = performance.now() + SHUN_BUCKET_FOR;
+      // A part may have been written by now, so the range is stale. The next try starts from what is held.
+      if (direct && direct.statusCode < 300) throw new BeachheadError('Unavailable', messageOf(error));
+      return this.fetch(path, range, signal, read);
+    }
+  }
+}
+
+function checkDigest(what: string, found: string, expected: string): void {
+  if (found === expected) return;
+  throw new BeachheadError(
+    'Corrupt',
+    `${what} has the digest ${found}, not ${expected}. The store's copy is damaged.`,
+  );
+}

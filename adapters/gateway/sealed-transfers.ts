@@ -1,0 +1,41 @@
+/** What a node hands to the server and gets from it beside a step, because no history may hold it. */
+
+import { kit, type Kit } from '../../model/clusters/reports';
+import { BeachheadError, messageOf } from '../../model/errors';
+import { MAX_BYTES } from '../../model/limits';
+import { parseJson } from '../../model/values/parse';
+import { unsealWith } from '../pki/sealing';
+import { readCapped } from '../system/streams';
+import type { GatewayClient } from './client';
+
+const SEAL_OVERHEAD = 1024;
+
+export async function upload(gateway: GatewayClient, slot: string, body: Buffer): Promise<void> {
+  const headers = { 'content-type': 'application/octet-stream' };
+  await (await gateway.send(`/v1/slots/${slot}`, { method: 'PUT', headers, body })).body.dump();
+}
+
+export function download(gateway: GatewayClient, slot: string): Promise<Buffer> {
+  return fetchSealed(gateway, `/v1/slots/${slot}`);
+}
+
+export async function fetchKit(gateway: GatewayClient): Promise<Kit> {
+  return parseJson(kit, String(await fetchSealed(gateway, '/v1/cluster/kit')), "the gateway's reply");
+}
+
+export async function fetchSealed(
+  gateway: GatewayClient,
+  path: string,
+  signal?: AbortSignal,
+): Promise<Buffer> {
+  const { key = '' } = gateway.route;
+  const { body } = await gateway.send(path, { signal });
+  const sealed = await readCapped(body, MAX_BYTES.wholeSlot + SEAL_OVERHEAD, 'The download').catch(
+    (error: unknown) => {
+      throw error instanceof BeachheadError
+        ? error
+        : new BeachheadError('Unavailable', `The download was cut: ${messageOf(error)}`);
+    },
+  );
+  return unsealWith(key, sealed);
+}

@@ -1,0 +1,80 @@
+import { NativeConnection, Worker } from '@temporalio/worker';
+import { hasCode, messageOf } from '../../model/errors';
+import { endpointOf, joinHostPort } from '../../model/values/addresses';
+import { SECOND } from '../../model/values/quantities';
+import { loginOf } from '../system/http-client';
+import type { Log } from '../system/log';
+import { firstOf, pause } from '../system/waiting';
+import { COMMON_WORKER_OPTIONS } from '../temporal/worker-runtime';
+import type { GatewayRoute } from './client';
+import type { SiteIdentity } from './site-identity';
+
+const RETURN_EVERY = 10 * SECOND;
+
+export interface Shift {
+  identity: SiteIdentity;
+  taskQueue: string;
+  activities: object;
+  checkIn: () => Promise<unknown>;
+  checkInEvery: number;
+  onReady: () => void;
+}
+
+/**
+ * Runs a site's activities through the gateway, as a node and a proxy both do. It ends when `end` fires, when a
+ * check-in has had to go to another of the gateway's addresses, or with an error when the site is shut out.
+ */
+export async function workShift(shift: Shift, log: Log, end: AbortSignal): Promise<void> {
+  const { identity, taskQueue, activities } = shift;
+  const { gateway } = identity;
+  const checkIn = (): Promise<unknown> => identity.upToDate(shift.checkIn);
+  // A node must be rid of another fleet's proxies before a step can want their names or ports.
+  await checkIn();
+  const { address } = gateway;
+  let connection = await connect(address, gateway.route);
+
+  const stayInTouch = async (signal: AbortSignal): Promise<void> => {
+    while (gateway.address === address) {
+      // Once its certificate has expired, a check-in is the only way back, so it does not wait for its turn.
+      const left = identity.expiresAt + SECOND - Date.now();
+      await pause(Math.min(shift.checkInEvery, left > 0 ? left : RETURN_EVERY), signal);
+      if (signal.aborted) return;
+      await checkIn().catch((error: unknown) => {
+        if (hasCode(error, 'Revoked', 'Unauthorized')) throw error;
+        log.warn(messageOf(error));
+      });
+    }
+  };
+  try {
+    // Temporal limits a namespace's open polls, and every site has some.
+    const options = { connection, taskQueue, activities, maxConcurrentActivityTaskPolls: 2 };
+    const worker = await Worker.create({ ...COMMON_WORKER_OPTIONS, ...options });
+    identity.reconnect = async (): Promise<void> => {
+      const old = connection;
+      // Running activities carry on, and report over the new one.
+      worker.connection = connection = await connect(address, gateway.route);
+      await old.close();
+    };
+    shift.onReady();
+    await firstOf(end, [(signal) => worker.runUntil(stayInTouch(signal))]);
+  } finally {
+    await connection.close().catch(() => undefined);
+  }
+}
+
+function connect(address: string, route: GatewayRoute): Promise<NativeConnection> {
+  const { root = '', certificate = '', key = '', httpProxy } = route;
+  const proxy = httpProxy === undefined ? undefined : new URL(httpProxy);
+  return NativeConnection.connect({
+    address,
+    tls: {
+      serverRootCACertificate: Buffer.from(root),
+      clientCertPair: { crt: Buffer.from(certificate), key: Buffer.from(key) },
+    },
+    proxy: proxy && {
+      type: 'http-connect',
+      targetHost: joinHostPort(endpointOf(proxy)),
+      basicAuth: loginOf(proxy),
+    },
+  });
+}

@@ -1,0 +1,23 @@
+import { SECOND } from '../../model/values/quantities';
+import { pause } from './waiting';
+
+/** One for a whole worker, so that two jobs together still keep to the site's cap. Rates are in bytes a second. */
+export class Pacer {
+  private freeAt = 0;
+
+  async pace(bytes: number, rate: number, signal: AbortSignal): Promise<void> {
+    this.freeAt = Math.max(this.freeAt, performance.now()) + (bytes / rate) * SECOND;
+    await pause(this.freeAt - performance.now(), signal);
+  }
+
+  async *paced(
+    source: AsyncIterable<Buffer>,
+    rate: number | undefined,
+    signal: AbortSignal,
+  ): AsyncGenerator<Buffer> {
+    for await (const chunk of source) {
+      yield chunk;
+      if (rate !== undefined) await this.pace(chunk.length, rate, signal);
+    }
+  }
+}

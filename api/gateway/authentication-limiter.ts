@@ -1,0 +1,22 @@
+import { RateLimiterMemory } from 'rate-limiter-flexible';
+import { BeachheadError } from '../../model/errors';
+import { WRONG_SECRETS_PER_MINUTE } from '../../model/limits';
+import { networkOf } from '../../model/values/addresses';
+
+/** Limits the wrong secrets from each address. A try is paid for first, and refunded if it was right. */
+export class Guesses {
+  private readonly limiter = new RateLimiterMemory({ points: WRONG_SECRETS_PER_MINUTE, duration: 60 });
+
+  /** `recognise` throws if the secret is wrong. */
+  async check<Value>(address: string, recognise: () => Promise<Value>): Promise<Value> {
+    await this.limiter.consume(networkOf(address)).catch(() => {
+      throw new BeachheadError(
+        'RateLimited',
+        'Too many wrong secrets have come from this address. Wait a minute.',
+      );
+    });
+    const value = await recognise();
+    await this.limiter.reward(networkOf(address));
+    return value;
+  }
+}

@@ -1,0 +1,101 @@
+/** Routes by which Cobbler's tree gets into the store, and from there to the proxies. */
+
+import { z } from 'zod';
+import { SpareBuffers } from '../../adapters/system/spare-buffers';
+import { tooLarge } from '../../adapters/system/streams';
+import { linkTo } from '../../adapters/temporal/operations';
+import { COBBLER_LOCKS, storedTree, type Publication, type SyncRequest } from '../../model/boot/sync';
+import { sha256Hex } from '../../model/certificates/identity';
+import { invalid } from '../../model/errors';
+import { MAX_BYTES } from '../../model/limits';
+import { MESSAGES } from '../../model/operations/steps';
+import type { OperationLink } from '../../model/views';
+import { tftpProxies } from '../../services/proxies/selection';
+import { leaveUnread } from '../conventions';
+import { limitUploader } from './access';
+import type { OperatorParts, Routes } from './routes';
+import type { Starters } from './starting';
+
+const BLOB = 'application/octet-stream';
+
+export function bootStarters({ fleet, operations }: OperatorParts): Starters {
+  /** A sync that we asked Cobbler for is waiting for this very upload. */
+  const handOver = async ({
+    snapshot,
+    serverNames,
+    force,
+    trigger,
+  }: SyncRequest): Promise<OperationLink | undefined> => {
+    const holder = trigger ? await operations.holderOf(COBBLER_LOCKS.task) : undefined;
+    if (!holder || snapshot === undefined) return undefined;
+    const upload: Publication = { snapshot, serverNames, force, trigger, at: Date.now() };
+    return (await operations.update<boolean>(holder, MESSAGES.upload, upload)) ? linkTo(holder) : undefined;
+  };
+
+  return {
+    async cobblerSync(input, { start, request }) {
+      const { fqdns, url, snapshot, passwordSecret } = input;
+      // With a URL in place of a snapshot, the server would send any stored secret there as Cobbler's password.
+      await limitUploader(request, () => snapshot !== undefined);
+      if (fqdns) await tftpProxies(fleet, fqdns);
+      if (url !== undefined) await fleet.secrets.reveal('passwordSecret', passwordSecret);
+      else if (snapshot === undefined) await fleet.bootTrees.requireNewest();
+      else await fleet.bootTrees.check(snapshot, input);
+
+      const operation = await handOver(input);
+      return operation ? { operation } : start(input);
+    },
+  };
+}
+
+export function bootFileRoutes(app: Routes, { fleet }: OperatorParts): void {
+  const { bootTrees } = fleet;
+  const params = z.object({ digest: sha256Hex });
+
+  app.get(
+    '/boot-files',
+    {
+      config: { publishes: true },
+      schema: {
+        summary: 'Name the newest snapshot, and the blobs in the store',
+        response: { 200: storedTree },
+      },
+    },
+    async () => ({ snapshot: (await bootTrees.newest())?.snapshot, blobs: await bootTrees.blobs() }),
+  );
+
+  app.get(
+    '/boot-files/:digest',
+    { config: { effect: 'reveals', publishes: true }, schema: { summary: 'Download a blob', params } },
+    async (request, reply) => {
+      const { digest } = request.params;
+      // An upload compares its tree with the newest manifest, which another upload may have just replaced.
+      await limitUploader(request, async () => {
+        const newest = await bootTrees.newest();
+        return digest === newest?.snapshot || digest === newest?.previous;
+      });
+      return reply.type(BLOB).send(await bootTrees.readBlob(digest));
+    },
+  );
+
+  void app.register((uploads: Routes, _, done) => {
+    uploads.addContentTypeParser(BLOB, leaveUnread);
+    const buffers = new SpareBuffers(MAX_BYTES.bootBlob);
+    uploads.put(
+      '/boot-files/:digest',
+      {
+        config: { effect: 'uploads', publishes: true },
+        schema: { summary: 'Upload a blob', consumes: [BLOB], params, response: { 200: params } },
+      },
+      async ({ params: { digest }, headers, raw }) => {
+        if (!headers['content-type']?.toLowerCase().startsWith(BLOB))
+          throw invalid(`blob: must be sent as ${BLOB}`);
+        if (Number(headers['content-length']) > MAX_BYTES.bootBlob)
+          throw tooLarge('The body', MAX_BYTES.bootBlob);
+        await buffers.read(raw, 'The body', (content) => bootTrees.putBlob(digest, content));
+        return { digest };
+      },
+    );
+    done();
+  });
+}

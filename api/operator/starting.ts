@@ -1,0 +1,79 @@
+/** The routes that start operations, made from their table. */
+import type { FastifyRequest, FastifySchema } from 'fastify';
+import { z } from 'zod';
+import {
+  OPERATION_TYPES,
+  OPERATIONS,
+  partsOfRoute,
+  type AnswerOf,
+  type FormOf,
+  type InputOf,
+  type OperationType,
+  type RoutedType,
+} from '../../model/operations/table';
+import { accepted, type Accepted } from '../../model/views';
+import type { Services } from '../../services/services';
+import { accept, type Routes } from './routes';
+
+interface Starting<Type extends RoutedType> {
+  start: (input: InputOf<Type>, summary?: string) => Promise<Accepted>;
+  request: FastifyRequest;
+}
+
+/**
+ * An operation needs a starter only to refuse early what its workflow would, or to turn its form into its input.
+ * Without one, the route starts it with what it was given.
+ */
+export type Starters = {
+  [Type in RoutedType]?: (form: FormOf<Type>, starting: Starting<Type>) => Promise<AnswerOf<Type>>;
+};
+
+type Starter = (form: object, starting: Starting<RoutedType>) => Promise<Partial<Accepted>>;
+
+export function startRoutes(app: Routes, { operations }: Services, starters: Starters): void {
+  for (const type of OPERATION_TYPES) {
+    const { route, role, maxBytes } = OPERATIONS[type];
+    if (route === undefined) continue;
+    const { method, path, parameters } = partsOfRoute(route);
+    const starter = (starters as Partial<Record<string, Starter>>)[type];
+    const start: Starting<RoutedType>['start'] = async (input, summary) => ({
+      operation: await operations.start(type, input, summary),
+    });
+    app.route({
+      method,
+      url: path,
+      bodyLimit: maxBytes,
+      config: { publishes: role === 'uploader' },
+      schema: schemaOf(type, method, parameters),
+      handler: async (request, reply) => {
+        const params = request.params as object;
+        const fields =
+          method === 'DELETE' ? request.query : request.routeOptions.schema?.body && request.body;
+        const form = { ...(fields as object | undefined), ...params };
+        const { operation, ...answer } = await (starter?.(form, { start, request }) ?? start(form));
+        return operation ? accept(reply, { ...params, ...answer, operation }) : answer;
+      },
+    });
+  }
+}
+
+function schemaOf(type: OperationType, method: string, parameters: string[]): FastifySchema {
+  const { description, input, result, form = input as z.ZodObject, answer = accepted } = OPERATIONS[type];
+  const inPath = Object.fromEntries(parameters.map((name) => [name, true])) as Record<never, true>;
+  const rest = parameters.length > 0 ? form.omit(inPath) : form;
+  const fields = Object.keys(rest.shape);
+  const switches = Object.fromEntries(
+    fields.map((name) => [name, z.stringbool('must be true or false').optional()]),
+  );
+  const schema = {
+    summary: description,
+    operationId: type,
+    ...(parameters.length > 0 && { params: form.pick(inPath) }),
+    ...(method === 'DELETE'
+      ? { querystring: z.strictObject(switches) }
+      : fields.length > 0 && { body: rest }),
+    response: { 202: answer },
+    'x-result': z.toJSONSchema(result, { io: 'input', unrepresentable: 'any' }),
+  };
+  return schema;
+}

@@ -1,0 +1,263 @@
+import type { Command } from 'commander';
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { callApi, segment } from '../../client/api';
+import { startOperation } from '../../client/operations';
+import type { ClusterStatus, ClusterView, CredentialsView } from '../../model/clusters/views';
+import { countOf, formatTime, shellQuote } from '../../model/values/text';
+import type { Accepted } from '../../model/views';
+import {
+  clusterPath,
+  CONFIG,
+  describeComponents,
+  DESTROYED,
+  memberFields,
+  readConfiguration,
+  withMemberOptions,
+} from '../cluster-options';
+import { conclude, NO_WAIT, runOperation } from '../follow';
+import { fields, print, table, tell, time, warn } from '../output';
+import { addRecoveryCommands } from './recovery';
+
+interface Waiting {
+  wait: boolean;
+}
+
+const memberPath = (name: string, node: string): string =>
+  `${clusterPath(name)}/members/${segment('node', node)}`;
+
+export function addClusterCommands(program: Command): void {
+  const cluster = program.command('cluster').description("form, inspect and recover sites' clusters");
+
+  cluster
+    .command('create <name>')
+    .description('make a cluster, which starts when its init node joins it')
+    .requiredOption('--driver <driver>', 'swarm or kubeadm')
+    .requiredOption('--init-node <node>', 'the one node that may start it, once')
+    .option(...CONFIG)
+    .option(...NO_WAIT)
+    .action(
+      async (
+        name: string,
+        { driver, initNode, config, wait }: Waiting & { driver: string; initNode: string; config?: string },
+      ) => {
+        const body = {
+          name,
+          driver: driver.toLowerCase(),
+          initNode,
+          configuration: await readConfiguration(config),
+        };
+        await runOperation(
+          'createCluster',
+          body,
+          { wait },
+          (made) =>
+            `${made.name} is created. Add a new host with "beachhead node add ${made.initNode} --cluster ${made.name}", ` +
+            `or one that is a node already with "beachhead cluster join ${made.name} ${made.initNode}".`,
+        );
+      },
+    );
+
+  cluster
+    .command('adopt <name>')
+    .description('take over a swarm that exists; its other nodes then join by themselves')
+    .option('--node <node>', 'one of its managers that has joined the fleet')
+    .option(...CONFIG)
+    .option(...NO_WAIT)
+    .action(async (name: string, { node, config, wait }: Waiting & { node?: string; config?: string }) => {
+      const body = { node, configuration: await readConfiguration(config) };
+      await runOperation(
+        'adoptCluster',
+        { name, ...body },
+        { wait },
+        (adopted) =>
+          `${adopted.name} is adopted.${adopted.joining.length > 0 ? ` Joining now: ${adopted.joining.join(', ')}.` : ''}`,
+      );
+    });
+
+  cluster
+    .command('list')
+    .description('list clusters, as their nodes last reported')
+    .action(async () => {
+      print(await callApi<ClusterView[]>('GET', '/clusters'), (clusters) =>
+        table(
+          ['NAME', 'DRIVER', 'STATE', 'NODES', 'SPARE MANAGERS', 'GENERATION'],
+          clusters.map((each) => [
+            each.name,
+            each.driver,
+            each.state,
+            each.members.length,
+            each.spareManagers,
+            each.generation,
+          ]),
+          'No clusters yet. Make one with "beachhead cluster create".',
+        ),
+      );
+    });
+
+  cluster
+    .command('status <name>')
+    .description("ask a cluster's nodes how it is")
+    .action(async (name: string) => {
+      const status = await callApi<ClusterStatus>('GET', clusterPath(name));
+      print(status, describeStatus);
+      warn(status.warnings);
+    });
+
+  cluster
+    .command('set <name>')
+    .description("change a cluster's configuration or its root")
+    .option(...CONFIG)
+    .option('--new-root', 'replace the root CA, which ends all credentials')
+    .option(...NO_WAIT)
+    .action(
+      async (name: string, { config, newRoot, wait }: Waiting & { config?: string; newRoot?: boolean }) => {
+        const body = { newRoot, configuration: await readConfiguration(config) };
+        await runOperation('updateCluster', { name, ...body }, { wait }, (set) => `${set.name} is changed.`);
+      },
+    );
+
+  cluster
+    .command('upgrade <name>')
+    .description('upgrade Kubernetes in place, one node at a time')
+    .requiredOption('--to <version>', 'the version, such as 1.34.3')
+    .option(...NO_WAIT)
+    .action(async (name: string, { to, wait }: Waiting & { to: string }) => {
+      await runOperation(
+        'upgradeCluster',
+        { name, version: to },
+        { wait },
+        (done) => `${done.name} runs Kubernetes ${done.version}.`,
+      );
+    });
+
+  addMemberCommands(cluster);
+  addCredentialsCommand(cluster);
+  addRecoveryCommands(cluster);
+
+  cluster
+    .command('remove <name>')
+    .description('forget a cluster, its root and its backups, and leave it running')
+    .option('--destroy', 'also have every node archive its state and leave')
+    .option(...NO_WAIT)
+    .action(async (name: string, { destroy = false, wait }: Waiting & { destroy?: boolean }) => {
+      await runOperation(
+        'removeCluster',
+        { name, destroy },
+        { wait },
+        (gone) => `${gone.name} is removed.${destroy ? '' : ' It is still running on its hosts.'}`,
+      );
+    });
+}
+
+function addMemberCommands(cluster: Command): void {
+  const report = (started: Accepted, waiting: Waiting): Promise<void> =>
+    conclude<'setMember'>(
+      started,
+      waiting,
+      ({ name, node, role }) => `${node} is ${role === 'manager' ? 'a manager' : 'an agent'} of ${name}.`,
+    );
+
+  withMemberOptions(cluster.command('join <name> <node>'))
+    .description('put a node of the fleet in a cluster, or change its settings there')
+    .option(...NO_WAIT)
+    .action(async (name: string, node: string, { wait, ...options }: Waiting) => {
+      await report(await startOperation('setMember', { name, node, ...memberFields(options) }), { wait });
+    });
+
+  for (const [verb, role] of Object.entries({ promote: 'manager', demote: 'agent' })) {
+    cluster
+      .command(`${verb} <name> <node>`)
+      .description(`make a node ${role === 'agent' ? 'an agent' : 'a manager'}, if that keeps quorum`)
+      .option(...NO_WAIT)
+      .action(async (name: string, node: string, waiting: Waiting) => {
+        await report(await callApi('PATCH', memberPath(name, node), { role }), waiting);
+      });
+  }
+
+  cluster
+    .command('leave <name> <node>')
+    .description('take a node out of a cluster, if that keeps quorum; it stays in the fleet')
+    .option(...DESTROYED)
+    .option(...NO_WAIT)
+    .action(
+      async (name: string, node: string, { destroyed = false, wait }: Waiting & { destroyed?: boolean }) => {
+        await runOperation(
+          'removeMember',
+          { name, node, destroyed },
+          { wait },
+          (result) => `${result.node} is out of ${result.name}.`,
+        );
+      },
+    );
+}
+
+function addCredentialsCommand(cluster: Command): void {
+  cluster
+    .command('credentials <name>')
+    .description(
+      'write short-lived credentials for the docker CLI or kubectl, and print the settings that use them',
+    )
+    .option('-o, --output <dir>', 'where to write them (default: ~/.beachhead/clusters/NAME)')
+    .option('--ttl <duration>', 'how long they last, up to 7d (default: 8h)')
+    .action(async (name: string, { output, ttl }: { output?: string; ttl?: string }) => {
+      const issued = await callApi<CredentialsView>('POST', `${clusterPath(name)}/credentials`, { ttl });
+      const { ca, certificate, key, expiresAt, endpoints, kubeconfig } = issued;
+      const directory = resolve(
+        output ?? join(homedir(), '.beachhead', 'clusters', name.trim().toLowerCase()),
+      );
+      const { writeAtomically } = await import('../../adapters/system/files.js');
+      const files: Record<string, string> =
+        kubeconfig === undefined ? { 'ca.pem': ca, 'cert.pem': certificate, 'key.pem': key } : { kubeconfig };
+      for (const [file, text] of Object.entries(files)) await writeAtomically(join(directory, file), text);
+
+      const environment: Record<string, string> =
+        kubeconfig === undefined
+          ? { DOCKER_HOST: endpoints[0]?.url ?? '', DOCKER_TLS_VERIFY: '1', DOCKER_CERT_PATH: directory }
+          : { KUBECONFIG: join(directory, 'kubeconfig') };
+      tell(
+        [
+          `Good until ${formatTime(expiresAt)}.`,
+          ...endpoints.map(({ node, url }) => `${node} is at ${url}`),
+        ].join('\n'),
+      );
+      print({ directory, expiresAt, endpoints, environment }, () =>
+        Object.entries(environment)
+          .map(([variable, value]) => `export ${variable}=${shellQuote(value)}`)
+          .join('\n'),
+      );
+    });
+}
+
+function describeStatus(status: ClusterStatus): string {
+  const facts = fields({
+    Name: status.name,
+    State: status.state,
+    Driver: status.driver,
+    Id: status.id,
+    Generation: status.generation,
+    Quorum: status.quorum ? `yes; it can lose ${countOf(status.spareManagers, 'more manager')}` : 'no',
+    Leader: status.leader,
+    'Last backup': time(status.lastBackup) ?? 'none',
+  });
+  const rows = status.members.map((each) => [
+    each.name,
+    each.drained ? `${each.role}, drained` : each.role,
+    each.state,
+    each.host?.version ?? 'no answer',
+    each.address,
+    each.rootReplica ? 'yes' : undefined,
+    time(each.host?.identity?.expiresAt),
+  ]);
+  const reasons = status.members.flatMap(({ name, reason, host }) =>
+    [reason, describeComponents(host?.cluster)].flatMap((line) =>
+      line === undefined ? [] : [`${name}: ${line}`],
+    ),
+  );
+  const nodes = table(
+    ['NODE', 'ROLE', 'STATE', 'WORKER', 'ADDRESS', 'ROOT REPLICA', 'IDENTITY EXPIRES'],
+    rows,
+    'No nodes yet.',
+  );
+  return [facts, nodes, reasons.join('\n')].filter(Boolean).join('\n\n');
+}

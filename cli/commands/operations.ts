@@ -1,0 +1,74 @@
+import type { Command } from 'commander';
+import { callApi, segment } from '../../client/api';
+import { describeWait } from '../../model/operations/waits';
+import type { Accepted, OperationDetail, OperationView } from '../../model/views';
+import { NO_WAIT, stepLine, watch } from '../follow';
+import { fields, print, table, time } from '../output';
+
+const pathOf = (id: string): string => `/operations/${segment('id', id)}`;
+
+export function addOperationCommands(program: Command): void {
+  const operation = program.command('operation').description('show, approve and stop what is running');
+
+  operation
+    .command('list')
+    .description('list operations, the running ones first')
+    .option('--running', 'leave out those that have ended')
+    .option('--limit <count>', 'how many to list', '50')
+    .action(async ({ running, limit }: { running?: boolean; limit: string }) => {
+      const query = new URLSearchParams({ limit, ...(running && { state: 'running' }) });
+      print(await callApi<OperationView[]>('GET', `/operations?${query.toString()}`), (operations) =>
+        table(
+          ['ID', 'STATE', 'STARTED', 'SUMMARY', 'WAITING ON'],
+          operations.map((each) => [
+            each.id,
+            each.state,
+            time(each.startedAt),
+            each.summary,
+            each.waitingOn && describeWait(each.waitingOn),
+          ]),
+        ),
+      );
+    });
+
+  operation
+    .command('show <id>')
+    .description('show an operation, its steps and its outcome')
+    .option('--wait', 'follow it to its end first')
+    .action(async (id: string, { wait }: { wait?: boolean }) => {
+      const now = await callApi<OperationDetail>('GET', pathOf(id));
+      print(wait && now.state === 'running' ? await watch(now.id) : now, describe);
+    });
+
+  operation
+    .command('approve <id>')
+    .description('let an operation that waits for approval go on')
+    .action(async (id: string) => {
+      const approved = await callApi<Accepted>('POST', `${pathOf(id)}/approve`);
+      print(approved, () => `Approved. Follow it with "beachhead operation show ${id} --wait".`);
+    });
+
+  operation
+    .command('cancel <id>')
+    .description('cancel an operation, which then undoes its work')
+    .option(...NO_WAIT)
+    .action(async (id: string, { wait }: { wait: boolean }) => {
+      const asked = await callApi<Accepted>('POST', `${pathOf(id)}/cancel`);
+      if (wait) print(await watch(asked.operation.id), ({ state }) => `${id} has ended: ${state}.`);
+      else print(asked, () => `Asked ${id} to stop.`);
+    });
+}
+
+function describe(operation: OperationDetail): string {
+  const facts = fields({
+    Id: operation.id,
+    Summary: operation.summary,
+    State: operation.state,
+    Started: time(operation.startedAt),
+    Ended: time(operation.endedAt),
+    'Temporal UI': operation.temporalUrl,
+  });
+  return [facts, operation.steps.map(stepLine).join('\n'), operation.error?.message]
+    .filter(Boolean)
+    .join('\n\n');
+}

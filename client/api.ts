@@ -1,0 +1,78 @@
+import { once } from 'node:events';
+import type { IncomingMessage } from 'node:http';
+import type { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import { BeachheadError, isErrorCode, messageOf, type ErrorFacts } from '../model/errors';
+import { isTlsFailure } from '../model/sites/link-failures';
+import { findServer } from './find-server';
+
+type Method = 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+
+export interface Upload {
+  content: Readable | Buffer;
+  size: number;
+}
+
+export async function callApi<Result>(method: Method, path: string, body?: object): Promise<Result> {
+  const json = body && Buffer.from(JSON.stringify(body));
+  return JSON.parse((await send(method, path, json)).toString()) as Result;
+}
+
+/** The server is looked up for each call, since one that restarts may come back on another port. */
+export async function send(method: Method, path: string, body?: Buffer | Upload): Promise<Buffer> {
+  const { url, token, ca } = await findServer();
+  const { request } = await (url.startsWith('https:') ? import('node:https') : import('node:http'));
+  const isJson = Buffer.isBuffer(body);
+  const headers = {
+    authorization: `Bearer ${token}`,
+    ...(body && {
+      'content-type': isJson ? 'application/json' : 'application/octet-stream',
+      'content-length': isJson ? body.length : body.size,
+    }),
+  };
+
+  let status: number;
+  let content: Buffer;
+  try {
+    const outgoing = request(`${url}/api/v1${path}`, { method, headers, ca, agent: false, timeout: 150_000 });
+    outgoing.on('timeout', () => outgoing.destroy(new Error('it does not answer')));
+    const sent = isJson ? body : body?.content;
+    if (sent === undefined || Buffer.isBuffer(sent)) outgoing.end(sent);
+    else sent.pipe(outgoing);
+    const [response] = (await once(outgoing, 'response')) as [IncomingMessage];
+    outgoing.on('error', () => undefined);
+    status = response.statusCode ?? 0;
+    content = await buffer(response);
+    outgoing.destroy();
+  } catch (error) {
+    const advice = isTlsFailure(error)
+      ? 'Set BEACHHEAD_CA to a file with the fleet CA, which "beachhead cert root fleet" prints on the server.'
+      : 'Is "beachhead server" running?';
+    throw new BeachheadError(
+      'Unavailable',
+      `Cannot reach the server at ${url} (${messageOf(error)}). ${advice}`,
+    );
+  }
+  if (status >= 300) throw errorIn(content, `${url} answered ${status}, and not as a Beachhead server does.`);
+  return content;
+}
+
+/** Makes what a person typed one segment of a path. The server says what is wrong with it. */
+export function segment(field: string, typed: string): string {
+  if (/^\.*$/.test(typed.trim()))
+    throw new BeachheadError('InvalidInput', `${field}: ${JSON.stringify(typed)} is not a name`);
+  return encodeURIComponent(typed.slice(0, 300));
+}
+
+function errorIn(content: Buffer, fallback: string): BeachheadError {
+  try {
+    const { error } = JSON.parse(content.toString()) as {
+      error: { code: string; message: string } & ErrorFacts;
+    };
+    return new BeachheadError(isErrorCode(error.code) ? error.code : 'Internal', error.message, {
+      part: error.part,
+    });
+  } catch {
+    return new BeachheadError('Unavailable', fallback);
+  }
+}

@@ -1,0 +1,177 @@
+/** How a node gets into its cluster, and out of it. */
+
+import { BeachheadError } from '../errors';
+import type { NodeName } from '../values/names';
+import { DRIVERS } from './drivers';
+import { objectionToUnseating, spokesmanOf, voteOf, type Spokesman } from './quorum';
+import { managersOf, type ClusterRecord, type Member, type MemberRole } from './record';
+import type { MemberReport, Reports } from './reports';
+
+export interface Candidate {
+  member: Member;
+  /** Of the node's identity, which is new on a host that was wiped. */
+  incarnation: string;
+}
+
+export type Entry =
+  | { action: 'init' }
+  | { action: 'join' | 'resume'; through: NodeName }
+  | { action: 'wait'; reason: string }
+  | { action: 'refuse'; error: BeachheadError };
+
+/** Decides from the record, from what is on the node's disk, and from what its peers say. */
+export function decideEntry(record: ClusterRecord, candidate: Candidate, reports: Reports): Entry {
+  const { name, settings } = candidate.member;
+  const own = reports.get(name);
+  if (!own) return wait(`${name} does not answer`);
+  if (isInForeignCluster(record, own) && !settings.leaveOtherCluster) {
+    return reject(
+      `${name} is in a cluster that Beachhead did not make (${own.held?.clusterId ?? ''}). Add --leave-other-cluster to archive that and leave` +
+        (DRIVERS[record.driver].reachesStrangers ? ', or take it over with "beachhead cluster adopt".' : '.'),
+    );
+  }
+  if (record.recovering) return wait(`a recovery of ${record.name} has not finished`);
+  return record.id === undefined
+    ? beforeInit(record, candidate, own, reports)
+    : afterInit(record, candidate.member, own, reports);
+}
+
+export function isInForeignCluster(record: ClusterRecord, { held, madeFor }: MemberReport): boolean {
+  return held?.clusterId !== undefined && held.clusterId !== record.id && madeFor === undefined;
+}
+
+function beforeInit(
+  record: ClusterRecord,
+  { member, incarnation }: Candidate,
+  own: MemberReport,
+  reports: Reports,
+): Entry {
+  const { name } = member;
+  const holdsIt = (report: MemberReport | undefined): boolean =>
+    report?.madeFor === record.incarnation && report.held?.role === 'manager' && report.held.id !== undefined;
+  // The record missed the init: its reply was lost, or the store is from before it.
+  if (holdsIt(own)) return { action: 'resume', through: name };
+
+  const peers = managersOf(record).filter((each) => each.name !== name && each.refusal === undefined);
+  const holder = peers.find((each) => holdsIt(reports.get(each.name)));
+  if (holder) return wait(`${holder.name} has the cluster, and the record does not say so yet`);
+  if (name !== record.initNode) return wait(`${record.initNode}, the init node, has not started the cluster`);
+  if (record.founder !== undefined && record.founder !== incarnation) {
+    return reject(
+      `An earlier host named ${name} has used the permission to start ${record.name}, and no other node joined it. ` +
+        `To begin again, run "beachhead cluster remove ${record.name}" and create it anew.`,
+    );
+  }
+  const silent = peers.filter((each) => !reports.has(each.name)).map((each) => each.name);
+  return silent.length > 0
+    ? wait(`${silent.join(', ')} must answer, to show that no cluster exists`)
+    : { action: 'init' };
+}
+
+function afterInit(record: ClusterRecord, member: Member, own: MemberReport, reports: Reports): Entry {
+  const { name, settings } = member;
+  const held = own.held?.clusterId === record.id ? own.held : undefined;
+  if (member.state === 'stale' && held?.role === 'manager' && own.followed < record.generation)
+    return wait(`${name} has not left the cluster of before the recovery`);
+
+  const spokesman = spokesmanOf(record, reports, name);
+  if (!spokesman) return wait(noQuorum(record));
+  if (spokesman.partial) return wait(`no API server of ${record.name} answers`);
+  const listed = held?.id !== undefined && isListed(record, spokesman, held, settings.role);
+  if (listed && settings.advertise !== undefined && settings.advertise !== held.address)
+    return reject(
+      `${name} advertises ${held.address ?? 'another address'}. To change that, have it leave the cluster and join again.`,
+    );
+
+  if (!listed || settings.role === 'agent') {
+    const id = listed ? held.id : member.id;
+    const error = objectionToUnseating(spokesman, name, id);
+    if (error) return { action: 'refuse', error };
+    if (spokesman.name === name) return wait(`no manager but ${name} answers`);
+  }
+  return { action: listed ? 'resume' : 'join', through: spokesman.name };
+}
+
+/** Whether a node can go on as what it is. */
+function isListed(
+  record: ClusterRecord,
+  { peers }: Spokesman,
+  held: NonNullable<MemberReport['held']>,
+  role: MemberRole,
+): boolean {
+  const entry = peers.find(({ id }) => id === held.id);
+  if (!entry || record.departed.includes(entry.id)) return false;
+  return (
+    DRIVERS[record.driver].changesRoleInPlace ||
+    (held.role === role && (entry.vote !== undefined) === (role === 'manager'))
+  );
+}
+
+/** Gives the manager that is to take a member off the cluster's list, if one can now. Throws if it must stay. */
+export function decideExit(
+  record: ClusterRecord,
+  member: Member,
+  reports: Reports,
+  destroyed: boolean,
+): NodeName | undefined {
+  const { name, id, role, state } = member;
+  const spokesman = spokesmanOf(record, reports, name);
+  if (id === undefined || role === 'agent') return spokesman?.name;
+  if (!spokesman)
+    throw new BeachheadError(
+      'WouldLoseQuorum',
+      `${name} is a manager, and ${noQuorum(record)}. Recover the cluster first, or remove it.`,
+    );
+
+  const own = reports.get(name);
+  const outOfOldCluster =
+    voteOf(spokesman, id) !== undefined || (own !== undefined && own.held?.role !== 'manager');
+  if (state === 'stale' && !outOfOldCluster && !destroyed) {
+    throw new BeachheadError(
+      'Conflict',
+      `${name} was lost in a recovery and has not left the old cluster. Off the list, it would carry on as a cluster of its own ` +
+        'when it returns. If that host will never run again, add --destroyed.',
+    );
+  }
+  const objection = objectionToUnseating(spokesman, name, id);
+  if (objection) throw objection;
+  return spokesman.name;
+}
+
+/** A change of role is made now or refused, since what is safe now may not be later. */
+export function checkRoleChange(record: ClusterRecord, { name, id, role }: Member, reports: Reports): void {
+  const spokesman = spokesmanOf(record, reports, name);
+  if (!spokesman)
+    throw new BeachheadError(
+      'WouldLoseQuorum',
+      `The role of ${name} cannot change, because ${noQuorum(record)}.`,
+    );
+  const objection = role === 'manager' ? objectionToUnseating(spokesman, name, id) : undefined;
+  if (objection) throw objection;
+  if (reports.has(name) && spokesman.peers.some((each) => each.id === id && each.ready)) return;
+  throw new BeachheadError(
+    'Conflict',
+    `${name} is down or does not answer. Bring it back first, or take it out with "beachhead cluster leave".`,
+  );
+}
+
+export function adviceOnSize(record: ClusterRecord): string[] {
+  const count = managersOf(record).length;
+  return count % 2 === 0
+    ? [
+        `${record.name} has ${count} managers, and can lose no more of them than with ${count - 1}. Aim for an odd number.`,
+      ]
+    : [];
+}
+
+export function noQuorum({ name }: ClusterRecord): string {
+  return `no manager of ${name} that answers has quorum; see "beachhead cluster status ${name}"`;
+}
+
+function wait(reason: string): Entry {
+  return { action: 'wait', reason };
+}
+
+function reject(message: string): Entry {
+  return { action: 'refuse', error: new BeachheadError('Rejected', message) };
+}

@@ -1,0 +1,278 @@
+/** Whether a cluster may be recovered by force, on which node, and at what cost. */
+
+import { z } from 'zod';
+import { BeachheadError, invalid } from '../errors';
+import { isAddress, nodeName, type NodeName } from '../values/names';
+import { formatDuration, millisecondsOf, SECOND } from '../values/quantities';
+import { formatTime } from '../values/text';
+import type { Backup, ChosenBackup } from './backups';
+import { DRIVERS } from './drivers';
+import { isInForeignCluster } from './entry';
+import { endpointOfCluster } from './kubeadm-file';
+import { spokesmanOf } from './quorum';
+import {
+  identified,
+  idsOf,
+  managersOf,
+  memberOf,
+  unsettled,
+  type ClusterRecord,
+  type Member,
+} from './record';
+import type { Examination, Progress } from './reports';
+
+export const recoveryPlan = z.object({
+  generation: z.int().describe('The generation that the cluster will have'),
+  survivor: nodeName,
+  evidence: z.array(z.string()),
+  backup: z.string().optional(),
+  others: z.array(nodeName).describe('Managers that answer, which leave and join again'),
+  lost: z.array(nodeName).describe('Managers that do not answer'),
+  unnamed: z.array(nodeName).describe('Those of the lost that the operator has yet to name'),
+  agents: z.array(nodeName).describe('Agents that answer'),
+  risks: z.array(z.string()),
+});
+
+export type RecoveryPlan = z.output<typeof recoveryPlan>;
+
+export interface RecoveryFacts {
+  record: ClusterRecord;
+  /** Of those that answered. */
+  examinations: ReadonlyMap<string, Examination>;
+  named: NodeName[];
+  backup?: ChosenBackup;
+  /** The survivor that the operator has approved. It gives way only to one that has committed more. */
+  approved?: NodeName;
+}
+
+interface Log extends Progress {
+  name: NodeName;
+  followed: number;
+}
+
+export function planRecovery(facts: RecoveryFacts): RecoveryPlan {
+  const { record, examinations, named, backup } = facts;
+  checkNeeded(facts);
+  const managers = managersOf(record).filter(({ id }) => id !== undefined);
+  const answers = ({ name }: Member): boolean => examinations.has(name);
+  for (const name of named) {
+    if (!managers.some((each) => each.name === name))
+      throw invalid(`lost: ${name} is not a manager of ${record.name}`);
+    if (examinations.has(name)) throw refusal(`${name} answers, so it is not lost. Leave it out of --lost.`);
+  }
+
+  const logs = logsOf(facts);
+  const { survivor, evidence, risk } = backup ? fromBackup(facts, backup, logs) : fromLogs(record, logs);
+  const lost = managers.filter((each) => !answers(each));
+  return {
+    generation: record.generation + 1,
+    survivor,
+    evidence,
+    backup: backup?.id,
+    others: namesOf(managers.filter((each) => answers(each) && each.name !== survivor)),
+    lost: namesOf(lost),
+    // One that an earlier recovery went ahead without has been named already.
+    unnamed: namesOf(lost.filter(({ name, state }) => state !== 'stale' && !named.includes(name))),
+    agents: namesOf(record.members.filter((each) => each.role === 'agent' && answers(each))),
+    risks: [
+      risk,
+      ...splitRisk(namesOf(lost), managers.length),
+      ...endpointAdvice(facts, survivor, lost),
+      'Workloads on the managers may restart, and so may those on agents.',
+    ],
+  };
+}
+
+export function checkLostAreNamed({ lost, unnamed }: RecoveryPlan): void {
+  if (unnamed.length === 0) return;
+  throw refusal(
+    `No answer comes from ${unnamed.join(', ')}. See the plan with --dry-run, and to go ahead add --lost ${lost.join()}.`,
+  );
+}
+
+/** Approval may take hours, and it was for one plan only. */
+export function checkStillApproved(approved: RecoveryPlan, now: RecoveryPlan): void {
+  checkLostAreNamed(now);
+  if (now.survivor === approved.survivor && now.generation === approved.generation) return;
+  throw refusal(
+    `The plan has changed since it was approved: it is now generation ${now.generation} on ${now.survivor}. Start the recovery again.`,
+  );
+}
+
+export function describePlan(plan: RecoveryPlan): string[] {
+  const listed = (label: string, names: string[]): string[] =>
+    names.length > 0 ? [`${label}: ${names.join(', ')}.`] : [];
+  return [
+    `Survivor: ${plan.survivor}, as generation ${plan.generation}.`,
+    ...plan.evidence,
+    ...listed('To leave and join again', plan.others),
+    ...listed('Lost', plan.lost),
+    ...plan.risks,
+  ];
+}
+
+export function adviceOnAbsent({ name, members }: ClusterRecord): string[] {
+  const absent = namesOf(members.filter(({ state }) => state === 'stale'));
+  if (absent.length === 0) return [];
+  return [
+    `Still away: ${absent.join(', ')}. Each rejoins by itself when it is back. Never take a lost manager off the list with "docker node rm": ` +
+      `if its host is destroyed, run "beachhead cluster leave ${name} NODE --destroyed".`,
+  ];
+}
+
+/** The record once the survivor has taken a write. Every other node has yet to be seen to follow it. */
+export function recovered(
+  before: ClusterRecord,
+  survivor: string,
+  id: string,
+  backup: Backup | undefined,
+): ClusterRecord {
+  const members = before.members.map((each): Member => {
+    if (each.name === survivor) return { ...unsettled(each), state: 'pending' };
+    // A restore gives the survivor the id of whichever node the backup was taken on.
+    return each.id === undefined
+      ? each
+      : { ...unsettled(each), state: 'stale', id: each.id === id ? undefined : each.id };
+  });
+  const present = members.flatMap(idsOf);
+  const revived = backup?.memberIds.filter((each) => !present.includes(each)) ?? [];
+  return identified(
+    { ...before, recovering: undefined, members, departed: [...before.departed, ...revived] },
+    survivor,
+    id,
+    undefined,
+  );
+}
+
+function checkNeeded({ record, examinations }: RecoveryFacts): void {
+  const { name, configuration } = record;
+  if (record.id === undefined) throw refusal(`${name} has not been started, so there is nothing to recover.`);
+  // One that was stopped halfway may have left a quorum of one, or the old quorum under a raised generation.
+  if (record.recovering) return;
+  const spokesman = spokesmanOf(record, examinations);
+  if (spokesman)
+    throw refusal(
+      `${name} has quorum, as ${spokesman.name} shows, and needs no recovery. Remove or replace a dead manager instead.`,
+    );
+
+  const spells = managersOf(record).flatMap((each) => examinations.get(each.name)?.leaderlessFor ?? []);
+  const shortest = Math.min(...spells);
+  const needed = millisecondsOf(configuration.recoverAfter);
+  if (shortest < needed) {
+    throw refusal(
+      `${name} has been without quorum for only ${formatDuration(shortest)}, and may get it back by itself. ` +
+        `Try again in ${formatDuration(needed - shortest + SECOND)}.`,
+    );
+  }
+}
+
+/** The best first. Forcing drops whatever a manager does not know to be committed, so that counts before length. */
+function logsOf({ record, examinations, approved }: RecoveryFacts): Log[] {
+  const favour = ({ name }: Log): number => Number(name === approved);
+  return managersOf(record)
+    .flatMap(({ name }) => {
+      const { held, progress, followed = 0 } = examinations.get(name) ?? {};
+      return held?.clusterId === record.id && progress ? [{ name, followed, ...progress }] : [];
+    })
+    .sort(
+      (a, b) =>
+        b.followed - a.followed ||
+        b.commit - a.commit ||
+        favour(b) - favour(a) ||
+        b.term - a.term ||
+        b.index - a.index,
+    );
+}
+
+interface Source {
+  survivor: NodeName;
+  evidence: string[];
+  risk: string;
+}
+
+function fromLogs({ name, driver }: ClusterRecord, logs: Log[]): Source {
+  const [best] = logs;
+  if (!best)
+    throw refusal(
+      `No manager of ${name} that answers has its state. If none will return, join a new host as one and use --from-backup.`,
+    );
+  return {
+    survivor: best.name,
+    evidence: logs.map((log) =>
+      driver === 'kubeadm'
+        ? `${log.name} has applied entry ${log.commit} of generation ${log.followed}.`
+        : `${log.name} has committed entry ${log.commit} of generation ${log.followed}; its log ends at entry ${log.index} of term ${log.term}.`,
+    ),
+    risk: `Any write after entry ${best.commit} is lost, even one that was acknowledged.`,
+  };
+}
+
+function fromBackup({ record, examinations }: RecoveryFacts, backup: ChosenBackup, [log]: Log[]): Source {
+  if (backup.clusterId !== record.id)
+    throw refusal(
+      `The backup ${backup.id} is of the cluster ${backup.clusterId}, not of ${record.id ?? ''}.`,
+    );
+  if (log) throw refusal(`${log.name} has survived with the cluster's state. Recover without --from-backup.`);
+  const answering = managersOf(record).filter(({ name }) => examinations.has(name));
+  const atItsAddress = answering.find(({ name }) =>
+    examinations.get(name)?.addresses.includes(backup.address),
+  );
+  const host = atItsAddress ?? (DRIVERS[record.driver].restoresAnywhere ? answering[0] : undefined);
+  if (answering.length === 0)
+    throw refusal(
+      `No manager of ${record.name} answers. Join a new host as one with "beachhead node add NAME --replace".`,
+    );
+  const examined = host && examinations.get(host.name);
+  if (!examined) {
+    throw refusal(
+      `The backup ${backup.id} was taken at ${backup.address}, and no manager that answers has that address. Restored elsewhere, ` +
+        'it would go on advertising it, and no node could join. Give a manager that address, or choose another backup.',
+    );
+  }
+  if (isInForeignCluster(record, examined) && !host.settings.leaveOtherCluster)
+    throw refusal(`${host.name} is to be the survivor, but is in a cluster that Beachhead did not make.`);
+  return {
+    survivor: host.name,
+    evidence: [
+      ...(backup.reason === undefined ? [] : [backup.reason]),
+      `The backup ${backup.id} was taken on ${backup.node}, at ${backup.address}${atItsAddress ? `, which is the address of ${host.name}` : ''}.`,
+    ],
+    risk: `Every write since ${formatTime(backup.takenAt)} is lost.`,
+  };
+}
+
+function splitRisk(lost: string[], managers: number): string[] {
+  if (lost.length * 2 <= managers) return [];
+  return [
+    `${lost.join(', ')} may have a quorum of their own while they are cut off. Whatever they write is lost when they return.`,
+  ];
+}
+
+/** Every kubelet, and every join, goes through the endpoint. */
+function endpointAdvice({ record, examinations }: RecoveryFacts, survivor: string, lost: Member[]): string[] {
+  if (!record.configuration.kubeadm) return [];
+  const { host } = endpointOfCluster(record.configuration.kubeadm);
+  const { endpointAddresses = [], addresses = [] } = examinations.get(survivor) ?? {};
+  if (endpointAddresses.length > 0 && endpointAddresses.every((each) => addresses.includes(each))) return [];
+  const target = `${survivor} (${memberOf(record, survivor)?.address ?? addresses.join(' or ')})`;
+  // Managers that answer are reset, so an endpoint that leads to one of those alone is as good as lost.
+  const behind = managersOf(record).filter(
+    ({ name, address = '' }) => name !== survivor && endpointAddresses.includes(address),
+  );
+  if (behind.length === 0) {
+    const rest = lost.length > 0 ? `, and not to ${namesOf(lost).join(', ')} until they have rejoined` : '';
+    return [`See that the endpoint ${host} leads to ${target}${rest}.`];
+  }
+  const remedy = isAddress(host) ? `Give that address to ${target}` : `Repoint it to ${target}`;
+  return [
+    `The endpoint ${host} leads to ${namesOf(behind).join(', ')}. ${remedy}, or no other node can follow.`,
+  ];
+}
+
+function namesOf(members: Member[]): NodeName[] {
+  return members.map(({ name }) => name);
+}
+
+function refusal(message: string): BeachheadError {
+  return new BeachheadError('RecoveryRefused', message);
+}

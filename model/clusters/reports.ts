@@ -1,0 +1,208 @@
+/** What the server and a node say to each other about the node's cluster. Fields are only ever added. */
+
+import { z } from 'zod';
+import { randomId, sha256Hex } from '../certificates/identity';
+import { blobReference } from '../fleet/images';
+import { MAX_MEMBERS } from '../limits';
+import { clusterName, nodeName } from '../values/names';
+import { declaredContainer } from './configuration';
+import { driverName } from './drivers';
+import type { KubeadmDocument } from './kubeadm-file';
+import { driverId, memberRole, requireMember, type ClusterRecord, type MemberRole } from './record';
+
+const word = z.string().max(300);
+
+const moment = z.number().min(0).max(1e15);
+
+/** A node in the cluster's own list. */
+export const peer = z.object({
+  id: driverId,
+  hostname: word,
+  address: word,
+  role: memberRole,
+  /** Absent unless it has a vote. */
+  vote: z.enum(['leader', 'reachable', 'unreachable']).optional(),
+  ready: z.boolean(),
+  drained: z.boolean(),
+});
+
+export type Peer = z.output<typeof peer>;
+
+/** What a driver finds on its host. */
+const sighting = z.object({
+  /** Absent on a host that is in no cluster. Its ids are absent too if a join never got as far as having any. */
+  held: z
+    .object({
+      clusterId: driverId.optional(),
+      id: driverId.optional(),
+      role: memberRole,
+      address: word.optional(),
+    })
+    .optional(),
+  /** What a manager hears from its leader. The generation is one that the cluster itself has stored. */
+  consensus: z
+    .object({
+      generation: z.int(),
+      peers: z.array(peer).max(2 * MAX_MEMBERS),
+      /** Its state is under a key that only the operator has. */
+      locked: z.boolean().optional(),
+      /** The list has the voters alone, because this manager's API server is down. */
+      partial: z.boolean().optional(),
+    })
+    .optional(),
+  trouble: z.string().max(1000).optional(),
+  /** The parts that run beside the engine, such as the kubelet. */
+  components: z
+    .array(z.object({ name: word, healthy: z.boolean(), version: word.optional() }))
+    .max(10)
+    .optional(),
+  /** The first to expire of the certificates that the driver does not renew by itself. */
+  certificate: z
+    .object({
+      fingerprint: sha256Hex,
+      serial: word,
+      subject: word,
+      issuer: word,
+      notBefore: moment,
+      notAfter: moment,
+    })
+    .optional(),
+});
+
+export type Sighting = z.output<typeof sighting>;
+
+export const memberReport = sighting.extend({
+  /** The incarnation of the cluster for which Beachhead made what the host holds. */
+  madeFor: randomId.optional(),
+  /** The newest generation that the host is known to have been part of. */
+  followed: z.int(),
+  /** How long a manager has been without quorum, in milliseconds. */
+  leaderlessFor: z.number().optional(),
+});
+
+export type MemberReport = z.output<typeof memberReport>;
+
+/** By node. One that did not answer is missing. */
+export type Reports = ReadonlyMap<string, MemberReport>;
+
+/** How far a manager's log goes: the last entry that it knows to be committed, and the last that it has. */
+const progress = z.object({ commit: z.number(), term: z.number(), index: z.number() });
+export type Progress = z.output<typeof progress>;
+
+/** A file among a host's archives. */
+const hostArchive = blobReference.extend({ name: z.string().regex(/^\w[\w.-]{0,200}$/) });
+export type HostArchive = z.output<typeof hostArchive>;
+
+export const examination = memberReport.extend({
+  progress: progress.optional(),
+  /** What is left to upload. A worker of release 1 gives none, and has filled the slot by the time it answers. */
+  archive: hostArchive.optional(),
+  addresses: z.array(word).max(200),
+  /** What the cluster's endpoint resolves to there. */
+  endpointAddresses: z.array(word).max(200).optional(),
+});
+export type Examination = z.output<typeof examination>;
+
+/** How a node is to enter its cluster. */
+export interface Arrival {
+  name: string;
+  role: MemberRole;
+  /** If absent, the driver detects it. */
+  advertise?: string;
+  drain?: boolean;
+  addressPools?: string[];
+  kubeadm?: KubeadmDocument[];
+}
+
+/** Comes with every step, so that a node can refuse one that is delivered late. */
+export const order = z.object({
+  cluster: clusterName,
+  incarnation: randomId,
+  driver: driverName,
+  enrolledAt: z.number(),
+  generation: z.int(),
+});
+export type Order = z.output<typeof order>;
+
+export function orderFor(record: ClusterRecord, node: string): Order {
+  const { name, incarnation, driver, generation } = record;
+  return {
+    cluster: name,
+    incarnation,
+    driver,
+    generation,
+    enrolledAt: requireMember(record, node).enrolledAt,
+  };
+}
+
+export function isOutdated(given: Order, held: (Order & { dismissed?: boolean }) | undefined): boolean {
+  if (given.enrolledAt !== held?.enrolledAt) return given.enrolledAt < (held?.enrolledAt ?? 0);
+  return held.dismissed === true || given.generation < held.generation;
+}
+
+/** Ends a membership. With `leave`, the host also leaves the cluster that has this id. */
+export const dismissal = z.object({ enrolledAt: z.number(), leave: driverId.optional() });
+export type Dismissal = z.output<typeof dismissal>;
+
+export const health = z.object({
+  quorum: z.boolean(),
+  leader: word.optional(),
+  /** How many more managers can be lost before quorum is. */
+  spareManagers: z.int(),
+});
+
+export type Health = z.output<typeof health>;
+
+/** The cluster's part of a node's status endpoint. An agent has the health from the server's last word. */
+export const memberStatus = memberReport.extend(health.partial().shape).extend({
+  name: clusterName,
+  role: memberRole.optional(),
+  membership: z.enum(['member', 'none']),
+  generation: z.int(),
+});
+
+export type MemberStatus = z.output<typeof memberStatus>;
+
+export const clusterCheckIn = z.object({ order, report: memberReport });
+
+export const clusterNews = z.object({
+  dismissal: dismissal.optional(),
+  /** A recovery has gone ahead without the manager that has this id. */
+  superseded: z.object({ id: driverId, generation: z.int() }).optional(),
+  health: health.optional(),
+});
+
+export type ClusterNews = z.output<typeof clusterNews>;
+
+export const keyAndCertificate = z.object({ key: z.string(), certificate: z.string() });
+
+export const controllerSettings = z.object({
+  root: keyAndCertificate,
+  /** The operator's own, for the names that it covers. */
+  external: keyAndCertificate.optional(),
+  names: z.array(z.string()),
+  port: z.int(),
+  lifetime: z.number(),
+});
+
+export type ControllerSettings = z.output<typeof controllerSettings>;
+
+/** What a node runs beside the cluster. Only a manager's has a controller, and with it the root's key. */
+export const kit = z.object({
+  containers: z.record(z.string(), declaredContainer.loose()),
+  controller: controllerSettings.optional(),
+});
+export type Kit = z.output<typeof kit>;
+
+/** What a manager signs with the root's key, to prove that it has it. */
+export function replicaChallenge(node: string, nonce: string): string {
+  return `beachhead root replica ${node} ${nonce}`;
+}
+
+/** What the one-shot service on a swarm's node says: who that host is, and how its worker took the secret. */
+export const envoyReport = z.object({
+  identity: z.object({ fleet: randomId, name: nodeName, incarnation: randomId }).optional(),
+  refusal: z.string().max(2000).optional(),
+});
+
+export type EnvoyReport = z.output<typeof envoyReport>;

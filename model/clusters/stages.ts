@@ -1,0 +1,76 @@
+/** What the record says of a node at each stage of its way into the cluster. */
+
+import { BeachheadError } from '../errors';
+import { ipAddress } from '../values/addresses';
+import { DRIVERS } from './drivers';
+import { identified, idsOf, requireMember, withMember, type ClusterRecord, type Member } from './record';
+import type { Arrival, MemberReport, Peer, Sighting } from './reports';
+
+export function arrivalOf(record: ClusterRecord, name: string): Arrival {
+  const { advertise, drain, role } = requireMember(record, name).settings;
+  const { managers, addressPools, kubeadm } = record.configuration;
+  return {
+    name,
+    role,
+    advertise,
+    drain: drain ?? (role === 'manager' ? managers.drain : undefined),
+    addressPools,
+    kubeadm,
+  };
+}
+
+export function isInPlace({ state, id }: Member, report: MemberReport | undefined): boolean {
+  return state === 'settled' && report?.held?.id === id;
+}
+
+/** Takes a node's word for its id, unless that is another's. The first one's word for the cluster's id is final. */
+export function claimed(record: ClusterRecord, node: string, held: Sighting['held']): ClusterRecord {
+  const { id, clusterId, address } = held ?? {};
+  if (id === undefined || clusterId === undefined || clusterId !== (record.id ?? clusterId))
+    throw new BeachheadError('Unavailable', `${node} is not in ${record.name} yet`);
+  if (DRIVERS[record.driver].namesAreIds && id !== node)
+    throw new BeachheadError(
+      'Rejected',
+      `${node} is in ${record.name} as ${id}. Run "kubeadm reset" on it, and try again.`,
+    );
+  const twin = record.members.find((each) => each.name !== node && idsOf(each).includes(id));
+  if (twin)
+    throw new BeachheadError(
+      'Rejected',
+      `${node} has the id of ${twin.name}. If it is the same host, remove ${twin.name} first.`,
+    );
+  return identified({ ...record, id: clusterId }, node, id, address);
+}
+
+/** A manager's address is the one that the cluster has for it, whatever was asked for. */
+export function seated(record: ClusterRecord, node: string, listed: Peer): ClusterRecord {
+  const before = requireMember(record, node);
+  const { role } = before.settings;
+  const listedAt = ipAddress.safeParse(listed.address).data;
+  return {
+    ...withMember(record, node, {
+      role,
+      state: before.state === 'stale' || before.formerId !== undefined ? 'pending' : before.state,
+      address: role === 'manager' ? (listedAt ?? before.address) : (before.address ?? listedAt),
+      formerId: undefined,
+      rootReplica: before.rootReplica && role === 'manager' && before.formerId === undefined,
+    }),
+    departed: [...record.departed, ...(before.formerId === undefined ? [] : [before.formerId])],
+  };
+}
+
+/** The operator's word to leave another cluster was for the one that was there then. */
+export function settled(record: ClusterRecord, node: string, rootReplica: boolean): ClusterRecord {
+  const settings = { ...requireMember(record, node).settings, leaveOtherCluster: undefined };
+  return withMember(record, node, { state: 'settled', refusal: undefined, rootReplica, settings });
+}
+
+/** A change of role that is refused is dropped, or it would happen unasked some day. */
+export function refused(record: ClusterRecord, node: string, refusal: string): ClusterRecord {
+  const { settings, role, id, state } = requireMember(record, node);
+  return withMember(record, node, {
+    refusal,
+    state: state === 'settled' ? 'pending' : state,
+    settings: id === undefined ? settings : { ...settings, role },
+  });
+}

@@ -1,0 +1,60 @@
+/** Who may use the API, and the trail that they leave. */
+import { z } from 'zod';
+import { BeachheadError } from '../errors';
+
+export const tokenRole = z.enum(['admin', 'read-only', 'uploader'], 'must be admin, read-only or uploader');
+
+export const tokenView = z.object({
+  name: z.string(),
+  role: tokenRole.default('admin'),
+  createdAt: z.iso.datetime(),
+});
+export type TokenView = z.output<typeof tokenView>;
+
+/** A request that `reveals` fetches a secret. One that `uploads` is one of many parts of a change. */
+export type Effect = 'reads' | 'reveals' | 'changes' | 'uploads';
+
+/** What a request asks for. */
+export interface Permission {
+  effect: Effect;
+  /** It is a part of publishing boot files. */
+  publishes?: boolean;
+}
+
+export function refusalOf(token: TokenView, { effect, publishes }: Permission): BeachheadError | undefined {
+  switch (token.role) {
+    case 'admin':
+      return undefined;
+    case 'uploader':
+      return publishes ? undefined : onlyPublishes(token);
+    case 'read-only':
+      return effect === 'reads'
+        ? undefined
+        : new BeachheadError('Refused', `The token ${token.name} is read-only, and this needs an admin's.`);
+  }
+}
+
+export function onlyPublishes({ name }: TokenView): BeachheadError {
+  return new BeachheadError(
+    'Refused',
+    `The token ${name} can only publish boot files, with "beachhead cobbler sync --tree DIR". Use another for this.`,
+  );
+}
+
+/** Whether a request that is allowed goes into the audit trail. Every refusal does. */
+export function isAudited(effect: Effect): boolean {
+  return effect === 'changes' || effect === 'reveals';
+}
+
+export const auditEntry = z.object({
+  at: z.iso.datetime(),
+  token: z.string().describe("The token's name"),
+  address: z.string(),
+  action: z.string(),
+  request: z.string().describe('The method and the path'),
+  subject: z.string().optional(),
+  status: z.int().optional().describe('Absent if the server stopped before it had answered'),
+  operation: z.string().optional(),
+});
+
+export type AuditEntry = z.output<typeof auditEntry>;

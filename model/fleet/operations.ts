@@ -1,0 +1,51 @@
+import { z } from 'zod';
+import { entry, warnings } from '../operations/entry';
+import { operationLink } from '../views';
+import { applyForm, applyRequest, entryResult, MAX_FLEET_FILE_BODY, planView } from './file/changes';
+import { imageRole } from './images';
+import { siteOutcome, siteUpgradeRequest, upgradeForm, upgradeRun } from './upgrade';
+
+export const FLEET_OPERATIONS = {
+  applyFleet: entry({
+    description: 'Apply a fleet file',
+    input: applyRequest,
+    result: z.object({ entries: z.array(entryResult), warnings }),
+    role: 'admin',
+    route: 'POST /fleet/apply',
+    form: applyForm,
+    maxBytes: MAX_FLEET_FILE_BODY,
+    answer: planView.extend({
+      operation: operationLink
+        .optional()
+        .describe('Absent, with the status 200, if there is nothing to change'),
+    }),
+  }),
+  upgradeFleet: entry({
+    description: 'Upgrade node workers and proxies',
+    input: upgradeRun,
+    result: z.object({
+      state: z.enum(['planned', 'done', 'halted']),
+      images: z.partialRecord(imageRole, z.string().optional()),
+      sites: z.array(siteOutcome),
+      warnings,
+    }),
+    summary: () => 'Upgrade the fleet',
+    role: 'admin',
+    route: 'POST /upgrades',
+    form: upgradeForm,
+    command: 'upgrade',
+  }),
+  upgradeSite: entry({
+    description: "Upgrade one node's worker and its proxies",
+    input: siteUpgradeRequest,
+    result: siteOutcome,
+    summary: ({ node }) => `Upgrade ${node}`,
+    subject: ({ node }) => ({ node }),
+  }),
+  probe: entry({
+    description: 'Show that Temporal and a control worker work together',
+    input: z.object({}),
+    result: z.void(),
+    unlisted: true,
+  }),
+};

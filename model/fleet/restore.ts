@@ -1,0 +1,56 @@
+/** When a restored server may trust its records again, and what it says of sites that they lack. */
+import { z } from 'zod';
+import { countOf } from '../values/text';
+
+export const ON_HOLD =
+  'The server was restored from a backup. It is on hold until half of its nodes have shown what was revoked since, ' +
+  'or until "beachhead server resume" is run on its machine.';
+
+export const holdView = z.object({
+  nodes: z.int().describe('Those that have joined and are not revoked'),
+  heard: z.int().describe('Those of them that have shown their revocation list'),
+});
+
+export type HoldView = z.output<typeof holdView>;
+
+export const resumption = z.object({
+  resumed: z.boolean().describe('False if there was no hold'),
+  warnings: z.array(z.string()),
+});
+
+export type Resumption = z.output<typeof resumption>;
+
+/** Half, but never one of two: it could be the stolen one. With no node, nobody can tell what was revoked. */
+export function nodesNeeded(nodes: number): number {
+  return nodes <= 1 ? 1 : Math.max(2, Math.ceil(nodes / 2));
+}
+
+export function describeHold({ nodes, heard }: HoldView): string {
+  return `${heard} of ${countOf(nodes, 'node')} ${heard === 1 ? 'has' : 'have'} shown what was revoked since the backup`;
+}
+
+export const unknownSite = z.object({
+  kind: z.enum(['node', 'proxy']),
+  name: z.string(),
+  node: z.string().optional().describe('The node that says that it has the proxy'),
+  lastContact: z.iso.datetime(),
+  command: z.string().describe('What brings it into the fleet'),
+});
+
+export type UnknownSite = z.output<typeof unknownSite>;
+
+interface Sighted extends Pick<UnknownSite, 'kind' | 'name' | 'node'> {
+  /** Its node has a sealed copy of its record. */
+  hasCopy?: boolean;
+}
+
+/** `onRecord` says that the fleet has a proxy of that name, though not this one. */
+export function commandToAdopt({ kind, name, node, hasCopy }: Sighted, onRecord: boolean): string {
+  if (kind === 'node' || hasCopy) return `beachhead ${kind} adopt ${name}`;
+  return `beachhead proxy ${onRecord ? 'set' : 'add'} ${name}${node === undefined ? '' : ` --node ${node}`}`;
+}
+
+export function describeUnknown({ kind, name, node, command }: UnknownSite): string {
+  const place = node === undefined ? '' : ` on ${node}`;
+  return `The ${kind} ${name} runs${place}, and the server has no record of that. To manage it, run "${command}".`;
+}

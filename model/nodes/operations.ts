@@ -1,0 +1,66 @@
+import { z } from 'zod';
+import { entry, warnings } from '../operations/entry';
+import { hostReport } from '../sites/engine';
+import { invitationView } from '../views';
+import { joinForm, joinRequest } from './join';
+import { logsRequest, nodeRemoval, nodeRequest } from './record';
+
+export const NODE_OPERATIONS = {
+  join: entry({
+    description: 'Start a join, and get the line to paste',
+    input: joinRequest,
+    result: z.object({
+      name: z.string(),
+      state: z.literal('ready'),
+      removed: z.array(z.string()).describe('Leftovers of earlier joins'),
+      proxies: z.array(z.string()),
+      cluster: z.string().optional(),
+    }),
+    summary: ({ name, replace }) => `${replace ? 'Replace' : 'Join'} ${name}`,
+    subject: ({ name }) => ({ node: name }),
+    role: 'admin',
+    route: 'POST /nodes',
+    form: joinForm,
+    answer: invitationView,
+    command: 'node add',
+  }),
+  adoptNode: entry({
+    description: 'Adopt a node that is not on record',
+    input: nodeRequest,
+    result: z.object({ name: z.string(), warnings }),
+    summary: ({ name }) => `Adopt ${name}`,
+    subject: ({ name }) => ({ node: name }),
+    role: 'admin',
+    route: 'POST /nodes/:name/adoption',
+    command: 'node adopt',
+  }),
+  removeNode: entry({
+    description: 'Revoke and forget a node',
+    input: nodeRemoval,
+    result: z.object({ name: z.string(), state: z.literal('removed'), warnings }),
+    summary: ({ name }) => `Remove ${name}`,
+    subject: ({ name }) => ({ node: name }),
+    role: 'admin',
+    route: 'DELETE /nodes/:name',
+    command: 'node remove',
+  }),
+  inspectNode: entry({
+    description: 'Ask a node what it runs',
+    input: nodeRequest,
+    result: hostReport.optional(),
+    summary: ({ name }) => `Inspect ${name}`,
+    subject: ({ name }) => ({ node: name }),
+    role: 'read-only',
+    command: 'node status',
+    unlisted: true,
+  }),
+  collectLogs: entry({
+    description: 'Have a node upload a log',
+    input: logsRequest,
+    result: z.object({ slot: z.string() }),
+    summary: ({ name }) => `Collect logs from ${name}`,
+    subject: ({ name, proxy }) => ({ node: name, proxy }),
+    role: 'read-only',
+    unlisted: true,
+  }),
+};

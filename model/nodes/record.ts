@@ -1,0 +1,99 @@
+import { z } from 'zod';
+import { randomId, sha256Hex } from '../certificates/identity';
+import { destroyed } from '../clusters/requests';
+import { MAX_LOG_LINES } from '../limits';
+import { labelChanges, withLabelChanges } from '../values/labels';
+import { bandwidth, maintenanceWindow } from '../values/link-policy';
+import { fqdn, nodeName } from '../values/names';
+import { MINUTE, wholeNumber } from '../values/quantities';
+import { joinRequest } from './join';
+
+export const nodeRequest = z.strictObject({ name: nodeName });
+
+export const nodeRemoval = nodeRequest.extend({ destroyed });
+
+export const logsRequest = nodeRequest.extend({
+  proxy: fqdn.optional().describe("Read this proxy's container, not the worker's"),
+  tail: wholeNumber(1, MAX_LOG_LINES).default(200),
+});
+
+export const nodeRecord = z.object({
+  format: z.literal(1),
+  name: nodeName,
+  /** Absent until a host has joined, and again once it is being replaced. */
+  joinedAt: z.iso.datetime().optional(),
+  identity: z.object({ incarnation: randomId, keyDigest: sha256Hex, invitation: randomId }).optional(),
+  /** Its removal has begun, so no proxy may be put on it. */
+  removing: z.boolean().optional(),
+  /** The newest join, running or not. */
+  join: z.object({
+    operation: z.string(),
+    invitation: randomId,
+    request: joinRequest,
+    state: z.enum(['open', 'done', 'failed']),
+    failure: z.string().optional(),
+  }),
+});
+
+export type NodeRecord = z.output<typeof nodeRecord>;
+
+/** Omitted fields stay, and null takes a setting away. */
+export const nodeChange = nodeRequest.extend({
+  labels: labelChanges.optional(),
+  bandwidth: bandwidth.nullish(),
+  window: maintenanceWindow.nullish(),
+});
+
+export type NodeChange = z.output<typeof nodeChange>;
+
+/** They stand apart from the record, whose lock a join holds until somebody pastes its line. */
+export const nodeSettings = z.object({
+  format: z.literal(1),
+  labels: z.record(z.string(), z.string()),
+  bandwidth: z.string().optional(),
+  window: z.string().optional(),
+});
+
+export type NodeSettings = z.output<typeof nodeSettings>;
+
+export function withNodeChanges(
+  before: NodeSettings | undefined,
+  changes: Omit<NodeChange, 'name'>,
+): NodeSettings {
+  const labels = withLabelChanges(before?.labels, changes.labels ?? {});
+  const after = (field: 'bandwidth' | 'window'): string | undefined =>
+    changes[field] === null ? undefined : (changes[field] ?? before?.[field]);
+  return { format: 1, labels, bandwidth: after('bandwidth'), window: after('window') };
+}
+
+/** A node's last check-in, as the gateway saw it. */
+export const nodeContact = z.object({
+  format: z.literal(1),
+  incarnation: randomId,
+  at: z.iso.datetime(),
+  address: z.string(),
+  version: z.string(),
+  image: z.string().optional(),
+  /** Milliseconds by which the host's clock is ahead of the server's. */
+  clockOffset: z.number().optional(),
+  /** Proxies that are on record as running there, and that it did not have. */
+  missing: z.array(fqdn).optional(),
+  engineHangs: z.boolean().optional(),
+  /** The hold after a restore during which it showed a revocation list that the store has all of. */
+  heardDuring: randomId.optional(),
+});
+
+export type NodeContact = z.output<typeof nodeContact>;
+
+export const CHECK_IN_INTERVAL = MINUTE;
+
+export const nodeState = z.enum(['joining', 'ready', 'offline', 'failed', 'revoked']);
+
+export function stateOfNode(
+  { joinedAt, join }: Pick<NodeRecord, 'joinedAt' | 'join'>,
+  contact: NodeContact | undefined,
+  now: number,
+): z.output<typeof nodeState> {
+  if (joinedAt === undefined) return join.state === 'failed' ? 'failed' : 'joining';
+  return now - Date.parse(contact?.at ?? joinedAt) > 3 * CHECK_IN_INTERVAL ? 'offline' : 'ready';
+}

@@ -1,0 +1,41 @@
+import { z } from 'zod';
+import type { TokenView } from '../fleet/access';
+
+export interface Subjects {
+  node?: string;
+  proxy?: string;
+}
+
+/** An entry of the table of operations. Its key there is the workflow's type. */
+export interface Operation<Input extends z.ZodType = z.ZodType, Result extends z.ZodType = z.ZodType> {
+  /** What it does, for the API's description, the audit trail and the manual. */
+  description: string;
+  input: Input;
+  result: Result;
+  /** Its line in lists. Without one, whoever starts it and the workflow each give their own. */
+  summary?(input: z.output<Input>): string;
+  /** The node and the proxy by which it can be found. */
+  subject?(input: z.output<Input>): Subjects;
+  /** The least role that may have it run. Without one, only the server and other operations start it. */
+  role?: TokenView['role'];
+  /** The route that starts it. Its parameters are fields of the input. */
+  route?: `${'POST' | 'PUT' | 'PATCH' | 'DELETE'} /${string}`;
+  /** What the route takes, if that is not the input. It may hold secrets, which the API stores and then names. */
+  form?: z.ZodObject;
+  maxBytes?: number;
+  /** What the route answers, if that is more than a link to the operation. */
+  answer?: z.ZodObject;
+  /** The command for it, if it may also be started by hand in Temporal. */
+  command?: string;
+  /** Set for questions and for parts of other operations, which would crowd `operation list`. */
+  unlisted?: true;
+}
+
+/** Keeps an entry's own types, and gives its functions the type of its input. */
+export function entry<Input extends z.ZodType, Result extends z.ZodType, const Rest>(
+  operation: Operation<Input, Result> & Rest,
+): Operation<Input, Result> & Rest {
+  return operation;
+}
+
+export const warnings = z.array(z.string());

@@ -1,0 +1,47 @@
+import { z } from 'zod';
+import { escapeMarkdown } from '../values/text';
+import { WAIT_KINDS, type WaitingOn } from './waits';
+
+export const SEARCH_ATTRIBUTES = { node: 'BeachheadNode', proxy: 'BeachheadProxy' } as const;
+
+/** The names by which the server talks to running workflows. */
+export const MESSAGES = {
+  steps: 'steps',
+  claim: 'claim',
+  offer: 'offer',
+  upload: 'upload',
+  approve: 'approve',
+} as const;
+
+export const waitingOn = z.object({
+  kind: z.enum(WAIT_KINDS),
+  name: z.string(),
+  since: z.string(),
+  until: z.string().optional(),
+  operation: z.string().optional(),
+}) satisfies z.ZodType<WaitingOn>;
+
+/** The failure type of an activity that polls, and whose condition does not hold yet. */
+export const NOT_YET = 'NotYet';
+
+export const step = z.object({
+  label: z.string(),
+  state: z.enum(['running', 'done', 'failed']),
+  /** Why it waits, or how it ended. */
+  note: z.string().optional(),
+  waitingOn: waitingOn.optional(),
+});
+
+export type Step = z.output<typeof step>;
+
+function describeStep({ label, note }: Step): string {
+  return note === undefined ? label : `${label}: ${note}`;
+}
+
+/** What the Temporal UI shows under "Current Details". */
+export function stepsAsMarkdown(summary: string, steps: Step[]): string {
+  const lines = steps
+    .slice(-40)
+    .map((each) => `- ${escapeMarkdown(describeStep(each).slice(0, 300))} (${each.state})`);
+  return [`**${escapeMarkdown(summary)}**`, '', ...lines].join('\n');
+}

@@ -1,0 +1,61 @@
+/** Every operation, once. Routes, OpenAPI, the client, the workflow bundle and the manual's table follow from this. */
+import type { z } from 'zod';
+import { BOOT_OPERATIONS } from '../boot/operations';
+import { CERTIFICATE_OPERATIONS } from '../certificates/operations';
+import { CLUSTER_OPERATIONS } from '../clusters/operations';
+import { FLEET_OPERATIONS } from '../fleet/operations';
+import { NODE_OPERATIONS } from '../nodes/operations';
+import { PROXY_OPERATIONS } from '../proxies/operations';
+import type { Accepted } from '../views';
+import type { Operation } from './entry';
+
+/** Each subject's part stands alone, because a workflow evaluates anew every module that it imports. */
+export const OPERATIONS_BY_SUBJECT = {
+  nodes: NODE_OPERATIONS,
+  proxies: PROXY_OPERATIONS,
+  boot: BOOT_OPERATIONS,
+  certificates: CERTIFICATE_OPERATIONS,
+  clusters: CLUSTER_OPERATIONS,
+  fleet: FLEET_OPERATIONS,
+};
+
+const TABLE = {
+  ...NODE_OPERATIONS,
+  ...PROXY_OPERATIONS,
+  ...BOOT_OPERATIONS,
+  ...CERTIFICATE_OPERATIONS,
+  ...CLUSTER_OPERATIONS,
+  ...FLEET_OPERATIONS,
+};
+
+type Table = typeof TABLE;
+
+export type OperationType = keyof Table;
+export const OPERATIONS: Record<OperationType, Operation> = TABLE;
+export const OPERATION_TYPES = Object.keys(TABLE) as OperationType[];
+
+export type InputOf<Type extends OperationType> = z.output<Table[Type]['input']>;
+export type ResultOf<Type extends OperationType> = z.output<Table[Type]['result']>;
+
+/** A workflow parses its input, so that may be given as it was typed or as it was parsed. */
+export type StartInput<Type extends OperationType> = z.input<Table[Type]['input']> | InputOf<Type>;
+
+export type RoutedType = {
+  [Type in OperationType]: Table[Type] extends { route: string } ? Type : never;
+}[OperationType];
+
+export type FormOf<Type extends RoutedType> = Table[Type] extends { form: infer Form }
+  ? z.output<Form>
+  : InputOf<Type>;
+
+export type AnswerOf<Type extends RoutedType> = Table[Type] extends { answer: infer Answer }
+  ? z.output<Answer>
+  : Accepted;
+
+/** A route's method, its path, and the names of its parameters. */
+export function partsOfRoute(route: string): { method: Method; path: string; parameters: string[] } {
+  const [method, path = ''] = route.split(' ');
+  return { method: method as Method, path, parameters: path.match(/(?<=:)\w+/g) ?? [] };
+}
+
+type Method = 'POST' | 'PUT' | 'PATCH' | 'DELETE';

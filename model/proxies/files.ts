@@ -1,0 +1,66 @@
+/** The four files of a proxy's configuration directory, as its container reads them. */
+import { z } from 'zod';
+import { hostPort, httpProxyUrl, webAddress } from '../values/addresses';
+import { fqdn } from '../values/names';
+import { flag, megabytes, offlineTime, port, wholeNumber } from '../values/quantities';
+
+export const PROXY_CONFIG_DIRECTORY = '/etc/uyuni';
+export const PROXY_CACHE_DIRECTORY = '/var/cache/beachhead';
+export const PROXY_LOG_DIRECTORY = '/var/log/beachhead';
+
+/** A certificate and its key that are put in the configuration directory by hand. */
+export const PLACED_FILES = { certificate: 'server.crt', key: 'server.key' };
+
+/** Answered by the proxy itself, whatever the state of its parent. */
+export const PROXY_HEALTH_PATH = '/.beachhead/health';
+
+export const SALT_PORTS = { publish: 4505, request: 4506 };
+export const TFTP_PORT = 69;
+
+/** A key with nothing after it is as good as absent. */
+const text = z
+  .string()
+  .nullish()
+  .transform((value) => (value?.trim() ? value : undefined));
+
+export const configYaml = z.object({
+  server: webAddress,
+  proxy_fqdn: fqdn,
+  max_cache_size_mb: megabytes,
+  email: text,
+  server_version: text,
+  ca_crt: text,
+  replace_fqdns: z.array(z.string()).nullish(),
+  timeout: wholeNumber(1, 3600).default(120),
+});
+
+export const httpdYaml = z.object({
+  httpd: z.object({ system_id: text, server_crt: text, server_key: text }),
+});
+
+export const sshYaml = z.object({
+  ssh: z.object({ server_ssh_key_pub: text, server_ssh_push: text, server_ssh_push_pub: text }),
+});
+
+export const gatewayAccess = z.object({
+  addresses: z.array(hostPort).min(1),
+  ca_crt: z.string(),
+  identity: z.string(),
+  enrolment_key: z.string(),
+});
+
+export type GatewayAccess = z.output<typeof gatewayAccess>;
+
+/** What Uyuni's three files have no key for. */
+export const beachheadYaml = z.object({
+  format: z.literal([1, '1']),
+  parent: z.object({ url: webAddress, ca_crt: text }).optional(),
+  ports: z.object({ http: port, https: port }).optional(),
+  http_proxy: httpProxyUrl.optional(),
+  offline: offlineTime.optional(),
+  salt: flag.optional(),
+  tftp: flag.optional(),
+  /** Whether an Uyuni server issued the system id, so that logging in with it can work. */
+  uyuni: flag.optional(),
+  gateway: gatewayAccess.optional(),
+});

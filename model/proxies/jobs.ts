@@ -1,0 +1,147 @@
+/** Warming and purging: what operators ask of many proxies at once, and what each answers. */
+import { z } from 'zod';
+import { MAX_REPOSITORIES, MAX_TARGETS } from '../limits';
+import { webAddress } from '../values/addresses';
+import { selector } from '../values/labels';
+import { fqdn, secretName, type Fqdn } from '../values/names';
+import { Broken, typedText } from '../values/parse';
+import { waitingTime } from '../values/quantities';
+
+const TARGETS = {
+  fqdns: z.array(fqdn).min(1, 'must name a proxy').max(MAX_TARGETS).optional(),
+  all: z.boolean().optional(),
+  selector: selector.optional().describe('Labels, as in region=north,tier!=test'),
+};
+
+export type Targets = z.output<z.ZodObject<typeof TARGETS>>;
+
+const ONE_CHOICE = { path: ['fqdns'], error: 'give exactly one of FQDNs, "all" and "selector"' };
+
+function choosesOnce({ fqdns, all, selector }: Targets): boolean {
+  return [fqdns, all, selector].filter(Boolean).length === 1;
+}
+
+export function describeTargets({ fqdns, selector }: Targets): string {
+  if (fqdns) return fqdns.length === 1 ? fqdns.join() : `${fqdns.length} proxies`;
+  return selector === undefined ? 'all proxies' : `the proxies with ${selector.slice(0, 100)}`;
+}
+
+/** A URL on the parent or on a proxy, or just its path. */
+const place = typedText((text): string | Broken => {
+  if (text.includes('?'))
+    return new Broken('must not have a query; store a token as a secret, and name that');
+  if (/%(?![\da-f]{2})/i.test(text)) return new Broken('has a "%" that must be written %25');
+  const isPath = text.startsWith('/');
+  const parsed = webAddress.safeParse(isPath ? `https://parent${text}` : text);
+  if (!parsed.success || (!isPath && !text.includes('://')))
+    return new Broken('must be a URL with no user name, or a path that begins with "/"');
+  return isPath ? new URL(parsed.data).pathname : parsed.data;
+});
+
+/** The path by which a proxy's clients ask for a place, with no final slash. */
+export function pathOnProxy(address: string, parent: string): string {
+  const below = `${address}/`.startsWith(`${parent}/`) ? address.slice(parent.length) : address;
+  return new URL(below, 'https://proxy').pathname.replace(/\/$/, '');
+}
+
+const architecture = typedText((text): string | Broken =>
+  /^[\w-]{1,30}$/.test(text) ? text.toLowerCase() : new Broken('must be a name such as x86_64 or amd64'),
+);
+
+export const warmRequest = z
+  .strictObject({
+    ...TARGETS,
+    repos: z.array(place).min(1, 'must name a repository').max(MAX_REPOSITORIES),
+    architectures: z.array(architecture).max(20).optional().describe('Without it, all that there are'),
+    tokenSecret: secretName.optional().describe('The stored secret with a channel token, or USER:PASSWORD'),
+    dryRun: z.boolean().default(false),
+    now: z.boolean().default(false).describe("Do not wait for sites' windows. Their caps still hold."),
+    within: waitingTime.default('7d').describe('When to stop, and report the proxies that are not ready'),
+  })
+  .refine(choosesOnce, ONE_CHOICE);
+
+export const purgeRequest = z
+  .strictObject({
+    ...TARGETS,
+    path: place.optional().describe('Drop only this file, or what is in this folder'),
+  })
+  .refine(choosesOnce, ONE_CHOICE);
+
+/** The workflow that fills one cache, and the signal that makes it read its site's limits again. */
+export const FILL = { type: 'fillProxy', limitsChanged: 'limitsChanged' } as const;
+
+/** One proxy of a job, with what its site allows. */
+const target = z.object({
+  fqdn,
+  parent: z.string(),
+  bandwidth: z.string().optional(),
+  /** As it is shown. */
+  window: z.string().optional(),
+  /** Lets this proxy, and no other, fetch the job's token from the gateway while the job runs. */
+  ticket: z.string().optional(),
+});
+export type Target = z.output<typeof target>;
+
+/** What a proxy is told. None of it is secret. */
+const warmOrder = target.pick({ bandwidth: true, ticket: true }).extend({
+  repos: z.array(z.string()),
+  architectures: z.array(z.string()).optional(),
+  /** The site stops at this time by itself, since the server may be unable to tell it. */
+  until: z.number().optional(),
+});
+export type WarmOrder = z.output<typeof warmOrder>;
+
+const count = z.int().nonnegative();
+
+/** The newest packages and the metadata of some repositories, and how much of that a cache lacks. */
+export const survey = z.object({
+  files: count,
+  bytes: count,
+  missingFiles: count,
+  missingBytes: count,
+  fits: z.boolean(),
+  /** The first few files that the parent would not give. */
+  failures: z.array(z.string().max(1000)).max(10),
+});
+
+export type Survey = z.output<typeof survey>;
+
+export const purged = z.object({ files: count, bytes: count });
+export type Purged = z.output<typeof purged>;
+
+export const readiness = survey
+  .omit({ fits: true, failures: true })
+  .partial()
+  .extend({
+    fqdn: z.string(),
+    state: z.enum(['ready', 'incomplete', 'offline', 'failed']),
+    fetchedBytes: count.optional().describe('What was missing at the start, and is not now'),
+    reason: z.string().optional(),
+  });
+export type Readiness = z.output<typeof readiness>;
+
+export const fillRequest = z.object({
+  target,
+  order: warmOrder,
+  before: readiness,
+  deadline: z.number(),
+  now: z.boolean().optional(),
+});
+
+export const purgeOutcome = purged.partial().extend({
+  fqdn: z.string(),
+  state: z.enum(['purged', 'offline', 'failed']),
+  reason: z.string().optional(),
+});
+
+export function readinessOf(fqdn: Fqdn, { fits, failures, ...counts }: Survey): Readiness {
+  if (counts.missingFiles === 0) return { fqdn, state: 'ready', ...counts };
+  if (!fits)
+    return {
+      fqdn,
+      state: 'failed',
+      ...counts,
+      reason: 'It would not fit. Raise --max-cache, free some of its disk, or name an --arch.',
+    };
+  return { fqdn, state: failures.length > 0 ? 'failed' : 'incomplete', ...counts, reason: failures[0] };
+}

@@ -1,0 +1,165 @@
+/** What a proxy tells the server of itself, and how the server keeps that across containers and hosts. */
+import { z } from 'zod';
+import { randomId, sha256Hex } from '../certificates/identity';
+import { MAX_CLIENTS } from '../limits';
+import { MINUTE } from '../values/quantities';
+
+export const PROXY_CHECK_IN_INTERVAL = 5 * MINUTE;
+
+const count = z.int().nonnegative();
+const sentence = z.string().max(1000);
+
+/** Only requests that the cache could answer are counted. */
+export const counters = z.object({ hits: count, misses: count, servedBytes: count, fetchedBytes: count });
+export type Counters = z.output<typeof counters>;
+
+export const NO_COUNTS: Counters = { hits: 0, misses: 0, servedBytes: 0, fetchedBytes: 0 };
+
+const parentState = z.object({ reachable: z.boolean(), problem: sentence.optional() });
+export type ParentState = z.output<typeof parentState>;
+
+export const client = z.object({
+  address: z.string().max(50),
+  lastContact: z.iso.datetime(),
+  /** Whether it has been seen connected as a Salt minion. */
+  salt: z.boolean(),
+});
+
+export type Client = z.output<typeof client>;
+
+const cacheReport = z.object({
+  /** Names one run of counters. It lasts as long as the cache volume. */
+  ledger: randomId,
+  counters,
+  cache: z.object({ usedBytes: count, files: count }),
+  parent: parentState,
+  /** Those heard from since the last report. */
+  clients: z.array(client).max(MAX_CLIENTS),
+});
+
+export type CacheReport = z.output<typeof cacheReport>;
+
+const servedTree = z.object({ snapshot: sha256Hex, files: count, since: z.iso.datetime() });
+export type ServedTree = z.output<typeof servedTree>;
+
+export const proxyReport = cacheReport.extend({
+  bootFiles: servedTree.optional(),
+  version: z.string().max(50),
+  problems: z.array(sentence).max(10),
+});
+
+export type ProxyReport = z.output<typeof proxyReport>;
+
+const DAYS_KEPT = 30;
+
+const day = counters.extend({ day: z.iso.date() });
+export type Day = z.output<typeof day>;
+
+/** It stands apart from the proxy's record, because no lock is held for it. */
+export const statusRecord = proxyReport.omit({ ledger: true, counters: true }).extend({
+  format: z.literal(1),
+  at: z.iso.datetime(),
+  totals: counters,
+  /** By the UTC day on which the counts were reported. */
+  days: z.array(day).default([]),
+  /** What each recent ledger last said, so that only what is new gets added. */
+  ledgers: z.array(z.object({ id: randomId, counters })),
+});
+
+export type StatusRecord = z.output<typeof statusRecord>;
+
+/** The same report twice adds nothing. */
+export function withReport(before: StatusRecord | undefined, report: ProxyReport, now: number): StatusRecord {
+  const { ledger: id, counters: told, clients, ...rest } = report;
+  const ledgers = before?.ledgers ?? [];
+  const known = ledgers.find((each) => each.id === id)?.counters ?? NO_COUNTS;
+  // A container that crashed has lost its last few seconds.
+  const highest = mapCounters((name) => Math.max(known[name], told[name]));
+  const grown = (counts = NO_COUNTS): Counters =>
+    mapCounters((name) => Math.min(counts[name] + highest[name] - known[name], Number.MAX_SAFE_INTEGER));
+  const at = new Date(now).toISOString();
+  const today = at.slice(0, 10);
+  const days = before?.days ?? [];
+  return {
+    format: 1,
+    at,
+    ...rest,
+    totals: grown(before?.totals),
+    days: [
+      ...days.filter((each) => each.day !== today),
+      { ...grown(days.find((each) => each.day === today)), day: today },
+    ].slice(-DAYS_KEPT),
+    ledgers: [{ id, counters: highest }, ...ledgers.filter((each) => each.id !== id)].slice(0, 10),
+    clients: mergeClients([...(before?.clients ?? []), ...clients]),
+  };
+}
+
+export const statusView = z.object({
+  lastContact: z.string(),
+  version: z.string(),
+  parent: parentState,
+  problems: z.array(z.string()),
+  hits: count,
+  misses: count,
+  /** From 0 to 1. Absent before the first request. */
+  hitRate: z.number().optional(),
+  /** What clients got, less what crossed the link for them. */
+  savedBytes: count,
+  cacheBytes: count,
+  cacheFiles: count,
+  clients: count,
+  bootFiles: servedTree.optional(),
+});
+
+export type StatusView = z.output<typeof statusView>;
+
+/** A proxy's last word, in full. */
+export const reportView = z.object({
+  status: statusView.optional(),
+  clients: z.array(client),
+  days: z.array(day),
+  newestSnapshot: sha256Hex.optional().describe('The boot files that it should have'),
+});
+
+export type ReportView = z.output<typeof reportView>;
+
+export function viewOfStatus({
+  at,
+  version,
+  parent,
+  problems,
+  totals,
+  cache,
+  clients,
+  bootFiles,
+}: StatusRecord): StatusView {
+  const { hits, misses, servedBytes, fetchedBytes } = totals;
+  return {
+    lastContact: at,
+    version,
+    parent,
+    problems,
+    hits,
+    misses,
+    bootFiles,
+    hitRate: hits + misses > 0 ? hits / (hits + misses) : undefined,
+    savedBytes: Math.max(0, servedBytes - fetchedBytes),
+    cacheBytes: cache.usedBytes,
+    cacheFiles: cache.files,
+    clients: clients.length,
+  };
+}
+
+/** The most recent come first. */
+function mergeClients(sightings: Client[]): Client[] {
+  const clients = new Map<string, Client>();
+  for (const seen of sightings.toSorted((a, b) => Date.parse(b.lastContact) - Date.parse(a.lastContact))) {
+    const later = clients.get(seen.address) ?? seen;
+    clients.set(seen.address, { ...later, salt: later.salt || seen.salt });
+  }
+  return [...clients.values()].slice(0, MAX_CLIENTS);
+}
+
+function mapCounters(value: (name: keyof Counters) => number): Counters {
+  return Object.fromEntries(counters.keyof().options.map((name) => [name, value(name)])) as Counters;
+}

@@ -1,0 +1,48 @@
+import { z } from 'zod';
+import { BeachheadError } from '../errors';
+import { webAddress } from '../values/addresses';
+import { secretName, type Fqdn } from '../values/names';
+import { sshYaml } from './files';
+import { caBundle } from './settings';
+
+export const uyuniRequest = z.strictObject({
+  // People paste the address of the API, or of the page that they are on.
+  url: z
+    .string()
+    .transform((text) => text.replace(/(?<=\w)\/(rpc\/api|rhn)(\/.*)?\s*$/, ''))
+    .pipe(webAddress),
+  user: z.string().trim().min(1, 'is required').max(200),
+  passwordSecret: secretName,
+  ca: caBundle.optional().describe("The server's CA, as PEM text"),
+});
+
+export const uyuniRecord = uyuniRequest.extend({ format: z.literal(1), url: z.string() });
+
+export type UyuniServer = z.output<typeof uyuniRequest>;
+
+/** What Uyuni makes for a proxy, and we cannot. */
+export const registration = z.object({
+  systemId: z.string(),
+  serverVersion: z.string().optional(),
+  replaceFqdns: z.array(z.string()).optional(),
+  ssh: sshYaml.shape.ssh.partial().optional(),
+});
+
+export type Registration = z.output<typeof registration>;
+
+export const NOT_CARRIED = [
+  'Salt SSH is not carried: clients that Uyuni reaches by SSH through this proxy will be cut off.',
+  'Traditional clients, jabber, SLP and traceback mail are not carried.',
+  'TFTP is served only with --tftp, and only what "beachhead cobbler sync" has published.',
+  'The stock proxy\'s cache is not taken over. Fill the new one with "beachhead proxy warm".',
+];
+
+export function uyuniCaNeeded(fqdn: Fqdn, imported: boolean): BeachheadError {
+  return new BeachheadError(
+    'InvalidInput',
+    `tls: ${fqdn} is under Uyuni, whose clients trust only Uyuni's CA, and ` +
+      `${imported ? 'the CA that has been imported is another' : 'that has not been imported'}. ` +
+      'Import it with "beachhead cert import-ca", bring a certificate with --cert and --key, ' +
+      "or ask for Beachhead's own CA with --our-ca.",
+  );
+}

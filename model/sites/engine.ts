@@ -1,0 +1,75 @@
+/** What the server and a node say to each other about the node's engine. */
+import { z } from 'zod';
+import { memberStatus } from '../clusters/reports';
+import type { BlobReference, ImageSource } from '../fleet/images';
+import type { Fqdn, NodeName } from '../values/names';
+
+/** Only containers and volumes with the `role` label are ever touched. */
+export const LABEL = {
+  role: 'io.beachhead.role',
+  fleet: 'io.beachhead.fleet',
+  fqdn: 'io.beachhead.fqdn',
+  incarnation: 'io.beachhead.incarnation',
+  tarball: 'io.beachhead.tarball',
+  configuration: 'io.beachhead.configuration',
+  ports: 'io.beachhead.ports',
+  source: 'io.beachhead.source',
+} as const;
+
+export const WORKER_CONTAINER = 'beachhead-node';
+export const CERTIFICATES_VOLUME = 'beachhead-certificates';
+export const CERTIFICATES_DIRECTORY = '/var/lib/beachhead';
+export const CONTROLLER_CONTAINER = 'beachhead-controller';
+export const CONTROLLER_FILE = 'cluster/controller.json';
+export const STATUS_PORT = 7481;
+export const ENGINE_SOCKET = '/var/run/docker.sock';
+
+/** The files through which a join reaches the worker, and the worker answers. */
+export const TOKEN_FILE = 'join-token';
+export const JOIN_STATUS_FILE = 'join-status.json';
+
+export const joinStatus = z.object({
+  state: z.enum(['delivered', 'retrying', 'refused', 'joined']),
+  code: z.string().max(100).optional(),
+  message: z.string().max(2000),
+});
+
+export type JoinStatus = z.output<typeof joinStatus>;
+
+/** Everything a node needs to run one revision of a proxy. None of it is secret. */
+export interface Deployment {
+  fqdn: Fqdn;
+  node: NodeName;
+  incarnation: string;
+  tarball: BlobReference;
+  /** Revisions that have this in common differ only in certificates, which need no new container. */
+  configuration?: string;
+  image: ImageSource;
+  ports: { http: number; https?: number };
+  salt?: boolean;
+  tftp?: boolean;
+  /** The digest of the certificate that the container must present, if its tarball has one. */
+  fingerprint?: string;
+  /** The CA that clients check that certificate by. */
+  servingCa: string;
+}
+
+const word = z.string().max(500);
+
+export const hostReport = z.object({
+  hostname: word,
+  version: word,
+  engine: word,
+  containers: z.array(z.object({ name: word, role: word, image: word, state: word, status: word })),
+  images: z.array(z.object({ reference: word, role: word, id: word, size: z.number() })),
+  identity: z.object({ name: word, uri: word, expiresAt: word }).optional(),
+  cluster: memberStatus.optional(),
+});
+
+export type HostReport = z.output<typeof hostReport>;
+
+/** Where a node got an object from. */
+export const route = z.enum(['bucket', 'gateway']);
+export type Route = z.output<typeof route>;
+
+export const sentences = z.array(z.string().max(1000)).max(1000);

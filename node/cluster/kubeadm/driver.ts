@@ -1,0 +1,191 @@
+import { z } from 'zod';
+import type { KeyAndCertificate } from '../../../adapters/pki/authority';
+import { pollFor } from '../../../adapters/system/waiting';
+import { sha256Hex } from '../../../model/certificates/identity';
+import {
+  endpointOfCluster,
+  initFile,
+  joinFile,
+  type KubeadmNode,
+} from '../../../model/clusters/kubeadm-file';
+import type { Arrival, Peer, Progress, Sighting } from '../../../model/clusters/reports';
+import { BeachheadError, hasCode, messageOf } from '../../../model/errors';
+import { joinHostPort } from '../../../model/values/addresses';
+import { parseJson } from '../../../model/values/parse';
+import { MINUTE, SECOND } from '../../../model/values/quantities';
+import type { Errands } from '../../containers/helper-containers';
+import { accepts, addressToward } from '../addresses';
+import type { ClusterDriver, Seat } from '../driver';
+import { KubeadmHost } from './host';
+import { SHARED_KEYS } from './installation';
+import { KubeadmUpkeep } from './maintenance';
+import { sightingOf } from './observation';
+import { KubeadmState } from './state';
+
+/** A kubelet renews its lease every ten seconds, and backs off for a while after an outage. */
+const FOLLOW_WITHIN = MINUTE;
+const JUST_NOW = 12 * SECOND;
+
+/** The first with the v1beta4 file. */
+const OLDEST_MINOR = 31;
+
+const admission = z.object({
+  token: z.string(),
+  caHash: sha256Hex,
+  address: z.string(),
+  keys: z.record(z.string(), z.string()),
+});
+
+export class KubeadmDriver implements ClusterDriver {
+  readonly upkeep: KubeadmUpkeep;
+  readonly state: KubeadmState;
+  private readonly host: KubeadmHost;
+
+  constructor(errands: Errands, directory: string) {
+    this.host = new KubeadmHost(errands, directory);
+    this.state = new KubeadmState(this.host, directory);
+    this.upkeep = new KubeadmUpkeep(this.host);
+  }
+
+  async observe(): Promise<Sighting> {
+    return sightingOf(await this.host.installation());
+  }
+
+  repair(): Promise<void> {
+    return this.state.unpark();
+  }
+
+  async check(): Promise<void> {
+    const reject = (reason: string): BeachheadError =>
+      new BeachheadError('Rejected', `This host cannot be in a kubeadm cluster: ${reason}`);
+    const [kubeadm, kubelet] = await Promise.all([
+      this.host.versionOf('kubeadm'),
+      this.host.versionOf('kubelet'),
+    ]).catch((error: unknown) => {
+      throw hasCode(error, 'EngineRefused')
+        ? reject(`it cannot run privileged containers. ${messageOf(error)}`)
+        : error;
+    });
+    if (kubeadm === undefined || kubelet === undefined)
+      throw reject(
+        `it has no ${kubeadm ? 'kubelet' : 'kubeadm'}. Install kubeadm, the kubelet and containerd.`,
+      );
+    if (Number(kubeadm.split('.')[1]) < OLDEST_MINOR)
+      throw reject(`its kubeadm is ${kubeadm}, and must be 1.${OLDEST_MINOR} or later.`);
+  }
+
+  async init(arrival: Arrival, root: KeyAndCertificate | undefined): Promise<void> {
+    const ca = new Map(
+      root && [
+        ['pki/ca.crt', root.certificate],
+        ['pki/ca.key', root.key],
+      ],
+    );
+    await this.host.enter(
+      arrival.name,
+      ['init', '--skip-token-print'],
+      initFile(arrival.kubeadm ?? [], await nodeOf(arrival)),
+      ca,
+    );
+  }
+
+  async admission({ name, role }: Pick<Arrival, 'name' | 'role'>): Promise<Buffer> {
+    const { kubernetes, address } = await this.host.controlPlane();
+    await this.unseat(name);
+    await kubernetes.vacate(name, role);
+    const keys = role === 'manager' ? Object.fromEntries(await this.host.read(SHARED_KEYS)) : {};
+    const { clusterId: caHash } = await this.host.installation();
+    return Buffer.from(JSON.stringify({ token: await kubernetes.createToken(), caHash, address, keys }));
+  }
+
+  async join(given: Buffer, arrival: Arrival): Promise<void> {
+    const { token, caHash, address, keys } = parseJson(admission, String(given), "the manager's admission");
+    const { kubeadm = [] } = arrival;
+    // kubeadm would try for five minutes, with the cluster's lock held.
+    const endpoint = endpointOfCluster(kubeadm);
+    if (!(await accepts(endpoint)))
+      throw new BeachheadError(
+        'Unavailable',
+        `${arrival.name} cannot reach the controlPlaneEndpoint, ${joinHostPort(endpoint)}`,
+      );
+    const files = new Map(Object.entries(keys).filter(([path]) => SHARED_KEYS.includes(path)));
+    await this.host.enter(
+      arrival.name,
+      ['join'],
+      joinFile(kubeadm, await nodeOf(arrival, address), token, caHash),
+      files,
+    );
+  }
+
+  leave(): Promise<void> {
+    return this.host.reset();
+  }
+
+  /** After a restore the list says that every node is ready, so it is the lease that shows who follows. */
+  async seat({ id, drain }: Seat, signal: AbortSignal): Promise<Peer | undefined> {
+    const { kubernetes } = await this.host.controlPlane();
+    const first = await kubernetes.heartbeatOf(id);
+    const deadline = performance.now() + FOLLOW_WITHIN;
+    const look = async (): Promise<{ listed?: Peer } | undefined> => {
+      const beat = await kubernetes.heartbeatOf(id);
+      const beating =
+        beat !== undefined && (beat !== first || Math.abs(Date.now() - Date.parse(beat)) < JUST_NOW);
+      const listed = beating
+        ? (await this.observe()).consensus?.peers.find((each) => each.id === id && each.ready)
+        : undefined;
+      return listed || performance.now() > deadline ? { listed } : undefined;
+    };
+    const { listed } = await pollFor(look, 500, signal);
+    if (listed && drain !== undefined) await kubernetes.cordon(id, drain);
+    return listed;
+  }
+
+  /** A member that never started has no name. Only one node joins at a time, so any such is left from a failure. */
+  async unseat(id: string): Promise<void> {
+    const { etcd } = await this.host.controlPlane();
+    for (const member of await etcd.members())
+      if ((member.name ?? id) === id || member.isLearner) await etcd.remove(member);
+  }
+
+  async forget(id: string): Promise<void> {
+    await (await this.host.controlPlane()).kubernetes.deleteNode(id);
+  }
+
+  archive(path: string): Promise<void> {
+    return this.state.pack(path);
+  }
+
+  progressOf(path: string): Promise<Progress | undefined> {
+    return this.state.progressOf(path);
+  }
+
+  async force(clusterId: string, arrival: Arrival, archive?: string): Promise<void> {
+    const { kubeadm = [] } = arrival;
+    if (archive === undefined) await this.state.forceInPlace(clusterId, kubeadm);
+    else await this.state.restoreBackup(archive, clusterId, kubeadm, await nodeOf(arrival));
+  }
+
+  async stamp(generation: number): Promise<void> {
+    await this.upkeep.awaitHealth();
+    const { etcd, kubernetes } = await this.host.controlPlane();
+    await etcd.setGeneration(generation);
+    await kubernetes.writeConfigMap('beachhead', { generation: String(generation) });
+  }
+
+  async rotateTokens(): Promise<void> {
+    await (await this.host.controlPlane()).kubernetes.deleteTokens();
+  }
+
+  async rootKey(): Promise<string | undefined> {
+    return (await this.host.read(['pki/ca.key'])).get('pki/ca.key');
+  }
+}
+
+async function nodeOf({ name, role, advertise }: Arrival, manager?: string): Promise<KubeadmNode> {
+  return {
+    name,
+    manager: role === 'manager',
+    address: advertise ?? (await addressToward(manager)),
+    pinned: advertise !== undefined,
+  };
+}

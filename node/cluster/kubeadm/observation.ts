@@ -1,0 +1,99 @@
+import { request } from 'undici';
+import type { Peer, Sighting } from '../../../model/clusters/reports';
+import { MAX_MEMBERS } from '../../../model/limits';
+import { endpointOf } from '../../../model/values/addresses';
+import type { EtcdMember } from './etcd';
+import type { ControlPlane, Installation } from './installation';
+import { AT_ONCE } from './json-client';
+import { readinessOf, type KubernetesNode } from './kubernetes';
+
+const KUBELET_HEALTH = 'http://127.0.0.1:10248/healthz';
+
+/** How the kubelet is, and on a manager the API server, etcd, and the cluster as those two know it. */
+export async function sightingOf({ clusterId, name, controlPlane }: Installation): Promise<Sighting> {
+  if (clusterId === undefined && !controlPlane) return {};
+  const kubelet = { name: 'kubelet', healthy: await isKubeletHealthy() };
+  if (!controlPlane) return { held: { clusterId, id: name, role: 'agent' }, components: [kubelet] };
+
+  const { etcd, kubernetes, address, certificate } = controlPlane;
+  const [status, version] = await Promise.all([etcd.status(), kubernetes.readyVersion()]);
+  const consensus =
+    status?.leader === undefined
+      ? undefined
+      : await consensusOf(controlPlane, status.leader).catch(() => undefined);
+  return {
+    held: { clusterId, id: name, role: 'manager', address },
+    consensus,
+    components: [
+      kubelet,
+      { name: 'API server', healthy: version !== undefined, version: version ?? controlPlane.version },
+      { name: 'etcd', healthy: consensus !== undefined, version: status?.version },
+    ],
+    certificate,
+  };
+}
+
+export function peerOf(node: KubernetesNode): Peer {
+  const { metadata, spec, status } = node;
+  return {
+    id: metadata.name,
+    hostname: metadata.name,
+    role: 'agent',
+    drained: spec.unschedulable === true,
+    address: status?.addresses?.find(({ type }) => type === 'InternalIP')?.address ?? '',
+    // Until the operator installs a network plugin no node is Ready, so being heard from is all that counts.
+    ready: readinessOf(status) !== 'Unknown',
+  };
+}
+
+async function consensusOf(
+  { etcd, kubernetes }: ControlPlane,
+  leader: string,
+): Promise<Sighting['consensus']> {
+  const voteOf = async ({ ID, clientURLs: [url] = [] }: EtcdMember): Promise<Peer['vote']> => {
+    if (ID === leader) return 'leader';
+    // A host that a recovery left behind answers too, for another leader.
+    return url !== undefined && (await etcd.status(url))?.leader === leader ? 'reachable' : 'unreachable';
+  };
+  const listVoters = async (): Promise<Peer[]> =>
+    Promise.all(
+      (await etcd.members())
+        .filter(({ isLearner }) => !isLearner)
+        .map(async (member) => {
+          const name = member.name ?? member.ID;
+          const address = endpointOf(new URL(member.peerURLs[0] ?? '')).host;
+          return {
+            id: name,
+            hostname: name,
+            address,
+            role: 'manager',
+            vote: await voteOf(member),
+            ready: false,
+            drained: false,
+          };
+        }),
+    );
+
+  const [generation, voters, nodes] = await Promise.all([
+    etcd.generation(),
+    listVoters(),
+    kubernetes.nodes().catch(() => undefined),
+  ]);
+  const peers = new Map(nodes?.map((node) => [node.metadata.name, peerOf(node)]));
+  const managers = voters.map((voter) => {
+    const { ready = false, drained = false } = peers.get(voter.id) ?? {};
+    peers.delete(voter.id);
+    return { ...voter, ready, drained };
+  });
+  return {
+    generation,
+    peers: [...managers, ...peers.values()].slice(0, 2 * MAX_MEMBERS),
+    partial: nodes ? undefined : true,
+  };
+}
+
+function isKubeletHealthy(): Promise<boolean> {
+  return request(KUBELET_HEALTH, { signal: AbortSignal.timeout(AT_ONCE) })
+    .then(async ({ statusCode, body }) => (await body.text()) !== '' && statusCode === 200)
+    .catch(() => false);
+}

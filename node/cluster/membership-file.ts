@@ -1,0 +1,60 @@
+import { Mutex } from 'async-mutex';
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { z } from 'zod';
+import { unlessMissing, writeAtomically } from '../../adapters/system/files';
+import { randomId } from '../../model/certificates/identity';
+import { driverId } from '../../model/clusters/record';
+import { isOutdated, order, type Order } from '../../model/clusters/reports';
+import { parseJson } from '../../model/values/parse';
+
+const standing = order.extend({
+  format: z.literal(1),
+  dismissed: z.boolean().optional(),
+  followed: z.int(),
+  /** The generation that this host has forced. */
+  forced: z.int().optional(),
+  /** The cluster that Beachhead made here. It is written before an init, and gets its id after. */
+  made: z.object({ incarnation: randomId, clusterId: driverId.optional() }).optional(),
+});
+
+export type Standing = z.output<typeof standing>;
+
+/** What a host remembers of its membership: the newest order that it has had, and what it has done. */
+export class StandingFile {
+  private readonly path: string;
+  private readonly writing = new Mutex();
+
+  constructor(directory: string) {
+    this.path = join(directory, 'cluster', 'standing.json');
+  }
+
+  async read(): Promise<Standing | undefined> {
+    const text = await unlessMissing(readFile(this.path, 'utf8'));
+    return text === undefined ? undefined : parseJson(standing, text, this.path);
+  }
+
+  /** Says false, and notes nothing, if the order is an old one. */
+  accept(given: Order): Promise<boolean> {
+    return this.writing.runExclusive(async () => {
+      const held = await this.read();
+      if (isOutdated(given, held)) return false;
+      const kept =
+        held?.enrolledAt === given.enrolledAt ? held : { format: 1 as const, followed: 0, made: held?.made };
+      await this.write(held, { ...kept, ...given });
+      return true;
+    });
+  }
+
+  change(changes: Partial<Standing>): Promise<void> {
+    return this.writing.runExclusive(async () => {
+      const held = await this.read();
+      if (held) await this.write(held, { ...held, ...changes });
+    });
+  }
+
+  private async write(held: Standing | undefined, changed: Standing): Promise<void> {
+    if (!isDeepStrictEqual(held, changed)) await writeAtomically(this.path, JSON.stringify(changed, null, 2));
+  }
+}

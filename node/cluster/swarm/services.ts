@@ -1,0 +1,179 @@
+import type Docker from 'dockerode';
+import { BOUNDED_LOG, notOurs, type Engine } from '../../../adapters/engine/engine';
+import { pollFor } from '../../../adapters/system/waiting';
+import { isWelcomable } from '../../../model/clusters/reconcile-tasks';
+import { envoyReport, type EnvoyReport } from '../../../model/clusters/reports';
+import { attempt, BeachheadError } from '../../../model/errors';
+import { isSafeToPull } from '../../../model/fleet/images';
+import { ENGINE_SOCKET, LABEL, WORKER_CONTAINER } from '../../../model/sites/engine';
+import { peerOf, SwarmApi } from './api';
+
+/** The services through which a manager reaches nodes that have no worker yet. */
+
+const KEEPER = 'beachhead-node';
+const PROGRAM = 'node /opt/beachhead/node.js';
+export const ENVOY_SECRET = 'join-token';
+
+interface Task {
+  Status: { State: string; Err?: string };
+}
+
+export class SwarmServices {
+  private readonly api: SwarmApi;
+
+  constructor(private readonly engine: Engine) {
+    this.api = new SwarmApi(engine);
+  }
+
+  /** A task ends with its swarm, so this one is not the worker: it sees that a plain container runs beside it. */
+  async keepWorkers(wanted: string): Promise<void> {
+    const image = await this.safeNameOf(wanted);
+    const spec = {
+      ...serviceOf(KEEPER, image, `while ${PROGRAM} keep "$0"; do sleep 300; done`),
+      Mode: { Global: {} },
+    };
+    const found = await this.ours(KEEPER);
+    if (!found) await this.api.ask(`create the service ${KEEPER}`, (docker) => docker.createService(spec));
+    else if (found.Spec?.Labels?.[LABEL.source] !== image) {
+      const update = { _query: { version: found.Version?.Index }, _body: spec };
+      await this.api.ask(`update the service ${KEEPER}`, (docker) =>
+        docker.getService(KEEPER).update(update),
+      );
+    }
+  }
+
+  /** Release 1 named the service's image by a tag that each node pulls from its own port 80. */
+  async renameKeeperImage(): Promise<void> {
+    const image = (await this.find(KEEPER))?.Spec?.Labels?.[LABEL.source];
+    if (image !== undefined) await this.keepWorkers(image);
+  }
+
+  stopKeepingWorkers(): Promise<void> {
+    return this.removeService(KEEPER);
+  }
+
+  /** Runs a one-shot service on one node. It says who that host is, after handing its worker the token if there is one. */
+  async sendEnvoy(
+    id: string,
+    wanted: string,
+    token: Buffer | undefined,
+    signal: AbortSignal,
+  ): Promise<EnvoyReport> {
+    const name = `beachhead-envoy-${id}`;
+    const image = await this.safeNameOf(wanted);
+    await this.recall(name);
+    try {
+      const secret =
+        token &&
+        (await this.api.ask(
+          'store a secret',
+          (docker) =>
+            docker.createSecret({
+              Name: name,
+              Labels: { [LABEL.role]: 'envoy' },
+              Data: token.toString('base64'),
+            }) as Promise<{ id: string }>,
+        ));
+      const secrets = secret && [
+        {
+          SecretID: secret.id,
+          SecretName: name,
+          File: { Name: ENVOY_SECRET, UID: '0', GID: '0', Mode: 0o400 },
+        },
+      ];
+      const spec = serviceOf(name, image, `exec ${PROGRAM} envoy "$0"`, secrets);
+      const once = {
+        ...spec.TaskTemplate,
+        RestartPolicy: { Condition: 'none' },
+        Placement: { Constraints: [`node.id==${id}`] },
+      };
+      await this.api.ask(`create the service ${name}`, (docker) =>
+        docker.createService({ ...spec, TaskTemplate: once }),
+      );
+      return await this.reportOf(name, await pollFor(() => this.endedTask(name, id), 300, signal), image);
+    } finally {
+      await this.recall(name);
+    }
+  }
+
+  /** Swarm never pulls an image that is named by its id. Where this host lacks the image, its worker's will do. */
+  private async safeNameOf(image: string): Promise<string> {
+    if (isSafeToPull(image)) return image;
+    const held = await this.engine.askIfThere('inspect an image', (docker) =>
+      docker.getImage(image).inspect(),
+    );
+    return held?.Id ?? (await this.engine.inspect(WORKER_CONTAINER)).Image;
+  }
+
+  private async endedTask(service: string, id: string): Promise<Task | undefined> {
+    const [task] = (await this.api.ask('list tasks', (docker) =>
+      docker.listTasks({ filters: { service: [service] } }),
+    )) as Task[];
+    if (task && ['complete', 'failed', 'rejected', 'shutdown', 'orphaned'].includes(task.Status.State))
+      return task;
+    const node = await this.api.node(id);
+    if (!node) throw new BeachheadError('NotFound', `The node ${id} is no longer in the swarm.`);
+    if (!isWelcomable(peerOf(node)))
+      throw new BeachheadError('Unavailable', `The node ${id} is down or drained.`);
+    return undefined;
+  }
+
+  private async reportOf(service: string, { Status }: Task, image: string): Promise<EnvoyReport> {
+    if (Status.State === 'rejected')
+      throw new BeachheadError(
+        'Unavailable',
+        `The node cannot run ${image} (${Status.Err ?? ''}). Load that image there, or put it in a registry.`,
+      );
+    const framed = await this.api.ask('read a log', (docker) =>
+      docker.getService(service).logs({ stdout: true, stderr: true, tail: 5 }),
+    );
+    const last = (await this.engine.textOf(framed)).trim().split('\n').at(-1) ?? '';
+    const report = attempt(() => envoyReport.parse(JSON.parse(last)));
+    if (report) return report;
+    throw new BeachheadError(
+      'Unavailable',
+      last.replace(/^beachhead: /, '').slice(0, 1000) || `The task ended: ${Status.Err ?? Status.State}`,
+    );
+  }
+
+  private async recall(name: string): Promise<void> {
+    await this.removeService(name);
+    await this.api.askIfThere('remove a secret', (docker) => docker.getSecret(name).remove());
+  }
+
+  private async removeService(name: string): Promise<void> {
+    if (await this.ours(name))
+      await this.api.askIfThere(`remove the service ${name}`, (docker) => docker.getService(name).remove());
+  }
+
+  private async ours(name: string): Promise<Docker.Service | undefined> {
+    const found = await this.find(name);
+    if (found && !found.Spec?.Labels?.[LABEL.role]) throw notOurs('service', name);
+    return found;
+  }
+
+  private find(name: string): Promise<Docker.Service | undefined> {
+    return this.api.askIfThere(
+      `inspect the service ${name}`,
+      (docker) => docker.getService(name).inspect() as Promise<Docker.Service>,
+    );
+  }
+}
+
+function serviceOf(name: string, image: string, script: string, secrets?: object[]): Docker.ServiceSpec {
+  const container = {
+    Image: image,
+    Command: ['sh', '-c', `trap 'exit 0' TERM; (${script}) & wait $!`, image],
+    Mounts: [{ Type: 'bind', Source: ENGINE_SOCKET, Target: ENGINE_SOCKET }],
+    Privileges: { SELinuxContext: { Disable: true } },
+    Secrets: secrets,
+  };
+  return {
+    Name: name,
+    Labels: { [LABEL.role]: 'service', [LABEL.source]: image },
+    TaskTemplate: {
+      ContainerSpec: container as Docker.ContainerSpec,
+      LogDriver: { Name: BOUNDED_LOG.Type, Options: BOUNDED_LOG.Config },
+    },
+  };
+}

@@ -1,0 +1,95 @@
+import { X509Certificate } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import { pipeline } from 'node:stream';
+import { createGunzip } from 'node:zlib';
+import { z } from 'zod';
+import { visitTar } from '../../../adapters/formats/archive';
+import { progressIn, progressOver, SWARM_SEGMENT } from '../../../adapters/formats/raft-log';
+import type { MemberRole } from '../../../model/clusters/record';
+import type { Progress } from '../../../model/clusters/reports';
+import { attempt } from '../../../model/errors';
+import type { Errands } from '../../containers/helper-containers';
+
+/** `worker` is the node's own list of tasks, and the others are logs that are made ready and not yet used. */
+const PACK = `
+  mkdir -p "\${0%/*}"
+  tar -czf "$0.part" -C /swarm --exclude ./worker --exclude '*.tmp' --warning no-file-changed . || [ $? = 1 ]
+  chmod 600 "$0.part"
+  sync "$0.part"
+  mv "$0.part" "$0"`;
+
+const UNPACK = 'find /swarm -mindepth 1 -delete; tar -xzf "$0" -C /swarm';
+
+const CERTIFICATE = 'certificates/swarm-node.crt';
+
+const startOptions = z
+  .object({
+    LocalAddr: z.string(),
+    ListenAddr: z.string(),
+    AdvertiseAddr: z.string(),
+    DataPathAddr: z.string(),
+  })
+  .partial();
+
+export interface StoredIdentity {
+  clusterId: string;
+  id: string;
+  role: MemberRole;
+}
+
+/** The engine's swarm directory. It says who a node is when the API, for want of a leader, does not. */
+export class SwarmState {
+  constructor(
+    private readonly errands: Errands,
+    private readonly folder: string,
+  ) {}
+
+  async identity(): Promise<StoredIdentity | undefined> {
+    const [certificate] = await this.errands.read(this.folder, [CERTIFICATE]);
+    return certificate && identityIn(certificate);
+  }
+
+  /** The addresses with which the node was started. */
+  async addresses(): Promise<z.output<typeof startOptions>> {
+    const [file] = await this.errands.read(this.folder, ['docker-state.json']);
+    return attempt(() => startOptions.parse(JSON.parse(String(file)))) ?? {};
+  }
+
+  /** The log is only appended to, so a copy that is taken during writes is what a power cut would leave. */
+  async pack(path: string): Promise<void> {
+    await this.errands.run(
+      "archive the swarm's state",
+      ['sh', '-ec', PACK, path],
+      [`${this.folder}:/swarm:ro`],
+    );
+  }
+
+  async unpack(path: string): Promise<void> {
+    await this.errands.run(
+      "put the swarm's state in place",
+      ['sh', '-ec', UNPACK, path],
+      [`${this.folder}:/swarm`],
+    );
+  }
+}
+
+export async function readArchive(path: string): Promise<{ identity?: StoredIdentity; progress?: Progress }> {
+  let identity: StoredIdentity | undefined;
+  const segments: [name: string, progress: Progress][] = [];
+  const inflated = pipeline(createReadStream(path), createGunzip({ chunkSize: 1 << 20 }), () => undefined);
+  await visitTar(inflated, async ({ name, read }) => {
+    if (name === `./${CERTIFICATE}`) identity = identityIn(await read());
+    if (SWARM_SEGMENT.test(name)) segments.push([name, progressIn(await read())]);
+  });
+  return { identity, progress: progressOver(segments) };
+}
+
+function identityIn(certificate: Buffer): StoredIdentity | undefined {
+  const subject = attempt(() => new X509Certificate(certificate).subject) ?? '';
+  const [clusterId, unit, id] = ['O', 'OU', 'CN'].map(
+    (field) => new RegExp(`^${field}=(.+)$`, 'm').exec(subject)?.[1],
+  );
+  return clusterId && id
+    ? { clusterId, id, role: unit === 'swarm-manager' ? 'manager' : 'agent' }
+    : undefined;
+}

@@ -1,0 +1,90 @@
+import type Docker from 'dockerode';
+import { randomBytes } from 'node:crypto';
+import { BOUNDED_LOG, type Engine } from '../../adapters/engine/engine';
+import { imageOfWorker } from '../../adapters/engine/worker-container';
+import { BeachheadError } from '../../model/errors';
+import { CERTIFICATES_DIRECTORY, CERTIFICATES_VOLUME, LABEL } from '../../model/sites/engine';
+
+const ROLE = 'errand';
+
+/**
+ * The host's programs are run by chroot. Entering the namespaces of process 1 would need the host's processes, and where
+ * the engine is itself nested would land on the wrong machine. Outside those, systemctl works only over the bus.
+ */
+const HOST_PRELUDE = `host() {
+  chroot /host env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin:/snap/bin \\
+    SYSTEMD_IGNORE_CHROOT=1 SYSTEMCTL_FORCE_BUS=1 "$@"
+}
+`;
+
+/** What kubeadm needs. `Privileged` asks for every capability, and fails on a host that is itself denied one. */
+const HOST_ACCESS: Docker.HostConfig = {
+  Binds: ['/:/host:rslave'],
+  UTSMode: 'host',
+  CapAdd: ['SYS_ADMIN', 'SYS_PTRACE', 'NET_ADMIN'],
+  SecurityOpt: ['seccomp=unconfined', 'apparmor=unconfined'],
+};
+
+/** Short-lived containers, through which a worker reaches those of its host's files that it has not mounted. */
+export class Errands {
+  constructor(private readonly engine: Engine) {}
+
+  /** Runs a program with the worker's volume and `binds` mounted, and gives what it wrote. */
+  run(action: string, command: string[], binds: string[] = []): Promise<string> {
+    return this.finish(action, command, { Binds: binds });
+  }
+
+  /** Runs a script with the host's files under /host, and `host PROGRAM` to run one of its programs. */
+  runOnHost(action: string, script: string, ...words: string[]): Promise<string> {
+    return this.finish(action, ['sh', '-ec', HOST_PRELUDE + script, 'sh', ...words], HOST_ACCESS);
+  }
+
+  private finish(action: string, command: string[], access: Docker.HostConfig): Promise<string> {
+    return this.withContainer(command, access, async (name) => {
+      await this.engine.start(name);
+      const status = await this.engine.awaitExit(name);
+      const output = await this.engine.logs(name, 200);
+      if (status === 0) return output;
+      throw new BeachheadError(
+        'EngineRefused',
+        `Could not ${action}: ${output.trim().slice(-1000) || `exit status ${status}`}`,
+      );
+    });
+  }
+
+  /** Nothing is started for this, so it works on a host that cannot run containers. */
+  read(folder: string, paths: string[]): Promise<(Buffer | undefined)[]> {
+    return this.withContainer(['true'], { Binds: [`${folder}:/folder:ro`] }, (name) =>
+      Promise.all(paths.map((path) => this.engine.readSmallFile(name, `/folder/${path}`))),
+    );
+  }
+
+  /** Removes those that a worker left when it was killed. */
+  async clear(): Promise<void> {
+    for (const { name, labels } of await this.engine.ourContainers())
+      if (labels[LABEL.role] === ROLE) await this.engine.removeContainer(name);
+  }
+
+  private async withContainer<Value>(
+    command: string[],
+    { Binds = [], SecurityOpt = [], ...access }: Docker.HostConfig,
+    use: (name: string) => Promise<Value>,
+  ): Promise<Value> {
+    const name = `beachhead-errand-${randomBytes(4).toString('hex')}`;
+    await this.engine.create({
+      name,
+      Image: await imageOfWorker(this.engine),
+      Entrypoint: command,
+      Cmd: [],
+      Labels: { [LABEL.role]: ROLE },
+      HostConfig: {
+        NetworkMode: 'host',
+        Binds: [`${CERTIFICATES_VOLUME}:${CERTIFICATES_DIRECTORY}`, ...Binds],
+        ...access,
+        SecurityOpt: ['label=disable', ...(SecurityOpt as string[])],
+        LogConfig: BOUNDED_LOG,
+      },
+    });
+    return use(name).finally(() => this.engine.removeContainer(name));
+  }
+}

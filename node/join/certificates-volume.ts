@@ -1,0 +1,89 @@
+import { readFile, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { z } from 'zod';
+import type { Credentials } from '../../adapters/gateway/site-identity';
+import { newPrivateKey } from '../../adapters/pki/keys';
+import { unlessMissing, writeAtomically } from '../../adapters/system/files';
+import { pause } from '../../adapters/system/waiting';
+import { randomId } from '../../model/certificates/identity';
+import { BeachheadError } from '../../model/errors';
+import { JOIN_STATUS_FILE, TOKEN_FILE, type JoinStatus } from '../../model/sites/engine';
+import { nodeName } from '../../model/values/names';
+import { parseJson } from '../../model/values/parse';
+import { decodeText } from '../../model/values/text';
+
+/** One file, so that the key and its certificate only ever change together. */
+export const IDENTITY_FILE = 'identity.json';
+const PENDING_KEY_FILE = 'pending-key.pem';
+
+const nodeIdentity = z.object({
+  format: z.literal(1),
+  fleet: randomId,
+  node: nodeName,
+  gateways: z.array(z.string()),
+  root: z.string(),
+  certificate: z.string(),
+  key: z.string(),
+  httpProxy: z.string().optional(),
+});
+
+export type NodeIdentity = z.output<typeof nodeIdentity>;
+
+/** The files that outlive the worker's container. */
+export class CertificatesVolume {
+  constructor(readonly directory: string) {}
+
+  get downloads(): string {
+    return join(this.directory, 'downloads');
+  }
+
+  async readIdentity(): Promise<NodeIdentity | undefined> {
+    const text = await this.read(IDENTITY_FILE);
+    return text === undefined ? undefined : parseJson(nodeIdentity, text, IDENTITY_FILE);
+  }
+
+  async saveIdentity(identity: NodeIdentity): Promise<void> {
+    await writeAtomically(join(this.directory, IDENTITY_FILE), JSON.stringify(identity, null, 2));
+    await rm(join(this.directory, PENDING_KEY_FILE), { force: true });
+  }
+
+  /** A join may have made this host another node meanwhile, and that identity must not be lost. */
+  async renewIdentity(replaced: string | undefined, credentials: Credentials): Promise<void> {
+    const held = await this.readIdentity();
+    if (!held || held.certificate !== replaced)
+      throw new BeachheadError('Unavailable', 'This host has joined again while it renewed its certificate.');
+    await writeAtomically(
+      join(this.directory, IDENTITY_FILE),
+      JSON.stringify({ ...held, ...credentials }, null, 2),
+    );
+  }
+
+  /** The key is saved before it is first sent. A secret binds to it, so a retry must bring the same one. */
+  async pendingKey(): Promise<string> {
+    const saved = await this.read(PENDING_KEY_FILE);
+    if (saved !== undefined) return saved;
+    const key = await newPrivateKey();
+    await writeAtomically(join(this.directory, PENDING_KEY_FILE), key);
+    return key;
+  }
+
+  /** An engine does not write files in one step, so a token counts only once it has stopped changing. */
+  async readToken(): Promise<string | undefined> {
+    const first = await this.read(TOKEN_FILE);
+    if (!first) return undefined;
+    await pause(100);
+    return (await this.read(TOKEN_FILE)) === first ? first : undefined;
+  }
+
+  /** Ends the handling of one token. Says nothing if a newer one has arrived meanwhile. */
+  async answerToken(token: string, status: JoinStatus): Promise<void> {
+    if ((await this.read(TOKEN_FILE)) !== token) return;
+    if (status.state !== 'retrying') await rm(join(this.directory, TOKEN_FILE), { force: true });
+    await writeAtomically(join(this.directory, JOIN_STATUS_FILE), JSON.stringify(status));
+  }
+
+  private async read(name: string): Promise<string | undefined> {
+    const bytes = await unlessMissing(readFile(join(this.directory, name)));
+    return bytes && decodeText(bytes);
+  }
+}

@@ -1,0 +1,109 @@
+/** The node's side of a join. */
+import { X509Certificate } from 'node:crypto';
+import { z } from 'zod';
+import { GatewayClient, withGateway } from '../../adapters/gateway/client';
+import { SiteIdentity, type IdentitySource } from '../../adapters/gateway/site-identity';
+import { fingerprintOf } from '../../adapters/pki/certificates';
+import { sha256 } from '../../adapters/pki/digest';
+import { createCsr } from '../../adapters/pki/keys';
+import type { Log } from '../../adapters/system/log';
+import { readCapped } from '../../adapters/system/streams';
+import { readIdentity } from '../../model/certificates/identity';
+import { BeachheadError, hasCode } from '../../model/errors';
+import { MAX_BYTES } from '../../model/limits';
+import type { JoinToken } from '../../model/nodes/join-token';
+import { checkClock } from '../../model/sites/clock';
+import { enrolmentReply, joinNews, TIME_HEADER } from '../../model/sites/gateway';
+import { SECOND } from '../../model/values/quantities';
+import type { CertificatesVolume, NodeIdentity } from './certificates-volume';
+
+/**
+ * Makes this host the node that the token names, and says whether its identity changed.
+ * An identity that is here already is replaced only once the new one is in hand.
+ */
+export async function redeem(
+  token: JoinToken,
+  volume: CertificatesVolume,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const { node, gateways, secret, httpProxy } = token;
+  const root = await fetchPinnedRoot(token, signal);
+
+  const held = await volume.readIdentity().catch(() => undefined);
+  if (
+    held?.node === node &&
+    fingerprintOf(held.root) === token.pin &&
+    (await stillKnown({ ...held, gateways, httpProxy }, signal))
+  ) {
+    const moved = held.gateways.join() !== gateways.join() || held.httpProxy !== httpProxy;
+    if (moved) await volume.saveIdentity({ ...held, gateways, httpProxy });
+    return moved;
+  }
+
+  const key = await volume.pendingKey();
+  const { certificate, root: newest = root } = await withGateway(gateways, { root, httpProxy }, (gateway) =>
+    gateway.post('/v1/enrolment', { node, secret, csr: createCsr(key, node) }, enrolmentReply, signal),
+  );
+  const fleet = readIdentity(new X509Certificate(certificate).subjectAltName ?? '')?.fleet;
+  if (fleet === undefined)
+    throw new BeachheadError('Corrupt', 'The gateway sent a certificate with no identity.');
+  await volume.saveIdentity({ format: 1, fleet, node, gateways, root: newest, certificate, key, httpProxy });
+  return true;
+}
+
+/** A node asks for each certificate with the key of the one before. */
+export function identityOfNode(held: NodeIdentity, volume: CertificatesVolume, log: Log): SiteIdentity {
+  const gateway = new GatewayClient(held.gateways, held);
+  const source: IdentitySource = {
+    request: (csr) => gateway.post('/v1/identity/renewal', { csr }, enrolmentReply),
+    save: (credentials) => volume.renewIdentity(gateway.route.certificate, credentials),
+  };
+  return new SiteIdentity(gateway, source, log);
+}
+
+/** The server's reason, if it has ended the join that this token was part of. */
+export async function joinFailure(token: JoinToken, signal: AbortSignal): Promise<string | undefined> {
+  const enquiry = { node: token.node, secretDigest: sha256(token.secret) };
+  try {
+    const root = await fetchPinnedRoot(token, signal);
+    const news = await withGateway(token.gateways, { root, httpProxy: token.httpProxy }, (gateway) =>
+      gateway.post('/v1/enrolment/news', enquiry, joinNews, signal),
+    );
+    return news.failure;
+  } catch (error) {
+    return hasCode(error, 'SecretInvalid')
+      ? `The server has dropped or restarted the join of ${token.node}.`
+      : undefined;
+  }
+}
+
+function fetchPinnedRoot({ gateways, pin, httpProxy }: JoinToken, signal: AbortSignal): Promise<string> {
+  return withGateway(gateways, { httpProxy }, async (gateway) => {
+    const impostor = new BeachheadError(
+      'Unavailable',
+      `What answers at ${gateways.join(' or ')} does not have the fleet CA that the token pins. ` +
+        'Either the token is for another fleet, or something intercepts the connection.',
+    );
+    // Nothing heard on this connection is trusted, so no refusal here may cost us the secret.
+    const reply = await gateway.send(`/v1/roots/${pin}`, { signal }).catch((error: unknown) => {
+      throw hasCode(error, 'Unavailable') ? error : impostor;
+    });
+    const der = await readCapped(reply.body, MAX_BYTES.gatewayBody, 'The fleet CA');
+    if (sha256(der) !== pin) throw impostor;
+    checkClock(Date.now(), Number(reply.headers[TIME_HEADER]) * SECOND);
+    return new X509Certificate(der).toString();
+  });
+}
+
+/** The server decides whether certificates are valid: they may be in date and yet revoked. */
+async function stillKnown(identity: NodeIdentity, signal: AbortSignal): Promise<boolean> {
+  try {
+    await withGateway(identity.gateways, identity, (gateway) =>
+      gateway.post('/v1/rejoin', {}, z.unknown(), signal),
+    );
+    return true;
+  } catch (error) {
+    if (hasCode(error, 'Revoked', 'Unauthorized')) return false;
+    throw error;
+  }
+}

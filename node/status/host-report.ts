@@ -1,0 +1,39 @@
+import { X509Certificate } from 'node:crypto';
+import { hostname } from 'node:os';
+import type { Engine } from '../../adapters/engine/engine';
+import { readIdentity } from '../../model/certificates/identity';
+import { LABEL, type HostReport } from '../../model/sites/engine';
+import { VERSION } from '../../model/version';
+import type { Membership } from '../cluster/membership';
+
+/** A node's status: what its endpoint answers, and what `node status` and `cluster status` ask it for. */
+export async function describeHost(
+  engine: Engine,
+  membership: Membership,
+  certificate: string | undefined,
+): Promise<HostReport> {
+  const containers = (await engine.ourContainers()).map(({ name, labels, image, state, status }) => ({
+    name,
+    role: labels[LABEL.role] ?? '',
+    image,
+    state,
+    status,
+  }));
+  return {
+    hostname: hostname(),
+    version: VERSION,
+    engine: await engine.version(),
+    containers,
+    images: await engine.ourImages(),
+    identity: certificate === undefined ? undefined : identityIn(new X509Certificate(certificate)),
+    cluster: await membership.status(),
+  };
+}
+
+function identityIn({ subjectAltName = '', validTo }: X509Certificate): HostReport['identity'] {
+  return {
+    name: readIdentity(subjectAltName)?.name ?? '',
+    uri: subjectAltName.replace(/^URI:/, ''),
+    expiresAt: new Date(validTo).toISOString(),
+  };
+}

@@ -1,0 +1,64 @@
+/** What root does at each start so that no service needs to be root. */
+import { chmod, chown, lchown, lstat, mkdir, rename, rm, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { unlessMissing, writeAtomically } from '../adapters/system/files';
+import { runProgram } from '../adapters/system/programs';
+import { BeachheadError, messageOf } from '../model/errors';
+import { PROXY_CACHE_DIRECTORY, PROXY_LOG_DIRECTORY } from '../model/proxies/files';
+import { BOOT_DIRECTORY, CACHE, FILES, RUN, RUN_DIRECTORY, USERS } from './layout';
+
+export async function preparePremises(): Promise<void> {
+  if (process.getuid?.() !== 0) {
+    throw new BeachheadError(
+      'Misconfigured',
+      'The container must start as root, to make its volumes its own. Its services then run as other users.',
+    );
+  }
+  await mkdir(RUN_DIRECTORY, { recursive: true, mode: 0o755 });
+  await freshFolder(RUN.web, 0o700, USERS.web);
+  await freshFolder(RUN.salt, 0o700, USERS.salt);
+  await freshFolder(RUN.worker, 0o700, USERS.worker);
+  await freshFolder(RUN.control, 0o750, USERS.web, USERS.worker);
+  await freshFolder(RUN.notes, 0o755, 0);
+  await writeFile(FILES.saltNote, '');
+  await chown(FILES.saltNote, USERS.salt, USERS.salt);
+
+  // nginx kept a cache of its own here, in a form that nothing reads.
+  await rm(join(PROXY_CACHE_DIRECTORY, 'packages'), { recursive: true, force: true });
+  await takeOver(PROXY_CACHE_DIRECTORY, 0, 0o755, ['-maxdepth', '0']);
+  for (const folder of [...Object.values(CACHE), PROXY_LOG_DIRECTORY])
+    await takeOver(folder, USERS.web, 0o700);
+  await takeOver(BOOT_DIRECTORY, USERS.worker, 0o755);
+  await takeOver(dirname(FILES.tlsKept), USERS.worker, 0o700);
+}
+
+export async function handOver(path: string, content: string, user: number): Promise<void> {
+  // Its owner may read it at any moment, so it is theirs before it is in its place.
+  const next = `${path}.next`;
+  await writeAtomically(next, content);
+  await lchown(next, user, user);
+  await rename(next, path);
+}
+
+async function freshFolder(path: string, mode: number, user: number, group = user): Promise<void> {
+  await rm(path, { recursive: true, force: true });
+  await mkdir(path);
+  await chmod(path, mode);
+  await chown(path, user, group);
+}
+
+/** A volume may be new, restored from a backup or copied from another host. Links are never followed. */
+async function takeOver(volume: string, user: number, mode: number, reach: string[] = []): Promise<void> {
+  try {
+    if ((await unlessMissing(lstat(volume)))?.isDirectory() === false) await rm(volume);
+    await mkdir(volume, { recursive: true });
+    const chown = ['chown', '-h', `${user}:${user}`];
+    await runProgram(['find', volume, ...reach, '!', '-uid', String(user), '-exec', ...chown, '{}', '+']);
+    await chmod(volume, mode);
+  } catch (error) {
+    throw new BeachheadError(
+      'Misconfigured',
+      `Cannot take over ${volume}, which must be a writable volume: ${messageOf(error)}`,
+    );
+  }
+}

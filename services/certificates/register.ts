@@ -1,0 +1,237 @@
+import { X509Certificate } from 'node:crypto';
+import type { Authority } from '../../adapters/pki/authority';
+import { factsOf } from '../../adapters/pki/certificates';
+import type { Trust } from '../../adapters/pki/trust';
+import { READS_AT_ONCE } from '../../adapters/store/collection';
+import type { Fleet } from '../../adapters/store/fleet';
+import { InterimCertificates } from '../../adapters/store/interim-certificates';
+import type { Identity } from '../../model/certificates/identity';
+import type { Policy } from '../../model/certificates/lifetimes';
+import { standingOf, type Entry, type Facts } from '../../model/certificates/renewal-policy';
+import {
+  nothingToRevoke,
+  pathOf,
+  type CaName,
+  type CertificateRef,
+  type CertificateStanding,
+  type RevocationRequest,
+  type Role,
+  type ServerRole,
+} from '../../model/certificates/requests';
+import { soonestCertificate } from '../../model/clusters/maintenance';
+import { managersOf } from '../../model/clusters/record';
+import { hasCode, invalid, messageOf } from '../../model/errors';
+import { revisionsOf } from '../../model/proxies/record';
+import type { ServerNames } from './listeners';
+
+/** A kind of holder, a slash and a name. Entries are read in the order of their keys. */
+type Key = string;
+
+export interface Page {
+  entries: Entry[];
+  /** Reading can go on after this. */
+  last: Key;
+}
+
+/** Every certificate of the fleet, gathered from the records that hold them. */
+export class CertificateRegister {
+  constructor(
+    private readonly fleet: Fleet,
+    private readonly serverNames: ServerNames,
+  ) {}
+
+  /** A few holders at a time, so that memory does not grow with the fleet. */
+  async *pages(after: Key = ''): AsyncGenerator<Page> {
+    const { fleet } = this;
+    const [trust, clusters, nodes, proxies, failed] = await Promise.all([
+      fleet.authorities.read(),
+      fleet.clusters.records.names(),
+      fleet.nodes.names(),
+      fleet.proxies.names(),
+      fleet.renewalFailures.names().then((names) => new Set(names)),
+    ]);
+    const keys = [
+      'fleet/',
+      ...clusters.map((name) => `cluster/${name}`),
+      ...nodes.map((name) => `node/${name}`),
+      ...proxies.map((name) => `proxy/${name}`),
+    ]
+      .filter((key) => key > after)
+      .sort();
+    for (let start = 0; start < keys.length; start += READS_AT_ONCE) {
+      const batch = keys.slice(start, start + READS_AT_ONCE);
+      const entries = (await Promise.all(batch.map((key) => this.entriesAt(key, trust)))).flat();
+      const explained = entries.map(async (entry) =>
+        failed.has(pathOf(entry)) ? this.withFailure(entry) : entry,
+      );
+      yield { entries: await Promise.all(explained), last: batch.at(-1) ?? '' };
+    }
+  }
+
+  async standings(): Promise<CertificateStanding[]> {
+    const standings: CertificateStanding[] = [];
+    for await (const { entries } of this.pages())
+      standings.push(
+        ...entries
+          .filter(({ withoutTls }) => !withoutTls)
+          .map((entry) => standingOf(entry, this.fleet.policy, Date.now())),
+      );
+    return standings;
+  }
+
+  async named({ name, role }: { name: string; role?: Role }): Promise<Entry[]> {
+    const trust = await this.fleet.authorities.read();
+    const all = await Promise.all(
+      ['fleet/', `cluster/${name}`, `node/${name}`, `proxy/${name}`].map((key) => this.entriesAt(key, trust)),
+    );
+    const entries = all.flat().filter((entry) => entry.name === name && (role ?? entry.role) === entry.role);
+    return Promise.all(entries.map((entry) => this.withFailure(entry)));
+  }
+
+  async revocable({ name, role }: RevocationRequest): Promise<Pick<Identity, 'kind' | 'name'>> {
+    const node = role === 'proxy' ? undefined : (await this.fleet.nodes.get(name))?.identity;
+    const proxy = role === 'node' ? [] : revisionsOf(await this.fleet.proxies.get(name));
+    if (node && proxy.length > 0)
+      throw invalid(`role: is required, since a node and a proxy are both named ${name}`);
+    if (!node && proxy.length === 0) throw nothingToRevoke(name);
+    return { kind: node ? 'node' : 'proxy', name };
+  }
+
+  /** With no reason, forgets an earlier failure. */
+  async noteFailure(ref: CertificateRef, reason: string | undefined): Promise<void> {
+    const [entry] = reason === undefined ? [] : await this.named(ref);
+    if (!entry || reason === undefined) return this.fleet.renewalFailures.delete(pathOf(ref));
+    return this.fleet.renewalFailures.put(pathOf(ref), {
+      format: 1,
+      fingerprint: entry.facts?.fingerprint,
+      reason,
+    });
+  }
+
+  private async withFailure(entry: Entry): Promise<Entry> {
+    const failure = await this.fleet.renewalFailures.get(pathOf(entry));
+    return failure?.fingerprint === entry.facts?.fingerprint ? { ...entry, failure: failure?.reason } : entry;
+  }
+
+  private entriesAt(key: Key, trust: Trust): Promise<Entry[]> {
+    const [kind, name = ''] = key.split('/');
+    if (kind === 'fleet') return this.ofFleet(trust);
+    const reading =
+      kind === 'cluster'
+        ? this.ofCluster(name)
+        : kind === 'node'
+          ? this.ofNode(name, trust)
+          : this.ofProxy(name, trust);
+    // One damaged record must not keep the rest of the fleet from being renewed.
+    return reading.catch((error: unknown) => {
+      if (!hasCode(error, 'Corrupt')) throw error;
+      return [{ role: kind as Role, name, unreadable: messageOf(error) }];
+    });
+  }
+
+  private async ofFleet(trust: Trust): Promise<Entry[]> {
+    const cas = { fleet: trust.fleet, serving: trust.ours, imported: trust.imported };
+    const entries = Object.entries(cas).flatMap(([name, ca]): Entry[] =>
+      ca
+        ? [
+            {
+              role: 'ca',
+              name,
+              facts: { ...factsOf(new X509Certificate(ca.signer)), root: ca.fingerprint, rightIssuer: true },
+            },
+          ]
+        : [],
+    );
+    for (const role of ['gateway', 'api'] as const) {
+      if (!this.serverNames[role]) continue;
+      const stored = await this.fleet.serverCertificates.get(role);
+      entries.push(serverEntry(role, stored?.certificate, this.serverNames, trust, this.fleet.policy));
+    }
+    return entries;
+  }
+
+  /** As its managers last said, however long ago: one that has gone silent must still be warned of. */
+  private async ofCluster(name: string): Promise<Entry[]> {
+    const { records, reports } = this.fleet.clusters;
+    const record = await records.get(name);
+    const managers =
+      record?.driver === 'kubeadm' ? managersOf(record).filter(({ state }) => state !== 'stale') : [];
+    const last = await Promise.all(managers.map((each) => reports.get(each.name)));
+    const facts = soonestCertificate(last.flatMap((each) => each?.report ?? []));
+    return facts ? [{ role: 'cluster', name, facts, wanted: { lifetime: Infinity } }] : [];
+  }
+
+  private async ofNode(name: string, trust: Trust): Promise<Entry[]> {
+    const incarnation = (await this.fleet.nodes.get(name))?.identity?.incarnation;
+    return incarnation === undefined
+      ? []
+      : [await this.ofIdentity({ kind: 'node', name, incarnation }, trust)];
+  }
+
+  private async ofProxy(name: string, trust: Trust): Promise<Entry[]> {
+    const interim = new InterimCertificates(this.fleet.store);
+    const current = await interim.currentOf(await this.fleet.proxies.get(name));
+    if (!current) return [];
+    const [identity, seen] = await Promise.all([
+      this.ofIdentity({ kind: 'proxy', name, incarnation: current.incarnation }, trust),
+      this.fleet.presented.get(name),
+    ]);
+    const { spec, certificate } = current;
+    const inspect = (pem: string): Facts => inspected(pem, trust, 'serving', trust.issuerFor(spec)).facts;
+    const recorded = certificate && inspect(certificate.pem);
+    const same = seen && certificate?.pem.startsWith(seen.pem);
+    const presented = seen && !same && spec.tls !== 'none' ? inspect(seen.pem) : undefined;
+    const serving: Entry = {
+      role: 'proxy',
+      name,
+      revoked: identity.revoked,
+      staleRoots: current.roots !== trust.digest,
+      // Without one on record, it has one that was placed by hand.
+      ...(recorded ? { facts: recorded, presented } : { facts: presented }),
+      wanted:
+        spec.tls === 'generated'
+          ? { lifetime: this.fleet.policy.lifetimes.proxy, names: [name, ...spec.cnames] }
+          : undefined,
+      withoutTls: spec.tls === 'none',
+    };
+    // A proxy that no container has ever run has no identity to keep up.
+    return identity.facts ? [serving, identity] : [serving];
+  }
+
+  private async ofIdentity(identity: Identity, trust: Trust): Promise<Entry> {
+    const { fleet } = this;
+    const role = identity.kind === 'node' ? 'node' : 'proxy-identity';
+    const issued = await fleet.identities[identity.kind].of(identity);
+    return {
+      role,
+      name: identity.name,
+      wanted: { lifetime: fleet.policy.lifetimes[role] },
+      ...(issued && inspected(issued.pem, trust, 'fleet', trust.fleet)),
+      revoked: await fleet.revocations.has(identity),
+    };
+  }
+}
+
+export function serverEntry(
+  role: ServerRole,
+  pem: string | undefined,
+  names: ServerNames,
+  trust: Trust,
+  policy: Policy,
+): Entry {
+  const facts = pem === undefined ? undefined : inspected(pem, trust, 'fleet', trust.fleet).facts;
+  return { role, name: role, facts, wanted: { lifetime: policy.lifetimes[role], names: names[role] } };
+}
+
+function inspected(
+  pem: string,
+  trust: Trust,
+  ca: CaName,
+  issuer: Authority,
+): { facts: Facts; retiredAt?: number } {
+  const certificate = new X509Certificate(pem);
+  const rightIssuer = issuer.signed(certificate);
+  const other = rightIssuer ? undefined : trust.rootThatSigned(ca, certificate);
+  const root = rightIssuer ? issuer.fingerprint : other?.fingerprint;
+  return { facts: { ...factsOf(certificate), root, rightIssuer }, retiredAt: other?.retiredAt };
+}

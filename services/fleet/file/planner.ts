@@ -1,0 +1,162 @@
+import { inBatches } from '../../../adapters/store/collection';
+import type { Fleet } from '../../../adapters/store/fleet';
+import type { Operations } from '../../../adapters/temporal/operations';
+import type { ClusterRecord } from '../../../model/clusters/record';
+import { attempt, hasCode, invalid, messageOf, noSuchNode } from '../../../model/errors';
+import type { Change, PlanView } from '../../../model/fleet/file/changes';
+import {
+  changeOfCluster,
+  changeOfNode,
+  changeOfProxy,
+  clusterAfter,
+  removalOf,
+} from '../../../model/fleet/file/decisions';
+import {
+  nameOf,
+  type Entry,
+  type FleetFile,
+  type Locator,
+  type Section,
+} from '../../../model/fleet/file/entries';
+import { MAX_FLEET_CHANGES } from '../../../model/limits';
+import { completeSpec } from '../../../model/proxies/plan';
+import type { ProxySpec } from '../../../model/proxies/setting-schemas';
+import type { ProxyPlanner } from '../../proxies/planner';
+import { readFleetFile, refusalFor } from './read';
+
+const KINDS = { clusters: 'cluster', nodes: 'node', proxies: 'proxy' } as const;
+const DEEPEST = 10;
+
+interface Parts {
+  fleet: Fleet;
+  planner: ProxyPlanner;
+  operations: Operations;
+}
+
+export type Plan = Omit<PlanView, 'changes'> & { changes: Change[] };
+
+/** Compares a file with the fleet, and changes nothing. It throws every fault of the file at once. */
+export async function planFleet(
+  parts: Parts,
+  request: { file: string; prune: boolean; ttl?: string },
+): Promise<Plan> {
+  const { fleet } = parts;
+  // What a faulty entry would have named is unknown, so nothing is called missing from a section that has one.
+  const { file, findings, isWhole } = readFleetFile(request.file);
+  const existing = {
+    clusters: await fleet.clusters.records.names(),
+    nodes: await fleet.nodes.names(),
+    proxies: await fleet.proxies.names(),
+  };
+  const listed = (section: Section): string[] => file[section]?.map(({ entry }) => nameOf(entry)) ?? [];
+  const unlisted = new Map<Section, string[]>();
+  for (const section of ['clusters', 'nodes', 'proxies'] as const) {
+    const kept = new Set(listed(section));
+    unlisted.set(section, file[section] ? existing[section].filter((name) => !kept.has(name)) : []);
+  }
+  const remaining = (section: Section): Set<string> =>
+    new Set([...listed(section), ...(request.prune && file[section] ? [] : existing[section])]);
+
+  const decideEach = <Of extends Section>(
+    entries: { entry: Entry<Of>; lineOf: Locator }[] | undefined,
+    decide: (entry: Entry<Of>) => Promise<Change | undefined>,
+  ): Promise<(Change | undefined)[]> =>
+    inBatches(entries ?? [], ({ entry, lineOf }) =>
+      decide(entry).catch((error: unknown) => {
+        if (!hasCode(error, 'InvalidInput', 'Conflict', 'NotFound')) throw error;
+        findings.push({ line: lineOf(messageOf(error).split(/[.:]/, 1)), message: messageOf(error) });
+        return undefined;
+      }),
+    );
+
+  const clusters = new Map<string, ClusterRecord>();
+  const keptClusters = remaining('clusters');
+  for (const record of await fleet.clusters.records.all())
+    if (keptClusters.has(record.name)) clusters.set(record.name, record);
+  const ofClusters = await decideEach<'clusters'>(file.clusters, (entry) =>
+    Promise.resolve(clusters.get(entry.name)).then((record) => {
+      clusters.set(entry.name, clusterAfter(entry, record));
+      return changeOfCluster(entry, record);
+    }),
+  );
+
+  const unjoined: string[] = [];
+  const ofNodes = await decideEach<'nodes'>(file.nodes, async (entry) => {
+    const { name, cluster, certificateSecret } = entry;
+    const [record, settings, seat] = await Promise.all([
+      fleet.nodes.get(name),
+      fleet.nodeSettings.get(name),
+      fleet.clusters.of(name),
+    ]);
+    const named = cluster === undefined ? undefined : clusters.get(cluster);
+    if (!isWhole('clusters') && cluster !== undefined && !named) return undefined;
+    if (certificateSecret !== undefined) await fleet.secrets.reveal('certificateSecret', certificateSecret);
+    if (record?.joinedAt === undefined) unjoined.push(name);
+    const joining =
+      record?.join.state === 'open' && (await parts.operations.running(record.join.operation)) !== undefined;
+    return changeOfNode(
+      entry,
+      { record, settings, joining, present: seat?.record, named },
+      request.ttl ?? '7d',
+    );
+  });
+
+  const nodes = remaining('nodes');
+  const depthOf = depthsIn(file);
+  const ofProxies = await decideEach<'proxies'>(file.proxies, async (entry) => {
+    const { before, after } = await specsOf(parts, entry);
+    if (after.node !== undefined && !nodes.has(after.node) && isWhole('nodes'))
+      throw invalid(
+        `node: ${existing.nodes.includes(after.node) ? `${after.node} would be pruned. List it under nodes.` : noSuchNode(after.node).message}`,
+      );
+    return changeOfProxy(entry, before, after, depthOf(entry));
+  });
+  if (findings.length > 0) throw refusalFor(findings);
+
+  const decided = [...ofClusters, ...ofNodes, ...ofProxies];
+  const spare = [...unlisted].flatMap(([section, names]) =>
+    names.map((name) => ({ kind: KINDS[section], name })),
+  );
+  const changes = [
+    ...decided.filter((each) => each !== undefined),
+    ...(request.prune ? spare.map(({ kind, name }) => removalOf(kind, name)) : []),
+  ];
+  if (changes.length > MAX_FLEET_CHANGES)
+    throw invalid(
+      `file: makes ${changes.length} changes, and the limit is ${MAX_FLEET_CHANGES}. Apply it in parts.`,
+    );
+  return {
+    changes: changes.sort((a, b) => a.stage - b.stage),
+    unchanged: decided.filter((each) => each === undefined).length,
+    unlisted: request.prune ? [] : spare,
+    unjoined: unjoined.sort(),
+  };
+}
+
+/** The node is left for the caller to check, since the file may bring it. */
+async function specsOf(
+  { fleet, planner, operations }: Parts,
+  entry: Entry<'proxies'>,
+): Promise<{ before?: ProxySpec; after: ProxySpec }> {
+  const { current, draft } = (await fleet.proxies.get(entry.fqdn)) ?? {};
+  // A change that still waits for its site is as good as made.
+  if (draft && (await operations.running(draft.operation)))
+    return { before: draft.spec, after: completeSpec(entry, draft.spec) };
+  const unplaced = { ...entry, node: null };
+  const after = current ? (await planner.change(unplaced)).after : await planner.specOfNew(unplaced);
+  return {
+    before: current?.spec,
+    after: { ...after, node: entry.node === undefined ? current?.spec.node : (entry.node ?? undefined) },
+  };
+}
+
+function depthsIn({ proxies = [] }: FleetFile): (entry: Entry<'proxies'>) => number {
+  const byName = new Map<string | undefined, Entry<'proxies'>>(
+    proxies.map(({ entry }) => [entry.fqdn, entry]),
+  );
+  const depthOf = ({ server = '' }: Entry<'proxies'>, below = 0): number => {
+    const parent = byName.get(attempt(() => new URL(server).hostname));
+    return parent && below < DEEPEST ? depthOf(parent, below + 1) : below;
+  };
+  return (entry) => depthOf(entry);
+}

@@ -1,0 +1,68 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import type { Fleet } from '../../adapters/store/fleet';
+import { Listing } from '../../adapters/store/listing';
+import { describeHold, nodesNeeded, type HoldView, type Resumption } from '../../model/fleet/restore';
+import { countOf, formatTime } from '../../model/values/text';
+
+/** The way from a restore back to ordinary work: the hold begins, nodes show their revocation lists, and it ends. */
+export class Resuming {
+  private readonly nodes;
+  private readonly contacts;
+
+  constructor(private readonly fleet: Fleet) {
+    this.nodes = new Listing(fleet.nodes, ({ identity }) => identity?.incarnation);
+    this.contacts = new Listing(fleet.contacts, ({ heardDuring }) => heardDuring);
+  }
+
+  /** The servers that the backup came from may be in other hands, so their local tokens end here. */
+  async beginHold(backupTakenAt: string): Promise<void> {
+    await this.fleet.hold.begin({ id: randomBytes(8).toString('hex'), backupTakenAt });
+    await this.fleet.apiTokens.revokeAll('local');
+    await this.audit('Restore the fleet', `from the backup of ${formatTime(backupTakenAt)}`);
+  }
+
+  /** Gives nothing if there is no hold. */
+  async progress(): Promise<HoldView | undefined> {
+    const hold = await this.fleet.hold.current();
+    if (!hold) return undefined;
+    const [nodes, contacts] = await Promise.all([this.nodes.read(), this.contacts.read()]);
+    const isRevoked = await this.fleet.revocations.recent();
+    const trusted = [...nodes].flatMap(([name, incarnation]) =>
+      incarnation === undefined || isRevoked({ kind: 'node', name, incarnation }) ? [] : [name],
+    );
+    return { nodes: trusted.length, heard: trusted.filter((name) => contacts.get(name) === hold.id).length };
+  }
+
+  async takeList(node: string, sealed: string): Promise<void> {
+    const added = await this.fleet.revocationLists.merge(sealed);
+    if (added.length > 0)
+      await this.audit(
+        'Recover revocations',
+        `${countOf(added.length, 'revocation')} from the list of ${node}`,
+      );
+  }
+
+  async resumeIfDue(): Promise<void> {
+    const progress = await this.progress();
+    if (!progress || progress.heard < nodesNeeded(progress.nodes) || !(await this.fleet.hold.current()))
+      return;
+    await this.fleet.hold.end();
+    await this.audit('End the hold after a restore', describeHold(progress));
+  }
+
+  async resumeNow(): Promise<Resumption> {
+    const [hold, progress] = await Promise.all([this.fleet.hold.current(), this.progress()]);
+    if (!hold || !progress) return { resumed: false, warnings: [] };
+    await this.fleet.hold.end();
+    const warning =
+      `${describeHold(progress)}. A host or a token that was revoked after ${formatTime(hold.backupTakenAt)} ` +
+      'may work again until a node that knows of it checks in. Revoke it anew.';
+    return { resumed: true, warnings: [warning] };
+  }
+
+  private audit(action: string, request: string): Promise<void> {
+    const entry = { at: new Date().toISOString(), token: '(server)', address: hostname(), action, request };
+    return this.fleet.audit.write(randomBytes(4).toString('hex'), entry);
+  }
+}

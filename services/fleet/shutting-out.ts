@@ -1,0 +1,24 @@
+/** Revocations that take no lock and ask no site, so that nothing can make them wait. */
+import { inBatches } from '../../adapters/store/collection';
+import type { Fleet } from '../../adapters/store/fleet';
+import { revisionsOf, revisionsOn } from '../../model/proxies/record';
+import type { Fqdn } from '../../model/values/names';
+
+/** Whoever has the host has its proxies' keys, so those are revoked too. Returns their names. */
+export async function shutOutNode(fleet: Fleet, name: string, reason: string): Promise<Fqdn[]> {
+  const incarnation = (await fleet.nodes.get(name))?.identity?.incarnation;
+  // The node goes first, or it could fetch the tarball of a proxy that is added after the listing.
+  if (incarnation !== undefined) await fleet.revocations.add({ kind: 'node', name, incarnation }, reason);
+  const proxies = await fleet.proxiesOn(name);
+  await inBatches(proxies, async (fqdn) => {
+    for (const each of revisionsOn(name, await fleet.proxies.get(fqdn)))
+      await fleet.revocations.add({ kind: 'proxy', name: fqdn, incarnation: each.incarnation }, reason);
+  });
+  return proxies;
+}
+
+/** A proxy that is being changed may have two identities. */
+export async function shutOutProxy(fleet: Fleet, name: string, reason: string): Promise<void> {
+  for (const { incarnation } of revisionsOf(await fleet.proxies.get(name)))
+    await fleet.revocations.add({ kind: 'proxy', name, incarnation }, reason);
+}

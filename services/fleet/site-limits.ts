@@ -1,0 +1,29 @@
+/** The limits that hold for a proxy's background traffic, and how a running warming hears of a change. */
+import type { Fleet } from '../../adapters/store/fleet';
+import type { Operations } from '../../adapters/temporal/operations';
+import { withNodeChanges, type NodeChange } from '../../model/nodes/record';
+import { FILL } from '../../model/proxies/jobs';
+import type { ProxySpec } from '../../model/proxies/setting-schemas';
+import { stricterOf, type Limits } from '../../model/values/link-policy';
+import type { Fqdn } from '../../model/values/names';
+
+export async function limitsOf(fleet: Fleet, spec: ProxySpec): Promise<Limits> {
+  return stricterOf([spec, spec.node && (await fleet.nodeSettings.get(spec.node))]);
+}
+
+/** Call it after the new limits are stored. */
+export async function announceLimits(operations: Operations, fqdn: Fqdn): Promise<void> {
+  for (const id of await operations.runningFor(fqdn, FILL.type))
+    await operations.signal(id, FILL.limitsChanged);
+}
+
+export async function changeNodeSettings(
+  { fleet, operations }: { fleet: Fleet; operations: Operations },
+  change: NodeChange,
+): Promise<void> {
+  const { name, ...changes } = change;
+  await fleet.requireNode(name);
+  await fleet.nodeSettings.put(name, withNodeChanges(await fleet.nodeSettings.get(name), changes));
+  if (change.window === undefined && change.bandwidth === undefined) return;
+  for (const fqdn of await fleet.proxiesOn(name)) await announceLimits(operations, fqdn);
+}

@@ -1,0 +1,65 @@
+/** Which of the sites that were seen off the record still are, and whether one can be adopted. */
+import { inBatches } from '../../adapters/store/collection';
+import type { Fleet } from '../../adapters/store/fleet';
+import type { Sighting } from '../../adapters/store/unknown-sites';
+import { BeachheadError } from '../../model/errors';
+import { commandToAdopt, type UnknownSite } from '../../model/fleet/restore';
+import { revisionsOf } from '../../model/proxies/record';
+import type { Fqdn, NodeName } from '../../model/values/names';
+import { DAY } from '../../model/values/quantities';
+
+/** One that has been switched off drops out of the lists, and is back in them when it next calls. */
+const LISTED_FOR = DAY;
+
+export async function listUnknown(fleet: Fleet): Promise<UnknownSite[]> {
+  const views = await inBatches(await fleet.unknown.all(), (seen) => viewOf(fleet, seen));
+  return views.filter((view) => view !== undefined);
+}
+
+export async function requireUnknownNode(
+  fleet: Fleet,
+  name: NodeName,
+): Promise<{ incarnation: string; certificate: string }> {
+  await fleet.hold.refuse('Conflict');
+  const seen = await fleet.unknown.get({ kind: 'node', name });
+  const { incarnation, certificate } = seen ?? {};
+  if (seen && incarnation && certificate && (await viewOf(fleet, seen))) return { incarnation, certificate };
+  throw new BeachheadError('NotFound', `No unknown host has called as ${name}. See "beachhead node list".`);
+}
+
+/** Gives the node that has the proxy. */
+export async function requireUnknownProxy(fleet: Fleet, name: Fqdn): Promise<NodeName> {
+  await fleet.hold.refuse('Conflict');
+  const seen = await fleet.unknown.get({ kind: 'proxy', name });
+  const view = seen && (await viewOf(fleet, seen));
+  if (!view)
+    throw new BeachheadError(
+      'NotFound',
+      `No unknown proxy named ${name} was seen. See "beachhead proxy list".`,
+    );
+  if (seen.node !== undefined && seen.hasCopy) return seen.node;
+  throw new BeachheadError(
+    'Conflict',
+    `No node on record has a copy of the record of ${name}. If its node is unknown too, adopt that first. ` +
+      `Otherwise run "${view.command}" with its settings, which keeps its cache.`,
+  );
+}
+
+/** Gives nothing for a site that has since been put on record or revoked, or has gone silent. */
+async function viewOf(fleet: Fleet, seen: Sighting): Promise<UnknownSite | undefined> {
+  const { kind, name, node, incarnation, at } = seen;
+  if (Date.now() - Date.parse(at) > LISTED_FOR) return undefined;
+  const revisions = kind === 'proxy' ? revisionsOf(await fleet.proxies.get(name)) : [];
+  const onRecord =
+    kind === 'node'
+      ? (await fleet.nodes.get(name))?.identity?.incarnation === incarnation
+      : revisions.some(
+          (each) => each.incarnation === incarnation && (node === undefined || each.spec.node === node),
+        );
+  const identity = { kind, name, incarnation: incarnation ?? 'none' };
+  // A proxy that was only revoked since the backup still serves, so it is listed for as long as its node has it.
+  const { revocations } = fleet;
+  const ended = await (node === undefined ? revocations.has(identity) : revocations.wasRevokedHere(identity));
+  if (onRecord || ended) return undefined;
+  return { kind, name, node, lastContact: at, command: commandToAdopt(seen, revisions.length > 0) };
+}

@@ -1,0 +1,120 @@
+import { missingImage } from '../../adapters/store/images';
+import { BeachheadError } from '../../model/errors';
+import { imageRole } from '../../model/fleet/images';
+import {
+  isBehind,
+  isChosen,
+  nextWave,
+  nodesToUpgrade,
+  siteOf,
+  type Images,
+  type Site,
+  type UpgradeForm,
+  type Wave,
+} from '../../model/fleet/upgrade';
+import { nextSpan, type Span } from '../../model/values/link-policy';
+import type { NodeName } from '../../model/values/names';
+import { countOf } from '../../model/values/text';
+import type { ProxyView } from '../../model/views';
+import type { Services } from '../services';
+
+interface Order {
+  form: UpgradeForm;
+  images: Images;
+}
+
+/** Finds which sites are behind the server's images, and which go next. */
+export const upgradePlanning = ({ fleet, overview }: Services) => {
+  const proxiesByNode = async (): Promise<Map<string | undefined, ProxyView[]>> => {
+    const byNode = new Map<string | undefined, ProxyView[]>();
+    for (const { view, revoked } of await overview.proxies())
+      if (!revoked && !byNode.get(view.node)?.push(view)) byNode.set(view.node, [view]);
+    return byNode;
+  };
+
+  const chosenSites = async ({ form, images }: Order): Promise<Site[]> => {
+    const proxies = await proxiesByNode();
+    return (await overview.nodes()).flatMap(({ view }) => {
+      const own = proxies.get(view.name) ?? [];
+      return isChosen(form, view, own) ? siteOf(view, own, images) : [];
+    });
+  };
+
+  const objectionTo = async (upgrade: string, images: Images): Promise<string | undefined> => {
+    const halt = await fleet.halts.get(encodeURIComponent(upgrade));
+    if (halt) return `The upgrade has halted at ${halt.node}.`;
+    for (const role of imageRole.options)
+      if (images[role] && (await fleet.images.find(role))?.reference !== images[role].reference)
+        return `Another ${role} image has been pushed since.`;
+    return undefined;
+  };
+
+  return {
+    async planUpgrade(
+      form: UpgradeForm,
+    ): Promise<{ images: Images; behind: NodeName[]; warnings: string[] }> {
+      const images: Images = {};
+      for (const role of form.only ? [form.only] : imageRole.options) {
+        const source = await fleet.images.find(role);
+        if (source) images[role] = source;
+      }
+      if (!images.node && !images.proxy)
+        throw new BeachheadError('NotFound', missingImage(form.only ?? 'node'));
+      for (const name of form.nodes ?? []) await fleet.requireNode(name);
+      const sites = await chosenSites({ form, images });
+      const behind = nodesToUpgrade(form, sites);
+      const others = images.proxy && form.all ? ((await proxiesByNode()).get(undefined)?.length ?? 0) : 0;
+      return {
+        images,
+        behind,
+        warnings:
+          others > 0
+            ? [`${countOf(others, 'proxy container')} with no node cannot be upgraded from here.`]
+            : [],
+      };
+    },
+
+    async chooseWave(
+      order: Order & { upgrade: string; tried: string[]; proved: boolean },
+    ): Promise<Wave | { action: 'halt'; reason: string }> {
+      const reason = await objectionTo(order.upgrade, order.images);
+      if (reason !== undefined) return { action: 'halt', reason };
+      const tried = new Set(order.tried);
+      const spans = new Map<string, Span>();
+      const now = Date.now();
+      const spanOf = (window: string): Span => {
+        const span = spans.get(window) ?? nextSpan(window, now);
+        spans.set(window, span);
+        return span;
+      };
+      const sites = (await chosenSites(order)).filter((site) => isBehind(site) && !tried.has(site.node));
+      return nextWave(sites, order.form, { proved: order.proved, now, spanOf });
+    },
+
+    /** Gives the reason instead, if the site should not go on. */
+    async readSite({
+      node,
+      images,
+      upgrade,
+    }: {
+      node: NodeName;
+      images: Images;
+      upgrade: string;
+    }): Promise<(Site & { span?: Span }) | string> {
+      const [objection, record] = await Promise.all([objectionTo(upgrade, images), fleet.nodes.get(node)]);
+      if (objection !== undefined || !record) return objection ?? `${node} has been removed.`;
+      const site = siteOf(await overview.node(record), (await proxiesByNode()).get(node) ?? [], images);
+      return { ...site, span: site.window === undefined ? undefined : nextSpan(site.window, Date.now()) };
+    },
+
+    async currentImages(): Promise<string[]> {
+      return (await Promise.all(imageRole.options.map((role) => fleet.images.find(role)))).flatMap(
+        (each) => each?.reference ?? [],
+      );
+    },
+
+    haltUpgrade({ upgrade, node }: { upgrade: string; node: string }): Promise<void> {
+      return fleet.halts.put(encodeURIComponent(upgrade), { format: 1, node });
+    },
+  } as const;
+};

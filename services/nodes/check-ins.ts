@@ -1,0 +1,143 @@
+import { LRUCache } from 'lru-cache';
+import { inBatches } from '../../adapters/store/collection';
+import type { Fleet } from '../../adapters/store/fleet';
+import type { Identity } from '../../model/certificates/identity';
+import { hasCode } from '../../model/errors';
+import {
+  placementOf,
+  type CheckInReply,
+  type CheckInRequest,
+  type FoundProxy,
+  type Placement,
+  type RecordCopy,
+} from '../../model/nodes/check-in';
+import { revisionsOf, revisionsOn, type Revision } from '../../model/proxies/record';
+import type { Fqdn, NodeName } from '../../model/values/names';
+import { Resuming } from '../fleet/resuming';
+import { RecordCopies } from '../proxies/record-copies';
+
+interface Verdict {
+  fqdn: Fqdn;
+  placement: Placement;
+  copy?: RecordCopy;
+}
+
+/** How a node's engine differed from the records at its last check-in. */
+interface Differences {
+  reported: string;
+  missing: Fqdn[];
+  unknown: Fqdn[];
+}
+
+/** Compares what a node has with the records, notes how they differ, and says what the node is to remove and to keep. */
+export class CheckIns {
+  private readonly copies: RecordCopies;
+  private readonly resuming: Resuming;
+  private readonly last = new LRUCache<string, Differences>({ max: 50_000 });
+
+  constructor(private readonly fleet: Fleet) {
+    this.copies = new RecordCopies(fleet);
+    this.resuming = new Resuming(fleet);
+  }
+
+  async take(
+    { name, incarnation }: Identity,
+    address: string,
+    report: CheckInRequest,
+  ): Promise<CheckInReply> {
+    const { fleet } = this;
+    const node = name as NodeName;
+    const { version, image, time, proxies, engineHangs, revocationList: held } = report;
+    const hold = await fleet.hold.current();
+    const upload = await this.wantsListOf(report);
+    const keepsCopies = held !== undefined && !hold;
+    const verdicts = await inBatches(proxies, (found) => this.judge(node, found, keepsCopies));
+    // A node that cannot list its proxies has said nothing of them, or of its own image.
+    const before = engineHangs ? await fleet.contacts.get(name) : undefined;
+    const missing = engineHangs
+      ? (before?.missing ?? [])
+      : await this.noteDifferences(node, proxies, verdicts);
+    const heardDuring = held && !upload ? hold?.id : undefined;
+    await fleet.contacts.put(name, {
+      format: 1,
+      incarnation,
+      at: new Date().toISOString(),
+      address,
+      version,
+      image: image ?? before?.image,
+      engineHangs,
+      clockOffset: time && time - Date.now(),
+      missing: missing.length > 0 ? missing : undefined,
+      heardDuring,
+    });
+    if (heardDuring !== undefined) await this.resuming.resumeIfDue();
+    // A list that the store lacks may also show that this node was stolen, or that a record is out of date.
+    if (upload) return { placements: {}, revocationList: 'upload' };
+    if (hold) return { placements: {} };
+
+    const { number } = (await fleet.revocationLists.current()).version;
+    const withdrawn = verdicts.filter(({ placement }) => placement === 'withdrawn');
+    const copies = verdicts.flatMap(({ fqdn, copy }) => (copy ? [[fqdn, copy] as const] : []));
+    return {
+      placements: Object.fromEntries(withdrawn.map(({ fqdn, placement }) => [fqdn, placement])),
+      copies: copies.length > 0 ? Object.fromEntries(copies) : undefined,
+      revocationList: held === null || (held && held.number < number) ? 'download' : undefined,
+    };
+  }
+
+  async wantsListOf({ revocationList: held }: CheckInRequest): Promise<boolean> {
+    return held ? !(await this.fleet.revocationLists.includes(held)) : false;
+  }
+
+  private async judge(node: NodeName, found: FoundProxy, keepsCopies: boolean): Promise<Verdict> {
+    const { fleet } = this;
+    const { fqdn, incarnations } = found;
+    try {
+      const record = await fleet.proxies.get(fqdn);
+      const own = revisionsOn(node, record);
+      const facts = await inBatches(incarnations, async (incarnation) => ({
+        incarnation,
+        assigned: own.some((each) => each.incarnation === incarnation),
+        retired:
+          !revisionsOf(record).some((each) => each.incarnation === incarnation) &&
+          (await fleet.revocations.wasRevokedHere({ kind: 'proxy', name: fqdn, incarnation })),
+      }));
+      const placement = placementOf(facts, own.length > 0);
+      if (placement === 'unknown') {
+        const incarnation = facts.find(({ assigned, retired }) => !assigned && !retired)?.incarnation;
+        // One that is on record for another node came here with a host that has changed its name.
+        const moved = revisionsOf(record).some((each) => each.incarnation === incarnation);
+        const hasCopy = found.copy !== undefined && !moved;
+        await fleet.unknown.note({ kind: 'proxy', name: fqdn, incarnation, node, hasCopy });
+      }
+      const running = own.findLast(
+        (each): each is Revision => each.tarball !== undefined && incarnations.includes(each.incarnation),
+      );
+      const copying = keepsCopies && placement === 'here' && running;
+      return {
+        fqdn,
+        placement,
+        copy: copying ? await this.copies.make(fqdn, running, found.copy) : undefined,
+      };
+    } catch (error) {
+      // A damaged record or a lost secret must not keep the node from checking in.
+      if (!hasCode(error, 'Corrupt', 'InvalidInput')) throw error;
+      return { fqdn, placement: 'here' };
+    }
+  }
+
+  /** Returns the proxies that are on record as running there, and that the node does not have. */
+  private async noteDifferences(node: NodeName, proxies: FoundProxy[], verdicts: Verdict[]): Promise<Fqdn[]> {
+    const before = this.last.get(node);
+    const names = proxies.map(({ fqdn }) => fqdn).sort();
+    const unknown = verdicts.filter(({ placement }) => placement === 'unknown').map(({ fqdn }) => fqdn);
+    for (const name of before?.unknown ?? [])
+      if (!unknown.includes(name)) await this.fleet.unknown.delete({ kind: 'proxy', name });
+    // Finding a node's proxies takes a listing of all, which is too much for every check-in.
+    const asBefore = before?.reported === names.join() && before.missing.length === 0;
+    const expected = asBefore ? [] : await this.fleet.proxiesDeployedOn(node);
+    const missing = expected.filter((fqdn) => !names.includes(fqdn));
+    this.last.set(node, { reported: names.join(), missing, unknown });
+    return missing;
+  }
+}

@@ -1,0 +1,38 @@
+import type { SecretSource } from '../../adapters/store/credentials';
+import type { Fleet } from '../../adapters/store/fleet';
+import type { JoinRequest } from '../../model/nodes/join';
+import type { JoinToken } from '../../model/nodes/join-token';
+import type { NodeRecord } from '../../model/nodes/record';
+import { checkHttpProxyLogin } from '../../model/values/addresses';
+
+/** Turns the workflow's numbered attempts into tokens, and secrets back into attempts. */
+export class Invitations {
+  constructor(
+    private readonly fleet: Fleet,
+    private readonly gateways: string[],
+  ) {}
+
+  async token({ name, join }: NodeRecord, invitation: string, attempt: number): Promise<JoinToken> {
+    const { master, authorities, secrets } = this.fleet;
+    return {
+      node: name,
+      gateways: this.gateways,
+      pin: (await authorities.read()).fleet.fingerprint,
+      secret: master.joinSecret(name, invitation, attempt),
+      httpProxy: await secrets.httpProxyOf(join.request),
+    };
+  }
+
+  /** Which attempt of the node's newest join has a secret that `matches`, be it open or not. */
+  attemptOf({ name, join }: NodeRecord, matches: (secret: string) => boolean): number | undefined {
+    const attempts = Array.from({ length: join.request.attempts }, (_, index) => index + 1);
+    return attempts.find((attempt) => matches(this.fleet.master.joinSecret(name, join.invitation, attempt)));
+  }
+}
+
+/** A secret that is named and not stored should fail the request, not the host hours later. */
+export async function checkSecretsOf(request: JoinRequest, secrets: SecretSource): Promise<void> {
+  checkHttpProxyLogin(request);
+  for (const field of ['engineSecret', 'httpProxySecret'] as const)
+    if (request[field] !== undefined) await secrets.reveal(field, request[field]);
+}

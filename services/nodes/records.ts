@@ -1,0 +1,130 @@
+import { pathOf } from '../../model/certificates/requests';
+import { BeachheadError } from '../../model/errors';
+import { MAX_BYTES } from '../../model/limits';
+import type { JoinRequest } from '../../model/nodes/join';
+import type { NodeRecord } from '../../model/nodes/record';
+import type { Fqdn, NodeName } from '../../model/values/names';
+import { MINUTE } from '../../model/values/quantities';
+import { checkEnrolment } from '../clusters/role-configuration';
+import { shutOutNode } from '../fleet/shutting-out';
+import type { Services } from '../services';
+import { checkSecretsOf } from './invitations';
+
+interface Named {
+  name: NodeName;
+}
+
+/** The changes that joins and removals make to a node's record. */
+export const nodeRecords = ({ fleet }: Services) => {
+  const revoke = async ({ name, identity }: NodeRecord, reason: string): Promise<void> => {
+    if (identity)
+      await fleet.revocations.add({ kind: 'node', name, incarnation: identity.incarnation }, reason);
+  };
+
+  return {
+    /** Gives the node's cluster, as `openJoin` does. */
+    async requireNode({ name }: Named): Promise<string | undefined> {
+      await fleet.requireNode(name);
+      return (await fleet.clusters.of(name))?.record.name;
+    },
+
+    async openJoin(join: {
+      request: JoinRequest;
+      operation: string;
+      invitation: string;
+    }): Promise<string | undefined> {
+      const { name, cluster, replace } = join.request;
+      await fleet.hold.refuse('Conflict');
+      if (cluster !== undefined) await checkEnrolment(fleet, cluster, name, join.request);
+      await checkSecretsOf(join.request, fleet.secrets);
+      const before = await fleet.nodes.get(name);
+      // Its proxies were revoked with it, and only a replacement gives them new keys.
+      if (
+        !replace &&
+        before?.identity &&
+        (await fleet.revocations.has({ kind: 'node', name, ...before.identity }))
+      )
+        throw new BeachheadError(
+          'Conflict',
+          `${name} is revoked. Run "beachhead node add ${name} --replace".`,
+        );
+      await fleet.nodes.put(name, {
+        ...before,
+        format: 1,
+        name,
+        removing: undefined,
+        join: { ...join, state: 'open' },
+      });
+      return cluster ?? (await fleet.clusters.of(name))?.record.name;
+    },
+
+    /** Makes the winning key the node. A node has one key, so any earlier one is revoked. */
+    async admitNode({
+      name,
+      identity,
+    }: Named & { identity: NonNullable<NodeRecord['identity']> }): Promise<void> {
+      const record = await fleet.requireNode(name);
+      if (record.identity?.incarnation === identity.incarnation) return;
+      await revoke(record, 'joined again with another key');
+      await fleet.nodes.put(name, { ...record, identity });
+    },
+
+    async closeJoin({
+      name,
+      invitation,
+      failure,
+    }: Named & { invitation: string; failure?: string }): Promise<void> {
+      const record = await fleet.nodes.get(name);
+      if (record?.join.invitation !== invitation) return;
+      if (failure === undefined) {
+        const join = { ...record.join, state: 'done' as const };
+        return fleet.nodes.put(name, { ...record, joinedAt: new Date().toISOString(), join });
+      }
+      // A host whose first join did not finish must not stay half in.
+      if (record.joinedAt === undefined) await revoke(record, 'its join failed');
+      const identity = record.joinedAt === undefined ? undefined : record.identity;
+      return fleet.nodes.put(name, {
+        ...record,
+        identity,
+        join: { ...record.join, state: 'failed', failure },
+      });
+    },
+
+    async revokeNode({ name, reason }: Named & { reason: string }): Promise<void> {
+      await shutOutNode(fleet, name, reason);
+      const record = await fleet.nodes.get(name);
+      if (record) await fleet.nodes.put(name, { ...record, identity: undefined, joinedAt: undefined });
+    },
+
+    /** Needs no lock. Gives the node's cluster. */
+    async shutOutNode({ name }: Named): Promise<string | undefined> {
+      // Release 1 deleted the record first, and a removal of then may have left proxies that name the node.
+      if ((await shutOutNode(fleet, name, 'removed')).length === 0) await fleet.requireNode(name);
+      return (await fleet.clusters.of(name))?.record.name;
+    },
+
+    /** A join may have admitted another host since the node was shut out, so it is shut out once more. */
+    async closeNode({ name }: Named): Promise<void> {
+      const record = await fleet.nodes.get(name);
+      if (record) await fleet.nodes.put(name, { ...record, removing: true });
+      await shutOutNode(fleet, name, 'removed');
+    },
+
+    /** The record goes last, so that a removal which is cut short can be run again. */
+    async deleteNode({ name }: Named): Promise<void> {
+      await fleet.renewalFailures.delete(pathOf({ role: 'node', name }));
+      await fleet.secrets.dropStashOf({ kind: 'node', name });
+      for (const records of [fleet.nodeSettings, fleet.identities.node, fleet.contacts, fleet.nodes])
+        await records.delete(name);
+    },
+
+    listProxiesOn({ name }: Named): Promise<Fqdn[]> {
+      return fleet.proxiesOn(name);
+    },
+
+    async grantLogSlot({ name, slot }: Named & { slot: string }): Promise<void> {
+      await fleet.requireNode(name);
+      await fleet.slots.grant(slot, { node: name, maxBytes: MAX_BYTES.logs }, 15 * MINUTE);
+    },
+  } as const;
+};

@@ -1,0 +1,237 @@
+import { isDeepStrictEqual } from 'node:util';
+import { appliesTo, withInterim } from '../../model/certificates/interim';
+import type { Job } from '../../model/certificates/requests';
+import { BeachheadError, noSuchProxy } from '../../model/errors';
+import { checkSameProxy, deploymentOf, renewalsFor } from '../../model/proxies/plan';
+import {
+  revision,
+  viewOfProxy,
+  type Draft,
+  type ProxyRecord,
+  type ProxyRequest,
+} from '../../model/proxies/record';
+import type { ProxySpec } from '../../model/proxies/setting-schemas';
+import type { Deployment } from '../../model/sites/engine';
+import type { Fqdn } from '../../model/values/names';
+import type { ProxyView } from '../../model/views';
+import { announceLimits } from '../fleet/site-limits';
+import type { Services } from '../services';
+import { dropSecretsOf, forgetProxy, retireRevision } from './removal';
+import { checkRoomOn } from './selection';
+
+interface Named {
+  fqdn: Fqdn;
+}
+
+export interface DraftOrder extends Named {
+  spec: ProxySpec;
+  operation: string;
+  /** The present host is no longer trusted: make new keys. */
+  rekey?: boolean;
+  /** Move it to the server's present image. Otherwise it keeps the one that it has. */
+  upgrade?: boolean;
+}
+
+export interface RenewalDraft {
+  /** Of the new certificate, if it has one. */
+  fingerprint?: string;
+  /** Whether any container has ever spoken for the proxy. */
+  enrolled: boolean;
+  deployed: boolean;
+}
+
+/** A proxy changes by a draft, which becomes current in one write or is dropped whole. The caller holds its lock. */
+export const proxyDrafts = (services: Services) => {
+  const { fleet, operations, planner, revisions } = services;
+  const drafted = async (fqdn: Fqdn): Promise<ProxyRecord & { draft: Draft }> => {
+    const record = await fleet.proxies.get(fqdn);
+    if (!record?.draft) throw new BeachheadError('Corrupt', `The record of ${fqdn} changed under its lock.`);
+    return { ...record, draft: record.draft };
+  };
+
+  return {
+    async findProxy({ fqdn }: Named): Promise<{ spec?: ProxySpec; deployment?: Deployment } | undefined> {
+      const record = await fleet.proxies.get(fqdn);
+      if (!record) return undefined;
+      const { current } = record;
+      return {
+        spec: current?.spec,
+        deployment: current && deploymentOf(fqdn, current, fleet.authorities.rootOf(current)),
+      };
+    },
+
+    /** `existing` is set if this very proxy is there already. */
+    async planOnboarding(request: ProxyRequest): Promise<{ spec: ProxySpec; existing?: ProxyView }> {
+      const [spec, record] = await Promise.all([planner.specOfNew(request), fleet.proxies.get(request.fqdn)]);
+      if (!record?.current) return { spec };
+      checkSameProxy(request.fqdn, record.current.spec, spec);
+      return { spec, existing: viewOfProxy(record) };
+    },
+
+    /** `reissue` says that the certificate will change though no setting does. */
+    async planUpdate(
+      request: ProxyRequest,
+    ): Promise<{ before: ProxySpec; after: ProxySpec; reissue?: boolean; image?: string }> {
+      const { before, after } = await planner.change(request);
+      const { current } = await fleet.requireOnboarded(request.fqdn);
+      return {
+        before,
+        after,
+        image: current.image?.reference,
+        reissue:
+          (await revisions.hasOtherIssuer(current, after)) ||
+          (await revisions.isRevoked(request.fqdn, current)),
+      };
+    },
+
+    /** Returns `first` for a proxy that has had no revision, and so has no container. */
+    async openDraft(
+      { fqdn, operation, rekey = false, upgrade = false, spec }: DraftOrder,
+      isRetry: boolean,
+    ): Promise<'first' | undefined> {
+      const record = (await fleet.proxies.get(fqdn)) ?? { format: 1, fqdn };
+      const { current, draft } = record;
+      // A second draft would have another identity, and leave the first one's revocation for ever.
+      const written = isRetry && draft?.operation === operation && isDeepStrictEqual(draft.spec, spec);
+      if (!written) {
+        const inherited = await revisions.inherit(
+          fqdn,
+          await revisions.interim.currentOf(record),
+          spec,
+          rekey,
+        );
+        const kept = upgrade ? undefined : current?.image;
+        const image = spec.node && (kept ?? (await fleet.images.require('proxy')));
+        // A workflow that was terminated had no chance to drop its draft.
+        await retireRevision(fleet, fqdn, draft, current);
+        await fleet.proxies.put(fqdn, { ...record, draft: { operation, spec, ...inherited, image } });
+      }
+      // Removal closes a node and then looks for its proxies. Looking in the other order, one of us sees the other.
+      await planner.checkNode(spec);
+      if (spec.node !== undefined && spec.node !== current?.spec.node) await checkRoomOn(fleet, spec.node);
+      return current ? undefined : 'first';
+    },
+
+    async issueCertificate({ fqdn }: Named): Promise<string | undefined> {
+      const record = await drafted(fqdn);
+      const certificate = record.draft.certificate ?? (await revisions.certificate(fqdn, record.draft.spec));
+      await fleet.proxies.put(fqdn, { ...record, draft: { ...record.draft, certificate } });
+      return certificate?.fingerprint;
+    },
+
+    async registerAtUyuni({ fqdn }: Named): Promise<void> {
+      const { draft, ...record } = await drafted(fqdn);
+      const registration = draft.registration ?? (await revisions.registration(fqdn, record.current, draft));
+      await fleet.proxies.put(fqdn, { ...record, draft: { ...draft, registration } });
+    },
+
+    /** Returns what the proxy's node needs to run it, if it has a node. */
+    async storeTarball({ fqdn }: Named): Promise<Deployment | undefined> {
+      const { draft, ...record } = await drafted(fqdn);
+      const packed = await revisions.pack(fqdn, draft);
+      await fleet.proxies.put(fqdn, { ...record, draft: packed });
+      return deploymentOf(fqdn, packed, fleet.authorities.rootOf(packed));
+    },
+
+    /**
+     * What the node should start now. If the certificate has been renewed or has aged while the operation waited, this
+     * is a new draft, which the operation commits.
+     */
+    async refreshDeployment({
+      fqdn,
+      operation,
+    }: Named & { operation: string }): Promise<Deployment | undefined> {
+      const [record, interim] = await Promise.all([fleet.requireProxy(fqdn), revisions.interim.get(fqdn)]);
+      const { current, draft } = record;
+      let chosen = revision.parse(draft?.operation === operation ? draft : current);
+      const inService = current && withInterim(current, interim).certificate?.fingerprint;
+      const certificate = await revisions.certificateToStart(fqdn, withInterim(chosen, interim), inService);
+      if (certificate?.fingerprint !== chosen.certificate?.fingerprint) {
+        const packed = await revisions.pack(fqdn, { ...chosen, certificate, operation });
+        if (draft?.operation !== operation) await retireRevision(fleet, fqdn, draft, current);
+        await fleet.proxies.put(fqdn, { ...record, draft: packed });
+        chosen = packed;
+      }
+      return deploymentOf(fqdn, chosen, fleet.authorities.rootOf(chosen));
+    },
+
+    /** The draft's certificate, if it is a new one that the proxy's container could take up as it runs. */
+    async findLiveChange({ fqdn }: Named): Promise<string | undefined> {
+      const { current, draft } = await drafted(fqdn);
+      const { fingerprint } = draft.certificate ?? {};
+      if (current?.incarnation !== draft.incarnation || current.spec.tls === 'none') return undefined;
+      const enrolled = await fleet.identities.proxy.of({ name: fqdn, incarnation: current.incarnation });
+      return enrolled && fingerprint !== current.certificate?.fingerprint ? fingerprint : undefined;
+    },
+
+    /** Drafts the proxy as it is, with today's roots and perhaps a new certificate. Gives nothing if there is no need. */
+    async draftRenewal({
+      fqdn,
+      operation,
+      reason,
+      replaces,
+    }: Named & Pick<Job, 'reason' | 'replaces'> & { operation: string }): Promise<RenewalDraft | undefined> {
+      const record = await fleet.proxies.get(fqdn);
+      const current = await revisions.interim.currentOf(record);
+      if (!record || !current || (await revisions.isRevoked(fqdn, current))) return undefined;
+      const successor = await revisions.successor(fqdn, current, { reason, replaces });
+      if (!successor && current.roots === (await fleet.authorities.read()).digest) return undefined;
+
+      const certificate = successor ?? current.certificate;
+      await retireRevision(fleet, fqdn, record.draft, current);
+      await fleet.proxies.put(fqdn, {
+        ...record,
+        draft: await revisions.pack(fqdn, { ...current, certificate, operation }),
+      });
+      return {
+        fingerprint: successor?.fingerprint,
+        enrolled: (await fleet.enrolments.get(fqdn)) !== undefined,
+        deployed: record.undeployed !== true,
+      };
+    },
+
+    /** Makes the operation's draft current, if it has one, and records whether the node runs the result. */
+    async commitProxy(
+      order: Named & { operation: string; deployed: boolean },
+      isRetry: boolean,
+    ): Promise<ProxyView> {
+      const { fqdn, operation, deployed } = order;
+      const record = await fleet.proxies.get(fqdn);
+      // Any other draft was left by a workflow that was terminated.
+      const current = record?.draft?.operation === operation ? revision.parse(record.draft) : record?.current;
+      if (!current) throw noSuchProxy(fqdn);
+      for (const ending of [record?.current, record?.draft])
+        await retireRevision(fleet, fqdn, ending, current);
+      const committed: ProxyRecord = {
+        format: 1,
+        fqdn,
+        current,
+        undeployed: current.spec.node !== undefined && !deployed,
+      };
+      await fleet.proxies.put(fqdn, committed);
+      await fleet.tarballs.prune(fqdn, current.tarball.digest);
+      await dropSecretsOf(fleet, fqdn, record?.current, current);
+      const interim = await revisions.interim.get(fqdn);
+      if (interim && !appliesTo(interim, current)) await revisions.interim.delete(fqdn);
+      // A second attempt finds the new limits in the record already.
+      if (isRetry || renewalsFor(record?.current?.spec ?? current.spec, current.spec).limits)
+        await announceLimits(operations, fqdn);
+      return viewOfProxy(committed);
+    },
+
+    /** `unsure` says that the node may have started the draft before it heard of the cancellation. */
+    async dropDraft({ fqdn, unsure }: Named & { unsure: boolean }): Promise<void> {
+      const record = await fleet.proxies.get(fqdn);
+      if (!record?.draft) return;
+      await retireRevision(fleet, fqdn, record.draft, record.current);
+      await fleet.tarballs.prune(fqdn, record.current?.tarball.digest);
+      if (!record.current) await forgetProxy(services, fqdn);
+      else {
+        await dropSecretsOf(fleet, fqdn, record.draft, record.current);
+        const undeployed =
+          record.undeployed === true || (unsure && record.draft.spec.node === record.current.spec.node);
+        await fleet.proxies.put(fqdn, { ...record, draft: undefined, undeployed });
+      }
+    },
+  } as const;
+};

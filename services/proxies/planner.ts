@@ -1,0 +1,121 @@
+import { readBrought } from '../../adapters/pki/brought';
+import { normaliseBundle, readCertificates } from '../../adapters/pki/certificates';
+import { checkServes, completeChain, pairUp, type Pair } from '../../adapters/pki/chains';
+import type { SecretSource } from '../../adapters/store/credentials';
+import type { Fleet } from '../../adapters/store/fleet';
+import { invalid, noSuchNode, noSuchProxy } from '../../model/errors';
+import { completeSpec, type ParentDefaults } from '../../model/proxies/plan';
+import type { ProxyRecord, ProxyRequest } from '../../model/proxies/record';
+import type { ProxySpec } from '../../model/proxies/setting-schemas';
+import { uyuniCaNeeded, type UyuniServer } from '../../model/proxies/uyuni';
+import { endpointOf } from '../../model/values/addresses';
+
+type Request = ProxyRequest & { registrationSecret?: string };
+
+/**
+ * Checks a request against the fleet. The API does so to refuse early, and the workflow under its lock.
+ * The API also passes `secrets`, for those that it will store only if all is well.
+ */
+export class ProxyPlanner {
+  constructor(
+    private readonly fleet: Fleet,
+    private readonly defaults: ParentDefaults,
+  ) {}
+
+  async specOfNew(request: Request, secrets: SecretSource = this.fleet.secrets): Promise<ProxySpec> {
+    const uyuni = await this.fleet.uyuni();
+    const under = request.uyuni ?? (await this.leadsTo(uyuni, request.server ?? uyuni?.url));
+    const isParent = uyuni && (under || (request.server ?? uyuni.url) === uyuni.url);
+    const base = isParent ? { server: uyuni.url, serverCa: uyuni.ca } : this.defaults;
+    return this.complete({ ...request, uyuni: under }, base, secrets);
+  }
+
+  async change(
+    request: ProxyRequest,
+    secrets: SecretSource = this.fleet.secrets,
+  ): Promise<{ before: ProxySpec; after: ProxySpec }> {
+    const before = (await this.fleet.proxies.get(request.fqdn))?.current?.spec;
+    if (!before) throw noSuchProxy(request.fqdn);
+    // A proxy that is under Uyuni stays so, since its new parent may be a stock proxy that we do not know.
+    const uyuni = await this.fleet.uyuni();
+    const joins =
+      !before.uyuni && request.server !== before.server && (await this.leadsTo(uyuni, request.server));
+    const base = joins ? { ...before, uyuni: true, serverCa: uyuni?.ca ?? before.serverCa } : before;
+    return { before, after: await this.complete(request, base, secrets) };
+  }
+
+  async checkNode({ node }: ProxySpec): Promise<void> {
+    if (node === undefined) return;
+    const record = await this.fleet.nodes.get(node);
+    if (!record) throw invalid(`node: ${noSuchNode(node).message}`);
+    if (record.removing) throw invalid(`node: ${node} is being removed. Choose another.`);
+  }
+
+  /** The record of the parent, if that is one of our own proxies. */
+  parentRecord(server: string): Promise<ProxyRecord | undefined> {
+    return this.fleet.proxies.get(endpointOf(new URL(server)).host);
+  }
+
+  /** The host names above a proxy: its parent, and so on for as long as the parent is one of ours. */
+  async namesAbove(spec: ProxySpec): Promise<string[]> {
+    const names = new Set<string>();
+    for (let server: string | undefined = spec.server; server !== undefined;) {
+      const { host } = endpointOf(new URL(server));
+      if (names.has(host)) break;
+      names.add(host);
+      server = (await this.parentRecord(server))?.current?.spec.server;
+    }
+    const uyuni = spec.uyuni ? await this.fleet.uyuni() : undefined;
+    return [...names, ...(uyuni ? [endpointOf(new URL(uyuni.url)).host] : [])];
+  }
+
+  /** The chain of a certificate that was brought, as PEM text. Its root need not be given if we know it. */
+  async chainOf(pair: Pair, serverCa: string | undefined): Promise<string> {
+    const { serving } = await this.fleet.authorities.read();
+    const uyuni = await this.fleet.uyuni();
+    const known = [serving.certificate, uyuni?.ca, serverCa].flatMap((pem) =>
+      pem ? readCertificates('CA', pem) : [],
+    );
+    return completeChain(pair, known, Date.now()).join('');
+  }
+
+  private async leadsTo(uyuni: UyuniServer | undefined, server: string | undefined): Promise<boolean> {
+    if (!uyuni || server === undefined) return false;
+    if (new URL(server).hostname === new URL(uyuni.url).hostname) return true;
+    return (await this.parentRecord(server))?.current?.spec.uyuni === true;
+  }
+
+  private async complete(
+    request: Request,
+    base: Partial<ProxySpec>,
+    secrets: SecretSource,
+  ): Promise<ProxySpec> {
+    const serverCa = request.serverCa && normaliseBundle('serverCa', request.serverCa);
+    const spec = completeSpec({ ...request, serverCa }, base);
+    await this.checkNode(spec);
+    for (const field of ['httpProxySecret', 'registrationSecret'] as const)
+      if (spec[field] !== undefined) await secrets.reveal(field, spec[field]);
+
+    // One that has expired since it was brought must not stand in the way of other changes.
+    if (spec.keySecret !== undefined && (request.certificate ?? request.keySecret) !== undefined) {
+      const key = readBrought('keySecret', await secrets.reveal('keySecret', spec.keySecret));
+      spec.certificate = await this.chainOf(
+        pairUp([readBrought('certificate', spec.certificate), key]),
+        spec.serverCa,
+      );
+    }
+    if (spec.certificate !== undefined)
+      checkServes(readCertificates('certificate', spec.certificate), [request.fqdn, ...spec.cnames]);
+    if (spec.uyuni) await this.checkUnderUyuni(request, spec);
+    return spec;
+  }
+
+  private async checkUnderUyuni({ fqdn }: Request, spec: ProxySpec): Promise<void> {
+    const uyuni = await this.fleet.uyuni();
+    if (!uyuni && spec.registrationSecret === undefined)
+      throw invalid('uyuni: no Uyuni server is connected. Run "beachhead uyuni connect" first.');
+    const trust = await this.fleet.authorities.read();
+    if (spec.tls !== 'generated' || spec.ourCa || trust.signsAs(uyuni?.ca ?? spec.serverCa)) return;
+    throw uyuniCaNeeded(fqdn, trust.imported !== undefined);
+  }
+}

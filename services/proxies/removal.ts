@@ -1,0 +1,58 @@
+/** What goes when a revision or a whole proxy does. */
+import { Fleet } from '../../adapters/store/fleet';
+import { pathOf } from '../../model/certificates/requests';
+import type { ProxySpec } from '../../model/proxies/setting-schemas';
+import type { Fqdn } from '../../model/values/names';
+import type { Services } from '../services';
+
+/** Revokes a revision's identity, unless the revision that lives on has the same one. */
+export async function retireRevision(
+  fleet: Fleet,
+  fqdn: Fqdn,
+  ending?: { incarnation: string },
+  living?: { incarnation: string },
+): Promise<void> {
+  if (!ending || ending.incarnation === living?.incarnation) return;
+  await fleet.revocations.add(
+    { kind: 'proxy', name: fqdn, incarnation: ending.incarnation },
+    'no longer in use',
+  );
+}
+
+/** Deletes the keys and passwords that came with a revision, unless the one that lives on has them too. */
+export function dropSecretsOf(
+  fleet: Fleet,
+  name: Fqdn,
+  ending: { spec: ProxySpec } | undefined,
+  living: { spec: ProxySpec },
+): Promise<void> {
+  const unused = (['keySecret', 'httpProxySecret'] as const).flatMap((field) =>
+    ending?.spec[field] === living.spec[field] ? [] : (ending?.spec[field] ?? []),
+  );
+  return fleet.secrets.dropStashOf({ kind: 'proxy', name }, unused);
+}
+
+/** The record goes last, so that a step which is cut short finds the rest again. */
+export async function forgetProxy({ fleet, revisions }: Services, name: Fqdn): Promise<void> {
+  await fleet.secrets.dropStashOf({ kind: 'proxy', name });
+  for (const role of ['proxy', 'proxy-identity'] as const)
+    await fleet.renewalFailures.delete(pathOf({ role, name }));
+  for (const records of [
+    fleet.statuses,
+    fleet.enrolments,
+    fleet.identities.proxy,
+    fleet.presented,
+    revisions.interim,
+    fleet.proxies,
+  ])
+    await records.delete(name);
+}
+
+export async function deleteProxy(services: Services, fqdn: Fqdn): Promise<void> {
+  const { fleet } = services;
+  const record = await fleet.proxies.get(fqdn);
+  await retireRevision(fleet, fqdn, record?.current);
+  await retireRevision(fleet, fqdn, record?.draft);
+  await fleet.tarballs.prune(fqdn, undefined);
+  await forgetProxy(services, fqdn);
+}

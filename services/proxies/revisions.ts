@@ -1,0 +1,222 @@
+import { randomBytes, X509Certificate } from 'node:crypto';
+import { buildProxyTarball } from '../../adapters/formats/proxy-tarball';
+import { readBrought } from '../../adapters/pki/brought';
+import { factsOf, fingerprintOf } from '../../adapters/pki/certificates';
+import { pairUp, splitRoot } from '../../adapters/pki/chains';
+import { sha256 } from '../../adapters/pki/digest';
+import type { Trust } from '../../adapters/pki/trust';
+import type { Fleet } from '../../adapters/store/fleet';
+import { InterimCertificates } from '../../adapters/store/interim-certificates';
+import { Uyuni } from '../../adapters/uyuni/uyuni';
+import { identityUri } from '../../model/certificates/identity';
+import { reasonToRenew } from '../../model/certificates/renewal-policy';
+import type { Job } from '../../model/certificates/requests';
+import { noSuchProxy } from '../../model/errors';
+import type { GatewayAccess } from '../../model/proxies/files';
+import { renewalsFor } from '../../model/proxies/plan';
+import type { Draft, Revision } from '../../model/proxies/record';
+import type { ProxySpec } from '../../model/proxies/setting-schemas';
+import { registration, type Registration } from '../../model/proxies/uyuni';
+import type { TlsUpdate } from '../../model/sites/gateway';
+import type { Fqdn } from '../../model/values/names';
+import type { ProxyPlanner } from './planner';
+
+/** Makes the parts of a proxy's revision. Secrets are opened and sealed here, and go no further. */
+export class ProxyRevisions {
+  readonly interim: InterimCertificates;
+
+  constructor(
+    private readonly fleet: Fleet,
+    private readonly planner: ProxyPlanner,
+    private readonly gateways: string[],
+  ) {
+    this.interim = new InterimCertificates(fleet.store);
+  }
+
+  /** What a new revision keeps of the present one, and a new identity if it does not keep that. */
+  async inherit(
+    fqdn: Fqdn,
+    current: Revision | undefined,
+    spec: ProxySpec,
+    rekey: boolean,
+  ): Promise<Pick<Draft, 'incarnation' | 'enrolmentKey' | 'certificate'>> {
+    const renew = current && renewalsFor(current.spec, spec);
+    const revoked = current && (await this.isRevoked(fqdn, current));
+    const kept = rekey || revoked || renew?.identity ? undefined : current;
+    const stale =
+      kept === undefined || renew?.certificate === true || (await this.hasOtherIssuer(kept, spec));
+    // One that was brought cannot be made anew, so it stays until another is brought.
+    const brought = spec.certificate !== undefined && spec.certificate === current?.spec.certificate;
+    const newKey = (): string =>
+      this.fleet.master.sealText(`enrolment-key/${fqdn}`, randomBytes(32).toString('base64url'));
+    return {
+      incarnation: kept?.incarnation ?? randomBytes(8).toString('hex'),
+      enrolmentKey: kept?.enrolmentKey ?? newKey(),
+      certificate: brought || !stale ? current?.certificate : undefined,
+    };
+  }
+
+  isRevoked(name: Fqdn, { incarnation }: Pick<Revision, 'incarnation'>): Promise<boolean> {
+    return this.fleet.revocations.has({ kind: 'proxy', name, incarnation });
+  }
+
+  /** As it has after `cert import-ca`, and during a rotation. */
+  async hasOtherIssuer({ certificate }: Pick<Revision, 'certificate'>, spec: ProxySpec): Promise<boolean> {
+    if (spec.tls !== 'generated' || !certificate) return false;
+    return !(await this.fleet.authorities.read())
+      .issuerFor(spec)
+      .signed(new X509Certificate(certificate.pem));
+  }
+
+  /** Gives nothing for a proxy without TLS, or whose certificate is to be placed by hand. */
+  async certificate(fqdn: Fqdn, spec: ProxySpec): Promise<Draft['certificate']> {
+    const sealed = (pem: string, key: string, root: string): Draft['certificate'] => ({
+      pem,
+      root,
+      fingerprint: fingerprintOf(pem),
+      sealedKey: this.fleet.master.sealText(`serving-key/${fqdn}`, key),
+    });
+    if (spec.tls === 'generated') {
+      const issuer = (await this.fleet.authorities.read()).issuerFor(spec);
+      const { certificate, key } = await issuer.issueServer(
+        [fqdn, ...spec.cnames],
+        spec.subject,
+        this.fleet.policy.lifetimes.proxy,
+      );
+      return sealed(certificate, key, issuer.certificate);
+    }
+    if (spec.keySecret === undefined) return undefined;
+    const secret = await this.fleet.secrets.reveal('keySecret', spec.keySecret);
+    const { key, chain } = pairUp([
+      readBrought('certificate', spec.certificate),
+      readBrought('keySecret', secret),
+    ]);
+    const { served, root } = splitRoot(chain);
+    return sealed(served, key, root);
+  }
+
+  /** A new certificate for a renewal. Gives nothing if the job asks for none, or is from before another change. */
+  async successor(
+    fqdn: Fqdn,
+    { spec, certificate }: Revision,
+    { reason, replaces }: Pick<Job, 'reason' | 'replaces'>,
+  ): Promise<Draft['certificate']> {
+    const wanted = reason !== 'roots' && spec.tls === 'generated' && certificate?.fingerprint === replaces;
+    return wanted ? this.certificate(fqdn, spec) : undefined;
+  }
+
+  /**
+   * What to start a revision with now, which may be months after it was made. Sweeps renew the certificate that is
+   * `inService`, so that one is replaced here only if it has expired.
+   */
+  async certificateToStart(
+    fqdn: Fqdn,
+    revision: Omit<Revision, 'tarball'>,
+    inService: string | undefined,
+  ): Promise<Draft['certificate']> {
+    const { spec, certificate } = revision;
+    if (spec.tls !== 'generated' || !certificate || (await this.isRevoked(fqdn, revision)))
+      return certificate;
+    const rightIssuer = !(await this.hasOtherIssuer(revision, spec));
+    const facts = { ...factsOf(new X509Certificate(certificate.pem)), rightIssuer };
+    const wanted = { lifetime: this.fleet.policy.lifetimes.proxy };
+    const stale =
+      certificate.fingerprint === inService
+        ? Date.now() >= facts.notAfter
+        : reasonToRenew({ role: 'proxy', name: fqdn, facts, wanted }, Date.now()) !== undefined;
+    return stale ? this.certificate(fqdn, spec) : certificate;
+  }
+
+  /** Uyuni is called only when it has something to learn, so most changes work while it is down. */
+  async registration(fqdn: Fqdn, current: Revision | undefined, draft: Draft): Promise<string | undefined> {
+    const { fleet } = this;
+    const { spec, certificate } = draft;
+    const server = await fleet.uyuni();
+    if (current?.registration !== undefined && (!server || !renewalsFor(current.spec, spec).registration))
+      return current.registration;
+
+    let made: string;
+    if (server && (current || spec.registrationSecret === undefined)) {
+      const uyuni = new Uyuni(server, await fleet.secrets.reveal('passwordSecret', server.passwordSecret));
+      const tls = certificate && { ...this.opened(fqdn, certificate), root: fleet.authorities.rootOf(draft) };
+      made = JSON.stringify(await uyuni.register(fqdn, spec, tls));
+    } else made = await fleet.secrets.reveal('registrationSecret', spec.registrationSecret ?? '');
+    return fleet.master.sealText(`registration/${fqdn}`, made);
+  }
+
+  /** Puts the draft's tarball in the store. */
+  async pack(fqdn: Fqdn, draft: Draft): Promise<Draft & Revision> {
+    const { fleet } = this;
+    const { spec, certificate, incarnation } = draft;
+    const trust = await fleet.authorities.read();
+    const ca = certificate ? fleet.authorities.rootOf(draft) : trust.serving.certificate;
+    const parentRoots = (await this.rootsOfParent(spec, trust)).filter((root) => root !== ca);
+    const lasting = {
+      fqdn,
+      spec,
+      httpProxy: await fleet.secrets.httpProxyOf(spec),
+      registration:
+        draft.registration === undefined ? undefined : this.openedRegistration(fqdn, draft.registration),
+    };
+    const gateway = (root: string): GatewayAccess => ({
+      addresses: this.gateways,
+      ca_crt: root,
+      identity: identityUri(fleet.id, { kind: 'proxy', name: fqdn, incarnation }),
+      enrolment_key: fleet.enrolmentKeyOf(fqdn, draft),
+    });
+    const tarball = await buildProxyTarball({
+      ...lasting,
+      serving: { ca, ...(certificate && this.opened(fqdn, certificate)) },
+      parentCas: [spec.serverCa, ...parentRoots].join(''),
+      gateway: gateway(trust.fleet.certificate),
+    });
+    const bare = await buildProxyTarball({
+      ...lasting,
+      serving: { ca: spec.tls === 'none' ? '' : 'any' },
+      parentCas: spec.serverCa ?? '',
+      gateway: gateway(''),
+    });
+    return {
+      ...draft,
+      tarball: await fleet.tarballs.put(fqdn, tarball),
+      configuration: sha256(bare),
+      roots: trust.digest,
+    };
+  }
+
+  /** What a container needs to be as if it had been started from one of `revisions`, the first by choice. */
+  async updateFor(
+    fqdn: Fqdn,
+    revisions: Omit<Revision, 'tarball'>[],
+    presents: string | undefined,
+  ): Promise<TlsUpdate> {
+    const [revision] = revisions;
+    if (!revision) throw noSuchProxy(fqdn);
+    const { spec, certificate } = revision;
+    const trust = await this.fleet.authorities.read();
+    const roots = { parentCas: await this.rootsOfParent(spec, trust), retiredCas: trust.retired('serving') };
+    if (presents !== undefined && revisions.some((each) => each.certificate?.fingerprint === presents))
+      return roots;
+    if (!certificate) return { ...roots, certificate: null };
+    const { key } = this.opened(fqdn, certificate);
+    const root = this.fleet.authorities.rootOf(revision);
+    return { ...roots, certificate: { pem: certificate.pem, key, root, brought: spec.tls === 'own' } };
+  }
+
+  /** There are some only if the parent is one of our own proxies. */
+  private async rootsOfParent({ server }: ProxySpec, trust: Trust): Promise<string[]> {
+    const parent = (await this.planner.parentRecord(server))?.current;
+    return parent?.certificate ? trust.forClientsOf(parent.spec, this.fleet.authorities.rootOf(parent)) : [];
+  }
+
+  private opened(
+    fqdn: Fqdn,
+    { pem, sealedKey }: NonNullable<Draft['certificate']>,
+  ): { certificate: string; key: string } {
+    return { certificate: pem, key: this.fleet.master.openText(`serving-key/${fqdn}`, sealedKey) };
+  }
+
+  private openedRegistration(fqdn: Fqdn, sealed: string): Registration {
+    return registration.parse(JSON.parse(this.fleet.master.openText(`registration/${fqdn}`, sealed)));
+  }
+}

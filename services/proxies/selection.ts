@@ -1,0 +1,42 @@
+/** Which proxies a request is about, and whether a node can take another. */
+import { Fleet, type Onboarded } from '../../adapters/store/fleet';
+import { BeachheadError, invalid } from '../../model/errors';
+import { MAX_TARGETS } from '../../model/limits';
+import { MAX_PROXIES_ON_A_NODE, nodeIsFull } from '../../model/nodes/check-in';
+import type { Targets } from '../../model/proxies/jobs';
+import { selects } from '../../model/values/labels';
+import type { Fqdn } from '../../model/values/names';
+
+export async function chosenProxies(fleet: Fleet, { fqdns, selector }: Targets): Promise<Onboarded[]> {
+  if (fqdns) return Promise.all([...new Set(fqdns)].map((fqdn) => fleet.requireOnboarded(fqdn)));
+  const chosen = (await fleet.proxies.all()).filter(
+    (record): record is Onboarded =>
+      record.current !== undefined &&
+      (selector === undefined || selects(selector, record.current.spec.labels)),
+  );
+  if (chosen.length > MAX_TARGETS)
+    throw invalid(
+      `selector: ${chosen.length} proxies are more than the limit of ${MAX_TARGETS}; choose fewer`,
+    );
+  if (chosen.length > 0) return chosen;
+  throw new BeachheadError(
+    'NotFound',
+    `No proxy ${selector ? `has ${selector}` : 'is onboarded'}. See "beachhead proxy list".`,
+  );
+}
+
+/** Those that are named, which must all serve TFTP, or else all that do. */
+export async function tftpProxies(fleet: Fleet, fqdns: Fqdn[] | undefined): Promise<Fqdn[]> {
+  const records = fqdns ? await chosenProxies(fleet, { fqdns }) : await fleet.proxies.all();
+  const [without] = fqdns ? records.filter(({ current }) => !current?.spec.tftp) : [];
+  if (without)
+    throw invalid(
+      `proxy: ${without.fqdn} does not serve TFTP. Turn it on with "beachhead proxy set ${without.fqdn} --tftp".`,
+    );
+  return records.filter(({ current }) => current?.spec.tftp).map(({ fqdn }) => fqdn);
+}
+
+/** For after a proxy's draft is written, so that two which arrive at once see each other. */
+export async function checkRoomOn(fleet: Fleet, node: string): Promise<void> {
+  if ((await fleet.proxiesOn(node)).length > MAX_PROXIES_ON_A_NODE) throw nodeIsFull(node);
+}

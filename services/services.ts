@@ -1,0 +1,24 @@
+import type { Fleet } from '../adapters/store/fleet';
+import type { Log } from '../adapters/system/log';
+import type { Operations } from '../adapters/temporal/operations';
+import type { Listeners } from './certificates/listeners';
+import type { CertificateRegister } from './certificates/register';
+import type { Webhook } from './certificates/webhook';
+import type { Overview } from './fleet/overview';
+import type { Invitations } from './nodes/invitations';
+import type { ProxyPlanner } from './proxies/planner';
+import type { ProxyRevisions } from './proxies/revisions';
+
+/** The server's logic, which the API, the gateway and the control activities share. */
+export interface Services {
+  fleet: Fleet;
+  operations: Operations;
+  planner: ProxyPlanner;
+  invitations: Invitations;
+  revisions: ProxyRevisions;
+  register: CertificateRegister;
+  overview: Overview;
+  listeners: Listeners;
+  webhook: Webhook | undefined;
+  log: Log;
+}

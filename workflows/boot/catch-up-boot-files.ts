@@ -1,0 +1,20 @@
+import { workflowInfo } from '@temporalio/workflow';
+import { BOOT_OPERATIONS } from '../../model/boot/operations';
+import { bootOutcome } from '../../model/boot/sync';
+import { MINUTE } from '../../model/values/quantities';
+import { operation } from '../lib/operation';
+import { asProxy, checked } from '../lib/site-calls';
+
+/** Waits in a proxy's queue until it is back, and then for its window. */
+export const catchUpBootFiles = operation(BOOT_OPERATIONS.catchUpBootFiles, async ({ fqdn }, run) => {
+  const order = { operation: workflowInfo().workflowId };
+
+  for (;;) {
+    const { resumesAt } = await run.onSite(asProxy(fqdn), 'Sync', 'open-ended', (proxy) =>
+      checked(bootOutcome, proxy.syncBootFiles(order)),
+    );
+    if (resumesAt === undefined) return;
+    // The time is by the site's clock, which may be wrong.
+    await run.window(fqdn, Math.max(resumesAt, Date.now() + MINUTE));
+  }
+});

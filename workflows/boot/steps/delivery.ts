@@ -1,0 +1,81 @@
+import { ActivityFailure, isCancellation, workflowInfo } from '@temporalio/workflow';
+import { Semaphore } from 'async-mutex';
+import { bootOutcome, outcomeFor, type ProxySync, type SyncRequest } from '../../../model/boot/sync';
+import type { Fqdn } from '../../../model/values/names';
+import { DAY, millisecondsOf, MINUTE, SECOND } from '../../../model/values/quantities';
+import { countOf, formatBytes } from '../../../model/values/text';
+import { startDetached } from '../../lib/children';
+import { Runbook } from '../../lib/runbook';
+import { summaryOf } from '../../lib/server-calls';
+import { asProxy, callSite, checked } from '../../lib/site-calls';
+import { orFailureOf } from '../../proxies/steps/each-proxy';
+
+/** For a proxy that answered a moment ago. It outlasts a restart of the container or of the server. */
+const RETURNS_WITHIN = 90 * SECOND;
+
+/** A proxy that is away for longer asks by itself when it is back. */
+const CATCH_UP_WITHIN = 7 * DAY;
+
+/** All are called at once, and only those that answer take turns. So an offline one holds nobody up. */
+export function deliverBootFiles(
+  run: Runbook,
+  fqdns: Fqdn[],
+  { concurrency, now, within }: SyncRequest,
+): Promise<ProxySync[]> {
+  const order = { operation: workflowInfo().workflowId, now };
+  const turns = new Semaphore(concurrency);
+  const deadline = Date.now() + millisecondsOf(within);
+
+  const deliver = async (fqdn: Fqdn, note: (text: string) => void): Promise<ProxySync> => {
+    const startedAt = Date.now();
+    const left = deadline - Date.now();
+    const late: ProxySync = {
+      fqdn,
+      state: 'waiting',
+      reason: `It had not finished in ${within}, and goes on.`,
+    };
+    if (left <= 0) return late;
+
+    const bounds = { within: left, attemptWithin: left, offlineAfter: RETURNS_WITHIN, attempts: Infinity };
+    try {
+      const outcome = await callSite(asProxy(fqdn), `Sync ${fqdn}`, bounds, (proxy) =>
+        checked(bootOutcome, proxy.syncBootFiles(order)),
+      );
+      note(`fetched ${formatBytes(outcome.bytes)} in ${countOf(outcome.files, 'file')}`);
+      return outcomeFor(fqdn, outcome, Date.now() - startedAt);
+    } catch (error) {
+      const outOfTime =
+        Date.now() >= deadline || (error instanceof ActivityFailure && error.retryState === 'TIMEOUT');
+      if (isCancellation(error) || !outOfTime) throw error;
+      return late;
+    }
+  };
+
+  return Promise.all(
+    fqdns.map(async (fqdn) => {
+      const label = `Sync ${fqdn}`;
+      const outcome = await orFailureOf(
+        fqdn,
+        run.step(label, async ({ note }) => {
+          await callSite(asProxy(fqdn), label, { within: MINUTE }, (proxy) => proxy.answer());
+          return turns.runExclusive(() => deliver(fqdn, note));
+        }),
+      );
+      if (outcome.state === 'offline' || outcome.state === 'waiting') await startCatchUp(fqdn);
+      return outcome;
+    }),
+  );
+}
+
+/** One for each proxy is enough, since it always fetches the newest tree. */
+function startCatchUp(fqdn: Fqdn): Promise<void> {
+  return startDetached(
+    'catchUpBootFiles',
+    { fqdn },
+    {
+      workflowId: `boot-files/${fqdn}`,
+      staticSummary: summaryOf(`Catch ${fqdn} up`),
+      workflowRunTimeout: CATCH_UP_WITHIN,
+    },
+  );
+}

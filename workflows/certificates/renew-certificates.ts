@@ -1,0 +1,77 @@
+import { CancellationScope, continueAsNew } from '@temporalio/workflow';
+import { CERTIFICATE_OPERATIONS } from '../../model/certificates/operations';
+import { pathOf, subjectsOf, type Job, type Outcome, type Tally } from '../../model/certificates/requests';
+import type { ResultOf } from '../../model/operations/table';
+import { countOf } from '../../model/values/text';
+import { runChild, startDetached } from '../lib/children';
+import { reasonOf } from '../lib/failures';
+import { operation } from '../lib/operation';
+import { Runbook } from '../lib/runbook';
+import { READING_ALL } from '../lib/server-calls';
+import { alert, renew } from './steps/renewal';
+
+const MAX_OUTCOMES = 200;
+
+/** Renews a name's certificates now or, with no name, all that are due. The server's Schedule starts it. */
+export const renewCertificates = operation(
+  CERTIFICATE_OPERATIONS.renewCertificates,
+  async ({ name, role, wait, resume }, run) => {
+    if (name === undefined) return sweep(run, wait, resume);
+
+    const jobs = await run.onServer('Find its certificates', (server) => server.planRenewal({ name, role }));
+    for (const job of jobs) run.concerns(subjectsOf(job));
+    const outcomes: Outcome[] = [];
+    for (const job of jobs) outcomes.push(await renew(run, job, 'by hand'));
+    return { checked: jobs.length, due: jobs.length, outcomes, warnings: [] };
+  },
+);
+
+async function sweep(
+  run: Runbook,
+  wait: boolean,
+  before: (Tally & { after: string }) | undefined,
+): Promise<ResultOf<'renewCertificates'>> {
+  const { checked, jobs, troubled, next } = await run.onServer(
+    'Find what is due',
+    (server) => server.surveyCertificates({ after: before?.after }),
+    READING_ALL,
+  );
+  const outcomes =
+    jobs.length === 0
+      ? []
+      : await run.step(`Start ${countOf(jobs.length, 'renewal')}`, () =>
+          Promise.all(jobs.map(wait ? renewAndWait : startRenewal)),
+        );
+  const warnings = troubled.length === 0 ? [] : await alert(run, troubled);
+
+  const tally = {
+    checked: checked + (before?.checked ?? 0),
+    due: jobs.length + (before?.due ?? 0),
+    outcomes: worstOf([...(before?.outcomes ?? []), ...outcomes.flat()]),
+  };
+  if (next !== undefined) await continueAsNew({ wait, resume: { ...tally, after: next } });
+  return { ...tally, warnings };
+}
+
+/** Each outlives the sweep, so no site holds up another or the next sweep. Its id keeps a second from starting. */
+async function startRenewal(job: Job): Promise<Outcome[]> {
+  await startDetached('renewOne', { ...job, patient: true }, { workflowId: `renewal/${pathOf(job)}` });
+  return [];
+}
+
+async function renewAndWait(job: Job): Promise<Outcome[]> {
+  try {
+    return [await runChild('renewOne', job, { parentClosePolicy: 'REQUEST_CANCEL' })];
+  } catch (error) {
+    if (CancellationScope.current().consideredCancelled) throw error;
+    // One that was cancelled by itself made room for its proxy's removal.
+    return [{ role: job.role, name: job.name, state: 'busy', reason: reasonOf(error) }];
+  }
+}
+
+/** The list is bounded, and whoever waits for it must not miss a failure. */
+function worstOf(outcomes: Outcome[]): Outcome[] {
+  return (['failed', 'busy', 'offline', 'stored'] as const)
+    .flatMap((state) => outcomes.filter((each) => each.state === state))
+    .slice(0, MAX_OUTCOMES);
+}

@@ -1,0 +1,145 @@
+import { CancellationScope, sleep } from '@temporalio/workflow';
+import { CERTIFICATE_OPERATIONS } from '../../model/certificates/operations';
+import {
+  describeStragglers,
+  pathOf,
+  type CaName,
+  type Outcome,
+  type Stragglers,
+} from '../../model/certificates/requests';
+import { millisecondsOf, SECOND } from '../../model/values/quantities';
+import { formatTime } from '../../model/values/text';
+import { runChild } from '../lib/children';
+import { holding } from '../lib/lock';
+import { operation } from '../lib/operation';
+import { Runbook } from '../lib/runbook';
+import { READING_ALL, serverSteps } from '../lib/server-calls';
+
+/** Longer than a server goes on with the CAs and the certificates that it has read. */
+const SERVERS_NOTICE_WITHIN = 5 * SECOND;
+const TRIES_WHILE_BUSY = 4;
+/** However long offline sites are waited for, which keeps the history short. */
+const LOOKS_WHILE_WAITING = 100;
+
+/** Replaces a root. The store says how far a rotation has come, so starting it again goes on from there. */
+export const rotateCa = operation(CERTIFICATE_OPERATIONS.rotateCa, async ({ ca, within }, run) => {
+  return holding(run, { kind: 'ca', name: ca }, 'wait', async () => {
+    const { fingerprint, signing } = await run.onServer('Make a new root', (server) =>
+      server.announceRoot({ ca }),
+    );
+    if (!signing) await introduce(run, ca);
+
+    // A site that has renewed trusts the new root alone, so the gateway must show that first.
+    if (ca === 'fleet') await renewGateway(run);
+    const stuck = (await renewAll(run, 'Reissue from the new root')).filter(
+      ({ state }) => state === 'failed' || state === 'busy',
+    );
+    await awaitStragglers(run, ca, millisecondsOf(within));
+    if (stuck.length > 0) {
+      await run.approval(
+        'Wait for approval to retire the old root',
+        `Some that are online were not renewed: ${describeOutcomes(stuck)} Mend them and use "beachhead cert renew", or accept that.`,
+      );
+    }
+
+    await run.onServer('Retire the old root', (server) => server.retireRoot({ ca }));
+    if (ca === 'serving') await renewAll(run, 'Have proxies stop trusting the old root');
+    const behind = await findStragglers(run, ca);
+    return { ca, fingerprint, behind, warnings: warningsFor(ca, behind) };
+  });
+});
+
+/** Has the new root trusted, and then lets it sign. Until it does, a cancellation takes it away again. */
+async function introduce(run: Runbook, ca: CaName): Promise<void> {
+  try {
+    if (ca === 'serving') {
+      const behind = (await renewAll(run, 'Have proxies trust both roots')).filter(
+        ({ role }) => role === 'proxy',
+      );
+      await run.approval(
+        'Wait for approval to present the new root',
+        (behind.length > 0
+          ? `Some proxies do not trust it yet, which matters if one of ours is their parent: ${describeOutcomes(behind)} `
+          : '') + 'Give every client of the proxies both roots, which "beachhead cert root serving" prints.',
+      );
+    } else await run.step('Have every server trust both roots', () => sleep(SERVERS_NOTICE_WITHIN));
+  } catch (error) {
+    await CancellationScope.nonCancellable(() =>
+      run.onServer('Undo: drop the new root', (server) => server.withdrawRoot({ ca })),
+    );
+    throw error;
+  }
+  await run.onServer('Sign with the new root', (server) => server.promoteRoot({ ca }));
+}
+
+async function renewGateway(run: Runbook): Promise<void> {
+  await run.onServer("Reissue the gateway's certificate, cross-signed by the old root", async (server) => {
+    for (const { replaces } of await server.planRenewal({ name: 'gateway', role: 'gateway' }))
+      await server.renewServerCertificate({ role: 'gateway', replaces });
+    await sleep(SERVERS_NOTICE_WITHIN);
+  });
+}
+
+/** Returns those that fell short. */
+function renewAll(run: Runbook, label: string): Promise<Outcome[]> {
+  return run.step(label, async () => {
+    for (let tries = 1; ; tries++) {
+      const { outcomes } = await runChild(
+        'renewCertificates',
+        { wait: true },
+        { parentClosePolicy: 'REQUEST_CANCEL' },
+      );
+      if (tries === TRIES_WHILE_BUSY || !outcomes.some(({ state }) => state === 'busy')) return outcomes;
+      await sleep(tries * 5 * SECOND);
+    }
+  });
+}
+
+/** A scheduled sweep renews each as it comes back. */
+async function awaitStragglers(run: Runbook, ca: CaName, patience: number): Promise<void> {
+  const deadline = Date.now() + patience;
+  if (patience === 0) return;
+  await run.step(`Wait for offline sites until ${formatTime(deadline)}`, async ({ note }) => {
+    for (
+      let pause = SECOND;
+      Date.now() < deadline;
+      pause = Math.min(2 * pause, Math.max(patience / LOOKS_WHILE_WAITING, 2 * SECOND))
+    ) {
+      const behind = await serverSteps('See who is on the old root', READING_ALL).findStragglers({ ca });
+      note(behind.count === 0 ? undefined : `still on the old root: ${describeStragglers(behind)}`);
+      if (behind.count === 0) return;
+      await sleep(Math.min(pause, Math.max(deadline - Date.now(), 1)));
+    }
+  });
+}
+
+function findStragglers(run: Runbook, ca: CaName): Promise<Stragglers> {
+  return run.onServer(
+    'See who is still on the old root',
+    (server) => server.findStragglers({ ca }),
+    READING_ALL,
+  );
+}
+
+function describeOutcomes(outcomes: Outcome[]): string {
+  const named = outcomes
+    .slice(0, 5)
+    .map(
+      (each) =>
+        `${pathOf(each)} (${each.reason ?? (each.state === 'busy' ? 'it is being changed' : 'not reached')})`,
+    );
+  return `${named.join(', ')}${outcomes.length > named.length ? ' and more' : ''}.`;
+}
+
+function warningsFor(ca: CaName, behind: Stragglers): string[] {
+  const advice =
+    ca === 'fleet'
+      ? 'Each renews by itself when it is back, a node only within the grace period.'
+      : 'Each changes by itself when it is back, and its clients need the old root until then.';
+  return [
+    ...(behind.count > 0 ? [`Still on the old root: ${describeStragglers(behind)}. ${advice}`] : []),
+    ...(ca === 'fleet'
+      ? ['Give remote CLIs the new root, from "beachhead cert root fleet". The old one still works for them.']
+      : []),
+  ];
+}

@@ -1,0 +1,34 @@
+/** How a proxy's running container is given another certificate. */
+
+import { isCancellation } from '@temporalio/workflow';
+import type { Fqdn } from '../../../model/values/names';
+import { MINUTE } from '../../../model/values/quantities';
+import { hasFailureCode, isNoAnswer, reasonOf } from '../../lib/failures';
+import type { Runbook } from '../../lib/runbook';
+import { asProxy, callSite } from '../../lib/site-calls';
+
+export type Presentation = 'presented' | 'offline' | { unable: string };
+
+/**
+ * The container proves the certificate by a handshake, and goes back to the one before if that fails, which fails this
+ * step. With no fingerprint it takes the record's.
+ */
+export function present(
+  run: Runbook,
+  fqdn: Fqdn,
+  label: string,
+  fingerprint?: string,
+): Promise<Presentation> {
+  return run.step(label, async ({ note }) => {
+    try {
+      await callSite(asProxy(fqdn), label, { within: 10 * MINUTE }, (proxy) =>
+        proxy.presentCertificate({ fingerprint }),
+      );
+      return 'presented';
+    } catch (error) {
+      if (isCancellation(error) || hasFailureCode(error, 'NotServing')) throw error;
+      note(reasonOf(error));
+      return isNoAnswer(error) ? 'offline' : { unable: reasonOf(error) };
+    }
+  });
+}

@@ -1,0 +1,230 @@
+import { isCancellation, patched } from '@temporalio/workflow';
+import { z } from 'zod';
+import type { NodeActivities } from '../../activities/node';
+import type { Backup } from '../../model/clusters/backups';
+import { endpointOfCluster } from '../../model/clusters/kubeadm-file';
+import { CLUSTER_OPERATIONS } from '../../model/clusters/operations';
+import type { ClusterRecord } from '../../model/clusters/record';
+import {
+  adviceOnAbsent,
+  checkLostAreNamed,
+  checkStillApproved,
+  describePlan,
+  planRecovery,
+  recovered,
+} from '../../model/clusters/recovery';
+import {
+  examination,
+  memberReport,
+  orderFor,
+  type Examination,
+  type MemberReport,
+} from '../../model/clusters/reports';
+import { arrivalOf } from '../../model/clusters/stages';
+import { BeachheadError } from '../../model/errors';
+import { CERTIFICATES_VOLUME } from '../../model/sites/engine';
+import type { NodeName } from '../../model/values/names';
+import { HOUR, MINUTE } from '../../model/values/quantities';
+import { reasonOf, unlessTransient } from '../lib/failures';
+import { operation } from '../lib/operation';
+import { Runbook } from '../lib/runbook';
+import { serverSteps } from '../lib/server-calls';
+import { asNode, callSite, checked, IF_ONLINE, type Bounded } from '../lib/site-calls';
+import { withSlot } from '../lib/slots';
+import { COPYING, takeBackup, uploadBackup, type PendingBackup } from './steps/backups';
+import { canvass, Cluster } from './steps/cluster';
+import { settleEach } from './steps/reconcile';
+
+/** Reading a manager's log takes an archive of its state, which may be large. */
+const EXAMINING: Bounded = { ...IF_ONLINE, within: HOUR };
+
+/** A node that has answered once gets the time that its worker needs to find a server that has restarted. */
+const ONCE_EXAMINED: Bounded = { within: 2 * HOUR, offlineAfter: MINUTE };
+
+const ROUNDS_FOR_EACH = 6;
+
+/** Brings back a cluster that has lost quorum. Only an operator starts it. */
+export const forceRecovery = operation(CLUSTER_OPERATIONS.forceRecovery, async (request, run) => {
+  const { name, fromBackup, lost: named } = request;
+
+  const before = await Cluster.read(run, name);
+  const backup =
+    fromBackup === undefined
+      ? undefined
+      : await run.onServer(
+          'Find the backup',
+          (server) => server.readBackup({ name, id: fromBackup }),
+          COPYING,
+        );
+  const examinations = await examineAll(before);
+  const plan = planRecovery({ record: before.record, examinations, named, backup });
+  if (request.dryRun)
+    return { name, state: 'planned' as const, generation: before.record.generation, plan, warnings: [] };
+
+  checkLostAreNamed(plan);
+  for (const line of describePlan(plan)) run.say(line);
+  if (!request.yes) await run.approval('Wait for approval', 'Read the plan above.');
+
+  const pending: PendingBackup[] = [];
+  await Cluster.holding(run, name, 'evict', async (cluster) => {
+    const { survivor } = plan;
+    const archived = await archiveManagers(cluster, [survivor, ...plan.others], pending);
+    const facts = { record: cluster.record, examinations: archived, named, backup, approved: survivor };
+    checkStillApproved(plan, planRecovery(facts));
+    if (!backup) await checkRestore(cluster, survivor);
+
+    await cluster.save(`Raise the generation to ${plan.generation}`, {
+      ...cluster.record,
+      generation: plan.generation,
+      recovering: true,
+    });
+    await Promise.all(plan.others.map((node) => takeOut(cluster, node, archived.get(node))));
+    const id = await force(cluster, survivor, backup);
+    await cluster.on(
+      survivor,
+      'Prove a write',
+      (site, order) => site.stampGeneration({ order }),
+      'open-ended',
+    );
+    await cluster.on(
+      survivor,
+      'Rotate the join tokens',
+      (site, order) => site.rotateJoinTokens({ order }),
+      'open-ended',
+    );
+    await cluster.save('Record the recovery', recovered(cluster.record, survivor, id, backup));
+  });
+
+  // The managers come back one at a time, and then each agent is seen to follow.
+  const warnings = await settleEach(
+    run,
+    name,
+    [plan.survivor, ...plan.others, ...plan.agents],
+    ROUNDS_FOR_EACH,
+  );
+  const { record } = await Cluster.read(run, name);
+  const notUploaded = await Promise.all(pending.map((each) => uploadOrWarn(run, record, each)));
+  return {
+    name,
+    state: 'recovered' as const,
+    generation: plan.generation,
+    plan,
+    warnings: [...warnings, ...notUploaded.flat(), ...adviceOnAbsent(record)],
+  };
+});
+
+function examineAll({ run, record }: Cluster): Promise<ReadonlyMap<string, Examination>> {
+  const label = "Ask every node for its state, and read the managers' logs";
+  return canvass(
+    run,
+    label,
+    record.members.map(({ name }) => name),
+    (node) => callSite(asNode(node), label, EXAMINING, (site) => examine(site, record, node)),
+  );
+}
+
+/** The archives show whether the plan still holds. Those that have yet to be uploaded are added to `pending`. */
+function archiveManagers(
+  cluster: Cluster,
+  nodes: NodeName[],
+  pending: PendingBackup[],
+): Promise<ReadonlyMap<string, Examination>> {
+  const { run, record } = cluster;
+  const label = `Archive the state of ${nodes.join(', ')}`;
+  return canvass(run, label, nodes, async (node) => {
+    const taken = await takeBackup(record, node, 'recovery', (slot) =>
+      callSite(asNode(node), label, ONCE_EXAMINED, (site) => examine(site, record, node, slot)),
+    );
+    if (taken.pending) pending.push(taken.pending);
+    return taken.examination;
+  });
+}
+
+/** The other managers are about to be reset, so a survivor that cannot restore must be found out now. */
+async function checkRestore(cluster: Cluster, node: NodeName): Promise<void> {
+  const { id: clusterId = '', configuration } = cluster.record;
+  const documents = configuration.kubeadm;
+  if (!documents || !patched('check-restore')) return;
+  const label = `Check that ${node} can restore its snapshot`;
+  await cluster.run.step(label, async ({ note }) => {
+    const tool = await callSite(asNode(node), label, ONCE_EXAMINED, (site) =>
+      checked(
+        z.string().max(100),
+        site.checkRestore({ order: orderFor(cluster.record, node), clusterId, documents }),
+      ),
+    );
+    note(`with ${tool}`);
+  });
+}
+
+/** It comes last, and its failure is a warning: the archive is on its host, and the cluster must not wait for a link. */
+function uploadOrWarn(run: Runbook, record: ClusterRecord, pending: PendingBackup): Promise<string[]> {
+  const { node } = pending.backup;
+  return run.step(`Upload the archive of ${node}`, async ({ note }) => {
+    try {
+      await uploadBackup(record, pending);
+      return [];
+    } catch (error) {
+      if (isCancellation(error)) throw error;
+      note('not uploaded');
+      return [
+        `The state of ${node} from before the recovery was not uploaded (${reasonOf(error)}). ` +
+          `It is on that host, as cluster/archives/${pending.archive.name} in the volume ${CERTIFICATES_VOLUME}.`,
+      ];
+    }
+  });
+}
+
+function examine(
+  site: NodeActivities,
+  record: ClusterRecord,
+  node: NodeName,
+  slot?: string,
+): Promise<Examination> {
+  const { kubeadm } = record.configuration;
+  return checked(
+    examination,
+    site.examineMember({
+      order: orderFor(record, node),
+      slot,
+      readLog: true,
+      endpoint: kubeadm && endpointOfCluster(kubeadm).host,
+    }),
+  );
+}
+
+/** One that has fallen silent by now is as good as lost, and leaves when it hears of the new generation. */
+async function takeOut(cluster: Cluster, node: NodeName, found: Examination | undefined): Promise<void> {
+  const { id, clusterId, role } = found?.held ?? {};
+  if (id === undefined || clusterId !== cluster.record.id || role !== 'manager') return;
+  await unlessTransient(
+    cluster.on(node, `Take ${node} out`, (site, order) => site.leaveCluster({ order, id }), ONCE_EXAMINED),
+  );
+}
+
+/** Gives the id that the survivor has afterwards. */
+async function force(cluster: Cluster, node: NodeName, backup: Backup | undefined): Promise<string> {
+  const { name, id: clusterId = '' } = cluster.record;
+  const forceFrom = (label: string, slot?: string): Promise<MemberReport> =>
+    cluster.on(
+      node,
+      label,
+      (site, order) =>
+        checked(
+          memberReport,
+          site.forceCluster({ order, clusterId, arrival: arrivalOf(cluster.record, node), slot }),
+        ),
+      'open-ended',
+    );
+  const { held } = backup
+    ? await withSlot(async (slot) => {
+        await serverSteps('Lend the backup', COPYING).lendBackup({ name, node, id: backup.id, slot });
+        return forceFrom(`Restore ${backup.id} on ${node}, and force a new cluster`, slot);
+      })
+    : await forceFrom(`Force a new cluster on ${node}`);
+  if (held?.id !== undefined && held.clusterId === clusterId) return held.id;
+  throw new BeachheadError(
+    'Corrupt',
+    `${node} is not in the cluster ${clusterId} after all. Run the recovery again.`,
+  );
+}

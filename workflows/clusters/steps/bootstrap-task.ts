@@ -1,0 +1,58 @@
+import { imageAdvice } from '../../../model/clusters/adoption';
+import { noQuorum } from '../../../model/clusters/entry';
+import { spokesmanOf } from '../../../model/clusters/quorum';
+import { envoyReport, type EnvoyReport } from '../../../model/clusters/reports';
+import { BeachheadError } from '../../../model/errors';
+import type { NodeName } from '../../../model/values/names';
+import { HOUR, MINUTE } from '../../../model/values/quantities';
+import { hasFailureCode } from '../../lib/failures';
+import { serverSteps } from '../../lib/server-calls';
+import { asNode, callSite, checked, type Bounded } from '../../lib/site-calls';
+import { withSlot } from '../../lib/slots';
+import { Cluster } from './cluster';
+
+/** The host may lack the image, or the link to the gateway. Somebody is likely to be mending that. */
+const UNTIL_MENDED: Bounded = {
+  within: HOUR,
+  attemptWithin: 10 * MINUTE,
+  offlineAfter: MINUTE,
+  attempts: Infinity,
+};
+
+/** Each is one that had quorum a moment before, so a swarm that keeps changing its managers ends the task. */
+const MANAGERS_TO_TRY = 5;
+
+/** Puts a secret in a slot for a manager. */
+type Lend = (slot: string, manager: NodeName) => Promise<void>;
+
+/** Reaches a swarm's node through whichever manager has quorum. */
+export async function sendEnvoy(cluster: Cluster, id: string, lend?: Lend): Promise<EnvoyReport> {
+  for (let tried = 1; tried <= MANAGERS_TO_TRY; tried++) {
+    try {
+      return await throughAManager(
+        tried === 1 ? cluster : await Cluster.read(cluster.run, cluster.name),
+        id,
+        lend,
+      );
+    } catch (error) {
+      if (!hasFailureCode(error, 'NotManager')) throw error;
+    }
+  }
+  throw new BeachheadError(
+    'Unavailable',
+    `The managers of ${cluster.name} keep losing their role or their quorum.`,
+  );
+}
+
+async function throughAManager(cluster: Cluster, id: string, lend: Lend | undefined): Promise<EnvoyReport> {
+  const manager = spokesmanOf(cluster.record, await cluster.observe())?.name;
+  if (manager === undefined) throw new BeachheadError('Unavailable', noQuorum(cluster.record));
+  const image = await serverSteps('Find the worker image').workerImage();
+  if (!image) throw new BeachheadError('NotFound', imageAdvice(image));
+
+  const send = (slot?: string): Promise<EnvoyReport> =>
+    callSite(asNode(manager), `Send an envoy to ${id}`, UNTIL_MENDED, (site) =>
+      checked(envoyReport, site.sendEnvoy({ id, image: image.reference, slot })),
+    );
+  return lend ? withSlot((slot) => lend(slot, manager).then(() => send(slot))) : send();
+}

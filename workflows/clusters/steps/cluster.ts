@@ -1,0 +1,147 @@
+import { condition } from '@temporalio/workflow';
+import type { NodeActivities } from '../../../activities/node';
+import { spokesmanOf } from '../../../model/clusters/quorum';
+import { requireMember, type ClusterRecord, type Member } from '../../../model/clusters/record';
+import {
+  memberReport,
+  orderFor,
+  type MemberReport,
+  type Order,
+  type Reports,
+} from '../../../model/clusters/reports';
+import type { NodeName } from '../../../model/values/names';
+import { HOUR, SECOND } from '../../../model/values/quantities';
+import { isTransient, reasonOf } from '../../lib/failures';
+import { holding } from '../../lib/lock';
+import type { Runbook } from '../../lib/runbook';
+import { serverSteps } from '../../lib/server-calls';
+import { asNode, callSite, checked, IF_ONLINE, type Bounded } from '../../lib/site-calls';
+
+/** A cluster's lock must never be held for a node that is offline or hangs, so its steps are bounded. */
+const UNDER_THE_LOCK: Bounded = { within: HOUR };
+
+/** One node that hangs must not slow a question to all by more than one that is offline does. */
+export const STATUS_QUERY: Bounded = { ...IF_ONLINE, within: 20 * SECOND };
+
+type NodeStep<Value> = (site: NodeActivities, order: Order) => Promise<Value>;
+
+/** A cluster's record as a workflow has read it, and the way to its nodes. */
+export class Cluster {
+  constructor(
+    readonly run: Runbook,
+    public record: ClusterRecord,
+  ) {}
+
+  static async read(run: Runbook, name: string): Promise<Cluster> {
+    return new Cluster(run, await serverSteps(`Read the record of ${name}`).readCluster({ name }));
+  }
+
+  static holding<Value>(
+    run: Runbook,
+    name: string,
+    whenBusy: 'wait' | 'evict',
+    body: (cluster: Cluster) => Promise<Value>,
+  ): Promise<Value> {
+    return holding(run, { kind: 'cluster', name }, whenBusy, async () => body(await Cluster.read(run, name)));
+  }
+
+  get name(): string {
+    return this.record.name;
+  }
+
+  member(node: string): Member {
+    return requireMember(this.record, node);
+  }
+
+  /** Only for the holder of the lock. */
+  async save(label: string, changed: ClusterRecord): Promise<void> {
+    if (JSON.stringify(changed) === JSON.stringify(this.record)) return;
+    const record = { ...changed, revision: this.record.revision + 1 };
+    await this.run.onServer(label, (server) => server.saveCluster(record));
+    this.record = record;
+  }
+
+  on<Value>(
+    node: NodeName,
+    label: string,
+    step: NodeStep<Value>,
+    wait: Bounded | 'open-ended' = UNDER_THE_LOCK,
+  ): Promise<Value> {
+    return this.run.onSite(asNode(node), label, wait, (site) => step(site, orderFor(this.record, node)));
+  }
+
+  /** Asks a node and the managers side by side, until the node and a manager with quorum have answered, or all have had their time. */
+  observe(node?: NodeName): Promise<Reports> {
+    const { record } = this;
+    const asked = record.members.filter(
+      ({ name, role, state }) => name === node || (role === 'manager' && state !== 'stale'),
+    );
+    const enough = (reports: Reports): boolean => {
+      const spokesman = spokesmanOf(record, reports, node);
+      return (
+        (node === undefined || reports.has(node)) &&
+        spokesman !== undefined &&
+        spokesman.name !== node &&
+        !spokesman.partial
+      );
+    };
+    return this.canvass(asked, { enough, vital: node });
+  }
+
+  /** Asks every node, and waits for each to answer or to have had its time. */
+  observeAll(): Promise<Reports> {
+    return this.canvass(this.record.members);
+  }
+
+  private canvass(members: Member[], terms?: Canvassing<MemberReport>): Promise<Reports> {
+    const { record, run } = this;
+    const label = `Observe ${record.name}`;
+    const question = (name: NodeName): Promise<MemberReport> =>
+      callSite(asNode(name), label, STATUS_QUERY, (site) =>
+        checked(memberReport, site.observeCluster({ driver: record.driver, order: orderFor(record, name) })),
+      );
+    return canvass(
+      run,
+      label,
+      members.map(({ name }) => name),
+      question,
+      terms,
+    );
+  }
+}
+
+interface Canvassing<Answer> {
+  enough?: (answers: ReadonlyMap<string, Answer>) => boolean;
+  /** The one node whose failure is the step's. */
+  vital?: NodeName;
+}
+
+/** Puts one question to several nodes. One that is silent or talks nonsense is left out, so that it cannot hold up the rest. */
+export function canvass<Answer>(
+  run: Runbook,
+  label: string,
+  nodes: NodeName[],
+  question: (node: NodeName) => Promise<Answer>,
+  { enough, vital }: Canvassing<Answer> = {},
+): Promise<ReadonlyMap<string, Answer>> {
+  return run.step(label, async ({ note }) => {
+    const answers = new Map<string, Answer>();
+    const failures = new Map<string, unknown>();
+    for (const node of nodes) {
+      question(node).then(
+        (answer) => answers.set(node, answer),
+        (error: unknown) => failures.set(node, error),
+      );
+    }
+    await condition(() => answers.size + failures.size === nodes.length || enough?.(answers) === true);
+    if (vital !== undefined && failures.has(vital) && !isTransient(failures.get(vital)))
+      throw failures.get(vital);
+    if (failures.size > 0)
+      note(
+        [...failures]
+          .map(([node, error]) => (isTransient(error) ? reasonOf(error) : `${node}: ${reasonOf(error)}`))
+          .join('; '),
+      );
+    return new Map(answers);
+  });
+}

@@ -1,0 +1,26 @@
+import { sleep } from '@temporalio/workflow';
+import { ailmentOf } from '../../../model/clusters/maintenance';
+import type { Member } from '../../../model/clusters/record';
+import type { Reports } from '../../../model/clusters/reports';
+import { BeachheadError } from '../../../model/errors';
+import { SECOND } from '../../../model/values/quantities';
+import type { Cluster } from './cluster';
+
+/** A node that has just restarted takes a little while to be seen as well by the others. */
+const PATIENCE = 90 * SECOND;
+
+/** Goes on only while the cluster is well, or at least those of its nodes that are named. Gives what they said. */
+export function awaitHealth(cluster: Cluster, label: string, members?: Member[]): Promise<Reports> {
+  const deadline = Date.now() + PATIENCE;
+  return cluster.run.step(label, async ({ note }) => {
+    for (;;) {
+      const reports = await cluster.observeAll();
+      const ailment = ailmentOf(cluster.record, reports, members);
+      note(ailment);
+      if (ailment === undefined) return reports;
+      if (Date.now() > deadline)
+        throw new BeachheadError('NotServing', `${ailment}. Mend that, and run this again.`);
+      await sleep(5 * SECOND);
+    }
+  });
+}

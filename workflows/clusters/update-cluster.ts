@@ -1,0 +1,40 @@
+import { uuid4 } from '@temporalio/workflow';
+import { CLUSTER_OPERATIONS } from '../../model/clusters/operations';
+import { checkChange, unsettled } from '../../model/clusters/record';
+import { operation } from '../lib/operation';
+import { Cluster } from './steps/cluster';
+import { settleEach } from './steps/reconcile';
+import { reconfigure } from './steps/records';
+
+/** Changes a cluster's configuration or its root. A node that is offline catches up when it is back. */
+export const updateCluster = operation(
+  CLUSTER_OPERATIONS.updateCluster,
+  async ({ name, configuration, newRoot }, run) => {
+    const { members } = await Cluster.holding(run, name, 'wait', async (cluster) => {
+      const { record } = cluster;
+      checkChange(record, configuration, newRoot);
+      // The record goes first. Cut short after it, this leaves managers that prove the old root again, and none that are listed wrongly.
+      const members = record.members.map((each) => ({
+        ...unsettled(each),
+        rootReplica: each.rootReplica && !newRoot,
+      }));
+      await reconfigure(cluster, {
+        ...record,
+        members,
+        configuration: configuration ?? record.configuration,
+      });
+      if (newRoot)
+        await run.onServer('Make a new root CA', (server) => server.makeClusterRoot({ name, id: uuid4() }));
+      return cluster.record;
+    });
+    return {
+      name,
+      warnings: await settleEach(
+        run,
+        name,
+        members.map((each) => each.name),
+        1,
+      ),
+    };
+  },
+);

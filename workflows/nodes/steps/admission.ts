@@ -1,0 +1,46 @@
+import { condition, defineUpdate, setHandler, uuid4 } from '@temporalio/workflow';
+import { refusalOf, type Claim, type Offer } from '../../../model/nodes/join';
+import { MESSAGES } from '../../../model/operations/steps';
+import { asFailure } from '../../lib/failures';
+
+/** A join's dealings with the gateway and the API. Every server asks this one place, so one key wins. */
+export class Admission {
+  /** Every secret of this join is derived from it. */
+  readonly invitation = uuid4();
+  offer: Offer | undefined;
+  winner: Claim | undefined;
+  /** The winner's, once the node's record says so. */
+  incarnation: string | undefined;
+  /** Operators who are waiting for a line, and should not sit out a back-off. */
+  askers = 0;
+
+  constructor(node: string) {
+    setHandler(
+      defineUpdate<string | undefined, [Claim]>(MESSAGES.claim),
+      async (claim) => {
+        this.winner = claim;
+        await condition(() => this.incarnation !== undefined);
+        return this.incarnation;
+      },
+      {
+        // A claim that the validator refuses leaves nothing in the history.
+        validator: (claim: Claim) => {
+          const refusal = refusalOf(claim, { node, offer: this.offer, winner: this.winner }, Date.now());
+          if (refusal) throw asFailure(refusal);
+        },
+        unfinishedPolicy: 'ABANDON',
+      },
+    );
+
+    setHandler(
+      defineUpdate<Offer | undefined>(MESSAGES.offer),
+      async () => {
+        this.askers += 1;
+        await condition(() => this.offer !== undefined || this.winner !== undefined);
+        this.askers -= 1;
+        return this.winner ? undefined : this.offer;
+      },
+      { unfinishedPolicy: 'ABANDON' },
+    );
+  }
+}

@@ -1,0 +1,100 @@
+import { CancellationScope, isCancellation, type ActivityOptions } from '@temporalio/workflow';
+import type { JoinRequest } from '../../../model/nodes/join';
+import type { NodeName } from '../../../model/values/names';
+import { sendEnvoy } from '../../clusters/steps/bootstrap-task';
+import { Cluster } from '../../clusters/steps/cluster';
+import { asFailure, isTransient, reasonOf } from '../../lib/failures';
+import type { Runbook } from '../../lib/runbook';
+import { serverSteps } from '../../lib/server-calls';
+
+/** These steps work on a site, so a cancellation does not wait for them. */
+const OVER_THE_LINK: ActivityOptions = { startToCloseTimeout: '24 hours', cancellationType: 'TRY_CANCEL' };
+
+/** One secret on its way. Its fields fill in as the workflow waits. */
+export interface Delivery {
+  /** The worker's words, if the gateway refused it. */
+  refusal?: string;
+  /** What no further attempt would mend, such as a wrong SSH key. */
+  error?: Error;
+  stop: () => void;
+}
+
+/** Gives the worker's words if the secret is refused. */
+type Way = (attempt: number) => Promise<string | undefined>;
+
+/** The worker is started once, beside the attempts, because its image may take longer to cross the link than one secret lasts. */
+function toEngine(
+  run: Runbook,
+  { name, engineSecret }: JoinRequest,
+  engine: string,
+  invitation: string,
+  scope: CancellationScope,
+): Way {
+  let started: Promise<void> | undefined;
+  return async (attempt) => {
+    await (started ??= scope.run(() =>
+      run.onServer(
+        `Start the worker on ${engine}`,
+        (server) => server.startWorker({ engine, engineSecret }),
+        OVER_THE_LINK,
+      ),
+    ));
+    return serverSteps(`Deliver secret ${attempt}`, OVER_THE_LINK).deliverSecret({
+      engine,
+      engineSecret,
+      name,
+      invitation,
+      attempt,
+    });
+  };
+}
+
+/** A swarm that has no quorum just now costs an attempt, and not the join. */
+function throughSwarm(
+  run: Runbook,
+  { name, cluster = '' }: JoinRequest,
+  id: string,
+  invitation: string,
+): Way {
+  return async (attempt) => {
+    const lend = (slot: string, manager: NodeName): Promise<void> =>
+      serverSteps(`Lend secret ${attempt}`).lendSecret({ slot, manager, name, invitation, attempt });
+    try {
+      return (await sendEnvoy(await Cluster.read(run, cluster), id, lend)).refusal;
+    } catch (error) {
+      if (isTransient(error)) return reasonOf(error);
+      throw error;
+    }
+  };
+}
+
+/** Carries a join's secrets to its host, if the server has a way there. */
+export function courier(
+  run: Runbook,
+  request: JoinRequest,
+  invitation: string,
+  scope: CancellationScope,
+): (attempt: number) => Delivery {
+  const { engine, swarmNode } = request;
+  const way =
+    engine === undefined
+      ? swarmNode && throughSwarm(run, request, swarmNode, invitation)
+      : toEngine(run, request, engine, invitation, scope);
+  if (!way) return () => ({ stop: () => undefined });
+
+  return (attempt) => {
+    const own = new CancellationScope({ parent: scope, cancellable: true });
+    const delivery: Delivery = {
+      stop: () => {
+        own.cancel();
+      },
+    };
+    const deliver = async (): Promise<void> => {
+      delivery.refusal = await way(attempt);
+    };
+    own.run(deliver).catch((error: unknown) => {
+      if (!isCancellation(error)) delivery.error = asFailure(error);
+    });
+    return delivery;
+  };
+}

@@ -1,0 +1,79 @@
+import { patched, sleep } from '@temporalio/workflow';
+import type { Allowance } from '../../activities/control/caches';
+import { FILL, readinessOf, survey, type Readiness, type WarmOrder } from '../../model/proxies/jobs';
+import { PROXY_OPERATIONS } from '../../model/proxies/operations';
+import type { Fqdn } from '../../model/values/names';
+import { DAY, HOUR, SECOND } from '../../model/values/quantities';
+import { formatTime } from '../../model/values/text';
+import { isNoAnswer } from '../lib/failures';
+import { Interruption } from '../lib/interruption';
+import { operation } from '../lib/operation';
+import { asProxy, callSite, checked } from '../lib/site-calls';
+
+/**
+ * Fetches in each of the site's windows until all is there. Outages are waited out, up to the deadline. A change of the
+ * site's limits interrupts the wait or the fetch, which then goes on under the new ones.
+ */
+export const fillProxy = operation(
+  PROXY_OPERATIONS.fillProxy,
+  async ({ target, order, before, deadline, now }, run) => {
+    const { fqdn } = target;
+    const change = new Interruption(FILL.limitsChanged);
+    const waitUntil = (time: number): Promise<void> => change.guard(() => sleepUntil(time));
+    let latest = before;
+    while (latest.state === 'incomplete') {
+      change.reset();
+      const allowance: Allowance =
+        target.window === undefined && !patched('current-limits')
+          ? { from: Date.now(), until: deadline }
+          : await run.onServer('Find the next window', (server) => server.findWindow({ fqdn, now }));
+      const { from, window, bandwidth = order.bandwidth } = allowance;
+      if ((from ?? Date.now()) >= deadline) {
+        const when = window && from ? ` The next window opens at ${formatTime(from)}.` : '';
+        return { ...latest, reason: `The time ran out.${when}` };
+      }
+      if (from === undefined) {
+        // Summer time may make the windows overlap.
+        await run.step(`Wait for the window ${window ?? ''}`, () =>
+          waitUntil(Math.min(deadline, Date.now() + DAY)),
+        );
+        continue;
+      }
+      if (from > Date.now()) await run.window(fqdn, from, () => waitUntil(from));
+      if (change.happened) continue;
+
+      const until = Math.min(allowance.until ?? deadline, deadline);
+      const label = `Fetch, until ${formatTime(until)} at the latest`;
+      const terms = { ...order, bandwidth: bandwidth ?? undefined, until };
+      latest = (await run.step(label, () => change.guard(() => fetchMissing(fqdn, label, terms)))) ?? latest;
+      // It ended early with files missing: clients have pushed them out again, or the site's clock is ahead.
+      if (latest.state === 'incomplete')
+        await waitUntil(window === undefined ? Math.min(until, Date.now() + HOUR) : until);
+    }
+    return latest;
+  },
+);
+
+/** Gives nothing if the time ran out with no answer. */
+async function fetchMissing(
+  fqdn: Fqdn,
+  label: string,
+  order: WarmOrder & { until: number },
+): Promise<Readiness | undefined> {
+  // The site stops by itself at that time. The rest is for its answer to arrive.
+  const limit = Math.max(0, order.until - Date.now()) + 30 * SECOND;
+  const bounds = { within: limit, attemptWithin: limit, offlineAfter: limit, attempts: Infinity };
+  try {
+    return readinessOf(
+      fqdn,
+      await callSite(asProxy(fqdn), label, bounds, (proxy) => checked(survey, proxy.fillCache(order))),
+    );
+  } catch (error) {
+    if (!isNoAnswer(error) && Date.now() < order.until) throw error;
+    return undefined;
+  }
+}
+
+async function sleepUntil(time: number): Promise<void> {
+  if (time > Date.now()) await sleep(time - Date.now());
+}

@@ -1,0 +1,220 @@
+/** The steps that onboarding, changing and replacing a proxy have in common. */
+import { CancellationScope, isCancellation, patched, workflowInfo } from '@temporalio/workflow';
+import { z } from 'zod';
+import { awaitsCertificate, nextStepsFor } from '../../../model/proxies/plan';
+import type { ProxyRequest } from '../../../model/proxies/record';
+import { route, sentences, type Deployment, type Route } from '../../../model/sites/engine';
+import type { Fqdn, NodeName } from '../../../model/values/names';
+import type { ProxyResult, ProxyView } from '../../../model/views';
+import type { DraftOrder } from '../../../services/proxies/drafts';
+import { present } from '../../certificates/steps/presenting';
+import { holding } from '../../lib/lock';
+import type { Runbook } from '../../lib/runbook';
+import { serverSteps } from '../../lib/server-calls';
+import { asNode, callSite, checked } from '../../lib/site-calls';
+
+/** Whether ports that are in use are an error, or belong to a stock proxy that is yet to be stopped. */
+type Arrival = 'fresh' | 'take over';
+
+export function onboard(
+  run: Runbook,
+  request: ProxyRequest,
+  arrival: Arrival = 'fresh',
+): Promise<ProxyResult> {
+  const { fqdn } = request;
+  return holding(run, { kind: 'proxy', name: fqdn }, 'wait', async () => {
+    const { spec, existing } = await run.onServer('Validate the request', (server) =>
+      server.planOnboarding(request),
+    );
+    if (!existing) return revise(run, { fqdn, spec }, arrival);
+    return { ...existing, changed: false, warnings: [], nextSteps: nextStepsFor(fqdn, spec) };
+  });
+}
+
+/** Makes a new revision of a proxy current, or leaves the proxy as it was. The caller holds its lock. */
+export async function revise(
+  run: Runbook,
+  order: Omit<DraftOrder, 'operation'>,
+  arrival: Arrival = 'fresh',
+): Promise<ProxyResult> {
+  const { fqdn, spec, rekey = false } = order;
+  const operation = workflowInfo().workflowId;
+  // Rekeying is done for several proxies in one workflow, so its steps say which.
+  const of = rekey ? ` (${fqdn})` : '';
+  let onSite: Deployment | undefined;
+  let tarballFrom: Route | undefined;
+  let folder: string | undefined;
+  let starting = false;
+  let live: string | undefined;
+  let warnings: string[] = [];
+  try {
+    const opened = await run.onServer(`Write the proxy's record${of}`, (server) =>
+      server.openDraft({ ...order, operation }),
+    );
+    if (spec.tls !== 'none' && !awaitsCertificate(spec)) {
+      const verb = spec.tls === 'own' ? 'Take' : 'Issue';
+      await run.onServer(`${verb} its certificate${of}`, (server) => server.issueCertificate({ fqdn }));
+    }
+    if (spec.uyuni)
+      await run.onServer(`Get its system id from Uyuni${of}`, (server) => server.registerAtUyuni({ fqdn }));
+    const deployment = await run.onServer(`Put its tarball in the store${of}`, (server) =>
+      server.storeTarball({ fqdn }),
+    );
+    // With new keys there is no host to deploy on: the old one is distrusted, and no other has joined.
+    onSite = rekey ? undefined : deployment;
+    if (onSite) {
+      tarballFrom = await stage(run, onSite, arrival);
+      onSite = await refresh(run, onSite);
+      if (awaitsCertificate(spec)) folder = await findFolder(run, onSite);
+    }
+    if (opened !== 'first' && !rekey && spec.tls !== 'none')
+      live = await serverSteps('Look for a new certificate').findLiveChange({ fqdn });
+    // A container that cannot take it up is exchanged by its node, or catches up when it is back.
+    if (live !== undefined)
+      await present(run, fqdn, 'Present the new certificate, and prove it by a handshake', live);
+    if (onSite) {
+      starting = true;
+      warnings = await start(run, onSite);
+    }
+  } catch (error) {
+    // A start that fails is rolled back by the node. One that is cancelled may yet succeed there.
+    await CancellationScope.nonCancellable(async () => {
+      await undo(run, fqdn, onSite, starting && isCancellation(error));
+      if (live !== undefined)
+        await present(run, fqdn, 'Undo: present the old certificate').catch(() => undefined);
+    });
+    throw error;
+  }
+  const view = await commit(run, fqdn, onSite !== undefined, of);
+  return { ...view, changed: true, tarballFrom, warnings, nextSteps: nextStepsFor(fqdn, spec, folder) };
+}
+
+/** The slow steps. They touch nothing that serves, so they cost no downtime. */
+export async function stage(
+  run: Runbook,
+  deployment: Deployment,
+  arrival: Arrival = 'fresh',
+): Promise<Route> {
+  const { node, image } = deployment;
+  if (arrival === 'fresh')
+    await run.onSite(asNode(node), `Check that its ports are free on ${node}`, 'open-ended', (site) =>
+      site.checkPorts(deployment),
+    );
+  const tarballFrom = await run.onSite(
+    asNode(node),
+    'Fetch, check and unpack the tarball',
+    'open-ended',
+    (site) => checked(route, site.stageTarball(deployment)),
+  );
+  await run.onSite(asNode(node), 'Get the image', 'open-ended', (site) => site.fetchImage(image));
+  if (arrival === 'take over') {
+    const label = `All is staged. Stop the stock proxy on ${node} now ("mgrpxy stop"), and this one starts`;
+    await run.step(label, (step) =>
+      step.waitFor({ kind: 'ports', name: node }, () =>
+        callSite(asNode(node), label, { shownOn: step }, (site) => site.awaitPorts(deployment)),
+      ),
+    );
+  }
+  return tarballFrom;
+}
+
+function findFolder(run: Runbook, deployment: Deployment): Promise<string> {
+  return run.onSite(asNode(deployment.node), 'Find where its certificate goes', 'open-ended', (site) =>
+    checked(z.string().max(1000), site.configurationFolder(deployment)),
+  );
+}
+
+/** Staging may have taken months. If the certificate has been renewed or has aged meanwhile, this stages a new one. */
+export async function refresh(run: Runbook, staged: Deployment): Promise<Deployment> {
+  if (!patched('fresh-certificates')) return staged;
+  const fresh = await serverSteps('See that its certificate is still good').refreshDeployment({
+    fqdn: staged.fqdn,
+    operation: workflowInfo().workflowId,
+  });
+  if (!fresh || fresh.tarball.digest === staged.tarball.digest) return staged;
+  await run.onSite(
+    asNode(fresh.node),
+    'Fetch a tarball with a newer certificate',
+    'open-ended',
+    async (site) => {
+      await checked(route, site.stageTarball(fresh));
+      await site.unstageTarball(staged);
+    },
+  );
+  return fresh;
+}
+
+/** Returns warnings. */
+export function start(run: Runbook, staged: Deployment): Promise<string[]> {
+  let deployment = staged;
+  let tries = 0;
+  return run.onSite(
+    asNode(staged.node),
+    'Start the container and prove over TLS that it serves',
+    'open-ended',
+    async (site) => {
+      // This runs again only after a wait for the node.
+      if (tries++ > 0) deployment = await refresh(run, deployment);
+      return checked(sentences, site.startProxy(deployment));
+    },
+  );
+}
+
+/** Past this point the node has changed, so the record must follow even if the workflow is cancelled. */
+export function commit(run: Runbook, fqdn: Fqdn, deployed: boolean, suffix = ''): Promise<ProxyView> {
+  const order = { fqdn, deployed, operation: workflowInfo().workflowId };
+  return CancellationScope.nonCancellable(() =>
+    run.onServer(`Record the result${suffix}`, (server) => server.commitProxy(order)),
+  );
+}
+
+/** Has a node drop the proxies that are no longer its own. Returns a warning if that must wait. */
+export async function clearFrom(run: Runbook, node: NodeName): Promise<string[]> {
+  const cleared = await run
+    .ifOnline(asNode(node), `Clear it from ${node}`, (site) => checked(sentences, site.clearLeftovers({})))
+    .catch(() => undefined);
+  return cleared
+    ? []
+    : [`${node} has not removed the container yet. It will when it next reaches the server.`];
+}
+
+/** Revokes the identities of a distrusted node's proxies, and makes them new ones. Returns their names. */
+export async function rekeyProxiesOf(
+  run: Runbook,
+  name: NodeName,
+  placement: 'keep' | 'detach',
+): Promise<Fqdn[]> {
+  const rekeyed: Fqdn[] = [];
+  for (const fqdn of await run.onServer("List the node's proxies", (server) =>
+    server.listProxiesOn({ name }),
+  )) {
+    await holding(run, { kind: 'proxy', name: fqdn }, 'evict', async () => {
+      const spec = (await run.onServer(`Read ${fqdn}`, (server) => server.findProxy({ fqdn })))?.spec;
+      if (spec?.node !== name) return;
+      await revise(run, {
+        fqdn,
+        spec: { ...spec, node: placement === 'keep' ? name : undefined },
+        rekey: true,
+      });
+      rekeyed.push(fqdn);
+    });
+  }
+  return rekeyed;
+}
+
+async function undo(
+  run: Runbook,
+  fqdn: Fqdn,
+  onSite: Deployment | undefined,
+  unsure: boolean,
+): Promise<void> {
+  await run.onServer('Undo: drop the unfinished record', (server) => server.dropDraft({ fqdn, unsure }));
+  if (!onSite) return;
+  await run
+    .ifOnline(asNode(onSite.node), `Undo: clear it from ${onSite.node}`, async (site) => {
+      await site.clearLeftovers({});
+      await site.unstageTarball(onSite);
+    })
+    // The operator needs the first failure, and the node's check-in clears up in any case.
+    .catch(() => undefined);
+}
