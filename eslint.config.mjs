@@ -1,53 +1,52 @@
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
+import { createNodeResolver, importX } from 'eslint-plugin-import-x';
 import tseslint from 'typescript-eslint';
 
-const FOLDERS = [
-  'model',
-  'workflows',
-  'activities',
-  'adapters',
-  'api',
-  'proxy',
-  'workers',
-  'cli',
-  'scripts',
-  'test',
+/** What each folder may import beside itself. docs/contributing.md says what they hold. */
+const MAY_IMPORT = {
+  model: [],
+  workflows: ['model', 'activities'],
+  activities: ['model', 'adapters', 'services', 'node', 'proxy'],
+  services: ['model', 'adapters'],
+  node: ['model', 'adapters'],
+  proxy: ['model', 'adapters'],
+  adapters: ['model'],
+  api: ['model', 'services', 'adapters'],
+  client: ['model'],
+  cli: ['model', 'client', 'workers', 'adapters'],
+  workers: ['model', 'activities', 'services', 'node', 'proxy', 'adapters', 'api'],
+};
+
+const FOLDERS = [...Object.keys(MAY_IMPORT), 'scripts', 'test'];
+const SERVER = ['adapters/store', 'services', 'api', 'activities/control', 'workers/server'];
+const codeOf = (site) => [site, `activities/${site}`, `workers/${site}`];
+
+const BORDERS = [
+  ...Object.entries(MAY_IMPORT).map(([target, allowed]) => ({
+    target,
+    from: FOLDERS.filter((folder) => folder !== target && !allowed.includes(folder)),
+    message: `${target} may import only: ${allowed.join(', ') || 'itself'}.`,
+  })),
+  {
+    target: [...codeOf('node'), ...codeOf('proxy'), 'adapters/gateway'],
+    from: SERVER,
+    message: "What runs on a site never loads the server's code.",
+  },
+  { target: [...SERVER, ...codeOf('proxy')], from: codeOf('node'), message: 'That runs only on a node.' },
+  { target: [...SERVER, ...codeOf('node')], from: codeOf('proxy'), message: 'That runs only in a proxy.' },
 ];
 
-/** Lets the files import only the named top-level folders, and from `types` only types. */
-function layer(files, { values, types = [], also = [] }) {
-  const depthOf = (depth) => `^(\\.\\./){${depth}}`;
-  const banned = FOLDERS.filter((folder) => !values.includes(folder));
-  // One entry for each depth, since a folder such as workers/proxy may share its name with a top-level one.
-  return [1, 2, 3]
-    .filter((depth) => depth >= files.split('/').length)
-    .map((depth) => ({
-      files: [`${files}/${'*/'.repeat(depth - files.split('/').length)}*.ts`],
-      rules: {
-        '@typescript-eslint/no-restricted-imports': [
-          'error',
-          {
-            patterns: [
-              ...banned.map((folder) => ({
-                regex: `${depthOf(depth)}${folder}(/|$)`,
-                allowTypeImports: types.includes(folder),
-                message: `${files} may import ${values.join(', ')} only. See docs/architecture.md.`,
-              })),
-              ...also,
-            ],
-          },
-        ],
-      },
-    }));
-}
-
-const only = (packages, message) => ({ regex: `^(?!\\.|(${packages})$)`, message });
-
-const notOnSites = {
-  regex: '/(adapters/store|api|activities/control|server)(/|$)',
-  message: 'What runs on a site never loads the store or the API.',
-};
+const restricting = (files, ...patterns) => ({
+  files,
+  rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] },
+});
+const onlyPackages = (names, message) => ({ regex: `^(?!\\.|(${names.join('|')})$)`, message });
+const onlyTypesOf = (folders, message) => ({
+  regex: `^(\\.\\./)+(${folders})(/|$)`,
+  allowTypeImports: true,
+  message,
+});
 
 export default defineConfig(
   { ignores: ['dist/'] },
@@ -57,7 +56,17 @@ export default defineConfig(
     ignores: ['test/**'],
     extends: [tseslint.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
+    plugins: { 'import-x': importX },
+    settings: {
+      'import-x/extensions': ['.ts', '.tsx'],
+      // An import() names the compiled file.
+      'import-x/resolver-next': [
+        createNodeResolver({ extensions: ['.ts', '.tsx'], extensionAlias: { '.js': ['.ts'] } }),
+      ],
+    },
     rules: {
+      'import-x/no-restricted-paths': ['error', { basePath: import.meta.dirname, zones: BORDERS }],
+      'import-x/no-cycle': ['error', { ignoreExternal: true }],
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
       '@typescript-eslint/consistent-type-imports': 'error',
@@ -75,29 +84,27 @@ export default defineConfig(
       ],
     },
   },
-  // An activity factory's return type is the contract that workflows import, so it is inferred.
-  { files: ['activities/**'], rules: { '@typescript-eslint/explicit-function-return-type': 'off' } },
+  // The return type of a factory of steps is the contract that workflows import, so it is inferred.
+  {
+    files: ['activities/**', 'services/**'],
+    rules: { '@typescript-eslint/explicit-function-return-type': 'off' },
+  },
   { files: ['test/**/*.ts'], extends: [tseslint.configs.recommended] },
 
-  layer('model', {
-    values: ['model'],
-    also: [only('zod', 'Workflows bundle the model, so it does no I/O.')],
-  }),
-  layer('workflows', {
-    values: ['workflows', 'model'],
-    types: ['activities'],
-    also: [only('zod|async-mutex|@temporalio/(workflow|common)', 'Workflow code must be deterministic.')],
-  }),
-  layer('adapters', { values: ['adapters', 'model'] }),
-  layer('activities', { values: ['activities', 'model', 'adapters'] }),
-  layer('activities/node', { values: ['model', 'adapters'], also: [notOnSites] }),
-  layer('activities/proxy', { values: ['model', 'adapters', 'proxy'], also: [notOnSites] }),
-  layer('api', { values: ['api', 'model', 'adapters'], types: ['workflows'] }),
-  layer('proxy', { values: ['proxy', 'model', 'adapters'], also: [notOnSites] }),
-  layer('workers', { values: ['workers', 'model', 'adapters', 'activities', 'api', 'proxy'] }),
-  ['workers/node', 'workers/proxy'].map((files) =>
-    layer(files, { values: ['workers', 'model', 'adapters', 'activities', 'proxy'], also: [notOnSites] }),
+  restricting(
+    ['model/**'],
+    onlyPackages(
+      ['zod', 'filesize', 'pretty-ms', '@date-fns/tz', '@exodus/bytes/.*'],
+      'Workflows bundle the model, so it does no I/O.',
+    ),
   ),
-  // The rule does not see import(), which is how the CLI loads a worker or an adapter when it needs one.
-  layer('cli', { values: ['cli', 'model'], types: ['workers', 'adapters'] }),
+  restricting(
+    ['workflows/**'],
+    onlyPackages(
+      ['zod', 'async-mutex', '@temporalio/(workflow|common)'],
+      'Workflow code must be deterministic.',
+    ),
+    onlyTypesOf('activities', 'A workflow calls activities through Temporal, and imports only their types.'),
+  ),
+  restricting(['cli/**'], onlyTypesOf('workers|adapters', 'Use import(), or every command would load this.')),
 );

@@ -5,7 +5,7 @@ const project = (name, extras = {}) => ({
   transform: { '\\.[jt]s$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
   // Node can require() an ES module, and jest cannot, so those packages alone are compiled.
   transformIgnorePatterns: [
-    '/node_modules/(?!(.*/node_modules/)?(age-encryption|@noble|@scure)/)',
+    '/node_modules/(?!(.*/node_modules/)?(age-encryption|@noble|@scure|@exodus|p-map|pretty-ms|parse-ms)/)',
     '<rootDir>/dist/',
   ],
   ...extras,

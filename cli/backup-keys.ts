@@ -7,8 +7,7 @@ import {
   type EncryptionKey,
 } from '../model/fleet/backup-keys';
 import { MAX_BYTES } from '../model/limits';
-import { decodeText } from '../model/values/text';
-import { readLimited } from './options';
+import { readText } from './options';
 import { warn } from './output';
 import { askSecretly, hasTerminal } from './prompt';
 
@@ -50,7 +49,7 @@ export async function keyToDecrypt(
   }
   if (needed === 'identity') {
     if (identity !== undefined)
-      return { identities: parseIdentityFile(await readText('identity', identity)) };
+      return { identities: parseIdentityFile(await readText('identity', identity, MAX_BYTES.secret)) };
     throw invalid(`${file} is encrypted to a public key. Give the secret key's file with --identity FILE.`);
   }
   if (passphraseFile !== undefined) return readPassphrase(passphraseFile);
@@ -65,9 +64,5 @@ export async function keyToDecrypt(
 }
 
 async function readPassphrase(path: string): Promise<{ passphrase: string }> {
-  return { passphrase: parsePassphraseFile(await readText('passphrase-file', path)) };
-}
-
-async function readText(field: string, path: string): Promise<string> {
-  return decodeText(await readLimited(field, path, MAX_BYTES.secret));
+  return { passphrase: parsePassphraseFile(await readText('passphrase-file', path, MAX_BYTES.secret)) };
 }

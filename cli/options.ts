@@ -3,7 +3,8 @@ import type { Command } from 'commander';
 import { stat } from 'node:fs/promises';
 import { invalid } from '../model/errors';
 import { MAX_BYTES } from '../model/limits';
-import { decodeText, formatBytes } from '../model/values/text';
+import { decodeText } from '../model/values/decoding';
+import { formatBytes } from '../model/values/text';
 
 export const HTTP_PROXY = [
   '--http-proxy <url>',
@@ -78,10 +79,10 @@ export async function keyFields({
   passwordFile,
   passwordSecret,
 }: KeyOptions): Promise<object> {
-  const { asText } = await import('../adapters/pki/brought.js');
+  const { asText } = await import('../adapters/pki/user-supplied.js');
   const read = async (field: string, path: string): Promise<string> =>
     asText(await readLimited(field, path, MAX_BYTES.certificateFile));
-  const password = passwordFile && decodeText(await readLimited('password', passwordFile, MAX_BYTES.secret));
+  const password = passwordFile && (await readText('password', passwordFile, MAX_BYTES.secret));
   return {
     certificate: cert && (await read('certificate', cert)),
     key: key && (await read('key', key)),
@@ -92,7 +93,7 @@ export async function keyFields({
 }
 
 export async function readCaFile(field: string, path: string): Promise<string> {
-  const { readCaBundle } = await import('../adapters/pki/brought.js');
+  const { readCaBundle } = await import('../adapters/pki/user-supplied.js');
   return readCaBundle(field, await readLimited(field, path, MAX_BYTES.caBundle));
 }
 
@@ -102,4 +103,8 @@ export async function readLimited(field: string, path: string, limit: number): P
   if (((await stat(path).catch(() => undefined))?.size ?? 0) > limit)
     throw invalid(`${field}: ${path} is larger than the limit of ${formatBytes(limit)}`);
   return (await import('../adapters/system/files.js')).readNamedFile(field, path);
+}
+
+export async function readText(field: string, path: string, limit: number): Promise<string> {
+  return decodeText(await readLimited(field, path, limit), field);
 }

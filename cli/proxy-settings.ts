@@ -6,14 +6,13 @@ import { z } from 'zod';
 import { MAX_BYTES } from '../model/limits';
 import { readAnswers } from '../model/proxies/answers';
 import { isSwitch, SETTING_ENTRIES } from '../model/proxies/setting-schemas';
-import { decodeText } from '../model/values/text';
 import { NO_WAIT } from './follow';
 import {
   collect,
   keyFields,
   labelsIn,
   readCaFile,
-  readLimited,
+  readText,
   unsetFields,
   unsetOption,
   withKeyOptions,
@@ -97,9 +96,7 @@ async function answersIn(
   path: string,
   flags: SettingOptions,
 ): Promise<{ fields: Record<string, unknown>; files: KeyOptions & { serverCa?: string } }> {
-  const { fields, files, warnings } = readAnswers(
-    decodeText(await readLimited('answers', path, MAX_BYTES.answers)),
-  );
+  const { fields, files, warnings } = readAnswers(await readText('answers', path, MAX_BYTES.answers));
   const [serverCa, cert, key, ca] = [files.serverCa, files.cert, files.key, files.ca].map(
     (file) => file && resolve(dirname(path), file.trim()),
   );

@@ -51,5 +51,5 @@ export const MAX_UPGRADED_NODES = 5000;
 /** What one client may have open at a gateway. */
 export const GATEWAY_SHARE = {
   site: { connections: 32, requests: 32 },
-  strangers: { connections: 256, requests: 128 },
+  anonymous: { connections: 256, requests: 128 },
 } as const;

@@ -7,7 +7,7 @@ import { BeachheadError, messageOf } from '../model/errors';
 import { PROXY_CACHE_DIRECTORY, PROXY_LOG_DIRECTORY } from '../model/proxies/files';
 import { BOOT_DIRECTORY, CACHE, FILES, RUN, RUN_DIRECTORY, USERS } from './layout';
 
-export async function preparePremises(): Promise<void> {
+export async function prepareRuntimeDirectories(): Promise<void> {
   if (process.getuid?.() !== 0) {
     throw new BeachheadError(
       'Misconfigured',

@@ -11,7 +11,7 @@ import { SECOND } from '../model/values/quantities';
 import { readConfiguration } from './configuration';
 import { FILES, RUN, TFTP_ROOT, USERS } from './layout';
 import { LIVE_CERTIFICATE, renderNginxConfig } from './nginx-config';
-import { handOver, preparePremises } from './runtime-directories';
+import { handOver, prepareRuntimeDirectories } from './runtime-directories';
 import { createServiceLog, withoutQueries, writeServiceLog } from './service-log';
 import { RenewedFiles } from './tls/renewed';
 import { ServingCertificate } from './tls/serving-certificate';
@@ -39,7 +39,7 @@ const DNSMASQ = [
 /** Runs the container's services until told to stop. `programs` is the folder of their bundles. */
 export async function runProxy(directory: string, programs: string, stop: AbortSignal): Promise<void> {
   const { ports, ...settings } = await readConfiguration(directory);
-  await preparePremises();
+  await prepareRuntimeDirectories();
   const log = createServiceLog();
 
   const front = {

@@ -1,5 +1,5 @@
 import { activityInfo, cancellationSignal } from '@temporalio/activity';
-import { inBatches } from '../../adapters/store/collection';
+import { mapConcurrently } from '../../adapters/store/collection';
 import { pollFor } from '../../adapters/system/waiting';
 import { FILL, type Target, type Targets } from '../../model/proxies/jobs';
 import { describeWindows, nextCommonSpan, type Span } from '../../model/values/link-policy';
@@ -21,7 +21,7 @@ export const cacheActivities = ({ fleet, operations }: Services) =>
     async chooseProxies(order: Targets & { operation: string; tokenSecret?: string }): Promise<Target[]> {
       const { operation, tokenSecret: secret } = order;
       if (secret !== undefined) await fleet.secrets.reveal('tokenSecret', secret);
-      return inBatches(await chosenProxies(fleet, order), async ({ fqdn, current: { spec } }) => {
+      return mapConcurrently(await chosenProxies(fleet, order), async ({ fqdn, current: { spec } }) => {
         const { bandwidth, windows } = await limitsOf(fleet, spec);
         return {
           fqdn,

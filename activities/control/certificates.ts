@@ -1,4 +1,4 @@
-import { jobFor, jobsAskedFor, standingOf, type Entry } from '../../model/certificates/renewal-policy';
+import { jobFor, jobsAskedFor, statusOf, type Entry } from '../../model/certificates/renewal-policy';
 import {
   afterRevoking,
   alertsOf,
@@ -27,7 +27,7 @@ export interface Survey {
 }
 
 export const certificateActivities = ({ fleet, register, listeners, webhook }: Services) => {
-  const alertsFor = (entry: Entry): Alert[] => alertsOf(standingOf(entry, fleet.policy, Date.now()));
+  const alertsFor = (entry: Entry): Alert[] => alertsOf(statusOf(entry, fleet.policy, Date.now()));
 
   const hasNews = async (entry: Entry): Promise<boolean> => {
     for (const alert of webhook ? alertsFor(entry) : []) if (await webhook?.isNews(alert)) return true;

@@ -51,8 +51,8 @@ export const clusterActivities = ({ fleet, operations }: Services) => {
       return clusters.makeRoot(name, id);
     },
 
-    async lendClusterRoot({ name, node, slot }: OfMember & { slot: string }): Promise<void> {
-      await fleet.slots.lend(
+    async shareClusterRoot({ name, node, slot }: OfMember & { slot: string }): Promise<void> {
+      await fleet.slots.share(
         slot,
         node,
         Buffer.from(JSON.stringify(await clusters.root(name))),
@@ -156,8 +156,8 @@ export const clusterActivities = ({ fleet, operations }: Services) => {
       return clusters.backups.require(name, id);
     },
 
-    async lendBackup({ name, node, id, slot }: OfMember & { id: string; slot: string }): Promise<void> {
-      await fleet.slots.lend(slot, node, clusters.backups.open(name, id), SLOT_LIFETIME);
+    async shareBackup({ name, node, id, slot }: OfMember & { id: string; slot: string }): Promise<void> {
+      await fleet.slots.share(slot, node, clusters.backups.open(name, id), SLOT_LIFETIME);
     },
   } as const;
 };

@@ -61,12 +61,12 @@ export const deliveryActivities = ({ fleet, invitations }: Services) => {
     },
 
     /** For a secret that goes through a manager of the host's swarm. */
-    async lendSecret({
+    async shareSecret({
       slot,
       manager,
       ...attempt
     }: Attempt & { slot: string; manager: NodeName }): Promise<void> {
-      await fleet.slots.lend(slot, manager, Buffer.from(await tokenOf(attempt)), SLOT_LIFETIME);
+      await fleet.slots.share(slot, manager, Buffer.from(await tokenOf(attempt)), SLOT_LIFETIME);
     },
   } as const;
 };

@@ -31,7 +31,7 @@ export const lockActivities = ({ operations }: Services) =>
     },
 
     /** Gives nothing once the operation has ended, or else what it has come to wait for. */
-    async awaitRest({ id }: { id: string }): Promise<string | undefined> {
+    async followOperation({ id }: { id: string }): Promise<string | undefined> {
       const progress = await operations.progressOf(id);
       if (progress === 'working') throw notYet(`${id} is still working`);
       return progress === 'ended' ? undefined : `waiting for ${describeWait(progress)}`;

@@ -29,7 +29,7 @@ export const rotationActivities = ({ fleet, register }: Services) =>
 
     async findStragglers({ ca }: Named): Promise<Stragglers> {
       const old = (await fleet.authorities.read()).roots[ca].slice(1).map(({ fingerprint }) => fingerprint);
-      const behind = (await register.standings()).filter(
+      const behind = (await register.statuses()).filter(
         ({ root, state }) => old.includes(root ?? '') && state !== 'revoked',
       );
       return {

@@ -3,38 +3,38 @@ import { sign } from 'node:crypto';
 import { rm, stat } from 'node:fs/promises';
 import type { GatewayClient } from '../../adapters/gateway/client';
 import { downloadFile, uploadFile } from '../../adapters/gateway/file-transfers';
-import { download, fetchKit, upload } from '../../adapters/gateway/sealed-transfers';
+import { download, fetchRoleConfiguration, upload } from '../../adapters/gateway/sealed-transfers';
 import { sha256OfFile } from '../../adapters/pki/digest';
 import type { DriverName } from '../../model/clusters/drivers';
 import { hasQuorum } from '../../model/clusters/quorum';
 import {
   keyAndCertificate,
   replicaChallenge,
-  type Arrival,
   type Dismissal,
   type Examination,
+  type FencingToken,
   type HostArchive,
+  type JoinSettings,
   type MemberReport,
-  type Order,
   type Peer,
 } from '../../model/clusters/reports';
 import { hasCode } from '../../model/errors';
 import { parseJson } from '../../model/values/parse';
 import { addressesOf, hostAddresses } from '../../node/cluster/addresses';
-import type { Seat } from '../../node/cluster/driver';
+import type { MemberRoleChange } from '../../node/cluster/driver';
 import type { Membership } from '../../node/cluster/membership';
 
 interface Ordered {
-  order: Order;
+  order: FencingToken;
 }
 
 /** A node's steps in its cluster, whatever the driver. */
 export const clusterActivities = (membership: Membership, gateway: GatewayClient) => {
-  const { standing } = membership;
+  const { memberState } = membership;
 
   /** A host that has got as far as `isDone` is left alone, and any other state is archived first. */
   const enter = async (
-    order: Order,
+    order: FencingToken,
     isDone: (report: MemberReport) => boolean,
     begin: () => Promise<void>,
   ): Promise<MemberReport> => {
@@ -47,13 +47,19 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
 
   return {
     /** With no order, for a node that is not in the cluster's record yet. */
-    async observeCluster({ driver, order }: { driver: DriverName; order?: Order }): Promise<MemberReport> {
-      if (order) await standing.accept(order);
+    async observeCluster({
+      driver,
+      order,
+    }: {
+      driver: DriverName;
+      order?: FencingToken;
+    }): Promise<MemberReport> {
+      if (order) await memberState.accept(order);
       return membership.observe(driver);
     },
 
     checkHost({ order }: Ordered): Promise<void> {
-      return membership.obey(order, (driver) => driver.check());
+      return membership.fenced(order, (driver) => driver.check());
     },
 
     /** The slot has the root, for a driver whose CA that is. */
@@ -61,9 +67,9 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       order,
       arrival,
       slot,
-    }: Ordered & { arrival: Arrival; slot?: string }): Promise<MemberReport> {
+    }: Ordered & { arrival: JoinSettings; slot?: string }): Promise<MemberReport> {
       const { incarnation } = order;
-      return membership.obey(order, async (driver) => {
+      return membership.fenced(order, async (driver) => {
         const report = await enter(
           order,
           ({ madeFor, held }) => madeFor === incarnation && held?.id !== undefined,
@@ -73,14 +79,14 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
                 ? undefined
                 : parseJson(keyAndCertificate, String(await download(gateway, slot)), "the cluster's root");
             // Written first: a cluster that is found here after a crash must be known for ours.
-            await standing.change({ made: { incarnation } });
+            await memberState.change({ made: { incarnation } });
             await driver.init(arrival, root).catch(async (error: unknown) => {
-              if (!hasCode(error, 'Unavailable')) await standing.change({ made: undefined });
+              if (!hasCode(error, 'Unavailable')) await memberState.change({ made: undefined });
               throw error;
             });
           },
         );
-        await standing.change({ made: { incarnation, clusterId: report.held?.clusterId } });
+        await memberState.change({ made: { incarnation, clusterId: report.held?.clusterId } });
         return report;
       });
     },
@@ -89,8 +95,8 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       order,
       slot,
       guest,
-    }: Ordered & { slot: string; guest: Pick<Arrival, 'name' | 'role'> }): Promise<void> {
-      await upload(gateway, slot, await membership.obey(order, (driver) => driver.admission(guest)));
+    }: Ordered & { slot: string; guest: Pick<JoinSettings, 'name' | 'role'> }): Promise<void> {
+      await upload(gateway, slot, await membership.fenced(order, (driver) => driver.admission(guest)));
     },
 
     joinCluster({
@@ -103,15 +109,15 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       slot: string;
       clusterId: string;
       adopted?: boolean;
-      arrival: Arrival;
+      arrival: JoinSettings;
     }): Promise<MemberReport> {
-      return membership.obey(order, async (driver) => {
+      return membership.fenced(order, async (driver) => {
         const admission = await download(gateway, slot);
         return enter(
           order,
           ({ held }) => held?.clusterId === clusterId && held.id !== undefined,
           async () => {
-            await standing.change({
+            await memberState.change({
               made: adopted ? undefined : { incarnation: order.incarnation, clusterId },
             });
             await driver.join(admission, arrival);
@@ -121,41 +127,41 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
     },
 
     leaveCluster({ order, id }: Ordered & { id: string }): Promise<void> {
-      return membership.obey(order, () => membership.leave(order, ({ held }) => held?.id === id));
+      return membership.fenced(order, () => membership.leave(order, ({ held }) => held?.id === id));
     },
 
-    seatMember({ order, ...seat }: Ordered & Seat): Promise<Peer | undefined> {
+    confirmMember({ order, ...seat }: Ordered & MemberRoleChange): Promise<Peer | undefined> {
       const signal = cancellationSignal();
-      return membership.obey(order, (driver) => driver.seat(seat, signal));
+      return membership.fenced(order, (driver) => driver.confirm(seat, signal));
     },
 
-    unseatMember({ order, id }: Ordered & { id: string }): Promise<void> {
+    removeVoter({ order, id }: Ordered & { id: string }): Promise<void> {
       const signal = cancellationSignal();
-      return membership.obey(order, (driver) => driver.unseat(id, signal));
+      return membership.fenced(order, (driver) => driver.removeVoter(id, signal));
     },
 
     forgetMembers({ order, ids }: Ordered & { ids: string[] }): Promise<void> {
       const signal = cancellationSignal();
-      return membership.obey(order, async (driver) => {
+      return membership.fenced(order, async (driver) => {
         for (const id of ids) {
-          await driver.unseat(id, signal);
+          await driver.removeVoter(id, signal);
           await driver.forget(id);
         }
       });
     },
 
     /** Runs what the server has for this node's role. A manager answers with its proof that it holds the root. */
-    async equipMember({
+    async applyRoleConfiguration({
       order,
       node,
       nonce,
     }: Ordered & { node: string; nonce: string }): Promise<string | undefined> {
       // A slow pull must not keep a recovery waiting. What the server wants may change meanwhile, so it is asked again.
-      await membership.containers.fetchImages(await fetchKit(gateway));
-      return membership.obey(order, async (driver) => {
-        const kit = await fetchKit(gateway);
-        await standing.change({ followed: order.generation });
-        await membership.containers.converge(kit);
+      await membership.containers.fetchImages(await fetchRoleConfiguration(gateway));
+      return membership.fenced(order, async (driver) => {
+        const configuration = await fetchRoleConfiguration(gateway);
+        await memberState.change({ followed: order.generation });
+        await membership.containers.converge(configuration);
         const key = await (driver.rootKey ? driver.rootKey() : membership.containers.rootKey());
         return key && sign('sha256', Buffer.from(replicaChallenge(node, nonce)), key).toString('base64');
       });
@@ -181,7 +187,7 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       reason?: 'recovery' | 'backup';
       endpoint?: string;
     }): Promise<Examination> {
-      return membership.obey(order, async (driver) => {
+      return membership.fenced(order, async (driver) => {
         const report = {
           ...(await membership.observe(order.driver)),
           addresses: hostAddresses(),
@@ -227,18 +233,18 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       clusterId,
       arrival,
       slot,
-    }: Ordered & { clusterId: string; arrival: Arrival; slot?: string }): Promise<MemberReport> {
+    }: Ordered & { clusterId: string; arrival: JoinSettings; slot?: string }): Promise<MemberReport> {
       // Forcing again, once others have joined, would throw them out.
-      const isDue = async (): Promise<boolean> => (await standing.read())?.forced !== order.generation;
+      const isDue = async (): Promise<boolean> => (await memberState.read())?.forced !== order.generation;
       const backup =
-        slot !== undefined && (await membership.obey(order, isDue))
+        slot !== undefined && (await membership.fenced(order, isDue))
           ? await downloadFile(gateway, slot, membership.downloads, cancellationSignal())
           : undefined;
-      return membership.obey(order, async (driver) => {
+      return membership.fenced(order, async (driver) => {
         if (await isDue()) {
           if (backup !== undefined) await membership.leave(order, () => true);
           await driver.force(clusterId, arrival, backup);
-          await standing.change({ forced: order.generation });
+          await memberState.change({ forced: order.generation });
         }
         await rm(membership.downloads, { recursive: true, force: true });
         return membership.observe(order.driver);
@@ -246,12 +252,12 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
     },
 
     async stampGeneration({ order }: Ordered): Promise<void> {
-      await membership.obey(order, (driver) => driver.stamp(order.generation));
-      await standing.change({ followed: order.generation });
+      await membership.fenced(order, (driver) => driver.stamp(order.generation));
+      await memberState.change({ followed: order.generation });
     },
 
     rotateJoinTokens({ order }: Ordered): Promise<void> {
-      return membership.obey(order, (driver) => driver.rotateTokens());
+      return membership.fenced(order, (driver) => driver.rotateTokens());
     },
   } as const;
 };

@@ -17,7 +17,7 @@ import { SwarmServices } from '../../node/cluster/swarm/services';
 import { ImageFetcher } from '../../node/containers/image-fetcher';
 import { incarnationsOf, ProxyContainers } from '../../node/containers/proxy-containers';
 import { ProxyProbe } from '../../node/containers/proxy-probe';
-import { WorkerExchange } from '../../node/containers/worker-replacement';
+import { WorkerReplacement } from '../../node/containers/worker-replacement';
 import type { CertificatesVolume } from '../../node/join/certificates-volume';
 import { CheckIn } from '../../node/status/check-in';
 import { describeHost } from '../../node/status/host-report';
@@ -73,7 +73,7 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
   return {
     ...clusterActivities(membership, gateway),
     ...kubeadmActivities(membership),
-    ...upgradeActivities(engine, images, new WorkerExchange(engine, volume.directory)),
+    ...upgradeActivities(engine, images, new WorkerReplacement(engine, volume.directory)),
     ...swarmActivities(new SwarmServices(engine), membership, gateway),
 
     /** Does nothing. That it ran at all tells a waiting workflow that the node is back. */

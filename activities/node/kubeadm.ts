@@ -1,21 +1,21 @@
 import type { KubeadmDocument } from '../../model/clusters/kubeadm-file';
-import type { Order } from '../../model/clusters/reports';
+import type { FencingToken } from '../../model/clusters/reports';
 import type { Membership } from '../../node/cluster/membership';
 
 interface Upgrade {
-  order: Order;
+  order: FencingToken;
   version: string;
   install?: string;
 }
 
 /** The steps that only a kubeadm cluster has. */
 export const kubeadmActivities = (membership: Membership) => {
-  const { upkeep, state } = membership.drivers.kubeadm;
+  const { maintenance, state } = membership.drivers.kubeadm;
 
   return {
     /** Gives the version of kubeadm that the host has afterwards. */
     provideKubeadm({ order, version, install }: Upgrade): Promise<string | undefined> {
-      return membership.obey(order, () => upkeep.provide('kubeadm', version, install));
+      return membership.fenced(order, () => maintenance.provide('kubeadm', version, install));
     },
 
     /** Gives the version of the kubelet that the host runs afterwards. */
@@ -26,10 +26,10 @@ export const kubeadmActivities = (membership: Membership) => {
       documents,
       first,
     }: Upgrade & { documents: KubeadmDocument[]; first: boolean }): Promise<string | undefined> {
-      return membership.obey(order, async () => {
-        await upkeep.upgrade(documents, version, first);
-        const kubelet = await upkeep.provide('kubelet', version, install);
-        await upkeep.restartKubelet();
+      return membership.fenced(order, async () => {
+        await maintenance.upgrade(documents, version, first);
+        const kubelet = await maintenance.provide('kubelet', version, install);
+        await maintenance.restartKubelet();
         return kubelet;
       });
     },
@@ -40,15 +40,15 @@ export const kubeadmActivities = (membership: Membership) => {
       clusterId,
       documents,
     }: {
-      order: Order;
+      order: FencingToken;
       clusterId: string;
       documents: KubeadmDocument[];
     }): Promise<string> {
-      return membership.obey(order, () => state.checkRestore(clusterId, documents));
+      return membership.fenced(order, () => state.checkRestore(clusterId, documents));
     },
 
-    renewControlPlane({ order }: { order: Order }): Promise<void> {
-      return membership.obey(order, () => upkeep.renewCertificates());
+    renewControlPlane({ order }: { order: FencingToken }): Promise<void> {
+      return membership.fenced(order, () => maintenance.renewCertificates());
     },
   } as const;
 };

@@ -3,13 +3,13 @@ import { Mutex } from 'async-mutex';
 import type { GatewayClient } from '../../adapters/gateway/client';
 import { download } from '../../adapters/gateway/sealed-transfers';
 import { hasQuorum } from '../../model/clusters/quorum';
-import type { EnvoyReport } from '../../model/clusters/reports';
+import type { BootstrapReport } from '../../model/clusters/reports';
 import { BeachheadError } from '../../model/errors';
 import type { Membership } from '../../node/cluster/membership';
 import type { SwarmServices } from '../../node/cluster/swarm/services';
 
-/** Two envoys to one node would have one name, as would a step and its own late retry. */
-const envoys = new Map<string, Mutex>();
+/** Two bootstrapTasks to one node would have one name, as would a step and its own late retry. */
+const bootstrapTasks = new Map<string, Mutex>();
 
 /** A Swarm manager's steps for the nodes that somebody joins with plain `docker swarm join`. */
 export const swarmActivities = (services: SwarmServices, membership: Membership, gateway: GatewayClient) =>
@@ -22,16 +22,24 @@ export const swarmActivities = (services: SwarmServices, membership: Membership,
       return services.stopKeepingWorkers();
     },
 
-    /** With a slot, the envoy takes the join token that is there. */
-    sendEnvoy({ id, image, slot }: { id: string; image: string; slot?: string }): Promise<EnvoyReport> {
+    /** With a slot, the task takes the join token that is there. */
+    runBootstrapTask({
+      id,
+      image,
+      slot,
+    }: {
+      id: string;
+      image: string;
+      slot?: string;
+    }): Promise<BootstrapReport> {
       const signal = cancellationSignal();
-      const turn = envoys.get(id) ?? new Mutex();
-      envoys.set(id, turn);
+      const turn = bootstrapTasks.get(id) ?? new Mutex();
+      bootstrapTasks.set(id, turn);
       return turn.runExclusive(async () => {
         // Retries would stay on this node's queue, where they cannot succeed. The workflow chooses another manager.
         if (!hasQuorum(await membership.observe('swarm')))
           throw new BeachheadError('NotManager', 'This node is no longer a manager with quorum.');
-        return services.sendEnvoy(
+        return services.runBootstrapTask(
           id,
           image,
           slot === undefined ? undefined : await download(gateway, slot),

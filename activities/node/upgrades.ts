@@ -2,9 +2,9 @@ import { cancellationSignal } from '@temporalio/activity';
 import type { Engine } from '../../adapters/engine/engine';
 import type { ImageSource, LinkTerms } from '../../model/fleet/images';
 import type { ImageFetcher } from '../../node/containers/image-fetcher';
-import type { WorkerExchange } from '../../node/containers/worker-replacement';
+import type { WorkerReplacement } from '../../node/containers/worker-replacement';
 
-export const upgradeActivities = (engine: Engine, fetcher: ImageFetcher, exchange: WorkerExchange) =>
+export const upgradeActivities = (engine: Engine, fetcher: ImageFetcher, exchange: WorkerReplacement) =>
   ({
     /** Says false if the time ran out. What has come by then is kept. */
     async prefetchImages({

@@ -75,7 +75,7 @@ export const proxyActivities = ({ link, identity, tls, boot }: ProxyParts) => {
     },
 
     syncBootFiles(order: BootOrder): Promise<BootOutcome> {
-      if (boot) return boot.obey(link, order, cancellationSignal());
+      if (boot) return boot.fenced(link, order, cancellationSignal());
       throw new BeachheadError(
         'Misconfigured',
         'Its container has a tarball without TFTP. Give it the new one, from "beachhead proxy config".',

@@ -1,14 +1,14 @@
 import { parseAllDocuments } from 'yaml';
 import { configurationFile, type ClusterConfiguration } from '../../model/clusters/configuration';
 import { invalid } from '../../model/errors';
-import { decodeText } from '../../model/values/text';
+import { decodeText } from '../../model/values/decoding';
 import { asKubernetes, notYaml, parseFrom, parseYaml } from './yaml-file';
 
 const OUR_KIND = 'BeachheadConfiguration';
 
 /** Reads `--config`: our settings, or kubeadm's documents, or both in one file. */
 export function readClusterFile(bytes: Buffer, path: string): ClusterConfiguration {
-  const text = decodeText(bytes).replaceAll('\u00a0', ' ');
+  const text = decodeText(bytes, path).replaceAll('\u00a0', ' ');
   const typed = parseAllDocuments(text, {
     version: '1.1',
     customTags: asKubernetes,

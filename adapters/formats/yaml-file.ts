@@ -1,8 +1,8 @@
 import { parse, type Tags } from 'yaml';
 import type { z } from 'zod';
 import { BeachheadError, messageOf } from '../../model/errors';
+import { decodeText } from '../../model/values/decoding';
 import { parseInput } from '../../model/values/parse';
-import { decodeText } from '../../model/values/text';
 
 /**
  * Reads YAML as people save it. An empty file is an empty mapping.
@@ -10,7 +10,7 @@ import { decodeText } from '../../model/values/text';
  */
 export function parseYaml(bytes: Buffer, path: string): unknown {
   // Text copied from a web page has non-breaking spaces, which look like the ones that YAML needs.
-  const text = decodeText(bytes).replaceAll('\u00a0', ' ');
+  const text = decodeText(bytes, path).replaceAll('\u00a0', ' ');
   try {
     return (
       (parse(text, {

@@ -1,6 +1,6 @@
 /** What a node hands to the server and gets from it beside a step, because no history may hold it. */
 
-import { kit, type Kit } from '../../model/clusters/reports';
+import { roleConfiguration, type RoleConfiguration } from '../../model/clusters/reports';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { parseJson } from '../../model/values/parse';
@@ -19,8 +19,12 @@ export function download(gateway: GatewayClient, slot: string): Promise<Buffer> 
   return fetchSealed(gateway, `/v1/slots/${slot}`);
 }
 
-export async function fetchKit(gateway: GatewayClient): Promise<Kit> {
-  return parseJson(kit, String(await fetchSealed(gateway, '/v1/cluster/kit')), "the gateway's reply");
+export async function fetchRoleConfiguration(gateway: GatewayClient): Promise<RoleConfiguration> {
+  return parseJson(
+    roleConfiguration,
+    String(await fetchSealed(gateway, '/v1/cluster/kit')),
+    "the gateway's reply",
+  );
 }
 
 export async function fetchSealed(

@@ -1,5 +1,6 @@
 import { NativeConnection, Worker } from '@temporalio/worker';
 import { hasCode, messageOf } from '../../model/errors';
+import { underRecordedNames } from '../../model/operations/recorded-names';
 import { endpointOf, joinHostPort } from '../../model/values/addresses';
 import { SECOND } from '../../model/values/quantities';
 import { loginOf } from '../system/http-client';
@@ -11,7 +12,7 @@ import type { SiteIdentity } from './site-identity';
 
 const RETURN_EVERY = 10 * SECOND;
 
-export interface Shift {
+export interface WorkerSession {
   identity: SiteIdentity;
   taskQueue: string;
   activities: object;
@@ -24,10 +25,10 @@ export interface Shift {
  * Runs a site's activities through the gateway, as a node and a proxy both do. It ends when `end` fires, when a
  * check-in has had to go to another of the gateway's addresses, or with an error when the site is shut out.
  */
-export async function workShift(shift: Shift, log: Log, end: AbortSignal): Promise<void> {
-  const { identity, taskQueue, activities } = shift;
+export async function runWorkerSession(session: WorkerSession, log: Log, end: AbortSignal): Promise<void> {
+  const { identity, taskQueue, activities } = session;
   const { gateway } = identity;
-  const checkIn = (): Promise<unknown> => identity.upToDate(shift.checkIn);
+  const checkIn = (): Promise<unknown> => identity.upToDate(session.checkIn);
   // A node must be rid of another fleet's proxies before a step can want their names or ports.
   await checkIn();
   const { address } = gateway;
@@ -37,7 +38,7 @@ export async function workShift(shift: Shift, log: Log, end: AbortSignal): Promi
     while (gateway.address === address) {
       // Once its certificate has expired, a check-in is the only way back, so it does not wait for its turn.
       const left = identity.expiresAt + SECOND - Date.now();
-      await pause(Math.min(shift.checkInEvery, left > 0 ? left : RETURN_EVERY), signal);
+      await pause(Math.min(session.checkInEvery, left > 0 ? left : RETURN_EVERY), signal);
       if (signal.aborted) return;
       await checkIn().catch((error: unknown) => {
         if (hasCode(error, 'Revoked', 'Unauthorized')) throw error;
@@ -47,7 +48,12 @@ export async function workShift(shift: Shift, log: Log, end: AbortSignal): Promi
   };
   try {
     // Temporal limits a namespace's open polls, and every site has some.
-    const options = { connection, taskQueue, activities, maxConcurrentActivityTaskPolls: 2 };
+    const options = {
+      connection,
+      taskQueue,
+      activities: underRecordedNames(activities),
+      maxConcurrentActivityTaskPolls: 2,
+    };
     const worker = await Worker.create({ ...COMMON_WORKER_OPTIONS, ...options });
     identity.reconnect = async (): Promise<void> => {
       const old = connection;
@@ -55,7 +61,7 @@ export async function workShift(shift: Shift, log: Log, end: AbortSignal): Promi
       worker.connection = connection = await connect(address, gateway.route);
       await old.close();
     };
-    shift.onReady();
+    session.onReady();
     await firstOf(end, [(signal) => worker.runUntil(stayInTouch(signal))]);
   } finally {
     await connection.close().catch(() => undefined);

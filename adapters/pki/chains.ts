@@ -3,7 +3,7 @@ import { X509Certificate } from 'node:crypto';
 import { rootCertificates } from 'node:tls';
 import { invalid } from '../../model/errors';
 import { formatTime } from '../../model/values/text';
-import type { Brought } from './brought';
+import type { UserSupplied } from './user-supplied';
 
 export interface Pair {
   /** Unencrypted, in PEM form. */
@@ -13,7 +13,7 @@ export interface Pair {
 }
 
 /** Finds the certificate that belongs to the key, whichever file each came in. */
-export function pairUp(files: Brought[]): Pair {
+export function pairUp(files: UserSupplied[]): Pair {
   const certificates = files.flatMap((each) => each.certificates).sort(latestFirst);
   const keys = files.flatMap((each) => each.keys);
   if (certificates.length === 0) throw invalid('certificate: is required with a key');

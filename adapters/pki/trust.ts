@@ -7,7 +7,7 @@ import { sha256 } from './digest';
 export interface Root {
   certificate: X509Certificate;
   fingerprint: string;
-  standing: 'current' | 'next' | 'previous' | 'retired';
+  status: 'current' | 'next' | 'previous' | 'retired';
   retiredAt?: number;
 }
 
@@ -50,11 +50,11 @@ export class Trust {
   }
 
   inUse(ca: CaName): string[] {
-    return this.roots[ca].flatMap((root) => (root.standing === 'retired' ? [] : String(root.certificate)));
+    return this.roots[ca].flatMap((root) => (root.status === 'retired' ? [] : String(root.certificate)));
   }
 
   retired(ca: CaName): string[] {
-    return this.roots[ca].flatMap((root) => (root.standing === 'retired' ? String(root.certificate) : []));
+    return this.roots[ca].flatMap((root) => (root.status === 'retired' ? String(root.certificate) : []));
   }
 
   /** What the clients of a proxy must trust, now and through a rotation that is under way. */

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { auditEntry, type AuditEntry } from '../../model/fleet/access';
-import { Collection, inBatches } from './collection';
+import { Collection, mapConcurrently } from './collection';
 import type { ObjectStore } from './object-store';
 
 const MONTHS_LISTED = 24;
@@ -24,7 +24,7 @@ export class AuditTrail {
         new Date(Date.UTC(now.getUTCFullYear(), now.getUTCMonth() - back)).toISOString(),
       );
       const names = (await month.names()).reverse().slice(0, limit - entries.length);
-      for (const found of await inBatches(names, (name) => month.get(name)))
+      for (const found of await mapConcurrently(names, (name) => month.get(name)))
         if (found) entries.push(auditEntry.parse(found));
     }
     return entries;

@@ -2,16 +2,13 @@ import { randomBytes, X509Certificate } from 'node:crypto';
 import { z } from 'zod';
 import type { CaName } from '../../model/certificates/requests';
 import type { Revision } from '../../model/proxies/record';
-import { SECOND } from '../../model/values/quantities';
 import { Authority } from '../pki/authority';
 import { fingerprintOf } from '../pki/certificates';
 import type { MasterKey } from '../pki/sealing';
 import { Trust, type Root } from '../pki/trust';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
-
-/** How long a server goes on with the CAs that it has read. A rotation allows for this between its stages. */
-export const AUTHORITIES_FRESH_FOR = 2 * SECOND;
+import { Recent } from './recent';
 
 /** Each is a link in the gateway's chain, and some clients follow no more than six. */
 const MAX_FORMER_ROOTS = 5;
@@ -49,7 +46,7 @@ export async function newAuthority(master: MasterKey, ca: CaName, label: string)
 export class Authorities {
   private readonly lineages: Collection<typeof lineage>;
   private readonly imports: Collection<typeof importedAuthority>;
-  private known: { at: number; trust: Promise<Trust> } | undefined;
+  private readonly known = new Recent(() => this.read());
   private parsed: { records: string; trust: Trust } | undefined;
 
   constructor(
@@ -86,9 +83,7 @@ export class Authorities {
 
   /** For what is asked at every request. */
   recent(): Promise<Trust> {
-    if (!this.known || performance.now() - this.known.at > AUTHORITIES_FRESH_FOR)
-      this.known = { at: performance.now(), trust: this.read() };
-    return this.known.trust;
+    return this.known.get();
   }
 
   /** The CA that a revision's clients must trust. */
@@ -99,7 +94,7 @@ export class Authorities {
   async importServing(chain: string, key: string): Promise<Authority> {
     const sealedKey = this.master.sealText('authorities/imported', key);
     await this.imports.put('serving', { format: 1, certificate: chain, sealedKey });
-    this.known = undefined;
+    this.known.refresh();
     return new Authority(chain, key);
   }
 
@@ -141,7 +136,7 @@ export class Authorities {
 
   private async write(ca: CaName, changed: Lineage): Promise<void> {
     await this.lineages.put(ca, changed);
-    this.known = undefined;
+    this.known.refresh();
   }
 
   private open(purpose: CaName | 'imported', { certificate, sealedKey }: Stored): Authority {
@@ -150,10 +145,10 @@ export class Authorities {
 }
 
 function rootsIn({ current, next, former }: Lineage): Root[] {
-  const root = (pem: string, standing: Root['standing'], retiredAt?: number): Root => ({
+  const root = (pem: string, status: Root['status'], retiredAt?: number): Root => ({
     certificate: new X509Certificate(pem),
     fingerprint: fingerprintOf(pem),
-    standing,
+    status,
     retiredAt,
   });
   return [

@@ -1,6 +1,6 @@
+import pMap from 'p-map';
 import type { z } from 'zod';
-import { BeachheadError } from '../../model/errors';
-import { parseDocument } from '../../model/values/parse';
+import { parseJson } from '../../model/values/parse';
 import { readWhole, type ObjectStore } from './object-store';
 
 export const READS_AT_ONCE = 32;
@@ -16,13 +16,7 @@ export class Collection<Schema extends z.ZodType> {
   async get(name: string): Promise<z.output<Schema> | undefined> {
     const key = this.keyOf(name);
     const json = (await readWhole(this.store, key))?.toString();
-    if (json === undefined) return undefined;
-    try {
-      return parseDocument(this.schema, JSON.parse(json), `the record ${key}`);
-    } catch (error) {
-      if (!(error instanceof SyntaxError)) throw error;
-      throw new BeachheadError('Corrupt', `The record ${key} is not JSON. Restore it from a backup.`);
-    }
+    return json === undefined ? undefined : parseJson(this.schema, json, `the record ${key}`);
   }
 
   put(name: string, record: z.output<Schema>): Promise<void> {
@@ -43,7 +37,7 @@ export class Collection<Schema extends z.ZodType> {
   }
 
   async all(): Promise<z.output<Schema>[]> {
-    return (await inBatches(await this.names(), (name) => this.get(name))).filter(
+    return (await mapConcurrently(await this.names(), (name) => this.get(name))).filter(
       (each) => each !== undefined,
     );
   }
@@ -54,12 +48,9 @@ export class Collection<Schema extends z.ZodType> {
 }
 
 /** Maps a few items at a time, for work that reads the store. */
-export async function inBatches<Item, Value>(
+export function mapConcurrently<Item, Value>(
   items: Item[],
   work: (item: Item) => Promise<Value>,
 ): Promise<Value[]> {
-  const values: Value[] = [];
-  for (let start = 0; start < items.length; start += READS_AT_ONCE)
-    values.push(...(await Promise.all(items.slice(start, start + READS_AT_ONCE).map(work))));
-  return values;
+  return pMap(items, (item) => work(item), { concurrency: READS_AT_ONCE });
 }

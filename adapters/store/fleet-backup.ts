@@ -20,7 +20,7 @@ const PASSES = 10;
 const SMALL = 1024 * 1024;
 
 /** What is on its way somewhere, and means nothing without its workflow. */
-const PASSING = /^(slots|uploads|plans|probes|unknown)\//;
+const TRANSIENT = /^(slots|uploads|plans|probes|unknown)\//;
 /** A restore must not revive a sign-in that has ended since. */
 const SESSIONS = 'sessions/';
 /** What changes all the time, and that nothing else refers to. */
@@ -64,7 +64,7 @@ export async function backUp(
   async function* files(): AsyncGenerator<StreamedFile> {
     for (let pass = 1; ; pass++) {
       const present = new Map(
-        [...(await store.versions(''))].filter(([key]) => !PASSING.test(key) && !key.startsWith(SESSIONS)),
+        [...(await store.versions(''))].filter(([key]) => !TRANSIENT.test(key) && !key.startsWith(SESSIONS)),
       );
       for (const key of copied.keys()) if (!present.has(key)) copied.delete(key);
       const due = [...present].filter(

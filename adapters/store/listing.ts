@@ -1,7 +1,7 @@
 import { Mutex } from 'async-mutex';
 import type { z } from 'zod';
 import { hasCode } from '../../model/errors';
-import { inBatches, type Collection } from './collection';
+import { mapConcurrently, type Collection } from './collection';
 
 /** A summary of each record of a collection. It asks the store what has changed, and reads only that. */
 export class Listing<Schema extends z.ZodType, Summary> {
@@ -23,7 +23,7 @@ export class Listing<Schema extends z.ZodType, Summary> {
       this.next = undefined;
       const versions = await this.records.versions();
       const changed = [...versions].filter(([name, version]) => this.known.get(name)?.version !== version);
-      await inBatches(changed, async ([name, version]) => {
+      await mapConcurrently(changed, async ([name, version]) => {
         try {
           const record = await this.records.get(name);
           if (record === undefined) versions.delete(name);

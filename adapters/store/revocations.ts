@@ -1,12 +1,9 @@
 import { z } from 'zod';
 import type { Identity } from '../../model/certificates/identity';
 import { idOf } from '../../model/values/names';
-import { SECOND } from '../../model/values/quantities';
-import { Collection, inBatches } from './collection';
+import { Collection, mapConcurrently } from './collection';
 import type { ObjectStore } from './object-store';
-
-/** With the gateway's one-second sweep of open polls, this keeps revocation within five seconds. */
-const FRESH_FOR = 2 * SECOND;
+import { Recent } from './recent';
 
 const TOKENS = 'token/';
 
@@ -24,7 +21,7 @@ const revocation = z.object({
  */
 export class Revocations {
   private readonly records: Collection<typeof revocation>;
-  private known: { at: number; names: Promise<ReadonlySet<string>> } | undefined;
+  private readonly known = new Recent(async () => new Set(await this.records.names()));
 
   constructor(store: ObjectStore) {
     this.records = new Collection(store, 'revocations', revocation);
@@ -43,7 +40,7 @@ export class Revocations {
     this.refresh();
     const present = await this.names();
     const missing = names.filter((name) => !present.has(name));
-    await inBatches(missing, (name) =>
+    await mapConcurrently(missing, (name) =>
       this.put(name, { reason: 'revoked since the backup', recovered: true }),
     );
     return missing;
@@ -67,13 +64,11 @@ export class Revocations {
 
   /** The same object for as long as it is fresh. */
   names(): Promise<ReadonlySet<string>> {
-    if (!this.known || performance.now() - this.known.at > FRESH_FOR)
-      this.known = { at: performance.now(), names: this.records.names().then((names) => new Set(names)) };
-    return this.known.names;
+    return this.known.get();
   }
 
   refresh(): void {
-    this.known = undefined;
+    this.known.refresh();
   }
 
   private async put(name: string, facts: Omit<z.output<typeof revocation>, 'format' | 'at'>): Promise<void> {

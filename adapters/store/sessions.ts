@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import { sha256Hex } from '../../model/certificates/identity';
 import { sha256 } from '../pki/digest';
-import { Collection, inBatches } from './collection';
+import { Collection, mapConcurrently } from './collection';
 import type { ObjectStore } from './object-store';
 
 const sessionRecord = z.object({ format: z.literal(1), tokenDigest: sha256Hex });
@@ -22,7 +22,9 @@ export class Sessions {
 
   /** Returns the secret for the cookie. */
   async begin(tokenDigest: string, lifetime: number): Promise<string> {
-    await inBatches((await this.records.names()).filter(hasExpired), (name) => this.records.delete(name));
+    await mapConcurrently((await this.records.names()).filter(hasExpired), (name) =>
+      this.records.delete(name),
+    );
     const secret = `${Date.now() + lifetime}.${randomBytes(32).toString('base64url')}`;
     await this.records.put(nameOf(secret), { format: 1, tokenDigest });
     return secret;

@@ -3,7 +3,7 @@ import type { Identity } from '../../model/certificates/identity';
 import {
   issuedCertificate,
   OVERLAP,
-  standingOfKey,
+  statusOfKey,
   type IssuedCertificate,
 } from '../../model/certificates/site-keys';
 import { keyOf } from '../pki/certificates';
@@ -40,8 +40,8 @@ export class SiteCertificates extends Collection<typeof issuedCertificate> {
     if (!record) return this.begin(site, String(certificate));
     const key = keyOf(certificate);
     const held = keyOf(new X509Certificate(record.pem));
-    const standing = standingOfKey(key, held, record, Date.now());
-    if (key.keyDigest === held.keyDigest || standing === 'previous' || standing === 'superseded') return;
+    const status = statusOfKey(key, held, record, Date.now());
+    if (key.keyDigest === held.keyDigest || status === 'previous' || status === 'superseded') return;
     const previous = { keyDigest: held.keyDigest, until: Date.now() + OVERLAP };
     return this.put(site.name, { ...record, pem: String(certificate), offered: undefined, previous });
   }

@@ -5,7 +5,7 @@ import { blobReference, type BlobReference } from '../../model/fleet/images';
 import { MAX_BYTES } from '../../model/limits';
 import { parseJson } from '../../model/values/parse';
 import { seal, unseal, unsealStream, type MasterKey } from '../pki/sealing';
-import { inBatches } from './collection';
+import { mapConcurrently } from './collection';
 import { readWhole, type ObjectStore } from './object-store';
 
 const FOLDER = 'uploads/';
@@ -96,7 +96,7 @@ export class SlotContents {
 
   async delete(slot: string): Promise<void> {
     const keys = (await this.store.list(FOLDER)).filter((key) => `${key}.`.startsWith(`${prefixOf(slot)}.`));
-    await inBatches(keys, (key) => this.store.delete(key));
+    await mapConcurrently(keys, (key) => this.store.delete(key));
   }
 
   private async manifestOf(slot: string): Promise<Manifest | undefined> {

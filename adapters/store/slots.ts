@@ -44,7 +44,7 @@ export class Slots {
     await this.grants.put(slot, { format: 1, ...terms, expiresAt: Date.now() + lifetime });
   }
 
-  async lend(
+  async share(
     slot: string,
     reader: string,
     content: Buffer | AsyncIterable<Buffer>,

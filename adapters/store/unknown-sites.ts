@@ -4,7 +4,7 @@ import { idOf, nodeName } from '../../model/values/names';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 
-const sighting = z.object({
+const observation = z.object({
   format: z.literal(1),
   kind: z.enum(['node', 'proxy']),
   name: z.string(),
@@ -18,18 +18,18 @@ const sighting = z.object({
   hasCopy: z.boolean().optional(),
 });
 
-export type Sighting = z.output<typeof sighting>;
-type Named = Pick<Sighting, 'kind' | 'name'>;
+export type Observation = z.output<typeof observation>;
+type Named = Pick<Observation, 'kind' | 'name'>;
 
 /** Nodes and proxies that were seen to run and are not on record, as after a restore. None of this is trusted. */
 export class UnknownSites {
-  private readonly records: Collection<typeof sighting>;
+  private readonly records: Collection<typeof observation>;
 
   constructor(store: ObjectStore) {
-    this.records = new Collection(store, 'unknown', sighting);
+    this.records = new Collection(store, 'unknown', observation);
   }
 
-  note(seen: Omit<Sighting, 'format' | 'at'>): Promise<void> {
+  note(seen: Omit<Observation, 'format' | 'at'>): Promise<void> {
     return this.records.put(idOf(seen), { format: 1, ...seen, at: new Date().toISOString() });
   }
 
@@ -40,7 +40,7 @@ export class UnknownSites {
     await this.note({ ...kept, kind, name, incarnation, ...(kind === 'node' && { certificate }) });
   }
 
-  get(site: Named): Promise<Sighting | undefined> {
+  get(site: Named): Promise<Observation | undefined> {
     return this.records.get(idOf(site));
   }
 
@@ -48,7 +48,7 @@ export class UnknownSites {
     return (await this.get(identity))?.incarnation === identity.incarnation;
   }
 
-  all(): Promise<Sighting[]> {
+  all(): Promise<Observation[]> {
     return this.records.all();
   }
 

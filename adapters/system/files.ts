@@ -5,6 +5,7 @@ import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { BeachheadError, hasCode, messageOf } from '../../model/errors';
+import { decodeText } from '../../model/values/decoding';
 
 export const PARTIAL_SUFFIX = '.partial~';
 
@@ -50,4 +51,8 @@ export async function readNamedFile(field: string, path: string): Promise<Buffer
 /** Where downloaded programs and built images are kept. */
 export function cacheDirectory(): string {
   return join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'beachhead');
+}
+
+export async function readNamedText(field: string, path: string): Promise<string> {
+  return decodeText(await readNamedFile(field, path), field);
 }

@@ -3,8 +3,8 @@ import { temporal } from '@temporalio/proto';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { SEARCH_ATTRIBUTES } from '../../model/operations/steps';
 import type { Settings } from '../../model/settings';
+import { decodeLoosely } from '../../model/values/decoding';
 import { SECOND } from '../../model/values/quantities';
-import { decodeText } from '../../model/values/text';
 import { readNamedFile } from '../system/files';
 import { pollFor } from '../system/waiting';
 
@@ -20,7 +20,7 @@ export async function accessFrom(settings: Settings['temporal'], address: string
     name: 'caFile' | 'certFile' | 'keyFile' | 'apiKeyFile',
   ): Promise<string | undefined> => {
     const path = settings[name];
-    return path === undefined ? undefined : decodeText(await readNamedFile(`temporal.${name}`, path));
+    return path === undefined ? undefined : decodeLoosely(await readNamedFile(`temporal.${name}`, path));
   };
   const [ca, crt, key, apiKey] = await Promise.all([
     read('caFile'),

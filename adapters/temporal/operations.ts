@@ -8,7 +8,7 @@ import {
   type WorkflowHandle,
 } from '@temporalio/client';
 import { randomBytes } from 'node:crypto';
-import type { Chore } from '../../model/clusters/reconcile-tasks';
+import type { ReconcileTask } from '../../model/clusters/reconcile-tasks';
 import { BeachheadError, hasCode, isErrorCode, messageOf } from '../../model/errors';
 import { MAX_MEMBERS } from '../../model/limits';
 import { MESSAGES, NOT_YET, SEARCH_ATTRIBUTES, waitingOn, type Step } from '../../model/operations/steps';
@@ -71,7 +71,7 @@ export class Operations {
   }
 
   /** For what sites ask for at every check-in. One that has just failed is given time, or it would fail all day. */
-  async startChore({ id, family, type, input }: Chore): Promise<void> {
+  async startReconcileTask({ id, family, type, input }: ReconcileTask): Promise<void> {
     const last = await this.describe(id);
     const rest = last?.status.name === 'FAILED' ? 10 * MINUTE : 5 * SECOND;
     if (last && Date.now() - (last.closeTime?.getTime() ?? Infinity) < rest) return;

@@ -4,7 +4,7 @@ import { WRONG_SECRETS_PER_MINUTE } from '../../model/limits';
 import { networkOf } from '../../model/values/addresses';
 
 /** Limits the wrong secrets from each address. A try is paid for first, and refunded if it was right. */
-export class Guesses {
+export class AuthenticationLimiter {
   private readonly limiter = new RateLimiterMemory({ points: WRONG_SECRETS_PER_MINUTE, duration: 60 });
 
   /** `recognise` throws if the secret is wrong. */

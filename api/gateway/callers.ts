@@ -8,11 +8,11 @@ import type { Fleet } from '../../adapters/store/fleet';
 import { pollFor } from '../../adapters/system/waiting';
 import { identityUri, readIdentity, shutOut, type Identity } from '../../model/certificates/identity';
 import { lapsed, usableUntil } from '../../model/certificates/renewal-policy';
-import { standingOfKey, type Key, type KeyStanding } from '../../model/certificates/site-keys';
+import { statusOfKey, type Key, type KeyStatus } from '../../model/certificates/site-keys';
 import { BeachheadError, hasCode } from '../../model/errors';
 import { revisionsOf } from '../../model/proxies/record';
 import { MINUTE, SECOND } from '../../model/values/quantities';
-import { Vigil } from './revocation-watcher';
+import { RevocationWatcher } from './revocation-watcher';
 import type { GatewayRequest } from './routes';
 
 export interface Caller extends Identity, Key {
@@ -34,7 +34,7 @@ export class Callers {
   });
   /** Whose each connection is, for as long as the roots stay the same. */
   private readonly holders = new WeakMap<object, { trust: Trust; caller: Caller | undefined }>();
-  private readonly vigil = new Vigil(() => this.doubts());
+  private readonly revocationWatcher = new RevocationWatcher(() => this.doubts());
 
   constructor(private readonly fleet: Fleet) {}
 
@@ -83,9 +83,9 @@ export class Callers {
   /** For renewal alone, a node's last key counts even if its certificate is out of date. */
   async identifyRenewing(request: GatewayRequest): Promise<Caller> {
     const caller = await this.holderOf(request, 'node');
-    const standing = await this.standingOf(caller);
+    const status = await this.statusOf(caller);
     const until = endOfUse(caller, await this.fleet.authorities.recent());
-    const entitled = standing === 'last' || (standing === 'newer' && Date.now() <= until);
+    const entitled = status === 'last' || (status === 'newer' && Date.now() <= until);
     if (!entitled || (await this.fleet.revocations.has(caller))) throw shutOut(caller);
     const { grace } = this.fleet.policy;
     if (Date.now() > until + grace) throw new BeachheadError('Revoked', lapsed(caller.name, until, grace));
@@ -103,7 +103,7 @@ export class Callers {
 
   /** Ends within a second of when `recheck` or `isOutOfDate` may have news, or when the signal fires. */
   untilInDoubt(caller: Caller, signal: AbortSignal): Promise<void> {
-    return this.vigil.untilInDoubt(caller, signal);
+    return this.revocationWatcher.untilInDoubt(caller, signal);
   }
 
   /** A download may take hours. It outlasts a renewal, and not a revocation. */
@@ -181,15 +181,15 @@ export class Callers {
     if (known) return known;
 
     // A newer key of a proxy's may be an earlier container's. If not, it enrols again.
-    const answer = this.standingOf(caller).then(
-      (standing) => standing !== 'superseded' && !(standing === 'newer' && kind === 'proxy'),
+    const answer = this.statusOf(caller).then(
+      (status) => status !== 'superseded' && !(status === 'newer' && kind === 'proxy'),
     );
     keys.set(keyDigest, answer);
     void answer.catch(() => false).then((yes) => yes || keys.delete(keyDigest));
     return answer;
   }
 
-  private async standingOf(caller: Caller): Promise<KeyStanding> {
+  private async statusOf(caller: Caller): Promise<KeyStatus> {
     const { kind, name, keyDigest } = caller;
     const { enrolments, identities, revocations, unknown } = this.fleet;
     if (!(await this.hasRecord(caller))) {
@@ -200,7 +200,7 @@ export class Callers {
     const issued = await identities[kind].of(caller);
     // The usual case, which needs no certificate parsed.
     if (issued?.pem === String(caller.certificate)) return 'last';
-    if (issued) return standingOfKey(caller, keyOf(new X509Certificate(issued.pem)), issued, Date.now());
+    if (issued) return statusOfKey(caller, keyOf(new X509Certificate(issued.pem)), issued, Date.now());
     if (kind === 'node') return 'newer';
     return (await enrolments.get(name))?.keyDigest === keyDigest ? 'last' : 'superseded';
   }

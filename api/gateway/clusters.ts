@@ -1,12 +1,12 @@
 /** What a node in a cluster tells the server, and fetches from it. */
 
 import { sealFor } from '../../adapters/pki/sealing';
-import { healthOf, spokesmanOf } from '../../model/clusters/quorum';
-import { choresOf } from '../../model/clusters/reconcile-tasks';
+import { healthOf, quorateManagerOf } from '../../model/clusters/quorum';
+import { reconcileTasksOf } from '../../model/clusters/reconcile-tasks';
 import { managersOf, type ClusterRecord, type Member } from '../../model/clusters/record';
 import { clusterCheckIn, type ClusterNews, type MemberReport } from '../../model/clusters/reports';
 import { BeachheadError, messageOf } from '../../model/errors';
-import { kitFor } from '../../services/clusters/role-configuration';
+import { roleConfigurationFor } from '../../services/clusters/role-configuration';
 import type { Services } from '../../services/services';
 import type { Callers } from './callers';
 import type { GatewayRoutes } from './routes';
@@ -20,15 +20,19 @@ export function clusterRoutes(
   const { clusters } = fleet;
   transferRoutes(app, fleet.slots, callers);
 
-  const startChores = async (record: ClusterRecord, member: Member, report: MemberReport): Promise<void> => {
-    for (const chore of choresOf(record, member, report)) {
+  const startReconcileTasks = async (
+    record: ClusterRecord,
+    member: Member,
+    report: MemberReport,
+  ): Promise<void> => {
+    for (const task of reconcileTasksOf(record, member, report)) {
       // A join that still runs sees to its own node.
       if (
-        chore.type === 'settleMember' &&
+        task.type === 'settleMember' &&
         (await operations.running((await fleet.requireNode(member.name)).join.operation))
       )
         continue;
-      await operations.startChore(chore);
+      await operations.startReconcileTask(task);
     }
   };
 
@@ -51,18 +55,18 @@ export function clusterRoutes(
       const { record, member } = found;
       await clusters.reports.put(name, { format: 1, at: Date.now(), enrolledAt: order.enrolledAt, report });
       // A manager must hear of a newer generation even while Temporal is down.
-      startChores(record, member, report).catch((error: unknown) => {
+      startReconcileTasks(record, member, report).catch((error: unknown) => {
         log.warn(messageOf(error));
       });
       const behind = member.state === 'stale' && !record.recovering;
-      const spokesman =
+      const manager =
         member.role === 'agent'
-          ? spokesmanOf(record, await clusters.recentReports(managersOf(record)))
+          ? quorateManagerOf(record, await clusters.recentReports(managersOf(record)))
           : undefined;
       return {
         superseded:
           behind && member.id !== undefined ? { id: member.id, generation: record.generation } : undefined,
-        health: spokesman && healthOf(spokesman.peers),
+        health: manager && healthOf(manager.peers),
       };
     },
   );
@@ -71,9 +75,9 @@ export function clusterRoutes(
     const { name, certificate } = await callers.identify(request, 'node');
     const found = await clusters.of(name);
     if (!found) throw new BeachheadError('Refused', `${name} is in no cluster.`);
-    const kit = await kitFor(fleet, found.record, found.member);
+    const roleConfiguration = await roleConfigurationFor(fleet, found.record, found.member);
     return reply
       .type('application/octet-stream')
-      .send(sealFor(certificate.publicKey, Buffer.from(JSON.stringify(kit))));
+      .send(sealFor(certificate.publicKey, Buffer.from(JSON.stringify(roleConfiguration))));
   });
 }

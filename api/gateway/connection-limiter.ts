@@ -13,15 +13,15 @@ interface Connection {
   socket: Socket;
   since: number;
   client: string;
-  share: (typeof GATEWAY_SHARE)['site' | 'strangers'];
+  share: (typeof GATEWAY_SHARE)['site' | 'anonymous'];
   sorted?: Promise<void>;
 }
 
 /**
  * Holds each client to its share of the gateway, so that one which floods or dawdles is in nobody else's way.
- * A client is a site or, until a connection has shown whose it is, all strangers from one network.
+ * A client is a site or, until a connection has shown whose it is, all anonymous from one network.
  */
-export class Crowding {
+export class ConnectionLimiter {
   private readonly byPeer = new Map<string, Connection>();
   /** The oldest first. */
   private readonly byClient = new Map<string, Set<Connection>>();
@@ -31,7 +31,7 @@ export class Crowding {
     if (socket.remoteAddress === undefined) return void socket.destroy();
     const peer = keyOf(socket);
     const client = networkOf(socket.remoteAddress);
-    const connection = { socket, client, since: performance.now(), share: GATEWAY_SHARE.strangers };
+    const connection = { socket, client, since: performance.now(), share: GATEWAY_SHARE.anonymous };
     this.byPeer.set(peer, connection);
     socket.once('close', () => {
       if (this.byPeer.get(peer) === connection) this.byPeer.delete(peer);

@@ -11,14 +11,14 @@ import { MESSAGES } from '../../model/operations/steps';
 import { enrolmentRequest, joinEnquiry } from '../../model/sites/gateway';
 import { certify } from '../../services/certificates/issuing';
 import type { Services } from '../../services/services';
-import type { Guesses } from './authentication-limiter';
+import type { AuthenticationLimiter } from './authentication-limiter';
 import { joinScriptObject } from './join-script';
 import type { GatewayRoutes } from './routes';
 
 export function enrolmentRoutes(
   app: GatewayRoutes,
   { fleet, operations, invitations }: Services,
-  guesses: Guesses,
+  limiter: AuthenticationLimiter,
 ): void {
   const params = z.object({ digest: sha256Hex });
 
@@ -28,7 +28,7 @@ export function enrolmentRoutes(
     node: string,
     matches: (secret: string) => boolean,
   ): Promise<{ record: NodeRecord; attempt: number }> =>
-    guesses.check(address, async () => {
+    limiter.check(address, async () => {
       const record = await fleet.nodes.get(node);
       const attempt = record && invitations.attemptOf(record, matches);
       // An unknown node gets the same answer, so that a stranger learns no names.

@@ -11,11 +11,11 @@ import type { HostPort } from '../../model/values/addresses';
 import { MINUTE, SECOND } from '../../model/values/quantities';
 import type { Services } from '../../services/services';
 import { applyConventions, ROUTER_OPTIONS } from '../conventions';
-import { Guesses } from './authentication-limiter';
+import { AuthenticationLimiter } from './authentication-limiter';
 import { Callers } from './callers';
 import { checkInRoutes } from './check-ins';
 import { clusterRoutes } from './clusters';
-import { Crowding } from './connection-limiter';
+import { ConnectionLimiter } from './connection-limiter';
 import { enrolmentRoutes } from './enrolment';
 import { nodeRoutes } from './nodes';
 import { objectRoutes } from './objects';
@@ -44,7 +44,7 @@ export async function startGateway(
       key: tls.key,
       cert: tls.certificate,
       allowHTTP1: true,
-      settings: { maxConcurrentStreams: GATEWAY_SHARE.strangers.requests },
+      settings: { maxConcurrentStreams: GATEWAY_SHARE.anonymous.requests },
       // A host that is joining has no certificate yet, and one that returns an expired one. `Callers` decides.
       requestCert: true,
       rejectUnauthorized: false,
@@ -59,20 +59,20 @@ export async function startGateway(
 
   applyConventions(app, parts.log);
   const callers = new Callers(parts.fleet);
-  const guesses = new Guesses();
-  const crowding = new Crowding();
+  const limiter = new AuthenticationLimiter();
+  const connections = new ConnectionLimiter();
   app.server.on('connection', (socket: Socket) => {
-    crowding.connect(socket);
+    connections.connect(socket);
   });
   app.addHook('onRequest', async (request, reply) => {
     void reply.header(TIME_HEADER, Math.round(Date.now() / SECOND));
-    const leave = await crowding.request(request.raw.socket, () => callers.siteOf(request));
+    const leave = await connections.request(request.raw.socket, () => callers.siteOf(request));
     finished(request.raw.httpVersionMajor === 2 ? request.raw.stream : reply.raw, { readable: false }, leave);
     if (!request.routeOptions.config.duringHold) await parts.fleet.hold.refuse();
   });
 
-  enrolmentRoutes(app, parts, guesses);
-  proxyRoutes(app, parts, callers, guesses);
+  enrolmentRoutes(app, parts, limiter);
+  proxyRoutes(app, parts, callers, limiter);
   renewalRoutes(app, parts, callers);
   objectRoutes(app, parts, callers);
   checkInRoutes(app, parts, callers);
@@ -87,7 +87,7 @@ export async function startGateway(
     // Polls never end by themselves. Every call here is safe to repeat, and every transfer resumes.
     close: async () => {
       const closing = app.close();
-      crowding.dropAll();
+      connections.dropAll();
       await closing;
     },
   };

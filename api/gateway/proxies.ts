@@ -1,7 +1,7 @@
 /** What a proxy's own worker asks of the server, outside of its activities. */
 import { fingerprintOf, readCertificates } from '../../adapters/pki/certificates';
 import { sameSecret, sha256 } from '../../adapters/pki/digest';
-import { keyDigest, publicKeyOfCsr } from '../../adapters/pki/keys';
+import { publicKeyOfCsr } from '../../adapters/pki/keys';
 import type { Fleet } from '../../adapters/store/fleet';
 import { bootEnquiry, type BootTerms } from '../../model/boot/sync';
 import { readIdentity, shutOut, withNewestKey, type Identity } from '../../model/certificates/identity';
@@ -16,7 +16,7 @@ import { fqdn, type Fqdn } from '../../model/values/names';
 import { certify } from '../../services/certificates/issuing';
 import { limitsOf } from '../../services/fleet/site-limits';
 import type { Services } from '../../services/services';
-import type { Guesses } from './authentication-limiter';
+import type { AuthenticationLimiter } from './authentication-limiter';
 import type { Caller, Callers } from './callers';
 import type { GatewayRoutes } from './routes';
 
@@ -24,10 +24,10 @@ export function proxyRoutes(
   app: GatewayRoutes,
   { fleet, operations, planner, revisions }: Services,
   callers: Callers,
-  guesses: Guesses,
+  limiter: AuthenticationLimiter,
 ): void {
   app.post('/v1/proxy-enrolment', { schema: { body: proxyEnrolmentRequest } }, async ({ body, ip }) => {
-    const identity = await guesses.check(ip, async () => {
+    const identity = await limiter.check(ip, async () => {
       const claimed = readIdentity(`URI:${body.identity}`);
       const name = fqdn.safeParse(claimed?.name).data;
       const record = name && (await fleet.proxies.get(name));
@@ -57,13 +57,13 @@ export function proxyRoutes(
 
     const { name } = identity;
     const publicKey = publicKeyOfCsr(body.csr);
-    const container = body.container === undefined ? keyDigest(publicKey) : sha256(body.container);
+    const container = sha256(body.container);
     const before = await fleet.enrolments.get(name);
     const enrolment = withNewestKey(before, container);
     if (!enrolment) throw shutOut(identity);
 
     const reply = await certify(fleet, identity, publicKey);
-    const renewing = enrolment === before && body.container !== undefined;
+    const renewing = enrolment === before;
     await fleet.identities.proxy[renewing ? 'offer' : 'begin'](identity, reply.certificate);
     await fleet.enrolments.put(name, enrolment);
     callers.forget(body.identity);

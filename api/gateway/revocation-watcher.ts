@@ -2,7 +2,7 @@ import { pause } from '../../adapters/system/waiting';
 import { SECOND } from '../../model/values/quantities';
 
 /** Thousands of open polls wait here on one timer. With a timer for each, an idle fleet would keep a core busy. */
-export class Vigil<Subject> {
+export class RevocationWatcher<Subject> {
   private readonly waiting = new Map<() => void, Subject>();
   private watching = false;
 

@@ -2,21 +2,17 @@
 
 import { z } from 'zod';
 import { SpareBuffers } from '../../adapters/system/spare-buffers';
-import { tooLarge } from '../../adapters/system/streams';
 import { linkTo } from '../../adapters/temporal/operations';
 import { COBBLER_LOCKS, storedTree, type Publication, type SyncRequest } from '../../model/boot/sync';
 import { sha256Hex } from '../../model/certificates/identity';
-import { invalid } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { MESSAGES } from '../../model/operations/steps';
 import type { OperationLink } from '../../model/views';
 import { tftpProxies } from '../../services/proxies/selection';
 import { leaveUnread } from '../conventions';
 import { limitUploader } from './access';
-import type { OperatorParts, Routes } from './routes';
+import { BINARY, checkUpload, type OperatorParts, type Routes } from './routes';
 import type { Starters } from './starting';
-
-const BLOB = 'application/octet-stream';
 
 export function bootStarters({ fleet, operations }: OperatorParts): Starters {
   /** A sync that we asked Cobbler for is waiting for this very upload. */
@@ -74,25 +70,22 @@ export function bootFileRoutes(app: Routes, { fleet }: OperatorParts): void {
         const newest = await bootTrees.newest();
         return digest === newest?.snapshot || digest === newest?.previous;
       });
-      return reply.type(BLOB).send(await bootTrees.readBlob(digest));
+      return reply.type(BINARY).send(await bootTrees.readBlob(digest));
     },
   );
 
   void app.register((uploads: Routes, _, done) => {
-    uploads.addContentTypeParser(BLOB, leaveUnread);
+    uploads.addContentTypeParser(BINARY, leaveUnread);
     const buffers = new SpareBuffers(MAX_BYTES.bootBlob);
     uploads.put(
       '/boot-files/:digest',
       {
         config: { effect: 'uploads', publishes: true },
-        schema: { summary: 'Upload a blob', consumes: [BLOB], params, response: { 200: params } },
+        schema: { summary: 'Upload a blob', consumes: [BINARY], params, response: { 200: params } },
       },
       async ({ params: { digest }, headers, raw }) => {
-        if (!headers['content-type']?.toLowerCase().startsWith(BLOB))
-          throw invalid(`blob: must be sent as ${BLOB}`);
-        if (Number(headers['content-length']) > MAX_BYTES.bootBlob)
-          throw tooLarge('The body', MAX_BYTES.bootBlob);
-        await buffers.read(raw, 'The body', (content) => bootTrees.putBlob(digest, content));
+        checkUpload(headers, 'blob', MAX_BYTES.bootBlob);
+        await buffers.read(raw, 'The blob', (content) => bootTrees.putBlob(digest, content));
         return { digest };
       },
     );

@@ -3,7 +3,7 @@
 import { z } from 'zod';
 import { linkTo } from '../../adapters/temporal/operations';
 import { jobsAskedFor } from '../../model/certificates/renewal-policy';
-import { certificateStanding } from '../../model/certificates/requests';
+import { certificateStatus } from '../../model/certificates/requests';
 import { checkRotatable } from '../../services/certificates/issuing';
 import type { OperatorParts, Routes } from './routes';
 import type { Starters } from './starting';
@@ -35,9 +35,9 @@ export function certificateRoutes(app: Routes, { register }: OperatorParts): voi
     {
       schema: {
         summary: 'List every certificate and how it stands',
-        response: { 200: z.array(certificateStanding) },
+        response: { 200: z.array(certificateStatus) },
       },
     },
-    () => register.standings(),
+    () => register.statuses(),
   );
 }

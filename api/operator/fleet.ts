@@ -3,17 +3,14 @@ import { randomUUID } from 'node:crypto';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { capped, tooLarge } from '../../adapters/system/streams';
-import { BeachheadError } from '../../model/errors';
+import { capped } from '../../adapters/system/streams';
 import { imageRole, type ImageSource } from '../../model/fleet/images';
 import { MAX_BYTES } from '../../model/limits';
 import { secretName } from '../../model/values/names';
 import { formatBytes } from '../../model/values/text';
 import { imageView, type ImageView } from '../../model/views';
 import { leaveUnread } from '../conventions';
-import type { OperatorParts, Routes } from './routes';
-
-const ARCHIVE = 'application/octet-stream';
+import { BINARY, checkUpload, type OperatorParts, type Routes } from './routes';
 
 const secretValue = z
   .string()
@@ -52,21 +49,18 @@ export function fleetRoutes(app: Routes, { fleet, uploadFolder }: OperatorParts)
 
   void app.register((uploads: Routes, _, done) => {
     // The archive is streamed to disk by the handler, not read into memory by a parser.
-    uploads.addContentTypeParser(ARCHIVE, leaveUnread);
+    uploads.addContentTypeParser(BINARY, leaveUnread);
     uploads.post(
       '/images',
       {
         schema: {
           summary: 'Upload what "docker save" wrote',
-          consumes: [ARCHIVE],
+          consumes: [BINARY],
           response: { 200: imageView },
         },
       },
       async ({ raw, headers }) => {
-        if (headers['content-type'] !== ARCHIVE)
-          throw new BeachheadError('InvalidInput', `archive: must be sent as ${ARCHIVE}`);
-        if (Number(headers['content-length']) > MAX_BYTES.image)
-          throw tooLarge('The archive', MAX_BYTES.image);
+        checkUpload(headers, 'archive', MAX_BYTES.image);
         const path = join(uploadFolder, randomUUID());
         await mkdir(uploadFolder, { recursive: true });
         try {

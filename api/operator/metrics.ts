@@ -1,6 +1,6 @@
 import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
 import { lastBackupIn } from '../../adapters/store/fleet-backup';
-import type { CertificateStanding } from '../../model/certificates/requests';
+import type { CertificateStatus } from '../../model/certificates/requests';
 import type { ClusterFacts, ProxyFacts, System } from '../../model/fleet/systems';
 import { SECOND } from '../../model/values/quantities';
 import type { Services } from '../../services/services';
@@ -14,7 +14,7 @@ type Series<Subject> = [name: string, help: string, value: (subject: Subject) =>
 const seconds = (time: string | undefined): number | undefined =>
   time === undefined ? undefined : Date.parse(time) / SECOND;
 
-const CERTIFICATES: Series<CertificateStanding> = [
+const CERTIFICATES: Series<CertificateStatus> = [
   [
     'expiry_timestamp_seconds',
     'When the certificate that is in use expires',
@@ -114,8 +114,8 @@ export class Metrics {
       () => 1,
       () => 0,
     );
-    const standings = (await register.standings()).filter(({ state }) => state !== 'revoked');
-    add('certificate', CERTIFICATES, standings, ({ role, name }) => ({ role, name }));
+    const statuses = (await register.statuses()).filter(({ state }) => state !== 'revoked');
+    add('certificate', CERTIFICATES, statuses, ({ role, name }) => ({ role, name }));
     add('system', SYSTEMS, await overview.systems(), ({ kind, name }) => ({ kind, name }));
     add('proxy', PROXIES, await overview.proxies(), ({ view }) => ({ name: view.fqdn }));
     add('cluster', CLUSTERS, await overview.clusters(), ({ view }) => ({ name: view.name }));

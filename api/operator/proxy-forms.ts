@@ -1,7 +1,7 @@
 /** Turns what the API was given into a workflow's input, in which every secret is only named. */
 import { readUyuniTarball } from '../../adapters/formats/proxy-tarball';
-import { readBrought } from '../../adapters/pki/brought';
 import { pairUp } from '../../adapters/pki/chains';
+import { readUserSupplied } from '../../adapters/pki/user-supplied';
 import type { Stash } from '../../adapters/store/credentials';
 import { BeachheadError, hasCode, invalid, messageOf } from '../../model/errors';
 import { proxyForm, type ProxyForm, type ProxyRequest } from '../../model/proxies/record';
@@ -23,9 +23,9 @@ export async function requestFrom(
   const unlock = await fleet.secrets.passwordIn({ password, passwordSecret });
   const stored = rest.keySecret && (await fleet.secrets.reveal('keySecret', rest.keySecret));
   const pair = pairUp([
-    readBrought('certificate', certificate, unlock),
-    readBrought('key', key ?? stored, unlock),
-    ...ca.map((each) => readBrought('ca', each)),
+    readUserSupplied('certificate', certificate, unlock),
+    readUserSupplied('key', key ?? stored, unlock),
+    ...ca.map((each) => readUserSupplied('ca', each)),
   ]);
   const chain = await planner.chainOf(pair, form.serverCa);
   return { request: { ...request, certificate: chain, keySecret: stash.hold(pair.key) }, stash };
@@ -42,7 +42,7 @@ export async function formFrom(
   const brought = { certificate: httpd.server_crt, key: httpd.server_key };
   const keepsCertificate =
     (changes.tls ?? 'own') === 'own' && (changes.certificate ?? changes.key) === undefined;
-  const [leaf] = readBrought('server_crt', brought.certificate).certificates;
+  const [leaf] = readUserSupplied('server_crt', brought.certificate).certificates;
   const names = leaf?.subjectAltName?.match(/(?<=DNS:)[^,]+/g) ?? [];
   const form = parseInput(proxyForm, {
     fqdn: config.proxy_fqdn,

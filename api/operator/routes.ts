@@ -6,7 +6,10 @@ import type {
   RawServerDefault,
 } from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
+import type { IncomingHttpHeaders } from 'node:http';
 import type { NetConnectOpts } from 'node:net';
+import { tooLarge } from '../../adapters/system/streams';
+import { invalid } from '../../model/errors';
 import type { OperationLink } from '../../model/views';
 import type { Doctor } from '../../services/fleet/doctor';
 import type { Services } from '../../services/services';
@@ -46,4 +49,13 @@ export function asDownload(name: string): Record<string, string> {
     'cache-control': 'no-store',
     'content-disposition': `attachment; filename="${name}"`,
   };
+}
+
+export const BINARY = 'application/octet-stream';
+
+/** Refuses an upload by its headers, before any of it is read. */
+export function checkUpload(headers: IncomingHttpHeaders, field: string, limit: number): void {
+  if (!headers['content-type']?.toLowerCase().startsWith(BINARY))
+    throw invalid(`${field}: must be sent as ${BINARY}`);
+  if (Number(headers['content-length']) > limit) throw tooLarge(`The ${field}`, limit);
 }

@@ -1,4 +1,5 @@
 /** The web page's sign-in. A session names a token, so it also ends when that is revoked. */
+import { parse, serialize } from 'cookie';
 import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { sha256 } from '../../adapters/pki/digest';
@@ -19,7 +20,7 @@ const pageKeyOf = (fleet: Fleet, secret: string): string =>
   fleet.master.keyFor(`page-key/${sha256(secret)}`).toString('base64url');
 
 function secretIn(fleet: Fleet, { headers }: FastifyRequest): string {
-  return new RegExp(`(?:^|; *)${cookieOf(fleet)}=([^;]+)`).exec(headers.cookie ?? '')?.[1] ?? '';
+  return parse(headers.cookie ?? '')[cookieOf(fleet)] ?? '';
 }
 
 /** The digest of the token that a request's cookie names. By itself, that is enough only for what holds no data. */
@@ -42,7 +43,13 @@ export async function sessionOf(fleet: Fleet, request: FastifyRequest): Promise<
 export function sessionRoutes(app: Routes, { fleet }: OperatorParts): void {
   const sessions = new Sessions(fleet.store);
   const cookie = ({ protocol }: FastifyRequest, value: string, lifetime: number): string =>
-    `${cookieOf(fleet)}=${value}; Path=/; Max-Age=${lifetime / SECOND}; HttpOnly; SameSite=Strict${protocol === 'https' ? '; Secure' : ''}`;
+    serialize(cookieOf(fleet), value, {
+      path: '/',
+      maxAge: lifetime / SECOND,
+      httpOnly: true,
+      sameSite: 'strict',
+      secure: protocol === 'https',
+    });
 
   app.post(
     '/api/v1/session',

@@ -1,19 +1,19 @@
 /** Routes for whom the fleet's proxies answer to: the CAs, and an Uyuni server. */
 import { z } from 'zod';
-import { readBrought } from '../../adapters/pki/brought';
 import { describeCertificate, normaliseBundle } from '../../adapters/pki/certificates';
 import { checkSigns, completeChain, pairUp } from '../../adapters/pki/chains';
+import { readUserSupplied } from '../../adapters/pki/user-supplied';
 import { Uyuni } from '../../adapters/uyuni/uyuni';
 import { caName } from '../../model/certificates/requests';
-import { broughtFile, keyPassword } from '../../model/proxies/record';
+import { keyPassword, userSuppliedFile } from '../../model/proxies/record';
 import { uyuniRequest } from '../../model/proxies/uyuni';
 import { certificateView, uyuniView } from '../../model/views';
 import type { OperatorParts, Routes } from './routes';
 
 const caImport = z.strictObject({
-  certificate: broughtFile,
-  key: broughtFile.optional(),
-  ca: z.array(broughtFile).max(10).default([]).describe('If it is an intermediate, those above it'),
+  certificate: userSuppliedFile,
+  key: userSuppliedFile.optional(),
+  ca: z.array(userSuppliedFile).max(10).default([]).describe('If it is an intermediate, those above it'),
   ...keyPassword,
 });
 
@@ -30,8 +30,8 @@ export function trustRoutes(app: Routes, { fleet }: OperatorParts): void {
       const { fleet: fleetCa, serving, roots } = await fleet.authorities.read();
       const rotating = caName.options.flatMap((ca) =>
         roots[ca]
-          .filter(({ standing }) => standing === 'next' || standing === 'previous')
-          .map(({ standing, certificate }) => describeCertificate(`${ca}-${standing}`, String(certificate))),
+          .filter(({ status }) => status === 'next' || status === 'previous')
+          .map(({ status, certificate }) => describeCertificate(`${ca}-${status}`, String(certificate))),
       );
       return [
         describeCertificate('fleet', fleetCa.certificate),
@@ -53,9 +53,9 @@ export function trustRoutes(app: Routes, { fleet }: OperatorParts): void {
     async ({ body }) => {
       const password = await fleet.secrets.passwordIn(body);
       const pair = pairUp([
-        readBrought('certificate', body.certificate, password),
-        readBrought('key', body.key, password),
-        ...body.ca.map((each) => readBrought('ca', each)),
+        readUserSupplied('certificate', body.certificate, password),
+        readUserSupplied('key', body.key, password),
+        ...body.ca.map((each) => readUserSupplied('ca', each)),
       ]);
       checkSigns(pair.chain);
       const { certificate } = await fleet.authorities.importServing(

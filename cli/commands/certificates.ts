@@ -4,7 +4,7 @@ import {
   alertsOf,
   titleOf,
   wayBack,
-  type CertificateStanding,
+  type CertificateStatus,
   type Outcome,
 } from '../../model/certificates/requests';
 import { countOf } from '../../model/values/text';
@@ -24,17 +24,17 @@ export function addCertificateCommands(cert: Command): void {
     .command('list')
     .description('list every certificate, when it expires and when it renews')
     .action(async () => {
-      const standings = await callApi<CertificateStanding[]>('GET', '/certificates');
-      print(standings, () =>
+      const statuses = await callApi<CertificateStatus[]>('GET', '/certificates');
+      print(statuses, () =>
         table(
           ['NAME', 'ROLE', 'STATE', 'EXPIRES', 'RENEWS'],
-          standings.map((each) => [
+          statuses.map((each) => [
             ...[each.name, each.role, each.oldRoot ? `${each.state}, old root` : each.state],
             ...[time(each.notAfter), each.renews ? time(each.renewsAt) : 'by hand'],
           ]),
         ),
       );
-      warn(standings.flatMap(alertsOf).map(({ text }) => text));
+      warn(statuses.flatMap(alertsOf).map(({ text }) => text));
     });
 
   cert

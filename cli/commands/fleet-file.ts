@@ -5,10 +5,10 @@ import { invalid, messageOf } from '../../model/errors';
 import type { PlanView } from '../../model/fleet/file/changes';
 import { MAX_BYTES } from '../../model/limits';
 import type { ResultOf } from '../../model/operations/table';
-import { countOf, decodeText, formatTime } from '../../model/values/text';
+import { countOf, formatTime } from '../../model/values/text';
 import type { InvitationView } from '../../model/views';
 import { conclude, NO_WAIT } from '../follow';
-import { readLimited } from '../options';
+import { readText } from '../options';
 import { print, table, tell } from '../output';
 
 const FILE = ['-f, --file <file>', 'the fleet file, in YAML or CSV, or - for standard input'] as const;
@@ -21,8 +21,7 @@ interface ApplyOptions {
   joinCommands?: string;
 }
 
-const textOf = async (path: string): Promise<string> =>
-  decodeText(await readLimited('file', path, MAX_BYTES.fleetFile));
+const textOf = (path: string): Promise<string> => readText('file', path, MAX_BYTES.fleetFile);
 
 export function addFleetFileCommands(program: Command): void {
   program

@@ -31,7 +31,7 @@ export function addHostCommands(program: Command): void {
     .option('--advertise <host:port>', 'where sites reach the gateway; separate several with commas')
     .action(async (options: ServerOptions) => {
       const stop = (await import('../../adapters/system/waiting.js')).terminationSignal();
-      const { data, settings } = await premisesOf(options);
+      const { data, settings } = await dataAndSettingsOf(options);
       const { runServer } = await import('../../workers/server/index.js');
       await runServer(data, settings, stop, (info) => {
         print(info, describeServer);
@@ -59,7 +59,7 @@ export function addHostCommands(program: Command): void {
     .option('--recipient <key>', 'encrypt to this age public key instead; may be repeated', collect)
     .addOption(unencrypted('write the master key in the clear'))
     .action(async (file: string, options: BackupKeyOptions) => {
-      const { data, settings } = await premisesOf(server.opts());
+      const { data, settings } = await dataAndSettingsOf(server.opts());
       const { backUpServer } = await import('../../workers/server/backup.js');
       const taken = await backUpServer(data, settings, file, () => keyToEncrypt(options));
       warn(taken.warnings);
@@ -73,7 +73,7 @@ export function addHostCommands(program: Command): void {
     .option('--identity <file>', "a file with a recipient's secret key, or - for standard input")
     .addOption(unencrypted('expect a file that is not encrypted'))
     .action(async (file: string, options: BackupKeyOptions) => {
-      const { data, settings } = await premisesOf(server.opts());
+      const { data, settings } = await dataAndSettingsOf(server.opts());
       const { restoreServer } = await import('../../workers/server/backup.js');
       const restored = await restoreServer(data, settings, file, await keyToDecrypt(file, options));
       warn(restored.warnings);
@@ -104,7 +104,7 @@ export function addHostCommands(program: Command): void {
     });
 }
 
-async function premisesOf({
+async function dataAndSettingsOf({
   data: folder,
   settings: file,
   ...flags

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { callApi, segment } from '../../client/api';
 import { MAX_BYTES } from '../../model/limits';
-import { decodeText } from '../../model/values/text';
+import { decodeText } from '../../model/values/decoding';
 import { print } from '../output';
 import { askSecretly } from '../prompt';
 
@@ -24,7 +24,10 @@ export function addSecretCommands(program: Command): void {
 async function readSecret(): Promise<string> {
   if (!process.stdin.isTTY) {
     const { readCapped } = await import('../../adapters/system/streams.js');
-    return decodeText(await readCapped(process.stdin, MAX_BYTES.secret, 'The secret')).replace(/\n$/, '');
+    return decodeText(await readCapped(process.stdin, MAX_BYTES.secret, 'The secret'), 'secret').replace(
+      /\n$/,
+      '',
+    );
   }
   const [secret = ''] = await askSecretly('Type the secret, which will not be shown, and press Enter.');
   return secret;

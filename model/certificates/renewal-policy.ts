@@ -10,7 +10,7 @@ import {
   titleOf,
   wayBack,
   type CertificateRef,
-  type CertificateStanding,
+  type CertificateStatus,
   type Job,
   type Reason,
 } from './requests';
@@ -126,7 +126,7 @@ export function lapsed(node: string, since: number, grace: number): string {
   );
 }
 
-export function standingOf(entry: Entry, policy: Policy, now: number): CertificateStanding {
+export function statusOf(entry: Entry, policy: Policy, now: number): CertificateStatus {
   const { role, name, facts, wanted, presented, failure } = entry;
   const inUse = presented ?? facts;
   const reason = reasonToRenew(entry, now);
@@ -154,7 +154,7 @@ export function standingOf(entry: Entry, policy: Policy, now: number): Certifica
   };
 }
 
-function stateOf(entry: Entry, policy: Policy, now: number): CertificateStanding['state'] {
+function stateOf(entry: Entry, policy: Policy, now: number): CertificateStatus['state'] {
   const inUse = { ...entry, facts: entry.presented ?? entry.facts };
   if (entry.revoked) return 'revoked';
   if (!inUse.facts) return 'missing';

@@ -51,7 +51,7 @@ export type Reason = keyof typeof REASONS;
 
 const reason = z.enum(Object.keys(REASONS) as Reason[]);
 
-/** A node's name or a proxy's, which obey different rules, or "gateway" or "api". */
+/** A node's name or a proxy's, which fenced different rules, or "gateway" or "api". */
 const holder = typedText((text): string | Broken => {
   const name = fqdn.safeParse(text).data ?? nodeName.safeParse(text).data;
   return name ?? new Broken('must be the name of a node, a proxy or a cluster, or "gateway" or "api"');
@@ -146,7 +146,7 @@ export function describeStragglers({ count, listed }: Stragglers): string {
 }
 
 /** A line of `cert list`. */
-export const certificateStanding = z.object({
+export const certificateStatus = z.object({
   role,
   name: z.string(),
   state: z.enum(['valid', 'due', 'undelivered', 'expiring', 'expired', 'lapsed', 'revoked', 'missing']),
@@ -170,7 +170,7 @@ export const certificateStanding = z.object({
     .partial().shape,
 });
 
-export type CertificateStanding = z.output<typeof certificateStanding>;
+export type CertificateStatus = z.output<typeof certificateStatus>;
 
 /** What the webhook is sent. Chat services show `text`. */
 export interface Alert extends CertificateRef {
@@ -180,9 +180,9 @@ export interface Alert extends CertificateRef {
   notAfter?: string;
 }
 
-export function alertsOf(standing: CertificateStanding): Alert[] {
-  const { warning, failure, name, fingerprint, notAfter } = standing;
-  const about = { role: standing.role, name, fingerprint, notAfter };
+export function alertsOf(status: CertificateStatus): Alert[] {
+  const { warning, failure, name, fingerprint, notAfter } = status;
+  const about = { role: status.role, name, fingerprint, notAfter };
   const alerts: Alert[] = [];
   if (warning) alerts.push({ event: 'certificate.expiring', text: warning, ...about });
   if (failure) {

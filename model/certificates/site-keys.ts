@@ -29,14 +29,14 @@ export interface Key {
  * `newer` is a key that the record does not know and that was certified after the one it has, as happens when the
  * store is restored from a backup.
  */
-export type KeyStanding = 'last' | 'previous' | 'newer' | 'superseded';
+export type KeyStatus = 'last' | 'previous' | 'newer' | 'superseded';
 
-export function standingOfKey(
+export function statusOfKey(
   key: Key,
   held: Key,
   { offered, previous }: Pick<IssuedCertificate, 'offered' | 'previous'>,
   now: number,
-): KeyStanding {
+): KeyStatus {
   if (key.keyDigest === held.keyDigest || key.keyDigest === offered) return 'last';
   if (key.keyDigest === previous?.keyDigest && now < previous.until) return 'previous';
   return key.notBefore > held.notBefore ? 'newer' : 'superseded';

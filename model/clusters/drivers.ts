@@ -12,7 +12,7 @@ interface Traits {
   /** The cluster's root is the driver's own CA. It is needed to start the cluster, and cannot be replaced. */
   rootIsItsCa: boolean;
   /** A manager can start a worker on a host that was joined by hand. */
-  reachesStrangers: boolean;
+  enrolsUnmanagedNodes: boolean;
   /** A backup works on a host that has another address. */
   restoresAnywhere: boolean;
 }
@@ -22,14 +22,14 @@ export const DRIVERS: Record<DriverName, Traits> = {
     changesRoleInPlace: true,
     namesAreIds: false,
     rootIsItsCa: false,
-    reachesStrangers: true,
+    enrolsUnmanagedNodes: true,
     restoresAnywhere: false,
   },
   kubeadm: {
     changesRoleInPlace: false,
     namesAreIds: true,
     rootIsItsCa: true,
-    reachesStrangers: false,
+    enrolsUnmanagedNodes: false,
     restoresAnywhere: true,
   },
 };

@@ -3,7 +3,7 @@
 import { BeachheadError } from '../errors';
 import type { NodeName } from '../values/names';
 import { DRIVERS } from './drivers';
-import { objectionToUnseating, spokesmanOf, voteOf, type Spokesman } from './quorum';
+import { objectionToRemovingVoter, quorateManagerOf, voteOf, type QuorateManager } from './quorum';
 import { managersOf, type ClusterRecord, type Member, type MemberRole } from './record';
 import type { MemberReport, Reports } from './reports';
 
@@ -27,7 +27,9 @@ export function decideEntry(record: ClusterRecord, candidate: Candidate, reports
   if (isInForeignCluster(record, own) && !settings.leaveOtherCluster) {
     return reject(
       `${name} is in a cluster that Beachhead did not make (${own.held?.clusterId ?? ''}). Add --leave-other-cluster to archive that and leave` +
-        (DRIVERS[record.driver].reachesStrangers ? ', or take it over with "beachhead cluster adopt".' : '.'),
+        (DRIVERS[record.driver].enrolsUnmanagedNodes
+          ? ', or take it over with "beachhead cluster adopt".'
+          : '.'),
     );
   }
   if (record.recovering) return wait(`a recovery of ${record.name} has not finished`);
@@ -74,10 +76,10 @@ function afterInit(record: ClusterRecord, member: Member, own: MemberReport, rep
   if (member.state === 'stale' && held?.role === 'manager' && own.followed < record.generation)
     return wait(`${name} has not left the cluster of before the recovery`);
 
-  const spokesman = spokesmanOf(record, reports, name);
-  if (!spokesman) return wait(noQuorum(record));
-  if (spokesman.partial) return wait(`no API server of ${record.name} answers`);
-  const listed = held?.id !== undefined && isListed(record, spokesman, held, settings.role);
+  const manager = quorateManagerOf(record, reports, name);
+  if (!manager) return wait(noQuorum(record));
+  if (manager.partial) return wait(`no API server of ${record.name} answers`);
+  const listed = held?.id !== undefined && isListed(record, manager, held, settings.role);
   if (listed && settings.advertise !== undefined && settings.advertise !== held.address)
     return reject(
       `${name} advertises ${held.address ?? 'another address'}. To change that, have it leave the cluster and join again.`,
@@ -85,17 +87,17 @@ function afterInit(record: ClusterRecord, member: Member, own: MemberReport, rep
 
   if (!listed || settings.role === 'agent') {
     const id = listed ? held.id : member.id;
-    const error = objectionToUnseating(spokesman, name, id);
+    const error = objectionToRemovingVoter(manager, name, id);
     if (error) return { action: 'refuse', error };
-    if (spokesman.name === name) return wait(`no manager but ${name} answers`);
+    if (manager.name === name) return wait(`no manager but ${name} answers`);
   }
-  return { action: listed ? 'resume' : 'join', through: spokesman.name };
+  return { action: listed ? 'resume' : 'join', through: manager.name };
 }
 
 /** Whether a node can go on as what it is. */
 function isListed(
   record: ClusterRecord,
-  { peers }: Spokesman,
+  { peers }: QuorateManager,
   held: NonNullable<MemberReport['held']>,
   role: MemberRole,
 ): boolean {
@@ -115,9 +117,9 @@ export function decideExit(
   destroyed: boolean,
 ): NodeName | undefined {
   const { name, id, role, state } = member;
-  const spokesman = spokesmanOf(record, reports, name);
-  if (id === undefined || role === 'agent') return spokesman?.name;
-  if (!spokesman)
+  const manager = quorateManagerOf(record, reports, name);
+  if (id === undefined || role === 'agent') return manager?.name;
+  if (!manager)
     throw new BeachheadError(
       'WouldLoseQuorum',
       `${name} is a manager, and ${noQuorum(record)}. Recover the cluster first, or remove it.`,
@@ -125,7 +127,7 @@ export function decideExit(
 
   const own = reports.get(name);
   const outOfOldCluster =
-    voteOf(spokesman, id) !== undefined || (own !== undefined && own.held?.role !== 'manager');
+    voteOf(manager, id) !== undefined || (own !== undefined && own.held?.role !== 'manager');
   if (state === 'stale' && !outOfOldCluster && !destroyed) {
     throw new BeachheadError(
       'Conflict',
@@ -133,22 +135,22 @@ export function decideExit(
         'when it returns. If that host will never run again, add --destroyed.',
     );
   }
-  const objection = objectionToUnseating(spokesman, name, id);
+  const objection = objectionToRemovingVoter(manager, name, id);
   if (objection) throw objection;
-  return spokesman.name;
+  return manager.name;
 }
 
 /** A change of role is made now or refused, since what is safe now may not be later. */
 export function checkRoleChange(record: ClusterRecord, { name, id, role }: Member, reports: Reports): void {
-  const spokesman = spokesmanOf(record, reports, name);
-  if (!spokesman)
+  const manager = quorateManagerOf(record, reports, name);
+  if (!manager)
     throw new BeachheadError(
       'WouldLoseQuorum',
       `The role of ${name} cannot change, because ${noQuorum(record)}.`,
     );
-  const objection = role === 'manager' ? objectionToUnseating(spokesman, name, id) : undefined;
+  const objection = role === 'manager' ? objectionToRemovingVoter(manager, name, id) : undefined;
   if (objection) throw objection;
-  if (reports.has(name) && spokesman.peers.some((each) => each.id === id && each.ready)) return;
+  if (reports.has(name) && manager.peers.some((each) => each.id === id && each.ready)) return;
   throw new BeachheadError(
     'Conflict',
     `${name} is down or does not answer. Bring it back first, or take it out with "beachhead cluster leave".`,

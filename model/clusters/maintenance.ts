@@ -3,28 +3,28 @@
 import { renewalTime, type Facts } from '../certificates/renewal-policy';
 import { invalid } from '../errors';
 import { noQuorum } from './entry';
-import { spokesmanOf } from './quorum';
+import { quorateManagerOf } from './quorum';
 import { managersOf, type ClusterRecord, type Member } from './record';
 import type { MemberReport, Reports } from './reports';
 
 /** Why the cluster is not well enough to have a node restarted, if it is not. */
-export function ailmentOf(
+export function healthProblemOf(
   record: ClusterRecord,
   reports: Reports,
   members = record.members,
 ): string | undefined {
-  const spokesman = spokesmanOf(record, reports);
-  if (!spokesman || spokesman.partial) return noQuorum(record);
-  const ailments = members.flatMap(({ name, id, state }) => {
+  const manager = quorateManagerOf(record, reports);
+  if (!manager || manager.partial) return noQuorum(record);
+  const problems = members.flatMap(({ name, id, state }) => {
     const report = reports.get(name);
-    const listed = spokesman.peers.find((each) => each.id === id);
+    const listed = manager.peers.find((each) => each.id === id);
     if (!report) return `${name} does not answer`;
     if (state !== 'settled' || !listed) return `${name} is not in place`;
-    const ailing = report.components?.filter(({ healthy }) => !healthy).map((each) => each.name) ?? [];
-    if (ailing.length > 0) return `${name} has trouble with its ${ailing.join(' and ')}`;
+    const unhealthy = report.components?.filter(({ healthy }) => !healthy).map((each) => each.name) ?? [];
+    if (unhealthy.length > 0) return `${name} has trouble with its ${unhealthy.join(' and ')}`;
     return listed.ready && listed.vote !== 'unreachable' ? [] : `the cluster does not hear from ${name}`;
   });
-  return ailments.length > 0 ? ailments.join('; ') : undefined;
+  return problems.length > 0 ? problems.join('; ') : undefined;
 }
 
 /** Managers go first, since no kubelet may be newer than an API server. */

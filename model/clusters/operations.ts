@@ -5,6 +5,7 @@ import { memberRole } from './record';
 import { recoveryPlan } from './recovery';
 import {
   adoptionRequest,
+  autoEnrolmentRequest,
   clusterChange,
   clusterRemoval,
   clusterRequest,
@@ -14,7 +15,6 @@ import {
   memberRequest,
   recoveryRequest,
   upgradeRequest,
-  welcomeRequest,
 } from './requests';
 import { backupView } from './views';
 
@@ -132,7 +132,7 @@ export const CLUSTER_OPERATIONS = {
   }),
   welcomeMember: entry({
     description: 'Make a node of a host that was joined to a swarm by hand',
-    input: welcomeRequest,
+    input: autoEnrolmentRequest,
     result: memberResult.optional(),
     summary: ({ name, id }) => `Enrol ${id} in ${name}`,
   }),

@@ -5,13 +5,13 @@ import type { NodeName } from '../values/names';
 import { SECOND } from '../values/quantities';
 import { countOf } from '../values/text';
 import { managersOf, type ClusterRecord } from './record';
-import type { Health, MemberReport, Peer, Reports, Sighting } from './reports';
+import type { Health, MemberReport, Observation, Peer, Reports } from './reports';
 
 /** A manager that was just let in hears of its leader within a second or two. */
 const SURELY_LEADERLESS = 10 * SECOND;
 
 /** A manager that speaks for the cluster, with the cluster's own list of its nodes. */
-export interface Spokesman {
+export interface QuorateManager {
   name: NodeName;
   peers: Peer[];
   partial?: boolean;
@@ -25,16 +25,16 @@ export function healthOf(peers: Peer[]): Health {
   return { quorum: true, leader: leader.hostname, spareManagers: spare };
 }
 
-export function hasQuorum({ consensus }: Sighting): boolean {
+export function hasQuorum({ consensus }: Observation): boolean {
   return healthOf(consensus?.peers ?? []).quorum;
 }
 
 /** Managers that a recovery left behind may have a quorum too, under the same id and an older generation. */
-export function spokesmanOf(
+export function quorateManagerOf(
   record: ClusterRecord,
   reports: Reports,
   preferablyNot?: string,
-): Spokesman | undefined {
+): QuorateManager | undefined {
   const able = managersOf(record).flatMap(({ name }) => {
     const report = reports.get(name);
     if (!report?.consensus || record.id === undefined || report.held?.clusterId !== record.id) return [];
@@ -42,22 +42,23 @@ export function spokesmanOf(
       ? [{ name, ...report.consensus }]
       : [];
   });
-  const drawbackOf = ({ name, partial }: Spokesman): number => (partial ? 2 : Number(name === preferablyNot));
+  const drawbackOf = ({ name, partial }: QuorateManager): number =>
+    partial ? 2 : Number(name === preferablyNot);
   return able.sort((a, b) => drawbackOf(a) - drawbackOf(b))[0];
 }
 
-export function voteOf({ peers }: Spokesman, id: string | undefined): Peer['vote'] {
+export function voteOf({ peers }: QuorateManager, id: string | undefined): Peer['vote'] {
   return peers.find((each) => each.id === id)?.vote;
 }
 
 /** Why a node's vote cannot be taken away, if it cannot. */
-export function objectionToUnseating(
-  spokesman: Spokesman,
+export function objectionToRemovingVoter(
+  manager: QuorateManager,
   node: string,
   id: string | undefined,
 ): BeachheadError | undefined {
-  const rest = spokesman.peers.filter((each) => each.vote !== undefined && each.id !== id);
-  if (voteOf(spokesman, id) === undefined || spareOf(rest) >= 0) return undefined;
+  const rest = manager.peers.filter((each) => each.vote !== undefined && each.id !== id);
+  if (voteOf(manager, id) === undefined || spareOf(rest) >= 0) return undefined;
   const absent = rest.filter(({ vote }) => vote === 'unreachable').map(({ hostname }) => hostname);
   return new BeachheadError(
     'WouldLoseQuorum',

@@ -3,13 +3,13 @@
 import { MAX_MEMBERS } from '../limits';
 import { nodeName, type NodeName } from '../values/names';
 import { DRIVERS } from './drivers';
-import { spokesmanOf } from './quorum';
+import { quorateManagerOf } from './quorum';
 import { idsOf, type ClusterRecord, type Member } from './record';
 import type { MemberReport, Peer } from './reports';
 import { isInPlace } from './stages';
 
 /** A workflow to start. Its id keeps a second one from starting beside it. */
-export interface Chore {
+export interface ReconcileTask {
   id: string;
   /** What the ids of its kind begin with, if a site could ask for any number of them. */
   family?: string;
@@ -17,7 +17,11 @@ export interface Chore {
   input: { name: string; node: string } | { name: string; id: string };
 }
 
-export function choresOf(record: ClusterRecord, member: Member, report: MemberReport): Chore[] {
+export function reconcileTasksOf(
+  record: ClusterRecord,
+  member: Member,
+  report: MemberReport,
+): ReconcileTask[] {
   if (overtakenBy(record, member, report))
     return [
       {
@@ -27,18 +31,20 @@ export function choresOf(record: ClusterRecord, member: Member, report: MemberRe
       },
     ];
   if (record.recovering) return [];
-  const spokesman = spokesmanOf(record, new Map([[member.name, report]]));
+  const manager = quorateManagerOf(record, new Map([[member.name, report]]));
   const adrift = !isInPlace(member, report);
-  const settling: Chore = {
+  const settling: ReconcileTask = {
     id: `settle/${member.name}`,
     type: 'settleMember',
     input: { name: record.name, node: member.name },
   };
   return [
-    ...(member.refusal === undefined && (adrift || (spokesman && record.departed.length > 0))
+    ...(member.refusal === undefined && (adrift || (manager && record.departed.length > 0))
       ? [settling]
       : []),
-    ...(spokesman && DRIVERS[record.driver].reachesStrangers ? welcomesFor(record, spokesman.peers) : []),
+    ...(manager && DRIVERS[record.driver].enrolsUnmanagedNodes
+      ? autoEnrolmentsFor(record, manager.peers)
+      : []),
   ];
 }
 
@@ -54,25 +60,25 @@ export function overtakenBy(
 }
 
 /** The nodes of the cluster's own list that are not in its record. */
-export function strangersAmong(record: ClusterRecord, peers: Peer[]): Peer[] {
+export function unmanagedAmong(record: ClusterRecord, peers: Peer[]): Peer[] {
   const known = new Set([...record.members.flatMap(idsOf), ...record.departed]);
   return peers.filter(({ id }) => !known.has(id));
 }
 
 /** A service cannot run on a node that is down or drained. */
-export function isWelcomable({ ready, drained }: Peer): boolean {
+export function canAutoEnrol({ ready, drained }: Peer): boolean {
   return ready && !drained;
 }
 
-export function welcomesFor(record: ClusterRecord, peers: Peer[]): Chore[] {
+export function autoEnrolmentsFor(record: ClusterRecord, peers: Peer[]): ReconcileTask[] {
   const family = `welcome/${record.name}/`;
-  return strangersAmong(record, peers)
-    .filter(isWelcomable)
+  return unmanagedAmong(record, peers)
+    .filter(canAutoEnrol)
     .slice(0, MAX_MEMBERS - record.members.length)
     .map(({ id }) => ({ id: family + id, family, type: 'welcomeMember', input: { name: record.name, id } }));
 }
 
-/** Names for a stranger, the best first. It chose its host name itself, so it never gets one that is taken. */
+/** Names for a peer, the best first. It chose its host name itself, so it never gets one that is taken. */
 export function namesFor(cluster: string, { hostname, id }: Peer): NodeName[] {
   return [hostname, `${cluster}-${hostname}`, `${cluster.slice(0, 30)}-${id.slice(0, 25)}`].flatMap(
     (name) => nodeName.safeParse(name).data ?? [],

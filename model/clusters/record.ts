@@ -125,7 +125,7 @@ export function withMember(record: ClusterRecord, node: string, changes: Partial
   };
 }
 
-export function unsettled(before: Member): Member {
+export function markedForReconciling(before: Member): Member {
   return {
     ...before,
     state: before.state === 'stale' ? 'stale' : 'pending',
@@ -164,7 +164,7 @@ export function enrolled(
   const settings = { ...before?.settings, ...Object.fromEntries(changes), role };
   if (before)
     return withMember(record, node, {
-      ...unsettled(before),
+      ...markedForReconciling(before),
       settings,
       ...(before.id === undefined && { role }),
     });

@@ -9,13 +9,13 @@ import type { Backup, ChosenBackup } from './backups';
 import { DRIVERS } from './drivers';
 import { isInForeignCluster } from './entry';
 import { endpointOfCluster } from './kubeadm-file';
-import { spokesmanOf } from './quorum';
+import { quorateManagerOf } from './quorum';
 import {
   identified,
   idsOf,
   managersOf,
+  markedForReconciling,
   memberOf,
-  unsettled,
   type ClusterRecord,
   type Member,
 } from './record';
@@ -128,11 +128,11 @@ export function recovered(
   backup: Backup | undefined,
 ): ClusterRecord {
   const members = before.members.map((each): Member => {
-    if (each.name === survivor) return { ...unsettled(each), state: 'pending' };
+    if (each.name === survivor) return { ...markedForReconciling(each), state: 'pending' };
     // A restore gives the survivor the id of whichever node the backup was taken on.
     return each.id === undefined
       ? each
-      : { ...unsettled(each), state: 'stale', id: each.id === id ? undefined : each.id };
+      : { ...markedForReconciling(each), state: 'stale', id: each.id === id ? undefined : each.id };
   });
   const present = members.flatMap(idsOf);
   const revived = backup?.memberIds.filter((each) => !present.includes(each)) ?? [];
@@ -149,10 +149,10 @@ function checkNeeded({ record, examinations }: RecoveryFacts): void {
   if (record.id === undefined) throw refusal(`${name} has not been started, so there is nothing to recover.`);
   // One that was stopped halfway may have left a quorum of one, or the old quorum under a raised generation.
   if (record.recovering) return;
-  const spokesman = spokesmanOf(record, examinations);
-  if (spokesman)
+  const manager = quorateManagerOf(record, examinations);
+  if (manager)
     throw refusal(
-      `${name} has quorum, as ${spokesman.name} shows, and needs no recovery. Remove or replace a dead manager instead.`,
+      `${name} has quorum, as ${manager.name} shows, and needs no recovery. Remove or replace a dead manager instead.`,
     );
 
   const spells = managersOf(record).flatMap((each) => examinations.get(each.name)?.leaderlessFor ?? []);

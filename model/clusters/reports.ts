@@ -29,7 +29,7 @@ export const peer = z.object({
 export type Peer = z.output<typeof peer>;
 
 /** What a driver finds on its host. */
-const sighting = z.object({
+const observation = z.object({
   /** Absent on a host that is in no cluster. Its ids are absent too if a join never got as far as having any. */
   held: z
     .object({
@@ -69,9 +69,9 @@ const sighting = z.object({
     .optional(),
 });
 
-export type Sighting = z.output<typeof sighting>;
+export type Observation = z.output<typeof observation>;
 
-export const memberReport = sighting.extend({
+export const memberReport = observation.extend({
   /** The incarnation of the cluster for which Beachhead made what the host holds. */
   madeFor: randomId.optional(),
   /** The newest generation that the host is known to have been part of. */
@@ -104,7 +104,7 @@ export const examination = memberReport.extend({
 export type Examination = z.output<typeof examination>;
 
 /** How a node is to enter its cluster. */
-export interface Arrival {
+export interface JoinSettings {
   name: string;
   role: MemberRole;
   /** If absent, the driver detects it. */
@@ -122,9 +122,9 @@ export const order = z.object({
   enrolledAt: z.number(),
   generation: z.int(),
 });
-export type Order = z.output<typeof order>;
+export type FencingToken = z.output<typeof order>;
 
-export function orderFor(record: ClusterRecord, node: string): Order {
+export function fencingTokenFor(record: ClusterRecord, node: string): FencingToken {
   const { name, incarnation, driver, generation } = record;
   return {
     cluster: name,
@@ -135,7 +135,10 @@ export function orderFor(record: ClusterRecord, node: string): Order {
   };
 }
 
-export function isOutdated(given: Order, held: (Order & { dismissed?: boolean }) | undefined): boolean {
+export function isOutdated(
+  given: FencingToken,
+  held: (FencingToken & { dismissed?: boolean }) | undefined,
+): boolean {
   if (given.enrolledAt !== held?.enrolledAt) return given.enrolledAt < (held?.enrolledAt ?? 0);
   return held.dismissed === true || given.generation < held.generation;
 }
@@ -188,11 +191,11 @@ export const controllerSettings = z.object({
 export type ControllerSettings = z.output<typeof controllerSettings>;
 
 /** What a node runs beside the cluster. Only a manager's has a controller, and with it the root's key. */
-export const kit = z.object({
+export const roleConfiguration = z.object({
   containers: z.record(z.string(), declaredContainer.loose()),
   controller: controllerSettings.optional(),
 });
-export type Kit = z.output<typeof kit>;
+export type RoleConfiguration = z.output<typeof roleConfiguration>;
 
 /** What a manager signs with the root's key, to prove that it has it. */
 export function replicaChallenge(node: string, nonce: string): string {
@@ -200,9 +203,9 @@ export function replicaChallenge(node: string, nonce: string): string {
 }
 
 /** What the one-shot service on a swarm's node says: who that host is, and how its worker took the secret. */
-export const envoyReport = z.object({
+export const bootstrapReport = z.object({
   identity: z.object({ fleet: randomId, name: nodeName, incarnation: randomId }).optional(),
   refusal: z.string().max(2000).optional(),
 });
 
-export type EnvoyReport = z.output<typeof envoyReport>;
+export type BootstrapReport = z.output<typeof bootstrapReport>;

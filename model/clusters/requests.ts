@@ -46,7 +46,7 @@ export const destroyed = z
 
 export const memberRemoval = memberRequest.extend({ destroyed });
 
-export const welcomeRequest = clusterRequest.extend({ id: driverId });
+export const autoEnrolmentRequest = clusterRequest.extend({ id: driverId });
 
 export const recoveryRequest = clusterRequest.extend({
   lost: z.array(nodeName).max(MAX_MEMBERS).default([]).describe('The managers that cannot be reached'),

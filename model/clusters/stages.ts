@@ -4,9 +4,9 @@ import { BeachheadError } from '../errors';
 import { ipAddress } from '../values/addresses';
 import { DRIVERS } from './drivers';
 import { identified, idsOf, requireMember, withMember, type ClusterRecord, type Member } from './record';
-import type { Arrival, MemberReport, Peer, Sighting } from './reports';
+import type { JoinSettings, MemberReport, Observation, Peer } from './reports';
 
-export function arrivalOf(record: ClusterRecord, name: string): Arrival {
+export function joinSettingsOf(record: ClusterRecord, name: string): JoinSettings {
   const { advertise, drain, role } = requireMember(record, name).settings;
   const { managers, addressPools, kubeadm } = record.configuration;
   return {
@@ -24,7 +24,7 @@ export function isInPlace({ state, id }: Member, report: MemberReport | undefine
 }
 
 /** Takes a node's word for its id, unless that is another's. The first one's word for the cluster's id is final. */
-export function claimed(record: ClusterRecord, node: string, held: Sighting['held']): ClusterRecord {
+export function claimed(record: ClusterRecord, node: string, held: Observation['held']): ClusterRecord {
   const { id, clusterId, address } = held ?? {};
   if (id === undefined || clusterId === undefined || clusterId !== (record.id ?? clusterId))
     throw new BeachheadError('Unavailable', `${node} is not in ${record.name} yet`);

@@ -6,8 +6,8 @@ import { millisecondsOf } from '../values/quantities';
 import { formatTime } from '../values/text';
 import { backupRecord, type Backup } from './backups';
 import { driverName, DRIVERS } from './drivers';
-import { healthOf, spokesmanOf } from './quorum';
-import { isWelcomable, strangersAmong } from './reconcile-tasks';
+import { healthOf, quorateManagerOf } from './quorum';
+import { canAutoEnrol, unmanagedAmong } from './reconcile-tasks';
 import { memberRole, type ClusterRecord, type Member } from './record';
 import { health, type MemberReport, type Peer, type Reports } from './reports';
 
@@ -60,12 +60,12 @@ export type CredentialsView = z.output<typeof credentialsView>;
 
 export function viewOfCluster(record: ClusterRecord, reports: Reports): ClusterView {
   const { name, driver, id, initNode, generation, configuration } = record;
-  const peers = spokesmanOf(record, reports)?.peers;
+  const peers = quorateManagerOf(record, reports)?.peers;
   const members = record.members.map((each) => viewOfMember(each, reports.get(each.name), peers));
   const found = healthOf(peers ?? []);
   const leader = members.find((each) => each.leader)?.name ?? found.leader;
   const state = stateOf(record, members, found.quorum);
-  const strangers = strangersAmong(record, peers ?? []).map((each) => describeStranger(record, each));
+  const unmanaged = unmanagedAmong(record, peers ?? []).map((each) => describeUnmanaged(record, each));
   return {
     name,
     driver,
@@ -77,7 +77,7 @@ export function viewOfCluster(record: ClusterRecord, reports: Reports): ClusterV
     leader,
     members,
     configuration,
-    warnings: [...adviceOn(record, state), ...strangers],
+    warnings: [...adviceOn(record, state), ...unmanaged],
   };
 }
 
@@ -103,12 +103,12 @@ export function viewOfBackup(backup: Backup): BackupView {
   return backupView.parse(backup);
 }
 
-export function describeStranger({ driver }: ClusterRecord, stranger: Peer): string {
-  if (!DRIVERS[driver].reachesStrangers)
-    return `${stranger.hostname} is in the cluster and not in its record, so it is not upgraded or recovered.`;
-  const start = `${stranger.hostname} (${stranger.id}) is in the swarm and not in the fleet`;
-  if (isWelcomable(stranger)) return `${start} yet. "beachhead operation list" shows how its join goes.`;
-  return `${start}, and is ${stranger.ready ? 'drained' : 'down'}, so no service can reach it. Join it with "beachhead node add NAME --cluster".`;
+export function describeUnmanaged({ driver }: ClusterRecord, peer: Peer): string {
+  if (!DRIVERS[driver].enrolsUnmanagedNodes)
+    return `${peer.hostname} is in the cluster and not in its record, so it is not upgraded or recovered.`;
+  const start = `${peer.hostname} (${peer.id}) is in the swarm and not in the fleet`;
+  if (canAutoEnrol(peer)) return `${start} yet. "beachhead operation list" shows how its join goes.`;
+  return `${start}, and is ${peer.ready ? 'drained' : 'down'}, so no service can reach it. Join it with "beachhead node add NAME --cluster".`;
 }
 
 /** A scheduled backup that fails shows nowhere else. */
@@ -127,9 +127,9 @@ function viewOfMember(
 ): MemberView {
   const { name, role, id, address, rootReplica, refusal } = member;
   const listed = peers?.find((each) => each.id === id);
-  const ailing = report?.components?.some(({ healthy }) => !healthy);
+  const unhealthy = report?.components?.some(({ healthy }) => !healthy);
   const absent =
-    ailing || (peers ? !listed?.ready || listed.vote === 'unreachable' : report?.held?.id !== id);
+    unhealthy || (peers ? !listed?.ready || listed.vote === 'unreachable' : report?.held?.id !== id);
   const state = (
     {
       pending: refusal === undefined ? 'joining' : 'rejected',

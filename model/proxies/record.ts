@@ -20,7 +20,7 @@ export type ProxyRequest = z.output<typeof proxyRequest>;
 /** The input of `importProxy`. The secret holds what Uyuni made for the proxy. */
 export const importRequest = proxyRequest.extend({ registrationSecret: secretName });
 
-export const broughtFile = z.string().describe('PEM text, or any other form in base64');
+export const userSuppliedFile = z.string().describe('PEM text, or any other form in base64');
 
 export const keyPassword = {
   password: z.string().max(1000).optional().describe("The key's password"),
@@ -29,9 +29,9 @@ export const keyPassword = {
 
 /** What the API takes. Unlike a workflow's input it may hold secrets, which the API stores and then names. */
 export const proxyForm = proxyRequest.extend({
-  certificate: broughtFile.optional(),
-  key: broughtFile.optional(),
-  ca: z.array(broughtFile).max(10).optional().describe("The certificate's intermediates and root"),
+  certificate: userSuppliedFile.optional(),
+  key: userSuppliedFile.optional(),
+  ca: z.array(userSuppliedFile).max(10).optional().describe("The certificate's intermediates and root"),
   ...keyPassword,
   httpProxy: httpProxyUrl.nullish(),
 });

@@ -151,9 +151,9 @@ export function viewOfStatus({
 }
 
 /** The most recent come first. */
-function mergeClients(sightings: Client[]): Client[] {
+function mergeClients(observations: Client[]): Client[] {
   const clients = new Map<string, Client>();
-  for (const seen of sightings.toSorted((a, b) => Date.parse(b.lastContact) - Date.parse(a.lastContact))) {
+  for (const seen of observations.toSorted((a, b) => Date.parse(b.lastContact) - Date.parse(a.lastContact))) {
     const later = clients.get(seen.address) ?? seen;
     clients.set(seen.address, { ...later, salt: later.salt || seen.salt });
   }

@@ -13,8 +13,8 @@ export const proxyEnrolmentRequest = z.object({
   identity: z.string().max(400),
   key: z.string().max(200),
   csr,
-  /** Tells a container that renews from a new one. One that gives none keeps its key, and is told by that. */
-  container: randomId.optional(),
+  /** Tells a container that renews from a new one. */
+  container: randomId,
 });
 
 export const identityRenewalRequest = z.object({ csr });

@@ -1,4 +1,6 @@
 /** The link belongs to the shop: how much of it background work may take, and when. */
+import { TZDate } from '@date-fns/tz';
+import { attempt } from '../errors';
 import { Broken, typedText } from './parse';
 import { DAY, MINUTE } from './quantities';
 
@@ -23,7 +25,7 @@ export const maintenanceWindow = typedText((text): string | Broken => {
   const window = readWindow(text);
   if (!window) return new Broken('must be two times and a time zone, such as "22:00-05:00 Europe/Berlin"');
   if (window.opens === window.closes) return new Broken('opens and closes at the same time');
-  if (!clockOf(window.zone))
+  if (!isTimeZone(window.zone))
     return new Broken('has an unknown time zone; give one such as Europe/Berlin or UTC');
   const clock = (minutes: number): string => new Date(minutes * MINUTE).toISOString().slice(11, 16);
   return `${clock(window.opens)}-${clock(window.closes)} ${window.zone}`;
@@ -34,22 +36,18 @@ export interface Span {
   until: number;
 }
 
-/** The present or the next time in the window. It reads the local clock minute by minute, so summer time holds. */
+/** The present or the next time in the window. Its ends are by the zone's clocks, so summer time holds. */
 export function nextSpan(text: string, now: number): Span {
   const { opens = 0, closes = 0, zone = 'UTC' } = readWindow(text) ?? {};
-  const clock = clockOf(zone);
-  const isOpen = (time: number): boolean => {
-    const [hour = 0, minute = 0] = clock?.format(time).split(':').map(Number) ?? [];
-    const local = hour * 60 + minute;
-    return opens < closes ? local >= opens && local < closes : local >= opens || local < closes;
-  };
-  const firstTime = (open: boolean, start: number): number => {
-    let time = start;
-    while (isOpen(time) !== open && time < start + 2 * DAY) time += MINUTE - (time % MINUTE);
-    return time;
-  };
-  const from = firstTime(true, now);
-  return { from, until: firstTime(false, from) };
+  const today = new TZDate(now, zone);
+  const at = (days: number, minutes: number): number =>
+    new TZDate(today.getFullYear(), today.getMonth(), today.getDate() + days, 0, minutes, zone).getTime();
+  for (let day = -1; ; day++) {
+    const from = Math.max(at(day, opens), now);
+    const until = at(opens < closes ? day : day + 1, closes);
+    // A window inside the hour that summer time skips does not open on that day.
+    if (from < until) return { from, until };
+  }
 }
 
 /** Background work keeps to the cap, and runs only while every window is open. */
@@ -104,15 +102,6 @@ function readWindow(text: string): { opens: number; closes: number; zone: string
     : undefined;
 }
 
-function clockOf(timeZone: string): Intl.DateTimeFormat | undefined {
-  try {
-    return new Intl.DateTimeFormat('en-GB', {
-      timeZone,
-      hour: '2-digit',
-      minute: '2-digit',
-      hourCycle: 'h23',
-    });
-  } catch {
-    return undefined;
-  }
+function isTimeZone(timeZone: string): boolean {
+  return attempt(() => new Intl.DateTimeFormat('en', { timeZone })) !== undefined;
 }

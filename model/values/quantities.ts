@@ -1,3 +1,4 @@
+import prettyMilliseconds from 'pretty-ms';
 import { z } from 'zod';
 import { Broken, typedText, type TypedText } from './parse';
 import { quoted } from './text';
@@ -28,15 +29,8 @@ export function millisecondsOf(text: string): number {
 }
 
 export function formatDuration(milliseconds: number): string {
-  const seconds = Math.round(milliseconds / SECOND);
-  const parts = {
-    d: Math.floor(seconds / 86400),
-    h: Math.floor(seconds / 3600) % 24,
-    m: Math.floor(seconds / 60) % 60,
-    s: seconds % 60,
-  };
-  const shown = Object.entries(parts).filter(([, count]) => count > 0);
-  return shown.map(([unit, count]) => `${count}${unit}`).join('') || '0s';
+  const wholeSeconds = Math.round(milliseconds / SECOND) * SECOND;
+  return wholeSeconds === 0 ? '0s' : prettyMilliseconds(wholeSeconds, { hideYear: true }).replaceAll(' ', '');
 }
 
 function duration(least: number, most: number): TypedText<string> {

@@ -9,13 +9,13 @@ import { attempt } from '../../model/errors';
 import { CERTIFICATES_DIRECTORY, WORKER_CONTAINER } from '../../model/sites/engine';
 import { SECOND } from '../../model/values/quantities';
 import { IDENTITY_FILE, type NodeIdentity } from '../join/certificates-volume';
-import { ENVOY_SECRET } from './swarm/services';
+import { BOOTSTRAP_SECRET } from './swarm/services';
 
 /** Runs once on a swarm's node, as a service's task. Its one line of output is how the manager hears from it. */
-export async function envoy(engine: Engine, image: string, stop: AbortSignal): Promise<void> {
+export async function runBootstrapTask(engine: Engine, image: string, stop: AbortSignal): Promise<void> {
   // The global service may be starting the worker at this very moment.
   await keepWorker(engine, image).catch(() => pause(2 * SECOND).then(() => keepWorker(engine, image)));
-  const token = await unlessMissing(readFile(`/run/secrets/${ENVOY_SECRET}`, 'utf8'));
+  const token = await unlessMissing(readFile(`/run/secrets/${BOOTSTRAP_SECRET}`, 'utf8'));
   const refusal = token === undefined ? undefined : await tryToken(engine, token, stop);
 
   const file = await engine.readSmallFile(WORKER_CONTAINER, `${CERTIFICATES_DIRECTORY}/${IDENTITY_FILE}`);

@@ -1,9 +1,9 @@
 import type { KeyAndCertificate } from '../../adapters/pki/authority';
 import type { MemberRole } from '../../model/clusters/record';
-import type { Arrival, Peer, Progress, Sighting } from '../../model/clusters/reports';
+import type { JoinSettings, Observation, Peer, Progress } from '../../model/clusters/reports';
 import { BeachheadError } from '../../model/errors';
 
-export interface Seat {
+export interface MemberRoleChange {
   id: string;
   role: MemberRole;
   /** If absent, the node stays as it is. */
@@ -18,24 +18,24 @@ export interface Seat {
  */
 export interface ClusterDriver {
   /** Answers within seconds, whatever state the cluster is in. */
-  observe(): Promise<Sighting>;
+  observe(): Promise<Observation>;
   /** Throws the reason why this host cannot be a member. */
   check(): Promise<void>;
   /** On a manager, mends what a failed step or an older worker left wrong. It is called every few seconds. */
-  repair(found: Sighting): Promise<void>;
+  repair(found: Observation): Promise<void>;
 
   /** `root` is there for a driver whose CA it is. */
-  init(arrival: Arrival, root: KeyAndCertificate | undefined): Promise<void>;
+  init(arrival: JoinSettings, root: KeyAndCertificate | undefined): Promise<void>;
   /** Clears the way for another node, and gives what that needs to join. It is secret. */
-  admission(guest: Pick<Arrival, 'name' | 'role'>): Promise<Buffer>;
-  join(admission: Buffer, arrival: Arrival): Promise<void>;
+  admission(guest: Pick<JoinSettings, 'name' | 'role'>): Promise<Buffer>;
+  join(admission: Buffer, arrival: JoinSettings): Promise<void>;
   /** Erases the host's state. */
   leave(): Promise<void>;
 
   /** Gives a node its role. Gives nothing if the node does not follow the cluster within a minute or so. */
-  seat(seat: Seat, signal: AbortSignal): Promise<Peer | undefined>;
+  confirm(seat: MemberRoleChange, signal: AbortSignal): Promise<Peer | undefined>;
   /** Takes a node's vote away, if it has one. */
-  unseat(id: string, signal: AbortSignal): Promise<void>;
+  removeVoter(id: string, signal: AbortSignal): Promise<void>;
   forget(id: string): Promise<void>;
 
   /** For a driver whose archive could lack the latest write without it. It needs quorum. */
@@ -44,7 +44,7 @@ export interface ClusterDriver {
   /** Gives nothing for an archive that holds no log. */
   progressOf(path: string): Promise<Progress | undefined>;
   /** Makes this manager the only one. With an archive, that takes the place of its state first. */
-  force(clusterId: string, arrival: Arrival, archive?: string): Promise<void>;
+  force(clusterId: string, arrival: JoinSettings, archive?: string): Promise<void>;
   /** Stores the generation in the cluster itself. That proves a write, and tells this cluster from the old one. */
   stamp(generation: number): Promise<void>;
   rotateTokens(): Promise<void>;

@@ -6,10 +6,10 @@ import { z } from 'zod';
 import { unlessMissing, writeAtomically } from '../../adapters/system/files';
 import { randomId } from '../../model/certificates/identity';
 import { driverId } from '../../model/clusters/record';
-import { isOutdated, order, type Order } from '../../model/clusters/reports';
+import { isOutdated, order, type FencingToken } from '../../model/clusters/reports';
 import { parseJson } from '../../model/values/parse';
 
-const standing = order.extend({
+const memberState = order.extend({
   format: z.literal(1),
   dismissed: z.boolean().optional(),
   followed: z.int(),
@@ -19,10 +19,10 @@ const standing = order.extend({
   made: z.object({ incarnation: randomId, clusterId: driverId.optional() }).optional(),
 });
 
-export type Standing = z.output<typeof standing>;
+export type MemberState = z.output<typeof memberState>;
 
 /** What a host remembers of its membership: the newest order that it has had, and what it has done. */
-export class StandingFile {
+export class MemberStateFile {
   private readonly path: string;
   private readonly writing = new Mutex();
 
@@ -30,13 +30,13 @@ export class StandingFile {
     this.path = join(directory, 'cluster', 'standing.json');
   }
 
-  async read(): Promise<Standing | undefined> {
+  async read(): Promise<MemberState | undefined> {
     const text = await unlessMissing(readFile(this.path, 'utf8'));
-    return text === undefined ? undefined : parseJson(standing, text, this.path);
+    return text === undefined ? undefined : parseJson(memberState, text, this.path);
   }
 
   /** Says false, and notes nothing, if the order is an old one. */
-  accept(given: Order): Promise<boolean> {
+  accept(given: FencingToken): Promise<boolean> {
     return this.writing.runExclusive(async () => {
       const held = await this.read();
       if (isOutdated(given, held)) return false;
@@ -47,14 +47,14 @@ export class StandingFile {
     });
   }
 
-  change(changes: Partial<Standing>): Promise<void> {
+  change(changes: Partial<MemberState>): Promise<void> {
     return this.writing.runExclusive(async () => {
       const held = await this.read();
       if (held) await this.write(held, { ...held, ...changes });
     });
   }
 
-  private async write(held: Standing | undefined, changed: Standing): Promise<void> {
+  private async write(held: MemberState | undefined, changed: MemberState): Promise<void> {
     if (!isDeepStrictEqual(held, changed)) await writeAtomically(this.path, JSON.stringify(changed, null, 2));
   }
 }

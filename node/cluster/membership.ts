@@ -4,13 +4,19 @@ import { join } from 'node:path';
 import type { Engine } from '../../adapters/engine/engine';
 import type { DriverName } from '../../model/clusters/drivers';
 import { hasQuorum, healthOf } from '../../model/clusters/quorum';
-import type { Dismissal, Health, MemberReport, MemberStatus, Order } from '../../model/clusters/reports';
+import type {
+  Dismissal,
+  FencingToken,
+  Health,
+  MemberReport,
+  MemberStatus,
+} from '../../model/clusters/reports';
 import { BeachheadError } from '../../model/errors';
-import { Errands } from '../containers/helper-containers';
+import { HelperContainers } from '../containers/helper-containers';
 import { MemberContainers } from '../containers/member-containers';
 import type { ClusterDriver } from './driver';
 import { KubeadmDriver } from './kubeadm/driver';
-import { StandingFile } from './membership-file';
+import { MemberStateFile } from './membership-file';
 import { SwarmDriver } from './swarm/driver';
 
 const ARCHIVES_OF_A_KIND = 2;
@@ -19,9 +25,9 @@ export type ArchiveReason = 'leaving' | 'no-contact' | 'recovery' | 'backup';
 
 /** This host's part in a cluster. The worker's steps and its own watch both go through here, one change at a time. */
 export class Membership {
-  readonly standing: StandingFile;
+  readonly memberState: MemberStateFile;
   readonly containers: MemberContainers;
-  readonly errands: Errands;
+  readonly helpers: HelperContainers;
   readonly drivers: Record<DriverName, ClusterDriver> & { kubeadm: KubeadmDriver };
   /** The server's last word, which is all that an agent knows of it. */
   health: Health | undefined;
@@ -32,26 +38,26 @@ export class Membership {
     engine: Engine,
     private readonly directory: string,
   ) {
-    this.standing = new StandingFile(directory);
+    this.memberState = new MemberStateFile(directory);
     this.containers = new MemberContainers(engine, directory);
-    this.errands = new Errands(engine);
+    this.helpers = new HelperContainers(engine);
     this.drivers = {
-      swarm: new SwarmDriver(engine, this.errands),
-      kubeadm: new KubeadmDriver(this.errands, directory),
+      swarm: new SwarmDriver(engine, this.helpers),
+      kubeadm: new KubeadmDriver(this.helpers, directory),
     };
   }
 
   async observe(driver: DriverName): Promise<MemberReport> {
-    const sighting = await this.drivers[driver].observe();
-    const { held, consensus } = sighting;
-    if (consensus) await this.standing.change({ followed: consensus.generation });
-    const { made, followed = 0 } = (await this.standing.read()) ?? {};
+    const observation = await this.drivers[driver].observe();
+    const { held, consensus } = observation;
+    if (consensus) await this.memberState.change({ followed: consensus.generation });
+    const { made, followed = 0 } = (await this.memberState.read()) ?? {};
 
     // Counted from when this worker first saw it, so a restart makes it shorter and never longer.
-    const leaderless = held?.role === 'manager' && !hasQuorum(sighting);
+    const leaderless = held?.role === 'manager' && !hasQuorum(observation);
     this.leaderlessSince = leaderless ? (this.leaderlessSince ?? performance.now()) : undefined;
     return {
-      ...sighting,
+      ...observation,
       followed,
       madeFor:
         held && made && (made.clusterId ?? held.clusterId) === held.clusterId ? made.incarnation : undefined,
@@ -60,24 +66,24 @@ export class Membership {
   }
 
   async status(): Promise<MemberStatus | undefined> {
-    const standing = await this.standing.read();
-    if (!standing || standing.dismissed) return undefined;
-    const report = await this.observe(standing.driver);
+    const memberState = await this.memberState.read();
+    if (!memberState || memberState.dismissed) return undefined;
+    const report = await this.observe(memberState.driver);
     const { held, consensus } = report;
     return {
-      name: standing.cluster,
+      name: memberState.cluster,
       role: held?.role,
       membership: held ? 'member' : 'none',
-      generation: standing.generation,
+      generation: memberState.generation,
       ...(held?.role === 'manager' ? healthOf(consensus?.peers ?? []) : this.health),
       ...report,
     };
   }
 
   /** Runs a step, unless a newer generation or membership has overtaken it. */
-  obey<Value>(order: Order, step: (driver: ClusterDriver) => Promise<Value>): Promise<Value> {
+  fenced<Value>(order: FencingToken, step: (driver: ClusterDriver) => Promise<Value>): Promise<Value> {
     return this.changing.runExclusive(async () => {
-      if (await this.standing.accept(order)) return step(this.drivers[order.driver]);
+      if (await this.memberState.accept(order)) return step(this.drivers[order.driver]);
       throw new BeachheadError(
         'Unavailable',
         `This step is for generation ${order.generation} of ${order.cluster}, and this host has moved on.`,
@@ -91,8 +97,8 @@ export class Membership {
     await this.changing.runExclusive(() => this.drivers[driver].repair(found));
   }
 
-  /** Call it within `obey`. Nothing is erased that has not been archived. `stillWanted` is asked just before the end. */
-  async leave(order: Order, stillWanted: (report: MemberReport) => boolean): Promise<void> {
+  /** Call it within `fenced`. Nothing is erased that has not been archived. `stillWanted` is asked just before the end. */
+  async leave(order: FencingToken, stillWanted: (report: MemberReport) => boolean): Promise<void> {
     const wanted = async (): Promise<boolean> => {
       const report = await this.observe(order.driver);
       return report.held !== undefined && stillWanted(report);
@@ -101,23 +107,23 @@ export class Membership {
     await this.archive(order, 'leaving');
     if (!(await wanted())) return;
     await this.drivers[order.driver].leave();
-    await this.standing.change({ followed: 0, made: undefined });
+    await this.memberState.change({ followed: 0, made: undefined });
   }
 
   /** The membership ends here too: the root's key and the role's containers go. */
   dismiss({ enrolledAt, leave }: Dismissal): Promise<void> {
     return this.changing.runExclusive(async () => {
-      const standing = await this.standing.read();
-      if (standing?.enrolledAt !== enrolledAt || standing.dismissed) return;
+      const memberState = await this.memberState.read();
+      if (memberState?.enrolledAt !== enrolledAt || memberState.dismissed) return;
       await this.containers.converge({ containers: {} });
-      if (leave !== undefined) await this.leave(standing, ({ held }) => held?.clusterId === leave);
+      if (leave !== undefined) await this.leave(memberState, ({ held }) => held?.clusterId === leave);
       // What stays is the operator's from now on.
-      await this.standing.change({ dismissed: true, made: undefined });
+      await this.memberState.change({ dismissed: true, made: undefined });
     });
   }
 
   /** Keeps the newest few for each cluster, generation and reason, so that a link which often drops pushes out no others. */
-  async archive({ driver }: Order, reason: ArchiveReason): Promise<string> {
+  async archive({ driver }: FencingToken, reason: ArchiveReason): Promise<string> {
     const { held, followed } = await this.observe(driver);
     const kind = `${held?.clusterId ?? 'unknown'}-g${followed}-${reason}-`;
     // With milliseconds, or a backup could overwrite the archive that another is uploading.

@@ -8,7 +8,7 @@ import { CHECK_IN_INTERVAL } from '../../model/nodes/record';
 import { MINUTE, SECOND } from '../../model/values/quantities';
 import type { CertificatesVolume } from '../join/certificates-volume';
 import type { Membership } from './membership';
-import type { Standing } from './membership-file';
+import type { MemberState } from './membership-file';
 
 const LOOK_EVERY = 4 * SECOND;
 const ARCHIVE_EVERY = 5 * MINUTE;
@@ -28,7 +28,7 @@ export class ClusterWatch {
   ) {}
 
   async run(stop: AbortSignal): Promise<void> {
-    await this.membership.errands.clear().catch(() => undefined);
+    await this.membership.helpers.clear().catch(() => undefined);
     while (!stop.aborted) {
       await this.logFailure('look', this.look(stop));
       await pause(LOOK_EVERY, stop);
@@ -47,63 +47,67 @@ export class ClusterWatch {
   }
 
   private async look(stop: AbortSignal): Promise<void> {
-    const standing = await this.membership.standing.read();
-    if (!standing || standing.dismissed) return;
-    const report = await this.membership.observe(standing.driver);
+    const memberState = await this.membership.memberState.read();
+    if (!memberState || memberState.dismissed) return;
+    const report = await this.membership.observe(memberState.driver);
     // A repair that fails must not keep the server from hearing of the cluster.
-    await this.logFailure('repair', this.membership.repair(standing.driver, report));
+    await this.logFailure('repair', this.membership.repair(memberState.driver, report));
     const gist = JSON.stringify({ ...report, leaderlessFor: undefined, trouble: undefined });
     if (gist === this.told && performance.now() < this.due) return;
     this.told = gist;
     this.due = performance.now() + CHECK_IN_INTERVAL;
 
-    if (report.leaderlessFor !== undefined) await this.archiveIfDue(standing);
-    const news = await this.checkIn(standing, report, stop).catch(async (error: unknown) => {
+    if (report.leaderlessFor !== undefined) await this.archiveIfDue(memberState);
+    const news = await this.checkIn(memberState, report, stop).catch(async (error: unknown) => {
       if (hasCode(error, 'Unavailable')) this.due = 0;
-      if (report.held?.role === 'manager' && !stop.aborted) await this.archiveIfDue(standing);
+      if (report.held?.role === 'manager' && !stop.aborted) await this.archiveIfDue(memberState);
       throw error;
     });
     if (report.leaderlessFor === undefined) this.archivedAt = -Infinity;
-    await this.heed(standing, report, news);
+    await this.heed(memberState, report, news);
   }
 
-  private async checkIn(standing: Standing, report: MemberReport, stop: AbortSignal): Promise<ClusterNews> {
+  private async checkIn(
+    memberState: MemberState,
+    report: MemberReport,
+    stop: AbortSignal,
+  ): Promise<ClusterNews> {
     const identity = await this.volume.readIdentity();
     if (!identity) return {};
-    const body = { order: order.parse(standing), report };
+    const body = { order: order.parse(memberState), report };
     return withGateway(identity.gateways, identity, (gateway) =>
       gateway.post('/v1/cluster/check-in', body, clusterNews, stop),
     );
   }
 
   /** If the cluster is recovered without this manager, Swarm erases its log as soon as the two meet again. */
-  private async archiveIfDue(standing: Standing): Promise<void> {
+  private async archiveIfDue(memberState: MemberState): Promise<void> {
     if (performance.now() - this.archivedAt < ARCHIVE_EVERY) return;
     this.archivedAt = performance.now();
     await this.membership
-      .obey(standing, () => this.membership.archive(standing, 'no-contact'))
+      .fenced(memberState, () => this.membership.archive(memberState, 'no-contact'))
       .catch((error: unknown) => {
         this.log.warn(messageOf(error));
       });
   }
 
   private async heed(
-    standing: Standing,
+    memberState: MemberState,
     { held }: MemberReport,
     { dismissal, superseded, health }: ClusterNews,
   ): Promise<void> {
     this.membership.health = health;
     if (dismissal) {
-      this.log.info(`No longer in the cluster ${standing.cluster}`);
+      this.log.info(`No longer in the cluster ${memberState.cluster}`);
       await this.membership.dismiss(dismissal);
     } else if (superseded && held?.id === superseded.id && held.role === 'manager') {
       const { id, generation } = superseded;
-      const newer = { ...order.parse(standing), generation };
-      if (standing.generation < generation)
+      const newer = { ...order.parse(memberState), generation };
+      if (memberState.generation < generation)
         this.log.info(
-          `${standing.cluster} was recovered without this host, and is at generation ${generation}`,
+          `${memberState.cluster} was recovered without this host, and is at generation ${generation}`,
         );
-      await this.membership.obey(newer, () =>
+      await this.membership.fenced(newer, () =>
         this.membership.leave(newer, (now) => now.held?.id === id && isInOldCluster(now, generation)),
       );
       this.due = 0;

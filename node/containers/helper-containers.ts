@@ -26,7 +26,7 @@ const HOST_ACCESS: Docker.HostConfig = {
 };
 
 /** Short-lived containers, through which a worker reaches those of its host's files that it has not mounted. */
-export class Errands {
+export class HelperContainers {
   constructor(private readonly engine: Engine) {}
 
   /** Runs a program with the worker's volume and `binds` mounted, and gives what it wrote. */

@@ -7,7 +7,7 @@ import { imageOfWorker } from '../../adapters/engine/worker-container';
 import { sha256 } from '../../adapters/pki/digest';
 import { unlessMissing, writeAtomically } from '../../adapters/system/files';
 import type { DeclaredContainer } from '../../model/clusters/configuration';
-import type { ControllerSettings, Kit } from '../../model/clusters/reports';
+import type { ControllerSettings, RoleConfiguration } from '../../model/clusters/reports';
 import { BeachheadError } from '../../model/errors';
 import {
   CERTIFICATES_DIRECTORY,
@@ -32,14 +32,14 @@ export class MemberContainers {
     private readonly directory: string,
   ) {}
 
-  async fetchImages({ containers }: Kit): Promise<void> {
+  async fetchImages({ containers }: RoleConfiguration): Promise<void> {
     for (const [name, declared] of Object.entries(containers)) {
       const { Image } = optionsOf(name, declared);
       if (!(await this.engine.hasImage(Image))) await this.engine.pullImage(Image);
     }
   }
 
-  async converge({ containers, controller }: Kit): Promise<void> {
+  async converge({ containers, controller }: RoleConfiguration): Promise<void> {
     const kept = [...Object.keys(containers).map(nameOf), ...(controller ? [CONTROLLER_CONTAINER] : [])];
     for (const { name, labels } of await this.engine.ourContainers()) {
       if (Object.values(ROLES).includes(labels[LABEL.role] ?? '') && !kept.includes(name))

@@ -29,7 +29,7 @@ const exchange = z.object({
 
 type Exchange = z.output<typeof exchange>;
 
-export class WorkerExchange {
+export class WorkerReplacement {
   private readonly path: string;
 
   constructor(

@@ -8,9 +8,9 @@ import { pause } from '../../adapters/system/waiting';
 import { randomId } from '../../model/certificates/identity';
 import { BeachheadError } from '../../model/errors';
 import { JOIN_STATUS_FILE, TOKEN_FILE, type JoinStatus } from '../../model/sites/engine';
+import { decodeLoosely } from '../../model/values/decoding';
 import { nodeName } from '../../model/values/names';
 import { parseJson } from '../../model/values/parse';
-import { decodeText } from '../../model/values/text';
 
 /** One file, so that the key and its certificate only ever change together. */
 export const IDENTITY_FILE = 'identity.json';
@@ -84,6 +84,6 @@ export class CertificatesVolume {
 
   private async read(name: string): Promise<string | undefined> {
     const bytes = await unlessMissing(readFile(join(this.directory, name)));
-    return bytes && decodeText(bytes);
+    return bytes && decodeLoosely(bytes);
   }
 }

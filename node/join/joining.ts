@@ -15,7 +15,8 @@ export interface Patience {
 
 export const PATIENCE: Patience = { timeout: 15 * MINUTE, enquiry: 15 * SECOND };
 
-type Arrival = { kind: 'secret'; text: string } | { kind: 'timeout' } | { kind: 'error'; message: string };
+type JoinSettings =
+  { kind: 'secret'; text: string } | { kind: 'timeout' } | { kind: 'error'; message: string };
 
 interface JoiningParts {
   volume: CertificatesVolume;
@@ -50,10 +51,10 @@ export class Joining {
     }
   }
 
-  private nextArrival(stop: AbortSignal): Promise<Arrival> {
+  private nextArrival(stop: AbortSignal): Promise<JoinSettings> {
     const { volume, patience } = this.parts;
     const enquire = (signal: AbortSignal) => async () => this.spent && joinFailure(this.spent, signal);
-    return firstOf<Arrival>(stop, [
+    return firstOf<JoinSettings>(stop, [
       async (signal) => ({ kind: 'secret', text: await pollFor(() => volume.readToken(), 250, signal) }),
       (signal) => pause(patience.timeout, signal).then(() => ({ kind: 'timeout' })),
       async (signal) => ({

@@ -50,7 +50,7 @@ export class BootSync {
   }
 
   /** It builds the tree anew even if it has that snapshot, which mends one that was tampered with. */
-  obey(link: Link, order: BootOrder, signal: AbortSignal): Promise<BootOutcome> {
+  fenced(link: Link, order: BootOrder, signal: AbortSignal): Promise<BootOutcome> {
     return this.oneAtATime.runExclusive(() => {
       if (this.tally.operation !== order.operation)
         this.tally = { operation: order.operation, files: 0, bytes: 0 };

@@ -1,10 +1,10 @@
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { sha256 } from '../../adapters/pki/digest';
-import { VERDICT_LIFETIME } from '../../model/proxies/cache/freshness';
+import { AUTHORISATION_LIFETIME } from '../../model/proxies/cache/freshness';
 import { expiryOf, type Wanted } from '../../model/proxies/cache/requests';
 
-export const savedVerdicts = z.array(z.tuple([z.string(), z.number()]));
+export const savedAuthorisations = z.array(z.tuple([z.string(), z.number()]));
 
 type Claim = Pick<Wanted, 'path' | 'channel' | 'credential'>;
 
@@ -12,10 +12,10 @@ type Claim = Pick<Wanted, 'path' | 'channel' | 'credential'>;
  * When the parent last accepted each credential. A yes opens an Uyuni channel. Elsewhere it opens only the
  * file that it was given for, since we cannot know how another server divides its content.
  */
-export class Verdicts {
+export class Authorisations {
   private readonly acceptedAt = new LRUCache<string, number>({ max: 50_000 });
 
-  constructor(saved: z.output<typeof savedVerdicts>) {
+  constructor(saved: z.output<typeof savedAuthorisations>) {
     for (const [key, time] of saved) this.acceptedAt.set(key, time);
   }
 
@@ -28,14 +28,14 @@ export class Verdicts {
   }
 
   /** For how many more milliseconds the last yes stands, if a yes lasts `lifetime`. */
-  timeLeft(claim: Claim, lifetime = VERDICT_LIFETIME): number {
+  timeLeft(claim: Claim, lifetime = AUTHORISATION_LIFETIME): number {
     const acceptedAt = this.acceptedAt.get(keyOf(claim));
     if (acceptedAt === undefined || acceptedAt > Date.now()) return 0;
     return Math.max(0, Math.min(acceptedAt + lifetime, expiryOf(claim.credential)) - Date.now());
   }
 
   /** Only digests, so the cache volume holds no token. */
-  toJSON(): z.output<typeof savedVerdicts> {
+  toJSON(): z.output<typeof savedAuthorisations> {
     return [...this.acceptedAt.rentries()] as [string, number][];
   }
 }

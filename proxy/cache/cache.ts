@@ -4,12 +4,12 @@ import { compareVersions, SMALL_FILE, versionIn } from '../../model/proxies/cach
 import { isIndex } from '../../model/proxies/cache/repositories';
 import type { Wanted } from '../../model/proxies/cache/requests';
 import { SECOND } from '../../model/values/quantities';
-import type { Verdicts } from './authorisations';
+import type { Authorisations } from './authorisations';
 import { matchesItsIndex } from './coherence';
 import { Unreachable, type Parent } from './parent';
 import type { Entry, Store } from './store';
 import { Transfer } from './transfer';
-import type { Errand, Transfers } from './transfers';
+import type { CacheRequest, Transfers } from './transfers';
 
 /** How long a client waits for the parent's word when the cache could answer without it. */
 const PATIENCE = { whileUp: 8 * SECOND, whileDown: SECOND };
@@ -27,7 +27,7 @@ export type Answer =
 export interface CacheParts {
   store: Store;
   parent: Parent;
-  verdicts: Verdicts;
+  verdicts: Authorisations;
   transfers: Transfers;
   /** For how long the parent's last word stands while it cannot be reached. */
   offline: number;
@@ -41,16 +41,16 @@ export class Cache {
   constructor(private readonly parts: CacheParts) {}
 
   /** With `headOnly`, nothing is fetched. */
-  async answer(errand: Errand, headOnly = false): Promise<Answer> {
+  async answer(cacheRequest: CacheRequest, headOnly = false): Promise<Answer> {
     try {
-      return await this.whenWhole(await this.online(errand, headOnly), errand);
+      return await this.whenWhole(await this.online(cacheRequest, headOnly), cacheRequest);
     } catch (error) {
-      if (!(error instanceof Unreachable) || errand.background) throw error;
-      const entry = this.standIn(errand);
+      if (!(error instanceof Unreachable) || cacheRequest.background) throw error;
+      const entry = this.standIn(cacheRequest);
       if (!entry) throw error;
       if (
         entry.state === 'absent' ||
-        errand.kind === 'package' ||
+        cacheRequest.kind === 'package' ||
         (await matchesItsIndex(this.parts.store, entry))
       )
         return { from: 'store', entry, status: 'STALE' };
@@ -61,9 +61,9 @@ export class Cache {
     }
   }
 
-  private async online(errand: Errand, headOnly: boolean): Promise<Answer> {
+  private async online(cacheRequest: CacheRequest, headOnly: boolean): Promise<Answer> {
     const { store, transfers } = this.parts;
-    const { path } = errand;
+    const { path } = cacheRequest;
     const arrivedAt = Date.now();
     let outdated: Entry | undefined;
     let waited = false;
@@ -75,8 +75,8 @@ export class Cache {
           ? { from: 'transfer', transfer, status: 'SHARED' }
           : { from: 'store', entry, status };
 
-      if (known && known !== outdated && known.state !== 'absent' && this.admits(errand, known)) {
-        if (errand.kind === 'package' && !known.doubted) return found(known, 'HIT');
+      if (known && known !== outdated && known.state !== 'absent' && this.admits(cacheRequest, known)) {
+        if (cacheRequest.kind === 'package' && !known.doubted) return found(known, 'HIT');
         if (known.checkedAt > arrivedAt) return found(known, 'REVALIDATED');
       }
       const opening = this.opening.get(path);
@@ -86,13 +86,13 @@ export class Cache {
         continue;
       }
       // After a wait that brought nothing, all ask at once by HEAD, or a 404 would release them one by one.
-      if (!headOnly && !waited && known === outdated) return this.open(errand);
+      if (!headOnly && !waited && known === outdated) return this.open(cacheRequest);
 
       waited = false;
-      const reply = await this.check(errand);
+      const reply = await this.check(cacheRequest);
       if (reply.statusCode !== 200) return { from: 'parent', reply, method: 'HEAD' };
-      if (known && isStill(known, reply, errand)) {
-        const restricted = known.restricted && errand.credential !== undefined;
+      if (known && isStill(known, reply, cacheRequest)) {
+        const restricted = known.restricted && cacheRequest.credential !== undefined;
         store.update(known, { checkedAt: Date.now(), doubted: false, restricted });
         if (store.holds(known)) return found(known, 'REVALIDATED');
       }
@@ -101,30 +101,30 @@ export class Cache {
     }
   }
 
-  private async open(errand: Errand): Promise<Answer> {
-    const opening = this.parts.transfers.begin(errand).then((begun): Answer => {
+  private async open(cacheRequest: CacheRequest): Promise<Answer> {
+    const opening = this.parts.transfers.begin(cacheRequest).then((begun): Answer => {
       const started = begun instanceof Transfer;
-      this.learn(errand, started ? 200 : begun.statusCode);
+      this.learn(cacheRequest, started ? 200 : begun.statusCode);
       return started
         ? { from: 'transfer', transfer: begun, status: 'MISS' }
         : { from: 'parent', reply: begun, method: 'GET' };
     });
-    const settled = opening.finally(() => this.opening.delete(errand.path));
-    this.opening.set(errand.path, settled);
+    const settled = opening.finally(() => this.opening.delete(cacheRequest.path));
+    this.opening.set(cacheRequest.path, settled);
     return settled;
   }
 
   /** Asks the parent whether this client may have the file, and which version it has now. */
-  private async check(errand: Errand): Promise<Reply> {
+  private async check(cacheRequest: CacheRequest): Promise<Reply> {
     const { parent } = this.parts;
     const ask = async (method: string): Promise<Reply> => {
-      const reply = await parent.fetch(errand, { method, headers: errand.headers });
+      const reply = await parent.fetch(cacheRequest, { method, headers: cacheRequest.headers });
       discard(reply);
       if (method === 'HEAD' && [405, 501].includes(reply.statusCode)) return ask('GET');
-      this.learn(errand, reply.statusCode);
+      this.learn(cacheRequest, reply.statusCode);
       return reply;
     };
-    if (errand.background || !this.standIn(errand)) return ask('HEAD');
+    if (cacheRequest.background || !this.standIn(cacheRequest)) return ask('HEAD');
     // A dead link says nothing for a long time. The question stays out, and its answer is still learnt.
     return firstOf(NEVER, [
       () => ask('HEAD'),
@@ -178,7 +178,7 @@ export class Cache {
   }
 
   /** A small file is sent only when whole. By then its date is settled, and a new index has had its effect. */
-  private async whenWhole(answer: Answer, { kind, path, background }: Errand): Promise<Answer> {
+  private async whenWhole(answer: Answer, { kind, path, background }: CacheRequest): Promise<Answer> {
     if (answer.from !== 'transfer') return answer;
     const { transfer, status } = answer;
     if (!background) transfer.hurry();

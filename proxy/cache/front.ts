@@ -12,13 +12,13 @@ import { asksForOwnImage, channelToken, single, wantedBy } from '../../model/pro
 import { PROXY_HEALTH_PATH } from '../../model/proxies/files';
 import { SECOND } from '../../model/values/quantities';
 import { INTERNAL } from '../layout';
-import type { Verdicts } from './authorisations';
+import type { Authorisations } from './authorisations';
 import type { Cache, CacheStatus } from './cache';
 import { Unreachable, type Parent } from './parent';
 import type { Relay } from './relay';
 import { fileOf, type Entry } from './store';
 import type { Transfer } from './transfer';
-import type { Errand } from './transfers';
+import type { CacheRequest } from './transfers';
 
 /** A client that wants bytes this far past those held would wait too long for them. */
 const FAR_AHEAD = 8 * 1024 * 1024;
@@ -36,7 +36,7 @@ export interface FrontParts {
   cache: Cache;
   relay: Relay;
   parent: Parent;
-  verdicts: Verdicts;
+  verdicts: Authorisations;
   /** Until the store is loaded, every file would look like a miss. */
   loaded: Promise<unknown>;
   log: Log;
@@ -79,12 +79,12 @@ class Exchange {
     const wanted = wantedBy(method, url, headers);
     if (!wanted) return relay.pass(request, response, this.hungUp.signal);
     await loaded;
-    const errand = { ...wanted, headers: await relay.introduce(request) };
-    const answer = await cache.answer(errand, method === 'HEAD');
+    const cacheRequest = { ...wanted, headers: await relay.introduce(request) };
+    const answer = await cache.answer(cacheRequest, method === 'HEAD');
     if (answer.from === 'store') return void this.sendStored(answer.entry, answer.status).end();
-    if (answer.from === 'transfer') return this.sendGrowing(answer.transfer, answer.status, errand);
+    if (answer.from === 'transfer') return this.sendGrowing(answer.transfer, answer.status, cacheRequest);
     if (answer.method === 'HEAD') return void this.sendWord(answer.reply).end();
-    return this.sendUncached(answer.reply, errand);
+    return this.sendUncached(answer.reply, cacheRequest);
   }
 
   /** nginx keeps a yes for as long as we say, so a hit with a token costs us nothing. */
@@ -134,21 +134,25 @@ class Exchange {
     return this.response.writeHead(statusCode, Object.fromEntries(given));
   }
 
-  private async sendUncached(first: Reply, errand: Errand): Promise<void> {
+  private async sendUncached(first: Reply, cacheRequest: CacheRequest): Promise<void> {
     const { parent, relay } = this.parts;
     let reply = first;
     // The cache asked for the whole file, which is not what this client wants.
     if (reply.statusCode === 200 && CONDITIONS.some((name) => name in this.request.headers)) {
       discard(reply);
       const asked = [...CONDITIONS, 'if-range'].map((name) => [name, this.request.headers[name]] as const);
-      const headers = { ...errand.headers, ...Object.fromEntries(asked) };
-      reply = await parent.fetch(errand, { method: 'GET', headers, signal: this.hungUp.signal });
+      const headers = { ...cacheRequest.headers, ...Object.fromEntries(asked) };
+      reply = await parent.fetch(cacheRequest, { method: 'GET', headers, signal: this.hungUp.signal });
     }
     if (reply.statusCode < 400) this.response.setHeader(CACHE_STATUS, 'BYPASS');
     await relay.sendOn(reply, this.response);
   }
 
-  private async sendGrowing(transfer: Transfer, status: CacheStatus, errand: Errand): Promise<void> {
+  private async sendGrowing(
+    transfer: Transfer,
+    status: CacheStatus,
+    cacheRequest: CacheRequest,
+  ): Promise<void> {
     const { request, response } = this;
     const { entry } = transfer;
     const { size } = entry.version;
@@ -171,7 +175,9 @@ class Exchange {
     const file = await open(fileOf(entry));
     try {
       const ahead =
-        start - transfer.held > FAR_AHEAD ? await this.fetchAhead(entry, errand, start, end) : undefined;
+        start - transfer.held > FAR_AHEAD
+          ? await this.fetchAhead(entry, cacheRequest, start, end)
+          : undefined;
       begin().flushHeaders();
       await pipeline(ahead?.body ?? transfer.read(file, start, end + 1, this.hungUp.signal), response);
     } finally {
@@ -195,12 +201,12 @@ class Exchange {
 
   private async fetchAhead(
     entry: Entry,
-    errand: Errand,
+    cacheRequest: CacheRequest,
     start: number,
     end: number,
   ): Promise<Reply | undefined> {
-    const headers = { ...errand.headers, range: `bytes=${start}-${end}` };
-    const reply = await this.parts.parent.fetch(errand, {
+    const headers = { ...cacheRequest.headers, range: `bytes=${start}-${end}` };
+    const reply = await this.parts.parent.fetch(cacheRequest, {
       method: 'GET',
       headers,
       signal: this.hungUp.signal,

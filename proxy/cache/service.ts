@@ -20,7 +20,7 @@ import { controlListener, type ControlHandlers } from '../control';
 import { FILES } from '../layout';
 import { parentCasOf } from '../tls/renewed';
 import { AccessLog, type Access } from './access-log';
-import { Verdicts } from './authorisations';
+import { Authorisations } from './authorisations';
 import { Cache } from './cache';
 import { front } from './front';
 import { changeParent, doubtOldPackages, purge } from './maintenance';
@@ -30,7 +30,7 @@ import { Relay } from './relay';
 import { StateFile } from './state-file';
 import { Store } from './store';
 import { Transfers } from './transfers';
-import { Ledger } from './usage-counters';
+import { UsageCounters } from './usage-counters';
 import { UyuniLogin } from './uyuni-login';
 import { Warming } from './warming';
 
@@ -40,8 +40,8 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
   const stateFile = new StateFile();
   const saved = stateFile.read();
   const sameParent = saved?.parent === settings.parent;
-  const ledger = new Ledger(saved?.ledger);
-  const verdicts = new Verdicts(sameParent ? saved.verdicts : []);
+  const ledger = new UsageCounters(saved?.ledger);
+  const verdicts = new Authorisations(sameParent ? saved.verdicts : []);
   const save = (): Promise<void> =>
     stateFile.write({
       format: 1,
@@ -106,10 +106,10 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
   await listen(FILES.controlSocket, controlListener(handlers));
   void parent.probe();
 
-  const every = async (interval: number, chore: () => unknown): Promise<void> => {
+  const every = async (interval: number, task: () => unknown): Promise<void> => {
     while (!stop.aborted) {
       try {
-        await chore();
+        await task();
       } catch (error) {
         log.warn(messageOf(error));
       }
@@ -144,7 +144,7 @@ async function clientFor(
 
 function record(
   { address, method, spelling, status, bytes, cacheStatus }: Access,
-  ledger: Ledger,
+  ledger: UsageCounters,
   store: Store,
 ): void {
   // The node's own check is no client.

@@ -3,16 +3,16 @@ import { z } from 'zod';
 import { writeAtomically } from '../../adapters/system/files';
 import { attempt } from '../../model/errors';
 import { CACHE } from '../layout';
-import { savedVerdicts } from './authorisations';
-import { savedLedger } from './usage-counters';
+import { savedAuthorisations } from './authorisations';
+import { savedUsage } from './usage-counters';
 
 const PATH = `${CACHE.state}/state.json`;
 
 const state = z.object({
   format: z.literal(1),
   parent: z.string(),
-  ledger: savedLedger,
-  verdicts: savedVerdicts,
+  ledger: savedUsage,
+  verdicts: savedAuthorisations,
 });
 
 export type State = z.output<typeof state>;

@@ -23,7 +23,7 @@ import { resumeHeaders, Spoilt, Transfer, type Background } from './transfer';
 const STALLED_AFTER = 20 * SECOND;
 
 /** One request, as the cache handles it. */
-export interface Errand extends Wanted {
+export interface CacheRequest extends Wanted {
   /** What the parent is told of the client. */
   headers: Headers;
   background?: Background;
@@ -48,37 +48,41 @@ export class Transfers {
   }
 
   /** Asks the parent for a file. Gives its reply back if that is an error, or nothing that we may keep. */
-  async begin(errand: Errand): Promise<Transfer | Reply> {
-    const left = this.of(errand.path) ? undefined : this.store.partial(errand.path);
+  async begin(cacheRequest: CacheRequest): Promise<Transfer | Reply> {
+    const left = this.of(cacheRequest.path) ? undefined : this.store.partial(cacheRequest.path);
     const held = left ? (statSync(fileOf(left), { throwIfNoEntry: false })?.size ?? 0) : 0;
-    const reply = await this.request(errand, left ? resumeHeaders(left, held) : {});
+    const reply = await this.request(cacheRequest, left ? resumeHeaders(left, held) : {});
     const version = versionIn(reply.headers);
-    const restricted = errand.credential !== undefined;
+    const restricted = cacheRequest.credential !== undefined;
 
     if (left && [206, 416].includes(reply.statusCode)) {
       const same = reply.statusCode === 206 && compareVersions(left.version, version) === 'same';
       if (same && this.store.holds(left)) {
         this.store.update(left, { checkedAt: Date.now(), restricted: left.restricted && restricted });
-        return this.start(left, held, reply, errand);
+        return this.start(left, held, reply, cacheRequest);
       }
       discard(reply);
       this.store.remove(left);
-      return this.begin(errand);
+      return this.begin(cacheRequest);
     }
-    if (reply.statusCode !== 200 || !mayKeep(errand.kind, reply.headers) || this.oversized.has(errand.path))
+    if (
+      reply.statusCode !== 200 ||
+      !mayKeep(cacheRequest.kind, reply.headers) ||
+      this.oversized.has(cacheRequest.path)
+    )
       return reply;
 
     const entry = this.create({
-      path: errand.path,
+      path: cacheRequest.path,
       state: 'partial',
       version,
       restricted,
       checkedAt: Date.now(),
-      date: dateToShow(version, this.wholeAt(errand.path)?.date, Date.now()),
+      date: dateToShow(version, this.wholeAt(cacheRequest.path)?.date, Date.now()),
       type: single(reply.headers['content-type']),
       unsettled: isUnsettled(reply.headers, Date.now()),
     });
-    return entry ? this.start(entry, 0, reply, errand) : reply;
+    return entry ? this.start(entry, 0, reply, cacheRequest) : reply;
   }
 
   /** A disk that fails or is full makes the proxy slower, and no worse than that. */
@@ -91,20 +95,20 @@ export class Transfers {
     }
   }
 
-  private request(errand: Errand, headers: Headers, signal?: AbortSignal): Promise<Reply> {
+  private request(cacheRequest: CacheRequest, headers: Headers, signal?: AbortSignal): Promise<Reply> {
     const call = {
       method: 'GET',
-      headers: { ...errand.headers, ...headers },
+      headers: { ...cacheRequest.headers, ...headers },
       signal,
       bodyTimeout: STALLED_AFTER,
     };
-    return this.parent.fetch(errand, call);
+    return this.parent.fetch(cacheRequest, call);
   }
 
-  private start(entry: Entry, held: number, reply: Reply, errand: Errand): Transfer {
+  private start(entry: Entry, held: number, reply: Reply, cacheRequest: CacheRequest): Transfer {
     this.store.pin(entry, held);
     const parts = {
-      request: (headers: Headers, signal: AbortSignal) => this.request(errand, headers, signal),
+      request: (headers: Headers, signal: AbortSignal) => this.request(cacheRequest, headers, signal),
       beforeWrite: (size: number, added: number): void => {
         this.onFetched(added);
         if (this.store.pin(entry, size)) return;
@@ -114,14 +118,14 @@ export class Transfers {
       onEnd: (failure: Error | undefined, size: number): void => {
         this.running.delete(entry);
         this.store.unpin(entry);
-        if (failure && !errand.background?.signal.aborted)
+        if (failure && !cacheRequest.background?.signal.aborted)
           this.log.warn({ path: entry.path }, failure.message);
         if (failure instanceof Spoilt) this.store.remove(entry);
         // One that was purged or overtaken by a newer version has only served the clients that it had.
         else if (!failure && this.store.holds(entry)) this.keep(entry, size);
       },
     };
-    const transfer = new Transfer(entry, held, reply, parts, errand.background);
+    const transfer = new Transfer(entry, held, reply, parts, cacheRequest.background);
     this.running.set(entry, transfer);
     return transfer;
   }

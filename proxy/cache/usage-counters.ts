@@ -4,15 +4,15 @@ import { z } from 'zod';
 import { MAX_CLIENTS } from '../../model/limits';
 import { client, counters, NO_COUNTS, type Client, type Counters } from '../../model/proxies/status';
 
-export const savedLedger = z.object({ id: z.string(), counters, clients: z.array(client) });
+export const savedUsage = z.object({ id: z.string(), counters, clients: z.array(client) });
 
 /** What the proxy has done, and for whom. */
-export class Ledger {
+export class UsageCounters {
   readonly id: string;
   readonly counters: Counters;
   private readonly clients = new LRUCache<string, { at: number; salt: boolean }>({ max: MAX_CLIENTS });
 
-  constructor(saved: z.output<typeof savedLedger> | undefined) {
+  constructor(saved: z.output<typeof savedUsage> | undefined) {
     this.id = saved?.id ?? randomUUID();
     this.counters = { ...(saved?.counters ?? NO_COUNTS) };
     for (const { address, lastContact, salt } of saved?.clients.toReversed() ?? [])
@@ -36,7 +36,7 @@ export class Ledger {
       .map(([address, { at, salt }]) => ({ address, lastContact: new Date(at).toISOString(), salt }));
   }
 
-  toJSON(): z.output<typeof savedLedger> {
+  toJSON(): z.output<typeof savedUsage> {
     return { id: this.id, counters: this.counters, clients: this.clientsSince(0) };
   }
 }

@@ -1,6 +1,6 @@
 import { rename, writeFile } from 'node:fs/promises';
-import { readBrought } from '../../adapters/pki/brought';
 import { pairUp } from '../../adapters/pki/chains';
+import { readUserSupplied } from '../../adapters/pki/user-supplied';
 import type { Log } from '../../adapters/system/log';
 import { messageOf } from '../../model/errors';
 import { readTlsFiles, tlsFilesStamp } from '../configuration';
@@ -46,8 +46,8 @@ export class ServingCertificate {
         sent && (sent.brought || !found.placed) ? { certificate: sent.pem, key: sent.key } : found;
       if (files.certificate === undefined) return;
       const { key, chain } = pairUp([
-        readBrought('certificate', files.certificate),
-        readBrought('key', files.key),
+        readUserSupplied('certificate', files.certificate),
+        readUserSupplied('key', files.key),
       ]);
       await this.install(chain.join('') + key, { pem: String(chain[0]), placed: found.placed });
       await writeFile(FILES.tlsNote, '');

@@ -5,8 +5,8 @@ import type { Server } from 'node:tls';
 import type { KeyAndCertificate } from '../../adapters/pki/authority';
 import { factsOf, fingerprintOf } from '../../adapters/pki/certificates';
 import { shakeHands, type Expectation } from '../../adapters/pki/handshake';
-import { AUTHORITIES_FRESH_FOR } from '../../adapters/store/authorities';
 import type { Fleet } from '../../adapters/store/fleet';
+import { FRESH_FOR } from '../../adapters/store/recent';
 import type { Log } from '../../adapters/system/log';
 import { pollFor } from '../../adapters/system/waiting';
 import { reasonToRenew } from '../../model/certificates/renewal-policy';
@@ -91,7 +91,7 @@ export class Listeners {
           this.log.debug(`Cannot look for new certificates: ${messageOf(error)}`);
         });
     };
-    pollFor(look, AUTHORITIES_FRESH_FOR, stop.signal).catch(() => undefined);
+    pollFor(look, FRESH_FOR, stop.signal).catch(() => undefined);
     return () => {
       stop.abort();
       return Promise.resolve();

@@ -7,13 +7,13 @@ import type { Fleet } from '../../adapters/store/fleet';
 import { InterimCertificates } from '../../adapters/store/interim-certificates';
 import type { Identity } from '../../model/certificates/identity';
 import type { Policy } from '../../model/certificates/lifetimes';
-import { standingOf, type Entry, type Facts } from '../../model/certificates/renewal-policy';
+import { statusOf, type Entry, type Facts } from '../../model/certificates/renewal-policy';
 import {
   nothingToRevoke,
   pathOf,
   type CaName,
   type CertificateRef,
-  type CertificateStanding,
+  type CertificateStatus,
   type RevocationRequest,
   type Role,
   type ServerRole,
@@ -68,15 +68,15 @@ export class CertificateRegister {
     }
   }
 
-  async standings(): Promise<CertificateStanding[]> {
-    const standings: CertificateStanding[] = [];
+  async statuses(): Promise<CertificateStatus[]> {
+    const statuses: CertificateStatus[] = [];
     for await (const { entries } of this.pages())
-      standings.push(
+      statuses.push(
         ...entries
           .filter(({ withoutTls }) => !withoutTls)
-          .map((entry) => standingOf(entry, this.fleet.policy, Date.now())),
+          .map((entry) => statusOf(entry, this.fleet.policy, Date.now())),
       );
-    return standings;
+    return statuses;
   }
 
   async named({ name, role }: { name: string; role?: Role }): Promise<Entry[]> {

@@ -1,13 +1,13 @@
 import { stringify } from 'yaml';
 import type { KeyAndCertificate } from '../../adapters/pki/authority';
-import { readBrought } from '../../adapters/pki/brought';
 import { checkServes, completeChain, pairUp, splitRoot } from '../../adapters/pki/chains';
+import { readUserSupplied } from '../../adapters/pki/user-supplied';
 import type { SecretSource } from '../../adapters/store/credentials';
 import type { Fleet } from '../../adapters/store/fleet';
 import { DRIVERS } from '../../model/clusters/drivers';
 import { endpointOfCluster } from '../../model/clusters/kubeadm-file';
 import { enrolled, type ClusterRecord, type Member, type MemberSettings } from '../../model/clusters/record';
-import type { Kit } from '../../model/clusters/reports';
+import type { RoleConfiguration } from '../../model/clusters/reports';
 import type { CredentialsView } from '../../model/clusters/views';
 import { BeachheadError } from '../../model/errors';
 import { joinHostPort, type HostPort } from '../../model/values/addresses';
@@ -16,11 +16,11 @@ import { millisecondsOf } from '../../model/values/quantities';
 import { issueCredentials } from './credentials';
 
 /** What the server gives a node for its role. The record alone decides, so no request can get an agent the root's key. */
-export async function kitFor(
+export async function roleConfigurationFor(
   fleet: Fleet,
   { name, driver, configuration }: ClusterRecord,
   member: Member,
-): Promise<Kit> {
+): Promise<RoleConfiguration> {
   const { settings, address, role, id } = member;
   if (role !== 'manager' || settings.role !== 'manager')
     return { containers: configuration.agents.containers };
@@ -104,7 +104,7 @@ async function externalCertificate(
 ): Promise<{ key: string; served: string; root: string } | undefined> {
   if (certificateSecret === undefined) return undefined;
   const pair = pairUp([
-    readBrought('certificateSecret', await secrets.reveal('certificateSecret', certificateSecret)),
+    readUserSupplied('certificateSecret', await secrets.reveal('certificateSecret', certificateSecret)),
   ]);
   const chain = completeChain(pair, [], Date.now());
   checkServes(chain, []);

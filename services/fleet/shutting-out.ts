@@ -1,5 +1,5 @@
 /** Revocations that take no lock and ask no site, so that nothing can make them wait. */
-import { inBatches } from '../../adapters/store/collection';
+import { mapConcurrently } from '../../adapters/store/collection';
 import type { Fleet } from '../../adapters/store/fleet';
 import { revisionsOf, revisionsOn } from '../../model/proxies/record';
 import type { Fqdn } from '../../model/values/names';
@@ -10,7 +10,7 @@ export async function shutOutNode(fleet: Fleet, name: string, reason: string): P
   // The node goes first, or it could fetch the tarball of a proxy that is added after the listing.
   if (incarnation !== undefined) await fleet.revocations.add({ kind: 'node', name, incarnation }, reason);
   const proxies = await fleet.proxiesOn(name);
-  await inBatches(proxies, async (fqdn) => {
+  await mapConcurrently(proxies, async (fqdn) => {
     for (const each of revisionsOn(name, await fleet.proxies.get(fqdn)))
       await fleet.revocations.add({ kind: 'proxy', name: fqdn, incarnation: each.incarnation }, reason);
   });

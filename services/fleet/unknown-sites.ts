@@ -1,7 +1,7 @@
 /** Which of the sites that were seen off the record still are, and whether one can be adopted. */
-import { inBatches } from '../../adapters/store/collection';
+import { mapConcurrently } from '../../adapters/store/collection';
 import type { Fleet } from '../../adapters/store/fleet';
-import type { Sighting } from '../../adapters/store/unknown-sites';
+import type { Observation } from '../../adapters/store/unknown-sites';
 import { BeachheadError } from '../../model/errors';
 import { commandToAdopt, type UnknownSite } from '../../model/fleet/restore';
 import { revisionsOf } from '../../model/proxies/record';
@@ -12,7 +12,7 @@ import { DAY } from '../../model/values/quantities';
 const LISTED_FOR = DAY;
 
 export async function listUnknown(fleet: Fleet): Promise<UnknownSite[]> {
-  const views = await inBatches(await fleet.unknown.all(), (seen) => viewOf(fleet, seen));
+  const views = await mapConcurrently(await fleet.unknown.all(), (seen) => viewOf(fleet, seen));
   return views.filter((view) => view !== undefined);
 }
 
@@ -46,7 +46,7 @@ export async function requireUnknownProxy(fleet: Fleet, name: Fqdn): Promise<Nod
 }
 
 /** Gives nothing for a site that has since been put on record or revoked, or has gone silent. */
-async function viewOf(fleet: Fleet, seen: Sighting): Promise<UnknownSite | undefined> {
+async function viewOf(fleet: Fleet, seen: Observation): Promise<UnknownSite | undefined> {
   const { kind, name, node, incarnation, at } = seen;
   if (Date.now() - Date.parse(at) > LISTED_FOR) return undefined;
   const revisions = kind === 'proxy' ? revisionsOf(await fleet.proxies.get(name)) : [];

@@ -18,7 +18,7 @@ import { countOf } from '../../model/values/text';
 import type { ProxyView } from '../../model/views';
 import type { Services } from '../services';
 
-interface Order {
+interface FencingToken {
   form: UpgradeForm;
   images: Images;
 }
@@ -32,7 +32,7 @@ export const upgradePlanning = ({ fleet, overview }: Services) => {
     return byNode;
   };
 
-  const chosenSites = async ({ form, images }: Order): Promise<Site[]> => {
+  const chosenSites = async ({ form, images }: FencingToken): Promise<Site[]> => {
     const proxies = await proxiesByNode();
     return (await overview.nodes()).flatMap(({ view }) => {
       const own = proxies.get(view.name) ?? [];
@@ -75,7 +75,7 @@ export const upgradePlanning = ({ fleet, overview }: Services) => {
     },
 
     async chooseWave(
-      order: Order & { upgrade: string; tried: string[]; proved: boolean },
+      order: FencingToken & { upgrade: string; tried: string[]; proved: boolean },
     ): Promise<Wave | { action: 'halt'; reason: string }> {
       const reason = await objectionTo(order.upgrade, order.images);
       if (reason !== undefined) return { action: 'halt', reason };

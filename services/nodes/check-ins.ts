@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { inBatches } from '../../adapters/store/collection';
+import { mapConcurrently } from '../../adapters/store/collection';
 import type { Fleet } from '../../adapters/store/fleet';
 import type { Identity } from '../../model/certificates/identity';
 import { hasCode } from '../../model/errors';
@@ -16,7 +16,7 @@ import type { Fqdn, NodeName } from '../../model/values/names';
 import { Resuming } from '../fleet/resuming';
 import { RecordCopies } from '../proxies/record-copies';
 
-interface Verdict {
+interface Finding {
   fqdn: Fqdn;
   placement: Placement;
   copy?: RecordCopy;
@@ -51,12 +51,12 @@ export class CheckIns {
     const hold = await fleet.hold.current();
     const upload = await this.wantsListOf(report);
     const keepsCopies = held !== undefined && !hold;
-    const verdicts = await inBatches(proxies, (found) => this.judge(node, found, keepsCopies));
+    const findings = await mapConcurrently(proxies, (found) => this.judge(node, found, keepsCopies));
     // A node that cannot list its proxies has said nothing of them, or of its own image.
     const before = engineHangs ? await fleet.contacts.get(name) : undefined;
     const missing = engineHangs
       ? (before?.missing ?? [])
-      : await this.noteDifferences(node, proxies, verdicts);
+      : await this.noteDifferences(node, proxies, findings);
     const heardDuring = held && !upload ? hold?.id : undefined;
     await fleet.contacts.put(name, {
       format: 1,
@@ -76,8 +76,8 @@ export class CheckIns {
     if (hold) return { placements: {} };
 
     const { number } = (await fleet.revocationLists.current()).version;
-    const withdrawn = verdicts.filter(({ placement }) => placement === 'withdrawn');
-    const copies = verdicts.flatMap(({ fqdn, copy }) => (copy ? [[fqdn, copy] as const] : []));
+    const withdrawn = findings.filter(({ placement }) => placement === 'withdrawn');
+    const copies = findings.flatMap(({ fqdn, copy }) => (copy ? [[fqdn, copy] as const] : []));
     return {
       placements: Object.fromEntries(withdrawn.map(({ fqdn, placement }) => [fqdn, placement])),
       copies: copies.length > 0 ? Object.fromEntries(copies) : undefined,
@@ -89,13 +89,13 @@ export class CheckIns {
     return held ? !(await this.fleet.revocationLists.includes(held)) : false;
   }
 
-  private async judge(node: NodeName, found: FoundProxy, keepsCopies: boolean): Promise<Verdict> {
+  private async judge(node: NodeName, found: FoundProxy, keepsCopies: boolean): Promise<Finding> {
     const { fleet } = this;
     const { fqdn, incarnations } = found;
     try {
       const record = await fleet.proxies.get(fqdn);
       const own = revisionsOn(node, record);
-      const facts = await inBatches(incarnations, async (incarnation) => ({
+      const facts = await mapConcurrently(incarnations, async (incarnation) => ({
         incarnation,
         assigned: own.some((each) => each.incarnation === incarnation),
         retired:
@@ -127,10 +127,10 @@ export class CheckIns {
   }
 
   /** Returns the proxies that are on record as running there, and that the node does not have. */
-  private async noteDifferences(node: NodeName, proxies: FoundProxy[], verdicts: Verdict[]): Promise<Fqdn[]> {
+  private async noteDifferences(node: NodeName, proxies: FoundProxy[], findings: Finding[]): Promise<Fqdn[]> {
     const before = this.last.get(node);
     const names = proxies.map(({ fqdn }) => fqdn).sort();
-    const unknown = verdicts.filter(({ placement }) => placement === 'unknown').map(({ fqdn }) => fqdn);
+    const unknown = findings.filter(({ placement }) => placement === 'unknown').map(({ fqdn }) => fqdn);
     for (const name of before?.unknown ?? [])
       if (!unknown.includes(name)) await this.fleet.unknown.delete({ kind: 'proxy', name });
     // Finding a node's proxies takes a listing of all, which is too much for every check-in.

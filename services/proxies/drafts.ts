@@ -71,7 +71,7 @@ export const proxyDrafts = (services: Services) => {
     /** `reissue` says that the certificate will change though no setting does. */
     async planUpdate(
       request: ProxyRequest,
-    ): Promise<{ before: ProxySpec; after: ProxySpec; reissue?: boolean; image?: string }> {
+    ): Promise<{ before: ProxySpec; after: ProxySpec; reissue: boolean; image?: string }> {
       const { before, after } = await planner.change(request);
       const { current } = await fleet.requireOnboarded(request.fqdn);
       return {

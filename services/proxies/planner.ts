@@ -1,6 +1,6 @@
-import { readBrought } from '../../adapters/pki/brought';
 import { normaliseBundle, readCertificates } from '../../adapters/pki/certificates';
 import { checkServes, completeChain, pairUp, type Pair } from '../../adapters/pki/chains';
+import { readUserSupplied } from '../../adapters/pki/user-supplied';
 import type { SecretSource } from '../../adapters/store/credentials';
 import type { Fleet } from '../../adapters/store/fleet';
 import { invalid, noSuchNode, noSuchProxy } from '../../model/errors';
@@ -98,9 +98,9 @@ export class ProxyPlanner {
 
     // One that has expired since it was brought must not stand in the way of other changes.
     if (spec.keySecret !== undefined && (request.certificate ?? request.keySecret) !== undefined) {
-      const key = readBrought('keySecret', await secrets.reveal('keySecret', spec.keySecret));
+      const key = readUserSupplied('keySecret', await secrets.reveal('keySecret', spec.keySecret));
       spec.certificate = await this.chainOf(
-        pairUp([readBrought('certificate', spec.certificate), key]),
+        pairUp([readUserSupplied('certificate', spec.certificate), key]),
         spec.serverCa,
       );
     }

@@ -1,10 +1,10 @@
 import { randomBytes, X509Certificate } from 'node:crypto';
 import { buildProxyTarball } from '../../adapters/formats/proxy-tarball';
-import { readBrought } from '../../adapters/pki/brought';
 import { factsOf, fingerprintOf } from '../../adapters/pki/certificates';
 import { pairUp, splitRoot } from '../../adapters/pki/chains';
 import { sha256 } from '../../adapters/pki/digest';
 import type { Trust } from '../../adapters/pki/trust';
+import { readUserSupplied } from '../../adapters/pki/user-supplied';
 import type { Fleet } from '../../adapters/store/fleet';
 import { InterimCertificates } from '../../adapters/store/interim-certificates';
 import { Uyuni } from '../../adapters/uyuni/uyuni';
@@ -88,8 +88,8 @@ export class ProxyRevisions {
     if (spec.keySecret === undefined) return undefined;
     const secret = await this.fleet.secrets.reveal('keySecret', spec.keySecret);
     const { key, chain } = pairUp([
-      readBrought('certificate', spec.certificate),
-      readBrought('keySecret', secret),
+      readUserSupplied('certificate', spec.certificate),
+      readUserSupplied('keySecret', secret),
     ]);
     const { served, root } = splitRoot(chain);
     return sealed(served, key, root);

@@ -40,7 +40,7 @@ describeWithLab('kubeadm, with every activity failed before its effect and after
       await isHealthy(lab, 'kube');
 
       const before = await serial();
-      await eventually(async () => expect(await lab.standing('cluster', 'kube')).toBeDefined());
+      await eventually(async () => expect(await lab.certificateStatus('cluster', 'kube')).toBeDefined());
       expect((await lab.execute('renewCertificates', { name: 'kube' })).outcomes).toMatchObject([
         { state: 'renewed' },
       ]);

@@ -1,18 +1,19 @@
+import { Connection } from '@temporalio/client';
+import { temporal } from '@temporalio/proto';
 import { appendFileSync } from 'node:fs';
 import { connect, createServer } from 'node:http2';
 import { join } from 'node:path';
-import { Connection } from '@temporalio/client';
-import { temporal } from '@temporalio/proto';
 import { controlActivities } from '../../activities/control';
 import { nodeActivities } from '../../activities/node';
 import { kubeadmActivities } from '../../activities/node/kubeadm';
 import { proxyActivities } from '../../activities/proxy';
 import { TUNING } from '../../adapters/temporal/embedded';
 import { frame, unframe } from '../../api/gateway/grpc-frames';
+import { recordedNameOf } from '../../model/operations/recorded-names';
 import { awaitServer, FORWARDED, SERVER_DATA } from '../../scripts/src/lab/hub';
 import { eventually } from '../support/conditions';
 import { relayTo } from '../support/grpc-relay';
-import { hub, type Lab, sh } from '../support/lab';
+import { hub, sh, type Lab } from '../support/lab';
 import { daemonOn, socketOn } from '../support/wires';
 
 const api = temporal.api.workflowservice.v1;
@@ -32,9 +33,13 @@ const SETTINGS = [
 const anything = new Proxy(() => undefined, {
   get: (_, key) => (key === Symbol.toPrimitive ? () => '' : key === 'directory' ? '' : anything),
 });
-const namesIn = (kind: string, factory) => Object.keys(factory(anything)).map((name) => `${kind} ${name}`);
+const namesIn = (kind: string, factory) =>
+  Object.keys(factory(anything)).map((name) => `${kind} ${recordedNameOf(name)}`);
 
-export const OF_KUBEADM = [...namesIn('node', kubeadmActivities), 'beachhead lendClusterRoot'];
+export const OF_KUBEADM = [
+  ...namesIn('node', kubeadmActivities),
+  `beachhead ${recordedNameOf('shareClusterRoot')}`,
+];
 export const ACTIVITIES = [
   ...namesIn('beachhead', controlActivities),
   ...namesIn('node', nodeActivities),

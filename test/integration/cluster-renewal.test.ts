@@ -54,7 +54,7 @@ test("the sweep renews kubeadm's certificates where they are due, one manager at
     await postAs(await nodes.at(-1).held(), '/v1/cluster/check-in', { order, report });
   }
 
-  expect(await server.standing('cluster', 'shop')).toMatchObject({ state: 'due' });
+  expect(await server.certificateStatus('cluster', 'shop')).toMatchObject({ state: 'due' });
   expect(await server.json('cert', 'renew')).toMatchObject({ due: 1, outcomes: [] });
   expect(events.join(' ')).toMatch(/^(look )+a (look )+c$/);
 });

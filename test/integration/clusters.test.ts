@@ -2,7 +2,7 @@ import { sign } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { withGateway } from '../../adapters/gateway/client';
-import { download, fetchKit, upload } from '../../adapters/gateway/sealed-transfers';
+import { download, fetchRoleConfiguration, upload } from '../../adapters/gateway/sealed-transfers';
 import { newPrivateKey } from '../../adapters/pki/keys';
 import { unsealWith } from '../../adapters/pki/sealing';
 import { replicaChallenge } from '../../model/clusters/reports';
@@ -58,14 +58,14 @@ describe("the server's side of a cluster", () => {
         return { ...asLeader(), addresses: [] };
       },
       initCluster: () => ((started = true), asLeader()),
-      seatMember: () => peers({ a: 'leader' })[0],
+      confirmMember: () => peers({ a: 'leader' })[0],
       shareAdmission: ({ slot }) => as(manager, (gateway) => upload(gateway, slot, Buffer.from('the token'))),
-      equipMember: async ({ node, nonce }) => {
-        seen.managerKit = await as(manager, fetchKit);
+      applyRoleConfiguration: async ({ node, nonce }) => {
+        seen.managerConfiguration = await as(manager, fetchRoleConfiguration);
         return sign(
           'sha256',
           Buffer.from(replicaChallenge(node, nonce)),
-          proofKey ?? seen.managerKit.controller.root.key,
+          proofKey ?? seen.managerConfiguration.controller.root.key,
         ).toString('base64');
       },
     });
@@ -81,7 +81,8 @@ describe("the server's side of a cluster", () => {
         return holding('b', 'agent');
       },
       describeHost: () => 'nonsense',
-      equipMember: async () => void (seen.agentKit = await as(agent, fetchKit)),
+      applyRoleConfiguration: async () =>
+        void (seen.agentConfiguration = await as(agent, fetchRoleConfiguration)),
     });
   });
   afterAll(async () => {
@@ -152,7 +153,7 @@ describe("the server's side of a cluster", () => {
   });
 
   test("seals the root's key for its manager alone, differently each time, and gives an agent none", async () => {
-    expect(seen.agentKit).toEqual({ containers: {} });
+    expect(seen.agentConfiguration).toEqual({ containers: {} });
     const sealed = () =>
       as(manager, async (gateway) =>
         Buffer.from(await (await gateway.send('/v1/cluster/kit')).body.arrayBuffer()),
@@ -163,7 +164,7 @@ describe("the server's side of a cluster", () => {
     const { key } = await agent.held();
     expect(() => unsealWith(key, first)).toThrow(/sealed for another key/);
 
-    const line = seen.managerKit.controller.root.key.split('\n')[3];
+    const line = seen.managerConfiguration.controller.root.key.split('\n')[3];
     expect(server.storedFiles()).toContainEqual(expect.stringMatching(/\/shop$/));
     expect(server.storedFiles().filter((file) => readFileSync(file, 'utf8').includes(line))).toEqual([]);
   });

@@ -157,6 +157,7 @@ describe('doctor', () => {
         store: /^ok/,
         gateway: /^ok/,
         records: /^ok/,
+        engines: /^ok/,
         clocks: /^ok/,
         size: /^ok: 2 /,
         backup: /^warning: None/,

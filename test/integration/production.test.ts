@@ -74,9 +74,9 @@ describeWithS3('in production', () => {
         describeHost: () => HOST,
         observeCluster: report,
         checkHost: () => undefined,
-        seatMember: () => peers({ a: 'leader' })[0],
+        confirmMember: () => peers({ a: 'leader' })[0],
         initCluster: () => ((generation = 1), report()),
-        equipMember: () => 'AAAA',
+        applyRoleConfiguration: () => 'AAAA',
       });
       await old.json('proxy', 'add', 'proxy.example.com');
       await old.json('cluster', 'create', 'shop', '--driver', 'swarm', '--init-node', 'a');

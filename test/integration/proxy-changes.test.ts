@@ -148,7 +148,7 @@ describe('while a change waits for a node and holds the lock', () => {
     const { fqdn, node, proxy, pem, change } = await stranded('back');
     const renewed = await renewByHand(fqdn, proxy, await renewByHand(fqdn, proxy, pem));
     const fingerprint = fingerprintOf(renewed);
-    expect(await server.standing('proxy', fqdn)).toMatchObject({ state: 'valid', fingerprint });
+    expect(await server.certificateStatus('proxy', fqdn)).toMatchObject({ state: 'valid', fingerprint });
     expect((await server.http('GET', `/proxies/${fqdn}`)).body).toMatchObject({ fingerprint });
 
     await node.switchOn();
@@ -210,7 +210,9 @@ describe('with a lifetime of seconds', () => {
 
     await eventually(() => expect(Date.now()).toBeGreaterThan(allExpiredAt));
     await eventually(async () =>
-      expect(Date.parse((await server.standing('proxy', 'old.test')).notAfter)).toBeGreaterThan(Date.now()),
+      expect(Date.parse((await server.certificateStatus('proxy', 'old.test')).notAfter)).toBeGreaterThan(
+        Date.now(),
+      ),
     );
 
     // Later sweeps would hide what the operations themselves made.
@@ -223,6 +225,6 @@ describe('with a lifetime of seconds', () => {
       expect([started[fqdn].fingerprint, fingerprintOf(pem)]).toEqual([fingerprint, fingerprint]);
       expect(Date.parse(new X509Certificate(pem).validTo)).toBeGreaterThan(Date.now());
     }
-    expect((await server.standing('proxy', 'old.test')).names).toContain('alias.test');
+    expect((await server.certificateStatus('proxy', 'old.test')).names).toContain('alias.test');
   });
 });

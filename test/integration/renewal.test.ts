@@ -75,7 +75,7 @@ describe('by hand', () => {
     const after = await node.held();
     expect(after.key).not.toBe(before.key);
     verifyStrictly('sslclient', after.root, [after.certificate]);
-    expect(await server.standing('node', 'busy')).toMatchObject({
+    expect(await server.certificateStatus('node', 'busy')).toMatchObject({
       state: 'valid',
       fingerprint: fingerprintOf(after.certificate),
     });
@@ -108,7 +108,7 @@ describe('by hand', () => {
     await server.json('cert', 'renew', 'restored');
     writeFileSync(join(server.data, record), backup);
     await server.json('cert', 'renew', 'restored');
-    expect((await server.standing('node', 'restored')).fingerprint).toBe(
+    expect((await server.certificateStatus('node', 'restored')).fingerprint).toBe(
       sha256((await node.certificate()).raw),
     );
   });
@@ -121,7 +121,7 @@ describe('by hand', () => {
     const [after] = await chainAt(address);
     expect(after.publicKey.equals(before.publicKey)).toBe(false);
     verifyStrictly('sslserver', address.ca, [after]);
-    expect(await server.standing('gateway', 'gateway')).toMatchObject({
+    expect(await server.certificateStatus('gateway', 'gateway')).toMatchObject({
       fingerprint: sha256(after.raw),
       names: ['127.0.0.1'],
     });
@@ -142,7 +142,7 @@ describe('by hand', () => {
     await connection.close();
 
     await server.json('cert', 'renew', 'gateway');
-    const { fingerprint } = await server.standing('gateway', 'gateway');
+    const { fingerprint } = await server.certificateStatus('gateway', 'gateway');
     for (const each of [address, ...server.local.info.gateway])
       await eventually(async () =>
         expect(sha256((await chainAt({ ...splitHostPort(each), ca: identity.root }))[0].raw)).toBe(
@@ -189,7 +189,7 @@ describe('by hand', () => {
       '-nameopt',
       'utf8,sep_multiline',
     );
-    const { serial, subject } = await server.standing('proxy', fqdn);
+    const { serial, subject } = await server.certificateStatus('proxy', fqdn);
     expect(String(printed)).toMatch(
       new RegExp(`^serial=${serial.toUpperCase()}\\n[^]*O=Müller & Söhne, 東京 🛒\\n`),
     );
@@ -261,7 +261,7 @@ describe('by hand', () => {
     );
 
     await server.json('proxy', 'set', fqdn, '--cert', late.crt, '--key', late.keyFile);
-    expect(await server.standing('proxy', fqdn)).toMatchObject({ state: 'valid', renews: false });
+    expect(await server.certificateStatus('proxy', fqdn)).toMatchObject({ state: 'valid', renews: false });
   });
 
   test('revocation ends an open poll and an open download, and allows no renewal', async () => {
@@ -301,7 +301,7 @@ describe('by hand', () => {
     });
     await server.json('cert', 'revoke', fqdn, '--role', 'proxy');
     await expect(BareProxy.enrol(access)).rejects.toMatchObject({ code: 'Revoked' });
-    expect(await server.standing('node', fqdn)).toMatchObject({ state: 'valid' });
+    expect(await server.certificateStatus('node', fqdn)).toMatchObject({ state: 'valid' });
 
     expect(await server.json('proxy', 'set', fqdn)).toMatchObject({ changed: true });
     await (await BareProxy.enrol(await BareProxy.accessOf(server, fqdn))).connection.close();
@@ -333,8 +333,8 @@ describe('by hand', () => {
     writeFileSync(join(server.data, 'store/nodes/damaged'), '{');
     rmSync(join(server.data, 'store/certificates/node/steady'));
     expect(await server.json('cert', 'renew')).toMatchObject({ due: 1, outcomes: [] });
-    expect(await server.standing('node', 'steady')).toMatchObject({ state: 'valid' });
-    expect((await server.standing('node', 'damaged')).warning).toContain('Restore it from a backup');
+    expect(await server.certificateStatus('node', 'steady')).toMatchObject({ state: 'valid' });
+    expect((await server.certificateStatus('node', 'damaged')).warning).toContain('Restore it from a backup');
   });
 
   test('a sweep with more due than one run takes goes on in the next, and waits for none of them', async () => {
@@ -391,7 +391,7 @@ describe('by the Schedule', () => {
         ['node', online.name],
         ['proxy', 'a.example.com'],
       ])
-        seen[role].add((await server.standing(role, name)).fingerprint);
+        seen[role].add((await server.certificateStatus(role, name)).fingerprint);
       for (const each of Object.values(seen)) expect(each.size).toBeGreaterThan(2);
     });
     await server.keepHistory('renew-node', 'renewal/node/on');
@@ -401,7 +401,7 @@ describe('by the Schedule', () => {
     );
 
     await Promise.all([off, revoked, late].map(expired));
-    expect(await server.standing('node', 'off')).toMatchObject({ state: 'expired' });
+    expect(await server.certificateStatus('node', 'off')).toMatchObject({ state: 'expired' });
     const stale = await off.held();
     await expect(postAs(stale, '/v1/identity/trial', {})).rejects.toMatchObject({ code: 'Unauthorized' });
     await off.switchOn();
@@ -412,6 +412,6 @@ describe('by the Schedule', () => {
     server.configure({ parent, certificates: { ...certificates, grace: '1s' } });
     await server.restart();
     await expect(late.switchOn()).rejects.toThrow('To join it again, run "beachhead node token late"');
-    expect(await server.standing('node', 'late')).toMatchObject({ state: 'lapsed' });
+    expect(await server.certificateStatus('node', 'late')).toMatchObject({ state: 'lapsed' });
   });
 });

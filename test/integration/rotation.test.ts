@@ -90,7 +90,7 @@ test('a fleet rotation outlasts a killed server, and whoever was away returns wi
   expect(result.fingerprint).toBe(fingerprintOf(root));
   expect(result.behind.listed).toContainEqual({ role: 'node', name: 'away' });
   expect((await tarballOf(server, CHILD)).gateway.ca_crt).toBe(root);
-  expect(await server.standing('node', 'away')).toMatchObject({ oldRoot: true, state: 'expired' });
+  expect(await server.certificateStatus('node', 'away')).toMatchObject({ oldRoot: true, state: 'expired' });
   await eventually(async () => expect((await online.held()).root).toBe(root));
 
   const chain = await chainAt({ ...splitHostPort(server.local.info.gateway[0]), ca: old });
@@ -99,7 +99,7 @@ test('a fleet rotation outlasts a killed server, and whoever was away returns wi
     'its CA is retired',
   );
   await away.switchOn();
-  expect(await server.standing('node', 'away')).toMatchObject({ oldRoot: false, state: 'valid' });
+  expect(await server.certificateStatus('node', 'away')).toMatchObject({ oldRoot: false, state: 'valid' });
 
   expect((await (await working('shipped', shipped)).held()).root).toBe(root);
   const proxy = await BareProxy.enrol(access);

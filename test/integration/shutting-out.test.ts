@@ -1,8 +1,8 @@
 import { eventually } from '../support/conditions';
 import { jamLock } from '../support/locks';
+import { ProxyHost } from '../support/proxy-host';
 import { stopEverything, TestServer } from '../support/server';
 import { BareProxy, postAs } from '../support/site';
-import { ProxyHost } from '../support/proxy-host';
 
 const REVOKED = { code: 'Revoked' };
 
@@ -49,7 +49,7 @@ describe('shutting a host out', () => {
     for (const call of Object.values(stolen.calls)) await expect(call()).rejects.toMatchObject(REVOKED);
     expect(proxies).toEqual([stolen.fqdn]);
     expect(await other.calls.proxy()).toEqual({});
-    expect(await server.standing('proxy', stolen.fqdn)).toMatchObject({ state: 'revoked' });
+    expect(await server.certificateStatus('proxy', stolen.fqdn)).toMatchObject({ state: 'revoked' });
   });
 
   test('a revoked node must be replaced, which gives its proxies new keys', async () => {

@@ -144,7 +144,7 @@ describeWithLab('the web page', () => {
       await page.getByLabel(label, { exact: true }).setInputFiles(saved(text));
     await page.getByRole('button', { name: 'Add proxy' }).click();
     await shows('Go to the proxy');
-    expect((await server.standing('proxy', 'own.example.com')).issuer).toContain('Own CA');
+    expect((await server.certificateStatus('proxy', 'own.example.com')).issuer).toContain('Own CA');
   });
 
   test("shows a new node's join command", async () => {

@@ -87,7 +87,7 @@ describeWithLab('certificates that last four minutes', () => {
     await lab.json('proxy', 'add', CHAINED, '--server', MAIN);
     const tarball = join(scratch(), 'proxy.tar.gz');
     await lab.json('proxy', 'config', CHAINED, '-o', tarball);
-    await eventually(async () => expect(await lab.standing('proxy-identity', AWAY)).toBeDefined());
+    await eventually(async () => expect(await lab.certificateStatus('proxy-identity', AWAY)).toBeDefined());
     await Promise.all([n2.cut(), n3.run(['docker', 'stop', 'beachhead-node'])]);
     await sh(
       n3,
@@ -119,7 +119,7 @@ describeWithLab('certificates that last four minutes', () => {
     const shown = new Set();
     while (seen.some(({ size }) => size < 3)) {
       for (const [index, [role, name]] of subjects.entries()) {
-        const { state, fingerprint } = await lab.standing(role, name);
+        const { state, fingerprint } = await lab.certificateStatus(role, name);
         expect(['valid', 'due', 'undelivered']).toContain(state);
         seen[index].add(fingerprint);
       }
@@ -147,13 +147,15 @@ describeWithLab('certificates that last four minutes', () => {
 
   test('a site that was cut off past its expiry returns, and a revoked one does not', async () => {
     for (const name of ['n2', 'n3'])
-      expect(await lab.standing('node', name)).toMatchObject({ state: 'expired' });
+      expect(await lab.certificateStatus('node', name)).toMatchObject({ state: 'expired' });
     await expect(presented(AWAY, await roots())).rejects.toThrow('certificate has expired');
     await lab.json('cert', 'revoke', 'n3');
     const earlier = await log(n3);
     await Promise.all([n2.heal(), n3.run(['docker', 'start', 'beachhead-node'])]);
 
-    await eventually(async () => expect(await lab.standing('node', 'n2')).toMatchObject({ state: 'valid' }));
+    await eventually(async () =>
+      expect(await lab.certificateStatus('node', 'n2')).toMatchObject({ state: 'valid' }),
+    );
     await isCurrent(AWAY);
     expect(await lab.json('node', 'status', 'n2')).toMatchObject({ state: 'ready' });
     await eventually(async () => expect(await log(n3)).toContain('This host is no longer n3'));
@@ -273,7 +275,7 @@ describeWithLab('certificates that last four minutes', () => {
       const notAfter = new Date(new X509Certificate(placed.certificate).validTo).toISOString();
       await eventually(async () => {
         await lab.json('proxy', 'show', CHAINED);
-        expect(await lab.standing('proxy', CHAINED)).toMatchObject({ state: 'expiring', notAfter });
+        expect(await lab.certificateStatus('proxy', CHAINED)).toMatchObject({ state: 'expiring', notAfter });
       });
     });
   });

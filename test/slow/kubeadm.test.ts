@@ -202,13 +202,13 @@ chmod +x /usr/local/bin/kubeadm`,
         expect((await lab.json('proxy', 'show', fqdn)).status).toMatchObject({ online: true });
       });
     await servesOn(agent);
-    const { names } = await lab.standing('proxy-identity', fqdn);
+    const { names } = await lab.certificateStatus('proxy-identity', fqdn);
 
     await kubectl(`taint node ${c.name} node-role.kubernetes.io/control-plane-`);
     await lab.json('cluster', 'join', 'kube', agent.name, '--drain');
     await kubectl('delete pods --all --wait');
     await servesOn(c);
-    expect(await lab.standing('proxy-identity', fqdn)).toMatchObject({ names, state: 'valid' });
+    expect(await lab.certificateStatus('proxy-identity', fqdn)).toMatchObject({ names, state: 'valid' });
     await sh(hub, `${await helmProgram()} --kubeconfig ${folder}/kubeconfig uninstall proxy`);
     await lab.json('cluster', 'join', 'kube', agent.name, '--no-drain');
   });
@@ -303,13 +303,13 @@ chmod +x /usr/local/bin/kubeadm`,
           sh(host, `openssl s_client -connect ${host.address}:6443 </dev/null | openssl x509 -noout -serial`),
         ),
       );
-    const [old, { fingerprint }] = [await served(), await lab.standing('cluster', 'kube')];
+    const [old, { fingerprint }] = [await served(), await lab.certificateStatus('cluster', 'kube')];
     const { operation } = await lab.json('cert', 'renew', 'kube', '--no-wait');
     const { result } = await lab.json('operation', 'show', operation.id, '--wait');
     expect(result.outcomes).toEqual([{ role: 'cluster', name: 'kube', state: 'renewed' }]);
     expect((await served()).filter((serial) => old.includes(serial))).toEqual([]);
     await eventually(async () =>
-      expect((await lab.standing('cluster', 'kube')).fingerprint).not.toBe(fingerprint),
+      expect((await lab.certificateStatus('cluster', 'kube')).fingerprint).not.toBe(fingerprint),
     );
     await lab.keepHistory('renew-cluster', operation.id);
   });

@@ -40,7 +40,7 @@ describeWithLab('a change of a label', () => {
     const [before, { fingerprint: first }] = [await container(), await lab.recordOf(FQDN)];
     const change = await waitingChange(lab, '--label', 'a=b');
     await failThenRenew(lab, n1, FQDN);
-    const { fingerprint, state } = await lab.standing('proxy', FQDN);
+    const { fingerprint, state } = await lab.certificateStatus('proxy', FQDN);
     expect([fingerprint === first, state]).toEqual([false, 'valid']);
 
     await sh(n1, 'docker start beachhead-node');

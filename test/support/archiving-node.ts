@@ -2,7 +2,7 @@ import { sign } from 'node:crypto';
 import { copyFile, mkdir } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { clusterActivities } from '../../activities/node/clusters';
-import { fetchKit } from '../../adapters/gateway/sealed-transfers';
+import { fetchRoleConfiguration } from '../../adapters/gateway/sealed-transfers';
 import { sha256OfFile } from '../../adapters/pki/digest';
 import { replicaChallenge } from '../../model/clusters/reports';
 import { Membership } from '../../node/cluster/membership';
@@ -50,8 +50,8 @@ export class ArchivingNode {
       ...real,
       // A backup is restored at the address where it was taken, and a real one is never on loopback.
       examineMember: async (call) => ({ ...(await real.examineMember(call)), addresses: [HELD.address] }),
-      equipMember: async ({ node, nonce }) => {
-        const { key } = (await fetchKit(gateway)).controller.root;
+      applyRoleConfiguration: async ({ node, nonce }) => {
+        const { key } = (await fetchRoleConfiguration(gateway)).controller.root;
         return sign('sha256', Buffer.from(replicaChallenge(node, nonce)), key).toString('base64');
       },
       ...steps,

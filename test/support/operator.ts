@@ -1,6 +1,6 @@
 import { Client, Connection } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/lib/proto-utils';
-import { writeFileSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseToken } from '../../model/nodes/join-token';
 import { tokenIn } from '../../scripts/src/api';
@@ -52,7 +52,7 @@ export abstract class Operator {
   }
 
   /** A line of `cert list`. */
-  async standing(role: string, name: string) {
+  async certificateStatus(role: string, name: string) {
     return (await this.http('GET', '/certificates')).body.find(
       (each) => each.role === role && each.name === name,
     );
@@ -140,13 +140,14 @@ export abstract class Operator {
     });
   }
 
-  /** With SAVE_HISTORIES=1, adds a history to those that every later version must replay. */
+  /** With SAVE_HISTORIES=1, adds a history to those that every later version must replay. It replaces none. */
   async keepHistory(name: string, id: string) {
-    if (!process.env.SAVE_HISTORIES) return;
+    const file = join(HISTORIES, `${name}.json`);
+    if (!process.env.SAVE_HISTORIES || existsSync(file)) return;
     const history = JSON.parse(historyToJSON(await this.history(id)), (key, value) =>
       key === 'stackTrace' ? undefined : value,
     );
-    writeFileSync(join(HISTORIES, `${name}.json`), `${JSON.stringify({ workflowId: id, history })}\n`);
+    writeFileSync(file, `${JSON.stringify({ workflowId: id, history })}\n`);
   }
 }
 

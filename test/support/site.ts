@@ -126,7 +126,8 @@ export class BareProxy {
     key?: string,
   ) {
     key ??= await newPrivateKey();
-    const request = { identity, key: enrolment_key, csr: createCsr(key, 'any'), ...changes };
+    const container = crypto.randomUUID();
+    const request = { identity, key: enrolment_key, csr: createCsr(key, 'any'), container, ...changes };
     const reply = await postAs({ gateways, root }, '/v1/proxy-enrolment', request);
     return new BareProxy(identity.split('/').at(-2), { gateways, root, key, ...reply });
   }

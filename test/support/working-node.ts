@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { withGateway } from '../../adapters/gateway/client';
-import { workShift } from '../../adapters/gateway/worker-session';
+import { runWorkerSession } from '../../adapters/gateway/worker-session';
 import { createLog } from '../../adapters/system/log';
 import { installRuntime } from '../../adapters/temporal/worker-runtime';
 import { CertificatesVolume } from '../../node/join/certificates-volume';
@@ -13,7 +13,7 @@ import { NEVER } from './site';
 const log = createLog('silent');
 installRuntime(log);
 
-/** A node's own identity, shift and Temporal worker in this process. It has no engine, so a test gives it its steps. */
+/** A node's own identity, session and Temporal worker in this process. It has no engine, so a test gives it its steps. */
 export class WorkingNode {
   readonly volume = new CertificatesVolume(scratch());
   steps = {};
@@ -21,7 +21,7 @@ export class WorkingNode {
   news = {};
   checkInEvery = 60_000;
   gateway;
-  private shift;
+  private session;
 
   private constructor(readonly name: string) {}
 
@@ -48,7 +48,7 @@ export class WorkingNode {
     const stop = new AbortController();
     this.gateway = identity.gateway;
     await new Promise((onReady, reject) => {
-      const shift = {
+      const session = {
         identity,
         activities,
         checkIn,
@@ -57,10 +57,10 @@ export class WorkingNode {
         checkInEvery: this.checkInEvery,
       };
       const work = async () => {
-        // A shift also ends when the node has gone over to another gateway.
-        while (!stop.signal.aborted) await workShift(shift, log, stop.signal);
+        // A session also ends when the node has gone over to another gateway.
+        while (!stop.signal.aborted) await runWorkerSession(session, log, stop.signal);
       };
-      this.shift = {
+      this.session = {
         stop,
         ended: work()
           .catch(reject)
@@ -78,8 +78,8 @@ export class WorkingNode {
   }
 
   async switchOff() {
-    this.shift.stop.abort();
-    await this.shift.ended;
+    this.session.stop.abort();
+    await this.session.ended;
   }
 
   async held() {

@@ -3,14 +3,14 @@ import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { decryptionWith, encryptionTo } from '../../adapters/formats/age';
 import { parseIdentityFile, parsePassphraseFile } from '../../model/fleet/backup-keys';
-import { decodeText } from '../../model/values/text';
+import { decodeText } from '../../model/values/decoding';
 
 test.each([
   ['with no line end', Buffer.from('grüne Äpfel')],
   ['from Notepad', Buffer.from('\uFEFFgrüne Äpfel\r\n\r\n')],
   ['from PowerShell', Buffer.from('\uFEFFgrüne Äpfel\r\n', 'utf16le')],
 ])('a passphrase file %s gives the passphrase', (_, bytes) => {
-  expect(parsePassphraseFile(decodeText(bytes))).toBe('grüne Äpfel');
+  expect(parsePassphraseFile(decodeText(bytes, 'file'))).toBe('grüne Äpfel');
 });
 
 test.each([
@@ -20,7 +20,7 @@ test.each([
   ['Latin-1', Buffer.from('grüne Äpfel', 'latin1'), /UTF-8/],
   ['UTF-16 and no mark', Buffer.from('secret', 'utf16le'), /UTF-8/],
 ])('a passphrase file with %s is refused', (_, bytes, reason) => {
-  expect(() => parsePassphraseFile(decodeText(bytes))).toThrow(reason);
+  expect(() => parsePassphraseFile(decodeText(bytes, 'file'))).toThrow(reason);
 });
 
 test('an identity file gives each of its keys', () => {

@@ -1,6 +1,6 @@
 import { checkRoleChange, decideEntry, decideExit } from '../../model/clusters/entry';
 import { healthOf, isInOldCluster } from '../../model/clusters/quorum';
-import { choresOf, namesFor } from '../../model/clusters/reconcile-tasks';
+import { namesFor, reconcileTasksOf } from '../../model/clusters/reconcile-tasks';
 import { enrolled, identified } from '../../model/clusters/record';
 import { isOutdated } from '../../model/clusters/reports';
 import { claimed, refused, seated } from '../../model/clusters/stages';
@@ -284,7 +284,7 @@ test.each([
 ])('a node given %s', (_, given, held, refuses) => expect(isOutdated(given, held)).toBe(refuses));
 
 describe('a check-in', () => {
-  const chores = (record, report) => choresOf(record, record.members[0], report).map(({ id }) => id);
+  const chores = (record, report) => reconcileTasksOf(record, record.members[0], report).map(({ id }) => id);
 
   test.each([
     ['starts nothing when all is well', cluster([a, b, c]), leading('a', WELL), []],

@@ -1,4 +1,4 @@
-import { choresOf } from '../../model/clusters/reconcile-tasks';
+import { reconcileTasksOf } from '../../model/clusters/reconcile-tasks';
 import { checkOfBackup, checkOfClocks, checkOfSize } from '../../model/fleet/diagnosis';
 import { layersHeld } from '../../model/fleet/images';
 import { pageOf, systemOfProxy, systemsQuery } from '../../model/fleet/systems';
@@ -219,7 +219,7 @@ test.each([
   ],
 ])('a higher generation is learnt, or not, from %s', (_, report, learnt) => {
   const members = [member('a'), member('b', 'agent')];
-  const chores = choresOf(
+  const chores = reconcileTasksOf(
     cluster(members),
     members.find(({ id }) => id === report.held.id),
     report,

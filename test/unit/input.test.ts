@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { engineUrl, hostPort, networkOf, webAddress } from '../../model/values/addresses';
+import { decodeText } from '../../model/values/decoding';
 import { fqdn, nodeName } from '../../model/values/names';
 import { parseInput, parseJson } from '../../model/values/parse';
 import { megabytes, port, secretLifetime } from '../../model/values/quantities';
@@ -89,4 +90,20 @@ test('a damaged document is refused by name, and none of it is quoted', () => {
   expect(read).toThrow(
     expect.objectContaining({ code: 'Corrupt', message: 'Cannot read identity.json: it is not JSON.' }),
   );
+});
+
+test.each([
+  ['Windows-1252, as Excel saves CSV', Buffer.from('fqdn,city\r\na.example.com,Köln\r\n', 'latin1'), 2],
+  ['UTF-16 with no byte-order mark', Buffer.from('fqdn\r\n', 'utf16le'), 1],
+])('a file in %s is refused for its encoding, with the way to save it', (_, bytes, line) => {
+  expect(() => decodeText(bytes, 'file')).toThrow(new RegExp(`^file: line ${line} .*encoding.*"CSV UTF-8"`));
+});
+
+test.each([
+  ['UTF-8', Buffer.from('Köln\r\n')],
+  ['UTF-8 with a mark', Buffer.from('\uFEFFKöln\r')],
+  ['UTF-16', Buffer.from('\uFEFFKöln\r\n', 'utf16le')],
+  ['big-endian UTF-16', Buffer.from('\uFEFFKöln\n', 'utf16le').swap16()],
+])('a file in %s reads like a clean one', (_, bytes) => {
+  expect(decodeText(bytes, 'file')).toBe('Köln\n');
 });

@@ -2,7 +2,7 @@ import { readClusterFile } from '../../adapters/formats/cluster-file';
 import { checkFitsDriver } from '../../model/clusters/configuration';
 import { decideEntry } from '../../model/clusters/entry';
 import { endpointOfCluster, initFile, joinFile, upgradeFile } from '../../model/clusters/kubeadm-file';
-import { ailmentOf, isDue, upgradeOrder } from '../../model/clusters/maintenance';
+import { healthProblemOf, isDue, upgradeOrder } from '../../model/clusters/maintenance';
 import { planRecovery } from '../../model/clusters/recovery';
 import { byNode, cluster, holding, leading, member } from '../support/clusters';
 
@@ -174,7 +174,7 @@ describe('an upgrade', () => {
       { a: running('a', 'v1.33.4', true, { ...WELL, c: 'unreachable' }), b: holding('b'), c: holding('c') },
       'the cluster does not hear from c',
     ],
-  ])('%s', (_, changes, ailment) => expect(ailmentOf(kube(), reportsWith(changes))).toBe(ailment));
+  ])('%s', (_, changes, problem) => expect(healthProblemOf(kube(), reportsWith(changes))).toBe(problem));
 
   test('takes the managers first, and can be run again when it is half done', () => {
     const order = upgradeOrder(kube(), reportsWith({ a: running('a', 'v1.34.3') }), '1.34.3');

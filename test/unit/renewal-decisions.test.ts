@@ -6,10 +6,10 @@ import {
   jobsAskedFor,
   reasonToRenew,
   renewalTime,
-  standingOf,
+  statusOf,
 } from '../../model/certificates/renewal-policy';
 import { alertsOf, renewalRequest } from '../../model/certificates/requests';
-import { standingOfKey } from '../../model/certificates/site-keys';
+import { statusOfKey } from '../../model/certificates/site-keys';
 import { settings } from '../../model/settings';
 import { parseInput } from '../../model/values/parse';
 import { DAY, HOUR, MINUTE, SECOND } from '../../model/values/quantities';
@@ -94,9 +94,9 @@ test.each([
   [{ role: 'ca', name: 'fleet', wanted: undefined }, 61, 'expiring', 'cert rotate-ca fleet'],
   [{ role: 'ca', name: 'imported', wanted: undefined }, 61, 'expiring', 'cert import-ca'],
 ])('%j on day %i is %s', (changes, day, state, warning) => {
-  const standing = standingOf(entry(changes), policyFor(), day * DAY);
-  expect(standing).toMatchObject({ state, warning: warning && expect.stringContaining(warning) });
-  expect(alertsOf(standing)).toHaveLength(warning ? 1 : 0);
+  const status = statusOf(entry(changes), policyFor(), day * DAY);
+  expect(status).toMatchObject({ state, warning: warning && expect.stringContaining(warning) });
+  expect(alertsOf(status)).toHaveLength(warning ? 1 : 0);
 });
 
 test.each([
@@ -135,9 +135,9 @@ test.each([
   ['previous', 4, 100, 'superseded'],
   ['unknown', 5, 0, 'superseded'],
   ['unknown', 6, 0, 'newer'],
-])('the key %s, certified at %i, is at %i %s', (keyDigest, notBefore, now, standing) => {
+])('the key %s, certified at %i, is at %i %s', (keyDigest, notBefore, now, status) => {
   const record = { offered: 'offered', previous: { keyDigest: 'previous', until: 100 } };
-  expect(standingOfKey({ keyDigest, notBefore }, { keyDigest: 'held', notBefore: 5 }, record, now)).toBe(
-    standing,
+  expect(statusOfKey({ keyDigest, notBefore }, { keyDigest: 'held', notBefore: 5 }, record, now)).toBe(
+    status,
   );
 });

@@ -6,7 +6,8 @@ import { BeachheadError } from '../../model/errors';
 import { formatToken, parseToken } from '../../model/nodes/join-token';
 import { readAnswers } from '../../model/proxies/answers';
 import { httpProxyUrl } from '../../model/values/addresses';
-import { decodeText, shellQuote } from '../../model/values/text';
+import { decodeText } from '../../model/values/decoding';
+import { shellQuote } from '../../model/values/text';
 import { holds, maybe, oneOf } from '../support/properties';
 
 const label = fc.stringMatching(/^[a-z][a-z0-9]{0,8}$/);
@@ -194,7 +195,7 @@ describe('an answer file', () => {
       ),
       ([organisation, quote, before, after, save]) => {
         const { fields } = readAnswers(
-          decodeText(save(`RHN_PARENT=up\n${before}SSL_ORG=${quote(organisation)}${after}`)),
+          decodeText(save(`RHN_PARENT=up\n${before}SSL_ORG=${quote(organisation)}${after}`), 'answers'),
         );
         expect(fields).toMatchObject({ server: 'up', subject: { organisation } });
       },

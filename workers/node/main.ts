@@ -5,8 +5,8 @@ import { keepWorker, uninstall } from '../../adapters/engine/worker-container';
 import { createLog } from '../../adapters/system/log';
 import { terminationSignal } from '../../adapters/system/waiting';
 import { CERTIFICATES_DIRECTORY } from '../../model/sites/engine';
-import { envoy } from '../../node/cluster/bootstrap-task';
-import { WorkerExchange } from '../../node/containers/worker-replacement';
+import { runBootstrapTask } from '../../node/cluster/bootstrap-task';
+import { WorkerReplacement } from '../../node/containers/worker-replacement';
 import { CertificatesVolume } from '../../node/join/certificates-volume';
 import { install } from '../../node/join/install';
 import { runToExit } from '../entry';
@@ -26,9 +26,10 @@ runToExit(async () => {
     case 'keep':
       return keepWorker(engine, words[0] ?? '');
     case 'guard':
-      return new WorkerExchange(engine, CERTIFICATES_DIRECTORY).guard();
+      return new WorkerReplacement(engine, CERTIFICATES_DIRECTORY).guard();
+    // Managers of every release start the bootstrap task by this word.
     case 'envoy':
-      return envoy(engine, words[0] ?? '', stop);
+      return runBootstrapTask(engine, words[0] ?? '', stop);
     case 'uninstall':
       for (const each of await uninstall(engine, { keepImages: words.includes('--keep-images') }))
         console.log(`Removed ${each}`);

@@ -1,7 +1,7 @@
 import { nodeActivities, type NodeActivities } from '../../activities/node';
 import type { Engine } from '../../adapters/engine/engine';
 import { Downloads } from '../../adapters/gateway/downloads';
-import { workShift } from '../../adapters/gateway/worker-session';
+import { runWorkerSession } from '../../adapters/gateway/worker-session';
 import type { Log } from '../../adapters/system/log';
 import { fired, pause } from '../../adapters/system/waiting';
 import { installRuntime } from '../../adapters/temporal/worker-runtime';
@@ -95,7 +95,7 @@ export class NodeWorker {
       volume: this.volume,
       membership: this.membership,
     });
-    const shift = {
+    const session = {
       identity,
       activities,
       taskQueue: idOf({ kind: 'node', name: held.node }),
@@ -107,7 +107,7 @@ export class NodeWorker {
       },
     };
     try {
-      await workShift(shift, this.log, end);
+      await runWorkerSession(session, this.log, end);
     } finally {
       this.working = false;
       await Promise.allSettled([gateway.close(), downloads.close()]);

@@ -5,7 +5,7 @@ import { proxyActivities, type ProxyParts } from '../../activities/proxy';
 import { withGateway } from '../../adapters/gateway/client';
 import { Downloads } from '../../adapters/gateway/downloads';
 import { SiteIdentity, type IdentitySource } from '../../adapters/gateway/site-identity';
-import { workShift } from '../../adapters/gateway/worker-session';
+import { runWorkerSession } from '../../adapters/gateway/worker-session';
 import { unlessMissing, writeAtomically } from '../../adapters/system/files';
 import type { Log } from '../../adapters/system/log';
 import { pause } from '../../adapters/system/waiting';
@@ -47,7 +47,7 @@ async function work(
 
     const link = { gateway, downloads: new Downloads(gateway, log) };
     const activities = proxyActivities({ link, identity, tls, boot });
-    const shift = {
+    const session = {
       identity,
       activities,
       taskQueue: idOf({ kind: 'proxy', name: fqdn }),
@@ -60,7 +60,7 @@ async function work(
     const over = new AbortController();
     const keepingUp = boot?.keepUp(link, over.signal);
     try {
-      await workShift(shift, log, end);
+      await runWorkerSession(session, log, end);
     } finally {
       over.abort();
       await Promise.allSettled([keepingUp, link.downloads.close()]);

@@ -7,10 +7,9 @@ import { Fleet } from '../../adapters/store/fleet';
 import { isHalfRestored } from '../../adapters/store/fleet-backup';
 import type { ObjectStore } from '../../adapters/store/object-store';
 import type { DataDirectory } from '../../adapters/system/data-directory';
-import { readNamedFile } from '../../adapters/system/files';
+import { readNamedText } from '../../adapters/system/files';
 import { BeachheadError } from '../../model/errors';
 import type { Settings } from '../../model/settings';
-import { decodeText } from '../../model/values/text';
 
 /** Opens the fleet, making whatever a first start needs. Each piece is saved before anything relies on it. */
 export async function openFleet(
@@ -64,8 +63,7 @@ export async function storeFor(data: DataDirectory, s3: Settings['s3']): Promise
   const { bucket, secretAccessKeyFile } = s3;
   if (bucket === undefined) return new DirectoryStore(data.file('store'));
   const secretAccessKey =
-    secretAccessKeyFile &&
-    decodeText(await readNamedFile('s3.secretAccessKeyFile', secretAccessKeyFile)).trim();
+    secretAccessKeyFile && (await readNamedText('s3.secretAccessKeyFile', secretAccessKeyFile)).trim();
   // Loaded only when needed: the SDK is a large part of the start-up time.
   const { S3Store } = await import('../../adapters/store/s3-store.js');
   return new S3Store({ ...s3, bucket, secretAccessKey });

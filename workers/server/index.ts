@@ -20,6 +20,7 @@ import { publishJoinScript } from '../../api/gateway/join-script';
 import { createApi } from '../../api/operator';
 import { BeachheadError, hasCode } from '../../model/errors';
 import { ON_HOLD } from '../../model/fleet/restore';
+import { underRecordedNames } from '../../model/operations/recorded-names';
 import type { Settings } from '../../model/settings';
 import { splitHostPort } from '../../model/values/addresses';
 import { CONTROL_QUEUE } from '../../model/values/names';
@@ -140,7 +141,7 @@ async function start(
     namespace,
     taskQueue: CONTROL_QUEUE,
     workflowBundle,
-    activities: controlActivities(parts),
+    activities: underRecordedNames(controlActivities(parts)),
     // The SDK's default would let a fleet that is waiting to join fill the heap. Others are replayed when they wake.
     maxCachedWorkflows: 200,
     // After a crash, each workflow waits this long for the dead worker before another takes it up.

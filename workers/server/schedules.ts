@@ -1,8 +1,8 @@
 /** What the settings say about work that nobody asks for each time. */
 
-import { readCaBundle } from '../../adapters/pki/brought';
+import { readCaBundle } from '../../adapters/pki/user-supplied';
 import type { Fleet } from '../../adapters/store/fleet';
-import { readNamedFile } from '../../adapters/system/files';
+import { readNamedFile, readNamedText } from '../../adapters/system/files';
 import type { Log } from '../../adapters/system/log';
 import type { Operations } from '../../adapters/temporal/operations';
 import type { Recurrence } from '../../adapters/temporal/schedules';
@@ -13,7 +13,6 @@ import type { Settings } from '../../model/settings';
 import { webhookUrl } from '../../model/values/addresses';
 import { parseInput } from '../../model/values/parse';
 import { millisecondsOf } from '../../model/values/quantities';
-import { decodeText } from '../../model/values/text';
 
 export async function parentDefaults({ server, caFile }: Settings['parent']): Promise<ParentDefaults> {
   return { server, serverCa: await caIn('parent.caFile', caFile) };
@@ -45,7 +44,7 @@ export async function webhookIn({
   const setting = 'certificates.webhookFile';
   if (webhook !== undefined)
     throw invalid(`${setting}: has no use with certificates.webhook; give one of the two`);
-  return new URL(parseInput(webhookUrl, decodeText(await readNamedFile(setting, webhookFile)), setting));
+  return new URL(parseInput(webhookUrl, await readNamedText(setting, webhookFile), setting));
 }
 
 async function caIn(setting: string, path: string | undefined): Promise<string | undefined> {

@@ -1,4 +1,4 @@
-import { CancellationScope, continueAsNew } from '@temporalio/workflow';
+import { CancellationScope, continueAsNew, uuid4 } from '@temporalio/workflow';
 import { CERTIFICATE_OPERATIONS } from '../../model/certificates/operations';
 import { pathOf, subjectsOf, type Job, type Outcome, type Tally } from '../../model/certificates/requests';
 import type { ResultOf } from '../../model/operations/table';
@@ -61,7 +61,12 @@ async function startRenewal(job: Job): Promise<Outcome[]> {
 
 async function renewAndWait(job: Job): Promise<Outcome[]> {
   try {
-    return [await runChild('renewOne', job, { parentClosePolicy: 'REQUEST_CANCEL' })];
+    return [
+      await runChild('renewOne', job, {
+        workflowId: `renewal-${uuid4()}`,
+        parentClosePolicy: 'REQUEST_CANCEL',
+      }),
+    ];
   } catch (error) {
     if (CancellationScope.current().consideredCancelled) throw error;
     // One that was cancelled by itself made room for its proxy's removal.

@@ -2,11 +2,11 @@ import { uuid4 } from '@temporalio/workflow';
 import { adoptable, imageAdvice, type Adoptable } from '../../model/clusters/adoption';
 import { checkFitsDriver, clusterConfiguration } from '../../model/clusters/configuration';
 import { CLUSTER_OPERATIONS } from '../../model/clusters/operations';
-import { isWelcomable, strangersAmong, welcomesFor } from '../../model/clusters/reconcile-tasks';
+import { autoEnrolmentsFor, canAutoEnrol, unmanagedAmong } from '../../model/clusters/reconcile-tasks';
 import { newCluster } from '../../model/clusters/record';
 import { memberReport } from '../../model/clusters/reports';
 import type { AdoptionRequest } from '../../model/clusters/requests';
-import { describeStranger } from '../../model/clusters/views';
+import { describeUnmanaged } from '../../model/clusters/views';
 import { BeachheadError, invalid } from '../../model/errors';
 import type { NodeName } from '../../model/values/names';
 import { startDetached } from '../lib/children';
@@ -16,7 +16,7 @@ import { Runbook } from '../lib/runbook';
 import { serverSteps } from '../lib/server-calls';
 import { asNode, callSite, checked, IF_ONLINE } from '../lib/site-calls';
 import { Cluster } from './steps/cluster';
-import { enrol, settle } from './steps/reconcile';
+import { enrol, reconcile } from './steps/reconcile';
 import { establish, reconfigure } from './steps/records';
 
 /** Takes over a swarm that exists, through one of its managers that has joined the fleet. */
@@ -24,21 +24,21 @@ export const adoptCluster = operation(CLUSTER_OPERATIONS.adoptCluster, async (re
   const { name } = request;
 
   const { node, swarm } = await holding(run, { kind: 'cluster', name }, 'wait', () => takeOver(run, request));
-  await settle(run, name, node);
+  await reconcile(run, name, node);
 
   const { record } = await Cluster.read(run, name);
-  const strangers = strangersAmong(record, swarm.peers);
-  for (const chore of welcomesFor(record, swarm.peers))
-    await startDetached(chore.type, chore.input, { workflowId: chore.id });
+  const unmanaged = unmanagedAmong(record, swarm.peers);
+  for (const task of autoEnrolmentsFor(record, swarm.peers))
+    await startDetached(task.type, task.input, { workflowId: task.id });
   const image = await serverSteps('Find the worker image').workerImage();
   return {
     name,
     id: swarm.id,
     image: image?.reference,
-    joining: strangers.filter(isWelcomable).map(({ hostname }) => hostname),
+    joining: unmanaged.filter(canAutoEnrol).map(({ hostname }) => hostname),
     warnings: [
       imageAdvice(image),
-      ...strangers.filter((each) => !isWelcomable(each)).map((each) => describeStranger(record, each)),
+      ...unmanaged.filter((each) => !canAutoEnrol(each)).map((each) => describeUnmanaged(record, each)),
     ],
   };
 });

@@ -2,7 +2,7 @@ import { defineSearchAttributeKey } from '@temporalio/common';
 import { workflowInfo } from '@temporalio/workflow';
 import { noQuorum } from '../../model/clusters/entry';
 import { CLUSTER_OPERATIONS } from '../../model/clusters/operations';
-import { spokesmanOf } from '../../model/clusters/quorum';
+import { quorateManagerOf } from '../../model/clusters/quorum';
 import { examination } from '../../model/clusters/reports';
 import { viewOfBackup } from '../../model/clusters/views';
 import { BeachheadError } from '../../model/errors';
@@ -18,7 +18,7 @@ export const backUpCluster = operation(CLUSTER_OPERATIONS.backUpCluster, async (
 
   return run.step('Take the backup', async () => {
     // The state of a manager without quorum may be old, and would push a good backup out.
-    const node = spokesmanOf(cluster.record, reports)?.name;
+    const node = quorateManagerOf(cluster.record, reports)?.name;
     if (node === undefined) throw new BeachheadError('Unavailable', noQuorum(cluster.record));
     if (reports.get(node)?.consensus?.locked)
       throw new BeachheadError(

@@ -15,12 +15,12 @@ import {
 } from '../../model/clusters/recovery';
 import {
   examination,
+  fencingTokenFor,
   memberReport,
-  orderFor,
   type Examination,
   type MemberReport,
 } from '../../model/clusters/reports';
-import { arrivalOf } from '../../model/clusters/stages';
+import { joinSettingsOf } from '../../model/clusters/stages';
 import { BeachheadError } from '../../model/errors';
 import { CERTIFICATES_VOLUME } from '../../model/sites/engine';
 import type { NodeName } from '../../model/values/names';
@@ -32,8 +32,8 @@ import { serverSteps } from '../lib/server-calls';
 import { asNode, callSite, checked, IF_ONLINE, type Bounded } from '../lib/site-calls';
 import { withSlot } from '../lib/slots';
 import { COPYING, takeBackup, uploadBackup, type PendingBackup } from './steps/backups';
-import { canvass, Cluster } from './steps/cluster';
-import { settleEach } from './steps/reconcile';
+import { Cluster, queryAll } from './steps/cluster';
+import { reconcileEach } from './steps/reconcile';
 
 /** Reading a manager's log takes an archive of its state, which may be large. */
 const EXAMINING: Bounded = { ...IF_ONLINE, within: HOUR };
@@ -96,7 +96,7 @@ export const forceRecovery = operation(CLUSTER_OPERATIONS.forceRecovery, async (
   });
 
   // The managers come back one at a time, and then each agent is seen to follow.
-  const warnings = await settleEach(
+  const warnings = await reconcileEach(
     run,
     name,
     [plan.survivor, ...plan.others, ...plan.agents],
@@ -115,7 +115,7 @@ export const forceRecovery = operation(CLUSTER_OPERATIONS.forceRecovery, async (
 
 function examineAll({ run, record }: Cluster): Promise<ReadonlyMap<string, Examination>> {
   const label = "Ask every node for its state, and read the managers' logs";
-  return canvass(
+  return queryAll(
     run,
     label,
     record.members.map(({ name }) => name),
@@ -131,7 +131,7 @@ function archiveManagers(
 ): Promise<ReadonlyMap<string, Examination>> {
   const { run, record } = cluster;
   const label = `Archive the state of ${nodes.join(', ')}`;
-  return canvass(run, label, nodes, async (node) => {
+  return queryAll(run, label, nodes, async (node) => {
     const taken = await takeBackup(record, node, 'recovery', (slot) =>
       callSite(asNode(node), label, ONCE_EXAMINED, (site) => examine(site, record, node, slot)),
     );
@@ -150,7 +150,7 @@ async function checkRestore(cluster: Cluster, node: NodeName): Promise<void> {
     const tool = await callSite(asNode(node), label, ONCE_EXAMINED, (site) =>
       checked(
         z.string().max(100),
-        site.checkRestore({ order: orderFor(cluster.record, node), clusterId, documents }),
+        site.checkRestore({ order: fencingTokenFor(cluster.record, node), clusterId, documents }),
       ),
     );
     note(`with ${tool}`);
@@ -185,7 +185,7 @@ function examine(
   return checked(
     examination,
     site.examineMember({
-      order: orderFor(record, node),
+      order: fencingTokenFor(record, node),
       slot,
       readLog: true,
       endpoint: kubeadm && endpointOfCluster(kubeadm).host,
@@ -212,13 +212,13 @@ async function force(cluster: Cluster, node: NodeName, backup: Backup | undefine
       (site, order) =>
         checked(
           memberReport,
-          site.forceCluster({ order, clusterId, arrival: arrivalOf(cluster.record, node), slot }),
+          site.forceCluster({ order, clusterId, arrival: joinSettingsOf(cluster.record, node), slot }),
         ),
       'open-ended',
     );
   const { held } = backup
     ? await withSlot(async (slot) => {
-        await serverSteps('Lend the backup', COPYING).lendBackup({ name, node, id: backup.id, slot });
+        await serverSteps('Share the backup', COPYING).shareBackup({ name, node, id: backup.id, slot });
         return forceFrom(`Restore ${backup.id} on ${node}, and force a new cluster`, slot);
       })
     : await forceFrom(`Force a new cluster on ${node}`);

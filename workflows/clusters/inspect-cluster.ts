@@ -3,7 +3,7 @@ import { hostReport, type HostReport } from '../../model/sites/engine';
 import type { NodeName } from '../../model/values/names';
 import { operation } from '../lib/operation';
 import { asNode, callSite, checked } from '../lib/site-calls';
-import { canvass, Cluster, STATUS_QUERY } from './steps/cluster';
+import { Cluster, queryAll, STATUS_QUERY } from './steps/cluster';
 
 /** Asks every node for its status. It changes nothing, so it takes no lock and waits for no node. */
 export const inspectCluster = operation(CLUSTER_OPERATIONS.inspectCluster, async ({ name }, run) => {
@@ -13,7 +13,7 @@ export const inspectCluster = operation(CLUSTER_OPERATIONS.inspectCluster, async
       checked(hostReport, site.describeHost()),
     );
   return [
-    ...(await canvass(
+    ...(await queryAll(
       run,
       'Ask every node',
       members.map((each) => each.name),

@@ -1,7 +1,7 @@
 import { CancellationScope } from '@temporalio/workflow';
 import { DRIVERS } from '../../model/clusters/drivers';
 import { CLUSTER_OPERATIONS } from '../../model/clusters/operations';
-import { spokesmanOf } from '../../model/clusters/quorum';
+import { quorateManagerOf } from '../../model/clusters/quorum';
 import { BeachheadError } from '../../model/errors';
 import { reasonOf } from '../lib/failures';
 import { operation } from '../lib/operation';
@@ -14,7 +14,7 @@ export const removeCluster = operation(CLUSTER_OPERATIONS.removeCluster, async (
     CancellationScope.nonCancellable(async () => {
       const { members, id } = cluster.record;
       const warnings =
-        destroy || id === undefined || !DRIVERS[cluster.record.driver].reachesStrangers
+        destroy || id === undefined || !DRIVERS[cluster.record.driver].enrolsUnmanagedNodes
           ? []
           : await stopKeepingWorkers(cluster);
       const heard = await Promise.all(members.map((member) => dismiss(cluster, member, destroy)));
@@ -30,7 +30,7 @@ export const removeCluster = operation(CLUSTER_OPERATIONS.removeCluster, async (
 
 async function stopKeepingWorkers(cluster: Cluster): Promise<string[]> {
   try {
-    const manager = spokesmanOf(cluster.record, await cluster.observe())?.name;
+    const manager = quorateManagerOf(cluster.record, await cluster.observe())?.name;
     if (manager === undefined) throw new BeachheadError('Unavailable', 'No manager has quorum.');
     await cluster.on(manager, 'Remove the service that keeps workers', (site) => site.stopKeepingWorkers());
     return [];

@@ -3,7 +3,7 @@ import { CLUSTER_OPERATIONS } from '../../model/clusters/operations';
 import { memberOf } from '../../model/clusters/record';
 import { operation } from '../lib/operation';
 import { Cluster } from './steps/cluster';
-import { enrol, settle } from './steps/reconcile';
+import { enrol, reconcile } from './steps/reconcile';
 
 /** Puts a node that has joined the fleet in a cluster, or changes its role or its settings there. */
 export const setMember = operation(CLUSTER_OPERATIONS.setMember, async ({ name, node, ...settings }, run) => {
@@ -15,7 +15,7 @@ export const setMember = operation(CLUSTER_OPERATIONS.setMember, async ({ name, 
       checkRoleChange(cluster.record, before, await cluster.observe(node));
     await enrol(cluster, node, settings);
   });
-  await settle(run, name, node);
+  await reconcile(run, name, node);
 
   const { record } = await Cluster.read(run, name);
   return { name, node, role: memberOf(record, node)?.role, warnings: adviceOnSize(record) };

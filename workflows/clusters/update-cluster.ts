@@ -1,9 +1,9 @@
 import { uuid4 } from '@temporalio/workflow';
 import { CLUSTER_OPERATIONS } from '../../model/clusters/operations';
-import { checkChange, unsettled } from '../../model/clusters/record';
+import { checkChange, markedForReconciling } from '../../model/clusters/record';
 import { operation } from '../lib/operation';
 import { Cluster } from './steps/cluster';
-import { settleEach } from './steps/reconcile';
+import { reconcileEach } from './steps/reconcile';
 import { reconfigure } from './steps/records';
 
 /** Changes a cluster's configuration or its root. A node that is offline catches up when it is back. */
@@ -15,7 +15,7 @@ export const updateCluster = operation(
       checkChange(record, configuration, newRoot);
       // The record goes first. Cut short after it, this leaves managers that prove the old root again, and none that are listed wrongly.
       const members = record.members.map((each) => ({
-        ...unsettled(each),
+        ...markedForReconciling(each),
         rootReplica: each.rootReplica && !newRoot,
       }));
       await reconfigure(cluster, {
@@ -29,7 +29,7 @@ export const updateCluster = operation(
     });
     return {
       name,
-      warnings: await settleEach(
+      warnings: await reconcileEach(
         run,
         name,
         members.map((each) => each.name),

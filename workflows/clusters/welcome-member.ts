@@ -1,6 +1,6 @@
 import { CLUSTER_OPERATIONS } from '../../model/clusters/operations';
-import { spokesmanOf } from '../../model/clusters/quorum';
-import { namesFor, strangersAmong } from '../../model/clusters/reconcile-tasks';
+import { quorateManagerOf } from '../../model/clusters/quorum';
+import { namesFor, unmanagedAmong } from '../../model/clusters/reconcile-tasks';
 import { identified } from '../../model/clusters/record';
 import { memberReport, type Peer } from '../../model/clusters/reports';
 import { BeachheadError } from '../../model/errors';
@@ -8,37 +8,35 @@ import type { NodeName } from '../../model/values/names';
 import { operation } from '../lib/operation';
 import { serverSteps } from '../lib/server-calls';
 import { asNode, callSite, checked, IF_ONLINE } from '../lib/site-calls';
-import { sendEnvoy } from './steps/bootstrap-task';
+import { runBootstrapTask } from './steps/bootstrap-task';
 import { Cluster } from './steps/cluster';
-import { enrol, settle } from './steps/reconcile';
+import { enrol, reconcile } from './steps/reconcile';
 
 /** Makes a node of a host that somebody joined to a swarm by hand. A manager's check-in starts it. */
 export const welcomeMember = operation(CLUSTER_OPERATIONS.welcomeMember, async ({ name, id }, run) => {
-  const findStranger = async (cluster: Cluster): Promise<Peer | undefined> =>
-    strangersAmong(cluster.record, spokesmanOf(cluster.record, await cluster.observe())?.peers ?? []).find(
-      (each) => each.id === id,
-    );
+  const findUnmanaged = async (cluster: Cluster): Promise<Peer | undefined> =>
+    unmanagedAmong(
+      cluster.record,
+      quorateManagerOf(cluster.record, await cluster.observe())?.peers ?? [],
+    ).find((each) => each.id === id);
 
-  // One of our own looks like a stranger while it joins, and holds the lock until it no longer does.
-  if (!(await Cluster.holding(run, name, 'wait', findStranger))) return undefined;
+  // One of our own looks like a peer while it joins, and holds the lock until it no longer does.
+  if (!(await Cluster.holding(run, name, 'wait', findUnmanaged))) return undefined;
   const known = await recognise(await Cluster.read(run, name), id);
 
   const node = await Cluster.holding(run, name, 'wait', async (cluster) => {
-    const stranger = await findStranger(cluster);
-    if (!stranger) return undefined;
+    const peer = await findUnmanaged(cluster);
+    if (!peer) return undefined;
     const chosen =
-      known ?? (await serverSteps('Choose a name').firstFreeName({ names: namesFor(name, stranger) }));
-    await enrol(cluster, chosen, { role: stranger.role });
-    await cluster.save(
-      `Record the id of ${chosen}`,
-      identified(cluster.record, chosen, id, stranger.address),
-    );
+      known ?? (await serverSteps('Choose a name').firstFreeName({ names: namesFor(name, peer) }));
+    await enrol(cluster, chosen, { role: peer.role });
+    await cluster.save(`Record the id of ${chosen}`, identified(cluster.record, chosen, id, peer.address));
     return chosen;
   });
   if (node === undefined) return undefined;
 
   run.concerns({ node });
-  if (known !== undefined) await settle(run, name, node);
+  if (known !== undefined) await reconcile(run, name, node);
   else {
     const request = { name: node, cluster: name, swarmNode: id };
     await run.child(`Join ${node}`, 'join', request);
@@ -48,7 +46,7 @@ export const welcomeMember = operation(CLUSTER_OPERATIONS.welcomeMember, async (
 
 /** The host may be a node already. The manager says so and that node must agree, since either alone could lie. */
 async function recognise(cluster: Cluster, id: string): Promise<NodeName | undefined> {
-  const { identity } = await cluster.run.step('Ask the host who it is', () => sendEnvoy(cluster, id));
+  const { identity } = await cluster.run.step('Ask the host who it is', () => runBootstrapTask(cluster, id));
   if (
     !identity ||
     (await serverSteps('Look for its record').incarnationOf({ node: identity.name })) !== identity.incarnation

@@ -29,7 +29,7 @@ export const upgradeFleet = operation(FLEET_OPERATIONS.upgradeFleet, async ({ re
     images: { node: images.node?.reference, proxy: images.proxy?.reference },
   });
   if (form.dryRun)
-    return { ...result('planned'), sites: behind.map((node) => ({ node, state: 'outdated' })) };
+    return { ...result('planned'), sites: behind.map((node) => ({ node, state: 'outdated' as const })) };
 
   try {
     while (workflowInfo().historyLength < EVENTS_IN_A_RUN) {

@@ -23,31 +23,34 @@ import {
 const REPLACED_WITHIN = 6 * MINUTE;
 
 /** Upgrades one node's worker and then its proxies, when it is online and in its window, however long that takes. */
-export const upgradeSite = operation(FLEET_OPERATIONS.upgradeSite, async (request, run) => {
-  const { node, images, upgrade } = request;
-  const look = (): Promise<(Site & { span?: Span }) | string> =>
-    serverSteps('See what is behind').readSite(request);
-  const isOpen = ({ span }: { span?: Span }): boolean => !span || span.from <= Date.now() + 1000;
+export const upgradeSite = operation(
+  FLEET_OPERATIONS.upgradeSite,
+  async (request, run): Promise<SiteOutcome> => {
+    const { node, images, upgrade } = request;
+    const look = (): Promise<(Site & { span?: Span }) | string> =>
+      serverSteps('See what is behind').readSite(request);
+    const isOpen = ({ span }: { span?: Span }): boolean => !span || span.from <= Date.now() + 1000;
 
-  try {
-    // The check-in also tells the server which image the worker has now.
-    await checkIn(run, node);
-    const site = await look();
-    if (typeof site === 'string') return { node, state: 'skipped', reason: site };
-    if (isOpen(site)) {
-      const fetched = await fetchImages(run, site, images);
-      // Fetching may have taken days, and another site may have failed meanwhile.
-      const ready = await look();
-      if (typeof ready === 'string') return { node, state: 'skipped', reason: ready };
-      if (fetched && isOpen(ready)) return await restart(run, ready, images);
-    } else await run.window(node, site.span?.from ?? 0);
-  } catch (error) {
-    if (isCancellation(error)) throw error;
-    await run.onServer('Halt the upgrade', (server) => server.haltUpgrade({ upgrade, node }));
-    throw error;
-  }
-  return continueAsNew(request);
-});
+    try {
+      // The check-in also tells the server which image the worker has now.
+      await checkIn(run, node);
+      const site = await look();
+      if (typeof site === 'string') return { node, state: 'skipped', reason: site };
+      if (isOpen(site)) {
+        const fetched = await fetchImages(run, site, images);
+        // Fetching may have taken days, and another site may have failed meanwhile.
+        const ready = await look();
+        if (typeof ready === 'string') return { node, state: 'skipped', reason: ready };
+        if (fetched && isOpen(ready)) return await restart(run, ready, images);
+      } else await run.window(node, site.span?.from ?? 0);
+    } catch (error) {
+      if (isCancellation(error)) throw error;
+      await run.onServer('Halt the upgrade', (server) => server.haltUpgrade({ upgrade, node }));
+      throw error;
+    }
+    return continueAsNew(request);
+  },
+);
 
 function checkIn(run: Runbook, node: Site['node']): Promise<unknown> {
   return run.onSite(asNode(node), `Have ${node} check in`, 'open-ended', (site) => site.clearLeftovers({}));

@@ -8,7 +8,7 @@ export function runChild<Type extends OperationType>(
   input: StartInput<Type>,
   options?: ChildWorkflowOptions,
 ): Promise<ResultOf<Type>> {
-  const terms = { workflowId: `${type}-${uuid4()}`, ...options, args: [input] };
+  const terms = { ...options, workflowId: options?.workflowId ?? `${type}-${uuid4()}`, args: [input] };
   return executeChild(type as string, terms) as Promise<ResultOf<Type>>;
 }
 

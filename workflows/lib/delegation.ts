@@ -24,7 +24,7 @@ export async function delegate<Type extends OperationType>(
     parentClosePolicy: 'ABANDON',
     cancellationType: 'ABANDON',
   });
-  const reason = await serverSteps(`Follow ${operation}`, POLLING).awaitRest({
+  const reason = await serverSteps(`Follow ${operation}`, POLLING).followOperation({
     id: operation,
   });
   if (reason !== undefined) return { operation, state: 'waiting', reason };

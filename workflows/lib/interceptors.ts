@@ -1,5 +1,6 @@
 import { ActivityFailure, isCancellation, type WorkflowInterceptors } from '@temporalio/workflow';
 import { BeachheadError } from '../../model/errors';
+import { recordedNameOf } from '../../model/operations/recorded-names';
 import { asFailure } from './failures';
 
 /**
@@ -8,6 +9,12 @@ import { asFailure } from './failures';
  */
 export function interceptors(): WorkflowInterceptors {
   return {
+    outbound: [
+      {
+        scheduleActivity: (input, next) =>
+          next({ ...input, activityType: recordedNameOf(input.activityType) }),
+      },
+    ],
     inbound: [
       {
         async execute(input, next): Promise<unknown> {

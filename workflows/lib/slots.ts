@@ -1,7 +1,7 @@
 import { CancellationScope, uuid4 } from '@temporalio/workflow';
 import { serverSteps } from './server-calls';
 
-/** Gives `use` a slot of its own, which it must grant or lend, and withdraws that afterwards. */
+/** Gives `use` a slot of its own, which it must grant or share, and withdraws that afterwards. */
 export async function withSlot<Value>(use: (slot: string) => Promise<Value>): Promise<Value> {
   const slot = uuid4();
   try {

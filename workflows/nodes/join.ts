@@ -6,7 +6,7 @@ import { sentences } from '../../model/sites/engine';
 import type { Fqdn, NodeName } from '../../model/values/names';
 import { formatDuration, millisecondsOf } from '../../model/values/quantities';
 import { Cluster } from '../clusters/steps/cluster';
-import { enrol, settle } from '../clusters/steps/reconcile';
+import { enrol, reconcile } from '../clusters/steps/reconcile';
 import { asFailure, reasonOf } from '../lib/failures';
 import { holding } from '../lib/lock';
 import { operation } from '../lib/operation';
@@ -15,7 +15,7 @@ import { serverSteps, summaryOf } from '../lib/server-calls';
 import { asNode, checked } from '../lib/site-calls';
 import { rekeyProxiesOf } from '../proxies/steps/revisions';
 import { Admission } from './steps/admission';
-import { courier } from './steps/token-delivery';
+import { tokenDelivery } from './steps/token-delivery';
 
 /** Makes a host a node, and puts it in its cluster. Until it is a node, a newer join for the same name cancels this one. */
 export const join = operation(NODE_OPERATIONS.join, async (request, run) => {
@@ -51,7 +51,7 @@ export const join = operation(NODE_OPERATIONS.join, async (request, run) => {
   // A cluster's lock comes before a node's, so the node's is given up first.
   if (cluster !== undefined) {
     await Cluster.holding(run, cluster, 'wait', (held) => enrol(held, name, request));
-    await settle(run, cluster, name);
+    await reconcile(run, cluster, name);
   }
   if (restored.failure) throw restored.failure;
   return { name, state: 'ready' as const, removed, proxies: restored.proxies, cluster };
@@ -71,7 +71,7 @@ function distrustOldHost(run: Runbook, name: NodeName): Promise<void> {
 async function awaitHost(run: Runbook, request: JoinRequest, admission: Admission): Promise<Claim> {
   const { name, attempts, ttl } = request;
   const deliveries = new CancellationScope();
-  const deliver = courier(run, request, admission.invitation, deliveries);
+  const deliver = tokenDelivery(run, request, admission.invitation, deliveries);
   let outcome = '';
   try {
     for (let attempt = 1; attempt <= attempts; attempt++) {

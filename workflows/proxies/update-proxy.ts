@@ -9,12 +9,9 @@ export const updateProxy = operation(PROXY_OPERATIONS.updateProxy, async (reques
   const { fqdn } = request;
 
   return holding(run, { kind: 'proxy', name: fqdn }, 'wait', async () => {
-    const {
-      before,
-      after,
-      image,
-      reissue = false,
-    } = await run.onServer('Validate the request', (server) => server.planUpdate(request));
+    const { before, after, image, reissue } = await run.onServer('Validate the request', (server) =>
+      server.planUpdate(request),
+    );
     run.concerns({ node: after.node });
     const result = await revise(run, { fqdn, spec: after, upgrade: asksForUpgrade(request) });
     if (before.node !== undefined && before.node !== after.node)

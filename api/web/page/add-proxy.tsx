@@ -1,7 +1,8 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import { MAX_BYTES } from '../../../model/limits';
-import { decodeText, formatBytes } from '../../../model/values/text';
+import { decodeLoosely } from '../../../model/values/decoding';
+import { formatBytes } from '../../../model/values/text';
 import type { Accepted, NodeView } from '../../../model/views';
 import { addressOf, call, useAction, useLive } from './api';
 import { Field, Form, Title, typed } from './parts';
@@ -125,8 +126,8 @@ function filesIn(form: FormData, name: string): Promise<string[]> {
           `${file.name} is larger than the limit of ${formatBytes(MAX_BYTES.certificateFile)}.`,
         );
       const bytes = new Uint8Array(await file.arrayBuffer());
-      return decodeText(bytes).includes('-----BEGIN')
-        ? decodeText(bytes)
+      return decodeLoosely(bytes).includes('-----BEGIN')
+        ? decodeLoosely(bytes)
         : btoa(String.fromCharCode(...bytes));
     }),
   );

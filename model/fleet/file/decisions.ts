@@ -52,7 +52,7 @@ export function changeOfCluster(
       };
 }
 
-export interface NodeStanding {
+export interface NodeEntryFacts {
   record: NodeRecord | undefined;
   settings: NodeSettings | undefined;
   /** Its join is running. */
@@ -62,9 +62,9 @@ export interface NodeStanding {
   named: ClusterRecord | undefined;
 }
 
-export function changeOfNode(entry: Entry<'nodes'>, standing: NodeStanding, ttl: string): Change | undefined {
+export function changeOfNode(entry: Entry<'nodes'>, facts: NodeEntryFacts, ttl: string): Change | undefined {
   const { name, labels, bandwidth, window, cluster, ...given } = entry;
-  const { record, present, named } = standing;
+  const { record, present, named } = facts;
   const member = memberSettings.parse(JSON.parse(JSON.stringify(given)));
   const [stray] = Object.keys(member);
   if (cluster === undefined && stray !== undefined) throw invalid(`${stray}: has no use without a cluster`);
@@ -75,13 +75,13 @@ export function changeOfNode(entry: Entry<'nodes'>, standing: NodeStanding, ttl:
     );
   if (named) enrolled(named, name, member, 0);
 
-  const settings = withNodeChanges(standing.settings, { labels, bandwidth, window });
-  const own = differences(standing.settings, settings, ['labels', 'bandwidth', 'window']);
+  const settings = withNodeChanges(facts.settings, { labels, bandwidth, window });
+  const own = differences(facts.settings, settings, ['labels', 'bandwidth', 'window']);
   const joined = record?.joinedAt !== undefined;
-  const adding = !joined && !standing.joining;
+  const adding = !joined && !facts.joining;
   const seat = present
     ? { cluster: present.name, ...memberOf(present, name)?.settings }
-    : standing.joining
+    : facts.joining
       ? record?.join.request
       : {};
   const moved = cluster === undefined ? [] : differences(seat, { cluster, ...member });

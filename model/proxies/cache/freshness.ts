@@ -3,7 +3,7 @@ import { DAY, SECOND } from '../../values/quantities';
 import { single, type FileKind, type Headers } from './requests';
 
 /** How long a parent's yes to a credential stands before it is asked again. */
-export const VERDICT_LIFETIME = 30 * SECOND;
+export const AUTHORISATION_LIFETIME = 30 * SECOND;
 
 /** How long a package is served without asking, unless its repository is republished. */
 export const PACKAGE_LIFETIME = 30 * DAY;

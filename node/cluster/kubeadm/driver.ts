@@ -8,18 +8,18 @@ import {
   joinFile,
   type KubeadmNode,
 } from '../../../model/clusters/kubeadm-file';
-import type { Arrival, Peer, Progress, Sighting } from '../../../model/clusters/reports';
+import type { JoinSettings, Observation, Peer, Progress } from '../../../model/clusters/reports';
 import { BeachheadError, hasCode, messageOf } from '../../../model/errors';
 import { joinHostPort } from '../../../model/values/addresses';
 import { parseJson } from '../../../model/values/parse';
 import { MINUTE, SECOND } from '../../../model/values/quantities';
-import type { Errands } from '../../containers/helper-containers';
+import type { HelperContainers } from '../../containers/helper-containers';
 import { accepts, addressToward } from '../addresses';
-import type { ClusterDriver, Seat } from '../driver';
+import type { ClusterDriver, MemberRoleChange } from '../driver';
 import { KubeadmHost } from './host';
 import { SHARED_KEYS } from './installation';
-import { KubeadmUpkeep } from './maintenance';
-import { sightingOf } from './observation';
+import { KubeadmMaintenance } from './maintenance';
+import { observationOf } from './observation';
 import { KubeadmState } from './state';
 
 /** A kubelet renews its lease every ten seconds, and backs off for a while after an outage. */
@@ -37,18 +37,18 @@ const admission = z.object({
 });
 
 export class KubeadmDriver implements ClusterDriver {
-  readonly upkeep: KubeadmUpkeep;
+  readonly maintenance: KubeadmMaintenance;
   readonly state: KubeadmState;
   private readonly host: KubeadmHost;
 
-  constructor(errands: Errands, directory: string) {
-    this.host = new KubeadmHost(errands, directory);
+  constructor(helpers: HelperContainers, directory: string) {
+    this.host = new KubeadmHost(helpers, directory);
     this.state = new KubeadmState(this.host, directory);
-    this.upkeep = new KubeadmUpkeep(this.host);
+    this.maintenance = new KubeadmMaintenance(this.host);
   }
 
-  async observe(): Promise<Sighting> {
-    return sightingOf(await this.host.installation());
+  async observe(): Promise<Observation> {
+    return observationOf(await this.host.installation());
   }
 
   repair(): Promise<void> {
@@ -74,7 +74,7 @@ export class KubeadmDriver implements ClusterDriver {
       throw reject(`its kubeadm is ${kubeadm}, and must be 1.${OLDEST_MINOR} or later.`);
   }
 
-  async init(arrival: Arrival, root: KeyAndCertificate | undefined): Promise<void> {
+  async init(arrival: JoinSettings, root: KeyAndCertificate | undefined): Promise<void> {
     const ca = new Map(
       root && [
         ['pki/ca.crt', root.certificate],
@@ -89,16 +89,16 @@ export class KubeadmDriver implements ClusterDriver {
     );
   }
 
-  async admission({ name, role }: Pick<Arrival, 'name' | 'role'>): Promise<Buffer> {
+  async admission({ name, role }: Pick<JoinSettings, 'name' | 'role'>): Promise<Buffer> {
     const { kubernetes, address } = await this.host.controlPlane();
-    await this.unseat(name);
+    await this.removeVoter(name);
     await kubernetes.vacate(name, role);
     const keys = role === 'manager' ? Object.fromEntries(await this.host.read(SHARED_KEYS)) : {};
     const { clusterId: caHash } = await this.host.installation();
     return Buffer.from(JSON.stringify({ token: await kubernetes.createToken(), caHash, address, keys }));
   }
 
-  async join(given: Buffer, arrival: Arrival): Promise<void> {
+  async join(given: Buffer, arrival: JoinSettings): Promise<void> {
     const { token, caHash, address, keys } = parseJson(admission, String(given), "the manager's admission");
     const { kubeadm = [] } = arrival;
     // kubeadm would try for five minutes, with the cluster's lock held.
@@ -122,7 +122,7 @@ export class KubeadmDriver implements ClusterDriver {
   }
 
   /** After a restore the list says that every node is ready, so it is the lease that shows who follows. */
-  async seat({ id, drain }: Seat, signal: AbortSignal): Promise<Peer | undefined> {
+  async confirm({ id, drain }: MemberRoleChange, signal: AbortSignal): Promise<Peer | undefined> {
     const { kubernetes } = await this.host.controlPlane();
     const first = await kubernetes.heartbeatOf(id);
     const deadline = performance.now() + FOLLOW_WITHIN;
@@ -141,7 +141,7 @@ export class KubeadmDriver implements ClusterDriver {
   }
 
   /** A member that never started has no name. Only one node joins at a time, so any such is left from a failure. */
-  async unseat(id: string): Promise<void> {
+  async removeVoter(id: string): Promise<void> {
     const { etcd } = await this.host.controlPlane();
     for (const member of await etcd.members())
       if ((member.name ?? id) === id || member.isLearner) await etcd.remove(member);
@@ -159,14 +159,14 @@ export class KubeadmDriver implements ClusterDriver {
     return this.state.progressOf(path);
   }
 
-  async force(clusterId: string, arrival: Arrival, archive?: string): Promise<void> {
+  async force(clusterId: string, arrival: JoinSettings, archive?: string): Promise<void> {
     const { kubeadm = [] } = arrival;
     if (archive === undefined) await this.state.forceInPlace(clusterId, kubeadm);
     else await this.state.restoreBackup(archive, clusterId, kubeadm, await nodeOf(arrival));
   }
 
   async stamp(generation: number): Promise<void> {
-    await this.upkeep.awaitHealth();
+    await this.maintenance.awaitHealth();
     const { etcd, kubernetes } = await this.host.controlPlane();
     await etcd.setGeneration(generation);
     await kubernetes.writeConfigMap('beachhead', { generation: String(generation) });
@@ -181,7 +181,7 @@ export class KubeadmDriver implements ClusterDriver {
   }
 }
 
-async function nodeOf({ name, role, advertise }: Arrival, manager?: string): Promise<KubeadmNode> {
+async function nodeOf({ name, role, advertise }: JoinSettings, manager?: string): Promise<KubeadmNode> {
   return {
     name,
     manager: role === 'manager',

@@ -6,7 +6,7 @@ import { writeAtomically } from '../../../adapters/system/files';
 import type { KubeadmDocument } from '../../../model/clusters/kubeadm-file';
 import { BeachheadError, messageOf } from '../../../model/errors';
 import { SECOND } from '../../../model/values/quantities';
-import type { Errands } from '../../containers/helper-containers';
+import type { HelperContainers } from '../../containers/helper-containers';
 import {
   ETC,
   FILES,
@@ -36,7 +36,7 @@ const RESET = `
   host kubeadm reset --force --kubeconfig /nonexistent --skip-phases remove-etcd-member
   rm -rf "/host$2/member" "/host$2/beachhead" /host${ETC}/${PARKED}`;
 
-const PASSING =
+const TRANSIENT =
   /timed out|timeout|deadline exceeded|connection refused|no route|EOF|etcdserver|already exists in the cluster|JWS/i;
 
 /** kubeadm and its files, on the worker's host. */
@@ -45,7 +45,7 @@ export class KubeadmHost {
   private changes = 0;
 
   constructor(
-    private readonly errands: Errands,
+    private readonly helpers: HelperContainers,
     private readonly directory: string,
   ) {}
 
@@ -66,7 +66,7 @@ export class KubeadmHost {
   }
 
   async read(paths: string[]): Promise<Files> {
-    const contents = await this.errands.read(ETC, paths);
+    const contents = await this.helpers.read(ETC, paths);
     return new Map(
       paths.flatMap((path, index) => (contents[index] ? [[path, String(contents[index])] as const] : [])),
     );
@@ -74,7 +74,7 @@ export class KubeadmHost {
 
   /** Runs a script that may change what is installed. */
   async run(action: string, script: string, ...words: string[]): Promise<string> {
-    return this.errands.runOnHost(action, script, ...words).finally(() => {
+    return this.helpers.runOnHost(action, script, ...words).finally(() => {
       this.known = undefined;
       this.changes += 1;
     });
@@ -99,7 +99,7 @@ export class KubeadmHost {
       await this.reset().catch(() => undefined);
       const cause = lastError(messageOf(error));
       throw new BeachheadError(
-        PASSING.test(cause) && !cause.includes('[ERROR ') ? 'Unavailable' : 'Rejected',
+        TRANSIENT.test(cause) && !cause.includes('[ERROR ') ? 'Unavailable' : 'Rejected',
         `kubeadm ${words[0] ?? ''} failed: ${cause}`,
       );
     }
@@ -120,7 +120,7 @@ export class KubeadmHost {
   async versionOf(program: 'kubeadm' | 'kubelet'): Promise<string | undefined> {
     const script = `host ${program} ${program === 'kubeadm' ? 'version -o short' : '--version'} || true`;
     return /\bv(\d+\.\d+\.\d+)/.exec(
-      await this.errands.runOnHost(`ask ${program} for its version`, script),
+      await this.helpers.runOnHost(`ask ${program} for its version`, script),
     )?.[1];
   }
 

@@ -3,7 +3,7 @@ import { parse } from 'yaml';
 import { z } from 'zod';
 import { factsOf } from '../../../adapters/pki/certificates';
 import { keyDigest } from '../../../adapters/pki/keys';
-import { memberReport, type Sighting } from '../../../model/clusters/reports';
+import { memberReport, type Observation } from '../../../model/clusters/reports';
 import { attempt } from '../../../model/errors';
 import { joinHostPort } from '../../../model/values/addresses';
 import { Etcd } from './etcd';
@@ -75,7 +75,7 @@ export interface ControlPlane {
   /** What etcd runs with. */
   member: { name: string; image: string; folder: string; peerUrl: string };
   parked: boolean;
-  certificate: Sighting['certificate'];
+  certificate: Observation['certificate'];
 }
 
 /** What kubeadm has put on a host, or in a backup. */

@@ -5,7 +5,7 @@ import { BeachheadError, messageOf } from '../../../model/errors';
 import { formatDuration, MINUTE, SECOND } from '../../../model/values/quantities';
 import type { KubeadmHost } from './host';
 import { CONTROL_PLANE_PODS } from './installation';
-import { sightingOf } from './observation';
+import { observationOf } from './observation';
 
 const RECOVER_WITHIN = 4 * MINUTE;
 const RESTARTED = 'io.beachhead.restarted';
@@ -17,7 +17,7 @@ const SETTLED_AFTER = 20 * SECOND;
 const NOT_BEGUN = /failed to get config map/;
 
 /** Upgrades and renewals on one host. Each ends only when the host is well again. */
-export class KubeadmUpkeep {
+export class KubeadmMaintenance {
   constructor(private readonly host: KubeadmHost) {}
 
   /** Has the host install a program if the operator has said how, and gives the version that it has then. */
@@ -83,7 +83,7 @@ export class KubeadmUpkeep {
   awaitHealth(lasting = 0): Promise<void> {
     let wellSince: number | undefined;
     return this.until('its kubelet, API server or etcd is not well', async () => {
-      const { components = [] } = await sightingOf(await this.host.installation());
+      const { components = [] } = await observationOf(await this.host.installation());
       const isWell = components.length > 0 && components.every(({ healthy }) => healthy);
       wellSince = isWell ? (wellSince ?? performance.now()) : undefined;
       return wellSince !== undefined && performance.now() - wellSince >= lasting;

@@ -1,5 +1,5 @@
 import { request } from 'undici';
-import type { Peer, Sighting } from '../../../model/clusters/reports';
+import type { Observation, Peer } from '../../../model/clusters/reports';
 import { MAX_MEMBERS } from '../../../model/limits';
 import { endpointOf } from '../../../model/values/addresses';
 import type { EtcdMember } from './etcd';
@@ -10,7 +10,7 @@ import { readinessOf, type KubernetesNode } from './kubernetes';
 const KUBELET_HEALTH = 'http://127.0.0.1:10248/healthz';
 
 /** How the kubelet is, and on a manager the API server, etcd, and the cluster as those two know it. */
-export async function sightingOf({ clusterId, name, controlPlane }: Installation): Promise<Sighting> {
+export async function observationOf({ clusterId, name, controlPlane }: Installation): Promise<Observation> {
   if (clusterId === undefined && !controlPlane) return {};
   const kubelet = { name: 'kubelet', healthy: await isKubeletHealthy() };
   if (!controlPlane) return { held: { clusterId, id: name, role: 'agent' }, components: [kubelet] };
@@ -49,7 +49,7 @@ export function peerOf(node: KubernetesNode): Peer {
 async function consensusOf(
   { etcd, kubernetes }: ControlPlane,
   leader: string,
-): Promise<Sighting['consensus']> {
+): Promise<Observation['consensus']> {
   const voteOf = async ({ ID, clientURLs: [url] = [] }: EtcdMember): Promise<Peer['vote']> => {
     if (ID === leader) return 'leader';
     // A host that a recovery left behind answers too, for another leader.

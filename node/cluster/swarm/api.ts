@@ -36,7 +36,7 @@ export interface SwarmNode {
 }
 
 /** An election, a node that is starting, or somebody else's change a moment ago. The engine answers 500 to each. */
-const PASSING =
+const TRANSIENT =
   /leader|deadline|out of sequence|unavailable|timeout|canceled|connection|transport|not a swarm manager|raft/i;
 
 export class SwarmApi {
@@ -75,11 +75,11 @@ export class SwarmApi {
   }
 
   ask<Value>(action: string, request: (docker: Docker) => Promise<Value>): Promise<Value> {
-    return this.engine.ask(action, request).catch(retryIfPassing);
+    return this.engine.ask(action, request).catch(retryIfTransient);
   }
 
   askIfThere<Value>(action: string, request: (docker: Docker) => Promise<Value>): Promise<Value | undefined> {
-    return this.engine.askIfThere(action, request).catch(retryIfPassing);
+    return this.engine.askIfThere(action, request).catch(retryIfTransient);
   }
 
   /** Few of dockerode's own calls take a signal. */
@@ -116,8 +116,8 @@ export function peerOf({ ID, Spec, Description, Status, ManagerStatus }: SwarmNo
   };
 }
 
-function retryIfPassing(error: unknown): never {
-  throw hasCode(error, 'EngineRefused') && PASSING.test(messageOf(error))
+function retryIfTransient(error: unknown): never {
+  throw hasCode(error, 'EngineRefused') && TRANSIENT.test(messageOf(error))
     ? new BeachheadError('Unavailable', messageOf(error))
     : error;
 }

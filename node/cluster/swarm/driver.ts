@@ -2,15 +2,15 @@ import { z } from 'zod';
 import type { Engine } from '../../../adapters/engine/engine';
 import { pollFor } from '../../../adapters/system/waiting';
 import { hasQuorum } from '../../../model/clusters/quorum';
-import type { Arrival, Peer, Progress, Sighting } from '../../../model/clusters/reports';
+import type { JoinSettings, Observation, Peer, Progress } from '../../../model/clusters/reports';
 import { BeachheadError, hasCode, messageOf } from '../../../model/errors';
 import { MAX_MEMBERS } from '../../../model/limits';
 import { splitHostPort } from '../../../model/values/addresses';
 import { parseJson } from '../../../model/values/parse';
 import { SECOND } from '../../../model/values/quantities';
-import type { Errands } from '../../containers/helper-containers';
+import type { HelperContainers } from '../../containers/helper-containers';
 import { addressToward } from '../addresses';
-import { checkId, type ClusterDriver, type Seat } from '../driver';
+import { checkId, type ClusterDriver, type MemberRoleChange } from '../driver';
 import { peerOf, SwarmApi, type EngineInfo, type SwarmNode } from './api';
 import { SwarmServices } from './services';
 import { readArchive, SwarmState } from './state';
@@ -30,30 +30,30 @@ const admission = z.object({ token: z.string(), managers: z.array(z.string()).mi
 export class SwarmDriver implements ClusterDriver {
   private readonly api: SwarmApi;
   private readonly services: SwarmServices;
-  private last: Sighting | undefined;
+  private last: Observation | undefined;
   private folder: string | undefined;
   private keeperChecked = false;
 
   constructor(
     engine: Engine,
-    private readonly errands: Errands,
+    private readonly helpers: HelperContainers,
   ) {
     this.api = new SwarmApi(engine);
     this.services = new SwarmServices(engine);
   }
 
-  async observe(): Promise<Sighting> {
+  async observe(): Promise<Observation> {
     const signal = AbortSignal.timeout(ANSWER_WITHIN);
     try {
       const info = await this.api.info(signal);
-      return (this.last = await this.sightingOf(info));
+      return (this.last = await this.observationOf(info));
     } catch (error) {
       if (!signal.aborted || !this.last?.held) throw error;
       return { held: this.last.held, trouble: 'The engine is waiting for a leader.' };
     }
   }
 
-  async repair(found: Sighting): Promise<void> {
+  async repair(found: Observation): Promise<void> {
     if (this.keeperChecked || !hasQuorum(found)) return;
     await this.services.renameKeeperImage();
     this.keeperChecked = true;
@@ -65,12 +65,12 @@ export class SwarmDriver implements ClusterDriver {
       new BeachheadError('Rejected', `This host cannot be in a swarm: ${reason}`);
     if (!Swarm?.LocalNodeState) throw reject('its engine has no swarm mode.');
     if (LiveRestoreEnabled) throw reject('its engine has live-restore on. Turn that off in daemon.json.');
-    await this.errands.run('run a container', ['true']).catch((error: unknown) => {
+    await this.helpers.run('run a container', ['true']).catch((error: unknown) => {
       throw hasCode(error, 'EngineRefused') ? reject(`it cannot run containers. ${messageOf(error)}`) : error;
     });
   }
 
-  async init({ advertise, drain, addressPools }: Arrival): Promise<void> {
+  async init({ advertise, drain, addressPools }: JoinSettings): Promise<void> {
     const address = advertise ?? (await addressToward());
     const options = {
       ...optionsFor(address, drain),
@@ -89,7 +89,7 @@ export class SwarmDriver implements ClusterDriver {
     return Buffer.from(JSON.stringify({ token: JoinTokens.Worker, managers }));
   }
 
-  async join(given: Buffer, { advertise, drain }: Arrival): Promise<void> {
+  async join(given: Buffer, { advertise, drain }: JoinSettings): Promise<void> {
     const { token, managers } = parseJson(admission, String(given), "the manager's admission");
     const address = advertise ?? (await addressToward(splitHostPort(managers[0] ?? '').host));
     await this.api.ask('join the swarm', (docker) =>
@@ -102,7 +102,10 @@ export class SwarmDriver implements ClusterDriver {
     this.last = undefined;
   }
 
-  async seat({ id, role, drain, formerId }: Seat, signal: AbortSignal): Promise<Peer | undefined> {
+  async confirm(
+    { id, role, drain, formerId }: MemberRoleChange,
+    signal: AbortSignal,
+  ): Promise<Peer | undefined> {
     const node = await this.awaitNode(id, ({ ready }) => ready, signal, FOLLOW_WITHIN);
     if (!node) return undefined;
     const former = formerId === undefined ? undefined : (await this.api.node(formerId))?.Spec;
@@ -120,7 +123,7 @@ export class SwarmDriver implements ClusterDriver {
   }
 
   /** A manager that a recovery left behind has the role and no vote. Swarm refuses to demote it, and there is no need. */
-  async unseat(id: string, signal: AbortSignal): Promise<void> {
+  async removeVoter(id: string, signal: AbortSignal): Promise<void> {
     const node = await this.api.node(id);
     if (!node?.ManagerStatus) return;
     await this.api.updateNode(node, { Role: 'worker' });
@@ -148,7 +151,7 @@ export class SwarmDriver implements ClusterDriver {
   }
 
   /** Forcing on an empty directory makes a new swarm without a word, so the id is checked before and after. */
-  async force(clusterId: string, _: Arrival, archive?: string): Promise<void> {
+  async force(clusterId: string, _: JoinSettings, archive?: string): Promise<void> {
     const state = await this.state();
     if (archive !== undefined) {
       const { identity, progress } = await readArchive(archive);
@@ -180,7 +183,7 @@ export class SwarmDriver implements ClusterDriver {
     );
   }
 
-  private async sightingOf({ Swarm, DockerRootDir }: EngineInfo): Promise<Sighting> {
+  private async observationOf({ Swarm, DockerRootDir }: EngineInfo): Promise<Observation> {
     this.folder = `${DockerRootDir}/swarm`;
     if (!Swarm?.LocalNodeState || Swarm.LocalNodeState === 'inactive') return {};
     const active = Swarm.LocalNodeState === 'active';
@@ -232,7 +235,7 @@ export class SwarmDriver implements ClusterDriver {
   }
 
   private async state(): Promise<SwarmState> {
-    return new SwarmState(this.errands, (this.folder ??= `${(await this.api.info()).DockerRootDir}/swarm`));
+    return new SwarmState(this.helpers, (this.folder ??= `${(await this.api.info()).DockerRootDir}/swarm`));
   }
 }
 

@@ -1,8 +1,8 @@
 import type Docker from 'dockerode';
 import { BOUNDED_LOG, notOurs, type Engine } from '../../../adapters/engine/engine';
 import { pollFor } from '../../../adapters/system/waiting';
-import { isWelcomable } from '../../../model/clusters/reconcile-tasks';
-import { envoyReport, type EnvoyReport } from '../../../model/clusters/reports';
+import { canAutoEnrol } from '../../../model/clusters/reconcile-tasks';
+import { bootstrapReport, type BootstrapReport } from '../../../model/clusters/reports';
 import { attempt, BeachheadError } from '../../../model/errors';
 import { isSafeToPull } from '../../../model/fleet/images';
 import { ENGINE_SOCKET, LABEL, WORKER_CONTAINER } from '../../../model/sites/engine';
@@ -12,7 +12,7 @@ import { peerOf, SwarmApi } from './api';
 
 const KEEPER = 'beachhead-node';
 const PROGRAM = 'node /opt/beachhead/node.js';
-export const ENVOY_SECRET = 'join-token';
+export const BOOTSTRAP_SECRET = 'join-token';
 
 interface Task {
   Status: { State: string; Err?: string };
@@ -53,12 +53,12 @@ export class SwarmServices {
   }
 
   /** Runs a one-shot service on one node. It says who that host is, after handing its worker the token if there is one. */
-  async sendEnvoy(
+  async runBootstrapTask(
     id: string,
     wanted: string,
     token: Buffer | undefined,
     signal: AbortSignal,
-  ): Promise<EnvoyReport> {
+  ): Promise<BootstrapReport> {
     const name = `beachhead-envoy-${id}`;
     const image = await this.safeNameOf(wanted);
     await this.recall(name);
@@ -78,7 +78,7 @@ export class SwarmServices {
         {
           SecretID: secret.id,
           SecretName: name,
-          File: { Name: ENVOY_SECRET, UID: '0', GID: '0', Mode: 0o400 },
+          File: { Name: BOOTSTRAP_SECRET, UID: '0', GID: '0', Mode: 0o400 },
         },
       ];
       const spec = serviceOf(name, image, `exec ${PROGRAM} envoy "$0"`, secrets);
@@ -113,12 +113,12 @@ export class SwarmServices {
       return task;
     const node = await this.api.node(id);
     if (!node) throw new BeachheadError('NotFound', `The node ${id} is no longer in the swarm.`);
-    if (!isWelcomable(peerOf(node)))
+    if (!canAutoEnrol(peerOf(node)))
       throw new BeachheadError('Unavailable', `The node ${id} is down or drained.`);
     return undefined;
   }
 
-  private async reportOf(service: string, { Status }: Task, image: string): Promise<EnvoyReport> {
+  private async reportOf(service: string, { Status }: Task, image: string): Promise<BootstrapReport> {
     if (Status.State === 'rejected')
       throw new BeachheadError(
         'Unavailable',
@@ -128,7 +128,7 @@ export class SwarmServices {
       docker.getService(service).logs({ stdout: true, stderr: true, tail: 5 }),
     );
     const last = (await this.engine.textOf(framed)).trim().split('\n').at(-1) ?? '';
-    const report = attempt(() => envoyReport.parse(JSON.parse(last)));
+    const report = attempt(() => bootstrapReport.parse(JSON.parse(last)));
     if (report) return report;
     throw new BeachheadError(
       'Unavailable',

@@ -8,7 +8,7 @@ import { progressIn, progressOver, SWARM_SEGMENT } from '../../../adapters/forma
 import type { MemberRole } from '../../../model/clusters/record';
 import type { Progress } from '../../../model/clusters/reports';
 import { attempt } from '../../../model/errors';
-import type { Errands } from '../../containers/helper-containers';
+import type { HelperContainers } from '../../containers/helper-containers';
 
 /** `worker` is the node's own list of tasks, and the others are logs that are made ready and not yet used. */
 const PACK = `
@@ -40,24 +40,24 @@ export interface StoredIdentity {
 /** The engine's swarm directory. It says who a node is when the API, for want of a leader, does not. */
 export class SwarmState {
   constructor(
-    private readonly errands: Errands,
+    private readonly helpers: HelperContainers,
     private readonly folder: string,
   ) {}
 
   async identity(): Promise<StoredIdentity | undefined> {
-    const [certificate] = await this.errands.read(this.folder, [CERTIFICATE]);
+    const [certificate] = await this.helpers.read(this.folder, [CERTIFICATE]);
     return certificate && identityIn(certificate);
   }
 
   /** The addresses with which the node was started. */
   async addresses(): Promise<z.output<typeof startOptions>> {
-    const [file] = await this.errands.read(this.folder, ['docker-state.json']);
+    const [file] = await this.helpers.read(this.folder, ['docker-state.json']);
     return attempt(() => startOptions.parse(JSON.parse(String(file)))) ?? {};
   }
 
   /** The log is only appended to, so a copy that is taken during writes is what a power cut would leave. */
   async pack(path: string): Promise<void> {
-    await this.errands.run(
+    await this.helpers.run(
       "archive the swarm's state",
       ['sh', '-ec', PACK, path],
       [`${this.folder}:/swarm:ro`],
@@ -65,7 +65,7 @@ export class SwarmState {
   }
 
   async unpack(path: string): Promise<void> {
-    await this.errands.run(
+    await this.helpers.run(
       "put the swarm's state in place",
       ['sh', '-ec', UNPACK, path],
       [`${this.folder}:/swarm`],

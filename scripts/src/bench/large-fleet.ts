@@ -1,7 +1,7 @@
 /** A server whose store grows to thousands of records. */
 import { Authority } from '../../../adapters/pki/authority';
 import { keyDigest, publicKeyOf } from '../../../adapters/pki/keys';
-import { inBatches } from '../../../adapters/store/collection';
+import { mapConcurrently } from '../../../adapters/store/collection';
 import { say } from '../../../adapters/system/progress';
 import { identityUri, type Identity } from '../../../model/certificates/identity';
 import { nodeRecord } from '../../../model/nodes/record';
@@ -23,7 +23,7 @@ export function atEachSize<Result>(
     let count = 1;
     for (const size of SIZES) {
       say(`Writing ${size} records`);
-      await inBatches(
+      await mapConcurrently(
         Array.from({ length: size - count }, () => count++),
         addRecord,
       );

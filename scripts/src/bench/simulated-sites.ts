@@ -13,7 +13,7 @@ import { parseYamlAs } from '../../../adapters/formats/yaml-file';
 import { GatewayClient } from '../../../adapters/gateway/client';
 import { Downloads } from '../../../adapters/gateway/downloads';
 import { SiteIdentity, type IdentitySource } from '../../../adapters/gateway/site-identity';
-import { workShift, type Shift } from '../../../adapters/gateway/worker-session';
+import { runWorkerSession, type WorkerSession } from '../../../adapters/gateway/worker-session';
 import { createLog } from '../../../adapters/system/log';
 import { pollFor } from '../../../adapters/system/waiting';
 import { installRuntime } from '../../../adapters/temporal/worker-runtime';
@@ -108,14 +108,14 @@ async function startProxy(fqdn: string, access: GatewayAccess): Promise<void> {
 }
 
 /** Resolves once the worker polls. */
-function keepWorking(shift: Omit<Shift, 'onReady'>): Promise<void> {
+function keepWorking(shift: Omit<WorkerSession, 'onReady'>): Promise<void> {
   const activities = {
     ...shift.activities,
     answer: (): undefined => undefined,
     renewIdentity: ({ replaces }: { replaces?: string }): Promise<void> => shift.identity.renew(replaces),
   };
   return new Promise(
-    (onReady) => void persistently(() => workShift({ ...shift, activities, onReady }, log, NEVER)),
+    (onReady) => void persistently(() => runWorkerSession({ ...shift, activities, onReady }, log, NEVER)),
   );
 }
 

@@ -1,6 +1,6 @@
 /** A renewal sweep with nothing due, beside reading the same objects and no more. */
 import { temporal } from '@temporalio/proto';
-import { inBatches } from '../../../adapters/store/collection';
+import { mapConcurrently } from '../../../adapters/store/collection';
 import { readWhole } from '../../../adapters/store/object-store';
 import type { ResultOf } from '../../../model/operations/table';
 import { median, secondsFor, type Figure } from './figures';
@@ -26,7 +26,7 @@ async function measure(server: OwnServer, size: number): Promise<Measured> {
   const measured: Measured = { seconds: [], baseline: [], events: 0, bytes: 0, children: 0 };
   const readAll = async (): Promise<void> => {
     for (const prefix of ['nodes/', 'proxies/', 'certificates/'])
-      await inBatches(await fleet.store.list(prefix), (key) => readWhole(fleet.store, key));
+      await mapConcurrently(await fleet.store.list(prefix), (key) => readWhole(fleet.store, key));
   };
   // The first round warms the store and the server up.
   for (let round = 0; round <= ROUNDS; round++) {

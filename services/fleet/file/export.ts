@@ -1,5 +1,5 @@
 import { stringify } from 'yaml';
-import { inBatches } from '../../../adapters/store/collection';
+import { mapConcurrently } from '../../../adapters/store/collection';
 import type { Fleet } from '../../../adapters/store/fleet';
 import { memberOf } from '../../../model/clusters/record';
 import { entryOfCluster, entryOfNode, entryOfProxy } from '../../../model/fleet/file/export';
@@ -7,7 +7,7 @@ import { revisionsOf } from '../../../model/proxies/record';
 
 export async function exportFleet(fleet: Fleet): Promise<string> {
   const clusters = (await fleet.clusters.records.all()).map(entryOfCluster);
-  const nodes = await inBatches(await fleet.nodes.all(), async ({ name, joinedAt, join }) => {
+  const nodes = await mapConcurrently(await fleet.nodes.all(), async ({ name, joinedAt, join }) => {
     const [settings, seat] = await Promise.all([fleet.nodeSettings.get(name), fleet.clusters.of(name)]);
     const taken = seat && { cluster: seat.record.name, ...memberOf(seat.record, name)?.settings };
     return entryOfNode(name, settings, taken ?? (joinedAt === undefined ? join.request : undefined));

@@ -1,4 +1,4 @@
-import { inBatches } from '../../../adapters/store/collection';
+import { mapConcurrently } from '../../../adapters/store/collection';
 import type { Fleet } from '../../../adapters/store/fleet';
 import type { Operations } from '../../../adapters/temporal/operations';
 import type { ClusterRecord } from '../../../model/clusters/record';
@@ -61,7 +61,7 @@ export async function planFleet(
     entries: { entry: Entry<Of>; lineOf: Locator }[] | undefined,
     decide: (entry: Entry<Of>) => Promise<Change | undefined>,
   ): Promise<(Change | undefined)[]> =>
-    inBatches(entries ?? [], ({ entry, lineOf }) =>
+    mapConcurrently(entries ?? [], ({ entry, lineOf }) =>
       decide(entry).catch((error: unknown) => {
         if (!hasCode(error, 'InvalidInput', 'Conflict', 'NotFound')) throw error;
         findings.push({ line: lineOf(messageOf(error).split(/[.:]/, 1)), message: messageOf(error) });

@@ -1,7 +1,7 @@
 import { imageAdvice } from '../../../model/clusters/adoption';
 import { noQuorum } from '../../../model/clusters/entry';
-import { spokesmanOf } from '../../../model/clusters/quorum';
-import { envoyReport, type EnvoyReport } from '../../../model/clusters/reports';
+import { quorateManagerOf } from '../../../model/clusters/quorum';
+import { bootstrapReport, type BootstrapReport } from '../../../model/clusters/reports';
 import { BeachheadError } from '../../../model/errors';
 import type { NodeName } from '../../../model/values/names';
 import { HOUR, MINUTE } from '../../../model/values/quantities';
@@ -23,16 +23,20 @@ const UNTIL_MENDED: Bounded = {
 const MANAGERS_TO_TRY = 5;
 
 /** Puts a secret in a slot for a manager. */
-type Lend = (slot: string, manager: NodeName) => Promise<void>;
+type Share = (slot: string, manager: NodeName) => Promise<void>;
 
 /** Reaches a swarm's node through whichever manager has quorum. */
-export async function sendEnvoy(cluster: Cluster, id: string, lend?: Lend): Promise<EnvoyReport> {
+export async function runBootstrapTask(
+  cluster: Cluster,
+  id: string,
+  share?: Share,
+): Promise<BootstrapReport> {
   for (let tried = 1; tried <= MANAGERS_TO_TRY; tried++) {
     try {
       return await throughAManager(
         tried === 1 ? cluster : await Cluster.read(cluster.run, cluster.name),
         id,
-        lend,
+        share,
       );
     } catch (error) {
       if (!hasFailureCode(error, 'NotManager')) throw error;
@@ -44,15 +48,19 @@ export async function sendEnvoy(cluster: Cluster, id: string, lend?: Lend): Prom
   );
 }
 
-async function throughAManager(cluster: Cluster, id: string, lend: Lend | undefined): Promise<EnvoyReport> {
-  const manager = spokesmanOf(cluster.record, await cluster.observe())?.name;
+async function throughAManager(
+  cluster: Cluster,
+  id: string,
+  share: Share | undefined,
+): Promise<BootstrapReport> {
+  const manager = quorateManagerOf(cluster.record, await cluster.observe())?.name;
   if (manager === undefined) throw new BeachheadError('Unavailable', noQuorum(cluster.record));
   const image = await serverSteps('Find the worker image').workerImage();
   if (!image) throw new BeachheadError('NotFound', imageAdvice(image));
 
-  const send = (slot?: string): Promise<EnvoyReport> =>
-    callSite(asNode(manager), `Send an envoy to ${id}`, UNTIL_MENDED, (site) =>
-      checked(envoyReport, site.sendEnvoy({ id, image: image.reference, slot })),
+  const send = (slot?: string): Promise<BootstrapReport> =>
+    callSite(asNode(manager), `Run the bootstrap task on ${id}`, UNTIL_MENDED, (site) =>
+      checked(bootstrapReport, site.runBootstrapTask({ id, image: image.reference, slot })),
     );
-  return lend ? withSlot((slot) => lend(slot, manager).then(() => send(slot))) : send();
+  return share ? withSlot((slot) => share(slot, manager).then(() => send(slot))) : send();
 }

@@ -1,12 +1,12 @@
 import { condition } from '@temporalio/workflow';
 import type { NodeActivities } from '../../../activities/node';
-import { spokesmanOf } from '../../../model/clusters/quorum';
+import { quorateManagerOf } from '../../../model/clusters/quorum';
 import { requireMember, type ClusterRecord, type Member } from '../../../model/clusters/record';
 import {
+  fencingTokenFor,
   memberReport,
-  orderFor,
+  type FencingToken,
   type MemberReport,
-  type Order,
   type Reports,
 } from '../../../model/clusters/reports';
 import type { NodeName } from '../../../model/values/names';
@@ -23,7 +23,7 @@ const UNDER_THE_LOCK: Bounded = { within: HOUR };
 /** One node that hangs must not slow a question to all by more than one that is offline does. */
 export const STATUS_QUERY: Bounded = { ...IF_ONLINE, within: 20 * SECOND };
 
-type NodeStep<Value> = (site: NodeActivities, order: Order) => Promise<Value>;
+type NodeStep<Value> = (site: NodeActivities, order: FencingToken) => Promise<Value>;
 
 /** A cluster's record as a workflow has read it, and the way to its nodes. */
 export class Cluster {
@@ -67,7 +67,9 @@ export class Cluster {
     step: NodeStep<Value>,
     wait: Bounded | 'open-ended' = UNDER_THE_LOCK,
   ): Promise<Value> {
-    return this.run.onSite(asNode(node), label, wait, (site) => step(site, orderFor(this.record, node)));
+    return this.run.onSite(asNode(node), label, wait, (site) =>
+      step(site, fencingTokenFor(this.record, node)),
+    );
   }
 
   /** Asks a node and the managers side by side, until the node and a manager with quorum have answered, or all have had their time. */
@@ -77,30 +79,33 @@ export class Cluster {
       ({ name, role, state }) => name === node || (role === 'manager' && state !== 'stale'),
     );
     const enough = (reports: Reports): boolean => {
-      const spokesman = spokesmanOf(record, reports, node);
+      const manager = quorateManagerOf(record, reports, node);
       return (
         (node === undefined || reports.has(node)) &&
-        spokesman !== undefined &&
-        spokesman.name !== node &&
-        !spokesman.partial
+        manager !== undefined &&
+        manager.name !== node &&
+        !manager.partial
       );
     };
-    return this.canvass(asked, { enough, vital: node });
+    return this.queryAll(asked, { enough, vital: node });
   }
 
   /** Asks every node, and waits for each to answer or to have had its time. */
   observeAll(): Promise<Reports> {
-    return this.canvass(this.record.members);
+    return this.queryAll(this.record.members);
   }
 
-  private canvass(members: Member[], terms?: Canvassing<MemberReport>): Promise<Reports> {
+  private queryAll(members: Member[], terms?: QueryTerms<MemberReport>): Promise<Reports> {
     const { record, run } = this;
     const label = `Observe ${record.name}`;
     const question = (name: NodeName): Promise<MemberReport> =>
       callSite(asNode(name), label, STATUS_QUERY, (site) =>
-        checked(memberReport, site.observeCluster({ driver: record.driver, order: orderFor(record, name) })),
+        checked(
+          memberReport,
+          site.observeCluster({ driver: record.driver, order: fencingTokenFor(record, name) }),
+        ),
       );
-    return canvass(
+    return queryAll(
       run,
       label,
       members.map(({ name }) => name),
@@ -110,19 +115,19 @@ export class Cluster {
   }
 }
 
-interface Canvassing<Answer> {
+interface QueryTerms<Answer> {
   enough?: (answers: ReadonlyMap<string, Answer>) => boolean;
   /** The one node whose failure is the step's. */
   vital?: NodeName;
 }
 
 /** Puts one question to several nodes. One that is silent or talks nonsense is left out, so that it cannot hold up the rest. */
-export function canvass<Answer>(
+export function queryAll<Answer>(
   run: Runbook,
   label: string,
   nodes: NodeName[],
   question: (node: NodeName) => Promise<Answer>,
-  { enough, vital }: Canvassing<Answer> = {},
+  { enough, vital }: QueryTerms<Answer> = {},
 ): Promise<ReadonlyMap<string, Answer>> {
   return run.step(label, async ({ note }) => {
     const answers = new Map<string, Answer>();

@@ -1,5 +1,5 @@
 import { sleep } from '@temporalio/workflow';
-import { ailmentOf } from '../../../model/clusters/maintenance';
+import { healthProblemOf } from '../../../model/clusters/maintenance';
 import type { Member } from '../../../model/clusters/record';
 import type { Reports } from '../../../model/clusters/reports';
 import { BeachheadError } from '../../../model/errors';
@@ -15,11 +15,11 @@ export function awaitHealth(cluster: Cluster, label: string, members?: Member[])
   return cluster.run.step(label, async ({ note }) => {
     for (;;) {
       const reports = await cluster.observeAll();
-      const ailment = ailmentOf(cluster.record, reports, members);
-      note(ailment);
-      if (ailment === undefined) return reports;
+      const problem = healthProblemOf(cluster.record, reports, members);
+      note(problem);
+      if (problem === undefined) return reports;
       if (Date.now() > deadline)
-        throw new BeachheadError('NotServing', `${ailment}. Mend that, and run this again.`);
+        throw new BeachheadError('NotServing', `${problem}. Mend that, and run this again.`);
       await sleep(5 * SECOND);
     }
   });

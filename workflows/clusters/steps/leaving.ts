@@ -29,7 +29,7 @@ export function leave(
     );
     if (through !== undefined && id !== undefined && role === 'manager')
       await cluster.on(through, `Take away the vote of ${node}`, (site, order) =>
-        site.unseatMember({ order, id }),
+        site.removeVoter({ order, id }),
       );
 
     // Half done, this would leave a node that the record has and that has been told to go.

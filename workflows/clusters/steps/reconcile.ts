@@ -6,7 +6,7 @@ import { DRIVERS } from '../../../model/clusters/drivers';
 import { decideEntry } from '../../../model/clusters/entry';
 import { enrolled, type MemberSettings } from '../../../model/clusters/record';
 import { memberReport, peer, type MemberReport, type Peer } from '../../../model/clusters/reports';
-import { arrivalOf, claimed, isInPlace, refused, seated, settled } from '../../../model/clusters/stages';
+import { claimed, isInPlace, joinSettingsOf, refused, seated, settled } from '../../../model/clusters/stages';
 import { BeachheadError } from '../../../model/errors';
 import { MAX_BYTES } from '../../../model/limits';
 import type { NodeName } from '../../../model/values/names';
@@ -32,11 +32,11 @@ export async function enrol(cluster: Cluster, node: NodeName, settings: MemberSe
 }
 
 /** Tries again whenever something changes, for as long as the node must wait. It holds no lock meanwhile. */
-export async function settle(run: Runbook, name: string, node: NodeName, rounds = ROUNDS): Promise<void> {
+export async function reconcile(run: Runbook, name: string, node: NodeName, rounds = ROUNDS): Promise<void> {
   const since = Date.now();
   for (let round = 1; ; round++) {
     const digest = await serverSteps(`Note how ${name} stands`).clusterDigest({ name, node });
-    const obstacle = await trySettling(run, name, node);
+    const obstacle = await tryReconciling(run, name, node);
     if (obstacle === undefined) return;
     if (round === rounds)
       throw new BeachheadError(
@@ -58,7 +58,7 @@ export async function settle(run: Runbook, name: string, node: NodeName, rounds 
 }
 
 /** For work on many nodes, where one that is away or refused must not stop the rest. Returns warnings. */
-export async function settleEach(
+export async function reconcileEach(
   run: Runbook,
   name: string,
   nodes: NodeName[],
@@ -66,7 +66,7 @@ export async function settleEach(
 ): Promise<string[]> {
   const warnings: string[] = [];
   for (const node of nodes) {
-    await settle(run, name, node, rounds).catch((error: unknown) => {
+    await reconcile(run, name, node, rounds).catch((error: unknown) => {
       if (isCancellation(error)) throw error;
       warnings.push(reasonOf(error));
     });
@@ -75,16 +75,16 @@ export async function settleEach(
 }
 
 /** Gives the reason if the node must wait. A refusal goes on record, so that nothing tries again unasked. */
-async function trySettling(run: Runbook, name: string, node: NodeName): Promise<string | undefined> {
+async function tryReconciling(run: Runbook, name: string, node: NodeName): Promise<string | undefined> {
   const locked = <Value>(body: (cluster: Cluster) => Promise<Value>): Promise<Value> =>
     Cluster.holding(run, name, 'wait', body);
   try {
     const cluster = await locked(async (held) =>
-      (await takeSeat(held, node)) === 'seated' ? held : undefined,
+      (await enterCluster(held, node)) === 'seated' ? held : undefined,
     );
     if (!cluster) return undefined;
     // An image may take hours to arrive, so the lock is not held for this.
-    const rootReplica = await equip(cluster, node);
+    const rootReplica = await applyRole(cluster, node);
     const { revision } = cluster.member(node);
     await locked(async (held) => {
       if (held.member(node).revision !== revision)
@@ -101,7 +101,7 @@ async function trySettling(run: Runbook, name: string, node: NodeName): Promise<
 }
 
 /** Another workflow may have seen to the node meanwhile. */
-async function takeSeat(cluster: Cluster, node: NodeName): Promise<'seated' | 'in place already'> {
+async function enterCluster(cluster: Cluster, node: NodeName): Promise<'seated' | 'in place already'> {
   const member = cluster.member(node);
   const incarnation = await serverSteps(`Read the record of ${node}`).incarnationOf({ node });
   if (incarnation === undefined) throw new BeachheadError('Unavailable', `${node} has not joined the fleet`);
@@ -123,10 +123,10 @@ async function takeSeat(cluster: Cluster, node: NodeName): Promise<'seated' | 'i
   else if (entry.action === 'join') await join(cluster, node, through, own);
   else await identify(cluster, node, own);
 
-  let listed = await seat(cluster, node, through);
+  let listed = await confirm(cluster, node, through);
   if (!listed && entry.action === 'resume' && member.state === 'stale') {
     await join(cluster, node, through, own);
-    listed = await seat(cluster, node, through);
+    listed = await confirm(cluster, node, through);
   }
   if (!listed)
     throw new BeachheadError(
@@ -135,7 +135,7 @@ async function takeSeat(cluster: Cluster, node: NodeName): Promise<'seated' | 'i
     );
   await cluster.save(`Record the seat of ${node}`, seated(cluster.record, node, listed));
   await forgetDeparted(cluster, through);
-  if (DRIVERS[cluster.record.driver].reachesStrangers) await keepWorkers(cluster, through);
+  if (DRIVERS[cluster.record.driver].enrolsUnmanagedNodes) await keepWorkers(cluster, through);
   return 'seated';
 }
 
@@ -144,12 +144,12 @@ async function init(cluster: Cluster, node: NodeName, founder: string): Promise<
   await cluster.save('Use up the permission to initialise', { ...cluster.record, founder });
   const start = (slot?: string): Promise<MemberReport> =>
     cluster.on(node, `Start ${name} on ${node}`, (site, order) =>
-      checked(memberReport, site.initCluster({ order, slot, arrival: arrivalOf(cluster.record, node) })),
+      checked(memberReport, site.initCluster({ order, slot, arrival: joinSettingsOf(cluster.record, node) })),
     );
   const report = DRIVERS[driver].rootIsItsCa
     ? await withSlot((slot) =>
-        serverSteps('Lend the root')
-          .lendClusterRoot({ name, node, slot })
+        serverSteps('Share the root')
+          .shareClusterRoot({ name, node, slot })
           .then(() => start(slot)),
       )
     : await start();
@@ -164,12 +164,12 @@ async function join(
 ): Promise<void> {
   const { id: clusterId = '', adopted, driver } = cluster.record;
   const { id, role } = cluster.member(node);
-  const arrival = arrivalOf(cluster.record, node);
-  const unseat = (label: string, whom: string): Promise<void> =>
-    cluster.on(through, label, (site, order) => site.unseatMember({ order, id: whom }));
+  const arrival = joinSettingsOf(cluster.record, node);
+  const removeVoter = (label: string, whom: string): Promise<void> =>
+    cluster.on(through, label, (site, order) => site.removeVoter({ order, id: whom }));
 
   // A dead manager that kept its vote would count against the quorum that its successor's seat needs.
-  if (id !== undefined && role === 'manager') await unseat(`Take away the vote that ${node} had`, id);
+  if (id !== undefined && role === 'manager') await removeVoter(`Take away the vote that ${node} had`, id);
   const spent = own?.held?.clusterId === clusterId ? own.held.id : undefined;
   if (spent !== undefined)
     await cluster.on(node, `Have ${node} archive its state and leave`, (site, order) =>
@@ -199,7 +199,7 @@ async function join(
     } catch (error) {
       if (DRIVERS[driver].namesAreIds && arrival.role === 'manager')
         await CancellationScope.nonCancellable(() =>
-          unlessTransient(unseat(`Undo: take away any seat that ${node} got`, node)),
+          unlessTransient(removeVoter(`Undo: take away any seat that ${node} got`, node)),
         );
       throw error;
     }
@@ -211,17 +211,17 @@ async function identify(cluster: Cluster, node: NodeName, report: MemberReport |
   await cluster.save(`Record the id of ${node}`, claimed(cluster.record, node, report?.held));
 }
 
-function seat(cluster: Cluster, node: NodeName, through: NodeName): Promise<Peer | undefined> {
+function confirm(cluster: Cluster, node: NodeName, through: NodeName): Promise<Peer | undefined> {
   const {
     id = '',
     formerId,
     settings: { role },
   } = cluster.member(node);
-  const { drain } = arrivalOf(cluster.record, node);
+  const { drain } = joinSettingsOf(cluster.record, node);
   return cluster.on(
     through,
     `See that ${node} follows, as ${role === 'agent' ? 'an agent' : 'a manager'}`,
-    (site, order) => checked(peer.optional(), site.seatMember({ order, id, formerId, role, drain })),
+    (site, order) => checked(peer.optional(), site.confirmMember({ order, id, formerId, role, drain })),
   );
 }
 
@@ -243,13 +243,14 @@ async function keepWorkers(cluster: Cluster, through: NodeName): Promise<void> {
 }
 
 /** Says whether the node has proved that it holds the cluster's root. */
-async function equip(cluster: Cluster, node: NodeName): Promise<boolean> {
+async function applyRole(cluster: Cluster, node: NodeName): Promise<boolean> {
   const nonce = uuid4();
   const manager = cluster.member(node).role === 'manager';
   const proof = await cluster.on(
     node,
     `Give ${node} what ${manager ? 'a manager' : 'an agent'} runs`,
-    (site, order) => checked(z.base64().max(2000).optional(), site.equipMember({ order, node, nonce })),
+    (site, order) =>
+      checked(z.base64().max(2000).optional(), site.applyRoleConfiguration({ order, node, nonce })),
     { within: DAY },
   );
   if (!manager) return false;

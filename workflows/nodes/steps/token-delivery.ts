@@ -1,7 +1,7 @@
 import { CancellationScope, isCancellation, type ActivityOptions } from '@temporalio/workflow';
 import type { JoinRequest } from '../../../model/nodes/join';
 import type { NodeName } from '../../../model/values/names';
-import { sendEnvoy } from '../../clusters/steps/bootstrap-task';
+import { runBootstrapTask } from '../../clusters/steps/bootstrap-task';
 import { Cluster } from '../../clusters/steps/cluster';
 import { asFailure, isTransient, reasonOf } from '../../lib/failures';
 import type { Runbook } from '../../lib/runbook';
@@ -57,10 +57,10 @@ function throughSwarm(
   invitation: string,
 ): Way {
   return async (attempt) => {
-    const lend = (slot: string, manager: NodeName): Promise<void> =>
-      serverSteps(`Lend secret ${attempt}`).lendSecret({ slot, manager, name, invitation, attempt });
+    const share = (slot: string, manager: NodeName): Promise<void> =>
+      serverSteps(`Share secret ${attempt}`).shareSecret({ slot, manager, name, invitation, attempt });
     try {
-      return (await sendEnvoy(await Cluster.read(run, cluster), id, lend)).refusal;
+      return (await runBootstrapTask(await Cluster.read(run, cluster), id, share)).refusal;
     } catch (error) {
       if (isTransient(error)) return reasonOf(error);
       throw error;
@@ -69,7 +69,7 @@ function throughSwarm(
 }
 
 /** Carries a join's secrets to its host, if the server has a way there. */
-export function courier(
+export function tokenDelivery(
   run: Runbook,
   request: JoinRequest,
   invitation: string,

@@ -1,5 +1,11 @@
 /** The steps that onboarding, changing and replacing a proxy have in common. */
-import { CancellationScope, isCancellation, patched, workflowInfo } from '@temporalio/workflow';
+import {
+  CancellationScope,
+  deprecatePatch,
+  isCancellation,
+  patched,
+  workflowInfo,
+} from '@temporalio/workflow';
 import { z } from 'zod';
 import { awaitsCertificate, nextStepsFor } from '../../../model/proxies/plan';
 import type { ProxyRequest } from '../../../model/proxies/record';
@@ -67,8 +73,11 @@ export async function revise(
       onSite = await refresh(run, onSite);
       if (awaitsCertificate(spec)) folder = await findFolder(run, onSite);
     }
-    if (opened !== 'first' && !rekey && spec.tls !== 'none')
+    if (opened !== 'first' && !rekey && spec.tls !== 'none') {
+      // Histories of release 1 have this marker, and would not replay if nothing accepted it.
+      deprecatePatch('live-certificates');
       live = await serverSteps('Look for a new certificate').findLiveChange({ fqdn });
+    }
     // A container that cannot take it up is exchanged by its node, or catches up when it is back.
     if (live !== undefined)
       await present(run, fqdn, 'Present the new certificate, and prove it by a handshake', live);

@@ -3,7 +3,7 @@ import forge from 'node-forge';
 import { createPrivateKey, X509Certificate, type KeyObject, type PrivateKeyInput } from 'node:crypto';
 import { attempt, invalid, messageOf, type BeachheadError } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
-import { decodeText } from '../../model/values/text';
+import { decodeLoosely } from '../../model/values/decoding';
 import { tooLarge } from '../system/streams';
 import { normaliseBundle, readCertificates, splitPem } from './certificates';
 import { bytesOf, partsOf, treeOf, universal } from './der';
@@ -13,19 +13,23 @@ const { asn1, pki, pkcs12 } = forge;
 const SIGNED_DATA = '1.2.840.113549.1.7.2';
 const BASE64 = /^[A-Za-z\d+/=\s]+$/;
 
-export interface Brought {
+export interface UserSupplied {
   certificates: X509Certificate[];
   keys: KeyObject[];
 }
 
-/** A file as text that JSON can carry, and that `readBrought` reads as it would the file. */
+/** A file as text that JSON can carry, and that `readUserSupplied` reads as it would the file. */
 export function asText(bytes: Buffer): string {
-  const text = decodeText(bytes);
+  const text = decodeLoosely(bytes);
   return text.includes('-----BEGIN') || BASE64.test(text) ? text : bytes.toString('base64');
 }
 
 /** `field` is what the person gave it as. It may hold any mix of certificates and keys, in any order. */
-export function readBrought(field: string, content: Buffer | string | undefined, password?: string): Brought {
+export function readUserSupplied(
+  field: string,
+  content: Buffer | string | undefined,
+  password?: string,
+): UserSupplied {
   if (content === undefined) return { certificates: [], keys: [] };
   if (content.length > 2 * MAX_BYTES.certificateFile) throw tooLarge(field, MAX_BYTES.certificateFile);
   const text = asText(Buffer.from(content));
@@ -41,7 +45,7 @@ export function readBrought(field: string, content: Buffer | string | undefined,
 
 /** A file of CA certificates in any form, as PEM text. */
 export function readCaBundle(field: string, bytes: Buffer): string {
-  const { certificates, keys } = readBrought(field, bytes);
+  const { certificates, keys } = readUserSupplied(field, bytes);
   if (keys.length > 0) throw invalid(`${field}: holds a private key; give certificates only`);
   return normaliseBundle(field, certificates.join(''));
 }
@@ -52,7 +56,7 @@ class Reader {
     private readonly password: string | undefined,
   ) {}
 
-  pem(pasted: string): Brought {
+  pem(pasted: string): UserSupplied {
     // Copied out of JSON or a shell variable, its line ends are spelt out.
     const text = pasted.replace(/\\[rn]/g, '\n');
     const { blocks: keys, rest } = splitPem(text, /PRIVATE KEY$/);
@@ -70,7 +74,7 @@ class Reader {
     };
   }
 
-  der(bytes: Buffer): Brought {
+  der(bytes: Buffer): UserSupplied {
     const tree = attempt(() => treeOf(bytes));
     const [first, second] = partsOf(tree);
     if (!tree || !first || !second) return { certificates: [], keys: [] };
@@ -92,7 +96,7 @@ class Reader {
     return { certificates: [], keys: keys.slice(0, 1) };
   }
 
-  private pkcs12(tree: forge.asn1.Asn1): Brought {
+  private pkcs12(tree: forge.asn1.Asn1): UserSupplied {
     const bags = this.bagsIn(tree);
     // node-forge parses only RSA, and leaves any other kind as it found it.
     const ofType = (pattern: RegExp): forge.pkcs12.Bag[] =>

@@ -41,7 +41,7 @@ describe('a crowded gateway', () => {
   });
 
   test('keeps only so many connections that say nothing', async () => {
-    const { connections } = GATEWAY_SHARE.strangers;
+    const { connections } = GATEWAY_SHARE.anonymous;
     const dropped = [];
     for (let count = 0; count < connections + 100; count++) {
       const socket = dial('127.0.0.2');
@@ -58,7 +58,7 @@ describe('a crowded gateway', () => {
     const refusals = [];
     const head =
       'POST /v1/enrolment HTTP/1.1\r\nhost: x\r\ncontent-type: application/json\r\ncontent-length: 999\r\n\r\n{';
-    for (let count = 0; count < GATEWAY_SHARE.strangers.requests + 20; count++)
+    for (let count = 0; count < GATEWAY_SHARE.anonymous.requests + 20; count++)
       secure(dial('127.0.0.3'))
         .once('data', (reply) => refusals.push(String(reply)))
         .write(head);
