@@ -1,7 +1,8 @@
 import { activityInfo } from '@temporalio/activity';
+import type { DraftOrder } from '../../model/proxies/drafts';
 import type { Fqdn } from '../../model/values/names';
 import { shutOutProxy } from '../../services/fleet/shutting-out';
-import { proxyDrafts, type DraftOrder } from '../../services/proxies/drafts';
+import { proxyDrafts } from '../../services/proxies/drafts';
 import { deleteProxy } from '../../services/proxies/removal';
 import type { Services } from '../../services/services';
 

@@ -235,7 +235,9 @@ export class Engine {
   /** These calls answer 200 at once, and report a failure in their progress stream. */
   private async withProgress(action: string, request: Request<NodeJS.ReadableStream>): Promise<void> {
     const follow = async (docker: Docker): Promise<{ error?: string }[]> =>
-      promisify(docker.modem.followProgress.bind(docker.modem))(await request(docker));
+      promisify(docker.modem.followProgress.bind(docker.modem))(await request(docker)) as Promise<
+        { error?: string }[]
+      >;
     const failure = (await this.calls.make(action, follow, LONG_DEADLINE)).find(({ error }) => error)?.error;
     if (failure) throw new BeachheadError('EngineRefused', `The engine could not ${action}: ${failure}`);
   }

@@ -59,8 +59,8 @@ export function startRoutes(app: Routes, { operations }: Services, starters: Sta
 
 function schemaOf(type: OperationType, method: string, parameters: string[]): FastifySchema {
   const { description, input, result, form = input as z.ZodObject, answer = accepted } = OPERATIONS[type];
-  const inPath = Object.fromEntries(parameters.map((name) => [name, true])) as Record<never, true>;
-  const rest = parameters.length > 0 ? form.omit(inPath) : form;
+  const inPath = Object.fromEntries(parameters.map((name) => [name, true])) as never;
+  const rest: z.ZodObject = parameters.length > 0 ? form.omit(inPath) : form;
   const fields = Object.keys(rest.shape);
   const switches = Object.fromEntries(
     fields.map((name) => [name, z.stringbool('must be true or false').optional()]),

@@ -6,13 +6,13 @@ import { join } from 'node:path';
 import { createSecureContext, createServer, type SecureContextOptions, type TLSSocket } from 'node:tls';
 import { Agent, request } from 'undici';
 import { Authority, type KeyAndCertificate } from '../../adapters/pki/authority';
+import { issueCredentials } from '../../adapters/pki/cluster-credentials';
 import type { Log } from '../../adapters/system/log';
 import { pause, pollFor } from '../../adapters/system/waiting';
 import { controllerSettings, type ControllerSettings } from '../../model/clusters/reports';
 import { CONTROLLER_FILE } from '../../model/sites/engine';
 import { parseJson } from '../../model/values/parse';
 import { DAY, MINUTE, SECOND } from '../../model/values/quantities';
-import { issueCredentials } from '../../services/clusters/credentials';
 
 /** A manager's engine API over mutual TLS. It needs nothing but the root replica, so it works with no server. */
 

@@ -1,4 +1,4 @@
-import { Fleet } from '../../adapters/store/fleet';
+import type { Fleet } from '../../adapters/store/fleet';
 import { identityUri, type Identity } from '../../model/certificates/identity';
 import type { CaName } from '../../model/certificates/requests';
 import { BeachheadError } from '../../model/errors';

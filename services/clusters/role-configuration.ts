@@ -1,6 +1,7 @@
 import { stringify } from 'yaml';
 import type { KeyAndCertificate } from '../../adapters/pki/authority';
 import { checkServes, completeChain, pairUp, splitRoot } from '../../adapters/pki/chains';
+import { issueCredentials } from '../../adapters/pki/cluster-credentials';
 import { readUserSupplied } from '../../adapters/pki/user-supplied';
 import type { SecretSource } from '../../adapters/store/credentials';
 import type { Fleet } from '../../adapters/store/fleet';
@@ -13,7 +14,6 @@ import { BeachheadError } from '../../model/errors';
 import { joinHostPort, type HostPort } from '../../model/values/addresses';
 import type { NodeName } from '../../model/values/names';
 import { millisecondsOf } from '../../model/values/quantities';
-import { issueCredentials } from './credentials';
 
 /** What the server gives a node for its role. The record alone decides, so no request can get an agent the root's key. */
 export async function roleConfigurationFor(

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { appliesTo, withInterim } from '../../model/certificates/interim';
 import type { Job } from '../../model/certificates/requests';
 import { BeachheadError, noSuchProxy } from '../../model/errors';
+import type { DraftOrder, RenewalDraft } from '../../model/proxies/drafts';
 import { checkSameProxy, deploymentOf, renewalsFor } from '../../model/proxies/plan';
 import {
   revision,
@@ -21,23 +22,6 @@ import { checkRoomOn } from './selection';
 
 interface Named {
   fqdn: Fqdn;
-}
-
-export interface DraftOrder extends Named {
-  spec: ProxySpec;
-  operation: string;
-  /** The present host is no longer trusted: make new keys. */
-  rekey?: boolean;
-  /** Move it to the server's present image. Otherwise it keeps the one that it has. */
-  upgrade?: boolean;
-}
-
-export interface RenewalDraft {
-  /** Of the new certificate, if it has one. */
-  fingerprint?: string;
-  /** Whether any container has ever spoken for the proxy. */
-  enrolled: boolean;
-  deployed: boolean;
 }
 
 /** A proxy changes by a draft, which becomes current in one write or is dropped whole. The caller holds its lock. */

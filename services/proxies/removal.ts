@@ -1,5 +1,5 @@
 /** What goes when a revision or a whole proxy does. */
-import { Fleet } from '../../adapters/store/fleet';
+import type { Fleet } from '../../adapters/store/fleet';
 import { pathOf } from '../../model/certificates/requests';
 import type { ProxySpec } from '../../model/proxies/setting-schemas';
 import type { Fqdn } from '../../model/values/names';

@@ -392,6 +392,7 @@ describe('under Uyuni', () => {
 
     const [file, calls] = [await tarballWith(own.key), uyuni.api.calls.length];
     const result = await server.json('proxy', 'import', file);
+    await server.keepHistory('import-to-a-tarball', await server.lastOf('importProxy'));
     expect(result).toMatchObject({
       fqdn: 'stock.example.com',
       cnames: ['alias.example.com'],

@@ -13,7 +13,7 @@ import { MESSAGES } from '../../model/operations/steps';
 import { SECOND } from '../../model/values/quantities';
 import { holding } from '../lib/lock';
 import { operation } from '../lib/operation';
-import { Runbook } from '../lib/runbook';
+import type { Runbook } from '../lib/runbook';
 import { deliverBootFiles } from './steps/delivery';
 
 /** A Cobbler that stays away fails the sync. Waiting for it would hold up the trigger's uploads. */

@@ -6,7 +6,7 @@ import { countOf } from '../../model/values/text';
 import { runChild, startDetached } from '../lib/children';
 import { reasonOf } from '../lib/failures';
 import { operation } from '../lib/operation';
-import { Runbook } from '../lib/runbook';
+import type { Runbook } from '../lib/runbook';
 import { READING_ALL } from '../lib/server-calls';
 import { alert, renew } from './steps/renewal';
 

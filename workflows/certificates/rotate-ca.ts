@@ -12,7 +12,7 @@ import { formatTime } from '../../model/values/text';
 import { runChild } from '../lib/children';
 import { holding } from '../lib/lock';
 import { operation } from '../lib/operation';
-import { Runbook } from '../lib/runbook';
+import type { Runbook } from '../lib/runbook';
 import { READING_ALL, serverSteps } from '../lib/server-calls';
 
 /** Longer than a server goes on with the CAs and the certificates that it has read. */

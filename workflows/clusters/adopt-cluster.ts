@@ -12,7 +12,7 @@ import type { NodeName } from '../../model/values/names';
 import { startDetached } from '../lib/children';
 import { holding } from '../lib/lock';
 import { operation } from '../lib/operation';
-import { Runbook } from '../lib/runbook';
+import type { Runbook } from '../lib/runbook';
 import { serverSteps } from '../lib/server-calls';
 import { asNode, callSite, checked, IF_ONLINE } from '../lib/site-calls';
 import { Cluster } from './steps/cluster';

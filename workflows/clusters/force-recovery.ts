@@ -27,7 +27,7 @@ import type { NodeName } from '../../model/values/names';
 import { HOUR, MINUTE } from '../../model/values/quantities';
 import { reasonOf, unlessTransient } from '../lib/failures';
 import { operation } from '../lib/operation';
-import { Runbook } from '../lib/runbook';
+import type { Runbook } from '../lib/runbook';
 import { serverSteps } from '../lib/server-calls';
 import { asNode, callSite, checked, IF_ONLINE, type Bounded } from '../lib/site-calls';
 import { withSlot } from '../lib/slots';

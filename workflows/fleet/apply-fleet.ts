@@ -7,7 +7,7 @@ import { countOf } from '../../model/values/text';
 import { delegate } from '../lib/delegation';
 import { reasonOf, withoutStep } from '../lib/failures';
 import { operation } from '../lib/operation';
-import { Runbook } from '../lib/runbook';
+import type { Runbook } from '../lib/runbook';
 import { serverSteps } from '../lib/server-calls';
 
 const CHANGES_IN_A_RUN = 200;

@@ -5,7 +5,7 @@ import type { ResultOf } from '../../model/operations/table';
 import type { NodeName } from '../../model/values/names';
 import { delegate } from '../lib/delegation';
 import { operation } from '../lib/operation';
-import { Runbook } from '../lib/runbook';
+import type { Runbook } from '../lib/runbook';
 import { READING_ALL, serverSteps } from '../lib/server-calls';
 
 const EVENTS_IN_A_RUN = 2000;

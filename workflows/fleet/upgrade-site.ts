@@ -7,7 +7,7 @@ import { MINUTE } from '../../model/values/quantities';
 import { isNoAnswer, isTransient } from '../lib/failures';
 import { holding } from '../lib/lock';
 import { operation } from '../lib/operation';
-import { Runbook } from '../lib/runbook';
+import type { Runbook } from '../lib/runbook';
 import { serverSteps } from '../lib/server-calls';
 import {
   asNode,

@@ -10,7 +10,7 @@ import { enrol, reconcile } from '../clusters/steps/reconcile';
 import { asFailure, reasonOf } from '../lib/failures';
 import { holding } from '../lib/lock';
 import { operation } from '../lib/operation';
-import { Runbook } from '../lib/runbook';
+import type { Runbook } from '../lib/runbook';
 import { serverSteps, summaryOf } from '../lib/server-calls';
 import { asNode, checked } from '../lib/site-calls';
 import { rekeyProxiesOf } from '../proxies/steps/revisions';

@@ -6,7 +6,7 @@ import { leave } from '../clusters/steps/leaving';
 import { asFailure } from '../lib/failures';
 import { holding } from '../lib/lock';
 import { operation } from '../lib/operation';
-import { Runbook } from '../lib/runbook';
+import type { Runbook } from '../lib/runbook';
 import { rekeyProxiesOf } from '../proxies/steps/revisions';
 
 /**

@@ -7,7 +7,7 @@ import { HOUR, millisecondsOf } from '../../model/values/quantities';
 import { countOf, formatBytes } from '../../model/values/text';
 import { reasonOf } from '../lib/failures';
 import { operation } from '../lib/operation';
-import { Runbook } from '../lib/runbook';
+import type { Runbook } from '../lib/runbook';
 import { asProxy, callSite, checked } from '../lib/site-calls';
 import { orFailureOf } from './steps/each-proxy';
 

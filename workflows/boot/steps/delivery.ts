@@ -5,7 +5,7 @@ import type { Fqdn } from '../../../model/values/names';
 import { DAY, millisecondsOf, MINUTE, SECOND } from '../../../model/values/quantities';
 import { countOf, formatBytes } from '../../../model/values/text';
 import { startDetached } from '../../lib/children';
-import { Runbook } from '../../lib/runbook';
+import type { Runbook } from '../../lib/runbook';
 import { summaryOf } from '../../lib/server-calls';
 import { asProxy, callSite, checked } from '../../lib/site-calls';
 import { orFailureOf } from '../../proxies/steps/each-proxy';

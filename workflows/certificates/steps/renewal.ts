@@ -7,13 +7,13 @@ import {
   type ServerRole,
 } from '../../../model/certificates/requests';
 import { BeachheadError } from '../../../model/errors';
+import type { RenewalDraft } from '../../../model/proxies/drafts';
 import type { Fqdn, Subject } from '../../../model/values/names';
 import { DAY, MINUTE } from '../../../model/values/quantities';
-import type { RenewalDraft } from '../../../services/proxies/drafts';
 import { renewCluster } from '../../clusters/steps/renewal';
 import { isNoAnswer, reasonOf } from '../../lib/failures';
 import { holding, unlessBusy } from '../../lib/lock';
-import { Runbook } from '../../lib/runbook';
+import type { Runbook } from '../../lib/runbook';
 import { serverSteps } from '../../lib/server-calls';
 import { callSite, type Bounded } from '../../lib/site-calls';
 import { commit } from '../../proxies/steps/revisions';

@@ -1,7 +1,7 @@
 import { CancellationScope } from '@temporalio/workflow';
 import type { ClusterRecord } from '../../../model/clusters/record';
-import { Runbook } from '../../lib/runbook';
-import { Cluster } from './cluster';
+import type { Runbook } from '../../lib/runbook';
+import type { Cluster } from './cluster';
 
 export function establish(run: Runbook, record: ClusterRecord): Promise<void> {
   const { name, incarnation, configuration } = record;

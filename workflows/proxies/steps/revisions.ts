@@ -7,12 +7,12 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { z } from 'zod';
+import type { DraftOrder } from '../../../model/proxies/drafts';
 import { awaitsCertificate, nextStepsFor } from '../../../model/proxies/plan';
 import type { ProxyRequest } from '../../../model/proxies/record';
 import { route, sentences, type Deployment, type Route } from '../../../model/sites/engine';
 import type { Fqdn, NodeName } from '../../../model/values/names';
 import type { ProxyResult, ProxyView } from '../../../model/views';
-import type { DraftOrder } from '../../../services/proxies/drafts';
 import { present } from '../../certificates/steps/presenting';
 import { holding } from '../../lib/lock';
 import type { Runbook } from '../../lib/runbook';

@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
-import { Authority, type KeyAndCertificate } from '../../adapters/pki/authority';
-import { newPrivateKey, publicKeyOf } from '../../adapters/pki/keys';
+import { Authority, type KeyAndCertificate } from './authority';
+import { newPrivateKey, publicKeyOf } from './keys';
 
 /** An operator's way into one cluster. Kubernetes reads the organisation as a group. */
 export async function issueCredentials(
