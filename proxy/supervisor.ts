@@ -81,7 +81,7 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
   };
   const services = await start('cache', 'web');
   while (!existsSync(FILES.cacheSocket) && !stop.aborted) {
-    if (services.some(({ deaths }) => deaths > 1))
+    if (services.some(({ crashes }) => crashes > 1))
       throw new BeachheadError('NotServing', 'The cache cannot start.');
     await pause(20);
   }

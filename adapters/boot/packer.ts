@@ -11,7 +11,7 @@ const LARGE = 1024 * 1024;
 const UPLOADS_AT_ONCE = 3;
 
 export interface BlobStore {
-  /** The blobs that it has. */
+  /** The digests of the blobs that the store already has. */
   held: Set<string>;
   put: (digest: string, content: Buffer) => Promise<unknown>;
 }
@@ -28,7 +28,7 @@ export class Packer {
   private readonly byInode = new Map<string, Content>();
   private readonly piecesOf = new Map<string, Piece[]>();
   private readonly uploads: Promise<Buffer>[] = [];
-  /** Small files gather here. Their pieces learn the blob's name when it is full. */
+  /** Small files are packed into one shared blob. Its digest is written into their pieces once the blob is closed. */
   private shared = { buffer: newBuffer(), used: 0, pieces: [] as Piece[] };
   private chunk = newBuffer();
 
@@ -56,7 +56,8 @@ export class Packer {
   }
 
   private async read({ source, size }: FoundFile): Promise<Content> {
-    // It may have been replaced since the scan, by a link or a pipe.
+    // The file may have been replaced since the scan. These flags refuse a symlink, and keep a pipe from blocking the
+    // open.
     const file = openSync(source, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
     try {
       return await (size < LARGE ? this.readSmall(file, size) : this.readLarge(file));
@@ -106,11 +107,14 @@ export class Packer {
     this.shared = { buffer: await this.upload(blob, buffer, used), used: 0, pieces: [] };
   }
 
-  /** Takes a buffer, and gives one that is free. A few go round, however large the tree is. */
+  /**
+   * Starts to upload `buffer`, and returns a buffer that is free to fill. Buffers are reused as their uploads end, so
+   * memory does not grow with the size of the tree.
+   */
   private async upload(blob: string, buffer: Buffer, length: number): Promise<Buffer> {
     if (this.store.held.has(blob)) return buffer;
     const upload = this.store.put(blob, buffer.subarray(0, length)).then(() => buffer);
-    // Its failure is thrown when its turn comes.
+    // Avoids an unhandled rejection. The failure is still thrown later, when this upload is awaited.
     upload.catch(() => undefined);
     this.uploads.push(upload);
     this.store.held.add(blob);

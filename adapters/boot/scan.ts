@@ -8,10 +8,10 @@ import { quoted } from '../../model/values/text';
 
 export interface FoundFile {
   path: string;
-  /** With no link in it. */
+  /** The file's real path, with all symlinks resolved. */
   source: string;
   size: number;
-  /** The same for each of a file's names. */
+  /** Device and inode number, which all hard links to a file share. */
   inode: string;
   changedAt: number;
 }
@@ -22,7 +22,7 @@ export class Scan implements Outline {
   readonly links: Outline['links'] = [];
   readonly emptyFolders: string[] = [];
   readonly warnings: string[] = [];
-  /** When anything in it last changed. */
+  /** When any file or folder in the tree last changed. */
   changedAt = 0;
 
   private readonly root: string;
@@ -110,13 +110,16 @@ function realFolder(field: string, path: string): string {
   throw invalid(`${field}: ${quoted(path)} is not a folder on this machine`);
 }
 
-/** A TFTP server reads as nobody in particular. The upload often runs as root, and sites serve all that they get. */
+/**
+ * The upload often runs as root, and sites serve every file that they get to anybody. So only world-readable files are
+ * published, as an unprivileged TFTP server would serve no others.
+ */
 function isReadableByAll(stats: Stats): boolean {
   const needed = constants.S_IROTH | (stats.isDirectory() ? constants.S_IXOTH : 0);
   return (stats.mode & needed) === needed;
 }
 
-/** The base's own mode does not count, since the operator named it. */
+/** Whether `path` and each folder between it and `base` are world-readable. `base` is exempt: the operator named it. */
 function isOpenBelow(base: string, path: string): boolean {
   return path === base || (isReadableByAll(statSync(path)) && isOpenBelow(base, dirname(path)));
 }

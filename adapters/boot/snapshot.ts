@@ -18,7 +18,7 @@ const COBBLER_SETTINGS = '/etc/cobbler/settings.yaml';
 const QUIET_FOR = 2 * SECOND;
 const TRIES = 3;
 
-export interface SnapshotOrder extends Assurances {
+export interface SnapshotRequest extends Assurances {
   tree: string;
   allow: string[];
 }
@@ -29,20 +29,20 @@ export interface Snapshot {
   warnings: string[];
 }
 
-/** Uploads a tree as it stood at one moment. One that changes meanwhile is read again. */
+/** Uploads a consistent snapshot of a tree. If the tree changes while it is read, it is read again. */
 export async function takeSnapshot(
-  order: SnapshotOrder,
+  request: SnapshotRequest,
   store: BlobStore,
   published: Manifest | undefined,
 ): Promise<Snapshot> {
   let uploadedBytes = 0;
   for (let tries = 0; tries < TRIES; tries++) {
     const packer = new Packer(store, published);
-    const still = await readIfStill(order, packer, published);
+    const unchanged = await readIfUnchanged(request, packer, published);
     uploadedBytes += packer.uploadedBytes;
-    if (!still) continue;
+    if (!unchanged) continue;
 
-    const { warnings, ...tree } = still;
+    const { warnings, ...tree } = unchanged;
     const blob = packManifest({ format: 1, serverNames: await namesOfThisMachine(), ...tree });
     const snapshot = sha256(blob);
     if (store.held.has(snapshot)) return { snapshot, uploadedBytes, warnings };
@@ -51,23 +51,23 @@ export async function takeSnapshot(
   }
   throw new BeachheadError(
     'HalfBuilt',
-    `${order.tree} keeps changing, so nothing was published. Let "cobbler sync" finish, and try again.`,
+    `${request.tree} keeps changing, so nothing was published. Let "cobbler sync" finish, and try again.`,
   );
 }
 
-async function readIfStill(
-  order: SnapshotOrder,
+async function readIfUnchanged(
+  request: SnapshotRequest,
   packer: Packer,
   published: Manifest | undefined,
 ): Promise<(Omit<Manifest, 'format' | 'serverNames'> & { warnings: string[] }) | undefined> {
   try {
-    const scan = new Scan(order.tree, order.allow);
-    checkScan(scan, published, order);
+    const scan = new Scan(request.tree, request.allow);
+    checkScan(scan, published, request);
     const files = await packer.pack(scan);
-    if (!order.trigger)
+    if (!request.trigger)
       await pause(Math.max(0, Math.min(scan.changedAt + QUIET_FOR - Date.now(), QUIET_FOR)));
     const { links, emptyFolders, warnings } = scan;
-    return scan.sameAs(new Scan(order.tree, order.allow))
+    return scan.sameAs(new Scan(request.tree, request.allow))
       ? { files, links, emptyFolders, warnings }
       : undefined;
   } catch (error) {
@@ -78,17 +78,17 @@ async function readIfStill(
   }
 }
 
-/** What was left out may be why the tree looks half-built. */
-function checkScan(scan: Scan, published: Manifest | undefined, order: Assurances): void {
+/** Adds the scan's warnings to a `HalfBuilt` error, since files that were left out may be its cause. */
+function checkScan(scan: Scan, published: Manifest | undefined, request: Assurances): void {
   try {
-    checkWhole(scan, published, order);
+    checkWhole(scan, published, request);
   } catch (error) {
     if (!hasCode(error, 'HalfBuilt')) throw error;
     throw new BeachheadError('HalfBuilt', [messageOf(error), ...scan.warnings.slice(0, 10)].join('\n'));
   }
 }
 
-/** As Cobbler may have written them into the tree. */
+/** The names and addresses by which Cobbler may refer to this machine in boot configurations. */
 async function namesOfThisMachine(): Promise<string[]> {
   const text = await readFile(COBBLER_SETTINGS, 'utf8').catch(() => '');
   const cobbler = attempt(() => parse(text) as Record<string, unknown> | null);

@@ -14,8 +14,8 @@ export class EngineCalls {
   private ping: { sentAt: number } | undefined;
 
   /**
-   * An engine hangs if it leaves a ping unanswered for `hangsAfter`. Over a slow link a ping proves nothing, so a
-   * remote engine has deadlines alone.
+   * The engine counts as hung once a ping has gone unanswered for `hangsAfter`. Remote engines are given no
+   * `hangsAfter`, and rely on the deadlines alone, because on a slow link a late ping proves nothing.
    */
   constructor(
     readonly docker: Docker,
@@ -57,7 +57,10 @@ export class EngineCalls {
     throw new BeachheadError('Unavailable', `The engine did not ${action} within ${formatDuration(within)}.`);
   }
 
-  /** One ping stays open until it is answered, so calls fail at once meanwhile, and work again as soon as the engine does. */
+  /**
+   * Keeps at most one ping outstanding, with no timeout. While it is overdue, calls fail at once. When the engine
+   * answers it, calls work again.
+   */
   private sendPing(): void {
     if (this.ping || this.hangsAfter === undefined) return;
     this.ping = { sentAt: performance.now() };
@@ -77,7 +80,7 @@ export class EngineCalls {
     );
   }
 
-  /** An engine that refuses will refuse again. One that cannot be reached may be back soon. */
+  /** Maps an error to `EngineRefused`, which is not retried, or to `Unavailable` if the engine could not be reached. */
   private translated(action: string, error: unknown): BeachheadError {
     if (error instanceof BeachheadError) return error;
     const { statusCode, json } = error as { statusCode?: number; json?: { message?: string } };

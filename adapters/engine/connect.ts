@@ -5,7 +5,7 @@ import { EngineCalls } from './calls';
 import { Engine } from './engine';
 
 export function dockerClient(options: Docker.DockerOptions & { agent?: object }): Docker {
-  // dockerode fills every gap from DOCKER_HOST and its kin, which could send us to another engine.
+  // dockerode takes any missing option from DOCKER_HOST and related variables, which could name another engine.
   const unset = { host: undefined, port: undefined, ca: undefined, cert: undefined, key: undefined };
   return new Docker({ ...unset, protocol: 'http', ...options });
 }

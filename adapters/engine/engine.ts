@@ -36,7 +36,7 @@ export interface Image {
 /** An image may take hours on a poor link, and so may the archive of a large cluster. */
 const LONG_DEADLINE = DAY;
 
-/** Sites have small disks, and an engine's default log has no end. */
+/** Log rotation for our containers. By default an engine's log grows without limit, and sites have small disks. */
 export const BOUNDED_LOG = { Type: 'json-file', Config: { 'max-size': '10m', 'max-file': '3' } };
 
 /**
@@ -58,7 +58,7 @@ export class Engine {
     return this.calls.make(action, request);
   }
 
-  /** The same, giving nothing if what it asks about is not there. */
+  /** Like `ask`, but returns undefined if the engine answers 404. */
   askIfThere<Value>(action: string, request: Request<Value>): Promise<Value | undefined> {
     return this.tolerating(404, action, request);
   }
@@ -123,7 +123,7 @@ export class Engine {
     );
   }
 
-  /** A log as the engine sends it has its two streams in frames. */
+  /** Decodes a log from the engine's format, which multiplexes standard output and standard error in frames. */
   async textOf(framed: unknown): Promise<string> {
     if (!Buffer.isBuffer(framed)) return '';
     const source = new PassThrough();
@@ -177,7 +177,7 @@ export class Engine {
     return (await this.ask(`inspect ${volume}`, (docker) => docker.getVolume(volume).inspect())).Mountpoint;
   }
 
-  /** Takes a volume from `ourVolumes`. */
+  /** Does not check our label, so pass only a volume that `ourVolumes` returned. */
   async removeVolume({ name }: Volume): Promise<void> {
     await this.tolerating(404, `remove ${name}`, (docker) => docker.getVolume(name).remove());
   }
@@ -218,7 +218,7 @@ export class Engine {
       await this.withProgress(`pull ${reference}`, (docker) => docker.pull(reference));
     } catch (error) {
       if (!hasCode(error, 'EngineRefused')) throw error;
-      // The engine reports a dead link and a missing image alike, and only one is worth waiting for.
+      // The engine gives the same status for a network failure, which is worth retrying, as for a missing image.
       if (/not found|unknown|denied|unauthorized|no space|x509/i.test(messageOf(error))) throw error;
       throw new BeachheadError('Unavailable', messageOf(error));
     }

@@ -34,7 +34,10 @@ export async function ensureImages(): Promise<Record<ImageRole, BuiltImage>> {
   return { node, proxy };
 }
 
-/** The files of an image's context, by their names there. The native ones are this machine's, and so not in our package. */
+/**
+ * Maps each name in an image's build context to its source file. Native addons depend on the architecture, so they come
+ * from this machine's node_modules and are not shipped in our package.
+ */
 async function contextOf(role: ImageRole): Promise<Map<string, string>> {
   const built = (await readdir(IMAGE_CONTEXT, { recursive: true })).filter(
     (name) => name === 'Dockerfile' || (name.startsWith(role) && name.includes('.')),
@@ -57,7 +60,8 @@ async function planImage(role: ImageRole): Promise<BuiltImage> {
   const version = `${VERSION}-${sha256(digests.join()).slice(0, 12)}`;
   return {
     role,
-    // Whatever runs the proxy's image is told never to pull it. Swarm, which runs the worker's, cannot be.
+    // Runtimes are told never to pull the proxy image. Swarm cannot be told so for the node image, which is therefore
+    // named under a registry that does not exist.
     tag: `${role === 'node' ? NO_REGISTRY : 'localhost'}/beachhead-${role}:${version}`,
     archive: join(cacheDirectory(), 'images', role, `beachhead-${role}-${version}.tar.gz`),
   };
@@ -76,7 +80,7 @@ async function build({ role, tag, archive }: BuiltImage, { docker, options }: Bu
   await saveArchive(docker, [tag], archive);
 }
 
-/** The archive replaces all that its folder held, so only the newest is kept. */
+/** Saves images to `archive`. Its folder is emptied first, so that old archives do not pile up. */
 export async function saveArchive(
   [program = '', ...words]: string[],
   tags: string[],

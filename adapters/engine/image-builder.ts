@@ -24,7 +24,7 @@ export interface Builder {
 const PROGRAMS = { dockerd: 'docker.io', docker: 'docker.io', mmdebstrap: 'mmdebstrap' };
 const CGROUP = 'beachhead-builder';
 const NODE_PACKAGE = 'nodejs=24';
-/** conda's Node would look for this file under the builder's home, and stop where it may not look. */
+/** conda's Node looks for openssl.cnf under the home of the user who built the image, and exits if access is denied. */
 const BASE_SETTING = 'ENV OPENSSL_CONF=/dev/null';
 
 const DEBOOTSTRAP = [
@@ -37,7 +37,10 @@ export function withBuilder(use: (builder: Builder) => Promise<void>): Promise<v
   return canBuildPrivately() ? withPrivateBuilder(use) : use({ docker: ['docker'], options: [] });
 }
 
-/** An engine with no bridge deletes docker0 as it starts, so a machine that has one builds with its own. */
+/**
+ * The private engine runs with no bridge, and would delete docker0 as it starts. So a machine that has docker0 builds
+ * with its own engine.
+ */
 function canBuildPrivately(): boolean {
   return (
     isRoot &&
@@ -82,7 +85,7 @@ async function withPrivateBuilder(use: (builder: Builder) => Promise<void>): Pro
       200,
       AbortSignal.timeout(MINUTE),
     ).catch(() => {
-      throw new Error(`The engine for building did not start: ${daemon.lastWords}`);
+      throw new Error(`The engine for building did not start: ${daemon.lastErrorLine}`);
     });
     await use({
       docker,

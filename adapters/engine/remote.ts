@@ -90,29 +90,30 @@ class SshAgent extends Agent {
 
   override createConnection(): Duplex {
     const ssh = spawn('ssh', [...this.words, 'docker', 'system', 'dial-stdio']);
-    // The streams' own ends are held back, so that a failure arrives as ssh's words, not as a hang-up.
+    // The connection is not ended until ssh exits, so that a failure is reported with ssh's own error message and not
+    // as "socket hang up".
     const sent = new PassThrough();
     const received = new PassThrough();
     sent.pipe(ssh.stdin).on('error', () => undefined);
     ssh.stdout.pipe(received, { end: false });
     const connection = Duplex.from({ writable: sent, readable: received }).once('close', () => ssh.kill());
 
-    let complaint = '';
-    ssh.stderr.setEncoding('utf8').on('data', (text: string) => (complaint = (complaint + text).slice(-500)));
+    let stderr = '';
+    ssh.stderr.setEncoding('utf8').on('data', (text: string) => (stderr = (stderr + text).slice(-500)));
     ssh.once('error', (error) => {
       connection.destroy(new BeachheadError('Misconfigured', `The server cannot run ssh: ${error.message}`));
     });
     ssh.once('close', (status) => {
       if (status === 0) received.end();
-      else connection.destroy(sshFailure(complaint.trim().replace(/\s+/g, ' ')));
+      else connection.destroy(sshFailure(stderr.trim().replace(/\s+/g, ' ')));
     });
     return connection;
   }
 }
 
-function sshFailure(complaint: string): BeachheadError {
-  const lasting = /permission denied|host key|not found/i.test(complaint);
-  return new BeachheadError(lasting ? 'EngineRefused' : 'Unavailable', `ssh failed: ${complaint}`);
+function sshFailure(stderr: string): BeachheadError {
+  const permanent = /permission denied|host key|not found/i.test(stderr);
+  return new BeachheadError(permanent ? 'EngineRefused' : 'Unavailable', `ssh failed: ${stderr}`);
 }
 
 function invalid(rule: string): BeachheadError {

@@ -1,4 +1,4 @@
-/** The node worker's container. The pasted line and the server's own delivery both come through here. */
+/** Manages the node worker's container, both for a pasted join command and for a join that the server performs. */
 import { BeachheadError } from '../../model/errors';
 import {
   CERTIFICATES_DIRECTORY,
@@ -24,7 +24,7 @@ export async function ensureWorker(engine: Engine, image: string, socket = ENGIN
       Image: image,
       Labels: { [LABEL.role]: 'worker', [LABEL.source]: image },
       HostConfig: {
-        // On the host's network it sees the ports that proxies need, and reaches them as clients do.
+        // Host networking lets the worker check that a proxy's ports are free, and reach the proxy as clients do.
         NetworkMode: 'host',
         Binds: [`${socket}:${ENGINE_SOCKET}`, `${CERTIFICATES_VOLUME}:${CERTIFICATES_DIRECTORY}`],
         RestartPolicy: { Name: 'unless-stopped' },
@@ -37,18 +37,18 @@ export async function ensureWorker(engine: Engine, image: string, socket = ENGIN
   await engine.start(WORKER_CONTAINER);
 }
 
-/** Starts a worker if the host has none that runs. One on another image is left as it is. */
-export async function keepWorker(engine: Engine, image: string): Promise<void> {
+/** Starts the host's worker, creating it from `image` if there is none. An existing worker keeps its own image. */
+export async function startWorkerIfStopped(engine: Engine, image: string): Promise<void> {
   if (await engine.container(WORKER_CONTAINER)) await engine.start(WORKER_CONTAINER);
   else await ensureWorker(engine, image);
 }
 
-/** What a worker starts beside itself runs its image, which is sure to be on the host. */
+/** The image for the containers that a worker starts. It is the only image that is sure to be on the host. */
 export async function imageOfWorker(engine: Engine): Promise<string> {
   return (await engine.inspect(WORKER_CONTAINER)).Config.Image;
 }
 
-/** Hands the worker a token, and gives its words if the gateway refuses that. */
+/** Delivers a join token to the worker, and waits for the outcome. Returns the reason if the token is refused. */
 export async function tryToken(
   engine: Engine,
   token: string,
@@ -73,7 +73,7 @@ export function deliverToken(engine: Engine, token: string): Promise<void> {
   ]);
 }
 
-/** Waits until the worker's account of its join is one that `wanted` accepts. */
+/** Polls the worker's join status file until `wanted` accepts the status. */
 export function awaitJoinStatus(
   engine: Engine,
   wanted: (status: JoinStatus) => boolean,
@@ -90,7 +90,10 @@ export function awaitJoinStatus(
   return pollFor(look, 400, signal);
 }
 
-/** Removes all that carries our label, and names it. The worker goes first, so that it puts nothing back. */
+/**
+ * Removes every container, volume and image that has our label, and returns their names. The worker is removed first,
+ * so that it cannot recreate anything.
+ */
 export async function uninstall(engine: Engine, { keepImages }: { keepImages: boolean }): Promise<string[]> {
   const removed: string[] = [];
   const workerFirst = (name: string): number => (name === WORKER_CONTAINER ? 0 : 1);

@@ -12,7 +12,7 @@ const ARMORED_HEADER = '-----BEGIN AGE ENCRYPTED FILE-----';
 
 export type Cipher = (source: Readable) => Promise<Readable>;
 
-/** What opens the file, by its header, or nothing if it is not encrypted. */
+/** Tells from its header which kind of key decrypts a file. Returns undefined if the file is not encrypted. */
 export async function keyNeededFor(path: string): Promise<'passphrase' | 'identity' | undefined> {
   const head = await buffer(createReadStream(path, { end: 63 })).then(String, (error: unknown) => {
     throw invalid(`Cannot read ${path} (${messageOf(error)}).`);
@@ -35,7 +35,7 @@ export function encryptionTo(key: EncryptionKey): Cipher {
   return async (source) => Readable.from(await encrypter.encrypt(webStreamOf(source)));
 }
 
-/** A wrong key fails the call. Damage further on fails the stream. */
+/** With a wrong key, the cipher's promise rejects. Damage later in the file shows as an error on the stream. */
 export function decryptionWith(key: DecryptionKey): Cipher {
   const decrypter = new Decrypter();
   if ('passphrase' in key) decrypter.addPassphrase(key.passphrase);
@@ -70,7 +70,7 @@ function addEach(keys: string[], add: (key: string) => void, refusal: (which: st
   }
 }
 
-/** `Readable.toWeb` takes its limit in bytes for a count of chunks, and so would read a gigabyte ahead. */
+/** Not `Readable.toWeb`: it treats its high-water mark in bytes as a count of chunks, and would buffer a gigabyte. */
 function webStreamOf(source: Readable): ReadableStream<Uint8Array> {
   return ReadableStream.from<Uint8Array>(source);
 }

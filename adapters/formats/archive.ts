@@ -20,7 +20,7 @@ export interface TarEntry {
   type: string;
   mode: number;
   size: number;
-  /** The visitor may read this or leave it. */
+  /** Reading is optional: content that the visitor leaves unread is skipped. */
   read: () => Promise<Buffer>;
   content: AsyncIterable<Buffer>;
 }

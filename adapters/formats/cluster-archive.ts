@@ -6,7 +6,10 @@ import { hasCode } from '../../model/errors';
 import { visitTar } from './archive';
 import { progressIn, progressOver, SWARM_SEGMENT } from './raft-log';
 
-/** A site made the archive, and could have put an entry of any size in it. A log's segment is 64 MB. */
+/**
+ * Larger entries are skipped, so that an archive from a site cannot exhaust the server's memory. A segment of a Raft
+ * log is 64 MB.
+ */
 const MAX_ENTRY = 128 * 2 ** 20;
 
 const kubeadmFacts = z.object({ applied: z.number() });
@@ -23,7 +26,7 @@ export async function logIndexIn(archive: AsyncIterable<Buffer>): Promise<number
       if (SWARM_SEGMENT.test(name)) segments.push([name, progressIn(await read())]);
     });
   } catch (error) {
-    // A store that is down says nothing about the archive, and must not make a worse one win.
+    // An outage of the store is no sign of a damaged archive. Treating it as one could get an older backup chosen.
     if (hasCode(error, 'Unavailable', 'ECONNRESET', 'ETIMEDOUT')) throw error;
     return undefined;
   }

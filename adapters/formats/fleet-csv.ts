@@ -15,7 +15,10 @@ export interface Header {
   delimiter: string;
 }
 
-/** The header is the row with a column for the FQDN. A title may have that word too, so the row that names most wins. */
+/**
+ * Finds the header row, which must have a column for the FQDN. A title above it may say "FQDN" too, so the row that
+ * names the most known fields wins.
+ */
 export function findHeader(text: string): Header | undefined {
   const candidates = text.split('\n', TITLE_LINES).flatMap((row, index) =>
     SEPARATORS.map((delimiter) => {

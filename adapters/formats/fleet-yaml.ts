@@ -18,7 +18,7 @@ type Sections = Partial<Record<Section, Written[]>>;
 
 /** Values stay text for the schema to read, or a node named 0042 would become the number 42. */
 export function readYaml(written: string, findings: Finding[]): Sections {
-  // A title is no YAML, and blanking it keeps the numbers of the lines.
+  // Leading title lines are not YAML. They are blanked and not removed, so that errors give the right line numbers.
   const text = written.replace(/^(?:[^:{[\n]*\n)+/, (title) => title.replace(/./g, ''));
   const lineCounter = new LineCounter();
   const document = parseDocument(text, {
@@ -44,7 +44,7 @@ export function readYaml(written: string, findings: Finding[]): Sections {
   }
 
   let typed: Document | undefined;
-  /** kubeadm's documents have numbers and booleans of their own. */
+  /** kubeadm's documents need real numbers and booleans, so that part of the file is parsed again with types. */
   const withTypes = (value: unknown, path: unknown[]): unknown => {
     if (typeof value !== 'object' || value === null || !('kubeadm' in value)) return value;
     typed ??= parseDocument(text, { version: '1.1', customTags: asKubernetes, logLevel: 'error' });
@@ -57,7 +57,7 @@ export function readYaml(written: string, findings: Finding[]): Sections {
     if (!values) return fault(item, 'an alias names no anchor, or is repeated too often');
     const fields = Object.entries(values).map(([name, value]) => {
       const pair = item.items.find(({ key }) => String(key) === name);
-      // A key with nothing after it says nothing, where "null" takes a setting away.
+      // A key with no value leaves the setting as it is, whereas an explicit "null" removes the setting.
       const blank = isScalar(pair?.value) && pair.value.source === '' && pair.value.value === null;
       return {
         name,

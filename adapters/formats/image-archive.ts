@@ -32,7 +32,7 @@ export interface ImageArchive {
 /** Finds out which of our images a `docker save` archive, gzipped or not, holds. */
 export async function describeImageArchive(path: string): Promise<ImageArchive> {
   try {
-    // The manifest usually comes last, so keep whatever is small enough to be the file that it names.
+    // The manifest names the configuration file but usually comes after it, so every small file is kept until then.
     const smallFiles = new Map<string, Buffer>();
     await visitTar(await openTar(path), async ({ name, type, size, read }) => {
       if (type === 'file' && size < 128 * 1024 && smallFiles.size < 1000) smallFiles.set(name, await read());
@@ -57,7 +57,10 @@ export async function describeImageArchive(path: string): Promise<ImageArchive> 
   }
 }
 
-/** Lends each of the named layers as a gzipped file. One that the archive has only as a link is left out. */
+/**
+ * Calls `visit` with each named layer as a temporary gzipped file. Layers that are only links in the archive are
+ * skipped.
+ */
 export async function visitLayers(
   path: string,
   layers: string[],

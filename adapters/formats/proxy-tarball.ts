@@ -24,7 +24,7 @@ export interface TarballContents {
   spec: ContainerSettings;
   serving: Partial<KeyAndCertificate> & { ca: string };
   parentCas: string;
-  /** With its password. */
+  /** The HTTP proxy's URL, including its password. */
   httpProxy: string | undefined;
   registration: Registration | undefined;
   gateway: GatewayAccess;
@@ -102,7 +102,7 @@ export async function readUyuniTarball(tarball: Buffer): Promise<UyuniTarball> {
     replaceFqdns: config.replace_fqdns ?? undefined,
     ssh: files.has('ssh.yaml') ? read('ssh.yaml', sshYaml).ssh : undefined,
   };
-  // macOS adds a hidden twin of each file.
+  // tar on macOS adds a hidden "._NAME" file for each file.
   return { config, httpd, registration, others: [...files.keys()].filter((name) => !name.startsWith('.')) };
 }
 

@@ -27,7 +27,10 @@ export function progressIn(segment: Buffer): Progress {
   return progress;
 }
 
-/** Each has its length in seven bytes, and then a byte that counts its padding. The file ends in zeros. */
+/**
+ * Splits a segment into records. Each starts with its length in seven bytes, then a byte that gives the size of its
+ * padding. The unused end of the file is zeros.
+ */
 function* framesOf(segment: Buffer): Generator<Buffer> {
   for (let at = 0; at + 8 <= segment.length;) {
     const start = at + 8;
@@ -49,7 +52,7 @@ function fieldsOf(message: Uint8Array): (number | Uint8Array)[] {
   return fields;
 }
 
-/** Of a whole log, given its segments by name. One that has only just been begun holds no entry. */
+/** The progress of a whole log, from that of its segments. The newest segment may hold no entry yet. */
 export function progressOver(segments: [name: string, progress: Progress][]): Progress | undefined {
   const inOrder = segments.toSorted(([a], [b]) => a.localeCompare(b)).map(([, progress]) => progress);
   const last = inOrder.findLast(({ index }) => index > 0);

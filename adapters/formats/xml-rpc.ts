@@ -1,4 +1,4 @@
-/** The bodies of XML-RPC calls, as Uyuni speaks it. The caller brings the connection. */
+/** Encodes and decodes XML-RPC bodies, as Uyuni uses them. The caller does the HTTP. */
 import { MAX_BYTES } from '../../model/limits';
 import { capped } from '../system/streams';
 import { childOf, elementsIn, escapeXml, type XmlElement } from './xml';

@@ -6,7 +6,10 @@ import { parseDocument } from '../../model/values/parse';
 import { SECOND } from '../../model/values/quantities';
 import { httpClient, type Reply } from '../system/http-client';
 
-/** With no root, the gateway is not verified. That serves only to fetch the root that a token pins. */
+/**
+ * How to connect to the gateway. Without `root` the gateway is not verified, which is only for fetching the root
+ * certificate that a join token pins.
+ */
 export interface GatewayRoute {
   root?: string;
   certificate?: string;
@@ -19,7 +22,7 @@ interface Call {
   headers?: Record<string, string>;
   body?: string | Buffer;
   signal?: AbortSignal;
-  /** It runs while the body is sent, so a large one needs longer than the default. */
+  /** This timeout also runs while the body is being sent, so a large upload needs more than the default. */
   headersTimeout?: number;
 }
 
@@ -27,7 +30,7 @@ interface Call {
 export class GatewayClient {
   readonly addresses: string[];
   private agent: Dispatcher;
-  /** Those of earlier routes, for as long as they have transfers to finish. */
+  /** The agents of earlier routes, kept until their transfers have finished. */
   private readonly draining = new Set<Dispatcher>();
 
   constructor(

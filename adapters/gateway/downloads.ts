@@ -19,7 +19,7 @@ import { Pacer } from '../system/pacer';
 import { capped, readCapped } from '../system/streams';
 import type { GatewayClient } from './client';
 
-const SHUN_BUCKET_FOR = 10 * MINUTE;
+const AVOID_BUCKET_FOR = 10 * MINUTE;
 const SEAL_OVERHEAD = 64;
 
 interface Opened {
@@ -32,7 +32,7 @@ interface Opened {
 export class Downloads {
   private readonly bucket: Dispatcher;
   private readonly pacer = new Pacer();
-  private shunBucketUntil = 0;
+  private avoidBucketUntil = 0;
 
   constructor(
     private readonly gateway: GatewayClient,
@@ -60,7 +60,7 @@ export class Downloads {
     );
   }
 
-  /** Gives a checked file. A cut transfer leaves its bytes for the next try to go on from. */
+  /** Downloads a blob, verifies its digest and returns its path. An interrupted download resumes at the next call. */
   async imageBlob(
     { digest, size }: BlobReference,
     folder: string,
@@ -73,7 +73,8 @@ export class Downloads {
     const check = async (): Promise<void> => {
       const found = await sha256OfFile(path);
       if (found !== digest) await rm(path);
-      // Bytes from before a power cut may be the bad ones, so only a whole fresh copy is a verdict.
+      // In a resumed download, a power cut may have damaged the earlier bytes, so a retry can help. Only a mismatch in
+      // a fresh download shows that the store's copy is corrupt.
       if (found !== digest && held > 0)
         throw new BeachheadError('Unavailable', 'The resumed image was damaged.');
       checkDigest('The image archive', found, digest);
@@ -140,7 +141,7 @@ export class Downloads {
     read: (opened: Opened) => Promise<Value>,
   ): Promise<Value> {
     const headers: Record<string, string> = range === undefined ? {} : { range: `bytes=${range}` };
-    const query = performance.now() < this.shunBucketUntil ? '' : '?redirect=1';
+    const query = performance.now() < this.avoidBucketUntil ? '' : '?redirect=1';
     const reply = await this.gateway.send(path + query, { headers, signal });
     const objectKey = String(reply.headers[OBJECT_KEY_HEADER]);
     if (reply.statusCode !== 307) return read({ reply, route: 'gateway', objectKey });
@@ -159,8 +160,8 @@ export class Downloads {
       this.log.info(
         `Cannot use the bucket at ${url.origin} (${messageOf(error)}); going through the gateway`,
       );
-      this.shunBucketUntil = performance.now() + SHUN_BUCKET_FOR;
-      // A part may have been written by now, so the range is stale. The next try starts from what is held.
+      this.avoidBucketUntil = performance.now() + AVOID_BUCKET_FOR;
+      // Some bytes may have been written, so `range` is out of date. Fail, and let the retry work out a new range.
       if (direct && direct.statusCode < 300) throw new BeachheadError('Unavailable', messageOf(error));
       return this.fetch(path, range, signal, read);
     }

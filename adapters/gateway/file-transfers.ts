@@ -17,7 +17,7 @@ import { fetchSealed } from './sealed-transfers';
 
 const PART = MAX_BYTES.slotPart;
 
-/** Enough for a link of 16 kbit/s. One that is dead is noticed sooner, by the step's heartbeats. */
+/** Long enough to send a part at 16 kbit/s. A dead link is noticed sooner, by the activity's missed heartbeats. */
 const SEND_PART_WITHIN = 10 * MINUTE;
 
 // When a link drops, Temporal retries a step whose first try may still be running here.
@@ -47,7 +47,10 @@ export async function uploadFile(
   }
 }
 
-/** Gives a checked file, which is all that `folder` then holds. It is named by its digest, so any slot resumes it. */
+/**
+ * Downloads a slot's file, verifies its digest and returns its path. Everything else in `folder` is deleted. The file
+ * is named by its digest, so a download can resume from another slot that has the same content.
+ */
 export function downloadFile(
   gateway: GatewayClient,
   slot: string,
@@ -69,7 +72,8 @@ export function downloadFile(
     if ((await sha256OfFile(path)) === digest) return path;
 
     await rm(path);
-    // Bytes from before a power cut may be the bad ones, so only a whole fresh copy shows that the source is damaged.
+    // In a resumed download, a power cut may have damaged the earlier bytes, so a retry can help. Only a mismatch in a
+    // fresh download shows that the source is corrupt.
     throw held > 0
       ? new BeachheadError('Unavailable', 'The resumed download was damaged.')
       : new BeachheadError('Corrupt', 'The download does not have the digest that the server gave for it.');

@@ -1,4 +1,4 @@
-/** What a node hands to the server and gets from it beside a step, because no history may hold it. */
+/** Data that a node and the server exchange through the gateway, because it must not appear in a workflow history. */
 
 import { roleConfiguration, type RoleConfiguration } from '../../model/clusters/reports';
 import { BeachheadError, messageOf } from '../../model/errors';
@@ -19,6 +19,7 @@ export function download(gateway: GatewayClient, slot: string): Promise<Buffer> 
   return fetchSealed(gateway, `/v1/slots/${slot}`);
 }
 
+/** "kit" is the route's name for a node's role configuration. */
 export async function fetchRoleConfiguration(gateway: GatewayClient): Promise<RoleConfiguration> {
   return parseJson(
     roleConfiguration,

@@ -18,13 +18,13 @@ export interface Credentials {
 /** What differs between a node and a proxy. */
 export interface IdentitySource {
   request: (csr: string) => Promise<EnrolmentReply>;
-  /** In one step, and so that it outlasts whatever it needs to. */
+  /** Saves, atomically, whichever parts of the credentials must survive a restart. */
   save: (credentials: Credentials) => Promise<void>;
 }
 
-/** The key and certificate with which a site calls the gateway, and how they give way to new ones. */
+/** The key and certificate with which a site calls the gateway, and their renewal. */
 export class SiteIdentity {
-  /** Moves what else has a connection over to the gateway's present route. */
+  /** Reconnects the site's Temporal worker with the current certificate. The worker session sets this. */
   reconnect: () => Promise<void> = () => Promise.resolve();
   private readonly renewing = new Mutex();
 
@@ -44,7 +44,10 @@ export class SiteIdentity {
     return certificate ? Date.parse(new X509Certificate(certificate).validTo) : 0;
   }
 
-  /** If the certificate to replace is gone already, this only finishes that change. So it can run twice. */
+  /**
+   * Replaces the certificate whose fingerprint is `replaces`. If that has been done already, it only reconnects and
+   * tells the gateway, so it is safe to repeat.
+   */
   renew(replaces: string | undefined): Promise<void> {
     return this.renewing.runExclusive(async () => {
       if (replaces === this.fingerprint) await this.replace();

@@ -10,7 +10,7 @@ import { COMMON_WORKER_OPTIONS } from '../temporal/worker-runtime';
 import type { GatewayRoute } from './client';
 import type { SiteIdentity } from './site-identity';
 
-const RETURN_EVERY = 10 * SECOND;
+const RETRY_WHEN_EXPIRED = 10 * SECOND;
 
 export interface WorkerSession {
   identity: SiteIdentity;
@@ -22,23 +22,23 @@ export interface WorkerSession {
 }
 
 /**
- * Runs a site's activities through the gateway, as a node and a proxy both do. It ends when `end` fires, when a
- * check-in has had to go to another of the gateway's addresses, or with an error when the site is shut out.
+ * Runs a node's or a proxy's activities through the gateway. It returns when `end` fires, or when a check-in has failed
+ * over to another of the gateway's addresses. It throws when the gateway rejects the site's identity.
  */
 export async function runWorkerSession(session: WorkerSession, log: Log, end: AbortSignal): Promise<void> {
   const { identity, taskQueue, activities } = session;
   const { gateway } = identity;
   const checkIn = (): Promise<unknown> => identity.upToDate(session.checkIn);
-  // A node must be rid of another fleet's proxies before a step can want their names or ports.
+  // Check in before taking work: that removes another fleet's proxies, whose names or ports an activity may need.
   await checkIn();
   const { address } = gateway;
   let connection = await connect(address, gateway.route);
 
-  const stayInTouch = async (signal: AbortSignal): Promise<void> => {
+  const checkInPeriodically = async (signal: AbortSignal): Promise<void> => {
     while (gateway.address === address) {
-      // Once its certificate has expired, a check-in is the only way back, so it does not wait for its turn.
+      // Only a check-in can renew an expired certificate, so check in right after expiry, and often from then on.
       const left = identity.expiresAt + SECOND - Date.now();
-      await pause(Math.min(session.checkInEvery, left > 0 ? left : RETURN_EVERY), signal);
+      await pause(Math.min(session.checkInEvery, left > 0 ? left : RETRY_WHEN_EXPIRED), signal);
       if (signal.aborted) return;
       await checkIn().catch((error: unknown) => {
         if (hasCode(error, 'Revoked', 'Unauthorized')) throw error;
@@ -62,7 +62,7 @@ export async function runWorkerSession(session: WorkerSession, log: Log, end: Ab
       await old.close();
     };
     session.onReady();
-    await firstOf(end, [(signal) => worker.runUntil(stayInTouch(signal))]);
+    await firstOf(end, [(signal) => worker.runUntil(checkInPeriodically(signal))]);
   } finally {
     await connection.close().catch(() => undefined);
   }

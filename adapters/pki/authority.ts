@@ -75,7 +75,9 @@ export class Authority {
     return certificate.checkIssued(this.own) && certificate.verify(this.own.publicKey);
   }
 
-  /** Vouches for a root that `create` made, so that whoever trusts only this CA accepts what that one signs. */
+  /**
+   * Cross-signs a root that `create` made, so that clients which trust only this CA accept the new root's certificates.
+   */
   crossSign(root: string): string {
     const { subject, publicKey } = new X509Certificate(root);
     const commonName = subject.replace('CN=', '');
@@ -94,7 +96,7 @@ export class Authority {
     return { key, certificate: [leaf, ...this.chain.slice(0, -1)].join('') };
   }
 
-  /** An identity is for clients only, so no site can pose as the gateway. */
+  /** Identity certificates allow client authentication only, so no site can pose as the gateway. */
   issueIdentity(publicKey: string, commonName: string, uri: string, lifetime?: number): string {
     return this.issueClient(publicKey, { commonName }, uri, lifetime);
   }

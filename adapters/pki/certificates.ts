@@ -80,7 +80,7 @@ export function readCertificates(field: string, text: string): X509Certificate[]
   });
 }
 
-/** One spelling for the same certificates, however the file was saved. */
+/** Gives the same text for the same set of certificates, whatever their order and formatting. */
 export function normaliseBundle(field: string, text: string): string {
   return [...new Set(readCertificates(field, text).map(String))].sort().join('');
 }

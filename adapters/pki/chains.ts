@@ -1,4 +1,4 @@
-/** Puts what a person brought in order, and names what is wrong with it. */
+/** Orders user-supplied certificates into a chain, validates it, and explains what is wrong with it. */
 import { X509Certificate } from 'node:crypto';
 import { rootCertificates } from 'node:tls';
 import { invalid } from '../../model/errors';
@@ -23,7 +23,7 @@ export function pairUp(files: UserSupplied[]): Pair {
     if (own)
       return {
         key: key.export({ type: 'pkcs8', format: 'pem' }).toString(),
-        chain: climb(own, certificates),
+        chain: buildChain(own, certificates),
       };
   }
   const likeliest = certificates.find(({ ca }) => !ca) ?? certificates[0];
@@ -37,7 +37,7 @@ export function completeChain(
   now: number,
 ): X509Certificate[] {
   const candidates = [...given, ...known, ...rootCertificates.map((pem) => new X509Certificate(pem))];
-  const chain = given[0] ? climb(given[0], candidates.sort(latestFirst)) : [];
+  const chain = given[0] ? buildChain(given[0], candidates.sort(latestFirst)) : [];
   for (const { subject, validFrom, validTo } of chain) {
     if (Date.parse(validTo) < now)
       throw invalid(`certificate: ${nameOf(subject)} expired on ${formatTime(validTo)}`);
@@ -54,7 +54,7 @@ export function completeChain(
   return chain;
 }
 
-/** Checks as a client would. */
+/** Checks that a TLS client would accept the leaf certificate for each of `names`. */
 export function checkServes(chain: X509Certificate[], names: string[]): void {
   const [leaf] = chain;
   if (!leaf) return;
@@ -81,19 +81,19 @@ export function checkSigns([own]: X509Certificate[]): void {
     throw invalid('key: must be RSA, ECDSA or Ed25519');
 }
 
-/** A server sends its chain without the root. One certificate that signs itself is both. */
+/** Splits a chain into the part that a server sends and the root. A lone self-signed certificate is both. */
 export function splitRoot(chain: X509Certificate[]): { served: string; root: string } {
   return { served: chain.slice(0, Math.max(1, chain.length - 1)).join(''), root: String(chain.at(-1)) };
 }
 
 const SERVER_AUTHENTICATION = '1.3.6.1.5.5.7.3.1';
 
-function climb(start: X509Certificate, candidates: X509Certificate[]): X509Certificate[] {
+function buildChain(start: X509Certificate, candidates: X509Certificate[]): X509Certificate[] {
   const chain = [start];
   for (let top = start; !signs(top, top);) {
     const below = top;
     const issuers = candidates.filter((each) => each.ca && !chain.includes(each) && signs(each, below));
-    // A root may also be there in a form that an older root has signed.
+    // A root may be present twice, self-signed and cross-signed by an older root. Prefer the self-signed form.
     const issuer = issuers.find((each) => signs(each, each)) ?? issuers[0];
     if (!issuer) break;
     chain.push((top = issuer));

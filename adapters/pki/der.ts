@@ -24,7 +24,9 @@ export function universal(type: forge.asn1.Type, value: string | Node[]): Node {
   return asn1.create(asn1.Class.UNIVERSAL, type, Array.isArray(value), value);
 }
 
-/** How a certificate is referred to by those that it signs. Clients compare both byte for byte. */
+/**
+ * A CA's subject and key identifier, to copy into the certificates that it signs. Clients compare both byte for byte.
+ */
 export function issuerFields(certificate: string): { name: Node; keyIdentifier: string | undefined } {
   const fields = partsOf(partsOf(treeOf(new X509Certificate(certificate).raw))[0]);
   const [, , , name] = fields.filter(

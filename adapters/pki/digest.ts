@@ -15,7 +15,7 @@ export async function digestOfFile(algorithm: string, path: string): Promise<str
   return hash.digest('hex');
 }
 
-/** Compares in a time that says nothing of where two secrets differ. */
+/** Compares in constant time, so that timing does not reveal where two secrets differ. */
 export function sameSecret(a: string | Uint8Array, b: string | Uint8Array): boolean {
   return timingSafeEqual(Buffer.from(sha256(a)), Buffer.from(sha256(b)));
 }

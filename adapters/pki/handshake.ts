@@ -19,7 +19,7 @@ export function expecting({ name, fingerprint }: Omit<Expectation, 'root'>) {
       : new Error('it shows another certificate');
 }
 
-/** Shakes hands as a client would. Throws what a client would see. */
+/** Performs a TLS handshake, and throws the error that a real client would get. */
 export async function shakeHands(address: HostPort, expected: Expectation): Promise<void> {
   const socket = connect({ ...address, ca: expected.root, checkServerIdentity: expecting(expected) });
   socket.setTimeout(5 * SECOND, () => socket.destroy(new Error('it does not answer')));

@@ -33,7 +33,10 @@ export function unseal(key: Buffer, sealed: Buffer, what: string): Buffer {
   }
 }
 
-/** Gives what `seal` would, for content that need not fit in memory. It is read twice, since the tag comes first. */
+/**
+ * Like `seal`, for content that need not fit in memory. The content is read twice, because the format has the
+ * authentication tag before the ciphertext.
+ */
 export async function* sealStream(key: Buffer, open: () => AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   const nonce = randomBytes(NONCE_END - FORMAT.length);
   const newCipher = (): CipherGCM => createCipheriv('aes-256-gcm', key, nonce).setAAD(FORMAT);
@@ -48,7 +51,7 @@ export async function* sealStream(key: Buffer, open: () => AsyncIterable<Buffer>
     throw new BeachheadError('Corrupt', 'The content changed while it was being sealed.');
 }
 
-/** The tag is checked last, so nothing that this gives may be relied on until it has ended without an error. */
+/** The authentication tag is checked last, so do not trust any output until the stream has ended without an error. */
 export async function* unsealStream(
   key: Buffer,
   sealed: AsyncIterable<Buffer>,
@@ -93,7 +96,7 @@ export function unsealWith(privateKey: string, sealed: Buffer): Buffer {
   return unseal(secret, sealed.subarray(end), 'what the gateway sent');
 }
 
-/** Gives each purpose a key of its own, so a sealed value opens nowhere but in its own place. */
+/** Derives a separate key for each purpose, so that a sealed value cannot be opened as another kind of value. */
 export class MasterKey {
   constructor(private readonly bytes: Buffer) {}
 
@@ -109,7 +112,7 @@ export class MasterKey {
     return unseal(this.keyFor(purpose), Buffer.from(sealed, 'base64'), purpose).toString();
   }
 
-  /** Derived, not stored: a workflow can issue a secret by naming it, and never holds it. */
+  /** Join secrets are derived and not stored, so a workflow can issue one without the secret entering its history. */
   joinSecret(node: string, invitation: string, attempt: number): string {
     return this.keyFor(`join/${node}/${invitation}/${attempt}`).toString('base64url');
   }

@@ -15,11 +15,15 @@ export interface Root {
 export class Trust {
   constructor(
     readonly fleet: Authority,
-    /** The serving CA until another is imported, and still for proxies that ask for it. */
+    /**
+     * Beachhead's own serving CA. It signs until another CA is imported, and after that for proxies that set `ourCa`.
+     */
     readonly ours: Authority,
     readonly imported: Authority | undefined,
     readonly roots: Record<CaName, Root[]>,
-    /** Follows a certificate from the fleet CA, so that whoever has an earlier root accepts it. */
+    /**
+     * Cross-signed roots to send after a certificate from the fleet CA, so that sites with an earlier root accept it.
+     */
     readonly bridges: string,
   ) {}
 
@@ -37,12 +41,12 @@ export class Trust {
     return ourCa ? this.ours : this.serving;
   }
 
-  /** Whether a CA has been imported and, if a bundle is given, is one of those in it. */
+  /** Whether a serving CA has been imported and, if `bundle` is given, whether the bundle has that CA's root. */
   signsAs(bundle: string | undefined): boolean {
     return this.imported !== undefined && bundle?.includes(this.imported.certificate) !== false;
   }
 
-  /** Our own roots sign directly, so one signature tells. */
+  /** Our own roots have no intermediates, so checking one signature finds the root. */
   rootThatSigned(ca: CaName, certificate: X509Certificate): Root | undefined {
     return this.roots[ca].find(
       (root) => certificate.checkIssued(root.certificate) && certificate.verify(root.certificate.publicKey),

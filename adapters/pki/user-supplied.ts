@@ -18,13 +18,13 @@ export interface UserSupplied {
   keys: KeyObject[];
 }
 
-/** A file as text that JSON can carry, and that `readUserSupplied` reads as it would the file. */
+/** Turns a file into text for a JSON request: PEM and base64 as they are, and anything else encoded as base64. */
 export function asText(bytes: Buffer): string {
   const text = decodeLoosely(bytes);
   return text.includes('-----BEGIN') || BASE64.test(text) ? text : bytes.toString('base64');
 }
 
-/** `field` is what the person gave it as. It may hold any mix of certificates and keys, in any order. */
+/** Reads any mix of certificates and keys, in any order. `field` names the input in error messages. */
 export function readUserSupplied(
   field: string,
   content: Buffer | string | undefined,
@@ -57,7 +57,7 @@ class Reader {
   ) {}
 
   pem(pasted: string): UserSupplied {
-    // Copied out of JSON or a shell variable, its line ends are spelt out.
+    // Text that was copied out of JSON or a shell variable has a literal backslash and "n" for each line end.
     const text = pasted.replace(/\\[rn]/g, '\n');
     const { blocks: keys, rest } = splitPem(text, /PRIVATE KEY$/);
     if (/-----(BEGIN|END) [A-Z ]*PRIVATE KEY/.test(rest))
@@ -121,7 +121,8 @@ class Reader {
       return open(tree, password);
     } catch (error) {
       if (/MAC could not be verified/.test(messageOf(error))) throw this.wrongPassword();
-      // Newer ciphers take the password as UTF-8 and the checksum, which has passed, as UTF-16. node-forge mixes them up.
+      // Newer ciphers take the password as UTF-8, while the MAC takes it as UTF-16, and node-forge uses one form for
+      // both. The MAC has passed already, so drop it and try again with UTF-8.
       const unchecked = universal(asn1.Type.SEQUENCE, partsOf(tree).slice(0, 2));
       const bags = attempt(() => open(unchecked, forge.util.encodeUtf8(password)));
       if (bags) return bags;

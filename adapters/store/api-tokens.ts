@@ -29,9 +29,10 @@ export class ApiTokens {
     return token;
   }
 
-  /** After a restore, any token but a server's own may have been revoked since the backup, and so must wait. */
+  /** During a restore hold only a server's own token works, since any other may have been revoked after the backup. */
   async find(digest: string): Promise<TokenView | undefined> {
-    // Asked first: the hold may end by the very list that deletes this token.
+    // Read the hold before the token. A node's revocation list can both delete this token and end the hold, so in the
+    // other order a revoked token could be accepted.
     const held = await this.hold.current();
     const token = tokenView.optional().parse(await this.records.get(digest));
     if (held && token && token.name !== 'local') throw new BeachheadError('Unavailable', ON_HOLD);
@@ -54,7 +55,7 @@ export class ApiTokens {
     let count = 0;
     for (const digest of await this.records.names()) {
       if ((await this.records.get(digest))?.name !== name) continue;
-      // Without this, a restore would bring it back.
+      // Record a revocation too, or restoring a backup would bring the token back.
       await this.revocations.addToken(digest, `the token ${name} was revoked`);
       await this.records.delete(digest);
       count++;

@@ -7,11 +7,11 @@ const MONTHS_LISTED = 24;
 
 const stored = auditEntry.extend({ format: z.literal(1) });
 
-/** One object for each entry, so that servers need no lock, in a folder for each month. */
+/** The audit log, with a folder for each month. Each entry is its own object, so servers need no lock. */
 export class AuditTrail {
   constructor(private readonly store: ObjectStore) {}
 
-  /** Writing the same id and time again completes an entry. */
+  /** Writing the same id and time again replaces the entry, which is how its outcome is added. */
   write(id: string, entry: AuditEntry): Promise<void> {
     return this.month(entry.at).put(`${entry.at.replace(/\W/g, '')}-${id}`, { format: 1, ...entry });
   }

@@ -10,7 +10,7 @@ import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 import { Recent } from './recent';
 
-/** Each is a link in the gateway's chain, and some clients follow no more than six. */
+/** Each former root adds a certificate to the gateway's chain, and some clients follow no more than six. */
 const MAX_FORMER_ROOTS = 5;
 
 export const storedAuthority = z.object({ certificate: z.string(), sealedKey: z.string() });
@@ -20,12 +20,12 @@ const importedAuthority = storedAuthority.extend({ format: z.literal(1) });
 
 const formerRoot = z.object({
   certificate: z.string(),
-  /** Its successor, as signed by it. */
+  /** The next root, cross-signed by this one. */
   bridge: z.string(),
   retiredAt: z.number().optional(),
 });
 
-/** A CA that has been rotated, or is being. Until then it is as the fleet's first start made it. */
+/** A CA's rotation state. Before the first rotation there is no such record, and the fleet's original CA is used. */
 const lineage = z.object({
   format: z.literal(1),
   current: storedAuthority,
@@ -42,7 +42,7 @@ export async function newAuthority(master: MasterKey, ca: CaName, label: string)
   return { certificate, sealedKey: master.sealText(`authorities/${ca}`, key) };
 }
 
-/** The CAs in the store. Each stage of a rotation is one write, and can be asked for twice. */
+/** The CAs in the store. Each stage of a rotation is a single write, and is safe to repeat. */
 export class Authorities {
   private readonly lineages: Collection<typeof lineage>;
   private readonly imports: Collection<typeof importedAuthority>;
@@ -56,11 +56,11 @@ export class Authorities {
   ) {
     this.lineages = new Collection(store, 'rotations', lineage);
     this.imports = new Collection(store, 'authorities', importedAuthority);
-    // The wrong master key should be the first thing said.
+    // Decrypt a key now, so that a wrong master key is reported before any error that follows from it.
     this.open('fleet', first.fleet);
   }
 
-  /** For what is signed: any of several servers may have changed a CA a moment ago. */
+  /** Reads the CAs afresh. Use it before signing, since another server may have just changed a CA. */
   async read(): Promise<Trust> {
     const [fleet, serving, imported] = await Promise.all([
       this.lineageOf('fleet'),
@@ -81,7 +81,7 @@ export class Authorities {
     return trust;
   }
 
-  /** For what is asked at every request. */
+  /** Like `read`, but cached for a moment. Use it for checks that run on every request. */
   recent(): Promise<Trust> {
     return this.known.get();
   }

@@ -10,13 +10,13 @@ import { readWhole, type ObjectStore } from './object-store';
 const BLOBS = 'boot/blobs/';
 
 /** A blob that no manifest names may be part of an upload that is still going on. */
-const STRAYS_STAY_FOR = DAY;
+const KEEP_UNREFERENCED_FOR = DAY;
 
 export function bootBlobObject(digest: string): string {
   return BLOBS + digest;
 }
 
-/** Snapshots of Cobbler's tree. `publish` and `collect` are for the holder of the tree's lock. */
+/** Snapshots of Cobbler's tree. Callers of `publish` and `collect` must hold the tree's lock. */
 export class BootTrees {
   private readonly records: Collection<typeof publishedTree>;
 
@@ -60,7 +60,7 @@ export class BootTrees {
     return tree;
   }
 
-  /** Gives the newest tree, which is another if a later one got here first. */
+  /** Publishes a snapshot, unless a more recent one is published already. Returns whichever is then the newest. */
   async publish(publication: Publication, operation: string): Promise<PublishedTree> {
     const { snapshot, at, serverNames } = publication;
     const before = await this.newest();
@@ -91,20 +91,20 @@ export class BootTrees {
     const live = await this.blobsIn([newest.snapshot, newest.previous ?? []].flat());
     const retired = await this.blobsIn(newest.retired);
 
-    const doomed: string[] = [];
+    const garbage: string[] = [];
     for (const blob of (await this.blobs()).filter((each) => !live.has(each))) {
       const writtenAt = retired.has(blob)
         ? 0
         : Number((await this.store.writtenAt(bootBlobObject(blob))) ?? now);
-      if (now - writtenAt > STRAYS_STAY_FOR) doomed.push(blob);
+      if (now - writtenAt > KEEP_UNREFERENCED_FOR) garbage.push(blob);
     }
 
     // Manifests go last, so that a collection which is cut short finds the rest again.
     const isManifest = (blob: string): number => Number(newest.retired.includes(blob));
-    for (const blob of doomed.sort((a, b) => isManifest(a) - isManifest(b)))
+    for (const blob of garbage.sort((a, b) => isManifest(a) - isManifest(b)))
       await this.store.delete(bootBlobObject(blob));
     if (newest.retired.length > 0) await this.records.put('newest', { ...newest, retired: [] });
-    return doomed.length;
+    return garbage.length;
   }
 
   private async blobsIn(snapshots: string[]): Promise<Set<string>> {

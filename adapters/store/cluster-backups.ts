@@ -28,7 +28,7 @@ export class ClusterBackups {
     return this.recordsOf(cluster).get(id);
   }
 
-  /** For "latest", it also says why that is the one. */
+  /** Finds a backup by its id. For the id "latest", the result also explains why that backup was chosen. */
   async require(cluster: string, id: string): Promise<ChosenBackup> {
     const found =
       id === 'latest' ? chooseLatest(await this.candidates(cluster)) : await this.get(cluster, id);
@@ -39,11 +39,11 @@ export class ClusterBackups {
     );
   }
 
-  /** The state is written before the record that lists it. */
+  /** Writes the archive before its record, so that a listed backup is never incomplete. */
   async add(cluster: string, backup: Backup, state: () => AsyncIterable<Buffer>): Promise<void> {
     const object = objectOf(cluster, backup.id);
     const sealed = Readable.from(sealStream(this.master.keyFor(object), state), { objectMode: false });
-    // A store reports a source that failed as a failure of its own, which would be tried again for ever.
+    // The store reports a failed source stream as its own outage, which would be retried for ever. Throw the cause.
     await this.store.write(object, sealed).catch((error: unknown) => {
       throw sealed.errored instanceof BeachheadError ? sealed.errored : error;
     });
@@ -65,7 +65,10 @@ export class ClusterBackups {
     }
   }
 
-  /** Release 1 recorded no log index, so that is read from the archive where it can decide the choice. */
+  /**
+   * Backups from release 1 have no log index in their record, so it is read from the archive. Only those of the newest
+   * generation need it.
+   */
   private async candidates(cluster: string): Promise<Backup[]> {
     const backups = await this.list(cluster);
     const newest = Math.max(...backups.map(({ generation }) => generation));

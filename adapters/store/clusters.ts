@@ -14,7 +14,7 @@ import type { ObjectStore } from './object-store';
 
 const root = storedAuthority.extend({ format: z.literal(1), id: randomId });
 
-/** Which cluster a node was last put in, and the word that waits for it if it has been taken out. */
+/** The cluster that a node was last put in. If it has been removed, `dismissal` tells it so at its next check-in. */
 const membership = z.object({ format: z.literal(1), cluster: clusterName, dismissal: dismissal.optional() });
 
 const lastReport = z.object({
@@ -49,7 +49,7 @@ export class Clusters {
     return record;
   }
 
-  /** A write that is repeated late must not undo the ones that came after it. */
+  /** Ignores a record that is not newer than the stored one, so that a late retry cannot undo later writes. */
   async save(record: ClusterRecord): Promise<void> {
     const stored = await this.records.get(record.name);
     const next = stored
@@ -85,7 +85,7 @@ export class Clusters {
     return new Map(found.flat());
   }
 
-  /** `id` names the root that is wanted, so asking twice makes one. */
+  /** Creates the cluster's root CA, unless the stored one already has this `id`. So it is safe to repeat. */
   async makeRoot(name: string, id: string): Promise<void> {
     if ((await this.roots.get(name))?.id === id) return;
     const { certificate, key } = await Authority.create(`Beachhead cluster CA ${id}`);

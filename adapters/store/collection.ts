@@ -5,7 +5,10 @@ import { readWhole, type ObjectStore } from './object-store';
 
 export const READS_AT_ONCE = 32;
 
-/** JSON records of one kind, each under `<folder>/<name>`. A suffix would overflow a long FQDN's file name. */
+/**
+ * JSON records of one kind, each under `<folder>/<name>`. Keys have no ".json", because with a long FQDN that would
+ * exceed the limit on a file name's length.
+ */
 export class Collection<Schema extends z.ZodType> {
   constructor(
     private readonly store: ObjectStore,

@@ -10,9 +10,9 @@ import type { ObjectStore } from './object-store';
 
 const secretRecord = z.object({ format: z.literal(1), sealed: z.string() });
 
-const loan = z.object({ secret: z.string(), operation: z.string() });
+const ticketTerms = z.object({ secret: z.string(), operation: z.string() });
 
-type Loan = z.output<typeof loan>;
+type TicketTerms = z.output<typeof ticketTerms>;
 
 interface HttpProxyFields {
   httpProxy?: string | null;
@@ -21,7 +21,9 @@ interface HttpProxyFields {
 
 export type SecretSource = Pick<Secrets, 'reveal'>;
 
-/** Values that workflows refer to by name, since their inputs are kept in the clear. */
+/**
+ * Secrets, sealed in the store. Workflows refer to them by name, because Temporal keeps workflow inputs unencrypted.
+ */
 export class Secrets {
   private readonly records: Collection<typeof secretRecord>;
 
@@ -40,7 +42,7 @@ export class Secrets {
     if (!(await this.records.get(name))) await this.set(name, value);
   }
 
-  /** `field` is the input field that named it. */
+  /** Decrypts a secret. `field` is the input field that named it, for the error message. */
   async reveal(field: string, name: string): Promise<string> {
     const record = await this.records.get(name);
     if (record) return this.master.openText(`secrets/${name}`, record.sealed);
@@ -67,30 +69,35 @@ export class Secrets {
   }
 
   stashFor(owner: Subject): Stash {
-    // The same value gets the same name, so the same request is the same input.
+    // The name is derived from the value, so that repeating a request gives an identical workflow input.
     const nameOf = (value: string): string =>
       stashPrefix(owner) +
       createHmac('sha256', this.master.keyFor('stash')).update(value).digest('hex').slice(0, 24);
     return new Stash(this, nameOf);
   }
 
-  /** Deletes what was stashed for a subject, or just those of `only` that were. Operators' own secrets stay. */
+  /**
+   * Deletes a subject's stashed secrets, or just those among `only`. Secrets that operators stored are never deleted.
+   */
   async dropStashOf(owner: Subject, only?: string[]): Promise<void> {
     for (const name of only ?? (await this.records.names()))
       if (name.startsWith(stashPrefix(owner))) await this.records.delete(name);
   }
 
-  /** Safe in a history: it is good only for this proxy, at the gateway, while the operation runs. */
-  ticketFor(fqdn: string, terms: Loan): string {
+  /**
+   * A ticket that the proxy exchanges for a secret at the gateway. It is safe in a workflow history, because it works
+   * only for this proxy, and only while the operation runs.
+   */
+  ticketFor(fqdn: string, terms: TicketTerms): string {
     return this.master.sealText(`ticket/${fqdn}`, JSON.stringify(terms));
   }
 
-  readTicket(fqdn: string, ticket: string): Loan | undefined {
-    return attempt(() => loan.parse(JSON.parse(this.master.openText(`ticket/${fqdn}`, ticket))));
+  readTicket(fqdn: string, ticket: string): TicketTerms | undefined {
+    return attempt(() => ticketTerms.parse(JSON.parse(this.master.openText(`ticket/${fqdn}`, ticket))));
   }
 }
 
-/** Secrets that came inside a request. They get names at once, and are stored only if the request is good. */
+/** Secrets that were given inline in a request. They get names at once, and are stored only if the request is valid. */
 export class Stash {
   private readonly held = new Map<string, string>();
 

@@ -19,12 +19,12 @@ const PASSES = 10;
 /** Larger objects are streamed. */
 const SMALL = 1024 * 1024;
 
-/** What is on its way somewhere, and means nothing without its workflow. */
+/** Temporary objects, which are useless without the workflow that made them, and so are not backed up. */
 const TRANSIENT = /^(slots|uploads|plans|probes|unknown)\//;
 /** A restore must not revive a sign-in that has ended since. */
 const SESSIONS = 'sessions/';
-/** What changes all the time, and that nothing else refers to. */
-const RESTLESS = /^(contacts|audit|alerts|certificates|enrolments|renewal-failures)\//;
+/** Copied in the first pass only: these objects change constantly, and nothing else refers to them. */
+const VOLATILE = /^(contacts|audit|alerts|certificates|enrolments|renewal-failures)\//;
 
 const manifest = z.object({
   format: z.literal(1),
@@ -52,7 +52,7 @@ export async function isHalfRestored(store: ObjectStore): Promise<boolean> {
   return (await store.writtenAt(RESTORING)) !== undefined;
 }
 
-/** Servers may be running, so what changed while it was copied is copied again, until nothing has. */
+/** Servers may be writing during a backup, so objects that changed are copied again until a pass finds no change. */
 export async function backUp(
   store: ObjectStore,
   masterKey: string,
@@ -68,7 +68,7 @@ export async function backUp(
       );
       for (const key of copied.keys()) if (!present.has(key)) copied.delete(key);
       const due = [...present].filter(
-        ([key, version]) => copied.get(key)?.version !== version && (pass === 1 || !RESTLESS.test(key)),
+        ([key, version]) => copied.get(key)?.version !== version && (pass === 1 || !VOLATILE.test(key)),
       );
       if (due.length === 0) break;
       if (pass > PASSES)
@@ -95,7 +95,10 @@ export async function backUp(
   return taken;
 }
 
-/** Reads the whole file, and says which of its entries count. Nothing is written before this has passed. */
+/**
+ * Verifies the whole backup, which must pass before a restore writes anything. An object may be in the archive more
+ * than once, so `entries` has the position of each object's last copy.
+ */
 export async function examineBackup(file: BackupFile): Promise<Manifest & { entries: Set<number> }> {
   const { path } = file;
   const damaged = (cause: string): BeachheadError =>
@@ -132,8 +135,8 @@ export async function examineBackup(file: BackupFile): Promise<Manifest & { entr
 }
 
 /**
- * Into a store that is empty, or that an earlier try at this backup left. No server starts on it meanwhile, nor
- * until `after` has ended.
+ * Restores into a store that is empty, or that holds an interrupted restore of the same backup. A marker keeps servers
+ * from starting on the store until `after` has finished.
  */
 export async function restore(
   store: ObjectStore,

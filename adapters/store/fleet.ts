@@ -40,14 +40,14 @@ const presentedCertificate = z.object({ format: z.literal(1), pem: z.string() })
 
 const renewalFailure = z.object({
   format: z.literal(1),
-  /** Of the certificate that was to be replaced. */
+  /** The fingerprint of the certificate that was to be replaced. */
   fingerprint: z.string().optional(),
   reason: z.string(),
 });
 
 const storedPlan = z.object({ format: z.literal(1), changes: z.array(change) });
 
-/** That an upgrade has failed somewhere, for the sites that have yet to catch up. */
+/** Records the node on which an upgrade failed, so that sites which were offline do not apply that upgrade later. */
 const halt = z.object({ format: z.literal(1), node: z.string() });
 
 export type Onboarded = ProxyRecord & { current: Revision };
@@ -55,7 +55,7 @@ export type Onboarded = ProxyRecord & { current: Revision };
 interface Placement {
   fqdn: Fqdn;
   nodes: (string | undefined)[];
-  /** The node that is known to run it, unless it is being changed. */
+  /** The node that runs the proxy. Absent while a change is in progress, or if the proxy is not deployed. */
   deployedOn?: string;
 }
 
@@ -68,7 +68,7 @@ export class Fleet {
   readonly nodes: Collection<typeof nodeRecord>;
   readonly nodeSettings: Collection<typeof nodeSettings>;
   readonly identities: Record<Identity['kind'], SiteCertificates>;
-  /** What each proxy last said that it shows its clients. */
+  /** The TLS certificate that each proxy last reported presenting to its clients. */
   readonly presented: Collection<typeof presentedCertificate>;
   readonly serverCertificates: ServerCertificates;
   readonly renewalFailures: Collection<typeof renewalFailure>;
@@ -127,7 +127,7 @@ export class Fleet {
     this.images = new Images(store, registryImages);
     this.bootTrees = new BootTrees(store);
     this.secrets = new Secrets(store, master);
-    // Another server may have ended the hold, with revocations that this one has not read yet.
+    // When a hold ends, drop the cached revocations: another server may have recovered some that are not in the cache.
     this.hold = new RestoreHold(store, () => {
       this.revocations.refresh();
     });
@@ -145,13 +145,13 @@ export class Fleet {
     return (await roots(store).get('root')) !== undefined;
   }
 
-  /** Opens the store's fleet, first founding one if the store is empty. */
+  /** Opens the store's fleet, creating one if the store has none. */
   static async open(
     store: ObjectStore,
     master: MasterKey,
     { images, certificates }: Pick<Settings, 'images' | 'certificates'>,
   ): Promise<Fleet> {
-    const record = (await roots(store).get('root')) ?? (await found(store, master));
+    const record = (await roots(store).get('root')) ?? (await createFleet(store, master));
     return new Fleet(store, master, record, images, policyOf(certificates));
   }
 
@@ -186,7 +186,7 @@ export class Fleet {
     throw new BeachheadError('Conflict', `${fqdn} is still being onboarded. ${advice}`);
   }
 
-  /** Every join asks this, so it must not read every record. */
+  /** Called at every join, so it uses the cached listing and does not read every record. */
   proxiesOn(node: string): Promise<Fqdn[]> {
     return this.proxiesWhere(({ nodes }) => nodes.includes(node));
   }
@@ -206,7 +206,7 @@ function roots(store: ObjectStore): Collection<typeof fleetRecord> {
   return new Collection(store, 'fleet', fleetRecord);
 }
 
-async function found(store: ObjectStore, master: MasterKey): Promise<FleetRecord> {
+async function createFleet(store: ObjectStore, master: MasterKey): Promise<FleetRecord> {
   const id = randomBytes(8).toString('hex');
   const [fleet, serving] = await Promise.all([
     newAuthority(master, 'fleet', id),

@@ -34,7 +34,10 @@ export class Images {
     return record && { reference: record.reference, archive: record.archive, index: record.index };
   }
 
-  /** The worker's image as a Swarm service must name it: by its id, if somebody could answer for its tag. */
+  /**
+   * The node image for a Swarm service. Swarm pulls an image that is named by a tag, so if an untrusted registry could
+   * serve that tag, the image is named by its id.
+   */
   async findForSwarm(): Promise<ImageSource | undefined> {
     const source = await this.find('node');
     if (!source || isSafeToPull(source.reference)) return source;
@@ -64,7 +67,10 @@ export class Images {
     return record;
   }
 
-  /** The whole archive is for a host that joins, and these are for one that has an earlier image. */
+  /**
+   * Stores each layer separately, so that a host which upgrades downloads only the layers that it lacks. A host that
+   * joins uses the whole archive.
+   */
   private async keepLayers(
     path: string,
     { configuration, layers: names }: ImageArchive,

@@ -15,7 +15,7 @@ export class InterimCertificates extends Collection<typeof interimCertificate> {
     return revisions.map((each) => withInterim(each, interim));
   }
 
-  /** For reading only: its tarball may not have its certificate. */
+  /** The current revision with any interim certificate. Do not save it: its tarball may have the older certificate. */
   async currentOf(record: ProxyRecord | undefined): Promise<ProxyRecord['current']> {
     return record?.current && withInterim(record.current, await this.get(record.fqdn));
   }

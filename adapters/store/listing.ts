@@ -15,8 +15,8 @@ export class Listing<Schema extends z.ZodType, Summary> {
   ) {}
 
   /**
-   * A record that cannot be read has no summary, and does not hide the others.
-   * Callers that wait for their turn share it, or a fleet that checks in at once would queue for minutes.
+   * A corrupt record gets an undefined summary, and does not fail the listing. All callers that arrive during a read
+   * share the next read. Otherwise a fleet that checks in at once would queue for minutes.
    */
   read(): Promise<ReadonlyMap<string, Summary | undefined>> {
     return (this.next ??= this.reading.runExclusive(async () => {

@@ -3,7 +3,7 @@ import { buffer } from 'node:stream/consumers';
 
 export interface StoredObject {
   content: Readable;
-  /** Of the whole object, whatever the offset. */
+  /** The size of the whole object, even if only a range was opened. */
   size: number;
 }
 

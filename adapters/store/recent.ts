@@ -4,7 +4,7 @@ import { SECOND } from '../../model/values/quantities';
 /** How long a server may go on with what it has read, after another server has changed it. */
 export const FRESH_FOR = 2 * SECOND;
 
-/** For what every request asks of the store. It gives the same promise for as long as that is fresh. */
+/** Caches a read of the store that every request needs. It returns the same promise until `FRESH_FOR` has passed. */
 export class Recent<Value> {
   private readonly cache: LRUCache<'value', Promise<Value>>;
 

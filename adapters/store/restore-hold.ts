@@ -14,10 +14,12 @@ export type Hold = z.output<typeof hold>;
 export class RestoreHold {
   private readonly records: Collection<typeof hold>;
   private last: { at: number; hold: Promise<Hold | undefined> } | undefined;
-  /** Only a restore begins a hold, and no server runs during one. So a store without a hold is not asked again. */
+  /**
+   * Once there is no hold, the store is not asked again: only a restore begins a hold, and no server runs during one.
+   */
   private over = false;
 
-  /** `onEnd` is called once, before anybody hears that there is no hold. */
+  /** `onEnd` is called once, before any caller learns that the hold has ended. */
   constructor(
     store: ObjectStore,
     private readonly onEnd: () => void = () => undefined,

@@ -16,7 +16,7 @@ const mark = z.object({ format: z.literal(1) });
  * A list is only ever merged into the store, so an old one takes nothing away.
  */
 export class RevocationLists {
-  /** One for each version whose entries are all in the store. */
+  /** A marker for each version of the list whose entries are all in the store. */
   private readonly marks: Collection<typeof mark>;
   private readonly key: Buffer;
   private newest: { names: ReadonlySet<string>; list: RevocationList } | undefined;
@@ -33,7 +33,7 @@ export class RevocationLists {
 
   async current(): Promise<RevocationList> {
     const names = await this.revocations.names();
-    // The set only grows, so one of the same size is the same.
+    // Revocations are never deleted, so the same count means the same set.
     if (this.newest?.names.size === names.size) return this.newest.list;
     const sorted = [...names].sort();
     const version = versionOf(sorted);

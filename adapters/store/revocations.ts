@@ -11,7 +11,7 @@ const revocation = z.object({
   format: z.literal(1),
   at: z.iso.datetime(),
   reason: z.string(),
-  /** It came from a node's list after a restore, so what else was done with it is not known. */
+  /** Recovered from a node's list after a restore, so it is not known whether the rest of the removal was done. */
   recovered: z.boolean().optional(),
 });
 
@@ -56,13 +56,13 @@ export class Revocations {
     return record !== undefined && record.recovered !== true;
   }
 
-  /** Gives a test, for asking about many at once. */
+  /** Returns a predicate, for checking many identities with one read. */
   async recent(): Promise<(identity: Identity) => boolean> {
     const names = await this.names();
     return (identity) => names.has(nameOf(identity));
   }
 
-  /** The same object for as long as it is fresh. */
+  /** Returns the same Set for as long as the cache is fresh. */
   names(): Promise<ReadonlySet<string>> {
     return this.known.get();
   }

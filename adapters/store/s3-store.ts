@@ -113,7 +113,7 @@ export class S3Store implements ObjectStore {
   };
 }
 
-/** The signer hashes a body only if this header is missing. */
+/** Supplies a known digest in the header that the SDK's signer reads, which saves it from hashing the body again. */
 function withDigest(command: PutObjectCommand, digest: string | undefined): PutObjectCommand {
   if (digest === undefined) return command;
   command.middlewareStack.add(

@@ -7,7 +7,7 @@ import type { ObjectStore } from './object-store';
 
 const serverCertificate = z.object({ format: z.literal(1), pem: z.string(), sealedKey: z.string() });
 
-/** The gateway's and the API's. They are in the store so that one renewal reaches every server. */
+/** The gateway's and the API's certificates. They are in the store so that one renewal reaches every server. */
 export class ServerCertificates {
   private readonly records: Collection<typeof serverCertificate>;
 

@@ -10,8 +10,8 @@ const sessionRecord = z.object({ format: z.literal(1), tokenDigest: sha256Hex })
 const SECRET = /^\d{1,15}\.[\w-]{43}$/;
 
 /**
- * Sign-ins to the web page. They are in the store, so that every server knows of them and of their end.
- * A record's name has its expiry and the digest of its secret, so a listing tells which have expired.
+ * Sign-ins to the web page. They are in the store so that a sign-in or sign-out applies on every server. A record is
+ * named by its expiry and the digest of its secret, so a listing alone shows which have expired.
  */
 export class Sessions {
   private readonly records: Collection<typeof sessionRecord>;

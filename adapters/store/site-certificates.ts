@@ -16,25 +16,25 @@ export class SiteCertificates extends Collection<typeof issuedCertificate> {
     super(store, `certificates/${kind}`, issuedCertificate);
   }
 
-  /** Gives nothing if the one on record is of an earlier incarnation. */
+  /** Returns undefined if the stored certificate belongs to another incarnation of the site. */
   async of({ name, incarnation }: Omit<Identity, 'kind'>): Promise<IssuedCertificate | undefined> {
     const record = await this.get(name);
     return record?.incarnation === incarnation ? record : undefined;
   }
 
-  /** No other key speaks for the site from now on. */
+  /** Records a site's first certificate. From now on, no other key is accepted for the site. */
   begin({ name, incarnation }: Omit<Identity, 'kind'>, pem: string): Promise<void> {
     return this.put(name, { format: 1, incarnation, pem });
   }
 
-  /** The one in use stays good, since the site may never get this one, or may find that it does not work. */
+  /** Records a renewal. The current certificate stays valid, since the new one may never arrive or may not work. */
   async offer(site: Omit<Identity, 'kind'>, pem: string): Promise<void> {
     const record = await this.of(site);
     if (!record) return this.begin(site, pem);
     return this.put(site.name, { ...record, offered: keyOf(new X509Certificate(pem)).keyDigest });
   }
 
-  /** The site uses this certificate. If that is news, the one before has a little while left. */
+  /** Records that the site uses this certificate. If its key is new, the previous key stays valid for `OVERLAP`. */
   async adopt(site: Omit<Identity, 'kind'>, certificate: X509Certificate): Promise<void> {
     const record = await this.of(site);
     if (!record) return this.begin(site, String(certificate));

@@ -11,19 +11,20 @@ import { readWhole, type ObjectStore } from './object-store';
 const FOLDER = 'uploads/';
 const PART = MAX_BYTES.slotPart;
 
-/** Parts are named after `id`, so that a try which arrives late cannot mix its parts with those of the next. */
+/** Part names include `id`, so that a late attempt cannot mix its parts with those of the next attempt. */
 const manifest = blobReference.extend({ format: z.literal(1), id: z.string() });
 type Manifest = z.output<typeof manifest>;
 
 export interface Part {
-  /** Of the whole file. */
+  /** The digest of the whole file. */
   digest: string;
   index: number;
 }
 
 /**
- * What is in a slot, as sealed parts and a manifest. No more than a part is ever in memory, and any server can go on
- * with a transfer that another began. The manifest is sealed too, since the digest of a short secret gives it away.
+ * A slot's content, stored as sealed parts and a manifest. Only one part is in memory at a time, and any server can
+ * continue a transfer that another began. The manifest is sealed too, because a short secret could be guessed from its
+ * digest.
  */
 export class SlotContents {
   constructor(
@@ -31,7 +32,7 @@ export class SlotContents {
     private readonly master: MasterKey,
   ) {}
 
-  /** The manifest comes last, so content whose source fails at its end is never read. */
+  /** Writes the manifest last, so that content is never readable if its source fails, even at the very end. */
   async write(slot: string, content: Iterable<Buffer> | AsyncIterable<Buffer>): Promise<Manifest> {
     const id = randomUUID();
     const hash = createHash('sha256');

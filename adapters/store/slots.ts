@@ -11,7 +11,7 @@ import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 import { SlotContents, type Part } from './slot-contents';
 
-/** For a slot that its workflow withdraws. It outlasts a link that is down between two steps. */
+/** A fallback expiry for slots that their workflow withdraws. It is long enough for a link outage between two steps. */
 export const SLOT_LIFETIME = 14 * DAY;
 
 const grant = z.object({
@@ -26,7 +26,7 @@ const grant = z.object({
 
 export type Grant = Omit<z.output<typeof grant>, 'format' | 'expiresAt'>;
 
-/** Places for one thing on its way from or to a node, which is too large or too private for a history. */
+/** A slot holds one transfer from or to a node, for data that is too large or too secret for a workflow history. */
 export class Slots {
   readonly contents: SlotContents;
   private readonly grants: Collection<typeof grant>;
@@ -57,7 +57,7 @@ export class Slots {
   /** Takes an upload that comes in one request. */
   async fill(slot: string, node: string, upload: AsyncIterable<unknown>): Promise<void> {
     const { maxBytes } = await this.require(slot, 'node', node);
-    // Or a node could fill the store by uploading again and again.
+    // Delete any earlier upload, or a node could fill the store by uploading again and again.
     await this.contents.delete(slot);
     await this.contents.write(slot, capped(upload, maxBytes, 'The upload'));
   }

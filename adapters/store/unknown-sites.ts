@@ -11,9 +11,9 @@ const observation = z.object({
   /** Absent if a node has only a proxy's cache or logs. */
   incarnation: randomId.optional(),
   at: z.iso.datetime(),
-  /** Of a node: the certificate that it showed. */
+  /** For a node: the certificate that it presented. */
   certificate: z.string().optional(),
-  /** Of a proxy: the node that reported it, and whether that has a copy of its record. */
+  /** For a proxy: the node that reported it, and whether that node has a copy of the proxy's record. */
   node: nodeName.optional(),
   hasCopy: z.boolean().optional(),
 });
@@ -33,7 +33,7 @@ export class UnknownSites {
     return this.records.put(idOf(seen), { format: 1, ...seen, at: new Date().toISOString() });
   }
 
-  /** A site's own call must not erase what its node has said of it. */
+  /** Records a call from an unknown site, keeping whatever its node has reported about the same incarnation. */
   async noteCaller({ kind, name, incarnation }: Identity, certificate?: string): Promise<void> {
     const before = await this.get({ kind, name });
     const kept = before?.incarnation === incarnation ? before : {};

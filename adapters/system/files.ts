@@ -33,7 +33,7 @@ export async function unlessMissing<Value>(reading: Promise<Value>): Promise<Val
   }
 }
 
-/** Changes whenever one of the files does, and costs no reading. */
+/** A stamp that changes whenever one of the files does. It takes only a stat of each. */
 export function stampOf(paths: string[]): string {
   const stats = paths.map((path) => statSync(path, { throwIfNoEntry: false }));
   return stats.map((each) => each && `${each.ino}@${each.ctimeMs}`).join();

@@ -19,10 +19,10 @@ export function httpClient(options: ClientOptions, httpProxy: string | undefined
     token: authorizationOf(url),
     requestTls: options.connect,
     proxyTls: { timeout: options.connect.timeout },
-    // Opening a tunnel is connecting, and should not take longer.
+    // Waiting for the proxy's answer to CONNECT is part of connecting, so its timeout follows the connect timeout.
     clientFactory: (origin, settings) =>
       new Pool(origin, { ...settings, headersTimeout: 2 * options.connect.timeout }),
-    // Most proxies open tunnels to TLS ports only, so plain HTTP is asked for in the plain way.
+    // Most proxies allow CONNECT to TLS ports only, so plain HTTP requests are forwarded without a tunnel.
     proxyTunnel: false,
   });
 }
@@ -32,7 +32,7 @@ export function loginOf({ username, password }: URL): { username: string; passwo
   return { username: decodeURIComponent(username), password: decodeURIComponent(password) };
 }
 
-/** The header's value for a URL that holds a user name. */
+/** The Basic authorization header for a URL that holds a user name. */
 export function authorizationOf(url: URL): string | undefined {
   const login = loginOf(url);
   return login && `Basic ${Buffer.from(`${login.username}:${login.password}`).toString('base64')}`;

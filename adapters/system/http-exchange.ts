@@ -9,7 +9,7 @@ export async function exchange(
   body?: Buffer,
 ): Promise<IncomingMessage> {
   const outgoing = request({ ...options, createConnection: () => connect(target) });
-  // A failure after the answer has begun reaches whoever reads that.
+  // An error after the response has begun is reported on the response stream, and must not end the process.
   outgoing.on('error', () => undefined).end(body);
   const [response] = (await once(outgoing, 'response')) as [IncomingMessage];
   return response;

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 
-/** This file runs from dist, and under jest from the source, which is one folder nearer. */
+/** The package's root. The compiled file is in dist, one folder deeper than the source that jest runs. */
 export const ROOT = join(__dirname, '..', '..', __filename.endsWith('.js') ? '..' : '.');
 export const DIST = join(ROOT, 'dist');
 export const CLI = join(DIST, 'cli', 'main.js');

@@ -1,7 +1,10 @@
 import { SECOND } from '../../model/values/quantities';
 import { pause } from './waiting';
 
-/** One for a whole worker, so that two jobs together still keep to the site's cap. Rates are in bytes a second. */
+/**
+ * A bandwidth limiter. Jobs share one instance, so that together they keep to the site's cap. Rates are in bytes a
+ * second.
+ */
 export class Pacer {
   private freeAt = 0;
 

@@ -22,7 +22,7 @@ export async function freePort(preferred = 0): Promise<number> {
   return (await tryPort('127.0.0.1', preferred)) ?? freePort();
 }
 
-/** On every address that the host has, of either kind. */
+/** Whether the port is free on all of the host's addresses, both IPv4 and IPv6. */
 export async function isTcpPortFree(port: number): Promise<boolean> {
   const onIpv6 = (): Promise<unknown> =>
     tryPort('::', port).catch((error: unknown) => {

@@ -17,7 +17,7 @@ export function findOnPath(name: string): string | undefined {
   return folders.map((folder) => join(folder, name)).find(isExecutable);
 }
 
-/** Resolves when a child has ended or could not start, with words for how. */
+/** Resolves when a child has ended or failed to start, with a description such as "exit status 1". */
 export function endOf(child: ChildProcess): Promise<string> {
   return new Promise((resolve) => {
     child.once('error', (error) => {
@@ -29,7 +29,9 @@ export function endOf(child: ChildProcess): Promise<string> {
   });
 }
 
-/** Runs a program to its end and returns its output. A failure carries the end of what it said. */
+/**
+ * Runs a program to its end and returns its standard output. On failure, the error quotes the end of all its output.
+ */
 export function runProgram([program = '', ...words]: string[], input: string | Buffer = ''): Promise<string> {
   return new Promise((resolve, reject) => {
     const child = spawn(program, words);

@@ -1,13 +1,16 @@
 import { capped } from './streams';
 
-/** Reads large bodies into buffers that go round. A new one for each would have V8 collect the whole heap every few. */
+/**
+ * Reads large bodies into reused buffers. Allocating one for each body would trigger a full garbage collection every
+ * few bodies.
+ */
 export class SpareBuffers {
   /** Held weakly, so that they cost nothing between bursts. */
   private readonly spares: WeakRef<Buffer>[] = [];
 
   constructor(private readonly limit: number) {}
 
-  /** The content is good until `use` has ended. */
+  /** `content` is valid only until `use` has finished. */
   async read(
     source: AsyncIterable<unknown>,
     what: string,
@@ -17,7 +20,7 @@ export class SpareBuffers {
     let length = 0;
     for await (const chunk of capped(source, this.limit, what)) length += chunk.copy(buffer, length);
     await use(buffer.subarray(0, length));
-    // After a failure something may still be reading it, so only now is it spare.
+    // Not in a `finally`: after a failure, something may still be reading the buffer.
     this.spares.push(new WeakRef(buffer));
   }
 }

@@ -7,20 +7,20 @@ import { pause } from './waiting';
 
 // The subshell waits for our end of the pipe to close, so the child's process group dies with us even after SIGKILL.
 // An orphan would keep its ports and its database from the next start.
-const TETHER = 'exec 3<&0; (read -r _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" 3<&- </dev/null';
+const DIE_WITH_PARENT = 'exec 3<&0; (read -r _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" 3<&- </dev/null';
 
 export interface ChildOptions {
   /** What to call it in the log. */
   name?: string;
-  /** Takes each line of its standard error. With this, its standard output is ours too. */
+  /** Receives each line of the child's standard error. If set, the child also inherits our standard output. */
   onLine?: (line: string) => void;
 }
 
 /** Keeps a program running until it is stopped. */
 export class SupervisedChild {
   /** The last thing that it wrote to standard error, which usually says why it ended. */
-  lastWords = '';
-  deaths = 0;
+  lastErrorLine = '';
+  crashes = 0;
   private child: ChildProcess | undefined;
   private readonly stopping = new AbortController();
   private readonly ended: Promise<void>;
@@ -55,7 +55,7 @@ export class SupervisedChild {
       const startedAt = Date.now();
       const how = await this.runOnce();
       if (!wanted()) return;
-      this.deaths += 1;
+      this.crashes += 1;
       delay = Date.now() - startedAt > 30 * SECOND ? 0 : Math.min(2 * delay + 250, 10 * SECOND);
       this.log.warn(`${this.options.name ?? this.command[0] ?? ''} ended (${how}); starting it again`);
       await pause(delay, signal);
@@ -64,19 +64,19 @@ export class SupervisedChild {
 
   private async runOnce(): Promise<string> {
     const { onLine } = this.options;
-    // Its own process group keeps Ctrl-C from reaching it before we have drained.
-    const child = spawn('/bin/sh', ['-c', TETHER, 'sh', ...this.command], {
+    // In its own process group, the child does not get Ctrl-C, and so keeps running while we drain.
+    const child = spawn('/bin/sh', ['-c', DIE_WITH_PARENT, 'sh', ...this.command], {
       stdio: ['pipe', onLine ? 'inherit' : 'ignore', 'pipe'],
       detached: true,
     });
     this.child = child;
     createInterface({ input: child.stderr }).on('line', (line) => {
-      this.lastWords = line;
+      this.lastErrorLine = line;
       if (onLine) onLine(line);
       else this.log.debug(line);
     });
     const how = await endOf(child);
-    // Its own children, such as nginx's workers, would go on holding the ports.
+    // Kill the child's own children, such as nginx's workers, which would otherwise keep the ports.
     if (child.pid !== undefined) killGroup(child.pid);
     return how;
   }
@@ -86,6 +86,6 @@ function killGroup(leader: number): void {
   try {
     process.kill(-leader, 'SIGKILL');
   } catch {
-    // Nobody was left in it.
+    // The group has no processes left.
   }
 }

@@ -5,7 +5,7 @@ export async function pause(milliseconds: number, signal?: AbortSignal): Promise
   await setTimeout(milliseconds, undefined, { signal }).catch(() => undefined);
 }
 
-/** Looks again and again until there is something to return. Throws the signal's reason when it fires. */
+/** Calls `look` until it returns a value. Throws the signal's reason when the signal fires. */
 export async function pollFor<Value>(
   look: () => Promise<Value | undefined>,
   interval: number,
@@ -19,7 +19,7 @@ export async function pollFor<Value>(
   }
 }
 
-/** Runs waits side by side. The first to end decides, and the others are told to stop. */
+/** Races the waits. The first to settle gives the result, and the others are aborted. */
 export async function firstOf<Value>(
   outer: AbortSignal,
   waits: ((signal: AbortSignal) => Promise<Value>)[],
@@ -42,7 +42,7 @@ export async function firstOf<Value>(
 export function terminationSignal(): AbortSignal {
   const controller = new AbortController();
   for (const name of ['SIGTERM', 'SIGINT']) {
-    // Not `once`: a library that finds itself the only listener left raises the signal again.
+    // Not `once`: some libraries raise the signal again if theirs is the only listener left, which would kill us.
     process.on(name, () => {
       controller.abort();
     });

@@ -49,7 +49,8 @@ export function connectionTo(
     interceptors: retries ? undefined : [],
     channelArgs: {
       'grpc.max_reconnect_backoff_ms': 2 * SECOND,
-      // This client has no option for a proxy. Its own reading of HTTPS_PROXY would send our password to that one.
+      // The SDK's client has no proxy option, so gRPC's own are set. HTTPS_PROXY must be ignored, or gRPC would send
+      // the tunnel's password to the proxy that it names.
       ...(proxy && {
         'grpc.enable_http_proxy': 0,
         'grpc.http_connect_target': `dns:${access.address}`,

@@ -22,7 +22,7 @@ export const TUNING = [
   'frontend.namespaceCount=10000',
 ].flatMap((value) => ['--dynamic-config-value', value]);
 
-/** Temporal's own defaults. It has them inside its namespace, and the server offers them outside. */
+/** Temporal's default ports. It listens on them inside its network namespace, and the server offers them outside. */
 export const USUAL_PORTS = { grpc: 7233, ui: 8233 };
 
 /** Browsers connect to none of these ("bad ports" in the Fetch standard), so no web page can. */
@@ -30,7 +30,7 @@ const PORTS_THAT_BROWSERS_REFUSE = [
   6665, 6666, 6667, 6668, 6669, 6697, 6566, 10080, 3659, 4045, 1719, 1720, 1723,
 ];
 
-/** Neither of the two asks who is calling. */
+/** Neither endpoint authenticates its callers. */
 export interface EmbeddedTemporal {
   grpc: NetConnectOpts;
   ui: NetConnectOpts;
@@ -44,11 +44,11 @@ interface Options extends Record<'program' | 'database' | 'namespace' | 'socketF
 
 /** Supervises a dev server. */
 export async function startEmbeddedTemporal(options: Options, log: Log): Promise<EmbeddedTemporal> {
-  // The histories would be open to others in a data directory that the operator made with the usual mode.
+  // Histories must stay private even if the operator made the data directory readable by others.
   for (const suffix of ['', '-wal', '-shm']) await unlessMissing(chmod(options.database + suffix, 0o600));
   if (options.isolation) return startIsolated(options.isolation, options, log);
   log.warn('Every user of this machine can control the fleet, as temporal.trustLocalUsers allows');
-  // Another server that is starting may take a port between our look and Temporal's start.
+  // Try twice: another server that is starting may take a port between our check and Temporal's start.
   return startOnLoopback(options, log).catch(() => startOnLoopback(options, log));
 }
 
@@ -57,7 +57,7 @@ async function startIsolated(isolation: Isolation, options: Options, log: Log): 
   const removeFolder = (): Promise<void> => rm(socketFolder, { recursive: true, force: true });
   await removeFolder();
   await mkdir(socketFolder, { mode: 0o700 });
-  // A socket's path may have only about a hundred bytes, and the data directory's may be longer.
+  // A socket's path is limited to about 100 bytes, so it goes through a descriptor and not the data directory's path.
   const folder = await open(socketFolder);
   const socketOf = (port: number): NetConnectOpts => ({ path: `/proc/self/fd/${folder.fd}/${port}` });
   const release = (): Promise<void> => folder.close().then(removeFolder);
@@ -71,7 +71,10 @@ async function startIsolated(isolation: Isolation, options: Options, log: Log): 
   return { grpc: socketOf(grpc), ui: socketOf(ui), stop: () => stop().then(release) };
 }
 
-/** The users of the machine are trusted here, but the web pages that they visit are not. Those cannot speak gRPC. */
+/**
+ * Without isolation, local users are trusted but the web pages that they visit are not. So the HTTP endpoints get ports
+ * that browsers refuse. The gRPC port can be any, since a page cannot speak gRPC.
+ */
 async function startOnLoopback(options: Options, log: Log): Promise<EmbeddedTemporal> {
   const tried = await Promise.all(PORTS_THAT_BROWSERS_REFUSE.map((port) => tryPort('127.0.0.1', port)));
   const [ui, http, metrics] = tried.filter((port) => port !== undefined);
@@ -114,7 +117,7 @@ async function supervise(
       () => undefined,
     );
     response?.destroy();
-    if (child.deaths > 0) throw new Error('It has ended');
+    if (child.crashes > 0) throw new Error('It has ended');
     return response?.statusCode === 200 || undefined;
   };
   try {
@@ -123,7 +126,7 @@ async function supervise(
     await stop();
     throw new BeachheadError(
       'Misconfigured',
-      `The embedded Temporal (${program}) did not start: ${child.lastWords}`,
+      `The embedded Temporal (${program}) did not start: ${child.lastErrorLine}`,
     );
   }
   return stop;

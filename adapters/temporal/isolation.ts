@@ -15,7 +15,7 @@ const WAYS: Isolation[] = [
   ['unshare', '--user', '--map-root-user', '--net', ...LOOPBACK_UP],
 ];
 
-/** Gives nothing only where the machine allows none and its users are trusted. */
+/** Finds a way to make a network namespace. If there is none, it throws unless `trustLocalUsers` is set. */
 export async function findIsolation(trustLocalUsers: boolean): Promise<Isolation | undefined> {
   const causes = new Set<string>();
   for (const way of process.platform === 'linux' ? WAYS : []) {

@@ -24,7 +24,7 @@ import { CONTROL_QUEUE, idOf, type Fqdn, type Lockable, type NodeName } from '..
 import { millisecondsOf, MINUTE, SECOND } from '../../model/values/quantities';
 import { quoted } from '../../model/values/text';
 import type { OperationDetail, OperationLink, OperationView } from '../../model/views';
-import { keepSchedule } from './schedules';
+import { reconcileSchedule } from './schedules';
 
 const STATES: Partial<Record<string, OperationView['state']>> = {
   RUNNING: 'running',
@@ -52,7 +52,7 @@ export class Operations {
     private readonly uiUrl: string | undefined,
   ) {}
 
-  /** Each start has a new id. Locks, not ids, keep two operations off one subject. */
+  /** Each start gets a new workflow id. It is locks, not ids, that keep two operations from changing one subject. */
   async start<Type extends OperationType>(
     type: Type,
     input: InputOf<Type>,
@@ -70,13 +70,14 @@ export class Operations {
     return linkTo(workflowId);
   }
 
-  /** For what sites ask for at every check-in. One that has just failed is given time, or it would fail all day. */
+  /** Every check-in may ask for the same task, so a task that has just failed is not started again for ten minutes. */
   async startReconcileTask({ id, family, type, input }: ReconcileTask): Promise<void> {
     const last = await this.describe(id);
-    const rest = last?.status.name === 'FAILED' ? 10 * MINUTE : 5 * SECOND;
-    if (last && Date.now() - (last.closeTime?.getTime() ?? Infinity) < rest) return;
-    const kin = `WorkflowId STARTS_WITH '${family ?? ''}' AND ExecutionStatus = 'Running'`;
-    if (family && (await this.ask(() => this.client.workflow.count(kin))).count >= MAX_MEMBERS) return;
+    const cooldown = last?.status.name === 'FAILED' ? 10 * MINUTE : 5 * SECOND;
+    if (last && Date.now() - (last.closeTime?.getTime() ?? Infinity) < cooldown) return;
+    const familyQuery = `WorkflowId STARTS_WITH '${family ?? ''}' AND ExecutionStatus = 'Running'`;
+    if (family && (await this.ask(() => this.client.workflow.count(familyQuery))).count >= MAX_MEMBERS)
+      return;
     const options = {
       workflowId: id,
       taskQueue: CONTROL_QUEUE,
@@ -89,13 +90,13 @@ export class Operations {
   scheduleBackups(name: string, interval: string | undefined): Promise<void> {
     const every = millisecondsOf(interval ?? '0s');
     const wanted = every > 0 ? { every, jitter: Math.floor(every / 4), input: { name } } : undefined;
-    return this.ask(() => keepSchedule(this.client, 'backUpCluster', wanted, `backup/${name}`));
+    return this.ask(() => reconcileSchedule(this.client, 'backUpCluster', wanted, `backup/${name}`));
   }
 
   /** Runs a short workflow, and returns its result or throws its error. */
   async run<Type extends OperationType>(type: Type, input: InputOf<Type>): Promise<ResultOf<Type>> {
     const handle = this.handle((await this.start(type, input)).id);
-    // Longer than the bound on a call to a site, or a site that hangs would be reported as an outage of Temporal.
+    // Longer than the timeout of a call to a site, or a site that hangs would be reported as an outage of Temporal.
     return this.ask(() => handle.result() as Promise<ResultOf<Type>>, 140 * SECOND);
   }
 
@@ -114,7 +115,7 @@ export class Operations {
     }, 25 * SECOND);
   }
 
-  /** Gives nothing to a workflow that has ended. */
+  /** Does nothing if the workflow has ended. */
   signal(id: string, name: string): Promise<void> {
     return this.ask(() =>
       this.handle(id)
@@ -178,7 +179,7 @@ export class Operations {
   async approve(id: string): Promise<void> {
     await this.requireRunning(id);
     const send = (): Promise<boolean | undefined> => this.update(id, MESSAGES.approve);
-    // A wait that began under release 1 is not in the history until an update has been refused. See Runbook.
+    // A wait that began under release 1 refuses the first approval, which only records the wait. So send it twice.
     const approved = await send().catch((error: unknown) => {
       if (hasCode(error, 'Conflict')) return send();
       throw error;
@@ -186,7 +187,7 @@ export class Operations {
     if (!approved) await this.requireRunning(id);
   }
 
-  /** What an operation waits for in the end. One that waits for another is held up only if that one is. */
+  /** What an operation is blocked on. If it waits for another operation, the chain is followed to its end. */
   async progressOf(id: string): Promise<WaitingOn | 'working' | 'ended'> {
     const seen = new Set<string>();
     for (let next = id; !seen.has(next);) {
@@ -275,10 +276,10 @@ export class Operations {
   }
 }
 
-/** A workflow cannot see that an activity is being retried. Temporal can, and knows why. */
+/** Adds the last failure to the running step. Only Temporal, not the workflow, knows of an activity's retries. */
 function withRetries(steps: Step[], { raw }: WorkflowExecutionDescription): Step[] {
   const failures = raw.pendingActivities?.map(({ lastFailure }) => lastFailure) ?? [];
-  // An activity that polls fails until its condition holds, and its step says what it waits for.
+  // Skip polling activities: they fail by design until their condition holds, and their step says what it waits for.
   const failure = failures.find((each) => each?.message && each.applicationFailureInfo?.type !== NOT_YET);
   if (!failure) return steps;
   const retrying = `trying again after: ${failure.message ?? ''}`;

@@ -8,7 +8,9 @@ import type { Log } from '../system/log';
 /** Types whose steps differ between releases, and that can be run again from any point. */
 export const STARTED_AGAIN = ['removeNode', 'removeProxy'];
 
-/** A running workflow whose history this release cannot replay would be stuck for ever. It starts again under its id. */
+/**
+ * Restarts, under the same id, each running workflow that this release cannot replay and that would be stuck for ever.
+ */
 export async function restartOutdated(
   client: Client,
   workflowBundle: WorkflowBundleOption,

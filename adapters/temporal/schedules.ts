@@ -9,8 +9,11 @@ export interface Recurrence {
   jitter?: number;
 }
 
-/** Makes a Schedule, by default the one named after its workflow type, say what the settings do. One that is paused stays so. */
-export async function keepSchedule(
+/**
+ * Creates or updates a Temporal Schedule to match `wanted`, or deletes it if `wanted` is undefined. A paused Schedule
+ * stays paused.
+ */
+export async function reconcileSchedule(
   client: Client,
   workflowType: string,
   wanted: Recurrence | undefined,

@@ -5,7 +5,7 @@ import { splice } from '../system/sockets';
 
 const [folder = '', ...ports] = process.argv.slice(2);
 
-// A socket's path may have only about a hundred bytes.
+// A socket's path is limited to about 100 bytes, so relative paths are used.
 process.chdir(folder);
 for (const port of ports) {
   rmSync(port, { force: true });

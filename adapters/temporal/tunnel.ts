@@ -1,4 +1,4 @@
-/** The server's own way to the embedded Temporal. The SDK cannot dial a Unix socket, but it can use an HTTP proxy. */
+/** How the server reaches the embedded Temporal. The SDK cannot dial a Unix socket, but it can use an HTTP proxy. */
 import { randomBytes } from 'node:crypto';
 import { createServer } from 'node:http';
 import { connect, type NetConnectOpts } from 'node:net';

@@ -11,7 +11,7 @@ import { NOT_YET } from '../../model/operations/steps';
 import { SECOND } from '../../model/values/quantities';
 import type { Log } from '../system/log';
 
-/** Sends the SDK's log to ours, and keeps signals for ourselves. Call it once, before any other SDK use. */
+/** Sends the SDK's log to ours, and stops the SDK from handling signals. Call it once, before any other SDK use. */
 export function installRuntime(log: Log): void {
   const write = (level: LogLevel, message: string, { error, ...details }: LogMetadata = {}): void => {
     const fields = { ...details, error: error instanceof Error ? error.message : (error as unknown) };
@@ -38,8 +38,8 @@ export function installRuntime(log: Log): void {
 }
 
 /**
- * What every activity shares. It sends heartbeats, so a dead worker is noticed and cancellation arrives.
- * And its errors tell Temporal whether trying again can help.
+ * Wraps every activity. It sends heartbeats, so that a dead worker is noticed and cancellation arrives. It also
+ * converts our errors to failures that tell Temporal whether to retry.
  */
 const conventions: ActivityInterceptorsFactory = (context: Context) => ({
   inbound: {
@@ -50,7 +50,7 @@ const conventions: ActivityInterceptorsFactory = (context: Context) => ({
       try {
         return await next(input);
       } catch (error) {
-        // A worker that is stopping must not end a step for good: the next worker will do it.
+        // An error during shutdown must not fail the activity permanently, since the next worker can still run it.
         if (context.cancellationSignal.aborted) throw new CancelledFailure('The step was stopped');
         if (!(error instanceof BeachheadError)) throw error;
         throw ApplicationFailure.create({

@@ -10,7 +10,7 @@ import type { RpcValue } from '../formats/xml-rpc';
 import { pollFor } from '../system/waiting';
 import { RpcServer } from './rpc-endpoint';
 
-/** Where cobblerd itself listens. Behind its web server, the API has a path. */
+/** cobblerd's own port, where the API is at the root. Behind a web server, the API is at /cobbler_api. */
 const DAEMON_PORT = '25151';
 
 const LOG_LINES = 25;
@@ -31,7 +31,9 @@ export class Cobbler {
     this.api = new RpcServer({ name: 'Cobbler', refusal: 'CobblerFailed' }, endpoint, server.ca);
   }
 
-  /** Returns the task's id. Cobbler would run two syncs at once, so any other is waited out. */
+  /**
+   * Starts a sync and returns its task id. It first waits for any running sync, since Cobbler would run both at once.
+   */
   async startSync(password: string, signal: AbortSignal): Promise<string> {
     const idle = async (): Promise<true | undefined> => {
       const events = Object.values(await this.ask(z.record(z.string(), event), 'get_events', ''));
@@ -45,7 +47,7 @@ export class Cobbler {
     );
   }
 
-  /** Ends with the task. A failure carries the end of Cobbler's log. */
+  /** Waits for the task to end. On failure, the error quotes the end of Cobbler's log. */
   async follow(task: string, signal: AbortSignal): Promise<void> {
     const ending = async (): Promise<string | undefined> => {
       const [, , state] = await this.ask(event, 'get_task_status', task);
@@ -58,7 +60,7 @@ export class Cobbler {
       .trim()
       .split('\n')
       .map((line) => line.replace(`[${task}] `, '').slice(0, 400))
-      // Python's traceback comes after the cause, and would push that out of sight.
+      // Drop the indented lines of Python's traceback, which would push the cause out of the lines that are shown.
       .filter((line) => /^\S/.test(line));
     throw new BeachheadError(
       'CobblerFailed',

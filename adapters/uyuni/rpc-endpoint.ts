@@ -6,9 +6,9 @@ import { MINUTE, SECOND } from '../../model/values/quantities';
 import { decodeResponse, encodeCall, RpcFault, type RpcValue } from '../formats/xml-rpc';
 import { discard, httpClient, type Reply } from '../system/http-client';
 
-/** A server's XML-RPC endpoint, with its failures put in words. */
+/** A client of one XML-RPC endpoint, which turns its failures into errors that name the product. */
 export class RpcServer {
-  /** `refusal` is the code of a failure that waiting does not mend. */
+  /** `refusal` is the error code for failures that a retry cannot fix. */
   constructor(
     private readonly product: { name: string; refusal: ErrorCode },
     private readonly endpoint: string,
@@ -50,9 +50,9 @@ export class RpcServer {
       discard(reply);
       if (error instanceof RpcFault)
         throw new BeachheadError(refusal, `${name} refuses ${method}: ${error.message}`);
-      const passing = reply.statusCode >= 500 || reply.body.errored?.name === 'SocketError';
+      const transient = reply.statusCode >= 500 || reply.body.errored?.name === 'SocketError';
       throw new BeachheadError(
-        passing ? 'Unavailable' : refusal,
+        transient ? 'Unavailable' : refusal,
         `${this.endpoint} does not answer as ${name}'s API does. ${messageOf(error)}`,
       );
     }

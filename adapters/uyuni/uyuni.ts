@@ -8,7 +8,7 @@ import type { RpcValue } from '../formats/xml-rpc';
 import { readCertificates } from '../pki/certificates';
 import { RpcServer } from './rpc-endpoint';
 
-/** Uyuni asks for it, though nothing of ours listens there. */
+/** Uyuni's API requires an SSH port for a proxy, though nothing of ours listens there. */
 const SSH_PORT = 8022;
 
 export class Uyuni {
@@ -21,7 +21,7 @@ export class Uyuni {
     return this.inSession(() => Promise.resolve());
   }
 
-  /** Calling it again keeps the system id. Uyuni learns a proxy's further names only from its certificate. */
+  /** Registers a proxy. Registering again keeps its system id. Uyuni reads a proxy's other names only from `tls`. */
   async register(
     fqdn: string,
     { server, maxCacheMb, email = '' }: ProxySpec,

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { z } from 'zod';
-import type { SnapshotOrder } from '../../adapters/boot/snapshot';
+import type { SnapshotRequest } from '../../adapters/boot/snapshot';
 import { callApi, send } from '../../client/api';
 import { syncRequest, type storedTree } from '../../model/boot/sync';
 import { invalid } from '../../model/errors';
@@ -73,7 +73,7 @@ export function addCobblerCommands(program: Command): void {
     });
 }
 
-async function upload(order: SnapshotOrder, request: object): Promise<string> {
+async function upload(order: SnapshotRequest, request: object): Promise<string> {
   const { takeSnapshot } = await import('../../adapters/boot/snapshot.js');
   const { unpackManifest } = await import('../../adapters/boot/manifests.js');
   // A mistyped flag should not come to light after a long upload.

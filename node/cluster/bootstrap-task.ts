@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import type { Engine } from '../../adapters/engine/engine';
-import { keepWorker, tryToken } from '../../adapters/engine/worker-container';
+import { startWorkerIfStopped, tryToken } from '../../adapters/engine/worker-container';
 import { unlessMissing } from '../../adapters/system/files';
 import { pause } from '../../adapters/system/waiting';
 import { readIdentity } from '../../model/certificates/identity';
@@ -14,7 +14,9 @@ import { BOOTSTRAP_SECRET } from './swarm/services';
 /** Runs once on a swarm's node, as a service's task. Its one line of output is how the manager hears from it. */
 export async function runBootstrapTask(engine: Engine, image: string, stop: AbortSignal): Promise<void> {
   // The global service may be starting the worker at this very moment.
-  await keepWorker(engine, image).catch(() => pause(2 * SECOND).then(() => keepWorker(engine, image)));
+  await startWorkerIfStopped(engine, image).catch(() =>
+    pause(2 * SECOND).then(() => startWorkerIfStopped(engine, image)),
+  );
   const token = await unlessMissing(readFile(`/run/secrets/${BOOTSTRAP_SECRET}`, 'utf8'));
   const refusal = token === undefined ? undefined : await tryToken(engine, token, stop);
 

@@ -1,7 +1,7 @@
 /** The entry point of the node image. */
 import { text } from 'node:stream/consumers';
 import { localEngine } from '../../adapters/engine/connect';
-import { keepWorker, uninstall } from '../../adapters/engine/worker-container';
+import { startWorkerIfStopped, uninstall } from '../../adapters/engine/worker-container';
 import { createLog } from '../../adapters/system/log';
 import { terminationSignal } from '../../adapters/system/waiting';
 import { CERTIFICATES_DIRECTORY } from '../../model/sites/engine';
@@ -24,7 +24,7 @@ runToExit(async () => {
       return install(engine, { image, socket, token: (await text(process.stdin)).trim() }, stop);
     }
     case 'keep':
-      return keepWorker(engine, words[0] ?? '');
+      return startWorkerIfStopped(engine, words[0] ?? '');
     case 'guard':
       return new WorkerReplacement(engine, CERTIFICATES_DIRECTORY).guard();
     // Managers of every release start the bootstrap task by this word.

@@ -13,7 +13,7 @@ import { fired } from '../../adapters/system/waiting';
 import { connectionTo, prepareNamespace } from '../../adapters/temporal/connection';
 import { Operations } from '../../adapters/temporal/operations';
 import { restartOutdated } from '../../adapters/temporal/outdated';
-import { keepSchedule } from '../../adapters/temporal/schedules';
+import { reconcileSchedule } from '../../adapters/temporal/schedules';
 import { COMMON_WORKER_OPTIONS, installRuntime } from '../../adapters/temporal/worker-runtime';
 import { startGateway } from '../../api/gateway';
 import { publishJoinScript } from '../../api/gateway/join-script';
@@ -108,8 +108,8 @@ async function start(
   await prepareNamespace(connection, namespace);
 
   const client = new Client({ connection, namespace });
-  await keepSchedule(client, 'cobblerSync', await cobblerSchedule(settings.cobbler));
-  await keepSchedule(client, 'renewCertificates', renewalSchedule(fleet.policy, log));
+  await reconcileSchedule(client, 'cobblerSync', await cobblerSchedule(settings.cobbler));
+  await reconcileSchedule(client, 'renewCertificates', renewalSchedule(fleet.policy, log));
 
   const planner = new ProxyPlanner(fleet, defaults);
   const names = { gateway: gateways.map((address) => splitHostPort(address).host), api: addresses.apiNames };
