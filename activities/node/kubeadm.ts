@@ -15,7 +15,7 @@ export const kubeadmActivities = (membership: Membership) => {
   return {
     /** Gives the version of kubeadm that the host has afterwards. */
     provideKubeadm({ order, version, install }: Upgrade): Promise<string | undefined> {
-      return membership.fenced(order, () => maintenance.provide('kubeadm', version, install));
+      return membership.fenced(order, () => maintenance.installProgram('kubeadm', version, install));
     },
 
     /** Gives the version of the kubelet that the host runs afterwards. */
@@ -28,7 +28,7 @@ export const kubeadmActivities = (membership: Membership) => {
     }: Upgrade & { documents: KubeadmDocument[]; first: boolean }): Promise<string | undefined> {
       return membership.fenced(order, async () => {
         await maintenance.upgrade(documents, version, first);
-        const kubelet = await maintenance.provide('kubelet', version, install);
+        const kubelet = await maintenance.installProgram('kubelet', version, install);
         await maintenance.restartKubelet();
         return kubelet;
       });

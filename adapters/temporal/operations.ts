@@ -52,7 +52,7 @@ export class Operations {
     private readonly uiUrl: string | undefined,
   ) {}
 
-  /** Each start gets a new workflow id. It is locks, not ids, that keep two operations from changing one subject. */
+  /** Each start gets a new workflow id, so only locks keep two operations from changing one subject at once. */
   async start<Type extends OperationType>(
     type: Type,
     input: InputOf<Type>,
@@ -75,9 +75,8 @@ export class Operations {
     const last = await this.describe(id);
     const cooldown = last?.status.name === 'FAILED' ? 10 * MINUTE : 5 * SECOND;
     if (last && Date.now() - (last.closeTime?.getTime() ?? Infinity) < cooldown) return;
-    const familyQuery = `WorkflowId STARTS_WITH '${family ?? ''}' AND ExecutionStatus = 'Running'`;
-    if (family && (await this.ask(() => this.client.workflow.count(familyQuery))).count >= MAX_MEMBERS)
-      return;
+    const siblings = `WorkflowId STARTS_WITH '${family ?? ''}' AND ExecutionStatus = 'Running'`;
+    if (family && (await this.ask(() => this.client.workflow.count(siblings))).count >= MAX_MEMBERS) return;
     const options = {
       workflowId: id,
       taskQueue: CONTROL_QUEUE,
@@ -115,7 +114,6 @@ export class Operations {
     }, 25 * SECOND);
   }
 
-  /** Does nothing if the workflow has ended. */
   signal(id: string, name: string): Promise<void> {
     return this.ask(() =>
       this.handle(id)
@@ -201,12 +199,10 @@ export class Operations {
     return 'working';
   }
 
-  /** The id of the operation that holds a lock. */
   async holderOf(lock: Lockable): Promise<string | undefined> {
     return (await this.running(idOf(lock)))?.parentExecution?.workflowId ?? undefined;
   }
 
-  /** The workflow's description, if it is running. */
   async running(id: string): Promise<WorkflowExecutionDescription | undefined> {
     const description = await this.describe(id);
     return description?.status.name === 'RUNNING' ? description : undefined;

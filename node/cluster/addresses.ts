@@ -6,7 +6,7 @@ import { networkInterfaces } from 'node:os';
 import type { HostPort } from '../../model/values/addresses';
 import { SECOND } from '../../model/values/quantities';
 
-/** Set aside for documentation, so only a default route leads there. */
+/** An address that is reserved for documentation, so only the default route leads to it. */
 const ANYWHERE = '192.0.2.1';
 
 /** The address from which this host would reach another. Connecting a UDP socket sends nothing. */
@@ -31,7 +31,7 @@ export function hostAddresses(): string[] {
     .slice(0, 200);
 }
 
-/** Whether something listens there. */
+/** Whether a TCP connection to the address succeeds. */
 export async function accepts(address: HostPort): Promise<boolean> {
   const socket = connect({ ...address, signal: AbortSignal.timeout(5 * SECOND) });
   return once(socket, 'connect')

@@ -11,7 +11,7 @@ import { SECOND } from '../../model/values/quantities';
 import { IDENTITY_FILE, type NodeIdentity } from '../join/certificates-volume';
 import { BOOTSTRAP_SECRET } from './swarm/services';
 
-/** Runs once on a swarm's node, as a service's task. Its one line of output is how the manager hears from it. */
+/** Runs once on a swarm node, as a service's task. It reports to the manager through its one line of output. */
 export async function runBootstrapTask(engine: Engine, image: string, stop: AbortSignal): Promise<void> {
   // The global service may be starting the worker at this very moment.
   await startWorkerIfStopped(engine, image).catch(() =>

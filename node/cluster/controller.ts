@@ -14,7 +14,10 @@ import { CONTROLLER_FILE } from '../../model/sites/engine';
 import { parseJson } from '../../model/values/parse';
 import { DAY, MINUTE, SECOND } from '../../model/values/quantities';
 
-/** A manager's engine API over mutual TLS. It needs nothing but the root replica, so it works with no server. */
+/**
+ * The controller serves a manager's engine API over mutual TLS. It issues its own certificate from the host's copy of
+ * the cluster's root CA, so it works while the server is unreachable.
+ */
 
 export async function readControllerSettings(directory: string): Promise<ControllerSettings> {
   const text = await readFile(join(directory, CONTROLLER_FILE), 'utf8');
@@ -46,7 +49,7 @@ export async function serveEngine(
       requestCert: true,
       rejectUnauthorized: true,
       handshakeTimeout: 30 * SECOND,
-      // "docker exec" ends its input and goes on reading.
+      // "docker exec" closes its side of the connection at the end of its input, and goes on reading.
       allowHalfOpen: true,
       // A resumed session would skip the check of the certificate's dates.
       secureOptions: constants.SSL_OP_NO_TICKET,
@@ -64,7 +67,7 @@ export async function serveEngine(
   let issuedAt = Date.now();
   while (!stop.aborted) {
     await pause(Math.min(lifetime / 10, MINUTE), stop);
-    // By the wall clock, which a host with no battery sets only after it has booted.
+    // Use the wall clock: on a host with no clock battery it jumps after boot, and the certificate must be reissued.
     if (Math.abs(Date.now() - issuedAt) < lifetime / 2) continue;
     issuedAt = Date.now();
     server.setSecureContext({ ...(await issue()), secureOptions: constants.SSL_OP_NO_TICKET });
@@ -73,7 +76,7 @@ export async function serveEngine(
   server.close();
 }
 
-/** Asks through the controller as an operator would, allowing it time to start. */
+/** Pings the engine through the controller, as an operator's client would. Retries while the controller starts. */
 export async function controllerAnswers({ root, port }: ControllerSettings): Promise<boolean> {
   const { key, certificate } = await issueCredentials(root, MINUTE);
   const dispatcher = new Agent({ connect: { ca: root.certificate, cert: certificate, key } });

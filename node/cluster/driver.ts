@@ -6,50 +6,53 @@ import { BeachheadError } from '../../model/errors';
 export interface MemberRoleChange {
   id: string;
   role: MemberRole;
-  /** If absent, the node stays as it is. */
+  /** If absent, the node stays drained or undrained, as it is now. */
   drain?: boolean;
-  /** The node inherits this one's labels. */
+  /** The node's earlier id in the cluster, whose labels it inherits. */
   formerId?: string;
 }
 
 /**
- * What differs between kinds of cluster. It acts on this host, and on the cluster through this host if that is a
- * manager. Every change can be made twice. Paths are in the worker's volume.
+ * The operations that differ between Swarm and kubeadm. They act on this host and, if it is a manager, on the cluster.
+ * Every change is safe to repeat. Paths are in the worker's volume.
  */
 export interface ClusterDriver {
   /** Answers within seconds, whatever state the cluster is in. */
   observe(): Promise<Observation>;
   /** Throws the reason why this host cannot be a member. */
   check(): Promise<void>;
-  /** On a manager, mends what a failed step or an older worker left wrong. It is called every few seconds. */
+  /** On a manager, repairs what a failed step or an older worker left behind. It is called every few seconds. */
   repair(found: Observation): Promise<void>;
 
-  /** `root` is there for a driver whose CA it is. */
-  init(arrival: JoinSettings, root: KeyAndCertificate | undefined): Promise<void>;
-  /** Clears the way for another node, and gives what that needs to join. It is secret. */
-  admission(guest: Pick<JoinSettings, 'name' | 'role'>): Promise<Buffer>;
-  join(admission: Buffer, arrival: JoinSettings): Promise<void>;
+  /** Creates a cluster. `root` is given to drivers that use the cluster's root CA as their own CA. */
+  init(settings: JoinSettings, root: KeyAndCertificate | undefined): Promise<void>;
+  /** On a manager: removes what would block another node's join, and returns the secret credentials for that join. */
+  admission(joiner: Pick<JoinSettings, 'name' | 'role'>): Promise<Buffer>;
+  join(admission: Buffer, settings: JoinSettings): Promise<void>;
   /** Erases the host's state. */
   leave(): Promise<void>;
 
-  /** Gives a node its role. Gives nothing if the node does not follow the cluster within a minute or so. */
-  confirm(seat: MemberRoleChange, signal: AbortSignal): Promise<Peer | undefined>;
+  /** Gives a node its role. Returns undefined if the node is not in contact with the cluster within a minute or so. */
+  confirm(change: MemberRoleChange, signal: AbortSignal): Promise<Peer | undefined>;
   /** Takes a node's vote away, if it has one. */
   removeVoter(id: string, signal: AbortSignal): Promise<void>;
   forget(id: string): Promise<void>;
 
-  /** For a driver whose archive could lack the latest write without it. It needs quorum. */
+  /** Forces the latest write to disk, for drivers whose archive could otherwise lack it. It needs quorum. */
   flush?(): Promise<void>;
   archive(path: string): Promise<void>;
-  /** Gives nothing for an archive that holds no log. */
+  /** How far the Raft log in an archive goes. Returns undefined if the archive holds no log. */
   progressOf(path: string): Promise<Progress | undefined>;
-  /** Makes this manager the only one. With an archive, that takes the place of its state first. */
-  force(clusterId: string, arrival: JoinSettings, archive?: string): Promise<void>;
-  /** Stores the generation in the cluster itself. That proves a write, and tells this cluster from the old one. */
+  /** Forces a new cluster with this host as its only manager. If given, `archive` first replaces the host's state. */
+  force(clusterId: string, settings: JoinSettings, archive?: string): Promise<void>;
+  /**
+   * Stores the generation in the cluster itself. This proves that the cluster takes writes, and distinguishes a
+   * recovered cluster from the one that it replaced.
+   */
   stamp(generation: number): Promise<void>;
   rotateTokens(): Promise<void>;
 
-  /** For a driver whose CA the root is: its key, as it is on the host. */
+  /** For drivers that use the cluster's root CA as their own: that CA's private key, as it is on this host. */
   rootKey?(): Promise<string | undefined>;
 }
 

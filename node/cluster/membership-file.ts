@@ -12,8 +12,9 @@ import { parseJson } from '../../model/values/parse';
 const memberState = order.extend({
   format: z.literal(1),
   dismissed: z.boolean().optional(),
+  /** The last generation in which this host saw the cluster with a leader, or 0. */
   followed: z.int(),
-  /** The generation that this host has forced. */
+  /** The generation for which this host has forced a new cluster. */
   forced: z.int().optional(),
   /** The cluster that Beachhead made here. It is written before an init, and gets its id after. */
   made: z.object({ incarnation: randomId, clusterId: driverId.optional() }).optional(),
@@ -21,12 +22,13 @@ const memberState = order.extend({
 
 export type MemberState = z.output<typeof memberState>;
 
-/** What a host remembers of its membership: the newest order that it has had, and what it has done. */
+/** What a host remembers of its membership: the newest fencing token that it has seen, and what it has done. */
 export class MemberStateFile {
   private readonly path: string;
   private readonly writing = new Mutex();
 
   constructor(directory: string) {
+    // "standing" is the member state's name on disk.
     this.path = join(directory, 'cluster', 'standing.json');
   }
 
@@ -35,7 +37,7 @@ export class MemberStateFile {
     return text === undefined ? undefined : parseJson(memberState, text, this.path);
   }
 
-  /** Says false, and notes nothing, if the order is an old one. */
+  /** Records a fencing token. Returns false, and records nothing, if the token is outdated. */
   accept(given: FencingToken): Promise<boolean> {
     return this.writing.runExclusive(async () => {
       const held = await this.read();

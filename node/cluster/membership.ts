@@ -23,13 +23,13 @@ const ARCHIVES_OF_A_KIND = 2;
 
 export type ArchiveReason = 'leaving' | 'no-contact' | 'recovery' | 'backup';
 
-/** This host's part in a cluster. The worker's steps and its own watch both go through here, one change at a time. */
+/** This host's cluster membership. Activities and `ClusterWatch` both change it through here, one change at a time. */
 export class Membership {
   readonly memberState: MemberStateFile;
   readonly containers: MemberContainers;
   readonly helpers: HelperContainers;
   readonly drivers: Record<DriverName, ClusterDriver> & { kubeadm: KubeadmDriver };
-  /** The server's last word, which is all that an agent knows of it. */
+  /** The cluster's health, as the server last reported it. An agent has no other source for it. */
   health: Health | undefined;
   private readonly changing = new Mutex();
   private leaderlessSince: number | undefined;
@@ -53,7 +53,7 @@ export class Membership {
     if (consensus) await this.memberState.change({ followed: consensus.generation });
     const { made, followed = 0 } = (await this.memberState.read()) ?? {};
 
-    // Counted from when this worker first saw it, so a restart makes it shorter and never longer.
+    // Measured from when this worker first saw no leader, so a restart can only make it too short, never too long.
     const leaderless = held?.role === 'manager' && !hasQuorum(observation);
     this.leaderlessSince = leaderless ? (this.leaderlessSince ?? performance.now()) : undefined;
     return {
@@ -80,49 +80,58 @@ export class Membership {
     };
   }
 
-  /** Runs a step, unless a newer generation or membership has overtaken it. */
-  fenced<Value>(order: FencingToken, step: (driver: ClusterDriver) => Promise<Value>): Promise<Value> {
+  /** Runs a step, unless its fencing token is older than a generation or membership that this host has seen. */
+  fenced<Value>(token: FencingToken, step: (driver: ClusterDriver) => Promise<Value>): Promise<Value> {
     return this.changing.runExclusive(async () => {
-      if (await this.memberState.accept(order)) return step(this.drivers[order.driver]);
+      if (await this.memberState.accept(token)) return step(this.drivers[token.driver]);
       throw new BeachheadError(
         'Unavailable',
-        `This step is for generation ${order.generation} of ${order.cluster}, and this host has moved on.`,
+        `This step is for generation ${token.generation} of ${token.cluster}, and this host has moved on.`,
       );
     });
   }
 
-  /** Does nothing while a step runs: that may have stopped the control plane on purpose, and the watch must go on. */
+  /**
+   * Skipped while a step runs, because the step may have stopped the control plane on purpose. It does not wait for the
+   * step either, because `ClusterWatch` must keep reporting.
+   */
   async repair(driver: DriverName, found: MemberReport): Promise<void> {
     if (found.held?.role !== 'manager' || this.changing.isLocked()) return;
     await this.changing.runExclusive(() => this.drivers[driver].repair(found));
   }
 
-  /** Call it within `fenced`. Nothing is erased that has not been archived. `stillWanted` is asked just before the end. */
-  async leave(order: FencingToken, stillWanted: (report: MemberReport) => boolean): Promise<void> {
+  /**
+   * Archives the host's state, then leaves the cluster. Call it within `fenced`. Archiving takes time, so `stillWanted`
+   * is asked again just before the state is erased.
+   */
+  async leave(token: FencingToken, stillWanted: (report: MemberReport) => boolean): Promise<void> {
     const wanted = async (): Promise<boolean> => {
-      const report = await this.observe(order.driver);
+      const report = await this.observe(token.driver);
       return report.held !== undefined && stillWanted(report);
     };
     if (!(await wanted())) return;
-    await this.archive(order, 'leaving');
+    await this.archive(token, 'leaving');
     if (!(await wanted())) return;
-    await this.drivers[order.driver].leave();
+    await this.drivers[token.driver].leave();
     await this.memberState.change({ followed: 0, made: undefined });
   }
 
-  /** The membership ends here too: the root's key and the role's containers go. */
+  /** Ends the membership on this host, and removes its copy of the root CA's key and its role's containers. */
   dismiss({ enrolledAt, leave }: Dismissal): Promise<void> {
     return this.changing.runExclusive(async () => {
       const memberState = await this.memberState.read();
       if (memberState?.enrolledAt !== enrolledAt || memberState.dismissed) return;
       await this.containers.converge({ containers: {} });
       if (leave !== undefined) await this.leave(memberState, ({ held }) => held?.clusterId === leave);
-      // What stays is the operator's from now on.
+      // Any cluster that remains on the host now counts as the operator's, and not as one that Beachhead made.
       await this.memberState.change({ dismissed: true, made: undefined });
     });
   }
 
-  /** Keeps the newest few for each cluster, generation and reason, so that a link which often drops pushes out no others. */
+  /**
+   * Archives the host's state. The newest few are kept for each cluster, generation and reason, so that the many
+   * "no-contact" archives of a poor link do not displace the others.
+   */
   async archive({ driver }: FencingToken, reason: ArchiveReason): Promise<string> {
     const { held, followed } = await this.observe(driver);
     const kind = `${held?.clusterId ?? 'unknown'}-g${followed}-${reason}-`;
@@ -143,7 +152,7 @@ export class Membership {
     return join(this.directory, 'cluster', 'downloads');
   }
 
-  /** Lends a path in the volume for an archive that is only read, and not kept. */
+  /** Runs `use` with a path in the volume for a temporary archive, which is deleted afterwards. */
   async withScratchFile<Value>(use: (path: string) => Promise<Value>): Promise<Value> {
     const path = join(this.directory, 'cluster', 'in-transit.tar.gz');
     return use(path).finally(() => rm(path, { force: true }));

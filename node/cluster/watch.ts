@@ -13,12 +13,15 @@ import type { MemberState } from './membership-file';
 const LOOK_EVERY = 4 * SECOND;
 const ARCHIVE_EVERY = 5 * MINUTE;
 
-/** Tells the server how this host's cluster is, every minute and at each change, and heeds the answer. It needs no Temporal. */
+/**
+ * Reports this host's view of its cluster to the server, every minute and at each change, and acts on the reply. It
+ * does not use Temporal.
+ */
 export class ClusterWatch {
-  private told = '';
+  private lastReported = '';
   private due = 0;
-  private readonly complaints = new Map<'look' | 'repair', string>();
-  /** When the state was last archived, in this spell without contact. */
+  private readonly lastErrors = new Map<'look' | 'repair', string>();
+  /** When the state was last archived, during the current loss of the leader or of the server. */
   private archivedAt = -Infinity;
 
   constructor(
@@ -39,10 +42,10 @@ export class ClusterWatch {
   private async logFailure(task: 'look' | 'repair', work: Promise<void>): Promise<void> {
     try {
       await work;
-      this.complaints.delete(task);
+      this.lastErrors.delete(task);
     } catch (error) {
-      if (this.complaints.get(task) !== messageOf(error)) this.log.warn(messageOf(error));
-      this.complaints.set(task, messageOf(error));
+      if (this.lastErrors.get(task) !== messageOf(error)) this.log.warn(messageOf(error));
+      this.lastErrors.set(task, messageOf(error));
     }
   }
 
@@ -52,9 +55,9 @@ export class ClusterWatch {
     const report = await this.membership.observe(memberState.driver);
     // A repair that fails must not keep the server from hearing of the cluster.
     await this.logFailure('repair', this.membership.repair(memberState.driver, report));
-    const gist = JSON.stringify({ ...report, leaderlessFor: undefined, trouble: undefined });
-    if (gist === this.told && performance.now() < this.due) return;
-    this.told = gist;
+    const summary = JSON.stringify({ ...report, leaderlessFor: undefined, trouble: undefined });
+    if (summary === this.lastReported && performance.now() < this.due) return;
+    this.lastReported = summary;
     this.due = performance.now() + CHECK_IN_INTERVAL;
 
     if (report.leaderlessFor !== undefined) await this.archiveIfDue(memberState);
@@ -64,7 +67,7 @@ export class ClusterWatch {
       throw error;
     });
     if (report.leaderlessFor === undefined) this.archivedAt = -Infinity;
-    await this.heed(memberState, report, news);
+    await this.applyNews(memberState, report, news);
   }
 
   private async checkIn(
@@ -80,7 +83,9 @@ export class ClusterWatch {
     );
   }
 
-  /** If the cluster is recovered without this manager, Swarm erases its log as soon as the two meet again. */
+  /**
+   * Archives a manager that is cut off. If the cluster is recovered without it, Swarm erases its log on reconnection.
+   */
   private async archiveIfDue(memberState: MemberState): Promise<void> {
     if (performance.now() - this.archivedAt < ARCHIVE_EVERY) return;
     this.archivedAt = performance.now();
@@ -91,7 +96,7 @@ export class ClusterWatch {
       });
   }
 
-  private async heed(
+  private async applyNews(
     memberState: MemberState,
     { held }: MemberReport,
     { dismissal, superseded, health }: ClusterNews,

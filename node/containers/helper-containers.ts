@@ -5,11 +5,13 @@ import { imageOfWorker } from '../../adapters/engine/worker-container';
 import { BeachheadError } from '../../model/errors';
 import { CERTIFICATES_DIRECTORY, CERTIFICATES_VOLUME, LABEL } from '../../model/sites/engine';
 
+/** In labels and container names, "errand" means a helper container. */
 const ROLE = 'errand';
 
 /**
- * The host's programs are run by chroot. Entering the namespaces of process 1 would need the host's processes, and where
- * the engine is itself nested would land on the wrong machine. Outside those, systemctl works only over the bus.
+ * Defines `host`, which runs one of the host's programs by chroot. Entering the namespaces of process 1 instead would
+ * need the host's PID namespace, and under a nested engine would reach the wrong machine. From a chroot, systemctl
+ * works only over D-Bus.
  */
 const HOST_PRELUDE = `host() {
   chroot /host env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin:/snap/bin \\
@@ -17,7 +19,9 @@ const HOST_PRELUDE = `host() {
 }
 `;
 
-/** What kubeadm needs. `Privileged` asks for every capability, and fails on a host that is itself denied one. */
+/**
+ * The access that kubeadm needs. Not `Privileged`: that asks for every capability, and fails on a host that lacks one.
+ */
 const HOST_ACCESS: Docker.HostConfig = {
   Binds: ['/:/host:rslave'],
   UTSMode: 'host',
@@ -52,14 +56,14 @@ export class HelperContainers {
     });
   }
 
-  /** Nothing is started for this, so it works on a host that cannot run containers. */
+  /** Reads files from a host folder. The container is never started, so this works on a host that cannot run any. */
   read(folder: string, paths: string[]): Promise<(Buffer | undefined)[]> {
     return this.withContainer(['true'], { Binds: [`${folder}:/folder:ro`] }, (name) =>
       Promise.all(paths.map((path) => this.engine.readSmallFile(name, `/folder/${path}`))),
     );
   }
 
-  /** Removes those that a worker left when it was killed. */
+  /** Removes the helper containers that a killed worker left behind. */
   async clear(): Promise<void> {
     for (const { name, labels } of await this.engine.ourContainers())
       if (labels[LABEL.role] === ROLE) await this.engine.removeContainer(name);

@@ -23,7 +23,7 @@ const layered = z.object({ rootfs: z.object({ diff_ids: z.array(z.string()) }) }
 // When a link drops, Temporal retries a step whose first try may still be running here.
 const fetching = new Mutex();
 
-/** Gets an image onto a node's engine, with as little as it can over the link. */
+/** Gets an image onto a node's engine, downloading only the layers that the engine lacks. */
 export class ImageFetcher {
   constructor(
     private readonly engine: Engine,
@@ -81,7 +81,7 @@ export class ImageFetcher {
       await this.engine.layersOfOurImages(),
     );
     await loadFrom(held).catch((error: unknown) => {
-      // Docker does not open the file of a layer that it has. Another engine may insist on all.
+      // Docker accepts an archive without the layers that it already has. Another engine may need them all.
       if (held === 0 || !hasCode(error, 'EngineRefused')) throw error;
       return loadFrom(0);
     });

@@ -25,7 +25,9 @@ const ROLES = { controller: 'controller', declared: 'declared' };
 
 type Wanted = Docker.ContainerCreateOptions & { name: string; Image: string };
 
-/** The containers that a node runs because of its role in a cluster. They are not the cluster's, and outlive it. */
+/**
+ * The containers that a node runs for its role in a cluster. They are plain containers, so they outlive the cluster.
+ */
 export class MemberContainers {
   constructor(
     private readonly engine: Engine,
@@ -51,7 +53,7 @@ export class MemberContainers {
       await this.run(ROLES.declared, optionsOf(name, declared));
   }
 
-  /** As it is on the disk, which is the copy that counts. */
+  /** The root CA's key as it is on disk, which is the copy that the controller uses. */
   async rootKey(): Promise<string | undefined> {
     return (await unlessMissing(readControllerSettings(this.directory)))?.root.key;
   }
@@ -69,7 +71,7 @@ export class MemberContainers {
       name: CONTROLLER_CONTAINER,
       Image: await imageOfWorker(this.engine),
       Entrypoint: ['node', '/opt/beachhead/node-controller.js'],
-      // It reads its settings once, so new ones need a new container.
+      // The controller reads its settings only at start. This digest makes changed settings recreate the container.
       Cmd: [sha256(text)],
       HostConfig: {
         NetworkMode: 'host',
@@ -78,10 +80,10 @@ export class MemberContainers {
       },
     });
     if (await controllerAnswers(settings)) return;
-    const [complaint] = (await this.engine.logs(CONTROLLER_CONTAINER, 1)).split('\n');
+    const [lastLine] = (await this.engine.logs(CONTROLLER_CONTAINER, 1)).split('\n');
     throw new BeachheadError(
       'NotServing',
-      `The controller does not answer on port ${settings.port}; if that is taken, set controller.port. Its log ends: ${complaint ?? ''}`,
+      `The controller does not answer on port ${settings.port}; if that is taken, set controller.port. Its log ends: ${lastLine ?? ''}`,
     );
   }
 

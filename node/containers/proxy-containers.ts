@@ -75,7 +75,7 @@ export class ProxyContainers {
 
   async remove({ containers, volumes }: Installation): Promise<void> {
     for (const { name } of containers) await this.engine.removeContainer(name);
-    // The cache and the logs go first. Left alone by a crash, they would have no incarnation to be judged by.
+    // The cache and logs go first. They have no incarnation label, so a crash must not leave them as the only remains.
     const order = ({ labels }: Volume): number => Number(LABEL.incarnation in labels);
     for (const volume of volumes.toSorted((a, b) => order(a) - order(b)))
       await this.engine.removeVolume(volume);
@@ -126,8 +126,8 @@ export class ProxyContainers {
   }
 
   /**
-   * Starts a revision in place of the running one, and puts that one back if `prove` fails.
-   * The whole exchange happens on the site, so a link that drops midway leaves nobody unserved.
+   * Starts a revision in place of the running one, and rolls back if `prove` fails. All of this runs on the site, so a
+   * link that drops midway does not leave clients without a proxy.
    */
   async activate(deployment: Deployment, prove: (container: string) => Promise<void>): Promise<void> {
     const names = namesOf(deployment);
@@ -138,7 +138,7 @@ export class ProxyContainers {
     if (!wanted && running && (await this.hasCaughtUp(running, deployment, prove)))
       return this.unstage(deployment);
     try {
-      if (!wanted) await this.exchange(deployment, running !== undefined);
+      if (!wanted) await this.replaceContainer(deployment, running !== undefined);
       await this.engine.start(names.container);
       await prove(names.container);
     } catch (error) {
@@ -162,7 +162,7 @@ export class ProxyContainers {
     for (const volume of volumes) if (volume.name === config) await this.engine.removeVolume(volume);
   }
 
-  /** A container takes up new certificates by itself, and is not restarted for a tarball that has nothing else. */
+  /** A container loads new certificates by itself, so it is not replaced if the new tarball changes nothing else. */
   private async hasCaughtUp(
     { name, labels, state }: Container,
     deployment: Deployment,
@@ -187,7 +187,7 @@ export class ProxyContainers {
     );
   }
 
-  /** A certificate that was placed by hand moves on to each new revision, until a tarball brings one. */
+  /** A certificate that was placed by hand is copied to each new revision, until a tarball has its own. */
   private async placedFiles(deployment: Deployment): Promise<PackedFile[]> {
     const files: PackedFile[] = [];
     if (deployment.ports.https === undefined || deployment.fingerprint !== undefined) return files;
@@ -201,7 +201,7 @@ export class ProxyContainers {
     return files;
   }
 
-  private async exchange(deployment: Deployment, occupied: boolean): Promise<void> {
+  private async replaceContainer(deployment: Deployment, occupied: boolean): Promise<void> {
     const { container, previous, config, cache, logs } = namesOf(deployment);
     if (!(await this.engine.ourVolumes()).some(({ name }) => name === config)) {
       throw new BeachheadError(
@@ -209,7 +209,7 @@ export class ProxyContainers {
         `This revision of ${deployment.fqdn} is no longer staged on the node.`,
       );
     }
-    // If one is set aside already, what holds the name is an unproved start that was interrupted.
+    // If `previous` exists, an earlier try was interrupted, and the container with the main name was never verified.
     if (await this.engine.container(previous)) await this.engine.removeContainer(container);
     else if (occupied) await this.engine.rename(container, previous);
     for (const [role, volume] of Object.entries({ cache, logs }))
@@ -271,7 +271,7 @@ export function incarnationsOf({ containers, volumes }: Installation): string[] 
   return [...new Set([...containers, ...volumes].flatMap(({ labels }) => labels[LABEL.incarnation] ?? []))];
 }
 
-/** Each with what the operator can do instead of freeing it. */
+/** The ports that a proxy needs, each with advice for an operator who cannot free it. */
 function portsWantedBy({ ports, salt, tftp }: Deployment): Map<number, string> {
   const wanted = new Map([[ports.http, 'choose another with --http-port']]);
   if (ports.https !== undefined) wanted.set(ports.https, 'choose another with --https-port');
@@ -280,7 +280,7 @@ function portsWantedBy({ ports, salt, tftp }: Deployment): Map<number, string> {
   return wanted;
 }
 
-/** A stopped proxy keeps its claim, since it starts again with its host. */
+/** Includes the ports of a stopped proxy, since that starts again when its host does. */
 function portsOf({ labels, publishedPorts }: Container): number[] {
   return [...publishedPorts, ...(labels[LABEL.ports]?.split(',').map(Number) ?? [])];
 }

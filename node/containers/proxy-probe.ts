@@ -35,7 +35,7 @@ export class ProxyProbe {
     }
   }
 
-  /** A parent that is down is no reason to fail, but a mistyped one should not go unnoticed. */
+  /** An unreachable parent is only a warning. It may just be down, but a mistyped name should not go unnoticed. */
   async parentWarnings(): Promise<string[]> {
     const status = await this.statusOf('/').catch(() => 504);
     if (status !== 502 && status !== 504) return [];

@@ -1,6 +1,7 @@
 /**
- * Replaces a node's worker. No worker can do that to itself, so a container of the old image stands by. It puts the old
- * worker back unless the new one proves itself, by taking the very step that asked for it from the server.
+ * Replaces a node's worker. A worker cannot replace its own container, so a guard container of the old image does it.
+ * The new worker proves that it works by receiving the server's retry of the activity that asked for the replacement.
+ * If it does not, the guard restores the old worker.
  */
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -19,7 +20,7 @@ const GUARD = `${WORKER_CONTAINER}_guard`;
 const PROVE_WITHIN = 4 * MINUTE;
 const CRASHES_ALLOWED = 2;
 
-const exchange = z.object({
+const replacementState = z.object({
   format: z.literal(1),
   attempt: z.string(),
   image: z.string(),
@@ -27,7 +28,7 @@ const exchange = z.object({
   reason: z.string().optional(),
 });
 
-type Exchange = z.output<typeof exchange>;
+type ReplacementState = z.output<typeof replacementState>;
 
 export class WorkerReplacement {
   private readonly path: string;
@@ -39,8 +40,8 @@ export class WorkerReplacement {
     this.path = join(directory, 'upgrade.json');
   }
 
-  /** The worker's side. It fails as `Unavailable` until there is an outcome. */
-  async request({ attempt, image }: Pick<Exchange, 'attempt' | 'image'>): Promise<void> {
+  /** Runs in the worker, old or new. It throws `Unavailable` until there is an outcome, so the activity is retried. */
+  async request({ attempt, image }: Pick<ReplacementState, 'attempt' | 'image'>): Promise<void> {
     const last = await this.read();
     const own = await imageOfWorker(this.engine);
     const guard = await this.engine.container(GUARD);
@@ -73,19 +74,20 @@ export class WorkerReplacement {
     throw new BeachheadError('Unavailable', 'The worker is being replaced.');
   }
 
-  /** The guard's side. After a power cut it starts again, and goes on from what it finds. */
+  /** Runs in the guard container. After a power cut it starts again, and continues from the saved state. */
   async guard(): Promise<void> {
-    const order = await this.read();
-    if (order?.state === 'trying') {
-      const reason = await this.tryNew(order.image);
-      // Once it is stopped it can prove nothing more, so the two never write at once.
+    const replacement = await this.read();
+    if (replacement?.state === 'trying') {
+      const reason = await this.tryNew(replacement.image);
+      // Stop the new worker first, so that it cannot write "proved" while we write "failed".
       if (
         reason !== undefined &&
         (await this.engine.container(PREVIOUS)) &&
         (await this.engine.container(WORKER_CONTAINER))
       )
         await this.engine.stop(WORKER_CONTAINER);
-      if ((await this.read())?.state === 'trying') await this.write({ ...order, state: 'failed', reason });
+      if ((await this.read())?.state === 'trying')
+        await this.write({ ...replacement, state: 'failed', reason });
     }
     if ((await this.read())?.state === 'failed' && (await this.engine.container(PREVIOUS))) {
       await this.engine.removeContainer(WORKER_CONTAINER);
@@ -96,14 +98,14 @@ export class WorkerReplacement {
     await this.engine.removeContainer(GUARD);
   }
 
-  /** Gives what is wrong with it, if anything is. */
+  /** Starts the new worker and waits for its proof. Returns the reason if it fails. */
   private async tryNew(image: string): Promise<string | undefined> {
     try {
       if (!(await this.engine.container(PREVIOUS))) {
         await this.engine.stop(WORKER_CONTAINER);
         await this.engine.rename(WORKER_CONTAINER, PREVIOUS);
       }
-      // A swarm's service starts a worker that it finds stopped.
+      // Stop it again: a swarm's worker service may have restarted the old worker before it was renamed.
       await this.engine.stop(PREVIOUS);
       const socket = (await this.bindsOf(PREVIOUS))
         .find((bind) => bind.split(':')[1] === ENGINE_SOCKET)
@@ -126,7 +128,7 @@ export class WorkerReplacement {
     const { fault } = await pollFor(look, 500);
     return (
       fault &&
-      `${fault}. Its last words: ${(await this.engine.logs(WORKER_CONTAINER, 5)).trim().slice(-500) || 'none'}`
+      `${fault}. Its log ends: ${(await this.engine.logs(WORKER_CONTAINER, 5)).trim().slice(-500) || 'none'}`
     );
   }
 
@@ -134,12 +136,12 @@ export class WorkerReplacement {
     return (await this.engine.inspect(name)).HostConfig.Binds ?? [];
   }
 
-  private async read(): Promise<Exchange | undefined> {
+  private async read(): Promise<ReplacementState | undefined> {
     const text = await unlessMissing(readFile(this.path, 'utf8'));
-    return text === undefined ? undefined : parseJson(exchange, text, this.path);
+    return text === undefined ? undefined : parseJson(replacementState, text, this.path);
   }
 
-  private write(state: Exchange): Promise<void> {
+  private write(state: ReplacementState): Promise<void> {
     return writeAtomically(this.path, JSON.stringify(state));
   }
 }

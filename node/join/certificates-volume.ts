@@ -47,7 +47,7 @@ export class CertificatesVolume {
     await rm(join(this.directory, PENDING_KEY_FILE), { force: true });
   }
 
-  /** A join may have made this host another node meanwhile, and that identity must not be lost. */
+  /** Refuses if a join has replaced the identity during the renewal, so that the newer identity is not overwritten. */
   async renewIdentity(replaced: string | undefined, credentials: Credentials): Promise<void> {
     const held = await this.readIdentity();
     if (!held || held.certificate !== replaced)
@@ -58,7 +58,9 @@ export class CertificatesVolume {
     );
   }
 
-  /** The key is saved before it is first sent. A secret binds to it, so a retry must bring the same one. */
+  /**
+   * The key is saved before its first use: a join secret is bound to the first key, so a retry must use the same key.
+   */
   async pendingKey(): Promise<string> {
     const saved = await this.read(PENDING_KEY_FILE);
     if (saved !== undefined) return saved;
@@ -75,7 +77,7 @@ export class CertificatesVolume {
     return (await this.read(TOKEN_FILE)) === first ? first : undefined;
   }
 
-  /** Ends the handling of one token. Says nothing if a newer one has arrived meanwhile. */
+  /** Records the outcome for a token. Does nothing if a newer token has arrived meanwhile. */
   async answerToken(token: string, status: JoinStatus): Promise<void> {
     if ((await this.read(TOKEN_FILE)) !== token) return;
     if (status.state !== 'retrying') await rm(join(this.directory, TOKEN_FILE), { force: true });

@@ -51,7 +51,7 @@ export async function redeem(
   return true;
 }
 
-/** A node asks for each certificate with the key of the one before. */
+/** A node authenticates each renewal with its current certificate. */
 export function identityOfNode(held: NodeIdentity, volume: CertificatesVolume, log: Log): SiteIdentity {
   const gateway = new GatewayClient(held.gateways, held);
   const source: IdentitySource = {
@@ -63,11 +63,11 @@ export function identityOfNode(held: NodeIdentity, volume: CertificatesVolume, l
 
 /** The server's reason, if it has ended the join that this token was part of. */
 export async function joinFailure(token: JoinToken, signal: AbortSignal): Promise<string | undefined> {
-  const enquiry = { node: token.node, secretDigest: sha256(token.secret) };
+  const query = { node: token.node, secretDigest: sha256(token.secret) };
   try {
     const root = await fetchPinnedRoot(token, signal);
     const news = await withGateway(token.gateways, { root, httpProxy: token.httpProxy }, (gateway) =>
-      gateway.post('/v1/enrolment/news', enquiry, joinNews, signal),
+      gateway.post('/v1/enrolment/news', query, joinNews, signal),
     );
     return news.failure;
   } catch (error) {
@@ -79,23 +79,23 @@ export async function joinFailure(token: JoinToken, signal: AbortSignal): Promis
 
 function fetchPinnedRoot({ gateways, pin, httpProxy }: JoinToken, signal: AbortSignal): Promise<string> {
   return withGateway(gateways, { httpProxy }, async (gateway) => {
-    const impostor = new BeachheadError(
+    const wrongCa = new BeachheadError(
       'Unavailable',
       `What answers at ${gateways.join(' or ')} does not have the fleet CA that the token pins. ` +
         'Either the token is for another fleet, or something intercepts the connection.',
     );
-    // Nothing heard on this connection is trusted, so no refusal here may cost us the secret.
+    // This connection is unverified, so a refusal on it must not make us discard the join secret.
     const reply = await gateway.send(`/v1/roots/${pin}`, { signal }).catch((error: unknown) => {
-      throw hasCode(error, 'Unavailable') ? error : impostor;
+      throw hasCode(error, 'Unavailable') ? error : wrongCa;
     });
     const der = await readCapped(reply.body, MAX_BYTES.gatewayBody, 'The fleet CA');
-    if (sha256(der) !== pin) throw impostor;
+    if (sha256(der) !== pin) throw wrongCa;
     checkClock(Date.now(), Number(reply.headers[TIME_HEADER]) * SECOND);
     return new X509Certificate(der).toString();
   });
 }
 
-/** The server decides whether certificates are valid: they may be in date and yet revoked. */
+/** Asks the server whether an identity is still valid, since an unexpired certificate may have been revoked. */
 async function stillKnown(identity: NodeIdentity, signal: AbortSignal): Promise<boolean> {
   try {
     await withGateway(identity.gateways, identity, (gateway) =>

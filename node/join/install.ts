@@ -4,9 +4,9 @@ import { firstOf, pause } from '../../adapters/system/waiting';
 import { WORKER_CONTAINER, type JoinStatus } from '../../model/sites/engine';
 import { MINUTE } from '../../model/values/quantities';
 
-const STAY_FOR = 2 * MINUTE;
+const WAIT_FOR_JOIN = 2 * MINUTE;
 
-/** The end of the pasted line: starts the worker, hands it the token, and stays to tell how it went. */
+/** The last step of the pasted join command: starts the worker, gives it the token, and reports the outcome. */
 export async function install(
   engine: Engine,
   { image, socket, token }: { image: string; socket: string | undefined; token: string },
@@ -15,15 +15,15 @@ export async function install(
   await ensureWorker(engine, image, socket);
   await deliverToken(engine, token);
 
-  let told = '';
+  let lastShown = '';
   const final = ({ state, code, message }: JoinStatus): boolean => {
     if (state !== 'retrying' || code === 'WrongClock') return state !== 'delivered';
-    if (message !== told) console.error((told = message));
+    if (message !== lastShown) console.error((lastShown = message));
     return false;
   };
   const status = await firstOf<JoinStatus | undefined>(stop, [
     (signal) => awaitJoinStatus(engine, final, signal),
-    (signal) => pause(STAY_FOR, signal).then(() => undefined),
+    (signal) => pause(WAIT_FOR_JOIN, signal).then(() => undefined),
   ]);
   if (!status)
     throw new Error(`Not joined yet. The worker keeps trying: see "docker logs ${WORKER_CONTAINER}".`);

@@ -6,60 +6,59 @@ import { formatDuration, MINUTE, SECOND } from '../../model/values/quantities';
 import type { CertificatesVolume } from './certificates-volume';
 import { joinFailure, redeem } from './enrolment';
 
-export interface Patience {
+export interface JoinTiming {
   /** How long to wait for a secret before saying that none has come. */
   timeout: number;
   /** How often to ask the server whether it has given up. */
-  enquiry: number;
+  pollInterval: number;
 }
 
-export const PATIENCE: Patience = { timeout: 15 * MINUTE, enquiry: 15 * SECOND };
+export const JOIN_TIMING: JoinTiming = { timeout: 15 * MINUTE, pollInterval: 15 * SECOND };
 
-type JoinSettings =
-  { kind: 'secret'; text: string } | { kind: 'timeout' } | { kind: 'error'; message: string };
+type JoinEvent = { kind: 'secret'; text: string } | { kind: 'timeout' } | { kind: 'error'; message: string };
 
 interface JoiningParts {
   volume: CertificatesVolume;
   log: Log;
-  patience: Patience;
+  timing: JoinTiming;
   isWorking: () => boolean;
   onNewIdentity: () => void;
 }
 
 /** Redeems each token that appears in the volume, for as long as the worker runs. */
 export class Joining {
-  /** The last token that was genuine but too late. Its join may still be going on. */
-  private spent: JoinToken | undefined;
+  /** The last token that was refused as expired. The server's join may still be running, so its outcome is polled. */
+  private expired: JoinToken | undefined;
   private retries = 0;
 
   constructor(private readonly parts: JoiningParts) {}
 
   async run(stop: AbortSignal): Promise<void> {
-    const { log, patience, isWorking } = this.parts;
+    const { log, timing, isWorking } = this.parts;
     for (;;) {
-      const arrival = await this.nextArrival(stop);
+      const event = await this.nextEvent(stop);
       stop.throwIfAborted();
-      if (arrival.kind === 'secret') await this.handle(arrival.text, stop);
-      else if (arrival.kind === 'error') {
-        this.spent = undefined;
-        log.error(`The server has ended the join. ${arrival.message}`);
+      if (event.kind === 'secret') await this.handle(event.text, stop);
+      else if (event.kind === 'error') {
+        this.expired = undefined;
+        log.error(`The server has ended the join. ${event.message}`);
       } else if (!isWorking()) {
         log.warn(
-          `No join secret has come in ${formatDuration(patience.timeout)}. Get one with "beachhead node token".`,
+          `No join secret has come in ${formatDuration(timing.timeout)}. Get one with "beachhead node token".`,
         );
       }
     }
   }
 
-  private nextArrival(stop: AbortSignal): Promise<JoinSettings> {
-    const { volume, patience } = this.parts;
-    const enquire = (signal: AbortSignal) => async () => this.spent && joinFailure(this.spent, signal);
-    return firstOf<JoinSettings>(stop, [
+  private nextEvent(stop: AbortSignal): Promise<JoinEvent> {
+    const { volume, timing } = this.parts;
+    const pollServer = (signal: AbortSignal) => async () => this.expired && joinFailure(this.expired, signal);
+    return firstOf<JoinEvent>(stop, [
       async (signal) => ({ kind: 'secret', text: await pollFor(() => volume.readToken(), 250, signal) }),
-      (signal) => pause(patience.timeout, signal).then(() => ({ kind: 'timeout' })),
+      (signal) => pause(timing.timeout, signal).then(() => ({ kind: 'timeout' })),
       async (signal) => ({
         kind: 'error',
-        message: await pollFor(enquire(signal), patience.enquiry, signal),
+        message: await pollFor(pollServer(signal), timing.pollInterval, signal),
       }),
     ]);
   }
@@ -74,7 +73,7 @@ export class Joining {
       const message = changed
         ? `This host has joined as ${token.node}.`
         : `This host is ${token.node} already.`;
-      this.spent = undefined;
+      this.expired = undefined;
       this.retries = 0;
       if (changed) onNewIdentity();
       log.info(message);
@@ -83,7 +82,7 @@ export class Joining {
       stop.throwIfAborted();
       const refused = hasCode(error, 'SecretInvalid', 'SecretExpired', 'SecretUsed');
       const code = error instanceof BeachheadError ? error.code : undefined;
-      if (code === 'SecretExpired') this.spent = token;
+      if (code === 'SecretExpired') this.expired = token;
       log.warn(`${messageOf(error)} ${refused ? 'Discarded it; waiting for another.' : 'Will try again.'}`);
       await volume.answerToken(text, {
         state: refused ? 'refused' : 'retrying',
@@ -94,7 +93,7 @@ export class Joining {
     }
   }
 
-  /** A different token ends the wait at once. */
+  /** Waits before a retry, but stops waiting as soon as a different token arrives. */
   private async backOff(text: string, stop: AbortSignal): Promise<void> {
     const replaced = async (): Promise<true | undefined> =>
       (await this.parts.volume.readToken()) !== text || undefined;

@@ -4,7 +4,10 @@ import { fired } from '../../adapters/system/waiting';
 import { messageOf } from '../../model/errors';
 import { STATUS_PORT, type HostReport } from '../../model/sites/engine';
 
-/** Answers on the host's loopback, with or without a link. A node works without it, so a port in use is only logged. */
+/**
+ * Serves the node's status on loopback, even with no link to the server. A port in use is only logged, since the node
+ * works without this endpoint.
+ */
 export async function serveStatus(
   describe: () => Promise<HostReport>,
   log: Log,
@@ -16,7 +19,7 @@ export async function serveStatus(
         .writeHead(status, { 'content-type': 'application/json' })
         .end(`${JSON.stringify(body, null, 2)}\n`);
     };
-    // A page in a browser on this host could have any name of its own resolve to loopback.
+    // Check the Host header against DNS rebinding, by which a web page makes its own name resolve to loopback.
     const local = /^(localhost|127\.0\.0\.1)(:\d+)?$/.test(headers.host ?? '');
     if (method !== 'GET' || url !== '/status' || !local) {
       answer(404, {

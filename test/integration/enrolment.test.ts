@@ -202,7 +202,7 @@ describeWithS3('a join secret, with two servers on one Temporal and one bucket',
       const running = new Joining({
         volume: new CertificatesVolume(folder),
         log: { info: note, warn: note, error: note },
-        patience: { timeout: 1000, enquiry: 100 },
+        timing: { timeout: 1000, pollInterval: 100 },
         isWorking: () => false,
         onNewIdentity: () => note('new identity'),
       }).run(stop.signal);

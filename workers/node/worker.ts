@@ -14,7 +14,7 @@ import { Membership } from '../../node/cluster/membership';
 import { ClusterWatch } from '../../node/cluster/watch';
 import type { CertificatesVolume, NodeIdentity } from '../../node/join/certificates-volume';
 import { identityOfNode } from '../../node/join/enrolment';
-import { Joining, PATIENCE } from '../../node/join/joining';
+import { Joining, JOIN_TIMING } from '../../node/join/joining';
 import { serveStatus } from '../../node/status/endpoint';
 import { describeHost } from '../../node/status/host-report';
 
@@ -37,7 +37,7 @@ export class NodeWorker {
     const joining = new Joining({
       volume: this.volume,
       log: this.log,
-      patience: PATIENCE,
+      timing: JOIN_TIMING,
       isWorking: () => this.working,
       onNewIdentity: () => {
         this.identityReplaced.abort();

@@ -26,7 +26,7 @@ import { KubeadmState } from './state';
 const FOLLOW_WITHIN = MINUTE;
 const JUST_NOW = 12 * SECOND;
 
-/** The first with the v1beta4 file. */
+/** Kubernetes 1.31 is the first release whose kubeadm reads v1beta4 configuration. */
 const OLDEST_MINOR = 31;
 
 const admission = z.object({
@@ -74,7 +74,7 @@ export class KubeadmDriver implements ClusterDriver {
       throw reject(`its kubeadm is ${kubeadm}, and must be 1.${OLDEST_MINOR} or later.`);
   }
 
-  async init(arrival: JoinSettings, root: KeyAndCertificate | undefined): Promise<void> {
+  async init(settings: JoinSettings, root: KeyAndCertificate | undefined): Promise<void> {
     const ca = new Map(
       root && [
         ['pki/ca.crt', root.certificate],
@@ -82,9 +82,9 @@ export class KubeadmDriver implements ClusterDriver {
       ],
     );
     await this.host.enter(
-      arrival.name,
+      settings.name,
       ['init', '--skip-token-print'],
-      initFile(arrival.kubeadm ?? [], await nodeOf(arrival)),
+      initFile(settings.kubeadm ?? [], await nodeOf(settings)),
       ca,
     );
   }
@@ -98,21 +98,21 @@ export class KubeadmDriver implements ClusterDriver {
     return Buffer.from(JSON.stringify({ token: await kubernetes.createToken(), caHash, address, keys }));
   }
 
-  async join(given: Buffer, arrival: JoinSettings): Promise<void> {
+  async join(given: Buffer, settings: JoinSettings): Promise<void> {
     const { token, caHash, address, keys } = parseJson(admission, String(given), "the manager's admission");
-    const { kubeadm = [] } = arrival;
-    // kubeadm would try for five minutes, with the cluster's lock held.
+    const { kubeadm = [] } = settings;
+    // Check the endpoint first: kubeadm would retry an unreachable one for five minutes, with the cluster's lock held.
     const endpoint = endpointOfCluster(kubeadm);
     if (!(await accepts(endpoint)))
       throw new BeachheadError(
         'Unavailable',
-        `${arrival.name} cannot reach the controlPlaneEndpoint, ${joinHostPort(endpoint)}`,
+        `${settings.name} cannot reach the controlPlaneEndpoint, ${joinHostPort(endpoint)}`,
       );
     const files = new Map(Object.entries(keys).filter(([path]) => SHARED_KEYS.includes(path)));
     await this.host.enter(
-      arrival.name,
+      settings.name,
       ['join'],
-      joinFile(kubeadm, await nodeOf(arrival, address), token, caHash),
+      joinFile(kubeadm, await nodeOf(settings, address), token, caHash),
       files,
     );
   }
@@ -121,7 +121,7 @@ export class KubeadmDriver implements ClusterDriver {
     return this.host.reset();
   }
 
-  /** After a restore the list says that every node is ready, so it is the lease that shows who follows. */
+  /** After a restore every node is listed as ready, so only a freshly renewed lease shows that a node is in contact. */
   async confirm({ id, drain }: MemberRoleChange, signal: AbortSignal): Promise<Peer | undefined> {
     const { kubernetes } = await this.host.controlPlane();
     const first = await kubernetes.heartbeatOf(id);
@@ -140,7 +140,10 @@ export class KubeadmDriver implements ClusterDriver {
     return listed;
   }
 
-  /** A member that never started has no name. Only one node joins at a time, so any such is left from a failure. */
+  /**
+   * Also removes etcd members that are learners, or that never started and so have no name. Only one node joins at a
+   * time, so these can only be left over from a failed join.
+   */
   async removeVoter(id: string): Promise<void> {
     const { etcd } = await this.host.controlPlane();
     for (const member of await etcd.members())
@@ -159,10 +162,10 @@ export class KubeadmDriver implements ClusterDriver {
     return this.state.progressOf(path);
   }
 
-  async force(clusterId: string, arrival: JoinSettings, archive?: string): Promise<void> {
-    const { kubeadm = [] } = arrival;
+  async force(clusterId: string, settings: JoinSettings, archive?: string): Promise<void> {
+    const { kubeadm = [] } = settings;
     if (archive === undefined) await this.state.forceInPlace(clusterId, kubeadm);
-    else await this.state.restoreBackup(archive, clusterId, kubeadm, await nodeOf(arrival));
+    else await this.state.restoreBackup(archive, clusterId, kubeadm, await nodeOf(settings));
   }
 
   async stamp(generation: number): Promise<void> {

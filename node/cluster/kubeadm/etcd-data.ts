@@ -9,12 +9,16 @@ import { CONTROL_PLANE_PODS, ETC, PARKED, type ControlPlane } from './installati
 
 export type LocalMember = ControlPlane['member'];
 
-/** Far more revisions than a cluster can have made since its snapshot, so that no watcher takes old news for new. */
+/**
+ * A restore raises etcd's revision by far more than the cluster can have written since the snapshot. Otherwise
+ * revisions would go backwards, and watchers would keep stale caches.
+ */
 const BUMP = 1_000_000_000;
 
 /**
- * A tool from etcd's own image is sure to fit its database, so those are tried first. etcd's builds have etcdutl, and
- * Kubernetes' builds only etcdctl, which restores in 3.5 and not in 3.6. The last line of output names the one that did.
+ * Tools from the cluster's own etcd image are sure to match its database, so they are tried first. etcd's builds have
+ * etcdutl. Kubernetes' builds have only etcdctl, which can restore in 3.5 but not in 3.6. The last line of output names
+ * the tool that succeeded.
  */
 const RESTORE = `
   snapshot=$1 work=$2/beachhead socket=$3 image=$4 && shift 4
@@ -47,7 +51,10 @@ const REPLACE = `
 
 const DISCARD = 'rm -rf "/host$1/beachhead"';
 
-/** etcd's manifest goes first and comes back last, since it is what shows that the control plane is parked. */
+/**
+ * Stops ("parks") the control plane by moving its static pod manifests aside. etcd's manifest is moved first and put
+ * back last, because its absence is what marks the control plane as parked.
+ */
 const PARK = `
   mkdir -p /host${ETC}/${PARKED}
   for name in ${CONTROL_PLANE_PODS.join(' ')}; do
@@ -67,7 +74,10 @@ const KILL_PARKED = `
     done
   done`;
 
-/** On an empty folder etcd would start a new cluster, so data that was moved aside and not replaced goes back first. */
+/**
+ * Starts the control plane again. With no data etcd would start a new cluster, so if the replacement of its data was
+ * interrupted, that data is put back first.
+ */
 const UNPARK = `
   for data in replaced restored/member; do
     [ -e "/host$1/member" ] || [ ! -e "/host$1/beachhead/$data" ] || mv "/host$1/beachhead/$data" "/host$1/member"
@@ -82,7 +92,10 @@ const UNPARK = `
 export class EtcdData {
   constructor(private readonly host: KubeadmHost) {}
 
-  /** A new token gives the cluster a new id, so that no old member can enter it. Says which tool did the work. */
+  /**
+   * Restores a snapshot beside the live data, and returns the name of the tool that did it. The new token gives the
+   * cluster a new id, so that no old member can rejoin it.
+   */
   async restore(
     snapshot: { path: string; copied: boolean },
     { name, image, folder, peerUrl }: LocalMember,
@@ -113,7 +126,9 @@ export class EtcdData {
     await this.discard(member);
   }
 
-  /** The same where etcd runs. Whatever fails, the control plane is started again. */
+  /**
+   * Like `replace`, on a host where etcd runs. The control plane is stopped, and started again even after a failure.
+   */
   async replaceRunning(member: LocalMember, containerdSocket: string): Promise<void> {
     const peer = endpointOf(new URL(member.peerUrl));
     const stopsWithin = (time: number): Promise<boolean> =>

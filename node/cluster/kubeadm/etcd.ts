@@ -2,11 +2,11 @@ import { createWriteStream } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { pipeline } from 'node:stream/promises';
 import { MINUTE } from '../../../model/values/quantities';
-import { AT_ONCE, JsonClient, type ClientTls } from './json-client';
+import { STATUS_TIMEOUT, JsonClient, type ClientTls } from './json-client';
 
 const GENERATION_KEY = btoa('/beachhead/generation');
 
-/** Ids are 64-bit, so they stay text. The gateway leaves out whatever is zero or false. */
+/** Ids are 64-bit, so they stay strings. etcd's JSON gateway omits fields that are zero or false. */
 export interface EtcdStatus {
   header: { member_id: string };
   version: string;
@@ -16,7 +16,7 @@ export interface EtcdStatus {
 
 export interface EtcdMember {
   ID: string;
-  /** Absent until it has started. */
+  /** Absent until the member has started. */
   name?: string;
   peerURLs: string[];
   clientURLs?: string[];
@@ -34,13 +34,15 @@ export class Etcd {
     this.client = new JsonClient('etcd', tls);
   }
 
-  /** Gives nothing for a member that does not answer, as one that was restarted without quorum does not. */
+  /** Returns undefined if the member does not answer, which is the case after a restart without quorum. */
   status(url = this.url): Promise<EtcdStatus | undefined> {
-    return this.post<EtcdStatus>('maintenance/status', {}, AT_ONCE, url).catch(() => undefined);
+    return this.post<EtcdStatus>('maintenance/status', {}, STATUS_TIMEOUT, url).catch(() => undefined);
   }
 
   async members(): Promise<EtcdMember[]> {
-    return (await this.post<{ members: EtcdMember[] }>('cluster/member/list', {}, AT_ONCE))?.members ?? [];
+    return (
+      (await this.post<{ members: EtcdMember[] }>('cluster/member/list', {}, STATUS_TIMEOUT))?.members ?? []
+    );
   }
 
   async remove({ ID }: EtcdMember): Promise<void> {
@@ -52,7 +54,7 @@ export class Etcd {
     const found = await this.post<{ kvs?: { value: string }[] }>(
       'kv/range',
       { key: GENERATION_KEY },
-      AT_ONCE,
+      STATUS_TIMEOUT,
     );
     return Number.parseInt(atob(found?.kvs?.[0]?.value ?? '')) || 1;
   }
@@ -61,7 +63,7 @@ export class Etcd {
     await this.post('kv/put', { key: GENERATION_KEY, value: btoa(String(generation)) });
   }
 
-  /** It comes as lines of JSON, and ends with its own SHA-256, which a restore checks. */
+  /** Saves a snapshot. etcd streams it as lines of JSON, and ends it with a SHA-256 that a restore checks. */
   snapshot(path: string): Promise<void> {
     return this.client.open(
       `${this.url}/v3/maintenance/snapshot`,

@@ -18,10 +18,14 @@ import {
   type Installation,
 } from './installation';
 
-/** The watch looks every few seconds, and reading takes a container. */
+/**
+ * How long to cache the installation. `ClusterWatch` asks every few seconds, and each read needs a helper container.
+ */
 const FRESH_FOR = 30 * SECOND;
 
-/** Copies the staged files in, and takes kubeadm's file away again, since that may hold a token. */
+/**
+ * Copies the staged files to the host and runs kubeadm. Its configuration file may hold a token, so that is deleted.
+ */
 const KUBEADM = `
   stage=$1 && shift
   mkdir -p /host${ETC}
@@ -29,7 +33,10 @@ const KUBEADM = `
   trap 'rm -f /host${ETC}/beachhead.yaml' EXIT
   host kubeadm "$@" --config ${ETC}/beachhead.yaml`;
 
-/** With no kubeconfig, kubeadm does not wait for a cluster that may be gone. Its phase for etcd would, so that is done here. */
+/**
+ * With no kubeconfig, kubeadm does not wait for a cluster that may be gone. Its remove-etcd-member phase would still
+ * wait, so the phase is skipped and etcd's data is deleted here.
+ */
 const RESET = `
   [ "$(host uname -n)" = "$1" ] || { echo "This is $(host uname -n), and not $1."; exit 1; }
   rm -f /host${ETC}/${MEMBER_FILE}
@@ -54,7 +61,7 @@ export class KubeadmHost {
     const at = performance.now();
     const changes = this.changes;
     const installation = installationIn(await this.read(FILES));
-    // A host that is in no cluster is read afresh: somebody may have just made one there, which we must not destroy.
+    // Never cache "in no cluster": somebody may create a cluster here at any time, and we must not destroy it.
     if (installation.name !== undefined && changes === this.changes) this.known = { at, installation };
     return installation;
   }
@@ -80,7 +87,7 @@ export class KubeadmHost {
     });
   }
 
-  /** Runs kubeadm with a file, after putting others in place under /etc/kubernetes. */
+  /** Runs kubeadm with `documents` as its configuration, after writing `files` under /etc/kubernetes. */
   async kubeadm(words: string[], documents: KubeadmDocument[], files: Files = new Map()): Promise<void> {
     // kubeadm reads YAML 1.1, in which more words need quotes.
     const text = documents
@@ -91,7 +98,7 @@ export class KubeadmHost {
     );
   }
 
-  /** For an init or a join. One that fails leaves nothing behind, and says whether another try may help. */
+  /** Runs "kubeadm init" or "kubeadm join". A failure resets the host, and its code says whether a retry may help. */
   async enter(name: string, words: string[], documents: KubeadmDocument[], files: Files): Promise<void> {
     try {
       await this.kubeadm(words, documents, files);
@@ -106,7 +113,7 @@ export class KubeadmHost {
     await this.write(new Map([[MEMBER_FILE, `${name}\n`]]));
   }
 
-  /** Each file appears whole, since the kubelet starts whatever it finds. */
+  /** Writes each file atomically, because the kubelet starts a manifest as soon as it sees one. */
   async write(files: Files): Promise<void> {
     const script = `stage=$1 && shift; for file; do cp "$stage/$file" /host${ETC}/.part; mv /host${ETC}/.part "/host${ETC}/$file"; done; sync -f /host${ETC}`;
     await this.withFiles(files, (stage) => this.run(`write to ${ETC}`, script, stage, ...files.keys()));
@@ -132,7 +139,7 @@ export class KubeadmHost {
   }
 }
 
-/** Lends an empty folder. */
+/** Runs `use` with an empty folder, which is deleted afterwards. */
 export async function withFolder<Value>(
   folder: string,
   use: (folder: string) => Promise<Value>,
@@ -142,7 +149,7 @@ export async function withFolder<Value>(
   return use(folder).finally(() => rm(folder, { recursive: true, force: true }));
 }
 
-/** kubeadm tells of every phase, and of the cause only at the end. */
+/** Extracts the cause of a failure, which kubeadm prints last, after the log of every phase. */
 function lastError(output: string): string {
   const start = output.search(/^error\b(?![^]*^error\b)/m);
   return output

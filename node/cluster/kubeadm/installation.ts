@@ -11,7 +11,9 @@ import { Kubernetes } from './kubernetes';
 
 export const ETC = '/etc/kubernetes';
 
-/** Holds the node's name once kubeadm has finished, so that a join which was cut short does not pass for one. */
+/**
+ * Written, with the node's name, only once kubeadm has finished, so an interrupted join is not taken for a whole one.
+ */
 export const MEMBER_FILE = 'beachhead-member';
 
 /** Where a recovery keeps the manifests while etcd must not run. */
@@ -19,7 +21,7 @@ export const PARKED = 'beachhead-parked';
 
 export const CONTROL_PLANE_PODS = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler'];
 
-/** The same on every manager. */
+/** The keys and certificates that are the same on every manager. */
 export const SHARED_KEYS = [
   'ca.crt',
   'ca.key',

@@ -17,10 +17,12 @@ interface Call {
   within?: number;
 }
 
-/** A status must come within seconds, even from a part that hangs for want of quorum. */
-export const AT_ONCE = 2 * SECOND;
+/** The timeout for status calls, which must end within seconds even if a component hangs for lack of quorum. */
+export const STATUS_TIMEOUT = 2 * SECOND;
 
-/** JSON over mutual TLS. The few calls that we make of etcd and Kubernetes do not earn their clients a place in the image. */
+/**
+ * JSON over mutual TLS. We make too few calls to etcd and Kubernetes to justify their client libraries in the image.
+ */
 export class JsonClient {
   private readonly dispatcher: Agent;
 
@@ -31,7 +33,9 @@ export class JsonClient {
     this.dispatcher = new Agent({ connect: tls });
   }
 
-  /** Gives nothing for 404. Whatever else goes wrong with a control plane may pass. */
+  /**
+   * Returns undefined for 404. Any other failure of a control plane may be temporary, and is thrown as `Unavailable`.
+   */
   async call<Value>(url: string, call: Call = {}): Promise<Value | undefined> {
     const text = await this.open(url, call, async ({ statusCode, body }) => {
       const answer = await body.text();

@@ -1,13 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import type { MemberRole } from '../../../model/clusters/record';
 import { HOUR } from '../../../model/values/quantities';
-import { AT_ONCE, JsonClient, type ClientTls } from './json-client';
+import { STATUS_TIMEOUT, JsonClient, type ClientTls } from './json-client';
 
 const SYSTEM = '/api/v1/namespaces/kube-system';
 const TOKEN_TYPE = 'bootstrap.kubernetes.io/token';
 const CONTROL_PLANE = 'node-role.kubernetes.io/control-plane';
 
-/** A join pulls its images between its two uses of the token. */
+/** A join uses its token both before and after it pulls images, which can be slow. */
 const TOKEN_LIFETIME = HOUR;
 
 interface Conditions {
@@ -20,7 +20,7 @@ export interface KubernetesNode {
   status?: Conditions & { addresses?: { type: string; address: string }[] };
 }
 
-/** This host's own API server. The cluster's endpoint may lead to a manager that is lost. */
+/** A client of this host's own API server. The cluster's shared endpoint is not used: it may lead to a lost manager. */
 export class Kubernetes {
   private readonly client: JsonClient;
 
@@ -31,10 +31,10 @@ export class Kubernetes {
     this.client = new JsonClient('The API server', { ...tls, servername: 'kubernetes' });
   }
 
-  /** Gives nothing unless it is ready. */
+  /** The API server's version, or undefined if the server is not ready. */
   async readyVersion(): Promise<string | undefined> {
     const get = <Value>(path: string): Promise<Value | undefined> =>
-      this.client.call<Value>(this.url + path, { within: AT_ONCE });
+      this.client.call<Value>(this.url + path, { within: STATUS_TIMEOUT });
     return Promise.all([get<{ gitVersion: string }>('/version'), get('/readyz')]).then(
       ([version]) => version?.gitVersion,
       () => undefined,
@@ -43,8 +43,11 @@ export class Kubernetes {
 
   async nodes(): Promise<KubernetesNode[]> {
     return (
-      (await this.client.call<{ items: KubernetesNode[] }>(`${this.url}/api/v1/nodes`, { within: AT_ONCE }))
-        ?.items ?? []
+      (
+        await this.client.call<{ items: KubernetesNode[] }>(`${this.url}/api/v1/nodes`, {
+          within: STATUS_TIMEOUT,
+        })
+      )?.items ?? []
     );
   }
 
@@ -58,7 +61,10 @@ export class Kubernetes {
     await this.patch(`/api/v1/nodes/${name}`, { spec: { unschedulable } });
   }
 
-  /** kubeadm refuses a name whose node is ready. Deleting that would lose its labels, so it is only called not ready. */
+  /**
+   * Lets a node join again under its name. kubeadm refuses a name whose Node is Ready, and deleting the Node would lose
+   * its labels, so its Ready condition is set to Unknown instead.
+   */
   async vacate(name: string, role: MemberRole): Promise<void> {
     const node = await this.client.call<KubernetesNode>(`${this.url}/api/v1/nodes/${name}`);
     if (!node) return;

@@ -10,18 +10,23 @@ import { observationOf } from './observation';
 const RECOVER_WITHIN = 4 * MINUTE;
 const RESTARTED = 'io.beachhead.restarted';
 
-/** A newer kubelet starts the control plane's pods anew, but only some seconds after its own start. */
+/**
+ * An upgraded kubelet restarts the control plane's pods some seconds after it starts, so health must last this long.
+ */
 const SETTLED_AFTER = 20 * SECOND;
 
-/** kubeadm's first call, before it changes anything. An API server that is starting refuses even an administrator. */
+/**
+ * The failure of kubeadm's first call, before it has changed anything, so a retry is safe. An API server that is still
+ * starting refuses even an administrator.
+ */
 const NOT_BEGUN = /failed to get config map/;
 
-/** Upgrades and renewals on one host. Each ends only when the host is well again. */
+/** Upgrades and certificate renewals on one host. Restarts and renewals return only when the host is healthy again. */
 export class KubeadmMaintenance {
   constructor(private readonly host: KubeadmHost) {}
 
-  /** Has the host install a program if the operator has said how, and gives the version that it has then. */
-  async provide(
+  /** Runs the operator's `install` command, if there is one and the version differs. Returns the installed version. */
+  async installProgram(
     program: 'kubeadm' | 'kubelet',
     version: string,
     install: string | undefined,
@@ -37,7 +42,7 @@ export class KubeadmMaintenance {
     return this.host.versionOf(program);
   }
 
-  /** The first manager also changes what the cluster has stored for the others. */
+  /** On the first manager, "upgrade apply" also updates the stored configuration that the other nodes upgrade from. */
   async upgrade(documents: KubeadmDocument[], version: string, first: boolean): Promise<void> {
     const words = first ? ['upgrade', 'apply', '--yes'] : ['upgrade', 'node'];
     try {
@@ -56,7 +61,7 @@ export class KubeadmMaintenance {
     await this.awaitHealth(controlPlane ? SETTLED_AFTER : 0);
   }
 
-  /** Some parts read their certificates only as they start. A changed manifest has the kubelet start them again. */
+  /** Some components read certificates only at start. Changing each manifest makes the kubelet restart its pod. */
   async renewCertificates(): Promise<void> {
     await this.host.run("renew kubeadm's certificates", 'host kubeadm certs renew all');
     const stamp = new Date().toISOString();
@@ -79,14 +84,14 @@ export class KubeadmMaintenance {
     });
   }
 
-  /** Waits until the host has been well for so long without a break. */
+  /** Waits until the host has been continuously healthy for `lasting` milliseconds. */
   awaitHealth(lasting = 0): Promise<void> {
-    let wellSince: number | undefined;
+    let healthySince: number | undefined;
     return this.until('its kubelet, API server or etcd is not well', async () => {
       const { components = [] } = await observationOf(await this.host.installation());
-      const isWell = components.length > 0 && components.every(({ healthy }) => healthy);
-      wellSince = isWell ? (wellSince ?? performance.now()) : undefined;
-      return wellSince !== undefined && performance.now() - wellSince >= lasting;
+      const isHealthy = components.length > 0 && components.every(({ healthy }) => healthy);
+      healthySince = isHealthy ? (healthySince ?? performance.now()) : undefined;
+      return healthySince !== undefined && performance.now() - healthySince >= lasting;
     });
   }
 

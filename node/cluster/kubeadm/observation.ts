@@ -4,12 +4,12 @@ import { MAX_MEMBERS } from '../../../model/limits';
 import { endpointOf } from '../../../model/values/addresses';
 import type { EtcdMember } from './etcd';
 import type { ControlPlane, Installation } from './installation';
-import { AT_ONCE } from './json-client';
+import { STATUS_TIMEOUT } from './json-client';
 import { readinessOf, type KubernetesNode } from './kubernetes';
 
 const KUBELET_HEALTH = 'http://127.0.0.1:10248/healthz';
 
-/** How the kubelet is, and on a manager the API server, etcd, and the cluster as those two know it. */
+/** The kubelet's health and, on a manager, that of the API server and etcd, with their view of the cluster. */
 export async function observationOf({ clusterId, name, controlPlane }: Installation): Promise<Observation> {
   if (clusterId === undefined && !controlPlane) return {};
   const kubelet = { name: 'kubelet', healthy: await isKubeletHealthy() };
@@ -41,7 +41,7 @@ export function peerOf(node: KubernetesNode): Peer {
     role: 'agent',
     drained: spec.unschedulable === true,
     address: status?.addresses?.find(({ type }) => type === 'InternalIP')?.address ?? '',
-    // Until the operator installs a network plugin no node is Ready, so being heard from is all that counts.
+    // No node is Ready until the operator installs a network plugin, so a kubelet that reports at all counts as ready.
     ready: readinessOf(status) !== 'Unknown',
   };
 }
@@ -52,7 +52,7 @@ async function consensusOf(
 ): Promise<Observation['consensus']> {
   const voteOf = async ({ ID, clientURLs: [url] = [] }: EtcdMember): Promise<Peer['vote']> => {
     if (ID === leader) return 'leader';
-    // A host that a recovery left behind answers too, for another leader.
+    // A manager that is still in the old cluster after a recovery answers too, but does not name our leader.
     return url !== undefined && (await etcd.status(url))?.leader === leader ? 'reachable' : 'unreachable';
   };
   const listVoters = async (): Promise<Peer[]> =>
@@ -93,7 +93,7 @@ async function consensusOf(
 }
 
 function isKubeletHealthy(): Promise<boolean> {
-  return request(KUBELET_HEALTH, { signal: AbortSignal.timeout(AT_ONCE) })
+  return request(KUBELET_HEALTH, { signal: AbortSignal.timeout(STATUS_TIMEOUT) })
     .then(async ({ statusCode, body }) => (await body.text()) !== '' && statusCode === 200)
     .catch(() => false);
 }

@@ -19,7 +19,7 @@ import { EtcdData, type LocalMember } from './etcd-data';
 import { withFolder, type KubeadmHost } from './host';
 import { ETC, FILES, installationIn, MEMBER_FILE, PARKED } from './installation';
 
-/** A host's state as an archive: /etc/kubernetes and, from a manager, etcd's database and how far that goes. */
+/** A host's state as an archive: /etc/kubernetes and, on a manager, etcd's database and its last applied index. */
 
 const COPY = `
   cp -a /host${ETC} "$1/kubernetes"
@@ -29,7 +29,10 @@ const COPY = `
     cp "/host$2"/member/wal/*.wal "$1/"
   }`;
 
-/** What belongs to the host of the backup is left out. The rest may be needed, as a key that encrypts Secrets is. */
+/**
+ * Restores /etc/kubernetes, except for files that are specific to the host that was backed up. Any other file may be
+ * needed, such as a key that encrypts Secrets.
+ */
 const PUT_BACK = `
   cd "$1/kubernetes"
   rm -rf manifests ${PARKED} ${MEMBER_FILE} ./*.conf pki/apiserver* pki/front-proxy-client* pki/etcd/server.* pki/etcd/peer.* pki/etcd/healthcheck-client.*
@@ -39,7 +42,7 @@ const PUT_BACK = `
 const facts = z.object({
   format: z.literal(1),
   applied: z.number().optional(),
-  /** A database that was copied, and not sent by etcd, has no checksum. */
+  /** The database was copied from disk and not streamed by etcd, so it has no checksum to verify. */
   copied: z.boolean(),
 });
 
@@ -72,7 +75,7 @@ export class KubeadmState {
     return applied === undefined ? undefined : { commit: applied, term: 0, index: applied };
   }
 
-  /** Restores this host's own etcd beside the running one, and throws that away. Says which tool did it. */
+  /** A trial restore of this host's etcd, whose result is discarded. Returns the name of the tool that did it. */
   async checkRestore(clusterId: string, documents: KubeadmDocument[]): Promise<string> {
     const { member, tool } = await this.restoreOwn(clusterId, documents);
     await this.data.discard(member);
@@ -85,13 +88,13 @@ export class KubeadmState {
     await this.data.replaceRunning(member, socketIn(documents));
   }
 
-  /** For a recovery that stopped the control plane, and was killed or could not start it again. */
+  /** Restarts a control plane that a recovery stopped and, being killed or failing, did not start again. */
   async unpark(): Promise<void> {
     const { controlPlane } = await this.host.installation();
     if (controlPlane?.parked) await this.data.unpark(controlPlane.member);
   }
 
-  /** On a host that is in no cluster. */
+  /** Creates the cluster from a backup, on a host that is in no cluster. */
   restoreBackup(
     archive: string,
     clusterId: string,
@@ -131,7 +134,8 @@ export class KubeadmState {
       status ? '' : (controlPlane?.member.folder ?? ''),
     );
 
-    // An etcd that starts without quorum applies what its log has committed, and then answers nothing.
+    // An etcd that starts without quorum applies its committed entries and then answers nothing. So its applied index
+    // is read from the commit index in its log.
     const segments: [string, Progress][] = [];
     for (const name of (await readdir(stage)).filter((each) => each.endsWith('.wal'))) {
       segments.push([name, progressIn(await readFile(join(stage, name)))]);

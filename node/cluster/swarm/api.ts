@@ -35,7 +35,10 @@ export interface SwarmNode {
   ManagerStatus?: { Leader?: boolean; Reachability?: string; Addr: string };
 }
 
-/** An election, a node that is starting, or somebody else's change a moment ago. The engine answers 500 to each. */
+/**
+ * Errors from an election, a node that is starting, or a concurrent update. All have the status 500, so only their text
+ * tells them from permanent failures.
+ */
 const TRANSIENT =
   /leader|deadline|out of sequence|unavailable|timeout|canceled|connection|transport|not a swarm manager|raft/i;
 

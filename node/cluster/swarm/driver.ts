@@ -19,10 +19,10 @@ const GENERATION_LABEL = 'io.beachhead.generation';
 
 /** While a leader steps down, calls hang for 20 seconds. */
 const ANSWER_WITHIN = 3 * SECOND;
-/** By then Swarm has called the node down and replaced its tasks, so waiting longer saves nothing. */
+/** After this long Swarm has marked the node as down and replaced its tasks, so waiting longer saves nothing. */
 const FOLLOW_WITHIN = 40 * SECOND;
 
-/** A node that has just had a certificate may wait half a minute before it asks for one with another role. */
+/** A role change needs a new certificate, and a node that has just got one may wait 30 seconds before it asks again. */
 const CHANGE_ROLE_WITHIN = 75 * SECOND;
 
 const admission = z.object({ token: z.string(), managers: z.array(z.string()).min(1) });
@@ -32,7 +32,7 @@ export class SwarmDriver implements ClusterDriver {
   private readonly services: SwarmServices;
   private last: Observation | undefined;
   private folder: string | undefined;
-  private keeperChecked = false;
+  private workerServiceChecked = false;
 
   constructor(
     engine: Engine,
@@ -54,9 +54,9 @@ export class SwarmDriver implements ClusterDriver {
   }
 
   async repair(found: Observation): Promise<void> {
-    if (this.keeperChecked || !hasQuorum(found)) return;
-    await this.services.renameKeeperImage();
-    this.keeperChecked = true;
+    if (this.workerServiceChecked || !hasQuorum(found)) return;
+    await this.services.migrateWorkerServiceImage();
+    this.workerServiceChecked = true;
   }
 
   async check(): Promise<void> {
@@ -80,7 +80,7 @@ export class SwarmDriver implements ClusterDriver {
     await this.api.ask('start a swarm', (docker) => docker.swarmInit(options));
   }
 
-  /** Every node joins as a worker, and is promoted once it follows. So the managers' token never leaves them. */
+  /** Every node joins as a worker and is promoted afterwards, so the manager join token never leaves the managers. */
   async admission(): Promise<Buffer> {
     const [{ JoinTokens }, nodes] = await Promise.all([this.api.swarm(), this.api.nodes()]);
     const managers = nodes.flatMap(({ ManagerStatus: each }) =>
@@ -114,15 +114,15 @@ export class SwarmDriver implements ClusterDriver {
       Availability: drain === undefined ? (former ?? node.Spec).Availability : drain ? 'drain' : 'active',
       Labels: { ...former?.Labels, ...node.Spec.Labels },
     });
-    const seated = await this.awaitNode(
+    const changed = await this.awaitNode(
       id,
       ({ vote }) => (role === 'agent' ? vote === undefined : vote === 'reachable' || vote === 'leader'),
       signal,
     );
-    return seated && peerOf(seated);
+    return changed && peerOf(changed);
   }
 
-  /** A manager that a recovery left behind has the role and no vote. Swarm refuses to demote it, and there is no need. */
+  /** A manager from before a recovery keeps its role but has no vote. Swarm refuses to demote it, so it is skipped. */
   async removeVoter(id: string, signal: AbortSignal): Promise<void> {
     const node = await this.api.node(id);
     if (!node?.ManagerStatus) return;
@@ -137,7 +137,10 @@ export class SwarmDriver implements ClusterDriver {
     );
   }
 
-  /** That an entry is committed reaches the disk only with the next entry, and a restore drops any that is not. */
+  /**
+   * Makes an empty write. Raft records an entry's commit on disk only with the next entry, and a restore drops
+   * uncommitted entries, so a backup could otherwise lose the latest write.
+   */
   flush(): Promise<void> {
     return this.api.updateSwarm('write to the swarm', {}, {});
   }
@@ -150,7 +153,9 @@ export class SwarmDriver implements ClusterDriver {
     return (await readArchive(path)).progress;
   }
 
-  /** Forcing on an empty directory makes a new swarm without a word, so the id is checked before and after. */
+  /**
+   * With an empty state directory, forcing silently makes a new swarm. So the cluster id is checked before and after.
+   */
   async force(clusterId: string, _: JoinSettings, archive?: string): Promise<void> {
     const state = await this.state();
     if (archive !== undefined) {
@@ -205,7 +210,7 @@ export class SwarmDriver implements ClusterDriver {
     try {
       const [{ Spec }, nodes] = await Promise.all([this.api.swarm(signal), this.api.nodes(signal)]);
       const generation = Number.parseInt(Spec.Labels?.[GENERATION_LABEL] ?? '') || 1;
-      // A list can be long with nodes that are dead, and those matter least.
+      // The report is capped, so voters come first, then ready nodes, and dead nodes are the ones that are dropped.
       const peers = nodes
         .map(peerOf)
         .sort((a, b) => weightOf(b) - weightOf(a) || a.id.localeCompare(b.id))

@@ -10,7 +10,7 @@ import { peerOf, SwarmApi } from './api';
 
 /** The services through which a manager reaches nodes that have no worker yet. */
 
-const KEEPER = 'beachhead-node';
+const WORKER_SERVICE = 'beachhead-node';
 const PROGRAM = 'node /opt/beachhead/node.js';
 export const BOOTSTRAP_SECRET = 'join-token';
 
@@ -25,43 +25,50 @@ export class SwarmServices {
     this.api = new SwarmApi(engine);
   }
 
-  /** A task ends with its swarm, so this one is not the worker: it sees that a plain container runs beside it. */
+  /**
+   * Runs a global service that keeps a worker on every node. Its task is not the worker itself, because a task ends
+   * when its node leaves the swarm. The task starts the worker as a plain container.
+   */
   async keepWorkers(wanted: string): Promise<void> {
     const image = await this.safeNameOf(wanted);
     const spec = {
-      ...serviceOf(KEEPER, image, `while ${PROGRAM} keep "$0"; do sleep 300; done`),
+      ...serviceOf(WORKER_SERVICE, image, `while ${PROGRAM} keep "$0"; do sleep 300; done`),
       Mode: { Global: {} },
     };
-    const found = await this.ours(KEEPER);
-    if (!found) await this.api.ask(`create the service ${KEEPER}`, (docker) => docker.createService(spec));
+    const found = await this.ours(WORKER_SERVICE);
+    if (!found)
+      await this.api.ask(`create the service ${WORKER_SERVICE}`, (docker) => docker.createService(spec));
     else if (found.Spec?.Labels?.[LABEL.source] !== image) {
       const update = { _query: { version: found.Version?.Index }, _body: spec };
-      await this.api.ask(`update the service ${KEEPER}`, (docker) =>
-        docker.getService(KEEPER).update(update),
+      await this.api.ask(`update the service ${WORKER_SERVICE}`, (docker) =>
+        docker.getService(WORKER_SERVICE).update(update),
       );
     }
   }
 
-  /** Release 1 named the service's image by a tag that each node pulls from its own port 80. */
-  async renameKeeperImage(): Promise<void> {
-    const image = (await this.find(KEEPER))?.Spec?.Labels?.[LABEL.source];
+  /**
+   * Gives the service a safe image name. Release 1 used a "localhost/" tag, which each node pulls from its own port 80.
+   */
+  async migrateWorkerServiceImage(): Promise<void> {
+    const image = (await this.find(WORKER_SERVICE))?.Spec?.Labels?.[LABEL.source];
     if (image !== undefined) await this.keepWorkers(image);
   }
 
   stopKeepingWorkers(): Promise<void> {
-    return this.removeService(KEEPER);
+    return this.removeService(WORKER_SERVICE);
   }
 
-  /** Runs a one-shot service on one node. It says who that host is, after handing its worker the token if there is one. */
+  /** Runs a one-shot service on one node, which gives any join token to the worker and reports the host's identity. */
   async runBootstrapTask(
     id: string,
     wanted: string,
     token: Buffer | undefined,
     signal: AbortSignal,
   ): Promise<BootstrapReport> {
+    // In service names, labels and the image's commands, "envoy" means the bootstrap task.
     const name = `beachhead-envoy-${id}`;
     const image = await this.safeNameOf(wanted);
-    await this.recall(name);
+    await this.removeBootstrapTask(name);
     try {
       const secret =
         token &&
@@ -92,11 +99,11 @@ export class SwarmServices {
       );
       return await this.reportOf(name, await pollFor(() => this.endedTask(name, id), 300, signal), image);
     } finally {
-      await this.recall(name);
+      await this.removeBootstrapTask(name);
     }
   }
 
-  /** Swarm never pulls an image that is named by its id. Where this host lacks the image, its worker's will do. */
+  /** Swarm never pulls an image that is named by its id. If this host lacks `image`, its worker's image is used. */
   private async safeNameOf(image: string): Promise<string> {
     if (isSafeToPull(image)) return image;
     const held = await this.engine.askIfThere('inspect an image', (docker) =>
@@ -136,7 +143,7 @@ export class SwarmServices {
     );
   }
 
-  private async recall(name: string): Promise<void> {
+  private async removeBootstrapTask(name: string): Promise<void> {
     await this.removeService(name);
     await this.api.askIfThere('remove a secret', (docker) => docker.getSecret(name).remove());
   }

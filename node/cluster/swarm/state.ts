@@ -10,7 +10,7 @@ import type { Progress } from '../../../model/clusters/reports';
 import { attempt } from '../../../model/errors';
 import type { HelperContainers } from '../../containers/helper-containers';
 
-/** `worker` is the node's own list of tasks, and the others are logs that are made ready and not yet used. */
+/** Leaves out `worker`, the node's own list of tasks, and *.tmp, which are preallocated log segments not yet in use. */
 const PACK = `
   mkdir -p "\${0%/*}"
   tar -czf "$0.part" -C /swarm --exclude ./worker --exclude '*.tmp' --warning no-file-changed . || [ $? = 1 ]
@@ -37,7 +37,9 @@ export interface StoredIdentity {
   role: MemberRole;
 }
 
-/** The engine's swarm directory. It says who a node is when the API, for want of a leader, does not. */
+/**
+ * The engine's swarm directory. A node's identity can be read here when the API cannot tell it for lack of a leader.
+ */
 export class SwarmState {
   constructor(
     private readonly helpers: HelperContainers,
@@ -55,7 +57,7 @@ export class SwarmState {
     return attempt(() => startOptions.parse(JSON.parse(String(file)))) ?? {};
   }
 
-  /** The log is only appended to, so a copy that is taken during writes is what a power cut would leave. */
+  /** The log is append-only, so a copy that is taken during writes is as usable as what a power cut would leave. */
   async pack(path: string): Promise<void> {
     await this.helpers.run(
       "archive the swarm's state",
