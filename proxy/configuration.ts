@@ -18,7 +18,7 @@ import type { ParentTrust } from '../model/sites/gateway';
 import { endpointOf } from '../model/values/addresses';
 import { millisecondsOf, SECOND } from '../model/values/quantities';
 
-/** mgrpxy takes these out of the YAML files and mounts them here, where they win. */
+/** Uyuni's mgrpxy moves these values out of the YAML files and mounts them here. They override the YAML. */
 const MOUNTED = {
   ca: '/etc/pki/trust/anchors/RHN-ORG-TRUSTED-SSL-CERT',
   certificate: '/etc/apache2/ssl.crt/server.crt',
@@ -31,14 +31,14 @@ export interface CacheSettings {
   parent: string;
   /** CAs to trust for the parent, beside the system's. */
   parentCas: string[];
-  /** What the server has said of those since. */
+  /** Changes to those CAs that the server has sent since the tarball was made. */
   renewedCas?: ParentTrust;
   httpProxy?: string;
   capacity: number;
   offline: number;
   timeout: number;
   salt: boolean;
-  /** Only one that Uyuni issued. */
+  /** Set only if Uyuni issued the system id. */
   systemId?: string;
 }
 
@@ -50,7 +50,7 @@ export interface WorkerSettings {
   fqdn: string;
   gateway: GatewayAccess;
   httpsPort: number;
-  /** Comes from the tarball's enrolment key, roots and certificate. */
+  /** The key for `RenewedFiles`, derived from the tarball's enrolment key, roots and certificate. */
   sealingKey: string;
   httpProxy?: string;
   /** Set if it serves TFTP. */

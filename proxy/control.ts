@@ -13,7 +13,7 @@ interface Calls {
   report: { input: { since: number }; output: CacheReport & { problems: string[] } };
   survey: { input: WarmJob; output: Survey };
   fill: { input: WarmJob; output: Survey };
-  /** Ends when the site's cap has room for so many bytes. Warming draws on the same allowance. */
+  /** Returns when the site's bandwidth cap allows this many bytes. Cache warming shares the same cap. */
   pace: { input: { bytes: number; rate: number }; output: unknown };
   trust: { input: ParentTrust; output: unknown };
   purge: { input: { path: string }; output: Purged };

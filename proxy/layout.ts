@@ -1,7 +1,7 @@
 /** Where things are inside the container, and whose they are. */
 import { PROXY_CACHE_DIRECTORY, PROXY_LOG_DIRECTORY } from '../model/proxies/files';
 
-/** Each is also its group's id. Only the supervisor is root, and it listens to nobody. */
+/** Each user id is also its group's id. Only the supervisor runs as root, and it opens no socket. */
 export const USERS = { tftp: 10069, web: 10080, salt: 10450, worker: 10743 };
 
 export const RUN_DIRECTORY = '/run/beachhead';
@@ -12,7 +12,7 @@ export const RUN = {
   worker: `${RUN_DIRECTORY}/worker`,
   /** Shared by the cache and the worker. */
   control: `${RUN_DIRECTORY}/control`,
-  /** What the supervisor and the Salt broker have to say, for the worker to pass on. */
+  /** Status files from the supervisor and the Salt broker, which the worker reports to the server. */
   notes: `${RUN_DIRECTORY}/notes`,
 };
 
@@ -26,7 +26,7 @@ export const FILES = {
   cacheSocket: `${RUN.web}/cache.sock`,
   controlSocket: `${RUN.control}/control.sock`,
   containerId: `${RUN.worker}/container-id`,
-  /** What the server has sent since the tarball: first on trial, and once it has worked, kept in the volume. */
+  /** TLS updates from the server. One is first put on trial, and is kept in the volume once a handshake succeeds. */
   tlsOnTrial: `${RUN.worker}/renewed`,
   tlsKept: `${PROXY_CACHE_DIRECTORY}/tls/renewed`,
   presented: `${RUN.notes}/presented`,
@@ -48,5 +48,7 @@ export const CACHE = {
 export const BOOT_DIRECTORY = `${PROXY_CACHE_DIRECTORY}/boot`;
 export const TFTP_ROOT = `${BOOT_DIRECTORY}/current/served`;
 
-/** What nginx and the cache ask of each other. No client can. */
-export const INTERNAL = { objects: '/.beachhead/objects', verdict: '/.beachhead/verdict' };
+/**
+ * Internal locations between nginx and the cache, which no client can request. "verdict" is the authorisation check.
+ */
+export const INTERNAL = { objects: '/.beachhead/objects', authorisation: '/.beachhead/verdict' };

@@ -83,7 +83,7 @@ http {
     ${[...listens, ...front].join('\n    ')}
 
     location ~ "^(?<channel>${CHANNEL_PATTERN})/.*${PACKAGE_PATTERN}" {
-      auth_request ${INTERNAL.verdict};
+      auth_request ${INTERNAL.authorisation};
       error_page 403 404 405 = @cache;
       root ${CACHE.channels};
       add_header X-Cache-Status HIT always;
@@ -109,7 +109,7 @@ http {
       add_header X-Cache-Status $upstream_http_x_cache_status always;
     }
 
-    location = ${INTERNAL.verdict} {
+    location = ${INTERNAL.authorisation} {
       internal;
       proxy_pass http://cache;
       proxy_pass_request_body off;

@@ -23,7 +23,7 @@ export async function prepareRuntimeDirectories(): Promise<void> {
   await writeFile(FILES.saltNote, '');
   await chown(FILES.saltNote, USERS.salt, USERS.salt);
 
-  // nginx kept a cache of its own here, in a form that nothing reads.
+  // Earlier versions had nginx's own cache here, which nothing reads now.
   await rm(join(PROXY_CACHE_DIRECTORY, 'packages'), { recursive: true, force: true });
   await takeOver(PROXY_CACHE_DIRECTORY, 0, 0o755, ['-maxdepth', '0']);
   for (const folder of [...Object.values(CACHE), PROXY_LOG_DIRECTORY])
@@ -33,7 +33,7 @@ export async function prepareRuntimeDirectories(): Promise<void> {
 }
 
 export async function handOver(path: string, content: string, user: number): Promise<void> {
-  // Its owner may read it at any moment, so it is theirs before it is in its place.
+  // Change the owner before the rename, since the service may read the file as soon as it appears.
   const next = `${path}.next`;
   await writeAtomically(next, content);
   await lchown(next, user, user);
@@ -47,7 +47,7 @@ async function freshFolder(path: string, mode: number, user: number, group = use
   await chown(path, user, group);
 }
 
-/** A volume may be new, restored from a backup or copied from another host. Links are never followed. */
+/** Makes `user` the owner, since a volume may be new, restored or copied from another host. Never follows symlinks. */
 async function takeOver(volume: string, user: number, mode: number, reach: string[] = []): Promise<void> {
   try {
     if ((await unlessMissing(lstat(volume)))?.isDirectory() === false) await rm(volume);

@@ -5,12 +5,12 @@ import { rotateIfFull } from './log-files';
 
 const { O_APPEND, O_CREAT, O_NOFOLLOW, O_WRONLY } = constants;
 
-/** Every service's words go to the container's output and to the log volume. */
+/** Writes a service's log line to the container's output and to the log volume. */
 export function writeServiceLog(line: string): void {
   process.stdout.write(line);
   try {
     rotateIfFull(FILES.serviceLog);
-    // The folder is the web user's, who must not be able to lead root's writing elsewhere.
+    // O_NOFOLLOW: the web user owns the folder, and could otherwise redirect root's write with a symlink.
     const file = openSync(FILES.serviceLog, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW);
     try {
       writeSync(file, line);

@@ -16,7 +16,7 @@ import { createServiceLog, withoutQueries, writeServiceLog } from './service-log
 import { RenewedFiles } from './tls/renewed';
 import { ServingCertificate } from './tls/serving-certificate';
 
-/** With Node's defaults, the container idles at half as much memory again. */
+/** With Node's default flags, the idle container uses about 50% more memory. */
 const NODE = [process.execPath, '--optimize-for-size', '--liftoff-only', '--v8-pool-size=1'];
 
 const NGINX = [...asUser(USERS.web, '+net_bind_service'), 'nginx', '-e', 'stderr', '-c'];
@@ -60,7 +60,7 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
   await certificate.refresh();
   await writeConfig(FILES.nginxConfig, certificate.installed ? LIVE_CERTIFICATE : undefined);
   const nginxCommand = [...NGINX, FILES.nginxConfig];
-  // What can never work should end the container, not restart nginx for ever.
+  // Check first, so that a port in use or a bad configuration ends the container and does not restart nginx for ever.
   await requireFree(certificate.installed ? [ports.http, ports.https] : [ports.http]);
   const tftp = settings.worker?.boot !== undefined;
   if (tftp && !(await isUdpPortFree(TFTP_PORT))) throw portInUse(TFTP_PORT);
@@ -116,7 +116,7 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
     nginx.signal('SIGHUP');
     log.info('Serving HTTPS too');
   }
-  // Engines wait ten seconds. nginx goes first, since its last requests need the cache.
+  // An engine kills the container after ten seconds. nginx stops first, since its last requests need the cache.
   await nginx.stop('SIGQUIT', 5 * SECOND);
   await Promise.all(services.map((service) => service.stop('SIGTERM', 3 * SECOND)));
 }

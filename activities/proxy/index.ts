@@ -12,12 +12,12 @@ import type { BootSync, Link } from '../../proxy/boot/sync';
 import type { WarmJob } from '../../proxy/cache/warming';
 import { askCache } from '../../proxy/control';
 import { FILES } from '../../proxy/layout';
-import type { TlsKeeper } from '../../proxy/tls/keeper';
+import type { TlsUpdater } from '../../proxy/tls/keeper';
 
 export interface ProxyParts {
   link: Link;
   identity: SiteIdentity;
-  tls: TlsKeeper;
+  tls: TlsUpdater;
   boot: BootSync | undefined;
 }
 
@@ -39,7 +39,7 @@ export const proxyActivities = ({ link, identity, tls, boot }: ProxyParts) => {
 
     /** A report goes to the gateway rather than into a history: it may list thousands of clients. */
     async checkIn(): Promise<void> {
-      const tlsProblem = await tls.keepUp(gateway);
+      const tlsProblem = await tls.updateAtCheckIn(gateway);
       const now = Date.now();
       const { problems, ...cache } = await askCache('report', { since: reportedUpTo });
       const notes = await Promise.all(
@@ -75,7 +75,7 @@ export const proxyActivities = ({ link, identity, tls, boot }: ProxyParts) => {
     },
 
     syncBootFiles(order: BootOrder): Promise<BootOutcome> {
-      if (boot) return boot.fenced(link, order, cancellationSignal());
+      if (boot) return boot.syncNow(link, order, cancellationSignal());
       throw new BeachheadError(
         'Misconfigured',
         'Its container has a tarball without TFTP. Give it the new one, from "beachhead proxy config".',

@@ -14,9 +14,9 @@ import type { BootFile } from '../../model/boot/tree';
 import { BeachheadError } from '../../model/errors';
 import { formatBytes } from '../../model/values/text';
 
-/** A proxy's boot files, each under its digest. One that is shorter than it should be is on its way. */
+/** A proxy's boot files, each named by its digest. A file that is too short is a download in progress. */
 export class Pool {
-  /** Of the bytes that each wanted file has so far. */
+  /** The running hash of each file that is being downloaded. */
   private readonly hashes = new Map<string, { hash: Hash; resumed: boolean }>();
 
   constructor(private readonly folder: string) {}
@@ -25,8 +25,11 @@ export class Pool {
     return join(this.folder, digest);
   }
 
-  /** A power cut may have spoilt any file, so only those of the served tree, untouched since, go unread. */
-  async lacking(files: BootFile[], sound: { digests: Set<string>; at: number }): Promise<WantedFile[]> {
+  /**
+   * Finds the files that must be downloaded. A power cut may have damaged any file, so each is hashed, unless it is in
+   * the served tree and unmodified since that was built.
+   */
+  async lacking(files: BootFile[], trusted: { digests: Set<string>; at: number }): Promise<WantedFile[]> {
     mkdirSync(this.folder, { recursive: true });
     this.hashes.clear();
     const wanted: WantedFile[] = [];
@@ -35,14 +38,14 @@ export class Pool {
       const path = this.pathOf(digest);
       if (size === 0) appendFileSync(path, '');
       const found = statSync(path, { throwIfNoEntry: false });
-      if (found?.size === size && sound.digests.has(digest) && Math.floor(found.mtimeMs) <= sound.at)
+      if (found?.size === size && trusted.digests.has(digest) && Math.floor(found.mtimeMs) <= trusted.at)
         continue;
 
       let hash = createHash('sha256');
       let held = found?.size ?? 0;
       if (held > 0) for await (const chunk of createReadStream(path)) hash.update(chunk as Buffer);
       if (held === size && hash.copy().digest('hex') === digest) continue;
-      // Appending to a file that a tree has would change it under its readers.
+      // Start afresh if the file is corrupt, or is hard-linked into a tree, whose readers would see it change.
       if (found && (held >= size || found.nlink > 1)) {
         rmSync(path);
         hash = createHash('sha256');
@@ -66,7 +69,7 @@ export class Pool {
     );
   }
 
-  /** Adds the next bytes of a file. Says whether it is whole now, and then it has its digest. */
+  /** Appends to a file. Returns true once it is complete, and throws if it then has the wrong digest. */
   append(file: WantedFile, bytes: Buffer): boolean {
     const { hash, resumed = false } = this.hashes.get(file.digest) ?? {};
     appendFileSync(this.pathOf(file.digest), bytes);
@@ -77,7 +80,7 @@ export class Pool {
     this.hashes.delete(file.digest);
     if (hash?.digest('hex') === file.digest) return true;
     rmSync(this.pathOf(file.digest));
-    // The bytes from before may be the bad ones, so only a whole fresh copy is a verdict.
+    // In a resumed download the earlier bytes may be the bad ones. Only a fresh one shows that the source is corrupt.
     if (resumed) throw new BeachheadError('Unavailable', 'A boot file that was resumed is damaged.');
     throw new BeachheadError(
       'Corrupt',

@@ -3,7 +3,7 @@ import type { Redirection } from '../../model/boot/rewriting';
 import { hostName, isLoopback } from '../../model/values/addresses';
 import type { BootSettings } from '../configuration';
 
-/** Adds the addresses that the names have at this site, which may be none. */
+/** Lists the server's names to replace in boot files, with any addresses that they resolve to at this site. */
 export async function redirectionFor(settings: BootSettings, serverNames: string[]): Promise<Redirection> {
   const names = [...settings.from, ...serverNames].flatMap((name) => hostName.safeParse(name).data ?? []);
   const [own = [], ...others] = await Promise.all([settings.fqdn, ...new Set(names)].map(addressesOf));
@@ -15,7 +15,7 @@ export async function redirectionFor(settings: BootSettings, serverNames: string
   };
 }
 
-/** A short name could be another machine's in this site's domain. */
+/** Only qualified names are resolved. In this site's search domain, a short name could be another machine's. */
 async function addressesOf(name: string): Promise<string[]> {
   const found = name.includes('.') ? await lookup(name, { all: true }).catch(() => []) : [];
   return found

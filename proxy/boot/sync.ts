@@ -22,7 +22,7 @@ const REQUESTS_AT_ONCE = 4;
 
 type Moved = Pick<BootOutcome, 'files' | 'bytes'>;
 
-/** The way to the server, which lasts for one of the worker's shifts. */
+/** The connections to the server, which last for one worker session. */
 export interface Link {
   gateway: GatewayClient;
   downloads: Downloads;
@@ -30,11 +30,11 @@ export interface Link {
 
 /** Keeps the proxy's tree equal to the newest snapshot. */
 export class BootSync {
-  /** Why it is behind, if it is. */
+  /** Why the tree is out of date, if it is. */
   problem: string | undefined;
 
   private readonly oneAtATime = new Mutex();
-  private tally = { operation: '', files: 0, bytes: 0 };
+  private totals = { operation: '', files: 0, bytes: 0 };
 
   constructor(
     private readonly settings: BootSettings,
@@ -49,17 +49,17 @@ export class BootSync {
     );
   }
 
-  /** It builds the tree anew even if it has that snapshot, which mends one that was tampered with. */
-  fenced(link: Link, order: BootOrder, signal: AbortSignal): Promise<BootOutcome> {
+  /** Syncs for a workflow. The tree is rebuilt even if its snapshot is current, which repairs any tampering. */
+  syncNow(link: Link, request: BootOrder, signal: AbortSignal): Promise<BootOutcome> {
     return this.oneAtATime.runExclusive(() => {
-      if (this.tally.operation !== order.operation)
-        this.tally = { operation: order.operation, files: 0, bytes: 0 };
-      return this.sync(link, order, this.tally, signal);
+      if (this.totals.operation !== request.operation)
+        this.totals = { operation: request.operation, files: 0, bytes: 0 };
+      return this.sync(link, request, this.totals, signal);
     });
   }
 
-  /** So that a new container, or one that missed a workflow, needs nobody to ask. */
-  async keepUp(link: Link, signal: AbortSignal): Promise<void> {
+  /** Syncs unprompted, so that a new container, or one that missed a workflow, catches up by itself. */
+  async syncPeriodically(link: Link, signal: AbortSignal): Promise<void> {
     for (let failures = 0; !signal.aborted;) {
       try {
         const { resumesAt = Infinity } = await this.oneAtATime.runExclusive(() =>
@@ -68,13 +68,13 @@ export class BootSync {
         failures = 0;
         await pause(Math.min(PROXY_CHECK_IN_INTERVAL, Math.max(resumesAt - Date.now(), SECOND)), signal);
       } catch (error) {
-        const lasting = error instanceof BeachheadError && !error.transient;
-        await pause(lasting ? PROXY_CHECK_IN_INTERVAL : Math.min(2 ** failures++ * SECOND, MINUTE), signal);
+        const permanent = error instanceof BeachheadError && !error.transient;
+        await pause(permanent ? PROXY_CHECK_IN_INTERVAL : Math.min(2 ** failures++ * SECOND, MINUTE), signal);
       }
     }
   }
 
-  /** It needs no server. */
+  /** Deletes files of earlier trees once their grace period is over. It runs with or without the server. */
   async dropExpired(stop: AbortSignal): Promise<void> {
     while (!stop.aborted) {
       this.trees.dropExpired(Date.now());
@@ -84,12 +84,12 @@ export class BootSync {
 
   private async sync(
     link: Link,
-    order: BootOrder | undefined,
+    request: BootOrder | undefined,
     moved: Moved,
     signal: AbortSignal,
   ): Promise<BootOutcome> {
     try {
-      const resumesAt = await this.converge(link, order, moved, signal);
+      const resumesAt = await this.converge(link, request, moved, signal);
       this.problem =
         resumesAt === undefined
           ? undefined
@@ -105,10 +105,13 @@ export class BootSync {
     }
   }
 
-  /** Returns when it can go on, if it must wait. It asks again at the end, since a transfer may take days. */
+  /**
+   * Installs the newest snapshot, then asks the server again, since a transfer may take days. If it must wait for a
+   * transfer window, it returns the time at which that opens.
+   */
   private async converge(
     link: Link,
-    order: BootOrder | undefined,
+    request: BootOrder | undefined,
     moved: Moved,
     signal: AbortSignal,
   ): Promise<number | undefined> {
@@ -118,35 +121,35 @@ export class BootSync {
       const has = this.trees.state()?.snapshot;
       const terms = await link.gateway.post('/v1/boot-terms', { has }, bootTerms, signal);
       const { snapshot, window } = terms;
-      if (snapshot === undefined || snapshot === built || (terms.inTurns && !order)) return undefined;
+      if (snapshot === undefined || snapshot === built || (terms.inTurns && !request)) return undefined;
       if (snapshot === failure?.snapshot) throw failure.error;
 
-      const span = window === undefined || order?.now ? undefined : nextSpan(window, Date.now());
+      const span = window === undefined || request?.now ? undefined : nextSpan(window, Date.now());
       const closed = span !== undefined && span.from > Date.now();
       if (closed && has !== snapshot) return span.from;
 
       const closing = span && !closed ? [AbortSignal.timeout(span.until - Date.now())] : [];
       try {
-        await this.bring(
+        await this.installSnapshot(
           link,
           { ...terms, snapshot },
-          order !== undefined,
+          request !== undefined,
           moved,
           AbortSignal.any([signal, ...closing]),
         );
         built = snapshot;
       } catch (error) {
-        // Its blobs may have been collected, because newer snapshots have come.
+        // The snapshot's blobs may have been garbage-collected. Fail only if the server names no newer snapshot.
         if (hasCode(error, 'NotFound')) failure = { snapshot, error };
         else if (signal.aborted || !closing.some(({ aborted }) => aborted)) throw error;
       }
     }
   }
 
-  private async bring(
+  private async installSnapshot(
     { downloads }: Link,
     terms: BootTerms & { snapshot: string },
-    anew: boolean,
+    rebuild: boolean,
     moved: Moved,
     signal: AbortSignal,
   ): Promise<void> {
@@ -157,11 +160,11 @@ export class BootSync {
     const blob = same ? held : await downloads.bootManifest(terms.snapshot, signal);
     const tree = unpackManifest(blob);
     const redirection = await redirectionFor(this.settings, [...terms.serverNames, ...tree.serverNames]);
-    if (same && !anew && state?.names === digestOf(redirection)) return;
+    if (same && !rebuild && state?.names === digestOf(redirection)) return;
 
     const served = same ? tree : held && attempt(() => unpackManifest(held));
-    const sound = { digests: new Set(served?.files.map(({ digest }) => digest)), at: state?.builtAt ?? 0 };
-    const wanted = await trees.pool.lacking(tree.files, sound);
+    const trusted = { digests: new Set(served?.files.map(({ digest }) => digest)), at: state?.builtAt ?? 0 };
+    const wanted = await trees.pool.lacking(tree.files, trusted);
     trees.pool.requireRoom(wanted);
     await this.fetch(downloads, wanted, terms.bandwidth, moved, signal);
 
@@ -178,7 +181,8 @@ export class BootSync {
     moved: Moved,
     outer: AbortSignal,
   ): Promise<void> {
-    // Reading slowly would not keep a cap, since sockets buffer megabytes. Asking for a second's worth does.
+    // Reading slowly would not limit the bandwidth, because sockets buffer megabytes. So each request asks for one
+    // second's worth of bytes, and the requests are paced.
     const rate = bandwidth === undefined ? undefined : bytesPerSecond(bandwidth);
     const lists = planRanges(wanted, Math.floor(rate ?? MAX_BYTES.bootBlob)).values();
     const failed = new AbortController();
@@ -200,7 +204,7 @@ export class BootSync {
       for (const ranges of lists) for (const range of ranges) await fetchRange(range);
     };
 
-    // All must have stopped writing before the next try looks at what is held.
+    // Wait for every download even after one fails, so that none still writes when the next try examines the files.
     await Promise.all(
       Array.from({ length: REQUESTS_AT_ONCE }, () =>
         work().catch((error: unknown) => {

@@ -14,7 +14,7 @@ import { attempt, hasCode } from '../../model/errors';
 import { MINUTE } from '../../model/values/quantities';
 import { Pool } from './pool';
 
-/** A machine that has read the old menu must still find the kernel that it names. */
+/** How long removed files stay available. A machine that has read the old menu must still find the kernel it names. */
 const LINGER_FOR = 10 * MINUTE;
 
 const treeState = z.object({
@@ -24,14 +24,15 @@ const treeState = z.object({
   builtAt: z.number(),
   /** A digest of the names that were replaced, and of those that replaced them. */
   names: z.string(),
-  /** Files that an earlier tree had, each with when it goes. */
+  /** Files that only an earlier tree had, each with the time at which it is deleted. */
   lingering: z.array(z.tuple([z.string(), z.number()])),
 });
 export type TreeState = z.output<typeof treeState>;
 
 /**
- * Each version of the tree is a folder of hard links into the pool, and `current` is a link to one of them. In it,
- * `tree` equals the snapshot, and `served` also has what lingers. A transfer keeps the file that it opened.
+ * Each version of the tree is a folder of hard links into the pool, and `current` is a symlink to one version. Inside a
+ * version, `tree` equals the snapshot, and `served` also has the files that were recently removed. A switch does not
+ * disturb a TFTP transfer, which keeps its file open.
  */
 export class Trees {
   readonly pool: Pool;
@@ -138,14 +139,16 @@ async function build(
 
   for (const [index, file] of tree.files.entries()) {
     place(file, join(root, file.path));
-    // The worker's heartbeats must go on.
+    // Yield now and then, so that the worker's heartbeats are sent.
     if (index % 500 === 499) await setImmediate();
   }
   for (const { path, target } of tree.links)
     fs.symlinkSync(relative(dirname(join(root, path)), join(root, target)) || '.', join(root, path));
 }
 
-/** A file system may have no hard links, or too few for a file that thousands of machines share. */
+/**
+ * Falls back to a copy. A file system may lack hard links, or allow too few for a file that thousands of hosts share.
+ */
 function link(source: string, path: string): void {
   try {
     fs.linkSync(source, path);

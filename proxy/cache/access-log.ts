@@ -4,7 +4,7 @@ import { rotateIfFull } from '../log-files';
 
 const LINE = /^(\S+) \S+ (\S+) "(.*)" (\d+) (\d+) (\S+)$/;
 
-/** An engine spends more on logging a line than nginx does on the request, so a storm stays in the file. */
+/** The most lines to echo at a time. An engine spends more on logging a line than nginx spends on the request. */
 const ECHO_AT_ONCE = 100;
 
 export interface Access {
@@ -22,7 +22,7 @@ interface Followed {
   position: number;
 }
 
-/** nginx serves most hits without us, so its log is how we hear of them. Also echoes and rotates it. */
+/** Follows nginx's access log, the only record of the hits that nginx serves by itself. Also echoes and rotates it. */
 export class AccessLog {
   private current = follow();
   /** nginx goes on writing to a rotated file until it has had our signal. */
@@ -52,7 +52,7 @@ export class AccessLog {
   }
 
   private newLines(file: Followed): string[] {
-    // Somebody has emptied it.
+    // The file has been truncated.
     if (fstatSync(file.descriptor).size < file.position) file.position = 0;
     let text = '';
     for (;;) {

@@ -9,8 +9,8 @@ export const savedAuthorisations = z.array(z.tuple([z.string(), z.number()]));
 type Claim = Pick<Wanted, 'path' | 'channel' | 'credential'>;
 
 /**
- * When the parent last accepted each credential. A yes opens an Uyuni channel. Elsewhere it opens only the
- * file that it was given for, since we cannot know how another server divides its content.
+ * When the parent last accepted each credential. For Uyuni, an acceptance covers a whole channel. For other servers it
+ * covers only the file that was asked for, since we cannot know how they divide access to their content.
  */
 export class Authorisations {
   private readonly acceptedAt = new LRUCache<string, number>({ max: 50_000 });
@@ -27,14 +27,14 @@ export class Authorisations {
     this.acceptedAt.delete(keyOf(claim));
   }
 
-  /** For how many more milliseconds the last yes stands, if a yes lasts `lifetime`. */
+  /** For how many more milliseconds the cached authorisation is valid, if one lasts `lifetime`. */
   timeLeft(claim: Claim, lifetime = AUTHORISATION_LIFETIME): number {
     const acceptedAt = this.acceptedAt.get(keyOf(claim));
     if (acceptedAt === undefined || acceptedAt > Date.now()) return 0;
     return Math.max(0, Math.min(acceptedAt + lifetime, expiryOf(claim.credential)) - Date.now());
   }
 
-  /** Only digests, so the cache volume holds no token. */
+  /** The keys are digests, so no token is written to the cache volume. */
   toJSON(): z.output<typeof savedAuthorisations> {
     return [...this.acceptedAt.rentries()] as [string, number][];
   }

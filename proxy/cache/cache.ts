@@ -11,8 +11,8 @@ import type { Entry, Store } from './store';
 import { Transfer } from './transfer';
 import type { CacheRequest, Transfers } from './transfers';
 
-/** How long a client waits for the parent's word when the cache could answer without it. */
-const PATIENCE = { whileUp: 8 * SECOND, whileDown: SECOND };
+/** How long a client waits for the parent's answer when the cache has a stale copy that it could serve instead. */
+const PARENT_TIMEOUT = { whileUp: 8 * SECOND, whileDown: SECOND };
 
 const NEVER = new AbortController().signal;
 
@@ -21,15 +21,15 @@ export type CacheStatus = 'HIT' | 'REVALIDATED' | 'SHARED' | 'STALE' | 'MISS';
 export type Answer =
   | { from: 'store'; entry: Entry; status: CacheStatus }
   | { from: 'transfer'; transfer: Transfer; status: CacheStatus }
-  /** What the parent said to a HEAD or to a GET, which the cache has no part in. */
+  /** The parent's own reply, which is passed on uncached. */
   | { from: 'parent'; reply: Reply; method: 'GET' | 'HEAD' };
 
 export interface CacheParts {
   store: Store;
   parent: Parent;
-  verdicts: Authorisations;
+  authorisations: Authorisations;
   transfers: Transfers;
-  /** For how long the parent's last word stands while it cannot be reached. */
+  /** For how long cached metadata and authorisations stay usable while the parent is unreachable. */
   offline: number;
 }
 
@@ -46,7 +46,7 @@ export class Cache {
       return await this.whenWhole(await this.online(cacheRequest, headOnly), cacheRequest);
     } catch (error) {
       if (!(error instanceof Unreachable) || cacheRequest.background) throw error;
-      const entry = this.standIn(cacheRequest);
+      const entry = this.staleEntry(cacheRequest);
       if (!entry) throw error;
       if (
         entry.state === 'absent' ||
@@ -75,7 +75,7 @@ export class Cache {
           ? { from: 'transfer', transfer, status: 'SHARED' }
           : { from: 'store', entry, status };
 
-      if (known && known !== outdated && known.state !== 'absent' && this.admits(cacheRequest, known)) {
+      if (known && known !== outdated && known.state !== 'absent' && this.isAuthorised(cacheRequest, known)) {
         if (cacheRequest.kind === 'package' && !known.doubted) return found(known, 'HIT');
         if (known.checkedAt > arrivedAt) return found(known, 'REVALIDATED');
       }
@@ -85,13 +85,14 @@ export class Cache {
         waited = true;
         continue;
       }
-      // After a wait that brought nothing, all ask at once by HEAD, or a 404 would release them one by one.
+      // If the GET that we waited for cached nothing, all waiters send a HEAD in parallel. With a GET each, they would
+      // queue behind one another just to learn of a 404.
       if (!headOnly && !waited && known === outdated) return this.open(cacheRequest);
 
       waited = false;
       const reply = await this.check(cacheRequest);
       if (reply.statusCode !== 200) return { from: 'parent', reply, method: 'HEAD' };
-      if (known && isStill(known, reply, cacheRequest)) {
+      if (known && isUnchanged(known, reply, cacheRequest)) {
         const restricted = known.restricted && cacheRequest.credential !== undefined;
         store.update(known, { checkedAt: Date.now(), doubted: false, restricted });
         if (store.holds(known)) return found(known, 'REVALIDATED');
@@ -104,7 +105,7 @@ export class Cache {
   private async open(cacheRequest: CacheRequest): Promise<Answer> {
     const opening = this.parts.transfers.begin(cacheRequest).then((begun): Answer => {
       const started = begun instanceof Transfer;
-      this.learn(cacheRequest, started ? 200 : begun.statusCode);
+      this.recordAnswer(cacheRequest, started ? 200 : begun.statusCode);
       return started
         ? { from: 'transfer', transfer: begun, status: 'MISS' }
         : { from: 'parent', reply: begun, method: 'GET' };
@@ -121,33 +122,34 @@ export class Cache {
       const reply = await parent.fetch(cacheRequest, { method, headers: cacheRequest.headers });
       discard(reply);
       if (method === 'HEAD' && [405, 501].includes(reply.statusCode)) return ask('GET');
-      this.learn(cacheRequest, reply.statusCode);
+      this.recordAnswer(cacheRequest, reply.statusCode);
       return reply;
     };
-    if (cacheRequest.background || !this.standIn(cacheRequest)) return ask('HEAD');
-    // A dead link says nothing for a long time. The question stays out, and its answer is still learnt.
+    if (cacheRequest.background || !this.staleEntry(cacheRequest)) return ask('HEAD');
+    // A dead link takes long to time out, so stop waiting early. The request goes on, and its answer is still recorded.
     return firstOf(NEVER, [
       () => ask('HEAD'),
       async (signal) => {
-        await pause(parent.state.reachable ? PATIENCE.whileUp : PATIENCE.whileDown, signal);
+        await pause(parent.state.reachable ? PARENT_TIMEOUT.whileUp : PARENT_TIMEOUT.whileDown, signal);
         throw new Unreachable(504, parent.state.problem ?? `The parent ${parent.url.host} does not answer.`);
       },
     ]);
   }
 
-  private learn(wanted: Wanted, status: number): void {
-    const { store, verdicts, transfers } = this.parts;
+  private recordAnswer(wanted: Wanted, status: number): void {
+    const { store, authorisations, transfers } = this.parts;
     const { path, credential } = wanted;
     const entry = store.get(path);
-    if (status === 200 && (credential !== undefined || wanted.channel !== undefined)) verdicts.accept(wanted);
+    if (status === 200 && (credential !== undefined || wanted.channel !== undefined))
+      authorisations.accept(wanted);
     if (status === 401 || status === 403) {
-      verdicts.refuse(wanted);
+      authorisations.refuse(wanted);
       if (entry && !credential) store.update(entry, { restricted: true });
     }
-    // Some servers say 404 to whoever has no right to a file, and a stranger must not empty the cache by that.
+    // Some servers answer 404 to unauthorised clients, so an anonymous client's 404 must not evict a restricted file.
     if (
       status === 404 &&
-      (!entry || entry.state === 'absent' || this.admits(wanted, entry, this.parts.offline))
+      (!entry || entry.state === 'absent' || this.isAuthorised(wanted, entry, this.parts.offline))
     ) {
       const now = Date.now();
       if (entry?.state === 'absent') store.update(entry, { checkedAt: now });
@@ -163,25 +165,28 @@ export class Cache {
     }
   }
 
-  /** What may be served while the parent is away. */
-  private standIn(wanted: Wanted): Entry | undefined {
+  /** The entry that may be served while the parent is unreachable, if there is one. */
+  private staleEntry(wanted: Wanted): Entry | undefined {
     const { store, offline } = this.parts;
     const entry = store.get(wanted.path);
-    if (!entry || !this.admits(wanted, entry, offline)) return undefined;
-    const lasting = wanted.kind === 'package' && entry.state === 'whole';
-    return lasting || Date.now() - entry.checkedAt < offline ? entry : undefined;
+    if (!entry || !this.isAuthorised(wanted, entry, offline)) return undefined;
+    const immutable = wanted.kind === 'package' && entry.state === 'whole';
+    return immutable || Date.now() - entry.checkedAt < offline ? entry : undefined;
   }
 
-  private admits(wanted: Wanted, entry: Entry, lifetime?: number): boolean {
+  private isAuthorised(wanted: Wanted, entry: Entry, lifetime?: number): boolean {
     const open = !entry.restricted && wanted.channel === undefined;
-    return open || this.parts.verdicts.timeLeft(wanted, lifetime) > 0;
+    return open || this.parts.authorisations.timeLeft(wanted, lifetime) > 0;
   }
 
-  /** A small file is sent only when whole. By then its date is settled, and a new index has had its effect. */
+  /**
+   * Small files and indexes are sent only once they are complete. By then the file's Last-Modified is final, and a new
+   * index has marked its repository's packages for revalidation.
+   */
   private async whenWhole(answer: Answer, { kind, path, background }: CacheRequest): Promise<Answer> {
     if (answer.from !== 'transfer') return answer;
     const { transfer, status } = answer;
-    if (!background) transfer.hurry();
+    if (!background) transfer.moveToForeground();
     const small = kind !== 'package' && (transfer.entry.version.size ?? Infinity) <= SMALL_FILE;
     if (!small && !isIndex(path) && !background) return answer;
     const failure = await transfer.ended;
@@ -190,7 +195,7 @@ export class Cache {
   }
 }
 
-function isStill(known: Entry, { headers }: Reply, { kind }: Wanted): boolean {
+function isUnchanged(known: Entry, { headers }: Reply, { kind }: Wanted): boolean {
   const likeness = compareVersions(known.version, versionIn(headers));
   if (known.state === 'partial') return likeness !== 'different';
   const unsure = known.unsettled === true && kind !== 'package' && (known.version.size ?? 0) <= SMALL_FILE;

@@ -61,7 +61,7 @@ export class CatalogueReader {
     const index = `${repository}/repodata/repomd.xml`;
     const repomd = await this.lookFor(index);
     if (repomd === undefined) return false;
-    // Clients ask for these too, and during an outage must hear the same as now, even if that is 404.
+    // Clients ask for these too. Cache the answers, even a 404, so that clients get the same ones during an outage.
     for (const path of [`${index}.asc`, `${index}.key`, `${repository}/media.1/media`])
       await this.lookFor(path);
 
@@ -89,7 +89,7 @@ export class CatalogueReader {
     for (const list of lists.size > 0 ? lists : ['Packages']) {
       const architecture = /binary-([^/]+)\//.exec(list)?.[1];
       if (list.includes('debian-installer/') || (architecture && !this.wants(architecture))) continue;
-      // A Release names forms that the mirror does not have, and often architectures too.
+      // A Release file lists compressions, and often architectures, that the mirror does not have.
       for (const name of COMPRESSIONS.map((ending) => list + ending)) {
         const file =
           lists.size === 0 || listed.includes(name) ? await this.lookFor(`${folder}/${name}`) : undefined;
@@ -102,7 +102,7 @@ export class CatalogueReader {
     return found;
   }
 
-  /** For a file that need not be there. A bucket says 403 for those, so a refusal counts only if nothing is found. */
+  /** Fetches an optional file. S3 answers 403 for a missing file, so a refusal is reported only if nothing is found. */
   private lookFor(path: string): Promise<string | undefined> {
     return this.obtain(path).catch((error: unknown) => {
       if (!(error instanceof BeachheadError)) throw error;

@@ -1,6 +1,6 @@
 /**
- * The link can drop when a repository has been republished and the cache has only some of the new files.
- * While the parent is away, a file is served only if it belongs with the index that clients get.
+ * If the link drops just after a repository is republished, the cache may have a mix of old and new metadata. So while
+ * the parent is unreachable, a file is served only if it matches the index that clients get.
  */
 import { readFile } from 'node:fs/promises';
 import { digestOfFile } from '../../adapters/pki/digest';

@@ -20,14 +20,14 @@ import { fileOf, type Entry } from './store';
 import type { Transfer } from './transfer';
 import type { CacheRequest } from './transfers';
 
-/** A client that wants bytes this far past those held would wait too long for them. */
+/** A range that starts this far past the downloaded bytes is fetched separately, or its client would wait too long. */
 const FAR_AHEAD = 8 * 1024 * 1024;
 
 const CACHE_STATUS = 'X-Cache-Status';
 
 const CONDITIONS = ['range', 'if-modified-since', 'if-none-match'];
 
-/** In a registry's form, so that an engine shows the message. */
+/** In a registry's error format, so that an engine shows the message. */
 const NO_OWN_IMAGES = JSON.stringify({
   errors: [{ code: 'NAME_UNKNOWN', message: "Beachhead's own images are never pulled through a proxy" }],
 });
@@ -36,7 +36,7 @@ export interface FrontParts {
   cache: Cache;
   relay: Relay;
   parent: Parent;
-  verdicts: Authorisations;
+  authorisations: Authorisations;
   /** Until the store is loaded, every file would look like a miss. */
   loaded: Promise<unknown>;
   log: Log;
@@ -45,7 +45,7 @@ export interface FrontParts {
 export function front(parts: FrontParts): RequestListener {
   return (request, response) => {
     new Exchange(parts, request, response).run().catch((error: unknown) => {
-      // Once bytes have gone out, only a broken connection tells a client that they are not all.
+      // After the headers, only a broken connection can tell a client that the body is incomplete.
       if (response.headersSent || response.closed) return void response.destroy();
       if (!(error instanceof Unreachable)) parts.log.error(messageOf(error));
       response.writeHead(error instanceof Unreachable ? error.status : 500, { 'content-type': 'text/plain' });
@@ -72,31 +72,31 @@ class Exchange {
     const { request, response } = this;
     const { method = '', url = '', headers } = request;
     if (url === PROXY_HEALTH_PATH) return void response.end('ok\n');
-    if (url === INTERNAL.verdict) return void response.writeHead(...this.verdict()).end();
+    if (url === INTERNAL.authorisation) return void response.writeHead(...this.authorise()).end();
     if (asksForOwnImage(url))
       return void response.writeHead(404, { 'content-type': 'application/json' }).end(NO_OWN_IMAGES);
 
     const wanted = wantedBy(method, url, headers);
     if (!wanted) return relay.pass(request, response, this.hungUp.signal);
     await loaded;
-    const cacheRequest = { ...wanted, headers: await relay.introduce(request) };
+    const cacheRequest = { ...wanted, headers: await relay.clientHeaders(request) };
     const answer = await cache.answer(cacheRequest, method === 'HEAD');
     if (answer.from === 'store') return void this.sendStored(answer.entry, answer.status).end();
     if (answer.from === 'transfer') return this.sendGrowing(answer.transfer, answer.status, cacheRequest);
-    if (answer.method === 'HEAD') return void this.sendWord(answer.reply).end();
+    if (answer.method === 'HEAD') return void this.sendHeadersOnly(answer.reply).end();
     return this.sendUncached(answer.reply, cacheRequest);
   }
 
-  /** nginx keeps a yes for as long as we say, so a hit with a token costs us nothing. */
-  private verdict(): [status: number, headers: Record<string, number>] {
+  /** Answers nginx's auth_request. nginx caches a success for as long as we say, so later hits do not reach us. */
+  private authorise(): [status: number, headers: Record<string, number>] {
     const { headers } = this.request;
     const credential = channelToken(single(headers['x-query']) ?? '', headers);
-    const left = this.parts.verdicts.timeLeft({
+    const left = this.parts.authorisations.timeLeft({
       path: '',
       channel: single(headers['x-channel']),
       credential,
     });
-    // It counts in whole seconds, and keeps a reply to the end of the last.
+    // nginx caches in whole seconds, up to the end of the last one, so a second is taken off.
     const seconds = Math.max(0, Math.floor(left / SECOND) - 1);
     return [left > 0 ? 200 : 403, { 'x-accel-expires': seconds, 'content-length': 0 }];
   }
@@ -112,7 +112,7 @@ class Exchange {
   }
 
   /** Passes on a refusal, or the answer to a client's own HEAD, with the validators that a GET would have. */
-  private sendWord({ statusCode, headers }: Reply): ServerResponse {
+  private sendHeadersOnly({ statusCode, headers }: Reply): ServerResponse {
     const { modified, size } = versionIn(headers);
     const location = single(headers.location);
     const found = {
@@ -186,7 +186,7 @@ class Exchange {
     return undefined;
   }
 
-  /** Gives nothing where the whole file is the right answer, as it is for a client that has another version. */
+  /** Returns undefined if the whole file should be sent, as when If-Range names another version. */
   private rangeOf(
     size: number | undefined,
     validators: Record<string, string>,

@@ -1,6 +1,6 @@
 /**
- * The links by which nginx finds packages. Nothing here throws: a path may be one that no file system takes,
- * and then the cache serves that package itself.
+ * The symlinks by which nginx serves packages without asking the cache. Nothing here throws: if the file system refuses
+ * a path, that package has no link, and its requests go through the cache.
  */
 import { existsSync, mkdirSync, rmdirSync, symlinkSync, unlinkSync } from 'node:fs';
 import { dirname } from 'node:path';
@@ -26,7 +26,7 @@ export function dropLink(path: string): void {
   });
 }
 
-/** Uyuni has a folder for each package. The first that is not empty ends the climb. */
+/** Also removes the parent folders that are left empty, since Uyuni's paths have a folder for each package. */
 export function dropLinkAndFolders(path: string): void {
   dropLink(path);
   attempt(() => {

@@ -4,28 +4,29 @@ import { PACKAGE_LIFETIME } from '../../model/proxies/cache/freshness';
 import type { Purged } from '../../model/proxies/jobs';
 import { isPackage, type Entry, type Store } from './store';
 
-/** Each is kept, and checked with the parent when it is next asked for. */
-export function doubtPackages(store: Store, which: (entry: Entry) => boolean): void {
-  for (const entry of store.all()) if (!entry.doubted && which(entry) && isPackage(entry)) store.doubt(entry);
+/** The packages stay cached, but each is revalidated with the parent when it is next asked for. */
+export function requireRevalidation(store: Store, which: (entry: Entry) => boolean): void {
+  for (const entry of store.all())
+    if (!entry.doubted && which(entry) && isPackage(entry)) store.markForRevalidation(entry);
 }
 
-export function doubtOldPackages(store: Store): void {
-  doubtPackages(store, ({ checkedAt }) => Date.now() - checkedAt > PACKAGE_LIFETIME);
+export function revalidateOldPackages(store: Store): void {
+  requireRevalidation(store, ({ checkedAt }) => Date.now() - checkedAt > PACKAGE_LIFETIME);
 }
 
-/** A new parent may have the same packages, but the old one's word counts for nothing. */
+/** A new parent may have the same packages, so they are kept for revalidation. Everything else is purged. */
 export async function changeParent(store: Store): Promise<void> {
-  doubtPackages(store, () => true);
+  requireRevalidation(store, () => true);
   await purge(store, (entry) => !isPackage(entry));
 }
 
 export async function purge(store: Store, which: (entry: Entry) => boolean): Promise<Purged> {
-  const doomed = store.all().filter(which);
-  for (const entry of doomed) {
+  const matching = store.all().filter(which);
+  for (const entry of matching) {
     store.remove(entry);
-    // Clients are served meanwhile.
+    // Yield, so that clients are served during a long purge.
     await setImmediate();
   }
-  const whole = doomed.filter(({ state }) => state === 'whole');
+  const whole = matching.filter(({ state }) => state === 'whole');
   return { files: whole.length, bytes: whole.reduce((sum, { version }) => sum + (version.size ?? 0), 0) };
 }

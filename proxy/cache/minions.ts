@@ -5,7 +5,7 @@ import { SALT_PORTS } from '../../model/proxies/files';
 
 const ESTABLISHED = '01';
 
-/** The addresses that listen to the Salt broker now. ZeroMQ does not tell them, and the kernel does. */
+/** The addresses of the minions that are connected to the Salt broker. ZeroMQ does not expose them, but /proc does. */
 export async function connectedMinions(): Promise<string[]> {
   const tables = await Promise.all(
     ['tcp', 'tcp6'].map((name) => readFile(`/proc/net/${name}`, 'utf8').catch(() => '')),

@@ -10,7 +10,7 @@ import { describeLinkFailure, isTimeout } from '../../model/sites/link-failures'
 const MAX_REDIRECTS = 5;
 const TRIES_AFTER_RESET = 3;
 
-/** The parent gave no verdict. Clients get this status and these words. */
+/** The parent gave no usable answer. Clients get this status and message. */
 export class Unreachable extends Error {
   constructor(
     readonly status: number,
@@ -41,7 +41,7 @@ export class Parent {
     this.prefix = url.pathname.replace(/\/$/, '');
   }
 
-  /** Transfers that are under way finish on the old one. */
+  /** Transfers that are under way finish on the old client. */
   switchTo(client: Dispatcher): void {
     this.client.close(() => undefined);
     this.client = client;
@@ -61,14 +61,14 @@ export class Parent {
     }
   }
 
-  /** Asks for a file with a client's credential. An error of the parent's own counts as no answer. */
+  /** Asks for a file with a client's credential. A server error from the parent is thrown as `Unreachable`. */
   async fetch({ spelling, credential, kind }: Wanted, call: ParentCall): Promise<Reply> {
     const { query, ...proof } = credential ?? {};
     const plain = { ...call.headers, 'accept-encoding': 'identity' };
     const target = query === undefined ? spelling : `${spelling}?${query}`;
     let reply = await this.send(target, { ...call, headers: { ...plain, ...proof } });
 
-    // A site's clients may have no way to the mirror that a repository sends them to.
+    // Follow redirects here, because a site's clients may not be able to reach the mirror that they point to.
     let place = new URL(this.url.origin + this.prefix + target);
     for (let hops = 0; kind !== 'other' && isRedirect(reply); hops++) {
       discard(reply);
@@ -77,7 +77,7 @@ export class Parent {
         throw new Unreachable(502, `The parent ${this.url.host} redirects without end.`);
       place = new URL(location, place);
       const headers = place.origin === this.url.origin ? { ...plain, ...proof } : withoutOurHeaders(plain);
-      // A signed address is often good for GET alone.
+      // A presigned URL is often valid for GET only.
       reply = await this.request(place.origin, place.pathname + place.search, {
         ...call,
         method: 'GET',

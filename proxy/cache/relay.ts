@@ -5,7 +5,7 @@ import { isIntroduction, single, type Headers } from '../../model/proxies/cache/
 import type { Parent } from './parent';
 import type { UyuniLogin } from './uyuni-login';
 
-/** These are about one connection, or are between nginx and us. With X-Accel, a parent could command nginx. */
+/** Hop-by-hop headers, and those between nginx and the cache. X-Accel headers would let a parent control nginx. */
 const NOT_FORWARDED =
   /^(connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|host|proxy-.*|x-real-ip|x-accel-.*)$/;
 
@@ -13,7 +13,7 @@ const NOT_FORWARDED =
 const NEEDS_LOGIN = /^\/(cblr|cobbler|download|ks|ty|ty-cksm|XMLRPC)([/?]|$)/;
 const AUTOINSTALLATION = /^\/cblr\/svc\/op\/(ks|autoinstall)\//;
 
-/** Carries what the cache has no part in. */
+/** Forwards the requests that are not cacheable. */
 export class Relay {
   constructor(
     private readonly parent: Parent,
@@ -21,8 +21,8 @@ export class Relay {
     private readonly login: UyuniLogin | undefined,
   ) {}
 
-  /** What the parent is told of a client, beside its credential. */
-  async introduce({ headers, url = '' }: IncomingMessage): Promise<Headers> {
+  /** The headers that describe a client to the parent, apart from its credential. */
+  async clientHeaders({ headers, url = '' }: IncomingMessage): Promise<Headers> {
     const token = NEEDS_LOGIN.test(url) ? await this.login?.token() : undefined;
     const appended = (name: string, own: string | undefined): Headers => ({
       [name]: [single(headers[name]), own].filter(Boolean).join(',') || undefined,
@@ -43,11 +43,11 @@ export class Relay {
     const target = this.login && AUTOINSTALLATION.test(url) ? `/download${url}` : url;
     const hasBody = Number(request.headers['content-length']) > 0 || 'transfer-encoding' in request.headers;
     const send = async (): Promise<Reply> => {
-      const headers = { ...without(request.headers), ...(await this.introduce(request)) };
+      const headers = { ...without(request.headers), ...(await this.clientHeaders(request)) };
       return this.parent.send(target, { method, headers, signal, body: hasBody ? request : undefined });
     };
     let reply = await send();
-    // A body is gone once it is sent. Its client tries again, and finds us logged in.
+    // A request with a body cannot be sent again. When its client retries, the proxy logs in afresh.
     if (this.login?.wasRefusedIn(reply.headers) && !hasBody) {
       discard(reply);
       reply = await send();

@@ -1,4 +1,4 @@
-/** The cache as a process: it wires the parts together, and keeps house while they serve. */
+/** The cache process: it wires the parts together, and runs their periodic maintenance. */
 import { once } from 'node:events';
 import { chmod, readFile, rm } from 'node:fs/promises';
 import { createServer, type RequestListener } from 'node:http';
@@ -23,7 +23,7 @@ import { AccessLog, type Access } from './access-log';
 import { Authorisations } from './authorisations';
 import { Cache } from './cache';
 import { front } from './front';
-import { changeParent, doubtOldPackages, purge } from './maintenance';
+import { changeParent, purge, revalidateOldPackages } from './maintenance';
 import { connectedMinions } from './minions';
 import { Parent } from './parent';
 import { Relay } from './relay';
@@ -40,14 +40,14 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
   const stateFile = new StateFile();
   const saved = stateFile.read();
   const sameParent = saved?.parent === settings.parent;
-  const ledger = new UsageCounters(saved?.ledger);
-  const verdicts = new Authorisations(sameParent ? saved.verdicts : []);
+  const usage = new UsageCounters(saved?.ledger);
+  const authorisations = new Authorisations(sameParent ? saved.verdicts : []);
   const save = (): Promise<void> =>
     stateFile.write({
       format: 1,
       parent: settings.parent,
-      ledger: ledger.toJSON(),
-      verdicts: verdicts.toJSON(),
+      ledger: usage.toJSON(),
+      verdicts: authorisations.toJSON(),
     });
 
   let renewedCas = settings.renewedCas ?? { parentCas: [], retiredCas: [] };
@@ -57,21 +57,21 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
       ? undefined
       : new UyuniLogin(parent, settings.fqdn, settings.systemId, log);
   const store = new Store(settings.capacity);
-  const transfers = new Transfers(store, parent, (bytes) => (ledger.counters.fetchedBytes += bytes), log);
-  const cache = new Cache({ store, parent, verdicts, transfers, offline: settings.offline });
+  const transfers = new Transfers(store, parent, (bytes) => (usage.counters.fetchedBytes += bytes), log);
+  const cache = new Cache({ store, parent, authorisations, transfers, offline: settings.offline });
   const accessLog = new AccessLog((access) => {
-    record(access, ledger, store);
+    record(access, usage, store);
   });
-  const meetMinions = async (): Promise<void> => {
-    for (const address of settings.salt ? await connectedMinions() : []) ledger.met(address, true);
+  const recordMinions = async (): Promise<void> => {
+    for (const address of settings.salt ? await connectedMinions() : []) usage.recordClient(address, true);
   };
 
   const loaded = store.load().then(() => (sameParent ? undefined : changeParent(store)));
-  // Otherwise nginx could start, and serve the old parent's packages unchecked.
+  // nginx starts once the socket exists, and must not serve the old parent's packages before they are unlinked.
   if (!sameParent) await loaded;
   await listen(
     FILES.cacheSocket,
-    front({ cache, relay: new Relay(parent, login), parent, verdicts, loaded, log }),
+    front({ cache, relay: new Relay(parent, login), parent, authorisations, loaded, log }),
   );
   await loaded;
 
@@ -85,18 +85,18 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
       if (!isDeepStrictEqual(cas, renewedCas)) parent.switchTo(await clientFor(settings, (renewedCas = cas)));
     },
     report: async ({ since }) => {
-      // The second wait is for the lines that nginx has not flushed yet.
-      await Promise.all([Promise.race([parent.probe(), pause(7 * SECOND)]), pause(300), meetMinions()]);
+      // The 300 ms pause lets nginx flush its buffered access log.
+      await Promise.all([Promise.race([parent.probe(), pause(7 * SECOND)]), pause(300), recordMinions()]);
       accessLog.catchUp();
       return {
-        ledger: ledger.id,
-        counters: ledger.counters,
+        ledger: usage.id,
+        counters: usage.counters,
         cache: {
           usedBytes: store.usedBytes,
           files: store.all().filter(({ state }) => state === 'whole').length,
         },
         parent: parent.state,
-        clients: ledger.clientsSince(since),
+        clients: usage.clientsSince(since),
         problems: [login?.problem, lackOfRoom(store.limit, settings.capacity)].filter(
           (each) => each !== undefined,
         ),
@@ -120,8 +120,8 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
     every(SECOND / 4, accessLog.catchUp.bind(accessLog)),
     every(2 * SECOND, store.shrink.bind(store)),
     every(5 * SECOND, save),
-    every(MINUTE, meetMinions),
-    every(HOUR, doubtOldPackages.bind(undefined, store)),
+    every(MINUTE, recordMinions),
+    every(HOUR, revalidateOldPackages.bind(undefined, store)),
   ]);
   accessLog.catchUp();
   await save();
@@ -144,13 +144,13 @@ async function clientFor(
 
 function record(
   { address, method, spelling, status, bytes, cacheStatus }: Access,
-  ledger: UsageCounters,
+  usage: UsageCounters,
   store: Store,
 ): void {
-  // The node's own check is no client.
-  if (method !== 'HEAD' || !isLoopback(address)) ledger.met(address, false);
+  // The node's own probe of the proxy is not counted as a client.
+  if (method !== 'HEAD' || !isLoopback(address)) usage.recordClient(address, false);
   if (cacheStatus === '-' || method !== 'GET' || status >= 400) return;
-  ledger.served(cacheStatus, bytes);
+  usage.served(cacheStatus, bytes);
   store.touch(wantedBy(method, spelling, {})?.path ?? '');
 }
 
@@ -162,6 +162,6 @@ async function listen(socket: string, listener: RequestListener): Promise<void> 
     listener,
   );
   await once(server.listen({ path: socket, backlog: 4096 }), 'listening');
-  // Its folder says who may connect.
+  // Access is controlled by the mode of the socket's folder.
   await chmod(socket, 0o666);
 }

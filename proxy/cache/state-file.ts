@@ -11,13 +11,18 @@ const PATH = `${CACHE.state}/state.json`;
 const state = z.object({
   format: z.literal(1),
   parent: z.string(),
+  /** The usage counters. */
   ledger: savedUsage,
+  /** The cached authorisations. */
   verdicts: savedAuthorisations,
 });
 
 export type State = z.output<typeof state>;
 
-/** What must outlast a restart during an outage. Losing it costs some counts, and a question to the parent. */
+/**
+ * State that must survive a restart during an outage. If it is lost, the usage counters start again, and credentials
+ * must be checked with the parent again.
+ */
 export class StateFile {
   private written = '';
 

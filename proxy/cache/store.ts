@@ -13,9 +13,9 @@ import { CACHE } from '../layout';
 import { addLink, dropLink, dropLinkAndFolders, hasLink } from './links';
 
 const BLOCK = 4096;
-/** A record, a link and a folder for it. */
+/** The disk space that each entry needs beside its content: a record, a link and the link's folder. */
 const OVERHEAD = 3 * BLOCK;
-/** Giving way to others may mean dropping thousands of files, and clients are served between these many. */
+/** Freeing disk space may take thousands of evictions, so they are done in batches, with clients served in between. */
 const EVICTIONS_AT_ONCE = 200;
 /** Every record is in memory. */
 const MAX_ENTRIES = 250_000;
@@ -32,13 +32,13 @@ const entrySchema = z.object({
   type: z.string().optional(),
   /** Whether the parent has only ever given it for a credential. */
   restricted: z.boolean(),
-  /** When the parent last vouched for it. */
+  /** When the parent last confirmed that this version is current. */
   checkedAt: z.number(),
   /** When it replaced other content. */
   changedAt: z.number().optional(),
-  /** Its version may not tell it from the next one. */
+  /** The file was fetched so soon after it changed that another change could have the same Last-Modified. */
   unsettled: z.boolean().optional(),
-  /** A package that must be checked before it is served again. On disk, that shows as a missing link. */
+  /** The package needs revalidation before it is served again. After a restart, a missing link is what shows this. */
   doubted: z.boolean().optional(),
 });
 
@@ -54,7 +54,7 @@ export class Store {
 
   constructor(private readonly capacity: number) {}
 
-  /** Takes up what an earlier run left, and clears away whatever a crash cut in half. */
+  /** Loads the entries of an earlier run, and deletes any that a crash left incomplete. */
   async load(): Promise<void> {
     const found: { entry: Entry; size: number; usedAt: number }[] = [];
     fs.mkdirSync(CACHE.objects, { recursive: true });
@@ -81,7 +81,7 @@ export class Store {
     return Math.min(this.capacity, roomForCache(disk, this.usedBytes - unwritten));
   }
 
-  /** Gives back the room that other programs have come to need, without waiting for a client to ask for a file. */
+  /** Evicts entries when other programs have filled the disk, without waiting for the next download to do so. */
   async shrink(): Promise<void> {
     // It is read once, because some file systems count a deleted file's room as free only later.
     const { limit } = this;
@@ -131,7 +131,7 @@ export class Store {
     return true;
   }
 
-  /** An entry that was dropped while it was pinned has kept its room until now. */
+  /** If the entry was removed while it was pinned, its files are deleted only now. */
   unpin(entry: Entry): void {
     this.pinned.delete(entry);
     if (!this.holds(entry)) this.remove(entry);
@@ -154,8 +154,8 @@ export class Store {
     fs.renameSync(`${fileOf(entry)}.new`, `${fileOf(entry)}.json`);
   }
 
-  /** This is done to whole repositories at once, so it writes no record. */
-  doubt(entry: Entry): void {
+  /** Only removes the link, and writes no record, because whole repositories are marked at once. */
+  markForRevalidation(entry: Entry): void {
     entry.doubted = true;
     dropLink(entry.path);
   }
@@ -212,7 +212,7 @@ export function isPackage({ state, path }: Entry): boolean {
   return state === 'whole' && kindOf(path) === 'package';
 }
 
-/** A link lets nginx serve a package without asking us, so it exists only while that is right. */
+/** A link lets nginx serve a package by itself, so a package that needs a check by the cache must not have one. */
 function relink(entry: Entry): void {
   if (!isPackage(entry)) return;
   if (entry.doubted === true || (entry.restricted && !isInChannel(entry.path))) dropLink(entry.path);

@@ -9,13 +9,16 @@ import { MINUTE, SECOND } from '../../model/values/quantities';
 import { Unreachable } from './parent';
 import { fileOf, type Entry } from './store';
 
-/** These bytes are fetched twice and compared, because a date cannot tell two versions of one second apart. */
+/**
+ * A resumed download refetches this many bytes and compares them, because Last-Modified cannot tell apart two versions
+ * from the same second.
+ */
 const OVERLAP = 4096;
 const GIVE_UP_AFTER = 3 * MINUTE;
 const READ_SIZE = 128 * 1024;
 
-/** The bytes that are held will never make a file. */
-export class Spoilt extends Unreachable {
+/** The partial file cannot be completed, and must be discarded. */
+export class UnusableDownload extends Unreachable {
   constructor(message: string) {
     super(502, message);
   }
@@ -36,7 +39,7 @@ export interface TransferParts {
   onEnd: (failure: Error | undefined, size: number) => void;
 }
 
-/** What to ask for to go on from `held` bytes. With no validator, only comparing them all proves the version. */
+/** The headers for resuming after `held` bytes. With no validator, the whole file is fetched and compared instead. */
 export function resumeHeaders({ version }: Entry, held: number): Headers {
   return hasValidator(version) && held > OVERLAP ? { range: `bytes=${held - OVERLAP}-` } : {};
 }
@@ -66,8 +69,8 @@ export class Transfer {
     this.ended = this.run(first).finally(() => signal?.removeEventListener('abort', stop));
   }
 
-  /** A client waits for it now, so it goes at full speed and to its end. */
-  hurry(): void {
+  /** Called when a client wants a background transfer's file. It is then neither paced nor cancelled with its job. */
+  moveToForeground(): void {
     this.background = undefined;
   }
 
@@ -75,7 +78,7 @@ export class Transfer {
   async *read(file: FileHandle, start: number, end: number, signal: AbortSignal): AsyncGenerator<Buffer> {
     for (let position = start; position < end;) {
       if (this.outcome?.failure) throw this.outcome.failure;
-      // The last byte waits until the file is stored, so that whoever has had it whole gets a hit next.
+      // The last byte is held back until the file is stored, so that a client's next request for it is a hit.
       const ready = this.outcome ? this.held : Math.min(this.held, (this.entry.version.size ?? Infinity) - 1);
       const length = Math.min(Math.min(ready, end) - position, READ_SIZE);
       if (length > 0) {
@@ -96,12 +99,14 @@ export class Transfer {
     } catch (error) {
       discard(first);
       failure =
-        error instanceof Unreachable ? error : new Spoilt(`Cannot keep the file: ${messageOf(error)}`);
+        error instanceof Unreachable
+          ? error
+          : new UnusableDownload(`Cannot keep the file: ${messageOf(error)}`);
     }
     try {
       this.parts.onEnd(failure, this.held);
     } catch (error) {
-      failure ??= new Spoilt(`Cannot keep the file: ${messageOf(error)}`);
+      failure ??= new UnusableDownload(`Cannot keep the file: ${messageOf(error)}`);
     }
     this.outcome = { failure };
     this.news.emit('news');
@@ -119,7 +124,7 @@ export class Transfer {
       } catch (error) {
         if (reply) discard(reply);
         signal.throwIfAborted();
-        if (error instanceof Spoilt || hasCode(error, 'ENOSPC', 'EDQUOT', 'EIO')) throw error;
+        if (error instanceof UnusableDownload || hasCode(error, 'ENOSPC', 'EDQUOT', 'EIO')) throw error;
         const stalled = performance.now() - this.progressAt;
         if (stalled > GIVE_UP_AFTER || isRefusal(error))
           throw new Unreachable(502, `The transfer from the parent broke off: ${messageOf(error)}`);
@@ -150,7 +155,7 @@ export class Transfer {
     if (position < this.held) throw changed();
   }
 
-  /** Where in the file a reply begins, if it is of our version. */
+  /** The offset in the file at which a reply starts. Throws if the reply is for another version. */
   private startOf({ statusCode, headers }: Reply): number {
     if (statusCode === 416) throw changed();
     if (statusCode !== 200 && statusCode !== 206)
@@ -165,12 +170,12 @@ export class Transfer {
 
 async function readAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
   const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(length), 0, length, position);
-  if (bytesRead < length) throw new Spoilt('The cached part of the file was damaged.');
+  if (bytesRead < length) throw new UnusableDownload('The cached part of the file was damaged.');
   return buffer;
 }
 
-function changed(): Spoilt {
-  return new Spoilt('The file changed on the parent while it was being fetched. Ask again.');
+function changed(): UnusableDownload {
+  return new UnusableDownload('The file changed on the parent while it was being fetched. Ask again.');
 }
 
 function isRefusal(error: unknown): boolean {

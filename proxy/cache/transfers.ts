@@ -14,17 +14,17 @@ import {
 import { isIndex, repositoryOf } from '../../model/proxies/cache/repositories';
 import { single, type Headers, type Wanted } from '../../model/proxies/cache/requests';
 import { HOUR, SECOND } from '../../model/values/quantities';
-import { doubtPackages } from './maintenance';
+import { requireRevalidation } from './maintenance';
 import type { Parent } from './parent';
 import { fileOf, type Entry, type Store } from './store';
-import { resumeHeaders, Spoilt, Transfer, type Background } from './transfer';
+import { resumeHeaders, UnusableDownload, Transfer, type Background } from './transfer';
 
-/** A connection that a link has dropped says nothing, and a new one goes on from the same byte. */
+/** A dropped link gives no error, so a silent connection is abandoned after this long, and a new one resumes. */
 const STALLED_AFTER = 20 * SECOND;
 
 /** One request, as the cache handles it. */
 export interface CacheRequest extends Wanted {
-  /** What the parent is told of the client. */
+  /** The headers that describe the client to the parent. */
   headers: Headers;
   background?: Background;
 }
@@ -85,7 +85,7 @@ export class Transfers {
     return entry ? this.start(entry, 0, reply, cacheRequest) : reply;
   }
 
-  /** A disk that fails or is full makes the proxy slower, and no worse than that. */
+  /** Returns undefined if the disk is full or failing, so that the file is served uncached. */
   create(fields: Parameters<Store['create']>[0]): Entry | undefined {
     try {
       return this.store.create(fields);
@@ -113,15 +113,15 @@ export class Transfers {
         this.onFetched(added);
         if (this.store.pin(entry, size)) return;
         this.oversized.set(entry.path, true);
-        throw new Spoilt('The file has outgrown the cache. Ask again, and it will pass uncached.');
+        throw new UnusableDownload('The file has outgrown the cache. Ask again, and it will pass uncached.');
       },
       onEnd: (failure: Error | undefined, size: number): void => {
         this.running.delete(entry);
         this.store.unpin(entry);
         if (failure && !cacheRequest.background?.signal.aborted)
           this.log.warn({ path: entry.path }, failure.message);
-        if (failure instanceof Spoilt) this.store.remove(entry);
-        // One that was purged or overtaken by a newer version has only served the clients that it had.
+        if (failure instanceof UnusableDownload) this.store.remove(entry);
+        // An entry that was purged or superseded during its transfer is not kept.
         else if (!failure && this.store.holds(entry)) this.keep(entry, size);
       },
     };
@@ -144,9 +144,12 @@ export class Transfers {
     }
     this.store.complete(entry, { version, changedAt: before && entry.checkedAt });
     if (!before || !isIndex(entry.path)) return;
-    // A package can be rebuilt under its old name. A name that holds a checksum cannot.
+    // A changed index may mean that packages were rebuilt under the same names, unless their paths hold a checksum.
     const repository = repositoryOf(entry.path);
-    doubtPackages(this.store, ({ path }) => path.startsWith(repository) && !/\/[\da-f]{32,}\//.test(path));
+    requireRevalidation(
+      this.store,
+      ({ path }) => path.startsWith(repository) && !/\/[\da-f]{32,}\//.test(path),
+    );
   }
 
   private wholeAt(path: string): Entry | undefined {

@@ -6,7 +6,7 @@ import { client, counters, NO_COUNTS, type Client, type Counters } from '../../m
 
 export const savedUsage = z.object({ id: z.string(), counters, clients: z.array(client) });
 
-/** What the proxy has done, and for whom. */
+/** The proxy's counts of hits, misses and bytes, and its recent clients. */
 export class UsageCounters {
   readonly id: string;
   readonly counters: Counters;
@@ -26,7 +26,7 @@ export class UsageCounters {
     this.counters.servedBytes += bytes;
   }
 
-  met(address: string, salt: boolean): void {
+  recordClient(address: string, salt: boolean): void {
     this.clients.set(address, { at: Date.now(), salt: salt || this.clients.get(address)?.salt === true });
   }
 

@@ -34,7 +34,10 @@ export class UyuniLogin {
     return token;
   }
 
-  /** If a reply says that our token is invalid or has expired, drops it. In a chain it may mean another's. */
+  /**
+   * Drops the session if a reply says that our token is invalid or expired. In a chain of proxies, the error may be
+   * about another proxy's token, and is then ignored.
+   */
   wasRefusedIn(headers: Headers): boolean {
     const origin = single(headers['x-rhn-proxy-auth-origin'])?.toLowerCase() ?? this.fqdn;
     const refused = /^100[34]/.test(single(headers['x-rhn-proxy-auth-error']) ?? '') && origin === this.fqdn;

@@ -7,11 +7,11 @@ import { bytesPerSecond } from '../../model/values/link-policy';
 import type { Cache } from './cache';
 import { CatalogueReader, type Catalogue } from './catalogue';
 import { costOf, fileOf, type Store } from './store';
-import { Spoilt } from './transfer';
+import { UnusableDownload } from './transfer';
 
 /** Enough to hide a distant parent's delay between small files. */
-const AT_ONCE = 3;
-const TELL_FAILURES = 10;
+const DOWNLOADS_AT_ONCE = 3;
+const MAX_FAILURES_REPORTED = 10;
 
 export interface WarmJob extends Omit<WarmOrder, 'ticket'> {
   token?: string;
@@ -47,7 +47,7 @@ export class Warming {
       for (const [path, size] of queue) if (!signal.aborted) await this.fetch(path, size, signal);
     };
     try {
-      await Promise.all(Array.from({ length: AT_ONCE }, work));
+      await Promise.all(Array.from({ length: DOWNLOADS_AT_ONCE }, work));
     } catch (error) {
       if (!closing.some(({ aborted }) => aborted)) throw error;
     } finally {
@@ -62,7 +62,9 @@ export class Warming {
     return reader.catalogue;
   }
 
-  /** One file that the parent refuses does not keep the others out. A dead link is for the caller to outlast. */
+  /**
+   * A file that the parent refuses is recorded and skipped. An unreachable parent is thrown, for the caller to retry.
+   */
   private async fetch(path: string, size: number, signal: AbortSignal): Promise<void> {
     const { store } = this.parts;
     const held = store.get(path);
@@ -73,7 +75,7 @@ export class Warming {
       else if (!this.has(path, size))
         this.failures.push(`${path} does not have the size that its repository states.`);
     } catch (error) {
-      if (!hasCode(error, 'ParentRefused') && !(error instanceof Spoilt)) throw error;
+      if (!hasCode(error, 'ParentRefused') && !(error instanceof UnusableDownload)) throw error;
       this.failures.push(messageOf(error));
     }
   }
@@ -124,7 +126,7 @@ export class Warming {
       missingFiles: missing.length,
       missingBytes: sum(missing),
       fits: sum(sizes.map(costOf)) <= this.parts.store.limit,
-      failures: this.failures.slice(0, TELL_FAILURES).map((failure) => failure.slice(0, 1000)),
+      failures: this.failures.slice(0, MAX_FAILURES_REPORTED).map((failure) => failure.slice(0, 1000)),
     };
   }
 }

@@ -12,7 +12,7 @@ import { isLoopback, joinHostPort } from '../../model/values/addresses';
 import { SECOND } from '../../model/values/quantities';
 import type { SaltSettings } from '../configuration';
 import { FILES } from '../layout';
-import { RequestLines } from './request-lines';
+import { RequestPool } from './request-lines';
 import { sendOrDrop, TO_MASTER, TO_MINIONS } from './sockets';
 
 export class SaltBroker {
@@ -21,8 +21,8 @@ export class SaltBroker {
   private readonly publisher = new XPublisher({ ...TO_MINIONS, verbosity: 'allSubsUnsubs' });
   /** A minion that comes back may bring the same identity before its old connection is known to be dead. */
   private readonly requests = new Router({ ...TO_MINIONS, handover: true });
-  private readonly lines = new RequestLines();
-  /** Carries nothing. While it is connected, the master is there. */
+  private readonly pool = new RequestPool();
+  /** Carries no messages. Its connection events show whether the master is reachable. */
   private readonly sentinel = new Dealer(TO_MASTER);
   private address: string | undefined;
   private problem: string | undefined;
@@ -33,11 +33,11 @@ export class SaltBroker {
   ) {
     this.sentinel.events
       .on('handshake', ({ address }) => {
-        this.lines.open(address);
-        this.tell('');
+        this.pool.open(address);
+        this.reportProblem('');
       })
       .on('disconnect', () => {
-        this.masterIsAway();
+        this.onMasterLost();
       });
   }
 
@@ -46,19 +46,19 @@ export class SaltBroker {
     await this.bind(publisher, SALT_PORTS.publish, stop);
     await this.bind(requests, SALT_PORTS.request, stop);
     await Promise.race([
-      carry(subscription, publisher),
-      carry(publisher, subscription),
+      forward(subscription, publisher),
+      forward(publisher, subscription),
       this.answer(),
       this.followMaster(stop),
     ]);
-    for (const socket of [subscription, publisher, requests, sentinel, this.lines]) socket.close();
+    for (const socket of [subscription, publisher, requests, sentinel, this.pool]) socket.close();
   }
 
   private async answer(): Promise<void> {
     // A socket takes one send at a time.
     let replying = Promise.resolve();
     for await (const frames of this.requests) {
-      void this.lines.ask(frames.slice(1)).then((reply) => {
+      void this.pool.ask(frames.slice(1)).then((reply) => {
         if (reply)
           replying = replying.then(() => sendOrDrop(this.requests, [...frames.slice(0, 1), ...reply]));
       });
@@ -71,13 +71,13 @@ export class SaltBroker {
         await socket.bind(`tcp://*:${port}`);
         return;
       } catch (error) {
-        this.tell(`Salt: cannot listen on port ${port} (${messageOf(error)}).`);
+        this.reportProblem(`Salt: cannot listen on port ${port} (${messageOf(error)}).`);
         await pause(5 * SECOND, stop);
       }
     }
   }
 
-  /** ZeroMQ would take the master's IPv6 address wherever there is one, and Salt listens on IPv4 by default. */
+  /** Resolves the master's name here, preferring IPv4, Salt's default. ZeroMQ would choose any IPv6 address. */
   private async followMaster(stop: AbortSignal): Promise<void> {
     const { master } = this.settings;
     while (!stop.aborted) {
@@ -85,15 +85,16 @@ export class SaltBroker {
       const addresses = found.sort((a, b) => a.family - b.family).map(({ address }) => address);
       const [first] = addresses;
       if (first === undefined) {
-        if (this.address === undefined) this.tell(`Salt: the name ${master} does not resolve.`);
-      } else if (isOurs(first)) this.tell('Salt: the parent is on this host, so nothing is carried.');
+        if (this.address === undefined) this.reportProblem(`Salt: the name ${master} does not resolve.`);
+      } else if (isOurs(first))
+        this.reportProblem('Salt: the parent is on this host, so nothing is carried.');
       else if (!addresses.includes(this.address ?? '')) this.connect(first);
       await pause(this.address === undefined ? 3 * SECOND : 30 * SECOND, stop);
     }
   }
 
   private connect(address: string): void {
-    this.masterIsAway();
+    this.onMasterLost();
     const sockets = [
       [this.subscription, SALT_PORTS.publish],
       [this.sentinel, SALT_PORTS.request],
@@ -106,12 +107,12 @@ export class SaltBroker {
     this.address = address;
   }
 
-  private masterIsAway(): void {
-    this.lines.close();
-    this.tell(`Salt: no master answers at ${this.settings.master}, on port ${SALT_PORTS.request}.`);
+  private onMasterLost(): void {
+    this.pool.close();
+    this.reportProblem(`Salt: no master answers at ${this.settings.master}, on port ${SALT_PORTS.request}.`);
   }
 
-  private tell(problem: string): void {
+  private reportProblem(problem: string): void {
     if (problem === this.problem) return;
     this.problem = problem;
     this.log[problem ? 'warn' : 'info'](problem || `Connected to the Salt master, ${this.settings.master}`);
@@ -119,7 +120,7 @@ export class SaltBroker {
   }
 }
 
-async function carry(from: Readable, to: Writable): Promise<void> {
+async function forward(from: Readable, to: Writable): Promise<void> {
   for await (const message of from) await sendOrDrop(to, message);
 }
 

@@ -3,7 +3,7 @@ import { MINUTE } from '../../model/values/quantities';
 import { TO_MASTER } from './sockets';
 
 /** ZeroMQ allows a process 1,023 sockets. */
-const MAX_LINES = 1000;
+const MAX_SOCKETS = 1000;
 const KEEP_IDLE = 8;
 /** Longer than a minion waits. */
 const REPLY_WITHIN = 3 * MINUTE;
@@ -12,8 +12,8 @@ const REPLY_WITHIN = 3 * MINUTE;
  * Connections to the master's request port, each with at most one request on it. To share one, a broker must
  * put the minion's address in front of each request, and a Salt 3008 master cannot read a request that has one.
  */
-export class RequestLines {
-  private readonly lines = new Set<Dealer>();
+export class RequestPool {
+  private readonly sockets = new Set<Dealer>();
   private idle: Dealer[] = [];
   private endpoint: string | undefined;
 
@@ -21,33 +21,33 @@ export class RequestLines {
     this.endpoint = endpoint;
   }
 
-  /** What was on its way is dropped, and so is all that comes until `open`. Minions repeat what still matters. */
+  /** Drops the requests in flight, and all new ones until `open` is called. Minions retry those that still matter. */
   close(): void {
-    for (const line of this.lines) line.close();
-    this.lines.clear();
+    for (const socket of this.sockets) socket.close();
+    this.sockets.clear();
     this.idle = [];
     this.endpoint = undefined;
   }
 
   /** Gives nothing if the request was dropped. */
   async ask(request: Buffer[]): Promise<Buffer[] | undefined> {
-    const line = this.idle.pop() ?? this.newLine();
-    if (!line) return undefined;
-    const reply = await line
+    const socket = this.idle.pop() ?? this.newSocket();
+    if (!socket) return undefined;
+    const reply = await socket
       .send(request)
-      .then(() => line.receive())
+      .then(() => socket.receive())
       .catch(() => undefined);
-    // A late reply must not be taken for the next request's.
-    if (reply && !line.closed && this.idle.length < KEEP_IDLE) this.idle.push(line);
-    else if (this.lines.delete(line)) line.close();
+    // A socket that timed out is not reused, or its late reply would be taken for the next request's.
+    if (reply && !socket.closed && this.idle.length < KEEP_IDLE) this.idle.push(socket);
+    else if (this.sockets.delete(socket)) socket.close();
     return reply;
   }
 
-  private newLine(): Dealer | undefined {
-    if (this.endpoint === undefined || this.lines.size >= MAX_LINES) return undefined;
-    const line = new Dealer({ ...TO_MASTER, receiveTimeout: REPLY_WITHIN });
-    this.lines.add(line);
-    line.connect(this.endpoint);
-    return line;
+  private newSocket(): Dealer | undefined {
+    if (this.endpoint === undefined || this.sockets.size >= MAX_SOCKETS) return undefined;
+    const socket = new Dealer({ ...TO_MASTER, receiveTimeout: REPLY_WITHIN });
+    this.sockets.add(socket);
+    socket.connect(this.endpoint);
+    return socket;
   }
 }

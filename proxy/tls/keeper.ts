@@ -21,8 +21,8 @@ import type { Presented } from './serving-certificate';
 
 const PROVE_WITHIN = 10 * SECOND;
 
-/** The worker's part in keeping a running container as the server's newest tarball would make it. */
-export class TlsKeeper {
+/** Applies the server's certificate and CA updates to the running container, so that it needs no new tarball. */
+export class TlsUpdater {
   private readonly files: RenewedFiles;
   private readonly changing = new Mutex();
 
@@ -44,8 +44,8 @@ export class TlsKeeper {
     });
   }
 
-  /** For a check-in, which must go on whatever happens here. Returns what went wrong. */
-  async keepUp(gateway: GatewayClient): Promise<string | undefined> {
+  /** Returns a problem with the certificate as text, so that the check-in goes on. Gateway failures are thrown. */
+  async updateAtCheckIn(gateway: GatewayClient): Promise<string | undefined> {
     try {
       await this.update(gateway, undefined);
       return undefined;
@@ -61,7 +61,7 @@ export class TlsKeeper {
       gateway.post('/v1/proxy-tls', { presents: (await presented())?.pem, wants }, tlsUpdate);
 
     return this.changing.runExclusive(async () => {
-      // One that a crash left on trial has not been proved.
+      // Discard any certificate that a crash left on trial, since it was never verified.
       await this.files.endTrial();
       const { certificate, ...roots } = await ask();
       const before = await this.files.kept();
@@ -77,17 +77,17 @@ export class TlsKeeper {
       } finally {
         await this.files.endTrial();
       }
-      // Asking again is how the server hears what it presents now.
+      // Ask again, because the request is what tells the server which certificate the proxy now presents.
       if (certificate) await ask();
     });
   }
 
   private async tryOut(
-    { pem, root, brought }: NonNullable<TlsUpdate['certificate']>,
+    { pem, root, brought: userSupplied }: NonNullable<TlsUpdate['certificate']>,
     renewed: Renewed,
   ): Promise<void> {
     const { fqdn, httpsPort } = this.settings;
-    if (!brought && (await presented())?.placed) {
+    if (!userSupplied && (await presented())?.placed) {
       throw new BeachheadError(
         'Misconfigured',
         `${PLACED_FILES.certificate} in its configuration folder wins over the generated certificate. ` +
@@ -99,7 +99,7 @@ export class TlsKeeper {
         'NotServing',
         `The new certificate failed its handshake, so the old one stays: ${cause}.`,
       );
-    // Clients should not see one that is sure to fail, not even on trial.
+    // Clients see a certificate during its trial, so one that is sure to fail is refused beforehand.
     const { notBefore, notAfter, fingerprint } = factsOf(new X509Certificate(pem));
     if (Date.now() < notBefore || Date.now() > notAfter)
       throw refusal(`it is not valid at ${formatTime(Date.now())}, the time on this host`);

@@ -1,4 +1,6 @@
-/** What the server has sent since the tarball was made. The configuration directory may be read-only. */
+/**
+ * TLS updates since the tarball was made. They are not kept beside it: the configuration directory may be read-only.
+ */
 
 import { readFile, rm } from 'node:fs/promises';
 import { z } from 'zod';
@@ -16,8 +18,8 @@ export type Renewed = z.output<typeof renewed>;
 const NOTHING: Renewed = { format: 1, parentCas: [], retiredCas: [] };
 
 /**
- * A cache volume gets copied and shared, so what is kept there is sealed under a key that comes from the tarball.
- * Another tarball does not open it, and so starts from what it has itself.
+ * A cache volume may be copied or shared, so updates are sealed under a key that is derived from the tarball. A
+ * container with another tarball cannot open them, and uses its own tarball's certificate.
  */
 export class RenewedFiles {
   private readonly key: Buffer;

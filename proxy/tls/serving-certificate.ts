@@ -11,7 +11,7 @@ import type { RenewedFiles } from './renewed';
 /** What the supervisor tells the worker about the certificate in use. */
 export interface Presented {
   pem: string;
-  /** Whether there is one that was placed by hand, in use or not. */
+  /** Whether a certificate has been placed by hand in the configuration directory, in use or not. */
   placed: boolean;
 }
 
@@ -33,7 +33,7 @@ export class ServingCertificate {
     private readonly log: Log,
   ) {}
 
-  /** One that cannot work is named, and the one before stays. */
+  /** Installs a changed certificate. An unusable one is reported, and the previous one stays in use. */
   async refresh(): Promise<void> {
     const { directory, renewed } = this.sources;
     const stamp = tlsFilesStamp(directory) + (renewed?.stamp ?? '');

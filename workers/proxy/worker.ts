@@ -19,7 +19,7 @@ import { BootSync } from '../../proxy/boot/sync';
 import { Trees } from '../../proxy/boot/trees';
 import type { WorkerSettings } from '../../proxy/configuration';
 import { BOOT_DIRECTORY, FILES } from '../../proxy/layout';
-import { TlsKeeper } from '../../proxy/tls/keeper';
+import { TlsUpdater } from '../../proxy/tls/keeper';
 import { runService } from './service';
 
 /** It lasts as long as the container runs, and so tells the gateway a new container from an old one. */
@@ -58,12 +58,12 @@ async function work(
       },
     };
     const over = new AbortController();
-    const keepingUp = boot?.keepUp(link, over.signal);
+    const syncing = boot?.syncPeriodically(link, over.signal);
     try {
       await runWorkerSession(session, log, end);
     } finally {
       over.abort();
-      await Promise.allSettled([keepingUp, link.downloads.close()]);
+      await Promise.allSettled([syncing, link.downloads.close()]);
     }
   });
 }
@@ -72,7 +72,7 @@ runService(async (settings: WorkerSettings, log, stop) => {
   installRuntime(log);
   const boot = settings.boot && new BootSync(settings.boot, new Trees(BOOT_DIRECTORY), log);
   void boot?.dropExpired(stop);
-  const tls = new TlsKeeper(settings, log);
+  const tls = new TlsUpdater(settings, log);
 
   for (let failures = 0; !stop.aborted; failures++) {
     try {
