@@ -1,4 +1,4 @@
-# Example rules for Prometheus. Every server reports the whole fleet, so each rule takes one value of them all.
+# Example rules for Prometheus. Every server reports the whole fleet, so max() removes the duplicate series.
 groups:
   - name: beachhead
     rules:

@@ -27,7 +27,7 @@ find_engine() {
   fi
 }
 
-# Nothing heard here is trusted until its digest matches the token's pin.
+# This download is unverified, so it is trusted only if its digest matches the token's pin.
 fetch_root() {
   for gateway in $(printf %s "$gateways" | tr , ' '); do
     fetch -fk -D "$work/headers" -o "$work/root.der" "https://$gateway/v1/roots/$pin" || continue

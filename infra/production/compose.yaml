@@ -47,7 +47,7 @@ services:
     <<: *server
     ports: ['7444:7443', '7482:7480']
     volumes: [server-2:/data]
-    # The first to start founds the fleet, and must do so alone.
+    # The first server to start creates the fleet in the store, and two must not do that at once.
     depends_on:
       server-1: { condition: service_healthy }
 
@@ -90,7 +90,7 @@ services:
       interval: 5s
       start_period: 2m
 
-  # It has no sign-in, so it publishes no port. The servers offer it under /temporal, behind theirs.
+  # The UI has no sign-in, so it publishes no port. The servers offer it under /temporal, behind their own sign-in.
   temporal-ui:
     <<: *service
     image: temporalio/ui:2.42.1

@@ -15,7 +15,7 @@ mkdir -p secrets
 for name in master-key s3-key garage-rpc postgres-password; do
   [ -s "secrets/$name" ] || random 32 >"secrets/$name"
 done
-# Its readers are not root. The folder keeps this machine's other users out.
+# The containers that read this file do not run as root. The folder's mode keeps this machine's other users out.
 chmod 644 secrets/postgres-password
 [ -s .env ] || printf 'HUB=%s\nS3_KEY_ID=GK%s\n' "$1" "$(random 12)" >.env
 key=$(sed -n 's/^S3_KEY_ID=//p' .env)

@@ -1,7 +1,7 @@
 # Each node and each proxy keeps two polls open, and a namespace is allowed 1,200 by default.
 frontend.namespaceCount:
   - value: 10000
-# A site's queue has one worker, which should find its task in the first place that it looks.
+# A site's queue has only one worker. With one partition, its poll always reaches the partition that has the task.
 matching.numTaskqueueReadPartitions:
   - value: 1
 matching.numTaskqueueWritePartitions:

@@ -27,7 +27,7 @@ runToExit(async () => {
       return startWorkerIfStopped(engine, words[0] ?? '');
     case 'guard':
       return new WorkerReplacement(engine, CERTIFICATES_DIRECTORY).guard();
-    // Managers of every release start the bootstrap task by this word.
+    // "envoy" runs the bootstrap task. Managers of every release use this command, so its name cannot change.
     case 'envoy':
       return runBootstrapTask(engine, words[0] ?? '', stop);
     case 'uninstall':

@@ -18,7 +18,7 @@ import { Joining, JOIN_TIMING } from '../../node/join/joining';
 import { serveStatus } from '../../node/status/endpoint';
 import { describeHost } from '../../node/status/host-report';
 
-/** Joining and working go on side by side, so a wrong token cannot stop a node that works. */
+/** Join tokens are handled alongside the worker session, so a bad token cannot stop a node that is already working. */
 export class NodeWorker {
   private working = false;
   private identityReplaced = new AbortController();
@@ -75,10 +75,10 @@ export class NodeWorker {
         await this.work(identity, end);
         failures = 0;
       } catch (error) {
-        const shutOut = hasCode(error, 'Revoked', 'Unauthorized', 'Corrupt');
-        const advice = shutOut ? 'Paste a new join line, or run "beachhead uninstall".' : 'Will try again.';
+        const rejected = hasCode(error, 'Revoked', 'Unauthorized', 'Corrupt');
+        const advice = rejected ? 'Paste a new join line, or run "beachhead uninstall".' : 'Will try again.';
         this.log.warn(`${messageOf(error)} ${advice}`);
-        await pause(shutOut ? 15 * MINUTE : Math.min(2 ** failures * SECOND, 30 * SECOND), end);
+        await pause(rejected ? 15 * MINUTE : Math.min(2 ** failures * SECOND, 30 * SECOND), end);
       }
     }
   }

@@ -8,7 +8,7 @@ import { readConfiguration } from '../../proxy/configuration';
 import { runProxy } from '../../proxy/supervisor';
 import { runToExit } from '../entry';
 
-/** Passes if nginx and the cache both answer. A parent that is down is no fault of ours. */
+/** Passes if nginx and the cache both answer. A parent that is down does not make the container unhealthy. */
 async function checkHealth(): Promise<void> {
   const { ports } = await readConfiguration(PROXY_CONFIG_DIRECTORY);
   const url = `http://127.0.0.1:${ports.http}${PROXY_HEALTH_PATH}`;

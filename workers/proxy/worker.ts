@@ -22,7 +22,7 @@ import { BOOT_DIRECTORY, FILES } from '../../proxy/layout';
 import { TlsUpdater } from '../../proxy/tls/keeper';
 import { runService } from './service';
 
-/** It lasts as long as the container runs, and so tells the gateway a new container from an old one. */
+/** An id that lasts while the container runs, by which the gateway tells a new container from a restarted worker. */
 async function containerId(): Promise<string> {
   const id = (await unlessMissing(readFile(FILES.containerId, 'utf8'))) ?? randomUUID();
   await writeAtomically(FILES.containerId, id);
@@ -39,7 +39,7 @@ async function work(
   await withGateway(access.addresses, { root: await tls.fleetRoot(), httpProxy }, async (gateway) => {
     const source: IdentitySource = {
       request: (csr) => gateway.post('/v1/proxy-enrolment', { ...claim, csr }, enrolmentReply, end),
-      // The enrolment key gets another at any time, so this one is kept in memory alone.
+      // The identity certificate is kept only in memory, since the enrolment key can get a new one at any time.
       save: ({ root }) => tls.keepFleetRoot(root),
     };
     const identity = new SiteIdentity(gateway, source, log);
@@ -79,9 +79,9 @@ runService(async (settings: WorkerSettings, log, stop) => {
       await work(settings, { tls, boot }, log, stop);
       failures = 0;
     } catch (error) {
-      const shutOut = hasCode(error, 'Revoked');
-      log.warn(`${messageOf(error)} ${shutOut ? 'It goes on serving, unmanaged.' : 'Will try again.'}`);
-      await pause(shutOut ? 15 * MINUTE : Math.min(2 ** failures * 250, 30 * SECOND), stop);
+      const revoked = hasCode(error, 'Revoked');
+      log.warn(`${messageOf(error)} ${revoked ? 'It goes on serving, unmanaged.' : 'Will try again.'}`);
+      await pause(revoked ? 15 * MINUTE : Math.min(2 ** failures * 250, 30 * SECOND), stop);
     }
   }
 });

@@ -24,7 +24,7 @@ export interface Addresses {
   gateways: string[];
 }
 
-/** Settles every address before anything starts, so that a port in use is the first thing said. */
+/** Works out every address before anything starts, so that a port in use is the first error reported. */
 export async function planAddresses({
   listen,
   gateway: gatewayListen,

@@ -34,7 +34,7 @@ export async function backUpServer(
       `${store.location} holds no fleet. Give the server's --data and --settings.`,
     );
   const key = await masterKeyOf(data, false, store);
-  // A backup with the wrong key would be found out only on the day that it is needed.
+  // Check the master key now. A backup with the wrong key would otherwise fail only when it is needed.
   await (await Fleet.open(store, new MasterKey(Buffer.from(key, 'hex')), settings)).authorities.read();
   const to = await askForKey();
   const taken = await backUp(store, key, { path: file, cipher: to && encryptionTo(to) });

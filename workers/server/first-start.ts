@@ -23,7 +23,7 @@ export async function openFleet(
       `A restore into ${store.location} has not ended. Run "beachhead server restore" again.`,
     );
   const firstStart = !(await Fleet.existsIn(store));
-  // The token is the last thing made, so with one here an empty store is the wrong store.
+  // The API token is written last at a first start. If it exists and the store is empty, this is the wrong store.
   if (firstStart && existsSync(data.file('api-token'))) {
     throw new BeachheadError(
       'Misconfigured',
@@ -36,7 +36,7 @@ export async function openFleet(
     new MasterKey(Buffer.from(await masterKeyOf(data, firstStart, store), 'hex')),
     settings,
   );
-  // Whoever has the data directory has the master key, so revoking its token only changes it.
+  // Replace a missing or revoked local token. Whoever can read it has the master key too, so nothing is given away.
   if (!(await fleet.apiTokens.find(sha256((await data.readSecret('api-token')) ?? ''))))
     await data.writeSecret('api-token', await fleet.apiTokens.create('local', 'admin'));
   return { fleet, firstStart };

@@ -70,15 +70,15 @@ export async function runServer(
   installRuntime(log);
   // A runtime that no worker has used would otherwise keep the process alive after a failed start.
   const runtime = Runtime.instance();
-  const undos: (() => Promise<unknown>)[] = [() => runtime.shutdown()];
+  const cleanups: (() => Promise<unknown>)[] = [() => runtime.shutdown()];
   try {
-    const { info, working } = await start(data, settings, log, (undo) => undos.unshift(undo));
+    const { info, working } = await start(data, settings, log, (cleanup) => cleanups.unshift(cleanup));
     onReady(info);
     await Promise.race([fired(stop), working]);
     log.info('Draining');
   } finally {
-    for (const undo of undos) {
-      await undo().catch((error: unknown) => {
+    for (const cleanup of cleanups) {
+      await cleanup().catch((error: unknown) => {
         log.warn({ err: error }, 'A part did not stop cleanly');
       });
     }
@@ -91,7 +91,7 @@ async function start(
   log: Log,
   defer: Defer,
 ): Promise<{ info: ServerInfo; working: Promise<void> }> {
-  defer(await claim(data, log));
+  defer(await lockDataDirectory(data, log));
   const addresses = await planAddresses(settings);
   const { gateways } = addresses;
   const defaults = await parentDefaults(settings.parent);
@@ -142,7 +142,7 @@ async function start(
     taskQueue: CONTROL_QUEUE,
     workflowBundle,
     activities: underRecordedNames(controlActivities(parts)),
-    // The SDK's default would let a fleet that is waiting to join fill the heap. Others are replayed when they wake.
+    // With the SDK's default, many waiting joins would fill the heap. Evicted workflows are replayed when they wake.
     maxCachedWorkflows: 200,
     // After a crash, each workflow waits this long for the dead worker before another takes it up.
     stickyQueueScheduleToStartTimeout: 3 * SECOND,
@@ -204,8 +204,8 @@ async function start(
   return { info, working };
 }
 
-/** Two servers in one directory would run two Temporals on one database. Returns what lets it go. */
-async function claim(data: DataDirectory, log: Log): Promise<() => Promise<void>> {
+/** Locks the data directory, or two servers would run two Temporals on one database. Returns the unlock function. */
+async function lockDataDirectory(data: DataDirectory, log: Log): Promise<() => Promise<void>> {
   await mkdir(data.path, { recursive: true, mode: 0o700 });
   try {
     // The retries outlast the lock of a server that was killed.

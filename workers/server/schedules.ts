@@ -1,4 +1,4 @@
-/** What the settings say about work that nobody asks for each time. */
+/** Turns the server's settings into Temporal Schedules, and into defaults for its background work. */
 
 import { readCaBundle } from '../../adapters/pki/user-supplied';
 import type { Fleet } from '../../adapters/store/fleet';
@@ -51,7 +51,9 @@ async function caIn(setting: string, path: string | undefined): Promise<string |
   return path === undefined ? undefined : readCaBundle(setting, await readNamedFile(setting, path));
 }
 
-/** The records are the truth, and this Temporal may be a new one. */
+/**
+ * Recreates clusters' backup Schedules from their records, since Temporal's database may be new, as after a restore.
+ */
 export async function restoreBackupSchedules(fleet: Fleet, operations: Operations): Promise<void> {
   for (const { name, configuration } of await fleet.clusters.records.all())
     await operations.scheduleBackups(name, configuration.backup.every);

@@ -1,4 +1,6 @@
-/** The server's Temporal: one that the settings name, or the embedded one with its ways in for operators. */
+/**
+ * The server's Temporal: one that the settings name, or the embedded one with authenticated endpoints for operators.
+ */
 import type { NetConnectOpts } from 'node:net';
 import type { DataDirectory } from '../../adapters/system/data-directory';
 import { listenOnLoopback } from '../../adapters/system/sockets';
@@ -14,7 +16,7 @@ import type { Settings } from '../../model/settings';
 import { splitHostPort } from '../../model/values/addresses';
 import type { Services } from '../../services/services';
 
-export type Defer = (undo: () => Promise<unknown>) => void;
+export type Defer = (cleanup: () => Promise<unknown>) => void;
 
 interface Temporal {
   /** For the server's own connections. */
@@ -28,7 +30,7 @@ interface Temporal {
 
 type StartTemporal = (parts: Pick<Services, 'fleet' | 'log'>, defer: Defer) => Promise<Temporal>;
 
-/** Refuses what cannot work, before a first start has made anything. Returns what starts it. */
+/** Validates the Temporal settings before a first start creates anything. Returns the function that starts Temporal. */
 export async function planTemporal(
   data: DataDirectory,
   settings: Settings['temporal'],

@@ -4,7 +4,7 @@ kind: Deployment
 metadata:
   {{- include "proxy.metadata" . | nindent 2 }}
 spec:
-  # One cache has one writer, and one container speaks for a proxy.
+  # A cache allows only one writer, and a proxy's identity can be used by only one container at a time.
   replicas: 1
   strategy:
     type: Recreate
