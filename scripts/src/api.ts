@@ -30,7 +30,7 @@ export class Api {
     return this.call('GET', `/operations/${encodeURIComponent(id)}`);
   }
 
-  /** Outlasts a server that is away. */
+  /** Waits for an operation to end, and keeps polling while the server is down. */
   ended(id: string, signal: AbortSignal): Promise<OperationDetail> {
     const look = async (): Promise<OperationDetail | undefined> => {
       const operation = await this.operation(id).catch(() => undefined);

@@ -70,8 +70,8 @@ async function bundlePage(): Promise<void> {
 }
 
 /**
- * The workflow of an operation is in its subject's folder, in the file of its name. Every workflow evaluates its
- * modules anew, which for all of them takes 2 MB, so each is loaded only when its type is asked for.
+ * Each operation's workflow is in its subject's folder, in a file named after it. Every workflow run evaluates its
+ * modules anew, and all of them together take 2 MB, so each is loaded only when its type is asked for.
  */
 function workflowIndex(): string {
   const files = Object.entries(OPERATIONS_BY_SUBJECT).flatMap(([subject, operations]) =>

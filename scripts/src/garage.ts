@@ -53,7 +53,7 @@ export async function createBucket(
   return { bucket: BUCKET, region: REGION, endpoint, accessKeyId: field('Key ID'), secretAccessKeyFile };
 }
 
-/** Starts one on loopback, with its log in `<folder>.log`. `adopt` is given the process at once, to end it later. */
+/** Starts Garage on loopback, with its log in `<folder>.log`. `adopt` gets the process at once, to end it later. */
 export async function startLocalGarage(
   folder: string,
   adopt: (child: ChildProcess) => void,

@@ -16,7 +16,7 @@ export interface LocalServer {
 
 /** This process's environment without its Beachhead and AWS settings, which may name a real fleet. */
 export function isolatedEnvironment(data: string): NodeJS.ProcessEnv {
-  // This one is about the machine. Without it the demo could not run on one that allows no isolation.
+  // TRUST_LOCAL_USERS is kept: without it, the demo could not run on a machine that allows no network namespaces.
   const inherited = Object.entries(process.env).filter(
     ([name]) => !/^(BEACHHEAD|AWS)_/.test(name) || name === 'BEACHHEAD_TEMPORAL_TRUST_LOCAL_USERS',
   );

@@ -47,7 +47,9 @@ const DEBIAN_PACKAGE_OF = {
 const SALT = 'salt==3008.4';
 const COBBLER = 'cobbler==3.3.10';
 
-/** Its own list adds a web server module, LDAP and MongoDB, which need a compiler and which cobblerd can do without. */
+/**
+ * Cobbler's dependencies, less a web server module, LDAP and MongoDB. Those need a compiler, and cobblerd runs without.
+ */
 const COBBLER_NEEDS = ['CT3', 'distro', 'dnspython', 'file-magic', 'netaddr', 'pyyaml', 'requests', 'schema'];
 
 export type Program = keyof typeof DEBIAN_PACKAGE_OF;

@@ -34,7 +34,7 @@ export async function childOf(parent: number): Promise<number> {
   throw new Error(`The process ${parent} has no child.`);
 }
 
-/** Those after its name, which may have spaces. */
+/** The fields of /proc/PID/stat after the process's name, which may contain spaces. */
 async function statusFieldsOf(pid: number): Promise<string[]> {
   return (await readFile(`/proc/${pid}/stat`, 'utf8')).replace(/^.*\) /s, '').split(' ');
 }

@@ -46,28 +46,28 @@ async function setUp(): Promise<void> {
 }
 
 /** 10,000 files: 8,000 that name the server, 1,990 small binaries, and ten images that bring it to its size. */
-function plantTree(mebibytes: number): number {
+function generateTree(mebibytes: number): number {
   rmSync(TREE, { recursive: true, force: true });
   for (const folder of ['pxelinux.cfg', 'grub/modules', 'images'])
     mkdirSync(join(TREE, folder), { recursive: true });
-  let planted = 0;
-  const plant = (path: string, content: Buffer | string): void => {
+  let written = 0;
+  const write = (path: string, content: Buffer | string): void => {
     writeFileSync(join(TREE, path), content);
-    planted += content.length;
+    written += content.length;
   };
 
   for (let count = 0; count < 8000; count++) {
     const name = randomBytes(6).toString('hex');
     const append = `append initrd=/images/1 inst.ks=http://${hub.fqdn}/cblr/svc/op/autoinstall/system/${name}`;
-    plant(
+    write(
       `pxelinux.cfg/01${name.replace(/../g, '-$&')}`,
       `default ${name}\nlabel ${name}\n  kernel /images/0\n  ${append}\n`,
     );
   }
-  for (let count = 0; count < 1990; count++) plant(`grub/modules/${count}.mod`, randomBytes(12_000));
-  const imageSize = Math.ceil((mebibytes * MiB - planted) / 10);
-  for (let count = 0; count < 10; count++) plant(`images/${count}`, randomBytes(imageSize));
-  return planted;
+  for (let count = 0; count < 1990; count++) write(`grub/modules/${count}.mod`, randomBytes(12_000));
+  const imageSize = Math.ceil((mebibytes * MiB - written) / 10);
+  for (let count = 0; count < 10; count++) write(`images/${count}`, randomBytes(imageSize));
+  return written;
 }
 
 async function sync(): Promise<ResultOf<'cobblerSync'>> {
@@ -97,7 +97,7 @@ function rsync(destination: string): Promise<string> {
   ]);
 }
 
-/** What was written before is not this run's to flush. */
+/** Flushes earlier writes first, so that they do not count towards this run's time. */
 async function timed(work: () => Promise<unknown>): Promise<number> {
   await runProgram(['sync', '--file-system', TREE]);
   return secondsFor(work);
@@ -171,7 +171,7 @@ export async function measureBootFiles(): Promise<Figure[]> {
     hosts: Host[],
   ): Promise<Peaks & { took: number; reads: number }> => {
     say(`Syncing ${mebibytes} MiB to ${hosts.map(({ name }) => name).join(', ')}`);
-    const size = plantTree(mebibytes);
+    const size = generateTree(mebibytes);
     await startAfresh(hosts);
     let took = NaN;
     const peaks = await peaksDuring(async () => (took = await timed(sync)));

@@ -12,7 +12,7 @@ export function meets({ value, target }: Figure): boolean {
   return !target || (target[0] === 'below' ? value < target[1] : value >= target[1]);
 }
 
-/** With a baseline, of each round's ratio to it. */
+/** The median of the rounds or, given a baseline, the median of each round's ratio to that baseline. */
 export function median(rounds: number[], baseline?: number[]): number {
   const values = rounds.map((value, round) => value / (baseline?.[round] ?? 1));
   return values.sort((a, b) => a - b)[values.length >> 1] ?? NaN;

@@ -12,7 +12,7 @@ import { beachhead, joinHost } from '../lab/operating';
 import { memoryOf } from '../usage';
 import { MiB, type Figure } from './figures';
 
-/** All that a site does by itself, but for renewals, comes round within this. */
+/** Every periodic task of a site, except for renewals, runs at least once in this time. */
 const WATCH_FOR = PROXY_CHECK_IN_INTERVAL;
 const alone = new Host('n1');
 const withProxy = new Host('n2');
@@ -41,7 +41,7 @@ async function trafficInADay(host: Host): Promise<number> {
   return (((await bytes()) - before) / MiB) * (DAY / WATCH_FOR);
 }
 
-/** Processes that share a program's pages each count a part of them, so this one runs alone. */
+/** Shared pages are split among the processes that map them, so the worker is stopped while a bare Node is measured. */
 async function memoryOfBareNode(): Promise<number> {
   const image = (await ensureImages()).node.tag;
   await alone.run(['docker', 'stop', WORKER_CONTAINER]);

@@ -12,7 +12,7 @@ export const SIZES = [1000, 10_000] as const;
 
 type Kind = Identity['kind'];
 
-/** The records are of each of `kinds` in turn. */
+/** Runs `measure` at each of `SIZES`. The records alternate between the given kinds. */
 export function atEachSize<Result>(
   kinds: Kind[],
   measure: (server: OwnServer, size: number) => Promise<Result>,

@@ -17,7 +17,7 @@ import { measureTarballs } from './tarballs';
 
 type Benchmark = () => Promise<Figure[]>;
 
-/** The others leave a lab that is running alone. */
+/** Takes the lab down after a benchmark that used it. Benchmarks that need no lab leave a running one alone. */
 function inLab(measure: Benchmark): Benchmark {
   return () => measure().finally(down);
 }

@@ -36,7 +36,7 @@ export async function measureOnboarding(): Promise<Figure[]> {
   const { proxy } = await ensureImages();
   await joinHost(site);
   await site.run(['sh', '-e'], MAKE_CA);
-  // This one fetches the image.
+  // A warm-up round, which fetches the image.
   await onboard(api);
 
   const ours: number[] = [];

@@ -47,7 +47,7 @@ export class OwnServer {
     }
   }
 
-  /** Has a process end when the server does. */
+  /** Registers a process to be ended together with the server. */
   adopt<Child extends ChildProcess>(child: Child): Child {
     this.children.push(child);
     return child;
@@ -72,7 +72,7 @@ export class OwnServer {
     return this.client.workflow.getHandle(operation.id).result() as Promise<Result>;
   }
 
-  /** So far, by the store's own log. */
+  /** The number of requests that the store has had so far, counted from its log. */
   async storeRequests(): Promise<number> {
     return (
       (await readFile(join(this.folder, 's3.log'), 'utf8')).match(/ (GET|HEAD|PUT|DELETE) \//g)?.length ?? NaN

@@ -39,7 +39,10 @@ async function formSwarm(): Promise<void> {
   for (const host of [survivor, ...lost]) await joinHost(host, '--cluster', 'shop', '--role', 'manager');
 }
 
-/** Both ways wait for the default `recoverAfter`. Sooner, one may find a leader yet to step down, and the other calls that hang. */
+/**
+ * Both methods first wait for the default `recoverAfter`. Any sooner, the workflow could find a leader that has not yet
+ * stepped down, and the bare commands could hang.
+ */
 async function withoutQuorum(recover: () => Promise<number>): Promise<number> {
   await Promise.all(lost.map((host) => host.cut()));
   await survivor.waitFor('to miss its leader', async () => {
@@ -49,7 +52,7 @@ async function withoutQuorum(recover: () => Promise<number>): Promise<number> {
     return (cluster?.leaderlessFor ?? 0) > MINUTE || undefined;
   });
   const seconds = await recover();
-  // Left to itself, Swarm takes a minute or two to have them back.
+  // Make the lost managers leave first. Otherwise Swarm takes a minute or two to bring them back.
   await Promise.all(
     lost.map((host) => host.run(['docker', 'swarm', 'leave', '--force']).then(() => host.heal())),
   );
@@ -69,7 +72,8 @@ async function recoverByWorkflow(api: Api): Promise<number> {
       ({ label }) => label === 'Wait for approval',
     ),
   );
-  // A write that is tried too soon holds the engine's lock for 20 seconds, and the bare commands try none.
+  // Do not write before the cluster is forced: that holds the engine's lock for 20 seconds, a delay that the bare
+  // commands never meet.
   const forced = async (): Promise<true | undefined> =>
     (await api.operation(id)).steps.some(({ label }) => label === 'Prove a write') || undefined;
   const seconds = await secondsFor(async () => {

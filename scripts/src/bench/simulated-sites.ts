@@ -39,7 +39,7 @@ async function startNode(text: string, folder: string): Promise<void> {
   if (!token) throw new Error('A line of input is no join token.');
   const volume = new CertificatesVolume(join(folder, token.node));
   await mkdir(volume.directory);
-  await persistently(() => redeem(token, volume, NEVER));
+  await withRetries(() => redeem(token, volume, NEVER));
   const held = await volume.readIdentity();
   if (!held) throw new Error(`${token.node} has kept no identity.`);
 
@@ -78,7 +78,7 @@ async function startProxy(fqdn: string, access: GatewayAccess): Promise<void> {
     save: () => Promise.resolve(),
   };
   const identity = new SiteIdentity(gateway, source, log);
-  await persistently(() => identity.renew(undefined));
+  await withRetries(() => identity.renew(undefined));
 
   let presents: string | undefined;
   const presentCertificate = async ({ fingerprint }: { fingerprint?: string }): Promise<void> => {
@@ -108,19 +108,19 @@ async function startProxy(fqdn: string, access: GatewayAccess): Promise<void> {
 }
 
 /** Resolves once the worker polls. */
-function keepWorking(shift: Omit<WorkerSession, 'onReady'>): Promise<void> {
+function keepWorking(session: Omit<WorkerSession, 'onReady'>): Promise<void> {
   const activities = {
-    ...shift.activities,
+    ...session.activities,
     answer: (): undefined => undefined,
-    renewIdentity: ({ replaces }: { replaces?: string }): Promise<void> => shift.identity.renew(replaces),
+    renewIdentity: ({ replaces }: { replaces?: string }): Promise<void> => session.identity.renew(replaces),
   };
   return new Promise(
-    (onReady) => void persistently(() => runWorkerSession({ ...shift, activities, onReady }, log, NEVER)),
+    (onReady) => void withRetries(() => runWorkerSession({ ...session, activities, onReady }, log, NEVER)),
   );
 }
 
-/** As a site's worker does, when the server is busy or away. */
-async function persistently(work: () => Promise<unknown>): Promise<void> {
+/** Retries while the server is busy or down, as a site's worker does. */
+async function withRetries(work: () => Promise<unknown>): Promise<void> {
   const once = (): Promise<true | undefined> =>
     work().then(
       () => true,

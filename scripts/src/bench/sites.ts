@@ -94,7 +94,7 @@ async function measure(
   ];
 }
 
-/** Over the time in which every poll and every node's check-in comes round. */
+/** Measures processor use over a minute, in which every poll and every node's check-in happens once. */
 function idleLoad({ pids }: OwnServer): Promise<Figure[]> {
   return Promise.all(
     Object.entries(pids).map(async ([name, pid]) => {

@@ -1,4 +1,4 @@
-/** Loaded into a command with `--require`, it leaves word of what that command read and how large it grew. */
+/** Loaded into a command with `--require`. At exit, it writes the command's I/O and memory figures to a file. */
 import { readFileSync, writeFileSync } from 'node:fs';
 
 process.on('exit', () => {

@@ -21,7 +21,7 @@ export async function labStage(): Promise<Stage> {
       onHost: (script) => new Host('n1').command(['sh', '-c', script]),
       onClient: (client, script) => new Host(`n${client + 1}`).command(['sh', '-c', script]),
     },
-    farewell: describeLab(forwards),
-    strike: down,
+    instructions: describeLab(forwards),
+    tearDown: down,
   };
 }

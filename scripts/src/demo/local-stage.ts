@@ -71,14 +71,14 @@ export async function localStage(engine: OwnEngine | undefined): Promise<Stage> 
     parentFolder,
     fqdn: FQDN,
     proxyFlags: ['--server', `http://${parentAddress}`],
-    farewell: [
+    instructions: [
       `API:          ${server.info.api}`,
       `Temporal UI:  ${server.info.temporalUi ?? ''}`,
       `Sign in with: the token in ${server.info.tokenFile}`,
       `Try:          BEACHHEAD_DATA=${data} npx beachhead proxy list`,
       `End it with:  ${engine ? 'npx beachhead uninstall; ' : ''}kill ${String(server.child.pid)} ${String(parent.pid)}`,
     ].join('\n'),
-    strike: async () => {
+    tearDown: async () => {
       const running = [server.child, parent].filter(
         (child) => child.exitCode === null && child.signalCode === null,
       );

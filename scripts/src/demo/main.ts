@@ -10,7 +10,7 @@ import { labStage } from './lab-stage';
 import { findOwnEngine, localStage } from './local-stage';
 import { heading, perform, type Stage } from './stage';
 
-async function setStage(): Promise<Stage> {
+async function chooseStage(): Promise<Stage> {
   const noLab = await labObstacle();
   if (noLab === undefined) {
     console.log(
@@ -32,7 +32,7 @@ function operator(stage: Stage): (...words: string[]) => Promise<string> {
   return (...words) => perform(['beachhead', ...words], stage.beachhead(words));
 }
 
-async function playMainJob(stage: Stage, site: NonNullable<Stage['site']>): Promise<void> {
+async function runMainJob(stage: Stage, site: NonNullable<Stage['site']>): Promise<void> {
   const beachhead = operator(stage);
   if (site.archives.length > 0) {
     heading('The server gets the images that sites will run');
@@ -61,7 +61,7 @@ async function playMainJob(stage: Stage, site: NonNullable<Stage['site']>): Prom
   console.log('\nTwo installs, and the parent sent the package once.');
 }
 
-async function playToTarball(stage: Stage): Promise<void> {
+async function runWithoutEngine(stage: Stage): Promise<void> {
   const beachhead = operator(stage);
   heading("Adding an FQDN makes the proxy's certificate and configuration");
   await beachhead('proxy', 'add', stage.fqdn, ...stage.proxyFlags);
@@ -81,13 +81,13 @@ runToExit(async () => {
     .opts<{ keep?: boolean }>();
   // npm takes "npm run demo --keep" for a setting of its own, and passes it on in this variable.
   const kept = keep ?? process.env.npm_config_keep === 'true';
-  const stage = await setStage();
+  const stage = await chooseStage();
   const interrupted = fired(terminationSignal()).then(() => Promise.reject(new Error('Interrupted.')));
   try {
-    await Promise.race([stage.site ? playMainJob(stage, stage.site) : playToTarball(stage), interrupted]);
+    await Promise.race([stage.site ? runMainJob(stage, stage.site) : runWithoutEngine(stage), interrupted]);
   } finally {
-    if (kept) console.log(`\n${stage.farewell}`);
-    else await stage.strike();
+    if (kept) console.log(`\n${stage.instructions}`);
+    else await stage.tearDown();
   }
   if (!kept) console.log('All is cleared away. "npm run demo -- --keep" leaves it up to explore.');
 });

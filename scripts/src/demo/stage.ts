@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { shellQuote } from '../../../model/values/text';
 
-/** A place where the demo can play. */
+/** The environment that the demo runs in: the lab, or this machine. */
 export interface Stage {
   /** The command line that runs `beachhead` against this stage's server. */
   beachhead: (words: string[]) => string[];
@@ -20,15 +20,15 @@ export interface Stage {
     /** The same for the first or the second client, each a Debian system of its own. */
     onClient: (client: 1 | 2, script: string) => string[];
   };
-  /** How to explore and end a stage that is kept. */
-  farewell: string;
-  strike: () => Promise<void>;
+  /** Instructions for exploring and ending a stage that is kept. */
+  instructions: string;
+  tearDown: () => Promise<void>;
 }
 
-let scene = 0;
+let stepNumber = 0;
 
 export function heading(text: string): void {
-  console.log(`\n${++scene}. ${text}`);
+  console.log(`\n${++stepNumber}. ${text}`);
 }
 
 /** Shows a command as a person would type it, runs it, and shows and returns its output. */

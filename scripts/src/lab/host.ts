@@ -99,7 +99,7 @@ export class Host {
     });
   }
 
-  /** As a power cut would. */
+  /** Kills every process of the host, as a power cut would. */
   async powerOff(): Promise<void> {
     await killAllIn(this.namespace, this.namespace);
   }
@@ -117,7 +117,9 @@ export class Host {
     await this.boot();
   }
 
-  /** Packets vanish, and neither end is told, as when a line fails somewhere between them. Companions still reach each other. */
+  /**
+   * Drops the host's packets silently, as a failed line would. The host and its `companions` still reach each other.
+   */
   async cut(...companions: Host[]): Promise<void> {
     if (companions.length === 0) return hub.ip(`link set ${this.name} nomaster`);
     const island = `island-${this.name}`;
@@ -130,14 +132,14 @@ export class Host {
   }
 
   private async makeBridge(): Promise<void> {
-    // With no MAC address of its own, a bridge borrows a port's, and loses it when that port is cut.
+    // Without a fixed MAC address a bridge takes that of a port, and so changes address when that host is cut off.
     await this.addBridge(BRIDGE, 'address 02:00:00:77:00:01');
     await this.ip(`address add ${this.address}/24 dev ${BRIDGE}`);
   }
 
   private async addBridge(name: string, options = ''): Promise<void> {
     await this.ip(`link add ${name} up ${options} type bridge`);
-    // The hub's engine drops what it is asked to forward, and the kernel counts bridged packets as that.
+    // The hub's Docker drops forwarded packets by default, and the kernel treats bridged packets as forwarded.
     const rule = ['-A', 'FORWARD', '-i', name, '-o', name, '-j', 'ACCEPT'];
     await runProgram(['ip', 'netns', 'exec', this.namespace, 'iptables', ...rule]);
   }

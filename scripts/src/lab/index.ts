@@ -14,7 +14,7 @@ import { shellQuote } from '../../../model/values/text';
 import { ensurePrograms, garageProgram, obstacleTo, temporalProgram, type Program } from '../tools';
 import { Host, LAB_DIRECTORY, NAMESPACE_PREFIX } from './host';
 import { FORWARDED, forwardingSocket, SERVER_DATA, startHub } from './hub';
-import { equip, prepareKubernetes } from './kubernetes';
+import { installKubernetes, prepareKubernetes } from './kubernetes';
 import { kill } from './processes';
 
 const PROGRAMS: Program[] = ['dockerd', 'docker', 'ip', 'iptables', 'nsenter', 'dnsmasq', 'socat', 'curl'];
@@ -57,7 +57,7 @@ export async function up(
   { kubernetes = false, settings = {}, release }: LabOptions = {},
 ): Promise<Forwards> {
   const { programs, archives } = await prepareLab();
-  const equipment = kubernetes ? await prepareKubernetes() : undefined;
+  const kubernetesFiles = kubernetes ? await prepareKubernetes() : undefined;
   await down();
   say(`Starting the hub and ${count === 1 ? '1 host' : `${count} hosts`}`);
 
@@ -67,7 +67,7 @@ export async function up(
   await writeFile(join(bin, 'beachhead'), launcher, { mode: 0o755 });
   for (const [name, path] of Object.entries({
     ...programs,
-    ...(equipment && { kubectl: equipment.programs.kubectl }),
+    ...(kubernetesFiles && { kubectl: kubernetesFiles.programs.kubectl }),
   })) {
     if (path !== `/usr/local/bin/${name}`) await symlink(path, join(bin, name));
   }
@@ -76,7 +76,7 @@ export async function up(
   await startHub(hosts, release?.archives ?? archives, settings);
   for (const host of hosts) {
     await host.connect();
-    if (equipment) await equip(host, equipment);
+    if (kubernetesFiles) await installKubernetes(host, kubernetesFiles);
   }
   await Promise.all(hosts.map((host) => host.boot()));
   return {

@@ -10,7 +10,7 @@ done
 mount --make-rshared /
 cp -P "$folder"/bin/* /usr/local/bin/
 
-# The kubelet sets these for the whole machine unless it finds them set, so it is shown files that say so.
+# The kubelet would change these sysctls for the whole machine, so files with the values it wants are mounted over them.
 for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
   kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
   [ -e "/proc/sys/${setting%=*}" ] || continue

@@ -1,4 +1,4 @@
-/** Equips hosts as kubeadm's users do: kubeadm, kubectl, the kubelet, containerd and the images. */
+/** Prepares hosts as kubeadm's users do, with kubeadm, kubectl, the kubelet, containerd and the images. */
 import { existsSync } from 'node:fs';
 import { copyFile, mkdir, mkdtemp, rm, symlink, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -70,7 +70,10 @@ function stageOf(image: string): string {
 }
 
 /** Call it before the host boots. */
-export async function equip(host: Host, { archive, pauseImage, programs }: Kubernetes): Promise<void> {
+export async function installKubernetes(
+  host: Host,
+  { archive, pauseImage, programs }: Kubernetes,
+): Promise<void> {
   const configuration = join(host.folder, 'containerd.toml');
   const bin = join(host.folder, 'bin');
   const network = join(host.folder, 'cni');

@@ -31,7 +31,7 @@ export async function killAllIn(namespace: string, cgroup: string): Promise<void
       .map(Number)
       .filter((pid) => pid > 1);
     pids.forEach(kill);
-    // Under version 1, a paused container's processes do not die until they run again.
+    // Under cgroup v1, a paused container's processes do not die until they are thawed.
     for (const folder of await foldersOfCgroup(cgroup))
       await writeFile(join(folder, 'freezer.state'), 'THAWED', { flag: 'r+' }).catch(() => undefined);
     return pids.length === 0 || undefined;

@@ -1,4 +1,4 @@
-/** What must hold after the soak. Each check returns its complaints. */
+/** What must hold after the soak. Each check returns the problems that it finds. */
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
@@ -12,34 +12,34 @@ import { hub, type Host } from '../lab/host';
 import { SERVER_DATA } from '../lab/hub';
 import { allHistories, keysInStore, processesIn, processOfService, thingsOn } from '../lab/inspection';
 import { descriptorsOf, memoryOf } from '../usage';
-import { containerOf, HOSTS, lastingProxyOf, UNHARMED, type SoakedFleet } from './fleet';
+import { containerOf, HOSTS, permanentProxyOf, NEVER_KILLED, type SoakedFleet } from './fleet';
 
-/** What is still flat. A heap's size moves by itself, and a few connections are always opening or closing. */
-const SLACK = { memory: 1.25, descriptors: 10 };
+/** Growth that is not counted as a leak: a heap's size varies by itself, and a few connections are always in flux. */
+const TOLERANCE = { memory: 1.25, descriptors: 10 };
 
 export type Usage = { of: string; memory: number; descriptors: number }[];
 
 export async function unexplainedOperations({ api }: SoakedFleet, ids: string[]): Promise<string[]> {
-  const complaints: string[] = [];
+  const problems: string[] = [];
   const deadline = Date.now() + 5 * MINUTE;
   for (const id of ids) {
-    const patience = AbortSignal.timeout(Math.max(deadline - Date.now(), 5 * SECOND));
-    const operation = await api.ended(id, patience).catch(() => undefined);
-    if (!operation) complaints.push(`${id} is lost, or has not ended`);
+    const timeout = AbortSignal.timeout(Math.max(deadline - Date.now(), 5 * SECOND));
+    const operation = await api.ended(id, timeout).catch(() => undefined);
+    if (!operation) problems.push(`${id} is lost, or has not ended`);
     else if (operation.state !== 'done' && !operation.error?.message)
-      complaints.push(`${id} is ${operation.state} with no reason`);
+      problems.push(`${id} is ${operation.state} with no reason`);
     else if (operation.error) say(`${id} is ${operation.state}: ${operation.error.message}`);
   }
-  return complaints;
+  return problems;
 }
 
 /** Anything on a host or in the store that no record accounts for, and anything that a record calls for and is missing. */
 export async function orphans({ api }: SoakedFleet): Promise<string[]> {
   const proxies = await api.call<ProxyView[]>('GET', '/proxies');
-  const complaints = proxies.flatMap(({ fqdn, state }) => (state === 'ready' ? [] : `${fqdn} is ${state}`));
+  const problems = proxies.flatMap(({ fqdn, state }) => (state === 'ready' ? [] : `${fqdn} is ${state}`));
   const compare = (place: string, found: string[], wanted: string[]): void => {
     if (!isDeepStrictEqual(found.sort(), wanted.sort()))
-      complaints.push(`${place} has ${found.join(', ')}; and should have ${wanted.join(', ')}`);
+      problems.push(`${place} has ${found.join(', ')}; and should have ${wanted.join(', ')}`);
   };
 
   for (const host of HOSTS) {
@@ -65,7 +65,7 @@ export async function orphans({ api }: SoakedFleet): Promise<string[]> {
   // A revocation is meant to outlive its proxy.
   const ofProxies = keys.filter((key) => key.includes('.lab.test') && !key.startsWith('revocations/'));
   const strays = ofProxies.filter((key) => !proxies.some(({ fqdn }) => key.includes(fqdn)));
-  return [...complaints, ...strays.map((key) => `The store has ${key}, of a proxy that is gone`)];
+  return [...problems, ...strays.map((key) => `The store has ${key}, of a proxy that is gone`)];
 }
 
 export async function leakedSecrets({ client, joinSecrets }: SoakedFleet): Promise<string[]> {
@@ -87,7 +87,7 @@ export async function leakedSecrets({ client, joinSecrets }: SoakedFleet): Promi
     const file = await host.run([
       'docker',
       'exec',
-      containerOf(lastingProxyOf(host)),
+      containerOf(permanentProxyOf(host)),
       'cat',
       `${PROXY_CONFIG_DIRECTORY}/beachhead.yaml`,
     ]);
@@ -103,12 +103,12 @@ export async function leakedSecrets({ client, joinSecrets }: SoakedFleet): Promi
   );
 }
 
-/** Of what has run all along. The least of several looks leaves out what is only passing. */
+/** The usage of processes that have run throughout. The minimum of several samples leaves out brief peaks. */
 export async function usageNow(): Promise<Usage> {
   const groups = {
     'the server': [await processOfService(hub, 'server')],
-    'a node': await processesIn(UNHARMED, WORKER_CONTAINER),
-    'a proxy': await processesIn(UNHARMED, containerOf(lastingProxyOf(UNHARMED))),
+    'a node': await processesIn(NEVER_KILLED, WORKER_CONTAINER),
+    'a proxy': await processesIn(NEVER_KILLED, containerOf(permanentProxyOf(NEVER_KILLED))),
   };
   return Promise.all(
     Object.entries(groups).map(async ([of, pids]) => {
@@ -127,8 +127,8 @@ export async function usageNow(): Promise<Usage> {
 
 export function growth(before: Usage, after: Usage): string[] {
   return after.flatMap(({ of, memory, descriptors }, index) => [
-    ...(memory > (before[index]?.memory ?? 0) * SLACK.memory ? [`The memory of ${of} has grown`] : []),
-    ...(descriptors > (before[index]?.descriptors ?? 0) + SLACK.descriptors
+    ...(memory > (before[index]?.memory ?? 0) * TOLERANCE.memory ? [`The memory of ${of} has grown`] : []),
+    ...(descriptors > (before[index]?.descriptors ?? 0) + TOLERANCE.descriptors
       ? [`The descriptors of ${of} have grown`]
       : []),
   ]);

@@ -1,13 +1,15 @@
 import { sha256 } from '../../../adapters/pki/digest';
 
-/** Choices that follow from a seed. Each loop has dice of its own, so another's timing does not change them. */
-export class Dice {
-  private throws = 0;
+/**
+ * Random choices that follow from a seed. Each loop has its own instance, so others' timing cannot change its choices.
+ */
+export class SeededRandom {
+  private draws = 0;
 
   constructor(private readonly seed: string) {}
 
   between(least: number, most: number): number {
-    return least + (parseInt(sha256(`${this.seed}/${this.throws++}`).slice(0, 12), 16) % (most - least + 1));
+    return least + (parseInt(sha256(`${this.seed}/${this.draws++}`).slice(0, 12), 16) % (most - least + 1));
   }
 
   pick<Item>(items: readonly Item[]): Item {

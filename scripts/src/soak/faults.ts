@@ -1,4 +1,6 @@
-/** What goes wrong during the soak. Each fault has been mended, or left to the product, when it returns. */
+/**
+ * The faults of the soak. When `inject` returns, the fault has been undone, or is left for the product to recover from.
+ */
 import { USUAL_PORTS } from '../../../adapters/temporal/embedded';
 import { PROXY_CACHE_DIRECTORY } from '../../../model/proxies/files';
 import { WORKER_CONTAINER } from '../../../model/sites/engine';
@@ -7,62 +9,62 @@ import { S3_PORT } from '../lab/hub';
 import { processesIn, processOfService } from '../lab/inspection';
 import { kill } from '../lab/processes';
 import { childOf } from '../usage';
-import type { Dice } from './dice';
-import { containerOf, CRAMPED, HOSTS, lastingProxyOf, ORDINARY } from './fleet';
+import type { SeededRandom } from './dice';
+import { containerOf, SMALL_DISK, HOSTS, permanentProxyOf, ORDINARY } from './fleet';
 
 export interface Fault {
   name: string;
-  /** `aWhile` is how long it lasts. */
-  strike: (aWhile: () => Promise<void>, dice: Dice) => Promise<unknown>;
+  /** `wait` resolves when the fault should end. */
+  inject: (wait: () => Promise<void>, random: SeededRandom) => Promise<unknown>;
 }
 
 export const SERVER_KILLED: Fault = {
   name: 'the server is killed',
-  strike: () => processOfService(hub, 'server').then(kill),
+  inject: () => processOfService(hub, 'server').then(kill),
 };
 
 export const OTHER_FAULTS: Fault[] = [
-  { name: 'Temporal is killed', strike: () => processOfService(hub, 'server').then(childOf).then(kill) },
+  { name: 'Temporal is killed', inject: () => processOfService(hub, 'server').then(childOf).then(kill) },
   temporalOutage(),
   outage('S3', S3_PORT),
   outage('the parent', 443),
-  ...[ORDINARY, CRAMPED].flatMap((host) => [
+  ...[ORDINARY, SMALL_DISK].flatMap((host) => [
     killedIn(host, WORKER_CONTAINER),
-    killedIn(host, containerOf(lastingProxyOf(host))),
+    killedIn(host, containerOf(permanentProxyOf(host))),
   ]),
-  { name: `${ORDINARY.name} reboots`, strike: () => ORDINARY.reboot() },
+  { name: `${ORDINARY.name} reboots`, inject: () => ORDINARY.reboot() },
   ...HOSTS.map((host): Fault => ({
     name: `${host.name} is cut off`,
-    strike: (aWhile) =>
+    inject: (wait) =>
       host
         .cut()
-        .then(aWhile)
+        .then(wait)
         .finally(() => host.heal()),
   })),
   ...HOSTS.map(({ name }) =>
-    between(
+    temporaryFault(
       `the link to ${name} is slow`,
       hub,
       `tc qdisc add dev ${name} root tbf rate 256kbit burst 16kb latency 400ms`,
       `tc qdisc del dev ${name} root`,
     ),
   ),
-  fullDisk(CRAMPED),
+  fullDisk(SMALL_DISK),
 ];
 
-function between(name: string, host: Host, harm: string, cure: string): Fault {
+function temporaryFault(name: string, host: Host, begin: string, end: string): Fault {
   const run = (script: string): Promise<string> => host.run(['sh', '-ec', script]);
   return {
     name,
-    strike: (aWhile) =>
-      run(harm)
-        .then(aWhile)
-        .finally(() => run(cure)),
+    inject: (wait) =>
+      run(begin)
+        .then(wait)
+        .finally(() => run(end)),
   };
 }
 
 function outage(what: string, port: number): Fault {
-  return between(`${what} is out of reach`, hub, refusing('-I', port), refusing('-D', port));
+  return temporaryFault(`${what} is out of reach`, hub, refusing('-I', port), refusing('-D', port));
 }
 
 function refusing(change: '-I' | '-D', port: number): string {
@@ -74,12 +76,15 @@ function temporalOutage(): Fault {
   const name = 'Temporal is out of reach';
   return {
     name,
-    strike: async (aWhile, dice) => {
+    inject: async (wait, random) => {
       const pid = await processOfService(hub, 'server').then(childOf);
       const inside = (change: '-I' | '-D'): string =>
         `nsenter --net=/proc/${pid}/ns/net ${refusing(change, USUAL_PORTS.grpc)}`;
       // A Temporal that has been killed meanwhile has taken the rule with it.
-      return between(name, hub, inside('-I'), `${inside('-D')} || ! kill -0 ${pid}`).strike(aWhile, dice);
+      return temporaryFault(name, hub, inside('-I'), `${inside('-D')} || ! kill -0 ${pid}`).inject(
+        wait,
+        random,
+      );
     },
   };
 }
@@ -87,16 +92,16 @@ function temporalOutage(): Fault {
 function killedIn(host: Host, container: string): Fault {
   return {
     name: `a process of ${container} on ${host.name} is killed`,
-    strike: async (_, dice) => {
-      kill(dice.pick(await processesIn(host, container)));
+    inject: async (_, random) => {
+      kill(random.pick(await processesIn(host, container)));
     },
   };
 }
 
 function fullDisk(host: Host): Fault {
-  const inside = `docker exec ${containerOf(lastingProxyOf(host))}`;
+  const inside = `docker exec ${containerOf(permanentProxyOf(host))}`;
   const file = `${PROXY_CACHE_DIRECTORY}/filler`;
-  return between(
+  return temporaryFault(
     `the cache disk of ${host.name} is full`,
     host,
     `${inside} sh -c '! cat /dev/zero >${file}'`,

@@ -12,16 +12,16 @@ import { SERVER_DATA } from '../lab/hub';
 import { apiOf, beachhead, joinHost } from '../lab/operating';
 
 /** Nothing on the first is ever killed, so that a leak has time to show. The last has a small disk for its cache. */
-export const UNHARMED = new Host('n1');
+export const NEVER_KILLED = new Host('n1');
 export const ORDINARY = new Host('n2');
-export const CRAMPED = new Host('n3');
-export const HOSTS = [UNHARMED, ORDINARY, CRAMPED];
+export const SMALL_DISK = new Host('n3');
+export const HOSTS = [NEVER_KILLED, ORDINARY, SMALL_DISK];
 
 export const FOLDER = join(LAB_DIRECTORY, 'soak');
 export const SERVING_CA = join(LAB_DIRECTORY, 'serving.pem');
 
-export const lastingProxyOf = ({ fqdn }: Host): string => `proxy.${fqdn}`;
-export const passingProxyOf = ({ fqdn }: Host): string => `extra.${fqdn}`;
+export const permanentProxyOf = ({ fqdn }: Host): string => `proxy.${fqdn}`;
+export const temporaryProxyOf = ({ fqdn }: Host): string => `extra.${fqdn}`;
 export const containerOf = (fqdn: string): string => `beachhead-proxy-${fqdn}`;
 
 export interface SoakedFleet {
@@ -35,7 +35,7 @@ export async function startFleet(): Promise<SoakedFleet> {
   const api = apiOf(forwards);
   const lines = await Promise.all(HOSTS.map((host) => joinHost(host)));
 
-  const identity = await CRAMPED.run([
+  const identity = await SMALL_DISK.run([
     'docker',
     'exec',
     WORKER_CONTAINER,
@@ -43,15 +43,15 @@ export async function startFleet(): Promise<SoakedFleet> {
     join(CERTIFICATES_DIRECTORY, IDENTITY_FILE),
   ]);
   const { fleet } = JSON.parse(identity) as NodeIdentity;
-  const labels = { [LABEL.role]: 'cache', [LABEL.fleet]: fleet, [LABEL.fqdn]: lastingProxyOf(CRAMPED) };
-  await CRAMPED.run([
+  const labels = { [LABEL.role]: 'cache', [LABEL.fleet]: fleet, [LABEL.fqdn]: permanentProxyOf(SMALL_DISK) };
+  await SMALL_DISK.run([
     ...['docker', 'volume', 'create', '--opt', 'type=tmpfs', '--opt', 'device=tmpfs', '--opt', 'o=size=64m'],
     ...Object.entries(labels).map(([name, value]) => `--label=${name}=${value}`),
-    `${containerOf(lastingProxyOf(CRAMPED))}_cache`,
+    `${containerOf(permanentProxyOf(SMALL_DISK))}_cache`,
   ]);
   await Promise.all(
     HOSTS.map((host) =>
-      beachhead('proxy', 'add', lastingProxyOf(host), '--node', host.name, '--tftp', '--no-salt'),
+      beachhead('proxy', 'add', permanentProxyOf(host), '--node', host.name, '--tftp', '--no-salt'),
     ),
   );
   await writeFile(SERVING_CA, (await beachhead<{ bundle: string }>('cert', 'root', 'serving')).bundle);

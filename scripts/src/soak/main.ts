@@ -7,9 +7,9 @@ import { MINUTE, SECOND } from '../../../model/values/quantities';
 import { runToExit } from '../../../workers/entry';
 import { down } from '../lab';
 import { growth, leakedSecrets, orphans, unexplainedOperations, usageNow, type Usage } from './checks';
-import { Dice } from './dice';
+import { SeededRandom } from './dice';
 import { HOSTS, startFleet } from './fleet';
-import { Mishaps } from './mishaps';
+import { FaultInjector } from './mishaps';
 import { Work } from './work';
 
 runToExit(async () => {
@@ -22,11 +22,9 @@ runToExit(async () => {
     throw new Error('--minutes: must be a number from 1 to 1440');
   say(`Seed ${seed}`);
 
-  const complaints = await soak(Number(minutes) * MINUTE, seed);
-  if (complaints.length > 0)
-    throw new Error(
-      `With the seed ${seed}:\n${complaints.join('\n')}\nThe lab is left up, to be looked into.`,
-    );
+  const problems = await soak(Number(minutes) * MINUTE, seed);
+  if (problems.length > 0)
+    throw new Error(`With the seed ${seed}:\n${problems.join('\n')}\nThe lab is left up, to be looked into.`);
   await down();
   say('All is well');
 });
@@ -34,15 +32,15 @@ runToExit(async () => {
 async function soak(duration: number, seed: string): Promise<string[]> {
   const fleet = await startFleet();
   const work = new Work(fleet.api);
-  await work.prepare(new Dice(seed));
+  await work.prepare(new SeededRandom(seed));
 
-  // The server is killed in the first third alone, so that it is one process at both looks at its size.
-  const mishaps = new Mishaps();
+  // The server is killed only in the first third, so that both measurements of its size are of the same process.
+  const faults = new FaultInjector();
   const usages: Usage[] = [];
   for (const third of [1, 2, 3]) {
     const over = AbortSignal.timeout(Math.round(duration / 3));
     await Promise.all([
-      mishaps.strike(new Dice(`${seed}/${third}`), third > 1, over),
+      faults.run(new SeededRandom(`${seed}/${third}`), third > 1, over),
       keepWorking(work, `${seed}/${third}`, over),
     ]);
     if (third > 1) usages.push(await usageNow());
@@ -52,20 +50,20 @@ async function soak(duration: number, seed: string): Promise<string[]> {
   say(
     `${work.acknowledged.length} operations; ${whole} whole downloads, and ${cutShort} that failed or were cut short`,
   );
-  const dice = new Dice(seed);
+  const random = new SeededRandom(seed);
   const silentProxies = async (): Promise<string[]> =>
     (
       await Promise.all(
         HOSTS.map(async (host) =>
-          (await work.download(host, dice)) ? [] : `The proxy on ${host.name} does not serve`,
+          (await work.download(host, random)) ? [] : `The proxy on ${host.name} does not serve`,
         ),
       )
     ).flat();
   return [
-    ...mishaps.neverStruck().map((name) => `It never worked that ${name}`),
+    ...faults.neverInjected().map((name) => `This fault could never be injected: ${name}`),
     ...(await unexplainedOperations(fleet, work.acknowledged)),
-    ...(await onceSettled(() => orphans(fleet))),
-    ...(await onceSettled(silentProxies)),
+    ...(await eventually(() => orphans(fleet))),
+    ...(await eventually(silentProxies)),
     ...wrong.map((url) => `${url} had wrong bytes`),
     ...(await leakedSecrets(fleet)),
     ...growth(usages[0] ?? [], usages[1] ?? []),
@@ -75,28 +73,30 @@ async function soak(duration: number, seed: string): Promise<string[]> {
 async function keepWorking(work: Work, seed: string, over: AbortSignal): Promise<void> {
   const keepDoing = async (
     name: string,
-    rest: number,
-    act: (dice: Dice) => Promise<unknown>,
+    interval: number,
+    act: (random: SeededRandom) => Promise<unknown>,
   ): Promise<void> => {
-    const dice = new Dice(`${seed}/${name}`);
+    const random = new SeededRandom(`${seed}/${name}`);
     while (!over.aborted) {
-      // What was refused, or could not be asked, was never promised.
-      await act(dice).catch(() => undefined);
-      await pause(rest, over);
+      // Failures are expected under faults. Only operations that the server acknowledged are checked afterwards.
+      await act(random).catch(() => undefined);
+      await pause(interval, over);
     }
   };
   await Promise.all([
-    keepDoing('operator', 2 * SECOND, (dice) => work.operate(dice)),
-    ...HOSTS.map((host) => keepDoing(host.name, SECOND / 2, (dice) => work.download(host, dice))),
+    keepDoing('operator', 2 * SECOND, (random) => work.operate(random)),
+    ...HOSTS.map((host) => keepDoing(host.name, SECOND / 2, (random) => work.download(host, random))),
   ]);
 }
 
-/** A node clears up at its next check-in, and a renewal may be under way. */
-async function onceSettled(check: () => Promise<string[]>): Promise<string[]> {
-  const patience = AbortSignal.timeout(3 * MINUTE);
+/**
+ * Repeats a check until it passes or time is up: a node cleans up at its next check-in, and a renewal may be running.
+ */
+async function eventually(check: () => Promise<string[]>): Promise<string[]> {
+  const timeout = AbortSignal.timeout(3 * MINUTE);
   for (;;) {
-    const complaints = await check();
-    if (complaints.length === 0 || patience.aborted) return complaints;
+    const problems = await check();
+    if (problems.length === 0 || timeout.aborted) return problems;
     await pause(3 * SECOND);
   }
 }

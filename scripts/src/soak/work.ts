@@ -8,8 +8,8 @@ import type { Api } from '../api';
 import type { Host } from '../lab/host';
 import { PARENT_FOLDER } from '../lab/hub';
 import { beachhead } from '../lab/operating';
-import type { Dice } from './dice';
-import { FOLDER, HOSTS, lastingProxyOf, passingProxyOf, SERVING_CA } from './fleet';
+import type { SeededRandom } from './dice';
+import { FOLDER, HOSTS, permanentProxyOf, temporaryProxyOf, SERVING_CA } from './fleet';
 
 const PACKAGES = 100;
 const BOOT_FILES = 8;
@@ -25,30 +25,34 @@ export class Work {
   constructor(private readonly api: Api) {}
 
   /** Together the packages overfill the small cache disk. */
-  async prepare(dice: Dice): Promise<void> {
+  async prepare(random: SeededRandom): Promise<void> {
     const www = join(PARENT_FOLDER, 'www');
     for (const folder of [join(www, 'pool'), join(TREE, 'images'), join(TREE, 'pxelinux.cfg')])
       await mkdir(folder, { recursive: true });
     for (let index = 1; index <= PACKAGES; index++)
-      await this.publish(www, `pool/${index}.rpm`, dice.between(1, 3000));
+      await this.publish(www, `pool/${index}.rpm`, random.between(1, 3000));
     await writeFile(join(TREE, 'pxelinux.cfg', 'default'), 'default local\n');
     for (let index = 1; index <= BOOT_FILES; index++)
-      await this.publish(TREE, `images/${index}.img`, dice.between(1, 300));
+      await this.publish(TREE, `images/${index}.img`, random.between(1, 300));
     await beachhead('cobbler', 'sync', '--force', '--tree', TREE);
   }
 
-  /** An operator gives an operation a while, and then gets on with the next. */
-  async operate(dice: Dice): Promise<void> {
-    const host = dice.pick(HOSTS);
-    const start = dice.pick<() => Promise<Accepted>>([
+  /** Starts a random operation, and waits up to 15 seconds for it to end. */
+  async operate(random: SeededRandom): Promise<void> {
+    const host = random.pick(HOSTS);
+    const start = random.pick<() => Promise<Accepted>>([
       () => this.addOrRemove(host),
       () => this.addOrRemove(host),
       () =>
-        this.api.call('PATCH', `/proxies/${passingProxyOf(host)}`, { maxCacheMb: dice.between(100, 900) }),
+        this.api.call('PATCH', `/proxies/${temporaryProxyOf(host)}`, {
+          maxCacheMb: random.between(100, 900),
+        }),
       () =>
-        this.api.call('POST', '/renewals', { name: dice.pick([host.name, lastingProxyOf(host), 'gateway']) }),
-      () => this.api.call('POST', '/purges', { fqdns: [lastingProxyOf(host)] }),
-      () => this.sync(dice),
+        this.api.call('POST', '/renewals', {
+          name: random.pick([host.name, permanentProxyOf(host), 'gateway']),
+        }),
+      () => this.api.call('POST', '/purges', { fqdns: [permanentProxyOf(host)] }),
+      () => this.sync(random),
     ]);
     const { id } = (await start()).operation;
     this.acknowledged.push(id);
@@ -56,12 +60,12 @@ export class Work {
   }
 
   /** A transfer may be cut, but what came before the cut must be right. */
-  async download(host: Host, dice: Dice): Promise<boolean> {
+  async download(host: Host, random: SeededRandom): Promise<boolean> {
     const [scheme, path] =
-      dice.between(1, 5) === 1
-        ? ['tftp', `images/${dice.between(1, BOOT_FILES)}.img`]
-        : ['https', `pool/${dice.between(1, PACKAGES)}.rpm`];
-    const url = `${scheme}://${lastingProxyOf(host)}/${path}`;
+      random.between(1, 5) === 1
+        ? ['tftp', `images/${random.between(1, BOOT_FILES)}.img`]
+        : ['https', `pool/${random.between(1, PACKAGES)}.rpm`];
+    const url = `${scheme}://${permanentProxyOf(host)}/${path}`;
     const file = join(FOLDER, `${host.name}.download`);
     await rm(file, { force: true });
     const whole = await host
@@ -80,7 +84,7 @@ export class Work {
   }
 
   private async addOrRemove(host: Host): Promise<Accepted> {
-    const fqdn = passingProxyOf(host);
+    const fqdn = temporaryProxyOf(host);
     const proxies = await this.api.call<ProxyView[]>('GET', '/proxies');
     return proxies.some((each) => each.fqdn === fqdn)
       ? this.api.call('DELETE', `/proxies/${fqdn}`)
@@ -93,8 +97,8 @@ export class Work {
         });
   }
 
-  private async sync(dice: Dice): Promise<Accepted> {
-    await this.publish(TREE, `images/${dice.between(1, BOOT_FILES)}.img`, dice.between(1, 300));
+  private async sync(random: SeededRandom): Promise<Accepted> {
+    await this.publish(TREE, `images/${random.between(1, BOOT_FILES)}.img`, random.between(1, 300));
     return beachhead('cobbler', 'sync', '--force', '--tree', TREE, '--no-wait');
   }
 
