@@ -177,7 +177,7 @@ export class Operations {
   async approve(id: string): Promise<void> {
     await this.requireRunning(id);
     const send = (): Promise<boolean | undefined> => this.update(id, MESSAGES.approve);
-    // A wait that began under release 1 refuses the first approval, which only records the wait. So send it twice.
+    // A wait that began under release 1 enters the history only once an update has been refused, so try a second time.
     const approved = await send().catch((error: unknown) => {
       if (hasCode(error, 'Conflict')) return send();
       throw error;
