@@ -32,7 +32,7 @@ export const STATUS_OF = {
 
 export type ErrorCode = keyof typeof STATUS_OF;
 
-/** What code may need to know of an error beyond its code, so that none has to read the message. */
+/** Structured details of an error, so that code never has to match on its message. */
 export interface ErrorFacts {
   /** The part that is unavailable. */
   part?: 'engine' | 'store';
@@ -96,7 +96,7 @@ export function invalid(message: string): BeachheadError {
   return new BeachheadError('InvalidInput', message);
 }
 
-/** Gives nothing where `action` would throw. */
+/** Returns undefined if `action` throws. */
 export function attempt<Value>(action: () => Value): Value | undefined {
   try {
     return action();

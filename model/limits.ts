@@ -45,7 +45,7 @@ export const MAX_MEMBERS = 100;
 export const MAX_DECLARED_CONTAINERS = 20;
 export const MAX_FLEET_ENTRIES = 30_000;
 export const MAX_FLEET_CHANGES = 3000;
-/** An upgrade's result names each, and Temporal takes no payload past 2 MB. */
+/** An upgrade's result lists every node, and Temporal refuses payloads over 2 MB. */
 export const MAX_UPGRADED_NODES = 5000;
 
 /** What one client may have open at a gateway. */

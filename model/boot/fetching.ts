@@ -2,19 +2,20 @@
 
 import type { BootFile, Piece } from './tree';
 
-/** A file, of which the first bytes may be here from a transfer that was cut. */
+/** A file to fetch. `held` is how many of its first bytes the proxy already has from an interrupted transfer. */
 export interface WantedFile extends Pick<BootFile, 'digest' | 'size' | 'pieces'> {
   held: number;
 }
 
-/** One request. Its bytes belong to these files, in this order. */
+/** One range request. Its bytes belong to the files in `shares`, in that order. */
 export interface BlobRange extends Piece {
   shares: { file: WantedFile; length: number }[];
 }
 
 /**
- * Gives lists that may be fetched side by side. Each must be fetched in order, since files only grow at their end.
- * Neighbours in a blob share a request, and no byte is asked for that is not needed.
+ * Groups the missing bytes into lists of range requests. Different lists may be fetched in parallel, but each list must
+ * be fetched in order, because files are only ever appended to. Files that are adjacent in a blob share a request, and
+ * no byte is requested that is not needed.
  */
 export function planRanges(wanted: WantedFile[], longest: number): BlobRange[][] {
   const lists = new Map<string | undefined, BlobRange[]>();

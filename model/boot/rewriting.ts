@@ -9,13 +9,15 @@ export interface Redirection {
   /** The port on which the proxy reaches its parent. */
   parentPort: number;
   fqdn: string;
-  /** An installer may have been given an address because it has no DNS, so an address stays one. */
+  /** The proxy's addresses. An installer may have no DNS, so an address is replaced with an address, not a name. */
   ipv4?: string;
   ipv6?: string;
   ports: { http: number; https: number };
 }
 
-/** The server may also be the network's router or name server, which the proxy is not. */
+/**
+ * Kernel arguments that are never rewritten: the server may also be the router or name server, and the proxy is not.
+ */
 const NETWORK_SETTING = /^(ip|ifcfg|(.*[/_.])?(gateways?|nameservers?|dns|ntp(server)?))=/i;
 
 const NAME = String.raw`[\w-]+(?:\.[\w-]+)*`;
@@ -53,14 +55,17 @@ function rewriteWord(word: string, redirection: Redirection): string {
   });
 }
 
-/** A distribution or a machine may be named after the server, and a short name may be any word. */
+/**
+ * Whether a match without a URL scheme is really used as a host. A distribution or a machine may be named after the
+ * server, and a short host name may be any word, and those must not be rewritten.
+ */
 function standsAsHost(host: string, before: string, after: string): boolean {
   if (/(:\/\/([^/]*@)?|\((tftp|http),)$/.test(before)) return true;
   if (before.endsWith('/')) return false;
   return /[.:]/.test(host) || (/(server|master|host)=$/i.test(before) && after === '');
 }
 
-/** Any port but the usual one or the parent's is some other service, and stays as it is. */
+/** Maps the default port and the parent's port to the proxy's. Any other port is another service, and is kept. */
 function portOn(
   { parentPort, ports }: Redirection,
   scheme: 'http' | 'https',

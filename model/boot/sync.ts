@@ -50,15 +50,15 @@ export type SyncRequest = z.output<typeof syncRequest>;
 
 export type CobblerServer = Pick<SyncRequest, 'user' | 'passwordSecret' | 'ca'> & { url: string };
 
-/** A snapshot on its way to being the newest. */
+/** A request to make an uploaded snapshot the newest. */
 export interface Publication extends Pick<SyncRequest, 'serverNames' | 'force' | 'trigger'> {
   snapshot: string;
-  /** When it arrived. A later one is never replaced by it. */
+  /** When the snapshot was uploaded. It never replaces a snapshot that was uploaded later. */
   at: number;
 }
 
 export const COBBLER_LOCKS = {
-  /** Held while Cobbler runs a sync for us. Its holder is who the trigger's upload is for. */
+  /** Held while Cobbler runs a sync for us. The trigger's upload is handed to the workflow that holds this lock. */
   task: { kind: 'cobbler', name: 'task' },
   /** Held to change which snapshot is the newest, and to collect blobs. */
   tree: { kind: 'cobbler', name: 'tree' },
@@ -69,9 +69,9 @@ const count = z.int().nonnegative();
 export const publishedTree = z.object({
   format: z.literal(1),
   snapshot: sha256Hex,
-  /** Its blobs are kept, for uploads and transfers that began before it was replaced. */
+  /** The snapshot before this one. Its blobs are kept for uploads and transfers that began before the change. */
   previous: sha256Hex.optional(),
-  /** Those whose blobs are yet to be collected. */
+  /** Older snapshots whose blobs have not been garbage-collected yet. */
   retired: z.array(sha256Hex),
   serverNames: z.array(z.string()),
   files: count,
@@ -83,35 +83,35 @@ export type PublishedTree = z.output<typeof publishedTree>;
 
 export type TreeSummary = Pick<PublishedTree, 'snapshot' | 'files' | 'bytes'>;
 
-/** What an uploader needs to know. */
+/** What the store already has, so that an uploader can skip those blobs. */
 export const storedTree = z.object({ snapshot: sha256Hex.optional(), blobs: z.array(sha256Hex) });
 
 export const bootEnquiry = z.object({ has: sha256Hex.optional() });
 
-/** What the gateway tells a proxy to have. */
+/** The snapshot that the gateway tells a proxy to serve, and the limits on fetching it. */
 export const bootTerms = z.object({
   snapshot: sha256Hex.optional(),
   serverNames: z.array(z.string()),
   bandwidth: z.string().optional(),
   window: z.string().optional(),
-  /** A workflow is handing this snapshot out, a few proxies at a time. */
+  /** A workflow is distributing this snapshot a few proxies at a time, so the proxy should wait for its turn. */
   inTurns: z.boolean(),
 });
 export type BootTerms = z.output<typeof bootTerms>;
 
 export interface BootOrder {
-  /** Tries of one step add up to one count of what has moved. */
+  /** The workflow's id. Retries under the same id add up to one count of fetched files and bytes. */
   operation: string;
   now?: boolean;
 }
 
 export const bootOutcome = z.object({
-  /** The one that it serves. */
+  /** The snapshot that the proxy now serves. */
   snapshot: sha256Hex.optional(),
-  /** What it fetched. */
+  /** What the proxy fetched. */
   files: count,
   bytes: count,
-  /** When its window opens, if it is behind. */
+  /** When the proxy's maintenance window opens, if it has to wait for the window to finish fetching. */
   resumesAt: z.int().min(0).max(1e13).optional(),
 });
 export type BootOutcome = z.output<typeof bootOutcome>;

@@ -81,11 +81,11 @@ export function isConfiguration(path: string, start: string, links: Outline['lin
 /** Cobbler deletes it as a sync begins, and writes it after all the images and machines. */
 const LAST_WRITTEN = 'pxelinux.cfg/default';
 
-/** Below this, losing half of the files is no sign of anything. */
+/** In a tree with fewer files than this, losing half of them does not suggest an unfinished sync. */
 const FEW_FILES = 20;
 
 export interface Assurances {
-  /** Cobbler's trigger sent it, so a sync has just ended well. */
+  /** Cobbler's trigger uploaded the tree, so a sync has just succeeded. */
   trigger?: boolean;
   force?: boolean;
 }
@@ -119,7 +119,10 @@ export function checkWhole(
   );
 }
 
-/** What an earlier tree served and this one has no use for: neither the name, nor the place for a folder. */
+/**
+ * The paths in `earlier` that `tree` has dropped: it neither has them, nor has a file or link in place of one of their
+ * parent folders.
+ */
 export function droppedBy(tree: Outline, earlier: string[]): string[] {
   const leaves = new Set([...tree.files, ...tree.links].map(({ path }) => path));
   const taken = new Set(pathsOf(tree).flatMap((path) => [path, ...foldersAbove(path)]));

@@ -37,8 +37,11 @@ export function shutOut({ kind, name }: Identity): BeachheadError {
   );
 }
 
-/** Which of the containers that have a proxy's tarball speaks for it. Each is known by the digest of an id that it makes
- * as it starts, or if it is too old for that, of its key. */
+/**
+ * Records which container currently acts as the proxy, when several were started from the same tarball. A container is
+ * known by the digest of a random id that it makes at start-up. (`keyDigest` is the stored name; in older records it is
+ * the digest of the container's key.)
+ */
 export const enrolment = z.object({
   format: z.literal(1),
   keyDigest: sha256Hex,
@@ -47,7 +50,10 @@ export const enrolment = z.object({
 
 type Enrolment = z.output<typeof enrolment>;
 
-/** Gives nothing for an earlier container, or two that both run would take turns. */
+/**
+ * Makes a container the current one. Returns undefined for a container that has been superseded: otherwise two running
+ * containers would keep taking the identity from each other.
+ */
 export function withNewestKey(before: Enrolment | undefined, keyDigest: string): Enrolment | undefined {
   if (before?.keyDigest === keyDigest) return before;
   if (before?.earlier.includes(keyDigest)) return undefined;

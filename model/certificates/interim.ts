@@ -1,6 +1,7 @@
 /**
- * Only the holder of a proxy's lock may write its record, and a holder may wait for a node for months. A certificate
- * that is renewed meanwhile is kept beside the record, until the next revision takes it in.
+ * Only the holder of a proxy's lock may write its record, and a holder may wait for an offline node for months. A
+ * certificate that is renewed meanwhile is stored beside the record, as an "interim" certificate, until the next
+ * revision includes it.
  */
 import { z } from 'zod';
 import { revision, type Revision } from '../proxies/record';
@@ -11,7 +12,10 @@ const certificate = revision.shape.certificate.unwrap();
 export const interimCertificate = z.object({
   format: z.literal(1),
   certificate,
-  /** The fingerprints of those that it replaces, the newest last. It has no effect on a revision with any other. */
+  /**
+   * Fingerprints of the certificates that this one replaces, the newest last. It applies only to a revision whose own
+   * certificate is among them.
+   */
   supersedes: z.array(sha256Hex),
   /** The interim certificate to go back to, if this one fails its handshake. */
   previous: certificate.optional(),
@@ -25,7 +29,10 @@ export function appliesTo(interim: InterimCertificate | undefined, { certificate
   return own !== undefined && interim?.supersedes.includes(own.fingerprint) === true;
 }
 
-/** The tarball lacks the interim certificate. Without `roots`, sweeps see that it must be packed again. */
+/**
+ * Returns the revision with the interim certificate in place of its own. The tarball does not contain that certificate,
+ * so `roots` is cleared, which makes the next sweep pack the tarball again.
+ */
 export function withInterim<Kind extends Certified>(
   base: Kind,
   interim: InterimCertificate | undefined,

@@ -2,7 +2,7 @@ import type { Settings } from '../settings';
 import { DAY, formatDuration, HOUR, millisecondsOf, SECOND } from '../values/quantities';
 import type { Role } from './requests';
 
-/** The settings under `certificates`, with their defaults worked out. Times are in milliseconds. */
+/** The settings under `certificates`, with defaults applied. Times are in milliseconds. */
 export interface Policy {
   lifetimes: Record<Exclude<Role, 'ca' | 'cluster'>, number>;
   /** The time between sweeps. */
@@ -11,7 +11,7 @@ export interface Policy {
   warnBefore: number;
 }
 
-/** A sweep must have a few chances in the last third of a lifetime. */
+/** By default, sweeps run this often in the shortest lifetime, so that several fall in its last third. */
 const SWEEPS_IN_A_LIFETIME = 12;
 
 export function policyOf(given: Settings['certificates']): Policy {

@@ -21,10 +21,10 @@ export const BACKDATING = HOUR;
 const RENEW_AT = 2 / 3;
 /** Certificates that were issued together fall due over this share of their lifetime, ahead of RENEW_AT. */
 const SPREAD = 1 / 15;
-/** One of ours that has only this share left should have been renewed long ago. */
+/** A certificate that we renew and that has only this share of its lifetime left is overdue, and gets a warning. */
 const OVERDUE = 1 / 6;
 
-/** What a certificate says of itself. Times are in milliseconds. */
+/** What is read from a certificate. Times are in milliseconds. */
 export interface Facts {
   fingerprint: string;
   serial: string;
@@ -33,37 +33,37 @@ export interface Facts {
   issuer: string;
   notBefore: number;
   notAfter: number;
-  /** The root of the CA that signed it, by fingerprint, if that CA is one of the fleet's. */
+  /** The fingerprint of its issuer's root, if the issuer is one of the fleet's CAs. */
   root?: string;
-  /** Whether the CA that would sign its successor signed it. */
+  /** Whether it was signed by the CA that would sign a renewal today. */
   rightIssuer: boolean;
 }
 
-/** One place for a certificate in the fleet, and what is in it. */
+/** One certificate that the fleet should have, by role and name, and what is known about it. */
 export interface Entry extends CertificateRef {
   facts?: Facts;
-  /** What a new one would have. Absent if it is not ours to renew. */
+  /** The lifetime and names that a renewal would have. Absent if Beachhead does not renew this certificate. */
   wanted?: { lifetime: number; names?: string[] };
   revoked?: boolean;
   /** When a rotation retired its root. */
   retiredAt?: number;
-  /** What a proxy was last seen to present, if that is not what its record has. */
+  /** The certificate that a proxy was last seen to present, if it differs from the one in its record. */
   presented?: Facts;
   /** Whether its proxy's tarball is from before the last change of CAs. */
   staleRoots?: boolean;
-  /** Such a proxy has no certificate to list, and still has a tarball to keep current. */
+  /** A proxy without TLS has no certificate to list, but the roots in its tarball must still be kept current. */
   withoutTls?: boolean;
-  /** What is wrong with its holder's record. */
+  /** Set if the record of the node, proxy or cluster cannot be read, and says why. */
   unreadable?: string;
-  /** Why the last renewal of this very certificate failed. */
+  /** Why the last attempt to renew the certificate with this fingerprint failed. */
   failure?: string;
 }
 
-/** The same for every sweep and every server, since the fingerprint decides the jitter. */
+/** When renewal is due. The jitter comes from the fingerprint, so every sweep and server computes the same time. */
 export function renewalTime({ fingerprint, notBefore, notAfter }: Facts, lifetime: number): number {
   const issuedAt = notBefore + BACKDATING;
   const jitter = parseInt(fingerprint.slice(0, 8), 16) / 2 ** 32;
-  // A lifetime that has been shortened holds for the certificates that are out there too.
+  // If the configured lifetime has been shortened, it also applies to certificates that were issued before.
   return issuedAt + Math.min(notAfter - issuedAt, lifetime) * (RENEW_AT - SPREAD * jitter);
 }
 
@@ -75,9 +75,9 @@ export function reasonToRenew({ facts, wanted, revoked }: Entry, now: number): R
   return now >= renewalTime(facts, wanted.lifetime) ? 'age' : undefined;
 }
 
-/** What a sweep starts for an entry. */
+/** The renewal job that a sweep should start for an entry, if any. */
 export function jobFor(entry: Entry, now: number): Job | undefined {
-  // Such a site cannot poll for the job, and renews by itself when it is back.
+  // A site whose identity has expired cannot poll for the job. It renews by itself when it reconnects.
   if (isIdentity(entry.role) && now > usableUntil(entry)) return undefined;
   const reason = reasonToRenew(entry, now) ?? (entry.staleRoots && !entry.revoked ? 'roots' : undefined);
   return reason && jobOf(entry, reason);
@@ -108,7 +108,10 @@ function jobOf({ role, name, facts }: Entry, reason: Reason): Job {
   return { role, name, reason, replaces: facts?.fingerprint };
 }
 
-/** Past this, an identity is good for nothing but its own renewal, and that only within the grace period. */
+/**
+ * When an identity certificate stops working: at its expiry, or when its root was retired. After that it can only be
+ * used to request its own renewal, and only within the grace period.
+ */
 export function usableUntil({
   facts,
   retiredAt,
@@ -168,7 +171,7 @@ function stateOf(entry: Entry, policy: Policy, now: number): CertificateStatus['
 function warningFor(entry: Entry, { grace, warnBefore }: Policy, now: number): string | undefined {
   const { role, name, wanted } = entry;
   const facts = entry.presented ?? entry.facts;
-  // A proxy's identity lasts a day, and its enrolment key brings it back after any absence.
+  // A proxy's identity needs no warning: however long ago it expired, the proxy gets a new one with its enrolment key.
   if (!facts || entry.revoked || role === 'proxy-identity') return undefined;
 
   const until = usableUntil({ ...entry, facts });

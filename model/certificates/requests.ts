@@ -7,7 +7,10 @@ import { Broken, typedText } from '../values/parse';
 import { offlineTime } from '../values/quantities';
 import { sha256Hex, type Identity } from './identity';
 
-/** `proxy` is what a proxy shows its clients, and `proxy-identity` what it shows the gateway. `cluster` is kubeadm's. */
+/**
+ * `proxy` is the certificate that a proxy presents to its clients, and `proxy-identity` the one that it presents to the
+ * gateway. `cluster` stands for the certificates that kubeadm manages.
+ */
 const LEAF_ROLES = ['node', 'proxy', 'proxy-identity', 'gateway', 'api', 'cluster'] as const;
 const role = z.enum([...LEAF_ROLES, 'ca']);
 
@@ -51,7 +54,7 @@ export type Reason = keyof typeof REASONS;
 
 const reason = z.enum(Object.keys(REASONS) as Reason[]);
 
-/** A node's name or a proxy's, which fenced different rules, or "gateway" or "api". */
+/** A node's name or a proxy's FQDN, which follow different rules, or "gateway" or "api". */
 const holder = typedText((text): string | Broken => {
   const name = fqdn.safeParse(text).data ?? nodeName.safeParse(text).data;
   return name ?? new Broken('must be the name of a node, a proxy or a cluster, or "gateway" or "api"');
@@ -59,14 +62,14 @@ const holder = typedText((text): string | Broken => {
 
 const leafRole = z.enum(LEAF_ROLES, `must be one of ${LEAF_ROLES.join(', ')}`);
 
-/** One renewal. With `replaces`, it does nothing if another has come first. */
+/** One renewal. If `replaces` is set and that certificate has been replaced already, the job does nothing. */
 export const job = z.strictObject({ role, name: holder, reason, replaces: sha256Hex.optional() });
 export type Job = z.output<typeof job>;
 
 export const outcome = z.object({
   role,
   name: z.string(),
-  /** A `stored` certificate is in the proxy's tarball, and the proxy takes it when it is back. */
+  /** `stored` means that the certificate is renewed on the server, and the proxy installs it when it reconnects. */
   state: z.enum(['renewed', 'stored', 'offline', 'busy', 'failed']),
   reason: z.string().optional(),
 });
@@ -89,7 +92,7 @@ export const renewalRequest = z
     error: 'is required with a role',
   });
 
-/** A long sweep hands its place and its counts on to its next run. */
+/** The workflow's input. A long sweep continues as a new run, and `resume` carries its position and counts. */
 export const sweepRequest = renewalRequest.safeExtend({
   resume: tally.extend({ after: z.string() }).optional(),
 });
@@ -118,7 +121,7 @@ export function wayBack({ kind, name }: Pick<Identity, 'kind' | 'name'>): string
     : `To give it new keys, run "beachhead proxy set ${name}".`;
 }
 
-/** What a revocation leaves in the hands of whoever has the host. */
+/** Warnings that revocation does not stop clients from trusting these proxies' serving certificates. */
 export function afterRevoking(proxies: string[]): string[] {
   return proxies.map(
     (name) =>
@@ -136,7 +139,7 @@ export const rotationRequest = z.strictObject({
     .describe('How long to wait for offline sites before retiring the old root'),
 });
 
-/** Who is not on the new root yet: all are counted, and the first are listed. */
+/** The certificates that are still from the old root: a count of all, and a list of the first ones. */
 export const stragglers = z.object({ count: z.int(), listed: z.array(z.object({ role, name: z.string() })) });
 export type Stragglers = z.output<typeof stragglers>;
 
@@ -150,7 +153,7 @@ export const certificateStatus = z.object({
   role,
   name: z.string(),
   state: z.enum(['valid', 'due', 'undelivered', 'expiring', 'expired', 'lapsed', 'revoked', 'missing']),
-  /** Whether it is ours to renew. */
+  /** Whether Beachhead renews it. */
   renews: z.boolean(),
   oldRoot: z.boolean(),
   ...z

@@ -1,19 +1,19 @@
-/** Which keys speak for a site while it goes from one to the next. */
+/** Which of a site's keys the gateway accepts while the site renews its identity certificate. */
 
 import { z } from 'zod';
 import { MINUTE } from '../values/quantities';
 import { randomId, sha256Hex } from './identity';
 
-/** Polls that are open stay on the old connection, and the longest lasts 70 seconds. */
+/** How long the previous key stays valid. Open polls stay on the old connection, for up to 70 seconds. */
 export const OVERLAP = 2 * MINUTE;
 
-/** A site's identity certificate. It stands apart from the site's record, because no lock is held for it. */
+/** A site's identity certificate. It is stored apart from the site's record, because renewal takes no lock. */
 export const issuedCertificate = z.object({
   format: z.literal(1),
   incarnation: randomId,
-  /** The one that the site is known to use. */
+  /** The certificate that the site is known to use. */
   pem: z.string(),
-  /** The key of one that was issued since, which the site may or may not have taken up. */
+  /** The key digest of a certificate that was issued since, which the site may or may not have started to use. */
   offered: sha256Hex.optional(),
   previous: z.object({ keyDigest: sha256Hex, until: z.number() }).optional(),
 });
@@ -26,7 +26,7 @@ export interface Key {
 }
 
 /**
- * `newer` is a key that the record does not know and that was certified after the one it has, as happens when the
+ * `newer` is a key that is not on record and that was certified later than the recorded one. That happens after the
  * store is restored from a backup.
  */
 export type KeyStatus = 'last' | 'previous' | 'newer' | 'superseded';

@@ -20,7 +20,7 @@ const country = typedText((text): string | Broken =>
   /^[a-z]{2}$/i.test(text) ? text.toUpperCase() : new Broken('must be a code of two letters, such as DE'),
 );
 
-/** Whose a generated certificate says that it is. Clients go by its alternative names, not by these. */
+/** The subject of a generated certificate. Clients check its alternative names, and not these fields. */
 export const subject = z
   .strictObject({
     commonName: attribute(64),

@@ -28,7 +28,7 @@ export const backupRecord = z.object({
 
 export type Backup = z.output<typeof backupRecord>;
 
-/** They sort by time. */
+/** Backup ids sort by time. */
 export function newBackupId(now: number, random: string): string {
   return `${new Date(now).toISOString().slice(0, 19).replace(/[-:]/g, '').replace('T', '-')}-${random.slice(0, 4)}`;
 }
@@ -36,7 +36,10 @@ export function newBackupId(now: number, random: string): string {
 /** A backup, with the reason for it if the operator asked for "latest". */
 export type ChosenBackup = Backup & { reason?: string };
 
-/** A recovery archives every manager at once, and the one that lags most may finish last. So time only breaks ties. */
+/**
+ * Chooses the backup with the most recent state: by generation, then log index, and only then by time. A recovery
+ * archives every manager at once, and the manager that lags most may finish last.
+ */
 export function chooseLatest(backups: Backup[]): ChosenBackup | undefined {
   const [best, ...others] = backups.toSorted(
     (a, b) =>
@@ -56,8 +59,9 @@ function describeBackup({ id, node, generation, index }: Backup): string {
 }
 
 /**
- * Each occasion keeps its own newest, so a schedule never pushes out a backup that somebody made on purpose. Nor does
- * a lagging manager's archive push out the one that holds the most. With `keep` at 0, all go.
+ * The backups to delete. The newest `keep` of each occasion are kept, so scheduled backups never push out one that an
+ * operator asked for. The backup with the most recent state is kept too, so a lagging manager's archive cannot push it
+ * out. With `keep` at 0, all are deleted.
  */
 export function expiredBackups(backups: Backup[], keep: number): Backup[] {
   const newestFirst = backups.toSorted((a, b) => b.takenAt.localeCompare(a.takenAt));

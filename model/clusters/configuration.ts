@@ -12,7 +12,7 @@ import { initOf, kubeadmDocuments, MISSING_ENDPOINT } from './kubeadm-file';
 const shaped = (pattern: RegExp, rule: string): z.ZodString =>
   z.string().trim().max(500).regex(pattern, rule);
 
-/** A mapping whose keys must fit a pattern. A key's own schema would be refused in words that do not say why. */
+/** A mapping whose keys must match a pattern. With a schema for the keys, zod's error would not state the rule. */
 function named<Value extends z.ZodType>(
   pattern: RegExp,
   rule: string,
@@ -104,7 +104,7 @@ export function checkFitsDriver(
     );
 }
 
-/** A heading with nothing under it, or with all of that commented out, reads as if it were not there. */
+/** In YAML, a key whose contents are missing or commented out is null. Such keys are treated as absent. */
 export const configurationFile = z.preprocess(withoutNulls, clusterConfiguration);
 
 function withoutNulls(value: unknown): unknown {

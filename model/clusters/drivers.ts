@@ -9,7 +9,7 @@ interface Traits {
   changesRoleInPlace: boolean;
   /** A node's id is its name, and stays the same when it joins again. */
   namesAreIds: boolean;
-  /** The cluster's root is the driver's own CA. It is needed to start the cluster, and cannot be replaced. */
+  /** The cluster's root CA is the driver's own CA. It is needed to start the cluster, and cannot be replaced. */
   rootIsItsCa: boolean;
   /** A manager can start a worker on a host that was joined by hand. */
   enrolsUnmanagedNodes: boolean;

@@ -1,4 +1,4 @@
-/** How a node gets into its cluster, and out of it. */
+/** Decides how a node joins or leaves its cluster, and whether it may change its role. */
 
 import { BeachheadError } from '../errors';
 import type { NodeName } from '../values/names';
@@ -9,7 +9,7 @@ import type { MemberReport, Reports } from './reports';
 
 export interface Candidate {
   member: Member;
-  /** Of the node's identity, which is new on a host that was wiped. */
+  /** The incarnation of the node's identity, which changes when its host is wiped and joined again. */
   incarnation: string;
 }
 
@@ -51,7 +51,8 @@ function beforeInit(
   const { name } = member;
   const holdsIt = (report: MemberReport | undefined): boolean =>
     report?.madeFor === record.incarnation && report.held?.role === 'manager' && report.held.id !== undefined;
-  // The record missed the init: its reply was lost, or the store is from before it.
+  // The node has initialised the cluster but the record does not say so: the reply was lost, or the store was restored
+  // from an earlier backup.
   if (holdsIt(own)) return { action: 'resume', through: name };
 
   const peers = managersOf(record).filter((each) => each.name !== name && each.refusal === undefined);
@@ -94,7 +95,7 @@ function afterInit(record: ClusterRecord, member: Member, own: MemberReport, rep
   return { action: listed ? 'resume' : 'join', through: manager.name };
 }
 
-/** Whether a node can go on as what it is. */
+/** Whether the cluster still lists the node, in a way that lets it take its role without joining again. */
 function isListed(
   record: ClusterRecord,
   { peers }: QuorateManager,
@@ -109,7 +110,10 @@ function isListed(
   );
 }
 
-/** Gives the manager that is to take a member off the cluster's list, if one can now. Throws if it must stay. */
+/**
+ * Returns the manager that should remove a member from the cluster, or undefined if no manager has quorum now. Throws
+ * if the member must not be removed.
+ */
 export function decideExit(
   record: ClusterRecord,
   member: Member,
@@ -140,7 +144,7 @@ export function decideExit(
   return manager.name;
 }
 
-/** A change of role is made now or refused, since what is safe now may not be later. */
+/** A role change is made now or refused. It is never queued, because what keeps quorum now may lose it later. */
 export function checkRoleChange(record: ClusterRecord, { name, id, role }: Member, reports: Reports): void {
   const manager = quorateManagerOf(record, reports, name);
   if (!manager)

@@ -16,7 +16,7 @@ const VERSIONS: Partial<Record<string, string>> = {
   KubeProxyConfiguration: 'kubeproxy.config.k8s.io/v1alpha1',
 };
 
-/** They belong to one host, so another must never inherit them. */
+/** Kubelet arguments that are specific to one host, so other nodes must not inherit them from the file. */
 const OWN_ARGUMENTS = ['node-ip', 'hostname-override', 'provider-id'];
 
 const document = z.looseObject({ apiVersion: z.string(), kind: z.string() });
@@ -60,7 +60,8 @@ export const kubeadmDocuments = z
   .superRefine((documents, context) => {
     for (const message of faultsIn(documents)) context.addIssue({ code: 'custom', message });
   })
-  // Beachhead makes its own tokens and carries the keys itself, and no history may hold the file's.
+  // Drop the file's secrets, so that they never reach a workflow history. Beachhead makes its own tokens, and transfers
+  // the keys itself.
   .transform((documents) =>
     documents.map((each) => without(each, 'bootstrapTokens', 'certificateKey') as KubeadmDocument),
   );
@@ -71,7 +72,7 @@ export const kubernetesVersion = typedText((text): string | Broken =>
     : new Broken('must be a whole version, such as 1.34.3'),
 );
 
-/** What a file is made for. */
+/** The node for which a kubeadm file is generated. */
 export interface KubeadmNode {
   name: string;
   manager: boolean;
@@ -106,7 +107,7 @@ export function initFile(documents: KubeadmDocument[], node: KubeadmNode): Kubea
   );
 }
 
-/** Starts a control plane on an etcd that is there already. What the cluster has stored stays as it is. */
+/** The file that starts a control plane on restored etcd data. It skips phases that would overwrite that data. */
 export function restoreFile(
   documents: KubeadmDocument[],
   node: KubeadmNode,
@@ -155,7 +156,10 @@ export function joinFile(
   ];
 }
 
-/** An upgrade without the patches of the init would undo them. The operator's own UpgradeConfiguration wins. */
+/**
+ * Inherits the InitConfiguration's patches, which an upgrade would otherwise undo. Fields of the operator's own
+ * UpgradeConfiguration take precedence.
+ */
 export function upgradeFile(documents: KubeadmDocument[], version: string): KubeadmDocument[] {
   const {
     nodeRegistration: { imagePullPolicy, imagePullSerial, ignorePreflightErrors } = {},
@@ -231,7 +235,7 @@ function faultsOf(one: KubeadmDocument, all: KubeadmDocument[]): string[] {
 
 function withInit(documents: KubeadmDocument[], changes: object, skipped: string[]): KubeadmDocument[] {
   const init = initOf(documents);
-  // The last phase would print the token, and kubeadm makes one even if nobody needs it.
+  // kubeadm makes a bootstrap token even if nobody needs it, so let it expire soon, and skip the phase that prints it.
   const own = {
     bootstrapTokens: [{ ttl: '1m' }],
     skipPhases: [...new Set([...(init.skipPhases ?? []), ...skipped, 'show-join-command'])],

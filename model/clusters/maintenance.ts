@@ -7,7 +7,7 @@ import { quorateManagerOf } from './quorum';
 import { managersOf, type ClusterRecord, type Member } from './record';
 import type { MemberReport, Reports } from './reports';
 
-/** Why the cluster is not well enough to have a node restarted, if it is not. */
+/** Why the cluster is not healthy enough to restart a node, or undefined if it is. */
 export function healthProblemOf(
   record: ClusterRecord,
   reports: Reports,
@@ -41,7 +41,7 @@ export function upgradeOrder(record: ClusterRecord, reports: Reports, version: s
   return [...managersOf(record), ...record.members.filter(({ role }) => role === 'agent')];
 }
 
-/** The certificate of a cluster's that expires first. */
+/** Of the certificates in these reports, the one that expires first. */
 export function soonestCertificate(reports: Iterable<MemberReport>): Facts | undefined {
   const [soonest] = [...reports]
     .flatMap(({ certificate }) => certificate ?? [])

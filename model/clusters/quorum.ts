@@ -1,4 +1,4 @@
-/** Who has quorum, and what would lose it. */
+/** Which managers have quorum, and which changes would lose it. */
 
 import { BeachheadError } from '../errors';
 import type { NodeName } from '../values/names';
@@ -7,10 +7,12 @@ import { countOf } from '../values/text';
 import { managersOf, type ClusterRecord } from './record';
 import type { Health, MemberReport, Observation, Peer, Reports } from './reports';
 
-/** A manager that was just let in hears of its leader within a second or two. */
+/**
+ * A manager without a leader for this long has really lost it: one that has just joined finds it in a second or two.
+ */
 const SURELY_LEADERLESS = 10 * SECOND;
 
-/** A manager that speaks for the cluster, with the cluster's own list of its nodes. */
+/** A manager that has quorum, with the cluster's own list of its nodes. */
 export interface QuorateManager {
   name: NodeName;
   peers: Peer[];
@@ -20,7 +22,7 @@ export interface QuorateManager {
 export function healthOf(peers: Peer[]): Health {
   const spare = spareOf(peers);
   const leader = peers.find(({ vote }) => vote === 'leader');
-  // A leader that is cut off goes on answering for some seconds, so having one proves nothing.
+  // A leader that is cut off still calls itself leader for some seconds, so count the reachable voters too.
   if (!leader || spare < 0) return { quorum: false, spareManagers: 0 };
   return { quorum: true, leader: leader.hostname, spareManagers: spare };
 }
@@ -29,7 +31,10 @@ export function hasQuorum({ consensus }: Observation): boolean {
   return healthOf(consensus?.peers ?? []).quorum;
 }
 
-/** Managers that a recovery left behind may have a quorum too, under the same id and an older generation. */
+/**
+ * Chooses a manager with quorum in the current generation. Managers that a recovery left behind may have a quorum of
+ * their own, under the same cluster id, so an older generation does not count.
+ */
 export function quorateManagerOf(
   record: ClusterRecord,
   reports: Reports,
@@ -51,7 +56,7 @@ export function voteOf({ peers }: QuorateManager, id: string | undefined): Peer[
   return peers.find((each) => each.id === id)?.vote;
 }
 
-/** Why a node's vote cannot be taken away, if it cannot. */
+/** The error to throw if removing this node's vote would lose quorum, or undefined if that is safe. */
 export function objectionToRemovingVoter(
   manager: QuorateManager,
   node: string,
@@ -70,8 +75,9 @@ export function objectionToRemovingVoter(
 }
 
 /**
- * Whether a manager that a recovery went ahead without is still in the old cluster, and so must leave. One that hears
- * from the survivor first steps down and takes a seat in the new cluster by itself, and its leaving could cost quorum.
+ * Whether a manager that was lost in a recovery is still in the old cluster, and so must leave it. A manager that hears
+ * from the survivor first steps down and becomes a voter of the new cluster by itself. Making that manager leave could
+ * cost the new cluster its quorum.
  */
 export function isInOldCluster(report: MemberReport, generation: number): boolean {
   if (report.held?.role !== 'manager' || report.followed >= generation) return false;

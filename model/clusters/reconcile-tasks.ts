@@ -1,4 +1,4 @@
-/** What a node's check-in shows to be left to do. */
+/** Decides which reconcile tasks to start when a node checks in. */
 
 import { MAX_MEMBERS } from '../limits';
 import { nodeName, type NodeName } from '../values/names';
@@ -8,10 +8,13 @@ import { idsOf, type ClusterRecord, type Member } from './record';
 import type { MemberReport, Peer } from './reports';
 import { isInPlace } from './stages';
 
-/** A workflow to start. Its id keeps a second one from starting beside it. */
+/**
+ * A workflow to start. Its fixed id prevents a duplicate from running at the same time. In the stored types and ids,
+ * "settle" means to reconcile a member, and "welcome" to auto-enrol an unmanaged node.
+ */
 export interface ReconcileTask {
   id: string;
-  /** What the ids of its kind begin with, if a site could ask for any number of them. */
+  /** The common prefix of such tasks' ids, set if a site could cause any number of them, so that they can be capped. */
   family?: string;
   type: 'settleMember' | 'welcomeMember' | 'catchUpGeneration';
   input: { name: string; node: string } | { name: string; id: string };
@@ -48,7 +51,10 @@ export function reconcileTasksOf(
   ];
 }
 
-/** Only a manager is believed, and only about the cluster that the record has. */
+/**
+ * Detects a recovery that the record does not know of: a manager reports a newer generation. Only a manager is
+ * believed, and only if it reports the cluster id that is on record.
+ */
 export function overtakenBy(
   record: ClusterRecord,
   { role }: Member,
@@ -65,7 +71,7 @@ export function unmanagedAmong(record: ClusterRecord, peers: Peer[]): Peer[] {
   return peers.filter(({ id }) => !known.has(id));
 }
 
-/** A service cannot run on a node that is down or drained. */
+/** Auto-enrolment runs a Swarm service on the node, which is impossible while the node is down or drained. */
 export function canAutoEnrol({ ready, drained }: Peer): boolean {
   return ready && !drained;
 }
@@ -78,7 +84,10 @@ export function autoEnrolmentsFor(record: ClusterRecord, peers: Peer[]): Reconci
     .map(({ id }) => ({ id: family + id, family, type: 'welcomeMember', input: { name: record.name, id } }));
 }
 
-/** Names for a peer, the best first. It chose its host name itself, so it never gets one that is taken. */
+/**
+ * Candidate node names for an unmanaged node, the best first. The host chose its own host name, so the caller must skip
+ * names that are taken, or the host could take over another node's.
+ */
 export function namesFor(cluster: string, { hostname, id }: Peer): NodeName[] {
   return [hostname, `${cluster}-${hostname}`, `${cluster.slice(0, 30)}-${id.slice(0, 25)}`].flatMap(
     (name) => nodeName.safeParse(name).data ?? [],

@@ -34,18 +34,24 @@ export type MemberSettings = z.output<typeof memberSettings>;
 
 const member = z.object({
   name: nodeName,
-  /** Tells this membership from any earlier one of the node's, in whichever cluster. */
+  /** Distinguishes this membership from the node's earlier ones, in this cluster or another. */
   enrolledAt: z.number(),
   /** What the operator wants. */
   settings: memberSettings.extend({ role: memberRole }),
-  /** It is `manager` from before a promotion until after a demotion: for as long as the node may have a vote. */
+  /**
+   * The role in effect. It is `manager` whenever the node may have a vote: from just before a promotion until after a
+   * demotion.
+   */
   role: memberRole,
-  /** `stale` is a node that has not been seen to follow the cluster since it was recovered. */
+  /**
+   * `pending` has changes to reconcile, and `settled` is reconciled. `stale` has not been seen to follow the cluster
+   * since the last recovery.
+   */
   state: z.enum(['pending', 'settled', 'stale']),
-  /** Rises whenever the node has something to catch up on. */
+  /** Incremented whenever the member needs to be reconciled again. */
   revision: z.int(),
   id: driverId.optional(),
-  /** An id that it had before, whose labels it inherits. */
+  /** The id that the node had before it joined again. The new id inherits that one's labels. */
   formerId: driverId.optional(),
   address: z.string().optional(),
   rootReplica: z.boolean(),
@@ -62,15 +68,18 @@ export const clusterRecord = z.object({
   driver: driverName,
   initNode: nodeName,
   configuration: clusterConfiguration,
-  /** The incarnation of the node that has used the permission to initialise. It is written before that node starts. */
+  /**
+   * The incarnation of the node that was allowed to initialise the cluster. It is written before the node does so, so
+   * that a wiped host of the same name cannot start a second cluster.
+   */
   founder: randomId.optional(),
   id: driverId.optional(),
   adopted: z.boolean().optional(),
   generation: z.int(),
-  /** Set from the raising of the generation until the survivor has taken a write. */
+  /** Set during a recovery, from when the generation is raised until the survivor has committed a write. */
   recovering: z.boolean().optional(),
   members: z.array(member),
-  /** Ids that no host has any more, and that the cluster's own list may still show. */
+  /** Node ids that no host uses any more, and that still have to be removed from the cluster's own list. */
   departed: z.array(driverId),
 });
 
@@ -182,7 +191,7 @@ export function enrolled(
   return { ...record, members: [...record.members, added] };
 }
 
-/** Notes the id that a node has now. Its host has thereby left whatever it was in under another. */
+/** Records the id that a node has now. Its earlier ids become `formerId` or `departed`, to be removed later. */
 export function identified(
   record: ClusterRecord,
   node: string,
@@ -217,7 +226,10 @@ export function idsOf({ id, formerId }: Member): string[] {
   return [id, formerId].filter((each) => each !== undefined);
 }
 
-/** What a cluster was started with is stored in the cluster itself, so a change to the record alone would be a lie. */
+/**
+ * Refuses to change settings that the cluster itself stored when it started. Changing them in the record would have no
+ * effect, and the record would then be wrong.
+ */
 export function checkChange(
   { driver, initNode, id, configuration: before }: ClusterRecord,
   after: ClusterConfiguration | undefined,

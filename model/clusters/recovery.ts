@@ -37,11 +37,11 @@ export type RecoveryPlan = z.output<typeof recoveryPlan>;
 
 export interface RecoveryFacts {
   record: ClusterRecord;
-  /** Of those that answered. */
+  /** By node, for the nodes that answered. */
   examinations: ReadonlyMap<string, Examination>;
   named: NodeName[];
   backup?: ChosenBackup;
-  /** The survivor that the operator has approved. It gives way only to one that has committed more. */
+  /** The survivor that the operator approved. Another manager is preferred only if it has committed more. */
   approved?: NodeName;
 }
 
@@ -71,7 +71,7 @@ export function planRecovery(facts: RecoveryFacts): RecoveryPlan {
     backup: backup?.id,
     others: namesOf(managers.filter((each) => answers(each) && each.name !== survivor)),
     lost: namesOf(lost),
-    // One that an earlier recovery went ahead without has been named already.
+    // A stale manager was named as lost in an earlier recovery, and need not be named again.
     unnamed: namesOf(lost.filter(({ name, state }) => state !== 'stale' && !named.includes(name))),
     agents: namesOf(record.members.filter((each) => each.role === 'agent' && answers(each))),
     risks: [
@@ -90,7 +90,9 @@ export function checkLostAreNamed({ lost, unnamed }: RecoveryPlan): void {
   );
 }
 
-/** Approval may take hours, and it was for one plan only. */
+/**
+ * Approval may take hours, and the cluster may change meanwhile. Refuses to run a plan that was not the approved one.
+ */
 export function checkStillApproved(approved: RecoveryPlan, now: RecoveryPlan): void {
   checkLostAreNamed(now);
   if (now.survivor === approved.survivor && now.generation === approved.generation) return;
@@ -120,7 +122,7 @@ export function adviceOnAbsent({ name, members }: ClusterRecord): string[] {
   ];
 }
 
-/** The record once the survivor has taken a write. Every other node has yet to be seen to follow it. */
+/** The record after the survivor has committed a write. Other members are `stale` until they are seen to follow it. */
 export function recovered(
   before: ClusterRecord,
   survivor: string,
@@ -147,7 +149,8 @@ export function recovered(
 function checkNeeded({ record, examinations }: RecoveryFacts): void {
   const { name, configuration } = record;
   if (record.id === undefined) throw refusal(`${name} has not been started, so there is nothing to recover.`);
-  // One that was stopped halfway may have left a quorum of one, or the old quorum under a raised generation.
+  // An interrupted recovery must be repeatable, though it may have left a quorum: the survivor alone, or the old
+  // managers under a raised generation.
   if (record.recovering) return;
   const manager = quorateManagerOf(record, examinations);
   if (manager)
@@ -166,7 +169,10 @@ function checkNeeded({ record, examinations }: RecoveryFacts): void {
   }
 }
 
-/** The best first. Forcing drops whatever a manager does not know to be committed, so that counts before length. */
+/**
+ * The managers' logs, the best survivor first. Forcing a new cluster drops entries that the manager does not know to be
+ * committed, so the commit index ranks above the log's length.
+ */
 function logsOf({ record, examinations, approved }: RecoveryFacts): Log[] {
   const favour = ({ name }: Log): number => Number(name === approved);
   return managersOf(record)
@@ -248,14 +254,14 @@ function splitRisk(lost: string[], managers: number): string[] {
   ];
 }
 
-/** Every kubelet, and every join, goes through the endpoint. */
+/** Advice on repointing kubeadm's control plane endpoint, through which every kubelet and every join goes. */
 function endpointAdvice({ record, examinations }: RecoveryFacts, survivor: string, lost: Member[]): string[] {
   if (!record.configuration.kubeadm) return [];
   const { host } = endpointOfCluster(record.configuration.kubeadm);
   const { endpointAddresses = [], addresses = [] } = examinations.get(survivor) ?? {};
   if (endpointAddresses.length > 0 && endpointAddresses.every((each) => addresses.includes(each))) return [];
   const target = `${survivor} (${memberOf(record, survivor)?.address ?? addresses.join(' or ')})`;
-  // Managers that answer are reset, so an endpoint that leads to one of those alone is as good as lost.
+  // The other managers are reset during the recovery, so an endpoint that leads to them stops working too.
   const behind = managersOf(record).filter(
     ({ name, address = '' }) => name !== survivor && endpointAddresses.includes(address),
   );

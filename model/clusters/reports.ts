@@ -30,7 +30,10 @@ export type Peer = z.output<typeof peer>;
 
 /** What a driver finds on its host. */
 const observation = z.object({
-  /** Absent on a host that is in no cluster. Its ids are absent too if a join never got as far as having any. */
+  /**
+   * The cluster state on the host. Absent if the host is in no cluster. The ids are absent if a join was interrupted
+   * before it got any.
+   */
   held: z
     .object({
       clusterId: driverId.optional(),
@@ -39,14 +42,14 @@ const observation = z.object({
       address: word.optional(),
     })
     .optional(),
-  /** What a manager hears from its leader. The generation is one that the cluster itself has stored. */
+  /** The cluster as this manager sees it through its leader. `generation` is read from the cluster's own store. */
   consensus: z
     .object({
       generation: z.int(),
       peers: z.array(peer).max(2 * MAX_MEMBERS),
-      /** Its state is under a key that only the operator has. */
+      /** Swarm's autolock is on: the state is encrypted with a key that only the operator has. */
       locked: z.boolean().optional(),
-      /** The list has the voters alone, because this manager's API server is down. */
+      /** `peers` lists only the voters, because this manager's API server is down. */
       partial: z.boolean().optional(),
     })
     .optional(),
@@ -72,7 +75,7 @@ const observation = z.object({
 export type Observation = z.output<typeof observation>;
 
 export const memberReport = observation.extend({
-  /** The incarnation of the cluster for which Beachhead made what the host holds. */
+  /** If Beachhead made the cluster state on this host, the incarnation of the cluster that it was made for. */
   madeFor: randomId.optional(),
   /** The newest generation that the host is known to have been part of. */
   followed: z.int(),
@@ -82,7 +85,7 @@ export const memberReport = observation.extend({
 
 export type MemberReport = z.output<typeof memberReport>;
 
-/** By node. One that did not answer is missing. */
+/** By node name. A node that did not answer has no entry. */
 export type Reports = ReadonlyMap<string, MemberReport>;
 
 /** How far a manager's log goes: the last entry that it knows to be committed, and the last that it has. */
@@ -95,15 +98,18 @@ export type HostArchive = z.output<typeof hostArchive>;
 
 export const examination = memberReport.extend({
   progress: progress.optional(),
-  /** What is left to upload. A worker of release 1 gives none, and has filled the slot by the time it answers. */
+  /**
+   * The archive, which is still on the host and has to be uploaded. A worker of release 1 leaves this out, and uploads
+   * the archive to the slot before it answers.
+   */
   archive: hostArchive.optional(),
   addresses: z.array(word).max(200),
-  /** What the cluster's endpoint resolves to there. */
+  /** The addresses that the cluster's endpoint resolves to on that host. */
   endpointAddresses: z.array(word).max(200).optional(),
 });
 export type Examination = z.output<typeof examination>;
 
-/** How a node is to enter its cluster. */
+/** The settings with which a node joins its cluster. Activity inputs carry them in the field `arrival`. */
 export interface JoinSettings {
   name: string;
   role: MemberRole;
@@ -114,7 +120,10 @@ export interface JoinSettings {
   kubeadm?: KubeadmDocument[];
 }
 
-/** Comes with every step, so that a node can refuse one that is delivered late. */
+/**
+ * The fencing token. Every cluster activity carries it, in the field `order`, so that a node can refuse a task that is
+ * delivered late, from an earlier membership or generation.
+ */
 export const order = z.object({
   cluster: clusterName,
   incarnation: randomId,
@@ -156,7 +165,7 @@ export const health = z.object({
 
 export type Health = z.output<typeof health>;
 
-/** The cluster's part of a node's status endpoint. An agent has the health from the server's last word. */
+/** The cluster's part of a node's status endpoint. An agent reports the health that the server last sent it. */
 export const memberStatus = memberReport.extend(health.partial().shape).extend({
   name: clusterName,
   role: memberRole.optional(),
@@ -170,7 +179,7 @@ export const clusterCheckIn = z.object({ order, report: memberReport });
 
 export const clusterNews = z.object({
   dismissal: dismissal.optional(),
-  /** A recovery has gone ahead without the manager that has this id. */
+  /** Tells the node that has this id that a recovery went ahead without it. */
   superseded: z.object({ id: driverId, generation: z.int() }).optional(),
   health: health.optional(),
 });
@@ -181,7 +190,7 @@ export const keyAndCertificate = z.object({ key: z.string(), certificate: z.stri
 
 export const controllerSettings = z.object({
   root: keyAndCertificate,
-  /** The operator's own, for the names that it covers. */
+  /** A user-supplied server certificate, which is presented for the names that it covers. */
   external: keyAndCertificate.optional(),
   names: z.array(z.string()),
   port: z.int(),
@@ -190,7 +199,7 @@ export const controllerSettings = z.object({
 
 export type ControllerSettings = z.output<typeof controllerSettings>;
 
-/** What a node runs beside the cluster. Only a manager's has a controller, and with it the root's key. */
+/** What a node runs for its role. Only a manager's includes the controller, and with it the root CA's key. */
 export const roleConfiguration = z.object({
   containers: z.record(z.string(), declaredContainer.loose()),
   controller: controllerSettings.optional(),
@@ -202,7 +211,10 @@ export function replicaChallenge(node: string, nonce: string): string {
   return `beachhead root replica ${node} ${nonce}`;
 }
 
-/** What the one-shot service on a swarm's node says: who that host is, and how its worker took the secret. */
+/**
+ * What the bootstrap task on a Swarm node reports: the host's identity, if it has one, and why the join secret was
+ * refused, if it was.
+ */
 export const bootstrapReport = z.object({
   identity: z.object({ fleet: randomId, name: nodeName, incarnation: randomId }).optional(),
   refusal: z.string().max(2000).optional(),

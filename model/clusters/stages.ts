@@ -1,4 +1,4 @@
-/** What the record says of a node at each stage of its way into the cluster. */
+/** The changes to a member's record at each stage of joining its cluster. */
 
 import { BeachheadError } from '../errors';
 import { ipAddress } from '../values/addresses';
@@ -23,7 +23,10 @@ export function isInPlace({ state, id }: Member, report: MemberReport | undefine
   return state === 'settled' && report?.held?.id === id;
 }
 
-/** Takes a node's word for its id, unless that is another's. The first one's word for the cluster's id is final. */
+/**
+ * Records the id that a node reports, unless another member has that id. The first node to report also sets the
+ * cluster's id, which never changes afterwards.
+ */
 export function claimed(record: ClusterRecord, node: string, held: Observation['held']): ClusterRecord {
   const { id, clusterId, address } = held ?? {};
   if (id === undefined || clusterId === undefined || clusterId !== (record.id ?? clusterId))
@@ -42,7 +45,10 @@ export function claimed(record: ClusterRecord, node: string, held: Observation['
   return identified({ ...record, id: clusterId }, node, id, address);
 }
 
-/** A manager's address is the one that the cluster has for it, whatever was asked for. */
+/**
+ * Records that the cluster lists the node in its wanted role. For a manager, the address that the cluster lists
+ * replaces the recorded one.
+ */
 export function seated(record: ClusterRecord, node: string, listed: Peer): ClusterRecord {
   const before = requireMember(record, node);
   const { role } = before.settings;
@@ -59,13 +65,16 @@ export function seated(record: ClusterRecord, node: string, listed: Peer): Clust
   };
 }
 
-/** The operator's word to leave another cluster was for the one that was there then. */
+/**
+ * Marks a member as reconciled. It clears `leaveOtherCluster`, because that permission was for the cluster that the
+ * host was in at the time, and not for any later one.
+ */
 export function settled(record: ClusterRecord, node: string, rootReplica: boolean): ClusterRecord {
   const settings = { ...requireMember(record, node).settings, leaveOtherCluster: undefined };
   return withMember(record, node, { state: 'settled', refusal: undefined, rootReplica, settings });
 }
 
-/** A change of role that is refused is dropped, or it would happen unasked some day. */
+/** Records a refusal. A refused role change is dropped, or it could happen unexpectedly at some later time. */
 export function refused(record: ClusterRecord, node: string, refusal: string): ClusterRecord {
   const { settings, role, id, state } = requireMember(record, node);
   return withMember(record, node, {

@@ -111,7 +111,7 @@ export function describeUnmanaged({ driver }: ClusterRecord, peer: Peer): string
   return `${start}, and is ${peer.ready ? 'drained' : 'down'}, so no service can reach it. Join it with "beachhead node add NAME --cluster".`;
 }
 
-/** A scheduled backup that fails shows nowhere else. */
+/** Warns of an old backup, because a failed scheduled backup is reported nowhere else. */
 function overdueBackup({ configuration }: ClusterRecord, newest: Backup | undefined, now: number): string[] {
   const every = millisecondsOf(configuration.backup.every);
   if (!newest || every === 0 || now - Date.parse(newest.takenAt) < 3 * every) return [];

@@ -1,4 +1,4 @@
-/** Who may use the API, and the trail that they leave. */
+/** The roles of API tokens, what each may do, and the entries of the audit trail. */
 import { z } from 'zod';
 import { BeachheadError } from '../errors';
 
@@ -11,13 +11,16 @@ export const tokenView = z.object({
 });
 export type TokenView = z.output<typeof tokenView>;
 
-/** A request that `reveals` fetches a secret. One that `uploads` is one of many parts of a change. */
+/**
+ * A request that `reveals` fetches a secret. One that `uploads` is one of many parts of a change, and is not audited by
+ * itself.
+ */
 export type Effect = 'reads' | 'reveals' | 'changes' | 'uploads';
 
 /** What a request asks for. */
 export interface Permission {
   effect: Effect;
-  /** It is a part of publishing boot files. */
+  /** The request is part of publishing boot files, so an uploader may make it. */
   publishes?: boolean;
 }
 
@@ -41,7 +44,7 @@ export function onlyPublishes({ name }: TokenView): BeachheadError {
   );
 }
 
-/** Whether a request that is allowed goes into the audit trail. Every refusal does. */
+/** Whether an allowed request goes into the audit trail. Refused requests always do. */
 export function isAudited(effect: Effect): boolean {
   return effect === 'changes' || effect === 'reveals';
 }

@@ -1,16 +1,16 @@
-/** What a backup is encrypted to, and what opens it. No error here quotes its input, which may be a secret. */
+/** The keys that encrypt and decrypt a server backup. No error here quotes its input, which may be a secret. */
 import { invalid } from '../errors';
 
 export type EncryptionKey = { passphrase: string } | { recipients: string[] };
 export type DecryptionKey = { passphrase: string } | { identities: string[] };
 
-/** Refuses whatever could not be typed again at a prompt, since the file may be lost with the server. */
+/** Refuses a passphrase that could not be typed at a prompt, because the file may be lost along with the server. */
 export function parsePassphraseFile(text: string): string {
   const refusal = (rule: string): Error => invalid(`passphrase-file: ${rule}`);
   const [passphrase, ...others] = text.split('\n').filter((line) => line.trim() !== '');
   if (passphrase === undefined) throw refusal('is empty');
   if (/[\p{Cc}\uFFFD]/u.test(passphrase)) throw refusal('must be UTF-8 text, with no control characters');
-  // Taking the first line would make a comment the passphrase.
+  // Do not just take the first line: if that were a comment, the comment would become the passphrase.
   if (others.length > 0) throw refusal('has several lines; it must hold the passphrase and nothing else');
   if (passphrase !== passphrase.trim())
     throw refusal('the passphrase begins or ends with a space, which nobody would type; remove it');

@@ -1,11 +1,14 @@
-/** What `doctor` makes of what it finds. */
+/** Turns what `doctor` observes into checks with a state and advice. */
 import { z } from 'zod';
 import { CLOCK_TOLERANCE } from '../sites/clock';
 import { DAY, formatDuration, SECOND } from '../values/quantities';
 import { countOf, formatTime } from '../values/text';
 import { describeHold, describeUnknown, nodesNeeded, type HoldView, type UnknownSite } from './restore';
 
-/** Nodes and proxies. Each keeps polls open, and the embedded Temporal makes one write at a time. */
+/**
+ * How many nodes and proxies the embedded Temporal serves well. Each keeps polls open, and it makes one write at a
+ * time.
+ */
 const EMBEDDED_WORKERS = 200;
 
 const CLOCK_WARNING = 30 * SECOND;
@@ -18,7 +21,7 @@ export const check = z.object({
 });
 export type Check = z.output<typeof check>;
 
-/** Offsets are from the server's clock, by whose clock they are. */
+/** Each entry of `offsets` is a name, and the milliseconds by which that clock is ahead of the server's. */
 export function checkOfClocks(offsets: [string, number][]): Check {
   const wrong = offsets
     .filter(([, offset]) => Math.abs(offset) > CLOCK_WARNING)

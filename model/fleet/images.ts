@@ -5,7 +5,10 @@ import { BeachheadError } from '../errors';
 export const imageRole = z.enum(['node', 'proxy']);
 export type ImageRole = z.output<typeof imageRole>;
 
-/** Says which of our images this is. Containers inherit it, so it does not mark them as ours. */
+/**
+ * Marks our images, with their role as its value. Containers inherit image labels, so this label does not show that
+ * Beachhead created a container.
+ */
 export const IMAGE_LABEL = 'io.beachhead.image';
 
 export const imageTag = z.string().regex(/^[a-z\d][\w./:-]*:\w[\w.-]*$/);
@@ -24,12 +27,17 @@ export const pinnedImage = z
  */
 export const NO_REGISTRY = '127.0.0.1:0';
 
-/** Whether an engine that is asked to pull this can end up with no other image than the one that is meant. */
+/**
+ * Whether pulling this reference can only give the intended image: it has a digest, or a registry that cannot exist.
+ */
 export function isSafeToPull(reference: string): boolean {
   return /(^|@)sha256:[\da-f]{64}$/.test(reference) || reference.startsWith(`${NO_REGISTRY}/`);
 }
 
-/** An operator's own images are pulled by tag. Ours are not, since whoever answers for the tag would run as root. */
+/**
+ * Refuses to pull Beachhead's own images by tag, because whoever controls that tag in a registry could run code as root
+ * on the node. An operator's own images may be pulled by tag.
+ */
 export function checkMayPull(reference: string): void {
   if (isSafeToPull(reference) || !/(^|\/)beachhead-(node|proxy)(:[^/]*)?$/.test(reference)) return;
   throw new BeachheadError(
@@ -44,9 +52,9 @@ export type BlobReference = z.output<typeof blobReference>;
 export const imageSource = z.object({
   /** What to run. */
   reference: z.union([pinnedImage, imageTag]),
-  /** The archive in the store that holds it. Without one, it comes from its registry. */
+  /** The image's archive in the store. Without an archive, the image is pulled from its registry. */
   archive: blobReference.optional(),
-  /** Lists its layers, for a node that has some of them. */
+  /** Lists the image's layers, so that a node can fetch only those that it lacks. */
   index: blobReference.optional(),
 });
 
@@ -65,7 +73,7 @@ export const imageRecord = z.object({
 
 export type ImageRecord = z.output<typeof imageRecord>;
 
-/** The image's configuration, which names the layers, and each of those as a gzipped blob of the store. */
+/** An image in parts: its configuration, which names the layers, and each layer as a gzipped blob in the store. */
 export const imageIndex = z.object({
   format: z.literal(1),
   configuration: z.string(),
@@ -73,7 +81,10 @@ export const imageIndex = z.object({
 });
 export type ImageIndex = z.output<typeof imageIndex>;
 
-/** An engine keeps a layer together with all beneath it, so only a common beginning is of use. */
+/**
+ * How many of the `wanted` layers a node already has in one of its `images`. An engine stores a layer together with all
+ * the layers beneath it, so only a common prefix can be reused.
+ */
 export function layersHeld(wanted: string[], images: string[][]): number {
   const common = (held: string[]): number =>
     [...wanted, ''].findIndex((layer, index) => layer !== held[index]);

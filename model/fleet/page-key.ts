@@ -1,6 +1,9 @@
-/** The half of a sign-in that is not a cookie. A browser keeps it for our origin alone, and our pages send it as a header. */
+/**
+ * The header for the page key, which a browser session has besides its cookie. The browser sends cookies to every port
+ * of a host, but keeps the page key in local storage, which only our origin can read.
+ */
 
 export const PAGE_HEADER = 'beachhead-page';
 
-/** Its name in the browser's local storage. */
+/** The page key's name in the browser's local storage. */
 export const PAGE_KEY_ITEM = 'beachhead-page-key';

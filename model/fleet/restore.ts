@@ -1,4 +1,4 @@
-/** When a restored server may trust its records again, and what it says of sites that they lack. */
+/** When a restored server may trust its records again, and how it describes sites that are missing from them. */
 import { z } from 'zod';
 import { countOf } from '../values/text';
 
@@ -20,7 +20,11 @@ export const resumption = z.object({
 
 export type Resumption = z.output<typeof resumption>;
 
-/** Half, but never one of two: it could be the stolen one. With no node, nobody can tell what was revoked. */
+/**
+ * How many nodes must show their revocation lists to end the hold. It is half of them, but at least two if there are
+ * two, because a single node could be the stolen one. With no nodes the hold never ends by itself, since nobody can
+ * tell what was revoked.
+ */
 export function nodesNeeded(nodes: number): number {
   return nodes <= 1 ? 1 : Math.max(2, Math.ceil(nodes / 2));
 }
@@ -40,11 +44,11 @@ export const unknownSite = z.object({
 export type UnknownSite = z.output<typeof unknownSite>;
 
 interface Sighted extends Pick<UnknownSite, 'kind' | 'name' | 'node'> {
-  /** Its node has a sealed copy of its record. */
+  /** The proxy's node has a sealed copy of its record. */
   hasCopy?: boolean;
 }
 
-/** `onRecord` says that the fleet has a proxy of that name, though not this one. */
+/** `onRecord` is true if the fleet has a record of another proxy with the same name. */
 export function commandToAdopt({ kind, name, node, hasCopy }: Sighted, onRecord: boolean): string {
   if (kind === 'node' || hasCopy) return `beachhead ${kind} adopt ${name}`;
   return `beachhead proxy ${onRecord ? 'set' : 'add'} ${name}${node === undefined ? '' : ` --node ${node}`}`;

@@ -1,4 +1,4 @@
-/** The list of proxies, nodes and clusters, and what in it needs a person. */
+/** The list of proxies, nodes and clusters, and which of them need an operator's attention. */
 import { z } from 'zod';
 import type { Policy } from '../certificates/lifetimes';
 import type { ClusterView } from '../clusters/views';
@@ -127,7 +127,10 @@ export function systemOfCluster({ view, lastContact, ...facts }: ClusterFacts, n
   };
 }
 
-/** One whose name is on record, as that of a proxy that has moved is, takes no second row. */
+/**
+ * Adds the unknown sites to the list. If the name is listed already, as it is for a proxy that moved since the backup,
+ * that row gets the warning and no second row is added.
+ */
 export function withUnknown(systems: System[], unknown: UnknownSite[]): System[] {
   const left = new Map(unknown.map((site) => [idOf(site), site]));
   const known = systems.map((each) => {
@@ -154,7 +157,7 @@ export function unreadableSystem(of: System['kind'], name: string): System {
   };
 }
 
-/** What needs attention comes first. Within each half, the order stays as it was given. */
+/** Filters and pages the list. Systems that need attention come first, and otherwise the order is kept. */
 export function pageOf(all: System[], query: z.output<typeof systemsQuery>): SystemsPage {
   const words = query.search.toLowerCase().split(/\s+/).filter(Boolean);
   const matches = ({ name, state, version = '', labels = {} }: System): boolean => {
@@ -171,7 +174,7 @@ export function pageOf(all: System[], query: z.output<typeof systemsQuery>): Sys
   };
 }
 
-/** Ours are renewed with a third of their life left, so one with a sixth is overdue. */
+/** Beachhead renews a certificate when a third of its lifetime is left, so one with only a sixth left is overdue. */
 function certificateTrouble(
   { certificate, renewalFailed }: Certified,
   now: number,
@@ -188,7 +191,7 @@ function expiryOf({ certificate }: Certified): string | undefined {
   return certificate && new Date(certificate.notAfter).toISOString();
 }
 
-/** An image's tag tells builds apart that have one version number. */
+/** An image's tag, which distinguishes builds that have the same version number. */
 function versionOf(image: string | undefined): string | undefined {
   return /:([^:/@]+)(?:@.*)?$/.exec(image?.replace(/@.*/, '') ?? '')?.[1];
 }

@@ -1,10 +1,10 @@
 /** What each call to Temporal does, which decides the tokens that may make it. */
 import type { Effect } from './access';
 
-/** Where the API's address has the Temporal UI. */
+/** The path under which the API serves the Temporal UI. */
 export const TEMPORAL_UI_PATH = '/temporal';
 
-/** A call that `works` is one of a worker's: it polls for a task, or answers one. */
+/** `works` marks a worker's calls: polling for a task, or answering one. */
 export type CallKind = 'reads' | 'changes' | 'works';
 
 const METHODS: Record<string, Partial<Record<CallKind, string>>> = {
@@ -39,7 +39,10 @@ const METHODS: Record<string, Partial<Record<CallKind, string>>> = {
   'grpc.health.v1.Health': { reads: 'Check' },
 };
 
-/** By gRPC path. What is not here is refused to everyone, so a newer Temporal opens nothing by itself. */
+/**
+ * The kind of each call, by gRPC path. Unlisted calls are refused to everyone, so calls that a newer Temporal adds are
+ * not allowed by accident.
+ */
 export const GRPC_CALLS: ReadonlyMap<string, CallKind> = new Map(
   Object.entries(METHODS).flatMap(([service, kinds]) =>
     Object.entries(kinds).flatMap(([kind, names]) =>
@@ -48,12 +51,15 @@ export const GRPC_CALLS: ReadonlyMap<string, CallKind> = new Map(
   ),
 );
 
-/** Only the workflow's id may be percent-encoded, so no other call can be spelt to look like a query. */
+/**
+ * Matches the UI's workflow query. Only the workflow id may be percent-encoded, so that no other call can be disguised
+ * as a query.
+ */
 const UI_QUERY = new RegExp(
   `^${TEMPORAL_UI_PATH}/api/v1/namespaces/\\w[\\w.-]*/workflows/[^/?#]+/query/[\\w-]+(\\?|$)`,
 );
 
-/** Of a request to the UI's own API. A query changes nothing, though it is a POST. */
+/** The effect of a request to the Temporal UI's own API. A query changes nothing, though it is a POST. */
 export function effectOfUiCall(method: string, url: string): Effect {
   return method === 'GET' || (method === 'POST' && UI_QUERY.test(url)) ? 'reads' : 'changes';
 }

@@ -33,7 +33,10 @@ export type Images = Partial<Record<ImageRole, ImageSource>>;
 
 export const siteOutcome = z.object({
   node: z.string(),
-  /** One that is `waiting` catches up by itself. A `skipped` one needs a person, and says nothing against the image. */
+  /**
+   * A `waiting` site upgrades by itself when it is back. A `skipped` site needs an operator, but does not mean that the
+   * image is bad.
+   */
   state: z.enum(['outdated', 'upgraded', 'waiting', 'skipped', 'failed']),
   reason: z.string().optional(),
   operation: z.string().optional(),
@@ -41,14 +44,14 @@ export const siteOutcome = z.object({
 
 export type SiteOutcome = z.output<typeof siteOutcome>;
 
-/** A long upgrade hands these on to its next run. */
+/** A long upgrade continues as a new run, and `resume` carries its images and its outcomes so far. */
 export const upgradeRun = upgradeForm.safeExtend({
   resume: z.object({ images, sites: z.array(siteOutcome) }).optional(),
 });
 
 export const siteUpgradeRequest = z.strictObject({ node: nodeName, images, upgrade: z.string().max(1000) });
 
-/** A node, and what on it is behind. */
+/** A node, and whether its worker and which of its proxies run an outdated image. */
 export interface Site {
   node: NodeName;
   worker: boolean;
@@ -58,7 +61,7 @@ export interface Site {
   window?: string;
 }
 
-/** A node that has no limits of its own has those of a proxy on it, since the link is the same. */
+/** A node without its own bandwidth or window uses that of a proxy on it, since they share the link. */
 export function siteOf(node: NodeView, proxies: ProxyView[], wanted: Images): Site {
   const limit = (field: 'bandwidth' | 'window'): string | undefined =>
     [node, ...proxies].find((each) => each[field])?.[field];
@@ -91,7 +94,7 @@ export function isBehind({ worker, proxies }: Site): boolean {
   return worker || proxies.length > 0;
 }
 
-/** Those of the chosen sites that are behind, if one upgrade can be made of them. */
+/** The chosen nodes that are outdated. Throws if none is chosen, the canary is not outdated, or there are too many. */
 export function nodesToUpgrade({ canary }: UpgradeForm, chosen: Site[]): NodeName[] {
   if (chosen.length === 0) throw invalid('nodes: none that has joined is chosen. See "beachhead node list".');
   const behind = chosen.filter(isBehind).map(({ node }) => node);
@@ -111,7 +114,10 @@ export type Wave =
 
 const LOOK_AGAIN_AFTER = 5 * MINUTE;
 
-/** `proved` says that a site runs the images. Until one does, sites go singly, and none is left to catch up unwatched. */
+/**
+ * Chooses the next nodes to upgrade. `proved` is true once a site has upgraded successfully. Until then sites go one at
+ * a time as canaries, and no offline site is left to upgrade by itself later, unobserved.
+ */
 export function nextWave(
   sites: Site[],
   { canary, wave }: Pick<UpgradeForm, 'canary' | 'wave'>,

@@ -6,7 +6,7 @@ import { fqdn } from '../values/names';
 
 export const MAX_PROXIES_ON_A_NODE = 200;
 
-/** Well past the limit above: a node also reports proxies that are being removed, and those that are unknown. */
+/** Well above MAX_PROXIES_ON_A_NODE, because a node also reports proxies that are being removed or are unknown. */
 const MAX_REPORTED_PROXIES = 1000;
 
 export const MAX_CHECK_IN_BYTES = 1024 * 1024;
@@ -14,7 +14,10 @@ export const MAX_REVOCATION_LIST_BYTES = 16 * 1024 * 1024;
 
 const shortDigest = z.string().regex(/^[\da-f]{16}$/, 'must be 16 hexadecimal digits');
 
-/** The number counts the entries. Two lists with one number differ only if a restore came between them. */
+/**
+ * The version of a revocation list. `number` counts its entries. Two lists with the same number differ only if the
+ * server was restored in between, which the digest detects.
+ */
 export const listVersion = z.object({ number: z.int().nonnegative(), digest: shortDigest });
 export type ListVersion = z.output<typeof listVersion>;
 
@@ -34,16 +37,19 @@ export const checkInRequest = z.object({
   image: z.string().max(500).optional(),
   time: z.number().optional(),
   proxies: z.array(foundProxy).max(MAX_REPORTED_PROXIES),
-  /** If so, `proxies` is empty because they could not be listed. */
+  /** If true, `proxies` is empty only because the engine could not list them. */
   engineHangs: z.boolean().optional(),
-  /** Null if the node has none yet. Absent if its worker keeps neither lists nor copies. */
+  /** Null if the node has no list yet. Absent if its worker is too old to keep revocation lists and record copies. */
   revocationList: listVersion.nullish(),
 });
 
 export type CheckInRequest = z.output<typeof checkInRequest>;
 
 export const checkInReply = z.object({
-  /** Names only the proxies that are withdrawn. A worker of release 1 may remove one that is called "unknown". */
+  /**
+   * The proxies that the node must remove, each as "withdrawn". Unknown proxies are left out, because a worker of
+   * release 1 may remove a proxy that is listed as "unknown".
+   */
   placements: z.record(z.string(), z.string()),
   /** For the proxies whose copy is missing or out of date. */
   copies: z.record(fqdn, recordCopy).optional(),
@@ -54,17 +60,19 @@ export type CheckInReply = z.output<typeof checkInReply>;
 
 /** What the store says of one incarnation of a proxy that a node has on its engine. */
 export interface IncarnationFacts {
-  /** The record gives it to this node. */
+  /** The proxy's record assigns this incarnation to this node. */
   assigned: boolean;
-  /** It was revoked in this store and is off the record, as only a removal, a move or new keys leave it. */
+  /**
+   * This store revoked the incarnation, and the record no longer has it. Only a removal, a move or new keys cause that.
+   */
   retired: boolean;
 }
 
 export type Placement = 'here' | 'withdrawn' | 'unknown';
 
 /**
- * A proxy is withdrawn only if all that the node has of it was retired. That the record is missing, or names another
- * node, proves nothing: the store may be from a backup.
+ * A node is told to remove a proxy ("withdrawn") only if every incarnation that it has was retired. A record that is
+ * missing or that names another node proves nothing, because the store may have been restored from an old backup.
  */
 export function placementOf(incarnations: IncarnationFacts[], recordNamesNode: boolean): Placement {
   if (incarnations.some(({ assigned, retired }) => !assigned && !retired)) return 'unknown';

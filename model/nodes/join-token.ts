@@ -29,8 +29,8 @@ export function parseToken(text: string): JoinToken | undefined {
 }
 
 /**
- * The line to paste. The script is trusted for its digest, not for the connection that brought it.
- * `echo` is a shell built-in, so the secret never shows in a process list.
+ * The command to paste on a host. It checks the script against its digest, so the download need not be trusted. `echo`
+ * is a shell built-in, so the secret never shows in a process list.
  */
 export function joinCommand(token: JoinToken, scriptDigest: string): string {
   const curl =

@@ -41,7 +41,7 @@ export const joinRequest = z
       'is required for a tcp:// engine; store one with "cat ca.pem cert.pem key.pem | beachhead secret set NAME"',
   });
 
-/** What the API takes. It stores a password that is in the URL, and names that secret to the workflow. */
+/** What the API takes. The API stores a password in `httpProxy` as a secret, and gives the workflow only its name. */
 export const joinForm = joinRequest.safeExtend({ httpProxy: httpProxyUrl.optional() });
 
 export type JoinRequest = z.output<typeof joinRequest>;
@@ -50,19 +50,19 @@ export function sameJoin(a: JoinRequest, b: JoinRequest): boolean {
   return joinRequest.keyof().options.every((key) => String(a[key]) === String(b[key]));
 }
 
-/** For a join that is started again. Once one is done, the cluster's record says what the node is there. */
+/** For repeating a join that has finished. By then the cluster's record has the node's settings, which may be newer. */
 export function withoutClusterFields(request: JoinRequest): JoinRequest {
   return { ...request, ...Object.fromEntries(CLUSTER_FIELDS.map((field) => [field, undefined])) };
 }
 
-/** The secret that a host may use now. The secret itself is derived from these, on the server. */
+/** Identifies the join secret that is valid now. The server derives the secret itself from these fields. */
 export interface Offer {
   invitation: string;
   attempt: number;
   expiresAt: number;
 }
 
-/** A host's bid to be the node: a new key with a genuine secret, or the certificate it already has. */
+/** A host's claim to the node's name: a new key with a valid secret, or the certificate that it already has. */
 export type Claim =
   | { by: 'key'; invitation: string; attempt: number; keyDigest: string }
   | { by: 'certificate'; incarnation: string };
@@ -73,7 +73,7 @@ export interface Contest {
   winner: Claim | undefined;
 }
 
-/** The first claim on an open offer wins. Only the winning key may ask again, since replies get lost. */
+/** The first claim on an open offer wins. The winning key may repeat its claim, in case the reply was lost. */
 export function refusalOf(
   claim: Claim,
   { node, offer, winner }: Contest,

@@ -46,7 +46,7 @@ export const nodeChange = nodeRequest.extend({
 
 export type NodeChange = z.output<typeof nodeChange>;
 
-/** They stand apart from the record, whose lock a join holds until somebody pastes its line. */
+/** Stored apart from the node's record, because a join holds the record's lock until somebody runs its command. */
 export const nodeSettings = z.object({
   format: z.literal(1),
   labels: z.record(z.string(), z.string()),
@@ -79,7 +79,10 @@ export const nodeContact = z.object({
   /** Proxies that are on record as running there, and that it did not have. */
   missing: z.array(fqdn).optional(),
   engineHangs: z.boolean().optional(),
-  /** The hold after a restore during which it showed a revocation list that the store has all of. */
+  /**
+   * The id of the hold (after a restore) during which the node showed a revocation list with nothing that the store
+   * lacks. Such nodes count towards ending the hold.
+   */
   heardDuring: randomId.optional(),
 });
 

@@ -12,22 +12,25 @@ export interface Operation<Input extends z.ZodType = z.ZodType, Result extends z
   description: string;
   input: Input;
   result: Result;
-  /** Its line in lists. Without one, whoever starts it and the workflow each give their own. */
+  /** Its line in lists. Without this function, the code that starts the operation and the workflow each supply one. */
   summary?(input: z.output<Input>): string;
   /** The node and the proxy by which it can be found. */
   subject?(input: z.output<Input>): Subjects;
-  /** The least role that may have it run. Without one, only the server and other operations start it. */
+  /** The least privileged role that may start it. Without a role, only the server and other operations start it. */
   role?: TokenView['role'];
   /** The route that starts it. Its parameters are fields of the input. */
   route?: `${'POST' | 'PUT' | 'PATCH' | 'DELETE'} /${string}`;
-  /** What the route takes, if that is not the input. It may hold secrets, which the API stores and then names. */
+  /**
+   * What the route takes, if that differs from the input. It may hold secrets: the API stores them, and puts only their
+   * names in the input.
+   */
   form?: z.ZodObject;
   maxBytes?: number;
   /** What the route answers, if that is more than a link to the operation. */
   answer?: z.ZodObject;
-  /** The command for it, if it may also be started by hand in Temporal. */
+  /** Its CLI command. Set for operations that may also be started by hand in Temporal. */
   command?: string;
-  /** Set for questions and for parts of other operations, which would crowd `operation list`. */
+  /** Hides it from `operation list`, which status queries and parts of other operations would crowd. */
   unlisted?: true;
 }
 

@@ -1,4 +1,7 @@
-/** Activities that have another name in histories and at the workers in the field, where a name can never change. */
+/**
+ * Activities whose name in the code differs from the name in workflow histories and in deployed workers. The recorded
+ * name can never change, or old histories would not replay and old workers would not find the activity.
+ */
 const RECORDED_NAMES: Partial<Record<string, string>> = {
   applyRoleConfiguration: 'equipMember',
   confirmMember: 'seatMember',

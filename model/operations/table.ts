@@ -9,7 +9,10 @@ import { PROXY_OPERATIONS } from '../proxies/operations';
 import type { Accepted } from '../views';
 import type { Operation } from './entry';
 
-/** Each subject's part stands alone, because a workflow evaluates anew every module that it imports. */
+/**
+ * Each subject has a module of its own, so that a workflow can import only its part: every run of a workflow evaluates
+ * all the modules that it imports.
+ */
 export const OPERATIONS_BY_SUBJECT = {
   nodes: NODE_OPERATIONS,
   proxies: PROXY_OPERATIONS,
@@ -37,7 +40,7 @@ export const OPERATION_TYPES = Object.keys(TABLE) as OperationType[];
 export type InputOf<Type extends OperationType> = z.output<Table[Type]['input']>;
 export type ResultOf<Type extends OperationType> = z.output<Table[Type]['result']>;
 
-/** A workflow parses its input, so that may be given as it was typed or as it was parsed. */
+/** A workflow parses its input, so a caller may pass either the raw form or the parsed one. */
 export type StartInput<Type extends OperationType> = z.input<Table[Type]['input']> | InputOf<Type>;
 
 export type RoutedType = {

@@ -1,4 +1,7 @@
-/** What an operation waits for when nothing bounds the wait. It loads no library, so the CLI and the page can use it. */
+/**
+ * What an operation is waiting for in an open-ended wait. This module imports no library, so that the CLI and the web
+ * page can use it.
+ */
 import { formatTime } from '../values/text';
 import type { Step } from './steps';
 
@@ -19,7 +22,7 @@ export interface WaitingOn {
   name: string;
   since: string;
   until?: string;
-  /** The operation that has to get further first: a lock's holder, or one that this operation has started. */
+  /** The operation that must progress first: a lock's holder, or an operation that this one has started. */
   operation?: string;
 }
 

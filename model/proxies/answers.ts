@@ -20,10 +20,10 @@ const SUBJECT = {
   SSL_EMAIL: 'email',
 };
 
-/** These steer the script itself, or a machine that we do not have. */
+/** Answers that are ignored without a warning: they control the script itself, or the host that it would set up. */
 const WITHOUT_EFFECT = ['VERSION', 'START_SERVICES', 'SSL_BUILD_DIR', 'INTERACTIVE', 'FORCE_OWN_CA'];
 
-/** What to say if one of these is set, and not to "no". */
+/** Answers that Beachhead does not act on, with the warning to give if one is set to anything but "no". */
 const NOT_FOLLOWED: Partial<Record<string, string>> = {
   ACTIVATE_SLP: 'SLP is not carried',
   INSTALL_MONITORING: 'monitoring is not installed',
@@ -103,7 +103,7 @@ function assignmentsIn(text: string): Map<string, string[]> {
     if (match) position = pattern.lastIndex;
     return match;
   };
-  // The line is not quoted, since it may hold a password.
+  // Give only the line's number, since its text may hold a password.
   const refusal = (rule: string): Error =>
     invalid(`answers: line ${text.slice(0, position).split('\n').length} ${rule}`);
   const word = (): string | undefined => {

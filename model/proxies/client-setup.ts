@@ -2,8 +2,8 @@ import { shellQuote } from '../values/text';
 import type { ProxyView } from '../views';
 
 /**
- * A script that points a client at a proxy: it trusts the proxy's CA, and swaps the parent for the proxy in
- * the repositories and in Salt. There are no `roots` where the certificate is not ours to know.
+ * A script that points a client at a proxy: it trusts the proxy's CA, and replaces the parent with the proxy in the
+ * repositories and in Salt. `roots` is empty if the server does not have the proxy's certificate.
  */
 export function clientSetupScript(proxy: ProxyView, roots: string[]): string {
   const parent = new URL(proxy.server);

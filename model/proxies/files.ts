@@ -17,7 +17,7 @@ export const PROXY_HEALTH_PATH = '/.beachhead/health';
 export const SALT_PORTS = { publish: 4505, request: 4506 };
 export const TFTP_PORT = 69;
 
-/** A key with nothing after it is as good as absent. */
+/** A YAML key with an empty value is treated as absent. */
 const text = z
   .string()
   .nullish()
@@ -51,7 +51,7 @@ export const gatewayAccess = z.object({
 
 export type GatewayAccess = z.output<typeof gatewayAccess>;
 
-/** What Uyuni's three files have no key for. */
+/** Beachhead's own settings, for which Uyuni's three files have no keys. */
 export const beachheadYaml = z.object({
   format: z.literal([1, '1']),
   parent: z.object({ url: webAddress, ca_crt: text }).optional(),

@@ -38,7 +38,7 @@ const place = typedText((text): string | Broken => {
   return isPath ? new URL(parsed.data).pathname : parsed.data;
 });
 
-/** The path by which a proxy's clients ask for a place, with no final slash. */
+/** The path at which a proxy's clients request `address`, with no final slash. */
 export function pathOnProxy(address: string, parent: string): string {
   const below = `${address}/`.startsWith(`${parent}/`) ? address.slice(parent.length) : address;
   return new URL(below, 'https://proxy').pathname.replace(/\/$/, '');
@@ -70,23 +70,23 @@ export const purgeRequest = z
 /** The workflow that fills one cache, and the signal that makes it read its site's limits again. */
 export const FILL = { type: 'fillProxy', limitsChanged: 'limitsChanged' } as const;
 
-/** One proxy of a job, with what its site allows. */
+/** One proxy of a job, with its site's limits. */
 const target = z.object({
   fqdn,
   parent: z.string(),
   bandwidth: z.string().optional(),
-  /** As it is shown. */
+  /** The maintenance window, as text to display. */
   window: z.string().optional(),
   /** Lets this proxy, and no other, fetch the job's token from the gateway while the job runs. */
   ticket: z.string().optional(),
 });
 export type Target = z.output<typeof target>;
 
-/** What a proxy is told. None of it is secret. */
+/** What a proxy is told to warm. It goes into workflow histories, so none of it is secret. */
 const warmOrder = target.pick({ bandwidth: true, ticket: true }).extend({
   repos: z.array(z.string()),
   architectures: z.array(z.string()).optional(),
-  /** The site stops at this time by itself, since the server may be unable to tell it. */
+  /** The proxy stops at this time by itself, since the server may be unable to reach it then. */
   until: z.number().optional(),
 });
 export type WarmOrder = z.output<typeof warmOrder>;
@@ -100,7 +100,7 @@ export const survey = z.object({
   missingFiles: count,
   missingBytes: count,
   fits: z.boolean(),
-  /** The first few files that the parent would not give. */
+  /** The first few files that could not be fetched from the parent. */
   failures: z.array(z.string().max(1000)).max(10),
 });
 

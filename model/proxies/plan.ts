@@ -20,7 +20,7 @@ export function completeSpec(request: ProxyRequest, base: Partial<ProxySpec>): P
   const tls = request.tls ?? (request.certificate === undefined ? base.tls : 'own');
   const merged = {
     ...base,
-    // What belonged to an earlier certificate or HTTP proxy goes with it.
+    // When the certificate or the HTTP proxy is replaced, drop the secrets that belonged to the old one.
     ...(tls !== 'own' && { certificate: undefined, keySecret: undefined }),
     ...(request.httpProxy !== undefined &&
       request.httpProxy !== base.httpProxy && { httpProxySecret: undefined }),
@@ -66,7 +66,7 @@ export function changedFields(before: ProxySpec, after: ProxySpec): (keyof Proxy
   return proxySpec.keyof().options.filter((field) => shown(before[field]) !== shown(after[field]));
 }
 
-/** Onboarding never alters a proxy: asking for the one that exists is harmless, for another an error. */
+/** Onboarding never alters a proxy. Repeating it with the same settings is harmless, and with others it is an error. */
 export function checkSameProxy(fqdn: Fqdn, existing: ProxySpec, wanted: ProxySpec): void {
   const differences = changedFields(existing, wanted).map((field) =>
     HIDDEN_SETTINGS.includes(field)
@@ -94,12 +94,12 @@ export function renewalsFor(before: ProxySpec, after: ProxySpec): Renewals {
   };
 }
 
-/** A request that names no setting asks for the server's present image. Any other leaves the image as it is. */
+/** A request with no settings upgrades the proxy to the server's current image. Any other request keeps the image. */
 export function asksForUpgrade(request: ProxyRequest): boolean {
   return Object.entries<unknown>(request).every(([field, value]) => field === 'fqdn' || value === undefined);
 }
 
-/** What the revision's node is told, if it has one. */
+/** What the revision's node needs to run it. Returns undefined if the revision has no node. */
 export function deploymentOf(fqdn: Fqdn, revision: Revision, servingCa: string): Deployment | undefined {
   const { spec, incarnation, tarball, configuration, image, certificate } = revision;
   if (spec.node === undefined || image === undefined) return undefined;

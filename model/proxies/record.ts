@@ -27,7 +27,7 @@ export const keyPassword = {
   passwordSecret: secretName.optional().describe("The stored secret with the key's password"),
 };
 
-/** What the API takes. Unlike a workflow's input it may hold secrets, which the API stores and then names. */
+/** What the API takes. It may hold secrets: the API stores them, and gives the workflow only their names. */
 export const proxyForm = proxyRequest.extend({
   certificate: userSuppliedFile.optional(),
   key: userSuppliedFile.optional(),
@@ -38,7 +38,10 @@ export const proxyForm = proxyRequest.extend({
 
 export type ProxyForm = z.output<typeof proxyForm>;
 
-/** Salt's ports cannot move, so a proxy that has moved both of its others is taken to share its host. */
+/**
+ * Salt's ports are fixed. A proxy with both HTTP and HTTPS on other ports than the usual ones probably shares its host,
+ * so by default it does not take Salt's.
+ */
 export function carriesSalt({ salt, httpPort, httpsPort }: ContainerSettings): boolean {
   return salt ?? (httpPort === 80 || httpsPort === 443);
 }
@@ -53,10 +56,13 @@ export const revision = z.object({
   certificate: z
     .object({ pem: z.string(), fingerprint: sha256Hex, sealedKey: z.string(), root: z.string().optional() })
     .optional(),
-  /** What Uyuni made for it, sealed. */
+  /** The registration that Uyuni made for the proxy, sealed. */
   registration: z.string().optional(),
   tarball: blobReference,
-  /** A digest of the tarball without the parts that a running container takes up by itself. */
+  /**
+   * A digest of the tarball without its certificates, which a running container can reload. If this digest changes, the
+   * proxy needs a new container.
+   */
   configuration: sha256Hex.optional(),
   /** A digest of the fleet's roots as they were when the tarball was packed. */
   roots: sha256Hex.optional(),
@@ -65,7 +71,7 @@ export const revision = z.object({
 
 export type Revision = z.output<typeof revision>;
 
-/** A revision in the making. It becomes current in one write, or is dropped whole. */
+/** A revision that an operation is preparing. It becomes current in one write, or is dropped whole. */
 const draft = revision.partial({ tarball: true }).extend({ operation: z.string() });
 
 export type Draft = z.output<typeof draft>;

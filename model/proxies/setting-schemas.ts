@@ -22,7 +22,7 @@ export function settingsWhere(test: (setting: ProxySetting) => unknown): Setting
   return SETTING_ENTRIES.filter(([, setting]) => test(setting)).map(([name]) => name);
 }
 
-/** Leaves out a setting for which `schemaOf` gives nothing. */
+/** Leaves out the settings for which `schemaOf` returns undefined. */
 export function shapeOfSettings(schemaOf: (setting: ProxySetting) => z.ZodType | undefined): object {
   return Object.fromEntries(
     SETTING_ENTRIES.map(([name, setting]) => [name, schemaOf(setting)] as const).filter(
@@ -48,7 +48,7 @@ export const shownSettings = z.object(
   >,
 );
 
-/** A tarball is built from this type, so a setting cannot reach a container without being marked as one that does. */
+/** Tarballs are built from this type, so only settings that are marked `container` can reach a container. */
 export type ContainerSettings = Pick<ProxySpec, NamesWith<{ container: true }>>;
 
 export const HIDDEN_SETTINGS: string[] = settingsWhere(({ hidden }) => hidden);

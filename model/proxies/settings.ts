@@ -29,15 +29,15 @@ export interface ProxySetting {
   flag?: string;
   /** Further names for its column in a fleet file, in lower case and without spaces. */
   columns?: readonly string[];
-  /** Its name in `proxy show`, unless that has words of its own for it. */
+  /** Its label in `proxy show`. Absent if that command formats the setting itself, or does not show it. */
   title?: string;
-  /** Null in a request takes it away. */
+  /** A request can unset it with null. */
   removable?: true;
   /** Too long or too private to show. */
   hidden?: true;
-  /** The container reads it as it starts, so a change of it can need a new one. Only these go into the tarball. */
+  /** The container reads it at start-up, so a change may need a new container. Only these go into the tarball. */
   container?: true;
-  /** What a change must make anew. */
+  /** What must be renewed when the setting changes. */
   renews?: readonly ('identity' | 'certificate' | 'registration' | 'limits')[];
 }
 

@@ -1,4 +1,4 @@
-/** What a proxy tells the server of itself, and how the server keeps that across containers and hosts. */
+/** What a proxy reports about itself, and how the server adds that up across containers and hosts. */
 import { z } from 'zod';
 import { randomId, sha256Hex } from '../certificates/identity';
 import { MAX_CLIENTS } from '../limits';
@@ -28,12 +28,12 @@ export const client = z.object({
 export type Client = z.output<typeof client>;
 
 const cacheReport = z.object({
-  /** Names one run of counters. It lasts as long as the cache volume. */
+  /** Identifies one series of usage counters. A new cache volume starts a new series, from zero. */
   ledger: randomId,
   counters,
   cache: z.object({ usedBytes: count, files: count }),
   parent: parentState,
-  /** Those heard from since the last report. */
+  /** The clients that were seen since the last report. */
   clients: z.array(client).max(MAX_CLIENTS),
 });
 
@@ -55,25 +55,25 @@ const DAYS_KEPT = 30;
 const day = counters.extend({ day: z.iso.date() });
 export type Day = z.output<typeof day>;
 
-/** It stands apart from the proxy's record, because no lock is held for it. */
+/** Stored apart from the proxy's record, because check-ins write it without taking the proxy's lock. */
 export const statusRecord = proxyReport.omit({ ledger: true, counters: true }).extend({
   format: z.literal(1),
   at: z.iso.datetime(),
   totals: counters,
   /** By the UTC day on which the counts were reported. */
   days: z.array(day).default([]),
-  /** What each recent ledger last said, so that only what is new gets added. */
+  /** The last values of each recent series of usage counters, so that a report adds only its increase. */
   ledgers: z.array(z.object({ id: randomId, counters })),
 });
 
 export type StatusRecord = z.output<typeof statusRecord>;
 
-/** The same report twice adds nothing. */
+/** Adds a report to the record. Adding the same report twice changes no total. */
 export function withReport(before: StatusRecord | undefined, report: ProxyReport, now: number): StatusRecord {
   const { ledger: id, counters: told, clients, ...rest } = report;
   const ledgers = before?.ledgers ?? [];
   const known = ledgers.find((each) => each.id === id)?.counters ?? NO_COUNTS;
-  // A container that crashed has lost its last few seconds.
+  // Counters can go down, because a container that crashes loses its last few seconds of counts.
   const highest = mapCounters((name) => Math.max(known[name], told[name]));
   const grown = (counts = NO_COUNTS): Counters =>
     mapCounters((name) => Math.min(counts[name] + highest[name] - known[name], Number.MAX_SAFE_INTEGER));
@@ -103,7 +103,7 @@ export const statusView = z.object({
   misses: count,
   /** From 0 to 1. Absent before the first request. */
   hitRate: z.number().optional(),
-  /** What clients got, less what crossed the link for them. */
+  /** The bytes served to clients, minus the bytes fetched from the parent for them. */
   savedBytes: count,
   cacheBytes: count,
   cacheFiles: count,
@@ -113,7 +113,7 @@ export const statusView = z.object({
 
 export type StatusView = z.output<typeof statusView>;
 
-/** A proxy's last word, in full. */
+/** A proxy's last report, in full. */
 export const reportView = z.object({
   status: statusView.optional(),
   clients: z.array(client),

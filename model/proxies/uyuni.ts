@@ -20,7 +20,7 @@ export const uyuniRecord = uyuniRequest.extend({ format: z.literal(1), url: z.st
 
 export type UyuniServer = z.output<typeof uyuniRequest>;
 
-/** What Uyuni makes for a proxy, and we cannot. */
+/** The parts of a proxy's configuration that only Uyuni can make. */
 export const registration = z.object({
   systemId: z.string(),
   serverVersion: z.string().optional(),

@@ -13,13 +13,16 @@ export const proxyEnrolmentRequest = z.object({
   identity: z.string().max(400),
   key: z.string().max(200),
   csr,
-  /** Tells a container that renews from a new one. */
+  /** A random id that distinguishes a container that renews from a new container. */
   container: randomId,
 });
 
 export const identityRenewalRequest = z.object({ csr });
 
-/** A proxy says what it presents. With `wants`, it asks for the certificate that a workflow is trying out. */
+/**
+ * A proxy reports the certificate that it presents. With `wants`, it asks for a new certificate, by fingerprint, that a
+ * workflow is trying out and has not committed yet.
+ */
 export const tlsEnquiry = z.object({
   presents: z
     .string()
@@ -30,7 +33,10 @@ export const tlsEnquiry = z.object({
 
 /** The parts of a proxy's tarball that change while its container runs. */
 export const tlsUpdate = z.object({
-  /** Absent if the proxy presents the right one, and null if the server has none for it. */
+  /**
+   * Absent if the proxy presents the right certificate, and null if the server has none for it. `brought` means that
+   * the certificate is user-supplied.
+   */
   certificate: z
     .object({ pem: z.string(), key: z.string(), root: z.string(), brought: z.boolean() })
     .nullish(),
@@ -51,7 +57,10 @@ export const ticketReply = z.object({ value: z.string() });
 export const enrolmentReply = z.object({ certificate: z.string(), root: z.string().optional() });
 export type EnrolmentReply = z.output<typeof enrolmentReply>;
 
-/** Asks how a join is going. The digest of a spent secret proves interest, and is good for nothing else. */
+/**
+ * Asks whether a join has failed. The digest of the used secret shows that the caller took part in the join, and cannot
+ * be used to enrol.
+ */
 export const joinEnquiry = z.object({ node: nodeName, secretDigest: sha256Hex });
 
 export const joinNews = z.object({ failure: z.string().optional() });

@@ -2,7 +2,7 @@ import { messageOf } from '../errors';
 
 const NO_ANSWER = ['UND_ERR_CONNECT_TIMEOUT', 'UND_ERR_HEADERS_TIMEOUT', 'UND_ERR_BODY_TIMEOUT', 'ETIMEDOUT'];
 
-/** What went wrong on the way to a server, in words that follow its name. The first match wins. */
+/** Error patterns, each with the text that follows the server's name in a message. The first match wins. */
 const CAUSES: [symptom: RegExp, words: string][] = [
   [
     /UNABLE_TO_VERIFY_LEAF_SIGNATURE/,
@@ -28,7 +28,7 @@ export function isTimeout(error: unknown): boolean {
   return NO_ANSWER.includes(codeOf(error));
 }
 
-/** A certificate or a handshake that was refused, which waiting does not mend. */
+/** Whether a certificate or a handshake was refused, which retrying does not fix. */
 export function isTlsFailure(error: unknown): boolean {
   return /CERT|SIGNATURE|^ERR_(SSL|TLS)/.test(codeOf(error));
 }

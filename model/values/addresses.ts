@@ -89,7 +89,9 @@ function encodeLogin(text: string): string {
   return encodeURIComponent(text).replace(/[!'()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16)}`);
 }
 
-/** Its path and query are kept as they are. They are often its secret, so a refusal does not quote it. */
+/**
+ * A webhook's URL, with its path and query unchanged. They often hold a secret, so the error does not quote the URL.
+ */
 export const webhookUrl = z
   .string()
   .trim()
@@ -141,7 +143,7 @@ function unbracket(host: string): string {
   return host.replace(/^\[(.*)\]$/, '$1');
 }
 
-/** What a rate limit counts by. Whoever has one IPv6 address has its whole /64. */
+/** The key by which rate limits count a client. IPv6 counts by /64, since one client usually controls a whole /64. */
 export function networkOf(address: string): string {
   const plain = address.replace(/^::ffff:(?=\d+\.)/, '');
   if (!plain.includes(':')) return plain;

@@ -6,7 +6,10 @@ export function decodeLoosely(bytes: Uint8Array): string {
   return legacyHookDecode(bytes).replace(/\r\n?/g, '\n');
 }
 
-/** Text in another encoding would be stored with wrong letters, or be refused for a fault that it does not have. */
+/**
+ * Refuses a file in any other encoding. Its text would otherwise be stored with wrong letters, or be refused with a
+ * message that blames a value.
+ */
 export function decodeText(bytes: Uint8Array, name: string): string {
   const text = decodeLoosely(bytes);
   const at = text.search(/[\uFFFD\0]/);

@@ -1,10 +1,10 @@
-/** The link belongs to the shop: how much of it background work may take, and when. */
+/** Bandwidth caps and maintenance windows: how much of a site's network link background work may use, and when. */
 import { TZDate } from '@date-fns/tz';
 import { attempt } from '../errors';
 import { Broken, typedText } from './parse';
 import { DAY, MINUTE } from './quantities';
 
-/** Bytes a second in "2Mbit", "512 kbps" or "1.5MB/s". NaN if the unit is missing or could be either. */
+/** Bytes a second in "2Mbit", "512 kbps" or "1.5MB/s". NaN if the unit is missing, or could mean bits or bytes. */
 export function bytesPerSecond(text: string): number {
   const [, count, prefix = '', binary, unit = ''] =
     /^(\d+(?:\.\d{1,2})?)\s*([kKmMgG])?(i)?([bB]its?(?:\/s)?|bps|b\/s|B\/s|Bps)$/.exec(text) ?? [];
@@ -36,7 +36,7 @@ export interface Span {
   until: number;
 }
 
-/** The present or the next time in the window. Its ends are by the zone's clocks, so summer time holds. */
+/** The window's current or next opening. Its times are local to the time zone, so they follow summer time. */
 export function nextSpan(text: string, now: number): Span {
   const { opens = 0, closes = 0, zone = 'UTC' } = readWindow(text) ?? {};
   const today = new TZDate(now, zone);
@@ -64,7 +64,7 @@ export function stricterOf(settings: ({ bandwidth?: string; window?: string } | 
   };
 }
 
-/** The present or the next time that is in all the windows. Gives nothing if they do not overlap. */
+/** The current or next period in which all the windows are open. Returns undefined if they do not overlap. */
 export function nextCommonSpan(windows: string[], now: number): Span | undefined {
   for (let time = now; time < now + 2 * DAY;) {
     const spans = windows.map((window) => nextSpan(window, time));
@@ -77,8 +77,8 @@ export function nextCommonSpan(windows: string[], now: number): Span | undefined
 }
 
 /**
- * For a proxy that takes one window, and asks again whenever that opens or closes: the one that opens last or, if all
- * are open, the one that closes first.
+ * Chooses the one window to send to a proxy, which asks again whenever that window opens or closes. It is the window
+ * that opens last or, if all are open, the one that closes first.
  */
 export function bindingWindow(windows: string[], now: number): string | undefined {
   const spans = windows.map((window) => ({ window, ...nextSpan(window, now) }));

@@ -57,10 +57,10 @@ export function isAddress(host: string): boolean {
   return /^[\d.]+$/.test(host) || host.includes(':');
 }
 
-/** A thing that one workflow at a time may change, and that may have a worker. */
+/** A node or a proxy: it has a lock, and may have a worker. */
 export type Subject = { kind: 'node'; name: NodeName } | { kind: 'proxy'; name: Fqdn };
 
-/** A subject, or a part of the whole fleet. */
+/** Anything that has a lock, so that only one workflow at a time changes it. */
 export interface Lockable {
   kind: Subject['kind'] | 'cluster' | 'cobbler' | 'ca';
   name: string;

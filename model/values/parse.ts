@@ -21,7 +21,7 @@ export interface Fault {
   message: string;
 }
 
-/** The same words, for a caller that gathers every fault before it refuses. */
+/** Like `parseInput`, but returns the faults, for a caller that collects them all before it refuses. */
 export function examine<Schema extends z.ZodType>(
   schema: Schema,
   value: unknown,
@@ -46,7 +46,7 @@ export function parseDocument<Schema extends z.ZodType>(
   throw new BeachheadError('Corrupt', `Cannot read ${what}: ${cause}`);
 }
 
-/** The same, from its text. The JSON parser's own message is dropped, since it could quote a key. */
+/** Like `parseDocument`, from JSON text. The JSON parser's message is dropped, since it could quote a private key. */
 export function parseJson<Schema extends z.ZodType>(
   schema: Schema,
   text: string,

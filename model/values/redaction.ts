@@ -1,4 +1,4 @@
-/** Our own logs hold no secret, but a client's request or another program's words may. */
+/** Beachhead logs no secret itself, but a log may quote a client's request or another program's output. */
 const SECRETS: [pattern: RegExp, replacement: string][] = [
   [/-----BEGIN [A-Z ]*PRIVATE KEY-----[^]*?(-----END [A-Z ]*PRIVATE KEY-----|$)/g, '[removed]'],
   [/\b(bh1\/|bht_|SWMTKN-|eyJ)[^\s"'\\]+/g, '[removed]'],

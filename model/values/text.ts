@@ -5,7 +5,7 @@ export function quoted(text: string): string {
   return JSON.stringify(text.length > 80 ? `${text.slice(0, 77)}...` : text);
 }
 
-/** Drops control characters, with which a site's words could drive the operator's terminal. */
+/** Drops control characters, so that text from a site cannot send escape sequences to the operator's terminal. */
 export function printable(text: string): string {
   return text.replace(/[^\P{Cc}\n\t]/gu, '');
 }

@@ -1,4 +1,4 @@
-/** The difference between a fleet file and the fleet, and what came of making it so. */
+/** The changes that would make the fleet match a fleet file, and the results of applying them. */
 import { z } from 'zod';
 import { randomId } from '../../certificates/identity';
 import { MAX_BYTES } from '../../limits';
@@ -15,7 +15,7 @@ const changeView = z.object({
 });
 
 export const change = changeView.extend({
-  /** No change starts until all of the stages before it have ended, or wait for a site. */
+  /** A change starts only when every change of an earlier stage has ended or is waiting for a site. */
   stage: z.int(),
   /** A node's settings need no workflow. */
   settings: z.record(z.string(), z.unknown()).optional(),
@@ -24,7 +24,10 @@ export const change = changeView.extend({
 
 export type Change = z.output<typeof change>;
 
-/** Things come into being before what names them, and go after it. A proxy under a new one comes later still. */
+/**
+ * Things are created before whatever refers to them, and removed after it. A proxy's stage is raised by the number of
+ * its ancestors in the file, so that parents come first.
+ */
 export const STAGES = {
   clusters: 0,
   nodes: 1,
@@ -43,7 +46,7 @@ export const planView = z.object({
 
 export type PlanView = z.output<typeof planView>;
 
-/** JSON spends two bytes on each line end and quote. */
+/** Twice the file's limit, because JSON escapes each line end and quote as two bytes. */
 export const MAX_FLEET_FILE_BODY = 2 * MAX_BYTES.fleetFile;
 
 export const planRequest = z.strictObject({
@@ -59,7 +62,7 @@ export const applyForm = planRequest.extend({
 });
 
 export const entryResult = changeView.omit({ fields: true }).extend({
-  /** One that is `waiting` goes on by itself when its site is there. */
+  /** A `waiting` entry continues by itself when its site is online. */
   state: z.enum(['done', 'waiting', 'failed']),
   reason: z.string().optional(),
   operation: z.string().optional(),
@@ -67,7 +70,10 @@ export const entryResult = changeView.omit({ fields: true }).extend({
 
 export type EntryResult = z.output<typeof entryResult>;
 
-/** A plan may be larger than a workflow's input can be, so it is in the store. A long run hands its results on. */
+/**
+ * `plan` is the id of a plan in the store, because a plan may be too large for a workflow's input. A long apply
+ * continues as a new run, and `results` carries its results so far.
+ */
 export const applyRequest = z.strictObject({
   plan: randomId,
   concurrency,
@@ -77,7 +83,7 @@ export const applyRequest = z.strictObject({
 /** Values that are too long to show, or that name a secret. */
 const UNSHOWN = [...HIDDEN_SETTINGS, 'configuration'];
 
-/** The fields of `wanted` that `before` has otherwise. */
+/** The fields whose values differ between `before` and `wanted`. */
 export function differences(
   before: object | undefined,
   wanted: object,

@@ -1,4 +1,4 @@
-/** What each entry of a fleet file asks for, given what there is. */
+/** Decides which change each entry of a fleet file needs, given the fleet's records. */
 import { checkFitsDriver, clusterConfiguration } from '../../clusters/configuration';
 import {
   checkChange,
@@ -55,9 +55,9 @@ export function changeOfCluster(
 export interface NodeEntryFacts {
   record: NodeRecord | undefined;
   settings: NodeSettings | undefined;
-  /** Its join is running. */
+  /** Whether the node's join is running. */
   joining: boolean;
-  /** The cluster that it is in, and the one that the entry names. */
+  /** `present` is the cluster that the node is in now, and `named` the one that the entry names. */
   present: ClusterRecord | undefined;
   named: ClusterRecord | undefined;
 }
@@ -110,7 +110,7 @@ export function changeOfNode(entry: Entry<'nodes'>, facts: NodeEntryFacts, ttl: 
   };
 }
 
-/** `depth` counts the file's proxies that stand above it. */
+/** `depth` is the number of the proxy's ancestors (its parent, and so on) that the file also lists. */
 export function changeOfProxy(
   entry: Entry<'proxies'>,
   before: ProxySpec | undefined,

@@ -29,10 +29,10 @@ export const SECTIONS = Object.keys(ENTRIES) as Section[];
 
 export type Entry<Of extends Section> = z.output<(typeof ENTRIES)[Of]>;
 
-/** Says on which line of the file a field stands, or else its entry. */
+/** Returns the line of the file that has a field, or the entry's first line if the field is not written. */
 export type Locator = (path: PropertyKey[]) => number;
 
-/** A section that is absent is none of the file's business, even with `prune`. */
+/** A section that the file leaves out is not managed by it: not even `prune` removes anything of that kind. */
 export type FleetFile = { [Of in Section]?: { entry: Entry<Of>; lineOf: Locator }[] };
 
 export interface Finding {

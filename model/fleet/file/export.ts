@@ -1,4 +1,7 @@
-/** The fleet as entries of a file. Defaults are left out, and so is all that is or names a stashed secret. */
+/**
+ * Turns records into entries of a fleet file. Defaults are left out, and so are secrets, including the names of those
+ * that the API stored automatically ("stashed").
+ */
 import { clusterConfiguration } from '../../clusters/configuration';
 import { memberSettings, type ClusterRecord, type MemberSettings } from '../../clusters/record';
 import type { NodeSettings } from '../../nodes/record';
@@ -30,7 +33,7 @@ export function entryOfProxy(fqdn: string, spec: ProxySpec): object {
     registrationSecret: undefined,
     ...(stashed && { httpProxySecret: undefined }),
   };
-  // A subject outlives a change of TLS mode, and is refused beside any but the generated one.
+  // The record keeps a subject after the TLS mode changes, but a file may give one only with generated TLS.
   const subject = spec.tls === 'generated' ? spec.subject : {};
   return { fqdn, ...unlike(proxySpec.parse({ server: '' }), { ...spec, ...secrets, subject }) };
 }

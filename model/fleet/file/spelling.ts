@@ -13,7 +13,7 @@ export function folded(name: string): string {
   return name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, '');
 }
 
-/** The words of `proxy add` and of Uyuni's form. */
+/** Other column names for a proxy's fields, as `proxy add` and Uyuni's form call them. */
 const PROXY_SYNONYMS = new Map<string, string>([
   ...['proxy', 'proxyfqdn', 'hostname'].map((word) => [word, 'fqdn'] as const),
   ...SETTING_ENTRIES.flatMap(([field, { columns = [] }]) => columns.map((word) => [word, field] as const)),
@@ -37,7 +37,7 @@ export interface Written {
   fields: { name: string; value: unknown; line: number }[];
 }
 
-/** Gives the entries that are sound, and adds a finding for every fault of the others. */
+/** Returns the valid entries, and adds a finding to `findings` for every fault in the others. */
 export function readSection<Of extends Section>(
   section: Of,
   written: Written[],

@@ -9,12 +9,12 @@ export function bytesKeptFree(total: number): number {
   return Math.min(total / 5, MOST_KEPT_FREE);
 }
 
-/** `held` is what the cache has on the file system now. The result shrinks as others fill that. */
+/** `held` is the cache's present size in bytes. The result shrinks as other programs fill the file system. */
 export function roomForCache(disk: { total: number; available: number }, held: number): number {
   return Math.max(0, held + disk.available - bytesKeptFree(disk.total));
 }
 
-/** Many disks are smaller than the default capacity, so only a cache that is of next to no use is reported. */
+/** Warns only if the room is too small to be useful, because many disks are smaller than the default capacity. */
 export function lackOfRoom(limit: number, capacity: number): string | undefined {
   if (limit >= Math.min(capacity, LEAST_USEFUL)) return undefined;
   return (

@@ -1,19 +1,19 @@
-/** When a proxy may keep a parent's answer, and when two answers are the same file. */
+/** When a proxy may cache a parent's response, and whether two responses are the same version of a file. */
 import { DAY, SECOND } from '../../values/quantities';
 import { single, type FileKind, type Headers } from './requests';
 
-/** How long a parent's yes to a credential stands before it is asked again. */
+/** How long the parent's acceptance of a credential is cached before the parent is asked again. */
 export const AUTHORISATION_LIFETIME = 30 * SECOND;
 
-/** How long a package is served without asking, unless its repository is republished. */
+/** How long a package is served without revalidation, unless its repository is republished. */
 export const PACKAGE_LIFETIME = 30 * DAY;
 
 export const DEFAULT_OFFLINE = '7d';
 
-/** Up to this size, fetching a file again is the cheap way to be sure of it. */
+/** Up to this size, it is cheaper to fetch a file again than to find out whether it has changed. */
 export const SMALL_FILE = 1024 * 1024;
 
-/** All that a parent tells of which version of a file it has. */
+/** The validators in a parent's response, which identify the version of a file. */
 export interface Version {
   etag?: string;
   modified?: number;
@@ -34,7 +34,7 @@ export function hasValidator({ etag, modified }: Version): boolean {
   return (etag ?? modified) !== undefined;
 }
 
-/** Any difference counts, so a repository that is rolled back to older files shows too. */
+/** Any difference counts, not only a newer date, so a repository that is rolled back is noticed too. */
 export function compareVersions(a: Version, b: Version): 'same' | 'different' | 'unknown' {
   const shared = (['etag', 'modified', 'size'] as const).filter(
     (field) => a[field] !== undefined && b[field] !== undefined,
@@ -43,13 +43,18 @@ export function compareVersions(a: Version, b: Version): 'same' | 'different' | 
   return shared.some((field) => field !== 'size') ? 'same' : 'unknown';
 }
 
-/** Dates count whole seconds, and so do many ETags: a file this new could change again and keep both. */
+/**
+ * Whether a file was modified too recently to trust its validators. Dates have whole seconds, and so do many ETags, so
+ * the file could change again within the second and keep both.
+ */
 export function isUnsettled(headers: Headers, now: number): boolean {
   const modified = timeIn(headers['last-modified']);
   return modified !== undefined && Math.abs((timeIn(headers.date) ?? now) - modified) < 2 * SECOND;
 }
 
-/** Packages and metadata are kept whatever the parent says of caching, since we check them ourselves. */
+/**
+ * Packages and metadata are cached whatever the parent's cache headers say, because the proxy revalidates them itself.
+ */
 export function mayKeep(kind: FileKind, headers: Headers): boolean {
   if ((single(headers['content-encoding']) ?? 'identity') !== 'identity') return false;
   if (kind !== 'other') return true;
@@ -60,13 +65,15 @@ export function mayKeep(kind: FileKind, headers: Headers): boolean {
   return !personal && hasValidator(versionIn(headers));
 }
 
-/** The date that clients get. New content always gets a later one, or they would keep the old. */
+/** The Last-Modified date for clients. New content always gets a later date, or clients would keep their old copy. */
 export function dateToShow(version: Version, shownBefore: number | undefined, now: number): number {
   const date = version.modified ?? Math.floor(now / SECOND) * SECOND;
   return Math.max(date, shownBefore === undefined ? 0 : shownBefore + SECOND);
 }
 
-/** The ETag is the one that nginx makes for a file on disk, so it holds whichever of us sends the file. */
+/**
+ * The ETag has the form that nginx gives a file on disk, so it is the same whether nginx or the cache sends the file.
+ */
 export function validatorsFor(date: number | undefined, size: number | undefined): Record<string, string> {
   if (date === undefined) return {};
   return {

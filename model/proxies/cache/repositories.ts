@@ -1,4 +1,7 @@
-/** How rpm and apt repositories hang together. An index is the one file that vouches for all the rest. */
+/**
+ * The layout of rpm and apt repositories. An "index" is the top file (repomd.xml, InRelease or Release), which lists
+ * the checksums of the other metadata.
+ */
 
 const INDEX = /\/(repodata\/repomd\.xml|InRelease|Release)$/;
 

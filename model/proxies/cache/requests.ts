@@ -1,26 +1,26 @@
-/** How a proxy reads a client's request: which file it wants, of what kind, and with what right. */
+/** How a proxy reads a client's request: which file it wants, of what kind, and with which credential. */
 import { attempt } from '../../errors';
 
-/** A package keeps its content, and the other two are checked with the parent at every request. */
+/** A package's content never changes. The other two kinds are revalidated with the parent at every request. */
 export type FileKind = 'package' | 'metadata' | 'other';
 
 export type Headers = Partial<Record<string, string | string[]>>;
 
-/** A client's proof, in the form in which the parent gets it: `query`, and headers by their names. */
+/** A client's credential, in the form in which it is sent to the parent: `query`, and headers by their names. */
 export type Credential = Partial<Record<string, string>>;
 
 export interface Wanted {
   /** Decoded, so that apt's and dnf's spellings of a name are one file. */
   path: string;
-  /** As the client spelt it, which is how the parent gets it. */
+  /** The path as the client encoded it, which is the form that is sent to the parent. */
   spelling: string;
   kind: FileKind;
-  /** Set under Uyuni's download path, where a token opens a whole channel and nothing is public. */
+  /** Set under Uyuni's download path, where a token grants access to a whole channel and nothing is public. */
   channel?: string;
   credential?: Credential;
 }
 
-// nginx gets these two as well, so they keep to what PCRE and JavaScript read alike.
+// nginx's configuration uses these two patterns too, so they must mean the same in PCRE and in JavaScript.
 export const PACKAGE_PATTERN = String.raw`\.(?:rpm|drpm|deb|udeb|ddeb)$`;
 export const CHANNEL_PATTERN = String.raw`/rhn/manager/download/[\w.+/-]+?(?=/(?:getPackage|repodata|media\.1)/|/[^/]+$)`;
 
@@ -30,11 +30,14 @@ const METADATA = /\/(repodata|dists|media\.1)\/|\/(InRelease|Release|Packages|So
 const DOWNLOADS = '/rhn/manager/download/';
 const BOOT_IMAGES = /^\/(os-images|saltboot|tftp)\//;
 
-/** Uyuni's APIs answer each caller differently, and so does its autoinstallation for all but repositories. */
+/**
+ * Paths that are not cached, because Uyuni answers each caller differently: its APIs, and everything under its
+ * autoinstallation paths except repositories.
+ */
 const API = /^\/(rhn|rpc|XMLRPC|cobbler_api)(\/|$)/;
 const AUTOINSTALLATION = /^\/(cblr|cobbler|download|ks\/cfg|ty|ty-cksm)(\/|$)/;
 
-/** Headers that say who is asking and by what way, and open nothing. */
+/** Headers that describe the client or the request's route, and that are not credentials. */
 const INTRODUCTION =
   /^(user-agent|x-forwarded-.*|x-real-ip|x-(request|correlation)-id|x-rhn-(ip-path|proxy-.*|transport-capability))$/;
 
@@ -42,12 +45,14 @@ export function isIntroduction(header: string): boolean {
   return INTRODUCTION.test(header);
 }
 
-/** A registry's API, for a repository that is one of our images. A mirror is asked with the first part of the name. */
+/** A registry API path for one of our images. The optional prefixes are what an engine adds when it asks a mirror. */
 const OWN_IMAGE = /^\/(v2|v1\/repositories)\/((library|localhost)\/)*beachhead-/;
 
 /**
- * An engine takes the `localhost` in our images' names for a registry, and on a node that is this proxy. A parent that
- * answered would choose what runs as root there. Servers differ in how they read a path, so every reading counts.
+ * Whether a request asks a registry for one of Beachhead's own images, which the proxy must refuse. An engine treats
+ * the `localhost` in our images' names as a registry, and on a node that address is this proxy. A parent that answered
+ * could choose what runs as root on the node. Servers differ in how they decode and normalise a path, so every variant
+ * is checked.
  */
 export function asksForOwnImage(target: string): boolean {
   const [written = ''] = target.replace(/^[a-z]+:\/\/[^/]*/i, '').split('?');
@@ -72,7 +77,7 @@ function percentDecoded(text: string): string {
   return text.replace(/%([\da-f]{2})/gi, (_, hex: string) => String.fromCharCode(parseInt(hex, 16)));
 }
 
-/** Gives nothing for a request that must go to the parent as it is, past the cache. */
+/** Returns undefined for a request that must bypass the cache and go to the parent unchanged. */
 export function wantedBy(method: string, target: string, headers: Headers): Wanted | undefined {
   const [, written = '', query = ''] = /^([^?]*)\??(.*)$/.exec(target) ?? [];
   const spelling = written.replace(/\/(\.?\/)+/g, '/');
@@ -86,9 +91,10 @@ export function wantedBy(method: string, target: string, headers: Headers): Want
     return { path, spelling, kind, channel, credential: channelToken(query, headers) };
   }
   if (API.test(path) || (kind === 'other' && AUTOINSTALLATION.test(path))) return undefined;
-  // Named parameters and cookies may choose the content, so that the path alone would not name it.
+  // Query parameters and cookies may select the content, so the path alone would not be a safe cache key.
   if (query.includes('=') || headers.cookie !== undefined) return undefined;
-  // Any header that we do not know could be some server's key, and what it opens must not become public.
+  // Any "x-" header that we do not know could be an API key. Treat it as a credential, so that the response is not
+  // served to other clients.
   const proofs = Object.keys(headers)
     .filter((name) => /^(authorization$|private-token$|x-)/.test(name) && !isIntroduction(name))
     .sort()
@@ -107,8 +113,8 @@ export function isInChannel(path: string): boolean {
 }
 
 /**
- * dnf sends its token in a header, apt as a user name, and zypper as the query. Uyuni refuses two forms at
- * once and misreads apt's, so each becomes the query.
+ * dnf sends its token in a header, apt as a user name, and zypper as the query. Uyuni refuses a request with two forms
+ * at once and misreads apt's, so all three are sent to it as the query.
  */
 export function channelToken(query: string, headers: Headers): Credential | undefined {
   const token = single(headers['x-mgr-auth']) ?? basicUser(single(headers.authorization));
@@ -116,7 +122,10 @@ export function channelToken(query: string, headers: Headers): Credential | unde
   return query ? { query } : undefined;
 }
 
-/** When a token says that it ends. Only a parent can verify one, so this may only ever shorten its life. */
+/**
+ * The expiry that a JWT claims. Only the parent can verify the token, so use this only to shorten the time for which it
+ * is accepted.
+ */
 export function expiryOf(credential: Credential | undefined): number {
   try {
     const claims = (credential?.query ?? '').split('.')[1] ?? '';
@@ -131,7 +140,7 @@ export function single(header: string | string[] | undefined): string | undefine
   return (Array.isArray(header) ? header[0] : header) || undefined;
 }
 
-/** Gives nothing for a path that the parent might resolve to another place than we do. */
+/** Decodes a path. Returns undefined if the parent might resolve it to another file than the cache would. */
 function plainPath(spelling: string): string | undefined {
   if (!spelling.startsWith('/') || spelling.endsWith('/') || /%2f|#/i.test(spelling)) return undefined;
   const path = attempt(() => decodeURIComponent(spelling));
