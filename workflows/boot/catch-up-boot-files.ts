@@ -5,7 +5,7 @@ import { MINUTE } from '../../model/values/quantities';
 import { operation } from '../lib/operation';
 import { asProxy, checked } from '../lib/site-calls';
 
-/** Waits in a proxy's queue until it is back, and then for its window. */
+/** Syncs a proxy that missed a distribution. It waits until the proxy is online, and then for its window. */
 export const catchUpBootFiles = operation(BOOT_OPERATIONS.catchUpBootFiles, async ({ fqdn }, run) => {
   const order = { operation: workflowInfo().workflowId };
 
@@ -14,7 +14,7 @@ export const catchUpBootFiles = operation(BOOT_OPERATIONS.catchUpBootFiles, asyn
       checked(bootOutcome, proxy.syncBootFiles(order)),
     );
     if (resumesAt === undefined) return;
-    // The time is by the site's clock, which may be wrong.
+    // `resumesAt` is by the site's clock, which may be wrong. Wait at least a minute, to avoid a busy loop.
     await run.window(fqdn, Math.max(resumesAt, Date.now() + MINUTE));
   }
 });

@@ -16,7 +16,7 @@ import { operation } from '../lib/operation';
 import type { Runbook } from '../lib/runbook';
 import { deliverBootFiles } from './steps/delivery';
 
-/** A Cobbler that stays away fails the sync. Waiting for it would hold up the trigger's uploads. */
+/** An unreachable Cobbler fails the sync after a few attempts. Waiting for it would hold up the trigger's uploads. */
 const ON_COBBLER: ActivityOptions = {
   startToCloseTimeout: '6 hours',
   retry: { initialInterval: '1 second', maximumAttempts: 5 },
@@ -53,7 +53,7 @@ export const cobblerSync = operation(BOOT_OPERATIONS.cobblerSync, async (request
   return { ...tree, proxies: await deliverBootFiles(run, targets.slice(0, MAX_TARGETS), request), warnings };
 });
 
-/** The trigger's upload is handed to this workflow, and so starts no other. */
+/** Runs Cobbler's sync. The API hands the trigger's upload to this workflow, instead of starting another. */
 async function runCobbler(run: Runbook, request: SyncRequest & CobblerServer): Promise<Upload> {
   const { url, user, passwordSecret, ca } = request;
   const cobbler = { url, user, passwordSecret, ca };

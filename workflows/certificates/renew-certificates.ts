@@ -21,7 +21,7 @@ export const renewCertificates = operation(
     const jobs = await run.onServer('Find its certificates', (server) => server.planRenewal({ name, role }));
     for (const job of jobs) run.concerns(subjectsOf(job));
     const outcomes: Outcome[] = [];
-    for (const job of jobs) outcomes.push(await renew(run, job, 'by hand'));
+    for (const job of jobs) outcomes.push(await renew(run, job, 'manual'));
     return { checked: jobs.length, due: jobs.length, outcomes, warnings: [] };
   },
 );
@@ -53,7 +53,10 @@ async function sweep(
   return { ...tally, warnings };
 }
 
-/** Each outlives the sweep, so no site holds up another or the next sweep. Its id keeps a second from starting. */
+/**
+ * Starts a renewal that outlives the sweep, so that a slow site delays neither other sites nor the next sweep. The
+ * fixed workflow id prevents a duplicate.
+ */
 async function startRenewal(job: Job): Promise<Outcome[]> {
   await startDetached('renewOne', { ...job, patient: true }, { workflowId: `renewal/${pathOf(job)}` });
   return [];
@@ -69,12 +72,12 @@ async function renewAndWait(job: Job): Promise<Outcome[]> {
     ];
   } catch (error) {
     if (CancellationScope.current().consideredCancelled) throw error;
-    // One that was cancelled by itself made room for its proxy's removal.
+    // The child alone was cancelled, which happens when its proxy's removal takes the lock.
     return [{ role: job.role, name: job.name, state: 'busy', reason: reasonOf(error) }];
   }
 }
 
-/** The list is bounded, and whoever waits for it must not miss a failure. */
+/** The list is capped, so the worst outcomes come first and a failure is never cut off. Successes are left out. */
 function worstOf(outcomes: Outcome[]): Outcome[] {
   return (['failed', 'busy', 'offline', 'stored'] as const)
     .flatMap((state) => outcomes.filter((each) => each.state === state))

@@ -15,13 +15,15 @@ import { operation } from '../lib/operation';
 import type { Runbook } from '../lib/runbook';
 import { READING_ALL, serverSteps } from '../lib/server-calls';
 
-/** Longer than a server goes on with the CAs and the certificates that it has read. */
+/** Longer than a server caches the CAs and certificates that it has read from the store. */
 const SERVERS_NOTICE_WITHIN = 5 * SECOND;
 const TRIES_WHILE_BUSY = 4;
-/** However long offline sites are waited for, which keeps the history short. */
+/** About how often to check for offline sites, however long the wait is. This keeps the history short. */
 const LOOKS_WHILE_WAITING = 100;
 
-/** Replaces a root. The store says how far a rotation has come, so starting it again goes on from there. */
+/**
+ * Replaces a root CA. Progress is kept in the store, so a rotation that is started again continues where it stopped.
+ */
 export const rotateCa = operation(CERTIFICATE_OPERATIONS.rotateCa, async ({ ca, within }, run) => {
   return holding(run, { kind: 'ca', name: ca }, 'wait', async () => {
     const { fingerprint, signing } = await run.onServer('Make a new root', (server) =>
@@ -29,7 +31,7 @@ export const rotateCa = operation(CERTIFICATE_OPERATIONS.rotateCa, async ({ ca, 
     );
     if (!signing) await introduce(run, ca);
 
-    // A site that has renewed trusts the new root alone, so the gateway must show that first.
+    // A site that has renewed trusts only the new root, so the gateway must present a certificate from that root first.
     if (ca === 'fleet') await renewGateway(run);
     const stuck = (await renewAll(run, 'Reissue from the new root')).filter(
       ({ state }) => state === 'failed' || state === 'busy',
@@ -38,7 +40,7 @@ export const rotateCa = operation(CERTIFICATE_OPERATIONS.rotateCa, async ({ ca, 
     if (stuck.length > 0) {
       await run.approval(
         'Wait for approval to retire the old root',
-        `Some that are online were not renewed: ${describeOutcomes(stuck)} Mend them and use "beachhead cert renew", or accept that.`,
+        `Some that are online were not renewed: ${describeOutcomes(stuck)} Fix them and use "beachhead cert renew", or accept that.`,
       );
     }
 
@@ -49,7 +51,7 @@ export const rotateCa = operation(CERTIFICATE_OPERATIONS.rotateCa, async ({ ca, 
   });
 });
 
-/** Has the new root trusted, and then lets it sign. Until it does, a cancellation takes it away again. */
+/** Has the new root trusted, and then makes it the signing root. A cancellation before that withdraws the new root. */
 async function introduce(run: Runbook, ca: CaName): Promise<void> {
   try {
     if (ca === 'serving') {
@@ -80,7 +82,7 @@ async function renewGateway(run: Runbook): Promise<void> {
   });
 }
 
-/** Returns those that fell short. */
+/** Runs a renewal sweep, and returns the outcomes of the certificates that were not renewed. */
 function renewAll(run: Runbook, label: string): Promise<Outcome[]> {
   return run.step(label, async () => {
     for (let tries = 1; ; tries++) {
@@ -95,7 +97,7 @@ function renewAll(run: Runbook, label: string): Promise<Outcome[]> {
   });
 }
 
-/** A scheduled sweep renews each as it comes back. */
+/** Waits for offline sites to leave the old root. The scheduled sweeps renew each site when it reconnects. */
 async function awaitStragglers(run: Runbook, ca: CaName, patience: number): Promise<void> {
   const deadline = Date.now() + patience;
   if (patience === 0) return;

@@ -17,7 +17,7 @@ export const backUpCluster = operation(CLUSTER_OPERATIONS.backUpCluster, async (
   const reports = await cluster.observe();
 
   return run.step('Take the backup', async () => {
-    // The state of a manager without quorum may be old, and would push a good backup out.
+    // A manager without quorum may have outdated state, and a backup of that would push out a good one.
     const node = quorateManagerOf(cluster.record, reports)?.name;
     if (node === undefined) throw new BeachheadError('Unavailable', noQuorum(cluster.record));
     if (reports.get(node)?.consensus?.locked)

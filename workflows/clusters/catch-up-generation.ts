@@ -4,7 +4,10 @@ import { recovered } from '../../model/clusters/recovery';
 import { operation } from '../lib/operation';
 import { Cluster } from './steps/cluster';
 
-/** A check-in starts this when a cluster has had a recovery that a store, restored from a backup, knows nothing of. */
+/**
+ * Records a recovery that the store does not know of, because the store was restored from an earlier backup. A
+ * manager's check-in starts this workflow.
+ */
 export const catchUpGeneration = operation(
   CLUSTER_OPERATIONS.catchUpGeneration,
   async ({ name, node }, run) => {

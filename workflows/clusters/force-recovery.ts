@@ -35,10 +35,10 @@ import { COPYING, takeBackup, uploadBackup, type PendingBackup } from './steps/b
 import { Cluster, queryAll } from './steps/cluster';
 import { reconcileEach } from './steps/reconcile';
 
-/** Reading a manager's log takes an archive of its state, which may be large. */
+/** Reading a manager's log requires archiving its state, which may be large. */
 const EXAMINING: Bounded = { ...IF_ONLINE, within: HOUR };
 
-/** A node that has answered once gets the time that its worker needs to find a server that has restarted. */
+/** For a node that has answered already. It allows a minute for the worker to reconnect if the server restarts. */
 const ONCE_EXAMINED: Bounded = { within: 2 * HOUR, offlineAfter: MINUTE };
 
 const ROUNDS_FOR_EACH = 6;
@@ -123,7 +123,10 @@ function examineAll({ run, record }: Cluster): Promise<ReadonlyMap<string, Exami
   );
 }
 
-/** The archives show whether the plan still holds. Those that have yet to be uploaded are added to `pending`. */
+/**
+ * Archives and examines the managers again, so that the caller can check that the plan still holds. Archives that have
+ * yet to be uploaded are added to `pending`.
+ */
 function archiveManagers(
   cluster: Cluster,
   nodes: NodeName[],
@@ -140,7 +143,7 @@ function archiveManagers(
   });
 }
 
-/** The other managers are about to be reset, so a survivor that cannot restore must be found out now. */
+/** Tests the survivor's restore before the other managers are reset, while a failure still costs nothing. */
 async function checkRestore(cluster: Cluster, node: NodeName): Promise<void> {
   const { id: clusterId = '', configuration } = cluster.record;
   const documents = configuration.kubeadm;
@@ -157,7 +160,10 @@ async function checkRestore(cluster: Cluster, node: NodeName): Promise<void> {
   });
 }
 
-/** It comes last, and its failure is a warning: the archive is on its host, and the cluster must not wait for a link. */
+/**
+ * Uploads come last, and a failure is only a warning: the archive is safe on its host, and the recovery must not wait
+ * for a slow link.
+ */
 function uploadOrWarn(run: Runbook, record: ClusterRecord, pending: PendingBackup): Promise<string[]> {
   const { node } = pending.backup;
   return run.step(`Upload the archive of ${node}`, async ({ note }) => {
@@ -193,7 +199,10 @@ function examine(
   );
 }
 
-/** One that has fallen silent by now is as good as lost, and leaves when it hears of the new generation. */
+/**
+ * Has a manager other than the survivor leave. If it no longer answers, it is treated as lost, and leaves by itself
+ * when it learns of the new generation.
+ */
 async function takeOut(cluster: Cluster, node: NodeName, found: Examination | undefined): Promise<void> {
   const { id, clusterId, role } = found?.held ?? {};
   if (id === undefined || clusterId !== cluster.record.id || role !== 'manager') return;

@@ -22,7 +22,7 @@ export const removeCluster = operation(CLUSTER_OPERATIONS.removeCluster, async (
 
       const away = members.filter((_, index) => !heard[index]).map((each) => each.name);
       if (away.length > 0)
-        warnings.push(`No answer came from ${away.join(', ')}. Each clears up by itself when it is back.`);
+        warnings.push(`No answer came from ${away.join(', ')}. Each cleans up by itself when it is back.`);
       return { name, state: 'removed' as const, warnings };
     }),
   );

@@ -13,7 +13,8 @@ export const updateCluster = operation(
     const { members } = await Cluster.holding(run, name, 'wait', async (cluster) => {
       const { record } = cluster;
       checkChange(record, configuration, newRoot);
-      // The record goes first. Cut short after it, this leaves managers that prove the old root again, and none that are listed wrongly.
+      // Write the record before replacing the root. If the workflow stops in between, managers merely prove the old
+      // root again. In the other order, the record would list managers as holding a root that they lack.
       const members = record.members.map((each) => ({
         ...markedForReconciling(each),
         rootReplica: each.rootReplica && !newRoot,

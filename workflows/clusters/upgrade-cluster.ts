@@ -21,7 +21,7 @@ export const upgradeCluster = operation(CLUSTER_OPERATIONS.upgradeCluster, async
       await awaitHealth(cluster, 'See that every node is well'),
       version,
     );
-    // A host that lacks it should be found before any other has been changed.
+    // Find any host that lacks the new kubeadm before upgrading the first node.
     for (const member of members) await provideKubeadm(cluster, member.name, version, install);
 
     const warnings: string[] = [];

@@ -12,7 +12,7 @@ import { runBootstrapTask } from './steps/bootstrap-task';
 import { Cluster } from './steps/cluster';
 import { enrol, reconcile } from './steps/reconcile';
 
-/** Makes a node of a host that somebody joined to a swarm by hand. A manager's check-in starts it. */
+/** Auto-enrols an unmanaged node: a host that somebody joined to a swarm by hand. A manager's check-in starts it. */
 export const welcomeMember = operation(CLUSTER_OPERATIONS.welcomeMember, async ({ name, id }, run) => {
   const findUnmanaged = async (cluster: Cluster): Promise<Peer | undefined> =>
     unmanagedAmong(
@@ -20,7 +20,8 @@ export const welcomeMember = operation(CLUSTER_OPERATIONS.welcomeMember, async (
       quorateManagerOf(cluster.record, await cluster.observe())?.peers ?? [],
     ).find((each) => each.id === id);
 
-  // One of our own looks like a peer while it joins, and holds the lock until it no longer does.
+  // A node that Beachhead is joining looks unmanaged until its id is recorded. That join holds the lock, so check under
+  // the lock.
   if (!(await Cluster.holding(run, name, 'wait', findUnmanaged))) return undefined;
   const known = await recognise(await Cluster.read(run, name), id);
 
@@ -44,7 +45,10 @@ export const welcomeMember = operation(CLUSTER_OPERATIONS.welcomeMember, async (
   return { name, node, warnings: [] };
 });
 
-/** The host may be a node already. The manager says so and that node must agree, since either alone could lie. */
+/**
+ * Returns the host's node name if it is in the fleet already. The manager reports the host's identity, and that node
+ * must confirm it, because either one alone could lie.
+ */
 async function recognise(cluster: Cluster, id: string): Promise<NodeName | undefined> {
   const { identity } = await cluster.run.step('Ask the host who it is', () => runBootstrapTask(cluster, id));
   if (

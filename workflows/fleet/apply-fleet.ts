@@ -13,7 +13,10 @@ import { serverSteps } from '../lib/server-calls';
 const CHANGES_IN_A_RUN = 200;
 const VERBS = { add: 'Add', change: 'Change', remove: 'Remove' };
 
-/** Makes the changes of a plan, each as an operation of its own. One that fails stops no other, except a removal. */
+/**
+ * Applies a plan, each change as an operation of its own. After a failure the other changes go on, but removals are
+ * skipped.
+ */
 export const applyFleet = operation(
   FLEET_OPERATIONS.applyFleet,
   async ({ plan, concurrency, results }, run) => {
@@ -29,7 +32,7 @@ export const applyFleet = operation(
     const enough = results.length + CHANGES_IN_A_RUN;
     try {
       for (; changes.length > 0 && results.length < enough; { changes } = await readNext()) {
-        // What is pruned may be what a failed entry was to replace.
+        // Skip removals after a failure: the failed entry may have been meant to replace what would be removed.
         const spare = results.some(({ action, state }) => action !== 'remove' && state === 'failed');
         results.push(
           ...(await Promise.all(changes.map((change) => turns.runExclusive(() => make(run, change, spare))))),

@@ -59,7 +59,7 @@ export const upgradeFleet = operation(FLEET_OPERATIONS.upgradeFleet, async ({ re
         );
     }
   } catch (error) {
-    // Sites that have yet to catch up must not do so for an upgrade that was called off.
+    // Record a halt, so that sites that are still waiting do not upgrade after the cancellation.
     if (isCancellation(error))
       await CancellationScope.nonCancellable(() =>
         serverSteps('Halt').haltUpgrade({ upgrade, node: 'its cancellation' }),

@@ -56,7 +56,7 @@ function checkIn(run: Runbook, node: Site['node']): Promise<unknown> {
   return run.onSite(asNode(node), `Have ${node} check in`, 'open-ended', (site) => site.clearLeftovers({}));
 }
 
-/** Nothing is stopped until all is there. Says false if the window closed first. */
+/** Fetches every image before anything is stopped. Returns false if the window closed first. */
 function fetchImages(
   run: Runbook,
   { node, worker, proxies, bandwidth, span }: Site & { span?: Span },
@@ -70,7 +70,7 @@ function fetchImages(
   );
 }
 
-/** The node itself puts back whatever does not prove healthy, so a link that drops meanwhile does no harm. */
+/** The node itself rolls back a container that does not become healthy, so losing the link meanwhile does no harm. */
 async function restart(run: Runbook, { node, worker, proxies }: Site, images: Images): Promise<SiteOutcome> {
   if (worker && images.node) {
     const order = { attempt: uuid4(), image: images.node.reference };
@@ -85,8 +85,8 @@ async function restart(run: Runbook, { node, worker, proxies }: Site, images: Im
 }
 
 /**
- * A node that has begun to replace its worker is silent until the new one works or the old one is back. Showing that
- * as a wait would start the next wave before this image had proved itself.
+ * A node that has begun to replace its worker is silent until the new worker is healthy or the old one is back. That
+ * silence is not shown as a wait, because the parent would then start the next wave before this image had been proved.
  */
 function replaceWorker(
   run: Runbook,

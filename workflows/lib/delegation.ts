@@ -10,7 +10,7 @@ export interface Delegated<Result = unknown> {
   result?: Result;
 }
 
-/** Starts an operation that outlives this one, and follows it until it ends or has to wait for a site. */
+/** Starts an operation that outlives this one, and follows it until it ends or begins an open-ended wait. */
 export async function delegate<Type extends OperationType>(
   type: Type,
   input: StartInput<Type>,

@@ -26,7 +26,10 @@ export class NoAnswer extends BeachheadError {
   }
 }
 
-/** The failure that ends a workflow. Temporal would take any other kind of error for a bug, and retry for ever. */
+/**
+ * Converts an error into a failure that ends the workflow. Temporal treats any other kind of error as a bug, and
+ * retries the workflow task for ever.
+ */
 export function asFailure(error: unknown): ApplicationFailure {
   const cause =
     error instanceof ActivityFailure || error instanceof ChildWorkflowFailure
@@ -62,7 +65,7 @@ export function isNoAnswer(error: unknown): boolean {
   return withoutStep(error) instanceof NoAnswer;
 }
 
-/** For a step that a later check-in makes up for. Gives nothing if it fails in a way that may pass. */
+/** For a step that a later check-in will repeat if needed. Returns undefined if the step fails transiently. */
 export function unlessTransient<Value>(step: Promise<Value>): Promise<Value | undefined> {
   return step.catch((error: unknown) => {
     if (isTransient(error)) return undefined;

@@ -4,8 +4,9 @@ import { recordedNameOf } from '../../model/operations/recorded-names';
 import { asFailure } from './failures';
 
 /**
- * A refusal by the model or by an activity fails its workflow in its own words, wherever it was thrown. A real bug
- * still has its task retried for ever, so that a corrected release can go on from there.
+ * Schedules activities under their recorded names, and makes an uncaught BeachheadError or activity failure fail the
+ * workflow with its own message. Any other error is a bug, and Temporal retries the workflow task for ever, so that a
+ * corrected release can continue from there.
  */
 export function interceptors(): WorkflowInterceptors {
   return {

@@ -1,6 +1,6 @@
 import { CancellationScope, defineSignal, isCancellation, setHandler } from '@temporalio/workflow';
 
-/** Lets a signal cut work short, so that the workflow can look again at what the work was based on. */
+/** Lets a signal cancel work in progress, so that the workflow can read again the data that the work was based on. */
 export class Interruption {
   happened = false;
   private scope: CancellationScope | undefined;
@@ -12,12 +12,12 @@ export class Interruption {
     });
   }
 
-  /** Call it before looking, or a signal that comes during the look would be lost. */
+  /** Call this before reading the data. If it came after, a signal that arrives during the read would be lost. */
   reset(): void {
     this.happened = false;
   }
 
-  /** Gives nothing if the signal has come since the last reset, or comes meanwhile. */
+  /** Runs `work`. Returns undefined if the signal has arrived since the last reset, or arrives during the work. */
   async guard<Value>(work: () => Promise<Value>): Promise<Value | undefined> {
     if (this.happened) return undefined;
     this.scope = new CancellationScope();

@@ -2,7 +2,10 @@ import { condition, defineSignal, setHandler } from '@temporalio/workflow';
 
 export const release = defineSignal('release');
 
-/** Temporal lets one workflow at a time have an id. This one has a subject's id, on behalf of its parent. */
+/**
+ * A lock is a child workflow whose id names the locked subject, since Temporal lets only one workflow with a given id
+ * run at a time. Its parent is the holder.
+ */
 export async function lock(): Promise<void> {
   let released = false;
   setHandler(release, () => {

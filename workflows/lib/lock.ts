@@ -11,7 +11,7 @@ import { lock, release } from './lock-workflow';
 import type { Runbook } from './runbook';
 import { POLLING, serverSteps, summaryOf } from './server-calls';
 
-/** A removal is never cancelled to make room: it does not wait for sites, so it ends soon. */
+/** These holders are never evicted. A removal does not wait for sites, so it releases its lock soon. */
 const REMOVALS = ['removeNode', 'removeProxy', 'removeCluster'];
 
 /** Runs `body` as the only workflow that changes the subject. `evict` cancels the holder instead of waiting. */
@@ -22,7 +22,7 @@ export async function holding<Value>(
   body: () => Promise<Value>,
 ): Promise<Value> {
   const id = idOf(subject);
-  // Somebody chose the lock's id for this workflow, which would otherwise wait for itself.
+  // This workflow was started by hand under the lock's own id, so it is the lock, and would otherwise wait for itself.
   if (workflowInfo().workflowId === id) return body();
 
   let held = await tryLock(id);
@@ -33,7 +33,7 @@ export async function holding<Value>(
   return releasing(held, body);
 }
 
-/** For sweeps, which pass a busy subject by and come again. */
+/** Runs `body` under the lock if the lock is free. For sweeps, which skip a busy subject and try it next time. */
 export async function unlessBusy<Value>(
   subject: Lockable,
   body: () => Promise<Value>,

@@ -1,8 +1,8 @@
 import { DefaultPayloadConverter, type Payload } from '@temporalio/common';
 
 /**
- * The default converter throws on a payload that is not JSON, which stalls its workflow for ever, beyond
- * even cancellation. This one reads it as null, which whoever parses it refuses in the usual way.
+ * The default converter throws on a payload that is not JSON, which stalls the workflow for ever, so that it cannot
+ * even be cancelled. This converter reads such a payload as null, which input validation then refuses.
  */
 class ForgivingPayloadConverter extends DefaultPayloadConverter {
   // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- the SDK's signature

@@ -30,7 +30,7 @@ import { callSite, IF_ONLINE, type Bounded, type SiteCall } from './site-calls';
 
 export interface RunningStep {
   note: (text?: string) => void;
-  /** Shows what the operation waits for until `work` has ended. `note` replaces the usual words for that. */
+  /** Shows what the operation waits for until `work` has ended. `note` replaces the default description of the wait. */
   waitFor: <Value>(
     what: Omit<WaitingOn, 'since'>,
     work: () => Promise<Value>,
@@ -69,7 +69,7 @@ export class Runbook {
     });
   }
 
-  /** Gives the operation its line in lists, and the subjects by which it is found. */
+  /** Sets the operation's summary in lists, and the node and proxy by which it can be searched for. */
   begin(summary: string, subjects: Subjects = {}): void {
     this.summary = summary;
     upsertMemo({ summary });
@@ -87,7 +87,7 @@ export class Runbook {
     if (pairs.length > 0) upsertSearchAttributes(pairs);
   }
 
-  /** A failure inside `body` comes out naming the innermost step. */
+  /** Runs `body` as a step. An error from it is rethrown as a `StepFailure` that names the innermost step. */
   async step<Value>(label: string, body: (step: RunningStep) => Promise<Value>): Promise<Value> {
     const step: Step = { label, state: 'running' };
     const change = (changes: Partial<Step>): void => {
@@ -127,7 +127,7 @@ export class Runbook {
     this.publish();
   }
 
-  /** Stops until an operator approves. `request` says what they should see to first. */
+  /** Waits until an operator approves. `request` says what they should do or check first. */
   approval(label: string, request: string): Promise<void> {
     const { workflowId } = workflowInfo();
     return this.step(label, async ({ note, waitFor }) => {
@@ -141,7 +141,7 @@ export class Runbook {
     });
   }
 
-  /** `pause` is for a wait that may end sooner. */
+  /** Waits until a site's maintenance window opens. Pass `pause` for a wait that can be interrupted. */
   window(
     site: string,
     opens: number,
@@ -153,7 +153,7 @@ export class Runbook {
     );
   }
 
-  /** A step that is a workflow of its own. Whatever that waits for, this operation waits for too. */
+  /** Runs a child workflow as a step. Whatever the child waits for is shown as this operation's wait too. */
   child<Type extends OperationType>(
     label: string,
     type: Type,
@@ -189,7 +189,7 @@ export class Runbook {
     );
   }
 
-  /** A bounded step that may be left out. Gives nothing if the site does not answer. */
+  /** An optional, bounded call to a site. Returns undefined if the site does not answer. */
   ifOnline<Site extends Subject, Value>(
     site: Site,
     label: string,

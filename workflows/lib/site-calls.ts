@@ -1,4 +1,6 @@
-/** The one way to call a node or a proxy. A call is either bounded in all, or open-ended and shown as waiting. */
+/**
+ * The only way to call a node or a proxy. A call either has a total time limit, or is open-ended and shown as waiting.
+ */
 import {
   ActivityFailure,
   ApplicationFailure,
@@ -36,10 +38,10 @@ export type SiteCall<Site extends Subject, Value> = (
   activities: Site extends { kind: 'node' } ? NodeActivities : ProxyActivities,
 ) => Promise<Value>;
 
-/** The second attempt is for a task that went to a poll whose link had just died. */
+/** The second attempt covers a task that Temporal gave to a poll whose connection had just died. */
 export const IF_ONLINE: Bounded = { within: 2 * MINUTE, offlineAfter: 8 * SECOND, attempts: 2 };
 
-/** What an open-ended call tries before it is shown as waiting. */
+/** The limits of an open-ended call's first try. Only when they are exceeded is the step shown as waiting. */
 const BEFORE_WAITING: Bounded = { within: 30 * MINUTE, attemptWithin: 30 * MINUTE, offlineAfter: 6 * SECOND };
 
 const HEARTBEAT_WITHIN = 20 * SECOND;
@@ -51,7 +53,7 @@ const UNKNOWN_ACTIVITY = 'NotFoundError';
 export const asNode = (name: NodeName): Subject & { kind: 'node' } => ({ kind: 'node', name });
 export const asProxy = (name: Fqdn): Subject & { kind: 'proxy' } => ({ kind: 'proxy', name });
 
-/** An open-ended `call` may be made several times. */
+/** In an open-ended wait, `call` may be invoked several times. */
 export async function callSite<Site extends Subject, Value>(
   site: Site,
   label: string,
@@ -72,7 +74,7 @@ export async function callSite<Site extends Subject, Value>(
         if (!isWorthRetrying(error)) throw error;
         if (timeoutOf(error) !== 'SCHEDULE_TO_START') return await waitForSite(call);
       }
-      // The call's own input may be out of date by the time the site is back, so an empty task waits in its queue.
+      // Wait with a no-op activity, and then make the call anew: its input may be outdated when the site is back.
       await waitForSite((activities) => activities.answer());
     }
   } catch (error) {
@@ -85,7 +87,7 @@ export function mayPass(error: unknown): boolean {
   return error instanceof NoAnswer || isWorthRetrying(error);
 }
 
-/** A site is not trusted, whatever its activities' types promise. */
+/** Validates a site's answer. A site is not trusted, whatever its activities' types promise. */
 export async function checked<Schema extends z.ZodType>(
   schema: Schema,
   answer: Promise<unknown>,

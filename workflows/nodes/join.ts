@@ -17,7 +17,10 @@ import { rekeyProxiesOf } from '../proxies/steps/revisions';
 import { Admission } from './steps/admission';
 import { tokenDelivery } from './steps/token-delivery';
 
-/** Makes a host a node, and puts it in its cluster. Until it is a node, a newer join for the same name cancels this one. */
+/**
+ * Makes a host a node, and puts it in its cluster. Until the host has joined, a newer join for the same name cancels
+ * this one.
+ */
 export const join = operation(NODE_OPERATIONS.join, async (request, run) => {
   const { name } = request;
   const admission = new Admission(name);
@@ -48,7 +51,7 @@ export const join = operation(NODE_OPERATIONS.join, async (request, run) => {
     return { cluster, removed, restored: await restoreProxies(run, name) };
   });
 
-  // A cluster's lock comes before a node's, so the node's is given up first.
+  // Lock order: a cluster's lock is taken before a node's, so the node's lock has been released by here.
   if (cluster !== undefined) {
     await Cluster.holding(run, cluster, 'wait', (held) => enrol(held, name, request));
     await reconcile(run, cluster, name);
@@ -57,7 +60,7 @@ export const join = operation(NODE_OPERATIONS.join, async (request, run) => {
   return { name, state: 'ready' as const, removed, proxies: restored.proxies, cluster };
 });
 
-/** The host may be in a thief's hands, so this is never left half done. */
+/** The old host may be stolen, so revoking it and rekeying its proxies cannot be cancelled halfway. */
 function distrustOldHost(run: Runbook, name: NodeName): Promise<void> {
   return CancellationScope.nonCancellable(async () => {
     await run.onServer("Revoke the old host's identity", (server) =>
@@ -124,7 +127,10 @@ async function admit(run: Runbook, name: NodeName, winner: Claim): Promise<strin
   return identity.incarnation;
 }
 
-/** One proxy that cannot start keeps neither the others down nor the node out of its cluster. */
+/**
+ * Starts the node's proxies. A failure is returned and not thrown, so that it stops neither the other proxies nor the
+ * node's joining its cluster.
+ */
 async function restoreProxies(run: Runbook, name: NodeName): Promise<{ proxies: Fqdn[]; failure?: Error }> {
   const proxies = await run.onServer("List the node's proxies", (server) => server.listProxiesOn({ name }));
   const failures: string[] = [];
@@ -133,12 +139,12 @@ async function restoreProxies(run: Runbook, name: NodeName): Promise<{ proxies: 
       await run.child(`Run ${fqdn}`, 'restoreProxy', { fqdn });
     } catch (error) {
       if (CancellationScope.current().consideredCancelled) throw error;
-      // A child that was cancelled by itself made room for the proxy's removal.
+      // If the child alone was cancelled, its proxy is being removed, which is no failure.
       if (!isCancellation(error)) failures.push(reasonOf(error));
     }
   }
   if (failures.length === 0) return { proxies };
-  const advice = 'Mend the cause, then run "beachhead proxy set FQDN" for each.';
+  const advice = 'Fix the cause, then run "beachhead proxy set FQDN" for each.';
   const lines = [`${name} has joined, but not all of its proxies run. ${advice}`, ...failures];
   return { proxies, failure: asFailure(new BeachheadError('NotServing', lines.join('\n'))) };
 }

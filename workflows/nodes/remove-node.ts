@@ -10,13 +10,13 @@ import type { Runbook } from '../lib/runbook';
 import { rekeyProxiesOf } from '../proxies/steps/revisions';
 
 /**
- * Shuts a node out first and deletes its record last, so that it can be run again from any point.
- * It never waits for the host, which may be dead or stolen.
+ * Revokes a node first and deletes its record last, so that the removal can be run again from any point. It never waits
+ * for the host, which may be dead or stolen.
  */
 export const removeNode = operation(NODE_OPERATIONS.removeNode, async ({ name, destroyed }, run) => {
   const lock = { kind: 'node', name } as const;
   const cluster = await run.onServer('Revoke it and its proxies', (server) => server.shutOutNode({ name }));
-  // A join that is open could otherwise admit a host while the cluster is waited for.
+  // Close the node before it leaves its cluster, or an open join could admit a host while that step waits.
   const close = (): Promise<void> =>
     run.onServer('Close it to hosts and proxies', (server) => server.closeNode({ name }));
   if (cluster !== undefined) await holding(run, lock, 'evict', close);
@@ -47,7 +47,7 @@ async function leaveShutOut(
     const { type, message } = asFailure(error);
     throw new BeachheadError(
       isErrorCode(type) ? type : 'Internal',
-      `${name} is shut out, but is still in ${cluster}. ${message} Run "beachhead node remove ${name}" again when that is mended.`,
+      `${name} is shut out, but is still in ${cluster}. ${message} Run "beachhead node remove ${name}" again when that is fixed.`,
     );
   }
 }

@@ -11,8 +11,8 @@ import { operation } from '../lib/operation';
 import { asProxy, callSite, checked } from '../lib/site-calls';
 
 /**
- * Fetches in each of the site's windows until all is there. Outages are waited out, up to the deadline. A change of the
- * site's limits interrupts the wait or the fetch, which then goes on under the new ones.
+ * Fetches during each of the site's windows until the cache is complete or the deadline passes, waiting out outages. A
+ * change to the site's limits interrupts the wait or the fetch, which then continues under the new limits.
  */
 export const fillProxy = operation(
   PROXY_OPERATIONS.fillProxy,
@@ -33,7 +33,7 @@ export const fillProxy = operation(
         return { ...latest, reason: `The time ran out.${when}` };
       }
       if (from === undefined) {
-        // Summer time may make the windows overlap.
+        // The proxy's and the node's windows do not overlap. Check again daily, since summer time may change that.
         await run.step(`Wait for the window ${window ?? ''}`, () =>
           waitUntil(Math.min(deadline, Date.now() + DAY)),
         );
@@ -46,7 +46,7 @@ export const fillProxy = operation(
       const label = `Fetch, until ${formatTime(until)} at the latest`;
       const terms = { ...order, bandwidth: bandwidth ?? undefined, until };
       latest = (await run.step(label, () => change.guard(() => fetchMissing(fqdn, label, terms)))) ?? latest;
-      // It ended early with files missing: clients have pushed them out again, or the site's clock is ahead.
+      // The fetch ended with files missing: clients' downloads have evicted them, or the site's clock is ahead.
       if (latest.state === 'incomplete')
         await waitUntil(window === undefined ? Math.min(until, Date.now() + HOUR) : until);
     }
@@ -60,7 +60,7 @@ async function fetchMissing(
   label: string,
   order: WarmOrder & { until: number },
 ): Promise<Readiness | undefined> {
-  // The site stops by itself at that time. The rest is for its answer to arrive.
+  // The proxy stops by itself at `until`. The extra 30 seconds are for its answer to arrive.
   const limit = Math.max(0, order.until - Date.now()) + 30 * SECOND;
   const bounds = { within: limit, attemptWithin: limit, offlineAfter: limit, attempts: Infinity };
   try {

@@ -6,7 +6,7 @@ import { operation } from '../lib/operation';
 import { asProxy, checked } from '../lib/site-calls';
 import { orFailureOf } from './steps/each-proxy';
 
-/** Drops all or a part of some caches. An offline proxy is not purged later, when nobody expects it. */
+/** Drops all or a part of some caches. An offline proxy is skipped, so that it is not purged unexpectedly later. */
 export const purgeProxies = operation(PROXY_OPERATIONS.purgeProxies, async (request, run) => {
   const targets = await run.onServer('Choose the proxies', (server) =>
     server.chooseProxies({ ...request, operation: workflowInfo().workflowId }),

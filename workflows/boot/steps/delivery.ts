@@ -10,13 +10,16 @@ import { summaryOf } from '../../lib/server-calls';
 import { asProxy, callSite, checked } from '../../lib/site-calls';
 import { orFailureOf } from '../../proxies/steps/each-proxy';
 
-/** For a proxy that answered a moment ago. It outlasts a restart of the container or of the server. */
+/** How long to wait for a proxy that has just answered. It is longer than a restart of the container or the server. */
 const RETURNS_WITHIN = 90 * SECOND;
 
-/** A proxy that is away for longer asks by itself when it is back. */
+/** How long a catch-up workflow waits. A proxy that is offline for longer asks for the tree when it reconnects. */
 const CATCH_UP_WITHIN = 7 * DAY;
 
-/** All are called at once, and only those that answer take turns. So an offline one holds nobody up. */
+/**
+ * Every proxy is pinged at once, and only those that answer queue for one of the `concurrency` places, so an offline
+ * proxy delays no other.
+ */
 export function deliverBootFiles(
   run: Runbook,
   fqdns: Fqdn[],
@@ -67,7 +70,7 @@ export function deliverBootFiles(
   );
 }
 
-/** One for each proxy is enough, since it always fetches the newest tree. */
+/** One catch-up workflow for each proxy is enough, since the proxy always fetches the newest tree. */
 function startCatchUp(fqdn: Fqdn): Promise<void> {
   return startDetached(
     'catchUpBootFiles',

@@ -10,8 +10,9 @@ import { asProxy, callSite } from '../../lib/site-calls';
 export type Presentation = 'presented' | 'offline' | { unable: string };
 
 /**
- * The container proves the certificate by a handshake, and goes back to the one before if that fails, which fails this
- * step. With no fingerprint it takes the record's.
+ * Has the container present a certificate: the one with `fingerprint`, or else the one in the proxy's record. The
+ * container verifies it with a TLS handshake. If that fails, it goes back to its previous certificate, and this step
+ * fails.
  */
 export function present(
   run: Runbook,

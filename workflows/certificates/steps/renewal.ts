@@ -23,12 +23,14 @@ import { present } from './presenting';
 const QUEUED_FOR_A_DAY: Bounded = { within: DAY, offlineAfter: DAY, attemptWithin: 5 * MINUTE };
 
 /**
- * A sweep's renewals are `patient` with a site that is offline, and an operator's are not. Only an operator's waits for
- * a cluster that is being changed.
+ * Who started a renewal, which decides what it waits for:
+ * - `background`: a sweep that does not wait for it. It waits up to a day for an offline site.
+ * - `awaited`: a sweep that waits for it. It waits neither for an offline site nor for a lock.
+ * - `manual`: an operator. It does not wait for an offline site, but does wait for a cluster's lock.
  */
-export type Manner = 'patient' | 'brisk' | 'by hand';
+export type Manner = 'background' | 'awaited' | 'manual';
 
-/** A failure is an outcome like any other. It is put on record, and the webhook hears of it. */
+/** A failed renewal does not throw. It is recorded, sent to the webhook, and returned as an outcome. */
 export async function renew(run: Runbook, task: Job, manner: Manner): Promise<Outcome> {
   const ref = { role: task.role, name: task.name };
   try {
@@ -67,7 +69,7 @@ async function attemptRenewal(run: Runbook, task: Job, manner: Manner): Promise<
   if (role === 'proxy' || role === 'cluster') {
     const subject = { kind: role, name };
     const body = (): Promise<Outcome['state']> => (role === 'proxy' ? renewServing : renewCluster)(run, task);
-    return manner === 'by hand' ? holding(run, subject, 'wait', body) : unlessBusy(subject, body);
+    return manner === 'manual' ? holding(run, subject, 'wait', body) : unlessBusy(subject, body);
   }
   await run.onServer(`Issue the ${role}'s certificate, and prove it by a handshake`, (server) =>
     server.renewServerCertificate({ role: role as ServerRole, replaces }),
@@ -75,7 +77,7 @@ async function attemptRenewal(run: Runbook, task: Job, manner: Manner): Promise<
   return 'renewed';
 }
 
-/** It changes no record, and so takes no lock. The key is made on the site, and stays there. */
+/** Renewing an identity changes no record, so it takes no lock. The key is made on the site, and stays there. */
 function renewIdentity(
   run: Runbook,
   { role, name, replaces }: Job,
@@ -87,7 +89,7 @@ function renewIdentity(
     callSite(site, label, bounds, (worker) => worker.renewIdentity({ replaces }));
   return run.step(label, async ({ note, waitFor }) => {
     try {
-      await (manner === 'patient'
+      await (manner === 'background'
         ? waitFor({ kind: 'site', name }, () => renewWithin(QUEUED_FOR_A_DAY))
         : renewWithin({ within: 5 * MINUTE }));
       return 'renewed';
@@ -99,7 +101,10 @@ function renewIdentity(
   });
 }
 
-/** The caller holds the proxy's lock, so an offline proxy is not waited for. It asks by itself when it is back. */
+/**
+ * Renews a proxy's serving certificate. The caller holds the proxy's lock, so this does not wait for an offline proxy,
+ * which fetches the certificate by itself when it reconnects.
+ */
 async function renewServing(run: Runbook, { name, reason, replaces }: Job): Promise<Outcome['state']> {
   const fqdn = name as Fqdn;
   const operation = workflowInfo().workflowId;
@@ -123,7 +128,9 @@ async function renewServing(run: Runbook, { name, reason, replaces }: Job): Prom
   return state;
 }
 
-/** Another operation holds the proxy's lock, and may wait for longer than the certificate lasts. */
+/**
+ * Renews a serving certificate without the proxy's lock, whose holder may wait for longer than the certificate lasts.
+ */
 async function renewInterim(run: Runbook, { name, reason, replaces }: Job): Promise<Outcome['state']> {
   const fqdn = name as Fqdn;
   const label = reason === 'roots' ? 'Read what it should present' : 'Issue a certificate';
@@ -145,7 +152,7 @@ async function renewInterim(run: Runbook, { name, reason, replaces }: Job): Prom
   }
 }
 
-/** Fails if a container that answers cannot take up a certificate that `isNew`. */
+/** Has the running container present the certificate. With `isNew`, fails if the container answers but cannot do so. */
 async function deliver(
   run: Runbook,
   fqdn: Fqdn,

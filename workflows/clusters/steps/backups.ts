@@ -9,16 +9,21 @@ import { serverSteps } from '../../lib/server-calls';
 import { asNode, callSite, type Bounded } from '../../lib/site-calls';
 import { withSlot } from '../../lib/slots';
 
-/** For a step that reads a whole archive in the store. A store that is full must not hold its operation for ever. */
+/**
+ * For a step that copies a whole archive in the store. Attempts are limited, so that a full store cannot block the
+ * operation for ever.
+ */
 export const COPYING: ActivityOptions = {
   startToCloseTimeout: '6 hours',
   retry: { initialInterval: '500 ms', maximumInterval: '15 seconds', maximumAttempts: 30 },
 };
 
-/** Each try goes on from the last, so a link that keeps dropping gets there in the end. */
+/** Each attempt resumes the last one, so the upload finishes even over a link that keeps dropping. */
 const UPLOAD_OF_A_BACKUP: Bounded = { within: DAY, offlineAfter: HOUR, attempts: Infinity };
 
-/** An operator is waiting for the recovery to end, and its archives stay on their hosts. */
+/**
+ * Shorter limits, because an operator is waiting for the recovery to end, and the archives stay on their hosts anyway.
+ */
 const UPLOAD_AFTER_A_RECOVERY: Bounded = { within: 6 * HOUR, offlineAfter: MINUTE };
 
 /** A backup whose archive is still only on its node. */
@@ -28,8 +33,8 @@ export interface PendingBackup {
 }
 
 /**
- * Has a manager archive its state. `examine` is the node's step. If the state is the cluster's, this gives what
- * `uploadBackup` needs, or else the finished backup if the worker is one that uploads within that step.
+ * Has a manager archive its state, by calling `examine`. If the state belongs to this cluster, returns `pending` for
+ * `uploadBackup`. A worker of release 1 uploads within `examine`, and then this returns the finished `backup`.
  */
 export function takeBackup(
   record: ClusterRecord,
@@ -51,7 +56,7 @@ export function takeBackup(
       node,
       address: requireMember(record, node).address ?? '',
       clusterId: record.id,
-      // A node that claimed a generation still to come would stay the latest for good.
+      // Cap the generation, or a node that claimed a future one would make its backup the "latest" for ever.
       generation: Math.min(followed, record.generation),
       index: progress?.commit,
       memberIds: record.members.flatMap(idsOf),

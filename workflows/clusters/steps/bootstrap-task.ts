@@ -11,7 +11,9 @@ import { asNode, callSite, checked, type Bounded } from '../../lib/site-calls';
 import { withSlot } from '../../lib/slots';
 import { Cluster } from './cluster';
 
-/** The host may lack the image, or the link to the gateway. Somebody is likely to be mending that. */
+/**
+ * Keeps retrying for an hour: the host may lack the image or a route to the gateway, and somebody may be fixing that.
+ */
 const UNTIL_MENDED: Bounded = {
   within: HOUR,
   attemptWithin: 10 * MINUTE,
@@ -19,13 +21,13 @@ const UNTIL_MENDED: Bounded = {
   attempts: Infinity,
 };
 
-/** Each is one that had quorum a moment before, so a swarm that keeps changing its managers ends the task. */
+/** Limits how often the task moves to another manager, so that it ends even if managers keep losing role or quorum. */
 const MANAGERS_TO_TRY = 5;
 
-/** Puts a secret in a slot for a manager. */
+/** Puts a join secret in a slot from which only this manager can fetch it. */
 type Share = (slot: string, manager: NodeName) => Promise<void>;
 
-/** Reaches a swarm's node through whichever manager has quorum. */
+/** Runs the bootstrap task on a Swarm node, through whichever manager has quorum. */
 export async function runBootstrapTask(
   cluster: Cluster,
   id: string,

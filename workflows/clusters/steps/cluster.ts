@@ -17,15 +17,15 @@ import type { Runbook } from '../../lib/runbook';
 import { serverSteps } from '../../lib/server-calls';
 import { asNode, callSite, checked, IF_ONLINE, type Bounded } from '../../lib/site-calls';
 
-/** A cluster's lock must never be held for a node that is offline or hangs, so its steps are bounded. */
+/** Steps under a cluster's lock are bounded, so that a node that is offline or hangs cannot hold the lock for ever. */
 const UNDER_THE_LOCK: Bounded = { within: HOUR };
 
-/** One node that hangs must not slow a question to all by more than one that is offline does. */
+/** A short limit, so that a node that hangs delays a query to all nodes about as little as an offline node does. */
 export const STATUS_QUERY: Bounded = { ...IF_ONLINE, within: 20 * SECOND };
 
 type NodeStep<Value> = (site: NodeActivities, order: FencingToken) => Promise<Value>;
 
-/** A cluster's record as a workflow has read it, and the way to its nodes. */
+/** A cluster's record as a workflow has read it, with methods that save it and call the cluster's nodes. */
 export class Cluster {
   constructor(
     readonly run: Runbook,
@@ -72,7 +72,10 @@ export class Cluster {
     );
   }
 
-  /** Asks a node and the managers side by side, until the node and a manager with quorum have answered, or all have had their time. */
+  /**
+   * Queries `node` and the managers in parallel. Returns once `node` and another manager with quorum have answered, or
+   * else when every call has answered or timed out.
+   */
   observe(node?: NodeName): Promise<Reports> {
     const { record } = this;
     const asked = record.members.filter(
@@ -90,7 +93,7 @@ export class Cluster {
     return this.queryAll(asked, { enough, vital: node });
   }
 
-  /** Asks every node, and waits for each to answer or to have had its time. */
+  /** Queries every node, and waits until each has answered or timed out. */
   observeAll(): Promise<Reports> {
     return this.queryAll(this.record.members);
   }
@@ -117,11 +120,14 @@ export class Cluster {
 
 interface QueryTerms<Answer> {
   enough?: (answers: ReadonlyMap<string, Answer>) => boolean;
-  /** The one node whose failure is the step's. */
+  /** The one node whose failure, unless it is transient, fails the whole step. */
   vital?: NodeName;
 }
 
-/** Puts one question to several nodes. One that is silent or talks nonsense is left out, so that it cannot hold up the rest. */
+/**
+ * Queries several nodes in parallel. A node that does not answer, or whose answer is invalid, is left out of the
+ * result, so that it cannot block the others.
+ */
 export function queryAll<Answer>(
   run: Runbook,
   label: string,

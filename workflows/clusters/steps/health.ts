@@ -6,10 +6,10 @@ import { BeachheadError } from '../../../model/errors';
 import { SECOND } from '../../../model/values/quantities';
 import type { Cluster } from './cluster';
 
-/** A node that has just restarted takes a little while to be seen as well by the others. */
+/** How long to wait for health. After a node restarts, the others take a while to see it as healthy. */
 const PATIENCE = 90 * SECOND;
 
-/** Goes on only while the cluster is well, or at least those of its nodes that are named. Gives what they said. */
+/** Waits until the cluster, or only `members`, is healthy, and returns the nodes' reports. Fails after a timeout. */
 export function awaitHealth(cluster: Cluster, label: string, members?: Member[]): Promise<Reports> {
   const deadline = Date.now() + PATIENCE;
   return cluster.run.step(label, async ({ note }) => {
@@ -19,7 +19,7 @@ export function awaitHealth(cluster: Cluster, label: string, members?: Member[])
       note(problem);
       if (problem === undefined) return reports;
       if (Date.now() > deadline)
-        throw new BeachheadError('NotServing', `${problem}. Mend that, and run this again.`);
+        throw new BeachheadError('NotServing', `${problem}. Fix that, and run this again.`);
       await sleep(5 * SECOND);
     }
   });

@@ -11,7 +11,10 @@ import { asNode, callSite, IF_ONLINE } from '../../lib/site-calls';
 import { Cluster } from './cluster';
 import { forgetDeparted } from './reconcile';
 
-/** Takes a node out of its cluster, and returns warnings. It waits for no site, and does not ask one that is shut out. */
+/**
+ * Takes a node out of its cluster, and returns warnings. It does not wait for an offline node, and with `shutOut` (the
+ * node is revoked) it does not call the node at all.
+ */
 export function leave(
   run: Runbook,
   name: string,
@@ -32,7 +35,7 @@ export function leave(
         site.removeVoter({ order, id }),
       );
 
-    // Half done, this would leave a node that the record has and that has been told to go.
+    // Not cancellable: stopping halfway would leave a node in the record that has been told to leave.
     const told = await CancellationScope.nonCancellable(async () => {
       if (shutOut) await recordDismissal(cluster, member, true);
       const answered = !shutOut && (await dismiss(cluster, member, true));
@@ -59,18 +62,22 @@ export function leave(
   });
 }
 
-/** A node finds this at the gateway when it next checks in, even if it is revoked. */
+/** Stores the dismissal, which the gateway gives to the node at its next check-in, even if the node is revoked. */
 async function recordDismissal(
   { record }: Cluster,
   { name: node, enrolledAt }: Member,
   leaves: boolean,
 ): Promise<Dismissal> {
   const dismissal = { enrolledAt, leave: leaves ? record.id : undefined };
-  await serverSteps(`Leave word for ${node}`).recordDismissal({ name: record.name, node, dismissal });
+  await serverSteps(`Record the dismissal of ${node}`).recordDismissal({
+    name: record.name,
+    node,
+    dismissal,
+  });
   return dismissal;
 }
 
-/** Says whether the node heard it. */
+/** Ends a node's membership, and returns whether the node confirmed it. */
 export async function dismiss(cluster: Cluster, member: Member, leaves: boolean): Promise<boolean> {
   const { run } = cluster;
   const node = member.name;

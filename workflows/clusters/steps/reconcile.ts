@@ -1,4 +1,7 @@
-/** Brings one node to what its cluster's record says. Every step starts from what is found, so any can be cut short. */
+/**
+ * Brings one node to what its cluster's record says. Every step starts from the observed state, so it is safe to
+ * interrupt the work anywhere and start again.
+ */
 
 import { CancellationScope, isCancellation, uuid4 } from '@temporalio/workflow';
 import { z } from 'zod';
@@ -19,7 +22,7 @@ import { checked } from '../../lib/site-calls';
 import { withSlot } from '../../lib/slots';
 import { Cluster } from './cluster';
 
-/** With the longest pauses this is some six weeks, and keeps a history within bounds. A check-in starts it again. */
+/** Limits the size of the history. With the longest pauses it lasts some six weeks, and then a check-in starts anew. */
 const ROUNDS = 180;
 
 /** Adds a node to the record, or changes its settings there. The caller holds the lock. */
@@ -31,11 +34,11 @@ export async function enrol(cluster: Cluster, node: NodeName, settings: MemberSe
   );
 }
 
-/** Tries again whenever something changes, for as long as the node must wait. It holds no lock meanwhile. */
+/** Reconciles a node. If something is in the way, it waits for the cluster to change, without the lock, and retries. */
 export async function reconcile(run: Runbook, name: string, node: NodeName, rounds = ROUNDS): Promise<void> {
   const since = Date.now();
   for (let round = 1; ; round++) {
-    const digest = await serverSteps(`Note how ${name} stands`).clusterDigest({ name, node });
+    const digest = await serverSteps(`Note the state of ${name}`).clusterDigest({ name, node });
     const obstacle = await tryReconciling(run, name, node);
     if (obstacle === undefined) return;
     if (round === rounds)
@@ -57,7 +60,9 @@ export async function reconcile(run: Runbook, name: string, node: NodeName, roun
   }
 }
 
-/** For work on many nodes, where one that is away or refused must not stop the rest. Returns warnings. */
+/**
+ * Reconciles several nodes in turn. A node that is offline or refused becomes a warning, and does not stop the rest.
+ */
 export async function reconcileEach(
   run: Runbook,
   name: string,
@@ -74,13 +79,16 @@ export async function reconcileEach(
   return warnings;
 }
 
-/** Gives the reason if the node must wait. A refusal goes on record, so that nothing tries again unasked. */
+/**
+ * Makes one attempt, and returns the reason if the node must wait. A refusal is recorded, so that check-ins do not
+ * retry it until an operator changes something.
+ */
 async function tryReconciling(run: Runbook, name: string, node: NodeName): Promise<string | undefined> {
   const locked = <Value>(body: (cluster: Cluster) => Promise<Value>): Promise<Value> =>
     Cluster.holding(run, name, 'wait', body);
   try {
     const cluster = await locked(async (held) =>
-      (await enterCluster(held, node)) === 'seated' ? held : undefined,
+      (await enterCluster(held, node)) === 'confirmed' ? held : undefined,
     );
     if (!cluster) return undefined;
     // An image may take hours to arrive, so the lock is not held for this.
@@ -100,8 +108,10 @@ async function tryReconciling(run: Runbook, name: string, node: NodeName): Promi
   }
 }
 
-/** Another workflow may have seen to the node meanwhile. */
-async function enterCluster(cluster: Cluster, node: NodeName): Promise<'seated' | 'in place already'> {
+/**
+ * Gets the node into the cluster, in its role. The caller holds the lock. Another workflow may have done this already.
+ */
+async function enterCluster(cluster: Cluster, node: NodeName): Promise<'confirmed' | 'in place already'> {
   const member = cluster.member(node);
   const incarnation = await serverSteps(`Read the record of ${node}`).incarnationOf({ node });
   if (incarnation === undefined) throw new BeachheadError('Unavailable', `${node} has not joined the fleet`);
@@ -133,10 +143,10 @@ async function enterCluster(cluster: Cluster, node: NodeName): Promise<'seated' 
       'Unavailable',
       `${through} does not see ${node} follow it; check the network between them`,
     );
-  await cluster.save(`Record the seat of ${node}`, seated(cluster.record, node, listed));
+  await cluster.save(`Record the membership of ${node}`, seated(cluster.record, node, listed));
   await forgetDeparted(cluster, through);
   if (DRIVERS[cluster.record.driver].enrolsUnmanagedNodes) await keepWorkers(cluster, through);
-  return 'seated';
+  return 'confirmed';
 }
 
 async function init(cluster: Cluster, node: NodeName, founder: string): Promise<void> {
@@ -168,7 +178,7 @@ async function join(
   const removeVoter = (label: string, whom: string): Promise<void> =>
     cluster.on(through, label, (site, order) => site.removeVoter({ order, id: whom }));
 
-  // A dead manager that kept its vote would count against the quorum that its successor's seat needs.
+  // Remove the old vote first. A dead voter would count against the quorum that is needed to add the node again.
   if (id !== undefined && role === 'manager') await removeVoter(`Take away the vote that ${node} had`, id);
   const spent = own?.held?.clusterId === clusterId ? own.held.id : undefined;
   if (spent !== undefined)
@@ -188,7 +198,7 @@ async function join(
       site.shareAdmission({ order, slot, guest }),
     );
     try {
-      // A second try needs the way cleared again, so it is the next round's.
+      // Only one attempt: a retry must first clean up after the failed join, which the next round of `reconcile` does.
       return await cluster.on(
         node,
         `Join ${node} to ${cluster.name}`,
@@ -199,7 +209,7 @@ async function join(
     } catch (error) {
       if (DRIVERS[driver].namesAreIds && arrival.role === 'manager')
         await CancellationScope.nonCancellable(() =>
-          unlessTransient(removeVoter(`Undo: take away any seat that ${node} got`, node)),
+          unlessTransient(removeVoter(`Undo: take away any vote that ${node} got`, node)),
         );
       throw error;
     }
@@ -242,7 +252,7 @@ async function keepWorkers(cluster: Cluster, through: NodeName): Promise<void> {
     );
 }
 
-/** Says whether the node has proved that it holds the cluster's root. */
+/** Applies the node's role configuration, and returns whether the node has proved that it holds the root CA's key. */
 async function applyRole(cluster: Cluster, node: NodeName): Promise<boolean> {
   const nonce = uuid4();
   const manager = cluster.member(node).role === 'manager';

@@ -17,7 +17,8 @@ export async function renewCluster(run: Runbook, { name, reason }: Job): Promise
       site.renewControlPlane({ order }),
     );
 
-  // A manager whose certificates have expired serves nobody, and none is well again until most are.
+  // Renew expired managers all at once, with no health check. They serve nobody, and none of them becomes healthy until
+  // a majority is renewed.
   const expired = due.filter((each) => (reports.get(each.name)?.certificate?.notAfter ?? 0) < Date.now());
   await Promise.all(expired.map(renew));
   for (const member of due.filter((each) => !expired.includes(each))) {

@@ -3,15 +3,18 @@ import { refusalOf, type Claim, type Offer } from '../../../model/nodes/join';
 import { MESSAGES } from '../../../model/operations/steps';
 import { asFailure } from '../../lib/failures';
 
-/** A join's dealings with the gateway and the API. Every server asks this one place, so one key wins. */
+/**
+ * Handles the updates that the gateway and the API send to a join. Every server sends claims to this one workflow, so
+ * exactly one key wins.
+ */
 export class Admission {
   /** Every secret of this join is derived from it. */
   readonly invitation = uuid4();
   offer: Offer | undefined;
   winner: Claim | undefined;
-  /** The winner's, once the node's record says so. */
+  /** The winner's incarnation, set once the node's record has it. */
   incarnation: string | undefined;
-  /** Operators who are waiting for a line, and should not sit out a back-off. */
+  /** How many requests are waiting for a join command. While there are any, the join skips its back-off. */
   askers = 0;
 
   constructor(node: string) {

@@ -7,22 +7,25 @@ import { asFailure, isTransient, reasonOf } from '../../lib/failures';
 import type { Runbook } from '../../lib/runbook';
 import { serverSteps } from '../../lib/server-calls';
 
-/** These steps work on a site, so a cancellation does not wait for them. */
+/** These server activities act on a remote engine and may be slow, so a cancellation does not wait for them. */
 const OVER_THE_LINK: ActivityOptions = { startToCloseTimeout: '24 hours', cancellationType: 'TRY_CANCEL' };
 
-/** One secret on its way. Its fields fill in as the workflow waits. */
+/** The delivery of one join secret. Its fields are set in the background while the workflow waits. */
 export interface Delivery {
-  /** The worker's words, if the gateway refused it. */
+  /** The worker's message, if the gateway refused the secret. */
   refusal?: string;
-  /** What no further attempt would mend, such as a wrong SSH key. */
+  /** A failure that another attempt would not fix, such as a wrong SSH key. */
   error?: Error;
   stop: () => void;
 }
 
-/** Gives the worker's words if the secret is refused. */
+/** Delivers one attempt's secret, and returns the worker's message if the secret is refused. */
 type Way = (attempt: number) => Promise<string | undefined>;
 
-/** The worker is started once, beside the attempts, because its image may take longer to cross the link than one secret lasts. */
+/**
+ * Delivers through the host's engine. The worker is started once, outside any one attempt, because transferring its
+ * image may take longer than a secret lasts.
+ */
 function toEngine(
   run: Runbook,
   { name, engineSecret }: JoinRequest,
@@ -49,7 +52,7 @@ function toEngine(
   };
 }
 
-/** A swarm that has no quorum just now costs an attempt, and not the join. */
+/** Delivers through a Swarm manager. If the swarm has no quorum, only this attempt fails, and not the whole join. */
 function throughSwarm(
   run: Runbook,
   { name, cluster = '' }: JoinRequest,
@@ -68,7 +71,7 @@ function throughSwarm(
   };
 }
 
-/** Carries a join's secrets to its host, if the server has a way there. */
+/** Delivers a join's secrets to its host, if the server can reach it through an engine or a swarm. */
 export function tokenDelivery(
   run: Runbook,
   request: JoinRequest,

@@ -74,11 +74,11 @@ export async function revise(
       if (awaitsCertificate(spec)) folder = await findFolder(run, onSite);
     }
     if (opened !== 'first' && !rekey && spec.tls !== 'none') {
-      // Histories of release 1 have this marker, and would not replay if nothing accepted it.
+      // Histories of release 1 have this patch marker, and would not replay without this call.
       deprecatePatch('live-certificates');
       live = await serverSteps('Look for a new certificate').findLiveChange({ fqdn });
     }
-    // A container that cannot take it up is exchanged by its node, or catches up when it is back.
+    // If the container cannot load the certificate, its node replaces the container, or it catches up on reconnecting.
     if (live !== undefined)
       await present(run, fqdn, 'Present the new certificate, and prove it by a handshake', live);
     if (onSite) {
@@ -86,7 +86,7 @@ export async function revise(
       warnings = await start(run, onSite);
     }
   } catch (error) {
-    // A start that fails is rolled back by the node. One that is cancelled may yet succeed there.
+    // The node rolls back a start that fails. A start that is cancelled may still succeed on the node.
     await CancellationScope.nonCancellable(async () => {
       await undo(run, fqdn, onSite, starting && isCancellation(error));
       if (live !== undefined)
@@ -98,7 +98,9 @@ export async function revise(
   return { ...view, changed: true, tarballFrom, warnings, nextSteps: nextStepsFor(fqdn, spec, folder) };
 }
 
-/** The slow steps. They touch nothing that serves, so they cost no downtime. */
+/**
+ * Puts the tarball and the image on the node. These slow steps touch no running container, so they cause no downtime.
+ */
 export async function stage(
   run: Runbook,
   deployment: Deployment,
@@ -169,7 +171,7 @@ export function start(run: Runbook, staged: Deployment): Promise<string[]> {
   );
 }
 
-/** Past this point the node has changed, so the record must follow even if the workflow is cancelled. */
+/** Commits the draft. The node has changed by now, so the record is written even if the workflow is cancelled. */
 export function commit(run: Runbook, fqdn: Fqdn, deployed: boolean, suffix = ''): Promise<ProxyView> {
   const order = { fqdn, deployed, operation: workflowInfo().workflowId };
   return CancellationScope.nonCancellable(() =>
@@ -224,6 +226,6 @@ async function undo(
       await site.clearLeftovers({});
       await site.unstageTarball(onSite);
     })
-    // The operator needs the first failure, and the node's check-in clears up in any case.
+    // Ignore a failed clean-up: the operator needs to see the original error, and the node's next check-in cleans up.
     .catch(() => undefined);
 }
