@@ -20,13 +20,13 @@ export const bootFileActivities = ({ fleet }: Services) =>
       return new Cobbler(server).follow(task, cancellationSignal());
     },
 
-    /** With no snapshot, the newest stays, and only its names may change. */
+    /** Without `snapshot`, the newest snapshot is kept, and only its server names may change. */
     async publishBootTree({
       operation,
       ...order
     }: Omit<Publication, 'snapshot'> & { snapshot?: string; operation: string }): Promise<TreeSummary> {
       const kept = order.snapshot === undefined ? await fleet.bootTrees.requireNewest() : undefined;
-      // It keeps its time too, or it would pass for later than an upload that is waiting for the lock.
+      // Keep its upload time too, or it would look newer than an upload that is waiting for the lock.
       const publication = {
         snapshot: '',
         ...order,

@@ -8,11 +8,11 @@ import { limitsOf } from '../../services/fleet/site-limits';
 import { chosenProxies } from '../../services/proxies/selection';
 import type { Services } from '../../services/services';
 
-/** It has no times if the windows never overlap. */
+/** When and how fast a proxy may fetch. `from` and `until` are absent if its windows never overlap. */
 export interface Allowance extends Partial<Span> {
   /** Null lifts the cap that the warming began with. */
   bandwidth?: string | null;
-  /** As it is shown. */
+  /** The maintenance window, as text to display. */
   window?: string;
 }
 
@@ -33,13 +33,14 @@ export const cacheActivities = ({ fleet, operations }: Services) =>
       });
     },
 
-    /** Not for a workflow to work out: time zone rules change, and a replay must not. */
+    /** An activity, because time zone rules change, and a workflow that used them could replay differently. */
     async findWindow(order: { fqdn?: Fqdn; window?: string; now?: boolean }): Promise<Allowance> {
       const { fqdn, window = '', now } = order;
       // A step that was scheduled before the server's upgrade names the window, and not the proxy.
       if (fqdn === undefined) return { ...nextCommonSpan([window], Date.now()) };
 
-      // Temporal lists a new workflow a moment late, and a change of limits in that moment would not be announced to it.
+      // Changes of limits are signalled to the workflows that Temporal lists, and it lists a new one a moment late.
+      // Wait until the caller is listed before reading the limits, so that it misses no change.
       const caller = activityInfo().workflowExecution?.workflowId;
       await pollFor(
         async () => (await operations.runningFor(fqdn, FILL.type)).find((id) => id === caller),

@@ -20,9 +20,9 @@ const ALERTS_IN_A_RUN = 100;
 export interface Survey {
   checked: number;
   jobs: Job[];
-  /** Those that the webhook is yet to hear of. */
+  /** Certificates with an alert that has not been sent to the webhook yet. */
   troubled: CertificateRef[];
-  /** Where to go on, if this is not the end. */
+  /** The key after which the next survey continues. Absent at the end. */
   next?: string;
 }
 
@@ -59,7 +59,7 @@ export const certificateActivities = ({ fleet, register, listeners, webhook }: S
       return listeners.renew(role, replaces);
     },
 
-    /** With no failure, an earlier one is forgotten. */
+    /** Without `failure`, this clears the record of an earlier failure. */
     recordRenewal({ failure, ...ref }: CertificateRef & { failure?: string }): Promise<void> {
       return register.noteFailure(ref, failure);
     },

@@ -21,7 +21,10 @@ type OfMember = Named & { node: NodeName };
 export const clusterActivities = ({ fleet, operations }: Services) => {
   const { clusters } = fleet;
 
-  /** Changes with all that a waiting node could be waiting for, and costs no word with a site. */
+  /**
+   * A digest that changes whenever something that a waiting node depends on does. It is computed from the store,
+   * without calling any site.
+   */
   const digestOf = async (record: ClusterRecord, node: string): Promise<string> => {
     const reports = await clusters.recentReports(
       record.members.filter(({ name, role }) => role === 'manager' || name === node),
@@ -74,13 +77,13 @@ export const clusterActivities = ({ fleet, operations }: Services) => {
       return operations.scheduleBackups(name, every);
     },
 
-    /** Points a node at its cluster, which is how the gateway finds that. */
+    /** Records which cluster a node is in, so that the gateway can find the cluster from the node's name. */
     async bindMember({ name, node, settings }: OfMember & { settings: MemberSettings }): Promise<void> {
       await checkEnrolment(fleet, name, node, settings);
       await clusters.memberships.put(node, { format: 1, cluster: name });
     },
 
-    /** An offline node finds this at its next check-in. */
+    /** Stores a dismissal, which an offline node gets at its next check-in. */
     async recordDismissal({ name, node, dismissal }: OfMember & { dismissal: Dismissal }): Promise<void> {
       if ((await clusters.memberships.get(node))?.cluster !== name) return;
       await clusters.memberships.put(node, { format: 1, cluster: name, dismissal });

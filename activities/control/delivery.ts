@@ -55,12 +55,12 @@ export const deliveryActivities = ({ fleet, invitations }: Services) => {
       });
     },
 
-    /** Puts an attempt's secret in the worker's volume. Returns the worker's words if it is refused. */
+    /** Puts an attempt's secret in the worker's volume. Returns the worker's message if the secret is refused. */
     deliverSecret(order: EngineTarget & Attempt): Promise<string | undefined> {
       return onEngine(order, async (engine) => tryToken(engine, await tokenOf(order), cancellationSignal()));
     },
 
-    /** For a secret that goes through a manager of the host's swarm. */
+    /** Puts an attempt's secret in a slot, for a manager of the host's swarm to deliver. */
     async shareSecret({
       slot,
       manager,

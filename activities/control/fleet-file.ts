@@ -8,7 +8,7 @@ const BATCH = { changes: 100, bytes: 500_000 };
 
 export const fleetFileActivities = ({ fleet, operations }: Services) =>
   ({
-    /** The next changes, all of one stage, and few enough for one history. */
+    /** The plan's next batch of changes: all from one stage, and few enough to keep the history small. */
     async readPlan({
       plan,
       from,

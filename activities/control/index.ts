@@ -13,7 +13,10 @@ import { lockActivities } from './locks';
 import { proxyActivities } from './proxies';
 import { rotationActivities } from './rotation';
 
-/** The steps that run on the server. Each can run twice. A service that needs nothing of Temporal is a step as it is. */
+/**
+ * The activities that run on the server. Each is safe to run twice. Services that need no activity context are
+ * registered directly.
+ */
 export const controlActivities = (services: Services) =>
   ({
     ...lockActivities(services),

@@ -6,7 +6,7 @@ export interface LockHolder {
   workflowId: string;
   runId: string;
   type: string;
-  /** Tells this holding of the lock from a later one. */
+  /** The run id of the lock workflow, which distinguishes this acquisition of the lock from a later one. */
   lockRunId: string;
 }
 
@@ -30,7 +30,9 @@ export const lockActivities = ({ operations }: Services) =>
       if ((await operations.running(lock))?.runId === lockRunId) throw notYet(`${lock} is still held`);
     },
 
-    /** Gives nothing once the operation has ended, or else what it has come to wait for. */
+    /**
+     * Returns undefined if the operation has ended, or what it is waiting for. Fails, to be retried, while it works.
+     */
     async followOperation({ id }: { id: string }): Promise<string | undefined> {
       const progress = await operations.progressOf(id);
       if (progress === 'working') throw notYet(`${id} is still working`);

@@ -32,7 +32,7 @@ interface Ordered {
 export const clusterActivities = (membership: Membership, gateway: GatewayClient) => {
   const { memberState } = membership;
 
-  /** A host that has got as far as `isDone` is left alone, and any other state is archived first. */
+  /** Unless `isDone` already holds, archives and leaves any cluster state on the host, and then runs `begin`. */
   const enter = async (
     order: FencingToken,
     isDone: (report: MemberReport) => boolean,
@@ -46,7 +46,7 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
   };
 
   return {
-    /** With no order, for a node that is not in the cluster's record yet. */
+    /** `order`, the fencing token, is absent for a node that is not in the cluster's record yet. */
     async observeCluster({
       driver,
       order,
@@ -62,7 +62,7 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       return membership.fenced(order, (driver) => driver.check());
     },
 
-    /** The slot has the root, for a driver whose CA that is. */
+    /** `slot` holds the cluster's root CA, for a driver that uses the root as its own CA. */
     initCluster({
       order,
       arrival,
@@ -78,7 +78,7 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
               slot === undefined
                 ? undefined
                 : parseJson(keyAndCertificate, String(await download(gateway, slot)), "the cluster's root");
-            // Written first: a cluster that is found here after a crash must be known for ours.
+            // Write this before the init, so that a cluster that is found here after a crash is recognised as ours.
             await memberState.change({ made: { incarnation } });
             await driver.init(arrival, root).catch(async (error: unknown) => {
               if (!hasCode(error, 'Unavailable')) await memberState.change({ made: undefined });
@@ -150,13 +150,16 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       });
     },
 
-    /** Runs what the server has for this node's role. A manager answers with its proof that it holds the root. */
+    /**
+     * Applies the configuration for this node's role. A manager returns a signature that proves it has the root's key.
+     */
     async applyRoleConfiguration({
       order,
       node,
       nonce,
     }: Ordered & { node: string; nonce: string }): Promise<string | undefined> {
-      // A slow pull must not keep a recovery waiting. What the server wants may change meanwhile, so it is asked again.
+      // Pull outside `fenced`, so that a slow pull cannot block a recovery's steps. The configuration may change
+      // meanwhile, so it is fetched again inside.
       await membership.containers.fetchImages(await fetchRoleConfiguration(gateway));
       return membership.fenced(order, async (driver) => {
         const configuration = await fetchRoleConfiguration(gateway);
@@ -172,8 +175,8 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
     },
 
     /**
-     * Archives a manager's state, and reads how far its log goes. With a slot the archive stays on the host, for
-     * `uploadArchive`. The two are apart so that a slow link holds up no other step.
+     * Archives a manager's state, and reads how far its log goes. With a slot, the archive is kept on the host for
+     * `uploadArchive`. The upload is a separate activity so that a slow link blocks no other step.
      */
     examineMember({
       order,
@@ -212,7 +215,7 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       });
     },
 
-    /** A try that is cut leaves its parts with the server, and the next goes on from there. */
+    /** The server keeps the parts of an interrupted attempt, and the next attempt resumes after them. */
     async uploadArchive({
       slot,
       archive,
@@ -227,14 +230,14 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       if (!keep) await rm(path, { force: true });
     },
 
-    /** With a slot, from the backup that is there. */
+    /** Forces a new cluster from this manager's state or, with `slot`, from the backup in that slot. */
     async forceCluster({
       order,
       clusterId,
       arrival,
       slot,
     }: Ordered & { clusterId: string; arrival: JoinSettings; slot?: string }): Promise<MemberReport> {
-      // Forcing again, once others have joined, would throw them out.
+      // Force only once in each generation. Forcing again would throw out the managers that have joined since.
       const isDue = async (): Promise<boolean> => (await memberState.read())?.forced !== order.generation;
       const backup =
         slot !== undefined && (await membership.fenced(order, isDue))

@@ -35,10 +35,12 @@ export interface NodeParts {
   membership: Membership;
 }
 
-// When a link drops, Temporal retries a step whose first try may still be running here.
+// Serialises changes to proxies. When a link drops, Temporal retries a step whose first attempt may still be running.
 const changingProxies = new Mutex();
 
-/** The steps that run on a node. Each can run twice. Old workers stay in the field: only add to this. */
+/**
+ * The activities that run on a node. Each is safe to run twice. Old workers stay deployed, so only ever add to these.
+ */
 export const nodeActivities = ({ fleet, engine, identity, downloads, volume, membership }: NodeParts) => {
   const { gateway } = identity;
   const proxies = new ProxyContainers(engine, fleet);
@@ -52,7 +54,7 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
   const clearLeftovers = (): Promise<string[]> =>
     changingProxies.runExclusive(async () => {
       const found = await proxies.installations().catch(async (error: unknown) => {
-        // Otherwise the server would see a node that has gone silent, and could not say why.
+        // Report the hanging engine. Otherwise the server would see a silent node, and could not say why.
         if (isOutageOf('engine', error))
           await checkIn.send({ version: VERSION, time: Date.now(), proxies: [], engineHangs: true });
         throw error;
@@ -76,7 +78,7 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
     ...upgradeActivities(engine, images, new WorkerReplacement(engine, volume.directory)),
     ...swarmActivities(new SwarmServices(engine), membership, gateway),
 
-    /** Does nothing. That it ran at all tells a waiting workflow that the node is back. */
+    /** Does nothing. Its completion tells a waiting workflow that the node is online. */
     answer(): Promise<void> {
       return Promise.resolve();
     },
@@ -100,7 +102,7 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
       return changingProxies.runExclusive(() => proxies.checkPorts(deployment));
     },
 
-    /** Ends when whatever has the proxy's ports has let them go. */
+    /** Returns when the proxy's ports are free. */
     async awaitPorts(deployment: Deployment): Promise<void> {
       const look = (): Promise<true | undefined> =>
         proxies.checkPorts(deployment).then(
@@ -144,7 +146,7 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
         signal.throwIfAborted();
         return proxies.activate(deployment, (container) => probe.proveServing(engine, container));
       });
-      // This fetches the copy of its record, which a server that is lost before the next check-in could not give.
+      // Check in now to get a copy of the proxy's record, in case the server is lost before the next check-in.
       await clearLeftovers().catch(() => undefined);
       return probe.parentWarnings();
     },

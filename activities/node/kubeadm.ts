@@ -34,7 +34,10 @@ export const kubeadmActivities = (membership: Membership) => {
       });
     },
 
-    /** Tries the restore that a recovery will need, and stops nothing. Says which tool did it. */
+    /**
+     * Tests the restore that a recovery will need, without stopping anything. Returns the name of the tool that it
+     * used.
+     */
     checkRestore({
       order,
       clusterId,

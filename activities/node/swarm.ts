@@ -8,7 +8,10 @@ import { BeachheadError } from '../../model/errors';
 import type { Membership } from '../../node/cluster/membership';
 import type { SwarmServices } from '../../node/cluster/swarm/services';
 
-/** Two bootstrapTasks to one node would have one name, as would a step and its own late retry. */
+/**
+ * One lock for each target node. Two bootstrap tasks for the same node would get the same service name, as would an
+ * attempt and its own retry.
+ */
 const bootstrapTasks = new Map<string, Mutex>();
 
 /** A Swarm manager's steps for the nodes that somebody joins with plain `docker swarm join`. */
@@ -22,7 +25,7 @@ export const swarmActivities = (services: SwarmServices, membership: Membership,
       return services.stopKeepingWorkers();
     },
 
-    /** With a slot, the task takes the join token that is there. */
+    /** With `slot`, the task delivers the join token in that slot. */
     runBootstrapTask({
       id,
       image,

@@ -6,7 +6,7 @@ import type { WorkerReplacement } from '../../node/containers/worker-replacement
 
 export const upgradeActivities = (engine: Engine, fetcher: ImageFetcher, exchange: WorkerReplacement) =>
   ({
-    /** Says false if the time ran out. What has come by then is kept. */
+    /** Returns false if the time ran out. Whatever was fetched by then is kept. */
     async prefetchImages({
       images,
       bandwidth,
@@ -23,12 +23,15 @@ export const upgradeActivities = (engine: Engine, fetcher: ImageFetcher, exchang
       }
     },
 
-    /** One worker begins this, and whichever is there afterwards ends it. */
+    /**
+     * The old worker starts the replacement. Whichever worker runs afterwards, new or old, completes the retried
+     * activity.
+     */
     replaceWorker(order: { attempt: string; image: string }): Promise<void> {
       return exchange.request(order);
     },
 
-    /** Sites have small disks. The engine keeps what a container uses. */
+    /** Frees space, since sites have small disks. The engine keeps any image that a container uses. */
     async removeOldImages({ keep }: { keep: string[] }): Promise<void> {
       const kept = await Promise.all(
         keep.map((name) =>

@@ -21,7 +21,10 @@ export interface ProxyParts {
   boot: BootSync | undefined;
 }
 
-/** The steps that run in a proxy's container. Each can run twice. Old ones stay in the field: only add to this. */
+/**
+ * The activities that run in a proxy's container. Each is safe to run twice. Old containers stay deployed, so only ever
+ * add to these.
+ */
 export const proxyActivities = ({ link, identity, tls, boot }: ProxyParts) => {
   const { gateway } = link;
   let reportedUpTo = 0;
@@ -32,7 +35,7 @@ export const proxyActivities = ({ link, identity, tls, boot }: ProxyParts) => {
   };
 
   return {
-    /** Does nothing. That it ran at all tells a workflow that the proxy is there. */
+    /** Does nothing. Its completion tells a workflow that the proxy is online. */
     answer(): Promise<void> {
       return Promise.resolve();
     },
@@ -61,7 +64,10 @@ export const proxyActivities = ({ link, identity, tls, boot }: ProxyParts) => {
       return identity.renew(replaces ?? identity.fingerprint);
     },
 
-    /** Takes up a certificate, or with no fingerprint the record's. The key comes from the gateway, not a history. */
+    /**
+     * Presents the certificate with `fingerprint`, or else the one in the record. The key is fetched from the gateway,
+     * so that it never appears in a workflow history.
+     */
     presentCertificate({ fingerprint }: { fingerprint?: string }): Promise<void> {
       return tls.update(gateway, fingerprint);
     },
