@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { Authority, type KeyAndCertificate } from './authority';
 import { newPrivateKey, publicKeyOf } from './keys';
 
-/** An operator's way into one cluster. Kubernetes reads the organisation as a group. */
+/** Issues an operator's client certificate for one cluster. Kubernetes reads the organisation as a group. */
 export async function issueCredentials(
   root: KeyAndCertificate,
   lifetime: number,

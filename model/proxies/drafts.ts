@@ -12,9 +12,9 @@ export interface DraftOrder {
 }
 
 export interface RenewalDraft {
-  /** Of the new certificate, if it has one. */
+  /** The new certificate's fingerprint, if one was issued. */
   fingerprint?: string;
-  /** Whether any container has ever spoken for the proxy. */
+  /** Whether any container has ever enrolled as this proxy. */
   enrolled: boolean;
   deployed: boolean;
 }

@@ -4,11 +4,11 @@ import type { Fqdn } from '../../model/values/names';
 import type { Services } from '../services';
 
 export interface InterimRenewal {
-  /** What the container should present, if that is an interim certificate. */
+  /** The fingerprint of the interim certificate that the container should present, if there is one. */
   fingerprint?: string;
-  /** Whether this renewal made it. */
+  /** Whether this renewal issued that certificate. */
   issued: boolean;
-  /** Whether any container has ever spoken for the proxy. */
+  /** Whether any container has ever enrolled as this proxy. */
   enrolled: boolean;
 }
 

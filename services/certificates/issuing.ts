@@ -4,7 +4,7 @@ import type { CaName } from '../../model/certificates/requests';
 import { BeachheadError } from '../../model/errors';
 import type { EnrolmentReply } from '../../model/sites/gateway';
 
-/** Certifies a site's key. The root is for the site to trust from then on. */
+/** Issues an identity certificate for a site's key. Also returns the root that the site should trust from then on. */
 export async function certify(
   fleet: Fleet,
   identity: Identity,

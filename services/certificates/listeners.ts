@@ -25,7 +25,7 @@ interface Listener {
 /** The names that each of a server's certificates must have. An API on loopback has none. */
 export type ServerNames = Partial<Record<ServerRole, string[]>>;
 
-/** Changes the certificates of this server's ports while they listen. Open connections keep the one they began with. */
+/** Replaces the certificates of this server's ports while they listen. Open connections keep their old certificate. */
 export class Listeners {
   private readonly listening = new Map<ServerRole, Listener>();
   private readonly changing = new Mutex();
@@ -36,7 +36,10 @@ export class Listeners {
     private readonly log: Log,
   ) {}
 
-  /** What to start with. A server may have been off past its expiry, so this cannot wait for a sweep. */
+  /**
+   * The certificate to start with. It is renewed here if it is due, because the server may have been off past its
+   * expiry, and cannot wait for a sweep.
+   */
   async first(role: ServerRole): Promise<KeyAndCertificate> {
     const stored = await this.fleet.serverCertificates.get(role);
     const entry = serverEntry(
@@ -56,7 +59,7 @@ export class Listeners {
     this.listening.set(role, { server, pair });
   }
 
-  /** The store, and so the other servers, get the new one only once it has worked here. */
+  /** Renews a certificate. It is stored, for the other servers to use, only after a handshake has succeeded here. */
   renew(role: ServerRole, replaces: string | undefined): Promise<void> {
     return this.changing.runExclusive(async () => {
       const listener = this.listening.get(role);
@@ -81,7 +84,7 @@ export class Listeners {
     });
   }
 
-  /** Takes up what other servers renew. Returns what stops that. */
+  /** Polls the store for certificates that other servers have renewed. Returns a function that stops the polling. */
   follow(): () => Promise<unknown> {
     const stop = new AbortController();
     const look = async (): Promise<undefined> => {
@@ -102,7 +105,7 @@ export class Listeners {
     for (const [role, listener] of this.listening) {
       const stored = await this.fleet.serverCertificates.get(role);
       if (!stored || stored.certificate === listener.pair.certificate) continue;
-      // While servers are restarted one by one with new names, each keeps what covers its own.
+      // During a rolling restart with new names, ignore a stored certificate that does not cover this server's names.
       const { names } = factsOf(new X509Certificate(stored.certificate));
       if (this.names[role]?.every((name) => names.includes(name))) present(listener, stored);
     }

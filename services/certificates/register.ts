@@ -29,7 +29,7 @@ type Key = string;
 
 export interface Page {
   entries: Entry[];
-  /** Reading can go on after this. */
+  /** The last key of this page. Pass it to `pages` to continue. */
   last: Key;
 }
 
@@ -40,7 +40,7 @@ export class CertificateRegister {
     private readonly serverNames: ServerNames,
   ) {}
 
-  /** A few holders at a time, so that memory does not grow with the fleet. */
+  /** Reads a few records at a time, so that memory use does not grow with the fleet. */
   async *pages(after: Key = ''): AsyncGenerator<Page> {
     const { fleet } = this;
     const [trust, clusters, nodes, proxies, failed] = await Promise.all([
@@ -150,7 +150,9 @@ export class CertificateRegister {
     return entries;
   }
 
-  /** As its managers last said, however long ago: one that has gone silent must still be warned of. */
+  /**
+   * Uses the managers' last reports, however old, so that a silent manager's expiring certificate still gets a warning.
+   */
   private async ofCluster(name: string): Promise<Entry[]> {
     const { records, reports } = this.fleet.clusters;
     const record = await records.get(name);
@@ -186,7 +188,7 @@ export class CertificateRegister {
       name,
       revoked: identity.revoked,
       staleRoots: current.roots !== trust.digest,
-      // Without one on record, it has one that was placed by hand.
+      // If the record has no certificate, the one that the proxy presents was placed on its host by hand.
       ...(recorded ? { facts: recorded, presented } : { facts: presented }),
       wanted:
         spec.tls === 'generated'
@@ -194,7 +196,7 @@ export class CertificateRegister {
           : undefined,
       withoutTls: spec.tls === 'none',
     };
-    // A proxy that no container has ever run has no identity to keep up.
+    // A proxy that has never run has no identity certificate to renew.
     return identity.facts ? [serving, identity] : [serving];
   }
 

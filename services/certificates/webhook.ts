@@ -8,12 +8,12 @@ import { BeachheadError } from '../../model/errors';
 import { describeLinkFailure } from '../../model/sites/link-failures';
 import { DAY, SECOND } from '../../model/values/quantities';
 
-/** A trouble that lasts is told again after this long. */
+/** An alert whose cause persists is sent again after this long. */
 const REPEAT_AFTER = DAY;
 
 const sentRecord = z.object({ format: z.literal(1), at: z.number(), fingerprint: z.string().optional() });
 
-/** Tells the operator's webhook of each trouble once a day. What it has not accepted, the next sweep sends again. */
+/** Sends each alert to the operator's webhook once a day. If a delivery fails, the next sweep tries again. */
 export class Webhook {
   private readonly sent: Collection<typeof sentRecord>;
 
@@ -32,7 +32,7 @@ export class Webhook {
   async send(alert: Alert): Promise<void> {
     if (!(await this.isNews(alert))) return;
     const headers = { 'content-type': 'application/json', authorization: authorizationOf(this.url) };
-    // The rest of the address may be its secret, and these words go into a history.
+    // Name only the host: the rest of the URL may be a secret, and error messages go into workflow histories.
     const webhook = `The webhook at ${this.url.host}`;
     const call = {
       method: 'POST',

@@ -15,7 +15,10 @@ import { joinHostPort, type HostPort } from '../../model/values/addresses';
 import type { NodeName } from '../../model/values/names';
 import { millisecondsOf } from '../../model/values/quantities';
 
-/** What the server gives a node for its role. The record alone decides, so no request can get an agent the root's key. */
+/**
+ * The configuration for a node's role. The role comes from the record alone, so an agent cannot obtain the root's key
+ * by asking for it.
+ */
 export async function roleConfigurationFor(
   fleet: Fleet,
   { name, driver, configuration }: ClusterRecord,
@@ -44,7 +47,7 @@ export async function roleConfigurationFor(
   };
 }
 
-/** They are made here and not by a workflow, since no history may hold a key. */
+/** Credentials are issued here and not by a workflow, because a private key must never appear in a history. */
 export async function credentialsFor(
   fleet: Fleet,
   record: ClusterRecord,
@@ -59,7 +62,8 @@ export async function credentialsFor(
       'Conflict',
       `No manager of ${record.name} has a controller yet. See "beachhead cluster status ${record.name}".`,
     );
-  // The managers' addresses work without it, so one that has expired must not keep the operator out.
+  // Ignore a user-supplied certificate that has expired. The managers' addresses work without it, so it must not lock
+  // the operator out.
   const external = await Promise.all(
     replicas.map(({ settings }) => externalCertificate(fleet.secrets, settings).catch(() => undefined)),
   );
@@ -111,7 +115,7 @@ async function externalCertificate(
   return { key: pair.key, ...splitRoot(chain) };
 }
 
-/** What would fail in the cluster should fail the request, not the host hours later. */
+/** Validates a node's cluster settings early, so that a mistake fails the request and not the join hours later. */
 export async function checkEnrolment(
   fleet: Fleet,
   cluster: string,

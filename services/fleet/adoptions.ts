@@ -19,7 +19,7 @@ interface CopyInSlot {
 /** Puts on record the nodes and proxies that run and that the store lacks. */
 export const adoptions = ({ fleet, revisions }: Services) =>
   ({
-    /** Makes the host that has called under this name the node, with the key that it has. */
+    /** Records the unknown host that has checked in under this name as the node. It keeps its key. */
     async recordUnknownNode({ name, operation }: { name: NodeName; operation: string }): Promise<void> {
       const before = await fleet.nodes.get(name);
       if (before?.join.operation !== operation) {
@@ -44,18 +44,21 @@ export const adoptions = ({ fleet, revisions }: Services) =>
       await fleet.unknown.delete({ kind: 'node', name });
     },
 
-    /** Gives the node that has the proxy, and the one that the record names. */
+    /**
+     * Lets the proxy's node upload its copy of the record. Returns that node, and the node that the store's record
+     * names.
+     */
     async grantCopySlot({ fqdn, slot }: CopyInSlot): Promise<{ node: NodeName; formerNode?: NodeName }> {
       const node = await requireUnknownProxy(fleet, fqdn);
       await fleet.slots.grant(slot, { node, maxBytes: MAX_CHECK_IN_BYTES }, 15 * MINUTE);
       return { node, formerNode: (await fleet.proxies.get(fqdn))?.current?.spec.node };
     },
 
-    /** Makes the node's copy the record, in place of any that the backup had. */
+    /** Makes the node's copy the proxy's record, replacing any record that was restored from the backup. */
     async recordCopy({ fqdn, slot, node }: CopyInSlot & { node: NodeName }): Promise<ProxyView> {
       const copy = new RecordCopies(fleet).open(fqdn, String(await fleet.slots.read(slot)));
       const { spec, incarnation } = copy.revision;
-      // A node could keep the copy of a proxy that has been taken from it, to get that back.
+      // A node could keep the copy of a proxy that was moved or removed, and use it to get that proxy back.
       if (
         spec.node !== node ||
         (await fleet.revocations.wasRevokedHere({ kind: 'proxy', name: fqdn, incarnation }))

@@ -19,14 +19,14 @@ import { splitHostPort } from '../../model/values/addresses';
 import type { Overview } from './overview';
 import { Resuming } from './resuming';
 
-/** Tries what a server depends on, from that server. */
+/** Tests the services that a server depends on, from that server. */
 export class Doctor {
   constructor(
     private readonly parts: { fleet: Fleet; operations: Operations; overview: Overview },
     private readonly setUp: { gateways: string[]; temporal: string; embedded: boolean },
   ) {}
 
-  /** `clocks` has those that the caller knows of. */
+  /** `clocks` has the clock offsets that the caller already knows, such as the CLI's. */
   async examine(clocks: [string, number][]): Promise<Check[]> {
     const { fleet, overview } = this.parts;
     const tried = await Promise.all([

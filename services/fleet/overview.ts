@@ -27,7 +27,7 @@ import { listUnknown } from './unknown-sites';
 
 const whole = <Value>(record: Value): Value => record;
 
-/** The whole fleet as the store has it, with no request for a record that has not changed. No site is asked. */
+/** Lists the whole fleet from the store, without calling any site. Unchanged records are cached, and not read again. */
 export class Overview {
   private readonly listings;
 
@@ -201,7 +201,7 @@ export class Overview {
   }
 }
 
-/** The record may be older than what the node has said. */
+/** Shows a proxy as pending if its node has reported it missing, whatever the record says. */
 function asReported(view: ProxyView, contact: NodeContact | undefined): ProxyView {
   return contact?.missing?.some((fqdn) => fqdn === view.fqdn) ? { ...view, state: 'pending' } : view;
 }

@@ -5,7 +5,7 @@ import { Listing } from '../../adapters/store/listing';
 import { describeHold, nodesNeeded, type HoldView, type Resumption } from '../../model/fleet/restore';
 import { countOf, formatTime } from '../../model/values/text';
 
-/** The way from a restore back to ordinary work: the hold begins, nodes show their revocation lists, and it ends. */
+/** Manages the hold after a restore: it begins, nodes upload their revocation lists, and it ends. */
 export class Resuming {
   private readonly nodes;
   private readonly contacts;
@@ -15,7 +15,7 @@ export class Resuming {
     this.contacts = new Listing(fleet.contacts, ({ heardDuring }) => heardDuring);
   }
 
-  /** The servers that the backup came from may be in other hands, so their local tokens end here. */
+  /** Also revokes the local API tokens, because the servers that the backup came from may be in other hands. */
   async beginHold(backupTakenAt: string): Promise<void> {
     await this.fleet.hold.begin({ id: randomBytes(8).toString('hex'), backupTakenAt });
     await this.fleet.apiTokens.revokeAll('local');

@@ -4,10 +4,10 @@ import type { Fleet } from '../../adapters/store/fleet';
 import { revisionsOf, revisionsOn } from '../../model/proxies/record';
 import type { Fqdn } from '../../model/values/names';
 
-/** Whoever has the host has its proxies' keys, so those are revoked too. Returns their names. */
+/** Revokes a node and its proxies, whose keys are on the same host. Returns the proxies' names. */
 export async function shutOutNode(fleet: Fleet, name: string, reason: string): Promise<Fqdn[]> {
   const incarnation = (await fleet.nodes.get(name))?.identity?.incarnation;
-  // The node goes first, or it could fetch the tarball of a proxy that is added after the listing.
+  // Revoke the node first, or it could fetch the tarball of a proxy that is added after the listing below.
   if (incarnation !== undefined) await fleet.revocations.add({ kind: 'node', name, incarnation }, reason);
   const proxies = await fleet.proxiesOn(name);
   await mapConcurrently(proxies, async (fqdn) => {

@@ -1,4 +1,4 @@
-/** The limits that hold for a proxy's background traffic, and how a running warming hears of a change. */
+/** The limits on a proxy's background traffic, and how a running cache fill is told that they have changed. */
 import type { Fleet } from '../../adapters/store/fleet';
 import type { Operations } from '../../adapters/temporal/operations';
 import { withNodeChanges, type NodeChange } from '../../model/nodes/record';

@@ -1,4 +1,4 @@
-/** Which of the sites that were seen off the record still are, and whether one can be adopted. */
+/** Lists sites that have called but are not on record, and checks whether one can be adopted. */
 import { mapConcurrently } from '../../adapters/store/collection';
 import type { Fleet } from '../../adapters/store/fleet';
 import type { Observation } from '../../adapters/store/unknown-sites';
@@ -8,7 +8,7 @@ import { revisionsOf } from '../../model/proxies/record';
 import type { Fqdn, NodeName } from '../../model/values/names';
 import { DAY } from '../../model/values/quantities';
 
-/** One that has been switched off drops out of the lists, and is back in them when it next calls. */
+/** An unknown site that has been silent for this long is no longer listed, until it calls again. */
 const LISTED_FOR = DAY;
 
 export async function listUnknown(fleet: Fleet): Promise<UnknownSite[]> {
@@ -57,7 +57,8 @@ async function viewOf(fleet: Fleet, seen: Observation): Promise<UnknownSite | un
           (each) => each.incarnation === incarnation && (node === undefined || each.spec.node === node),
         );
   const identity = { kind, name, incarnation: incarnation ?? 'none' };
-  // A proxy that was only revoked since the backup still serves, so it is listed for as long as its node has it.
+  // A proxy that was revoked after the backup, and not by this store, still serves. So it stays listed for as long as
+  // its node has it.
   const { revocations } = fleet;
   const ended = await (node === undefined ? revocations.has(identity) : revocations.wasRevokedHere(identity));
   if (onRecord || ended) return undefined;

@@ -91,7 +91,7 @@ export const upgradePlanning = ({ fleet, overview }: Services) => {
       return nextWave(sites, order.form, { proved: order.proved, now, spanOf });
     },
 
-    /** Gives the reason instead, if the site should not go on. */
+    /** Returns a string with the reason instead, if the site's upgrade should not continue. */
     async readSite({
       node,
       images,

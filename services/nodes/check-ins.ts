@@ -29,7 +29,10 @@ interface Differences {
   unknown: Fqdn[];
 }
 
-/** Compares what a node has with the records, notes how they differ, and says what the node is to remove and to keep. */
+/**
+ * Handles a node's check-in: compares its proxies with the records, notes the differences, and tells the node what to
+ * remove and which record copies to keep.
+ */
 export class CheckIns {
   private readonly copies: RecordCopies;
   private readonly resuming: Resuming;
@@ -52,7 +55,7 @@ export class CheckIns {
     const upload = await this.wantsListOf(report);
     const keepsCopies = held !== undefined && !hold;
     const findings = await mapConcurrently(proxies, (found) => this.judge(node, found, keepsCopies));
-    // A node that cannot list its proxies has said nothing of them, or of its own image.
+    // A node whose engine hangs cannot report its proxies or its image, so keep the values from its last check-in.
     const before = engineHangs ? await fleet.contacts.get(name) : undefined;
     const missing = engineHangs
       ? (before?.missing ?? [])
@@ -71,7 +74,8 @@ export class CheckIns {
       heardDuring,
     });
     if (heardDuring !== undefined) await this.resuming.resumeIfDue();
-    // A list that the store lacks may also show that this node was stolen, or that a record is out of date.
+    // The node's list has revocations that the store lacks. Tell the node nothing until they are merged: they may show
+    // that this node was stolen, or that a record is out of date.
     if (upload) return { placements: {}, revocationList: 'upload' };
     if (hold) return { placements: {} };
 
@@ -105,7 +109,7 @@ export class CheckIns {
       const placement = placementOf(facts, own.length > 0);
       if (placement === 'unknown') {
         const incarnation = facts.find(({ assigned, retired }) => !assigned && !retired)?.incarnation;
-        // One that is on record for another node came here with a host that has changed its name.
+        // If this incarnation is on record for another node, the host has joined again under a new name.
         const moved = revisionsOf(record).some((each) => each.incarnation === incarnation);
         const hasCopy = found.copy !== undefined && !moved;
         await fleet.unknown.note({ kind: 'proxy', name: fqdn, incarnation, node, hasCopy });
@@ -133,7 +137,7 @@ export class CheckIns {
     const unknown = findings.filter(({ placement }) => placement === 'unknown').map(({ fqdn }) => fqdn);
     for (const name of before?.unknown ?? [])
       if (!unknown.includes(name)) await this.fleet.unknown.delete({ kind: 'proxy', name });
-    // Finding a node's proxies takes a listing of all, which is too much for every check-in.
+    // Finding a node's proxies lists every proxy, which is too costly for each check-in. Skip it if nothing changed.
     const asBefore = before?.reported === names.join() && before.missing.length === 0;
     const expected = asBefore ? [] : await this.fleet.proxiesDeployedOn(node);
     const missing = expected.filter((fqdn) => !names.includes(fqdn));

@@ -23,14 +23,14 @@ export class Invitations {
     };
   }
 
-  /** Which attempt of the node's newest join has a secret that `matches`, be it open or not. */
+  /** Finds the attempt of the node's newest join whose secret `matches`, whether or not that attempt is still open. */
   attemptOf({ name, join }: NodeRecord, matches: (secret: string) => boolean): number | undefined {
     const attempts = Array.from({ length: join.request.attempts }, (_, index) => index + 1);
     return attempts.find((attempt) => matches(this.fleet.master.joinSecret(name, join.invitation, attempt)));
   }
 }
 
-/** A secret that is named and not stored should fail the request, not the host hours later. */
+/** Checks that the named secrets exist, so that a missing one fails the request and not the join hours later. */
 export async function checkSecretsOf(request: JoinRequest, secrets: SecretSource): Promise<void> {
   checkHttpProxyLogin(request);
   for (const field of ['engineSecret', 'httpProxySecret'] as const)

@@ -38,7 +38,7 @@ export const nodeRecords = ({ fleet }: Services) => {
       if (cluster !== undefined) await checkEnrolment(fleet, cluster, name, join.request);
       await checkSecretsOf(join.request, fleet.secrets);
       const before = await fleet.nodes.get(name);
-      // Its proxies were revoked with it, and only a replacement gives them new keys.
+      // A revoked node's proxies were revoked with it, and only --replace gives them new keys.
       if (
         !replace &&
         before?.identity &&
@@ -58,7 +58,7 @@ export const nodeRecords = ({ fleet }: Services) => {
       return cluster ?? (await fleet.clusters.of(name))?.record.name;
     },
 
-    /** Makes the winning key the node. A node has one key, so any earlier one is revoked. */
+    /** Binds the node's name to the winning key. A node has one key, so any earlier one is revoked. */
     async admitNode({
       name,
       identity,
@@ -80,7 +80,7 @@ export const nodeRecords = ({ fleet }: Services) => {
         const join = { ...record.join, state: 'done' as const };
         return fleet.nodes.put(name, { ...record, joinedAt: new Date().toISOString(), join });
       }
-      // A host whose first join did not finish must not stay half in.
+      // If a first join fails, revoke the identity that it may have issued, so that the host keeps no access.
       if (record.joinedAt === undefined) await revoke(record, 'its join failed');
       const identity = record.joinedAt === undefined ? undefined : record.identity;
       return fleet.nodes.put(name, {
@@ -98,12 +98,13 @@ export const nodeRecords = ({ fleet }: Services) => {
 
     /** Needs no lock. Gives the node's cluster. */
     async shutOutNode({ name }: Named): Promise<string | undefined> {
-      // Release 1 deleted the record first, and a removal of then may have left proxies that name the node.
+      // Release 1 deleted the node's record first, so an interrupted removal may have left proxies on a node that has
+      // no record. Let the removal continue in that case.
       if ((await shutOutNode(fleet, name, 'removed')).length === 0) await fleet.requireNode(name);
       return (await fleet.clusters.of(name))?.record.name;
     },
 
-    /** A join may have admitted another host since the node was shut out, so it is shut out once more. */
+    /** Marks the node as being removed, and revokes it again, since a join may have admitted another host meanwhile. */
     async closeNode({ name }: Named): Promise<void> {
       const record = await fleet.nodes.get(name);
       if (record) await fleet.nodes.put(name, { ...record, removing: true });

@@ -44,7 +44,7 @@ export const proxyDrafts = (services: Services) => {
       };
     },
 
-    /** `existing` is set if this very proxy is there already. */
+    /** `existing` is set if the proxy exists already, with the same settings. */
     async planOnboarding(request: ProxyRequest): Promise<{ spec: ProxySpec; existing?: ProxyView }> {
       const [spec, record] = await Promise.all([planner.specOfNew(request), fleet.proxies.get(request.fqdn)]);
       if (!record?.current) return { spec };
@@ -75,7 +75,8 @@ export const proxyDrafts = (services: Services) => {
     ): Promise<'first' | undefined> {
       const record = (await fleet.proxies.get(fqdn)) ?? { format: 1, fqdn };
       const { current, draft } = record;
-      // A second draft would have another identity, and leave the first one's revocation for ever.
+      // On a retry, keep the draft that the first attempt wrote. A second draft would get a new identity, and the first
+      // identity would stay on the revocation list for ever.
       const written = isRetry && draft?.operation === operation && isDeepStrictEqual(draft.spec, spec);
       if (!written) {
         const inherited = await revisions.inherit(
@@ -90,7 +91,8 @@ export const proxyDrafts = (services: Services) => {
         await retireRevision(fleet, fqdn, draft, current);
         await fleet.proxies.put(fqdn, { ...record, draft: { operation, spec, ...inherited, image } });
       }
-      // Removal closes a node and then looks for its proxies. Looking in the other order, one of us sees the other.
+      // Check the node after writing the draft. A removal marks the node and then lists its proxies, so if the two
+      // race, at least one of them sees the other.
       await planner.checkNode(spec);
       if (spec.node !== undefined && spec.node !== current?.spec.node) await checkRoomOn(fleet, spec.node);
       return current ? undefined : 'first';
@@ -118,8 +120,8 @@ export const proxyDrafts = (services: Services) => {
     },
 
     /**
-     * What the node should start now. If the certificate has been renewed or has aged while the operation waited, this
-     * is a new draft, which the operation commits.
+     * Returns the deployment that the node should start now. If the certificate was renewed or became due while the
+     * operation waited, this writes a new draft, which the operation later commits.
      */
     async refreshDeployment({
       fqdn,
@@ -139,7 +141,10 @@ export const proxyDrafts = (services: Services) => {
       return deploymentOf(fqdn, chosen, fleet.authorities.rootOf(chosen));
     },
 
-    /** The draft's certificate, if it is a new one that the proxy's container could take up as it runs. */
+    /**
+     * The fingerprint of the draft's certificate, if it is new and the running container could load it without a
+     * restart.
+     */
     async findLiveChange({ fqdn }: Named): Promise<string | undefined> {
       const { current, draft } = await drafted(fqdn);
       const { fingerprint } = draft.certificate ?? {};
@@ -148,7 +153,10 @@ export const proxyDrafts = (services: Services) => {
       return enrolled && fingerprint !== current.certificate?.fingerprint ? fingerprint : undefined;
     },
 
-    /** Drafts the proxy as it is, with today's roots and perhaps a new certificate. Gives nothing if there is no need. */
+    /**
+     * Drafts the proxy with unchanged settings, the current roots, and a new certificate if the job asks for one.
+     * Returns undefined if nothing needs to change.
+     */
     async draftRenewal({
       fqdn,
       operation,
@@ -197,7 +205,7 @@ export const proxyDrafts = (services: Services) => {
       await dropSecretsOf(fleet, fqdn, record?.current, current);
       const interim = await revisions.interim.get(fqdn);
       if (interim && !appliesTo(interim, current)) await revisions.interim.delete(fqdn);
-      // A second attempt finds the new limits in the record already.
+      // A retry cannot tell whether the limits changed, because the record is written already, so it always signals.
       if (isRetry || renewalsFor(record?.current?.spec ?? current.spec, current.spec).limits)
         await announceLimits(operations, fqdn);
       return viewOfProxy(committed);

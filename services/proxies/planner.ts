@@ -13,8 +13,8 @@ import { endpointOf } from '../../model/values/addresses';
 type Request = ProxyRequest & { registrationSecret?: string };
 
 /**
- * Checks a request against the fleet. The API does so to refuse early, and the workflow under its lock.
- * The API also passes `secrets`, for those that it will store only if all is well.
+ * Checks a request against the fleet. The API does so to refuse early, and the workflow does so again under its lock.
+ * The API also passes `secrets`, which include those that it will store only if the request is valid.
  */
 export class ProxyPlanner {
   constructor(
@@ -69,7 +69,7 @@ export class ProxyPlanner {
     return [...names, ...(uyuni ? [endpointOf(new URL(uyuni.url)).host] : [])];
   }
 
-  /** The chain of a certificate that was brought, as PEM text. Its root need not be given if we know it. */
+  /** The chain of a user-supplied certificate, as PEM text. The user may leave out a root that the server knows. */
   async chainOf(pair: Pair, serverCa: string | undefined): Promise<string> {
     const { serving } = await this.fleet.authorities.read();
     const uyuni = await this.fleet.uyuni();
@@ -96,7 +96,7 @@ export class ProxyPlanner {
     for (const field of ['httpProxySecret', 'registrationSecret'] as const)
       if (spec[field] !== undefined) await secrets.reveal(field, spec[field]);
 
-    // One that has expired since it was brought must not stand in the way of other changes.
+    // Check the chain only if this request supplies it, so that an expired certificate does not block other changes.
     if (spec.keySecret !== undefined && (request.certificate ?? request.keySecret) !== undefined) {
       const key = readUserSupplied('keySecret', await secrets.reveal('keySecret', spec.keySecret));
       spec.certificate = await this.chainOf(

@@ -8,12 +8,17 @@ import type { Fqdn } from '../../model/values/names';
 
 const SECRET_FIELDS = ['keySecret', 'httpProxySecret', 'registrationSecret'] as const;
 
-/** The secrets are those that the settings name, all of which the node has in the tarball already. */
+/**
+ * `secrets` has those that the settings name. The node has them all in the tarball already, so the copy adds no risk.
+ */
 const contents = z.object({ format: z.literal(1), revision, secrets: z.record(z.string(), z.string()) });
 
 type Contents = z.output<typeof contents>;
 
-/** Sealed copies of proxies' records. A node keeps those of its own, so that a restored server can adopt them as they are. */
+/**
+ * Sealed copies of proxies' records. A node keeps those of its own proxies, so that a restored server can adopt the
+ * proxies unchanged.
+ */
 export class RecordCopies {
   constructor(private readonly fleet: Fleet) {}
 

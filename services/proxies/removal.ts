@@ -1,4 +1,4 @@
-/** What goes when a revision or a whole proxy does. */
+/** The clean-up when a revision or a whole proxy is removed. */
 import type { Fleet } from '../../adapters/store/fleet';
 import { pathOf } from '../../model/certificates/requests';
 import type { ProxySpec } from '../../model/proxies/setting-schemas';
@@ -19,7 +19,7 @@ export async function retireRevision(
   );
 }
 
-/** Deletes the keys and passwords that came with a revision, unless the one that lives on has them too. */
+/** Deletes the keys and passwords that were stored for the `ending` revision, unless the `living` one uses them too. */
 export function dropSecretsOf(
   fleet: Fleet,
   name: Fqdn,
@@ -32,7 +32,7 @@ export function dropSecretsOf(
   return fleet.secrets.dropStashOf({ kind: 'proxy', name }, unused);
 }
 
-/** The record goes last, so that a step which is cut short finds the rest again. */
+/** Deletes the record last, so that a retry after an interruption still finds the proxy and deletes the rest. */
 export async function forgetProxy({ fleet, revisions }: Services, name: Fqdn): Promise<void> {
   await fleet.secrets.dropStashOf({ kind: 'proxy', name });
   for (const role of ['proxy', 'proxy-identity'] as const)

@@ -33,7 +33,7 @@ export class ProxyRevisions {
     this.interim = new InterimCertificates(fleet.store);
   }
 
-  /** What a new revision keeps of the present one, and a new identity if it does not keep that. */
+  /** The identity and certificate that a new revision keeps from the current one. Makes a new identity if needed. */
   async inherit(
     fqdn: Fqdn,
     current: Revision | undefined,
@@ -45,7 +45,7 @@ export class ProxyRevisions {
     const kept = rekey || revoked || renew?.identity ? undefined : current;
     const stale =
       kept === undefined || renew?.certificate === true || (await this.hasOtherIssuer(kept, spec));
-    // One that was brought cannot be made anew, so it stays until another is brought.
+    // Beachhead cannot reissue a user-supplied certificate, so it stays until the user supplies another.
     const brought = spec.certificate !== undefined && spec.certificate === current?.spec.certificate;
     const newKey = (): string =>
       this.fleet.master.sealText(`enrolment-key/${fqdn}`, randomBytes(32).toString('base64url'));
@@ -60,7 +60,7 @@ export class ProxyRevisions {
     return this.fleet.revocations.has({ kind: 'proxy', name, incarnation });
   }
 
-  /** As it has after `cert import-ca`, and during a rotation. */
+  /** Whether another CA would sign the certificate now, as after `cert import-ca` or during a rotation. */
   async hasOtherIssuer({ certificate }: Pick<Revision, 'certificate'>, spec: ProxySpec): Promise<boolean> {
     if (spec.tls !== 'generated' || !certificate) return false;
     return !(await this.fleet.authorities.read())
@@ -95,7 +95,9 @@ export class ProxyRevisions {
     return sealed(served, key, root);
   }
 
-  /** A new certificate for a renewal. Gives nothing if the job asks for none, or is from before another change. */
+  /**
+   * A new certificate for a renewal. Returns undefined if the job needs none, or the one that it `replaces` is gone.
+   */
   async successor(
     fqdn: Fqdn,
     { spec, certificate }: Revision,
@@ -106,8 +108,8 @@ export class ProxyRevisions {
   }
 
   /**
-   * What to start a revision with now, which may be months after it was made. Sweeps renew the certificate that is
-   * `inService`, so that one is replaced here only if it has expired.
+   * The certificate to start a revision with now, which may be months after the revision was made. It is reissued if it
+   * is due. Sweeps renew the certificate that is `inService`, so that one is reissued here only if it has expired.
    */
   async certificateToStart(
     fqdn: Fqdn,
@@ -127,7 +129,7 @@ export class ProxyRevisions {
     return stale ? this.certificate(fqdn, spec) : certificate;
   }
 
-  /** Uyuni is called only when it has something to learn, so most changes work while it is down. */
+  /** Calls Uyuni only if a setting that it registers has changed, so most changes work while Uyuni is down. */
   async registration(fqdn: Fqdn, current: Revision | undefined, draft: Draft): Promise<string | undefined> {
     const { fleet } = this;
     const { spec, certificate } = draft;
@@ -184,7 +186,10 @@ export class ProxyRevisions {
     };
   }
 
-  /** What a container needs to be as if it had been started from one of `revisions`, the first by choice. */
+  /**
+   * The certificate and CAs that a running container needs to match one of `revisions`. If it presents none of their
+   * certificates, it gets the first revision's.
+   */
   async updateFor(
     fqdn: Fqdn,
     revisions: Omit<Revision, 'tarball'>[],
@@ -203,7 +208,7 @@ export class ProxyRevisions {
     return { ...roots, certificate: { pem: certificate.pem, key, root, brought: spec.tls === 'own' } };
   }
 
-  /** There are some only if the parent is one of our own proxies. */
+  /** The roots to trust for the parent. Empty unless the parent is one of our own proxies. */
   private async rootsOfParent({ server }: ProxySpec, trust: Trust): Promise<string[]> {
     const parent = (await this.planner.parentRecord(server))?.current;
     return parent?.certificate ? trust.forClientsOf(parent.spec, this.fleet.authorities.rootOf(parent)) : [];

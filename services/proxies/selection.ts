@@ -36,7 +36,7 @@ export async function tftpProxies(fleet: Fleet, fqdns: Fqdn[] | undefined): Prom
   return records.filter(({ current }) => current?.spec.tftp).map(({ fqdn }) => fqdn);
 }
 
-/** For after a proxy's draft is written, so that two which arrive at once see each other. */
+/** Call this after writing the proxy's draft, so that two proxies that are added at once count each other. */
 export async function checkRoomOn(fleet: Fleet, node: string): Promise<void> {
   if ((await fleet.proxiesOn(node)).length > MAX_PROXIES_ON_A_NODE) throw nodeIsFull(node);
 }

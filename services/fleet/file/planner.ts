@@ -41,7 +41,7 @@ export async function planFleet(
   request: { file: string; prune: boolean; ttl?: string },
 ): Promise<Plan> {
   const { fleet } = parts;
-  // What a faulty entry would have named is unknown, so nothing is called missing from a section that has one.
+  // An invalid entry's name is unknown, so a name is reported as missing from a section only if that section `isWhole`.
   const { file, findings, isWhole } = readFleetFile(request.file);
   const existing = {
     clusters: await fleet.clusters.records.names(),
@@ -133,13 +133,13 @@ export async function planFleet(
   };
 }
 
-/** The node is left for the caller to check, since the file may bring it. */
+/** Does not check that the proxy's node exists, because the same file may add it. The caller checks that. */
 async function specsOf(
   { fleet, planner, operations }: Parts,
   entry: Entry<'proxies'>,
 ): Promise<{ before?: ProxySpec; after: ProxySpec }> {
   const { current, draft } = (await fleet.proxies.get(entry.fqdn)) ?? {};
-  // A change that still waits for its site is as good as made.
+  // Compare with a change that is still waiting for its site as if it were complete, so that it is not started twice.
   if (draft && (await operations.running(draft.operation)))
     return { before: draft.spec, after: completeSpec(entry, draft.spec) };
   const unplaced = { ...entry, node: null };

@@ -7,7 +7,10 @@ import { MAX_FLEET_ENTRIES } from '../../../model/limits';
 
 const FINDINGS_SHOWN = 200;
 
-/** Tells the two forms apart by their content. It gives what is sound beside what is not, so that more can be checked. */
+/**
+ * Reads YAML or CSV, which it tells apart by content. It returns the valid entries along with the findings, so that the
+ * caller can check them further and report all faults at once.
+ */
 export function readFleetFile(written: string): {
   file: FleetFile;
   findings: Finding[];
