@@ -1,4 +1,4 @@
-/** What every way in for operators shares: who is asking, whether they may, and the record that they did. */
+/** Authentication, authorisation and auditing, shared by the HTTP API, the Temporal UI and Temporal's gRPC port. */
 import { randomBytes } from 'node:crypto';
 import { sha256 } from '../adapters/pki/digest';
 import type { Fleet } from '../adapters/store/fleet';
@@ -32,7 +32,10 @@ export async function requireToken(fleet: Fleet, digest: string | undefined): Pr
   );
 }
 
-/** Throws unless the token's role allows the attempt. Nothing is changed or revealed until it is on record. */
+/**
+ * Throws unless the token's role allows the attempt. The audit entry is written first, so nothing is changed or
+ * revealed without one.
+ */
 export async function authorize(
   { fleet, log }: Pick<Services, 'fleet' | 'log'>,
   token: TokenView,

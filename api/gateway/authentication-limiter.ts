@@ -3,7 +3,10 @@ import { BeachheadError } from '../../model/errors';
 import { WRONG_SECRETS_PER_MINUTE } from '../../model/limits';
 import { networkOf } from '../../model/values/addresses';
 
-/** Limits the wrong secrets from each address. A try is paid for first, and refunded if it was right. */
+/**
+ * Limits wrong secrets by address. Each try is counted before it is checked, so that parallel guesses cannot exceed the
+ * limit, and is refunded if the secret was right.
+ */
 export class AuthenticationLimiter {
   private readonly limiter = new RateLimiterMemory({ points: WRONG_SECRETS_PER_MINUTE, duration: 60 });
 

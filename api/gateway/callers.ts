@@ -25,14 +25,17 @@ export interface Caller extends Identity, Key {
 
 type Kind = Identity['kind'] | 'site';
 
-/** Says who is calling. Only the certificate counts; names in a request are the caller's own claims. */
+/** Authenticates the gateway's callers. Only the certificate counts: names in a request are never trusted. */
 export class Callers {
-  /** Each identity's keys. It spares the store a read for every poll. Revocation does not depend on it. */
+  /**
+   * Caches which keys of each identity are on record, to save a store read for every poll. Revocations are checked
+   * separately, so this cache does not delay them.
+   */
   private readonly onRecord = new LRUCache<string, Map<string, Promise<boolean>>>({
     max: 50_000,
     ttl: MINUTE,
   });
-  /** Whose each connection is, for as long as the roots stay the same. */
+  /** Caches the verified caller of each connection, until the roots change. */
   private readonly holders = new WeakMap<object, { trust: Trust; caller: Caller | undefined }>();
   private readonly revocationWatcher = new RevocationWatcher(() => this.doubts());
 
@@ -41,7 +44,7 @@ export class Callers {
   /** A node and a proxy may have one name, so a route must say which it is for. */
   async identify(request: GatewayRequest, kind: Kind): Promise<Caller> {
     const caller = await this.holderOf(request, kind);
-    // A revoked site should hear that, and not be sent to renew.
+    // Check revocation before expiry, so that a revoked site is told so, and does not try to renew.
     if (await this.fleet.revocations.has(caller)) throw shutOut(caller);
     if (await this.isOutOfDate(caller))
       throw new BeachheadError(
@@ -52,7 +55,7 @@ export class Callers {
     return caller;
   }
 
-  /** Also lets through a node that this fleet certified, did not revoke, and has no record of. */
+  /** Like `identify`, but also accepts a node that this fleet certified, has not revoked, and has no record of. */
   async identifyNodeOrUnknown(request: GatewayRequest): Promise<{ caller: Caller; known: boolean }> {
     try {
       return { caller: await this.identify(request, 'node'), known: true };
@@ -70,7 +73,10 @@ export class Callers {
     return (await this.fleet.revocations.has(caller)) ? caller : undefined;
   }
 
-  /** Whose certificate the caller has, if it is one of ours. That proves no right to anything. */
+  /**
+   * The identity in the caller's certificate, if this fleet issued it. It may be revoked or expired, so this authorises
+   * nothing.
+   */
   async siteOf(request: GatewayRequest): Promise<string | undefined> {
     try {
       return (await this.holderOf(request, 'site')).uri;
@@ -80,7 +86,7 @@ export class Callers {
     }
   }
 
-  /** For renewal alone, a node's last key counts even if its certificate is out of date. */
+  /** For renewal only: accepts a node's latest key even if its certificate has expired, within the grace period. */
   async identifyRenewing(request: GatewayRequest): Promise<Caller> {
     const caller = await this.holderOf(request, 'node');
     const status = await this.statusOf(caller);
@@ -92,7 +98,10 @@ export class Callers {
     return caller;
   }
 
-  /** A connection outlives its handshake by days, and a poll its request by a minute. */
+  /**
+   * Throws if the caller was revoked or replaced after it was identified. A connection can last for days after its
+   * handshake, and a poll for a minute.
+   */
   async recheck(caller: Caller): Promise<void> {
     if ((await this.fleet.revocations.has(caller)) || !(await this.isOnRecord(caller))) throw shutOut(caller);
   }
@@ -101,15 +110,17 @@ export class Callers {
     return Date.now() > endOfUse(caller, await this.fleet.authorities.recent());
   }
 
-  /** Ends within a second of when `recheck` or `isOutOfDate` may have news, or when the signal fires. */
+  /** Resolves within a second of when `recheck` or `isOutOfDate` may give a new result, or when the signal fires. */
   untilInDoubt(caller: Caller, signal: AbortSignal): Promise<void> {
     return this.revocationWatcher.untilInDoubt(caller, signal);
   }
 
-  /** A download may take hours. It outlasts a renewal, and not a revocation. */
+  /**
+   * A download may take hours. This cuts it off if the caller is revoked, but not if the caller renews its certificate.
+   */
   cutOnRevocation(caller: Caller, download: Writable): void {
     const ended = new AbortController();
-    // Unlike "close", this also fires for one that has ended already.
+    // Unlike "close", `finished` also fires for a stream that has ended already.
     finished(download, () => {
       ended.abort();
     });
@@ -121,7 +132,7 @@ export class Callers {
     );
   }
 
-  /** The identity has other keys now. */
+  /** Drops the cached keys of an identity, after its keys have changed. */
   forget(uri: string): void {
     this.onRecord.delete(uri);
   }
@@ -172,7 +183,7 @@ export class Callers {
       Date.now() > endOfUse(caller, trust);
   }
 
-  /** A site's polls ask at the same moment, and share one answer. Only a yes is kept. */
+  /** Whether the caller's key is on record. A site's simultaneous polls share one lookup, and only a yes is cached. */
   private isOnRecord(caller: Caller): Promise<boolean> {
     const { kind, uri, keyDigest } = caller;
     let keys = this.onRecord.get(uri);
@@ -180,7 +191,7 @@ export class Callers {
     const known = keys.get(keyDigest);
     if (known) return known;
 
-    // A newer key of a proxy's may be an earlier container's. If not, it enrols again.
+    // Refuse a proxy's `newer` key, which may belong to a superseded container. The current one just enrols again.
     const answer = this.statusOf(caller).then(
       (status) => status !== 'superseded' && !(status === 'newer' && kind === 'proxy'),
     );

@@ -18,7 +18,7 @@ export function checkInRoutes(app: GatewayRoutes, { fleet }: Services, callers: 
   const resuming = new Resuming(fleet);
   const forNodes = {
     config: { duringHold: true },
-    // A stranger's body is not even read.
+    // Authenticate before the body is read, so that an anonymous client cannot make the server parse a large one.
     onRequest: async (request: GatewayRequest): Promise<void> => {
       await callers.identifyNodeOrUnknown(request);
     },
@@ -30,9 +30,10 @@ export function checkInRoutes(app: GatewayRoutes, { fleet }: Services, callers: 
     async (request): Promise<CheckInReply> => {
       const { caller, known } = await callers.identifyNodeOrUnknown(request);
       if (known) return checkIns.take(caller, request.ip, request.body);
-      // Its list is sealed, so it is as good as any, and may be the newest.
+      // Accept a revocation list even from an unknown node: it is sealed, so it cannot be forged, and may be the
+      // newest.
       if (await checkIns.wantsListOf(request.body)) return { placements: {}, revocationList: 'upload' };
-      // A worker that hears "Revoked" stays away for a quarter of an hour, and would be slow to notice its adoption.
+      // Not "Revoked", which makes a worker back off for a quarter of an hour, and so be slow to notice its adoption.
       throw new BeachheadError(
         'Refused',
         `The server has no record of this host as ${caller.name}. An operator can run "beachhead node adopt ${caller.name}".`,

@@ -26,7 +26,7 @@ export function clusterRoutes(
     report: MemberReport,
   ): Promise<void> => {
     for (const task of reconcileTasksOf(record, member, report)) {
-      // A join that still runs sees to its own node.
+      // A join that is still running reconciles its own node.
       if (
         task.type === 'settleMember' &&
         (await operations.running((await fleet.requireNode(member.name)).join.operation))
@@ -41,20 +41,21 @@ export function clusterRoutes(
     { schema: { body: clusterCheckIn } },
     async (request): Promise<ClusterNews> => {
       const { order, report } = request.body;
-      // A node that is removed is shut out first, and must still learn that it is to leave.
+      // A node is revoked at the start of its removal, and must still be able to learn that it should leave its
+      // cluster.
       const revoked = await callers.revokedNode(request);
       const dismissal = revoked && (await clusters.memberships.get(revoked.name))?.dismissal;
       if (dismissal?.enrolledAt === order.enrolledAt) return { dismissal };
 
       const { name } = await callers.identify(request, 'node');
       const found = await clusters.of(name);
-      // A node that the server merely does not know is left alone: the store may be from an old backup.
+      // Without a stored dismissal, an unknown member is not told to leave: the store may be from an old backup.
       if (found?.member.enrolledAt !== order.enrolledAt)
         return { dismissal: (await clusters.memberships.get(name))?.dismissal };
 
       const { record, member } = found;
       await clusters.reports.put(name, { format: 1, at: Date.now(), enrolledAt: order.enrolledAt, report });
-      // A manager must hear of a newer generation even while Temporal is down.
+      // Do not await this: a manager must learn of a newer generation even while Temporal is down.
       startReconcileTasks(record, member, report).catch((error: unknown) => {
         log.warn(messageOf(error));
       });

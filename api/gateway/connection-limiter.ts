@@ -4,7 +4,10 @@ import { GATEWAY_SHARE } from '../../model/limits';
 import { networkOf } from '../../model/values/addresses';
 import { SECOND } from '../../model/values/quantities';
 
-/** A site has shown its certificate well within this, so a newcomer may take the place of an older stranger. */
+/**
+ * A connection younger than this is never dropped for a new one. A real site shows its certificate well within this
+ * time, so a flood of anonymous connections cannot displace it first.
+ */
 const PLACE_IS_SAFE_FOR = 10 * SECOND;
 
 type Peer = Pick<Socket, 'remoteAddress' | 'remotePort'>;
@@ -18,12 +21,12 @@ interface Connection {
 }
 
 /**
- * Holds each client to its share of the gateway, so that one which floods or dawdles is in nobody else's way.
- * A client is a site or, until a connection has shown whose it is, all anonymous from one network.
+ * Limits each client's connections and requests, so that a client that floods the gateway or is slow cannot block
+ * others. A client is one site or, until a connection has shown a certificate, all anonymous clients of one network.
  */
 export class ConnectionLimiter {
   private readonly byPeer = new Map<string, Connection>();
-  /** The oldest first. */
+  /** Each client's connections, the oldest first. */
   private readonly byClient = new Map<string, Set<Connection>>();
   private readonly requests = new Map<string, number>();
 
@@ -40,7 +43,7 @@ export class ConnectionLimiter {
     this.seat(connection);
   }
 
-  /** Returns what gives the request's place back. `siteOf` is asked once for a connection. */
+  /** Counts a request, and returns the function to call when it ends. `siteOf` is called once for each connection. */
   async request(peer: Peer, siteOf: () => Promise<string | undefined>): Promise<() => void> {
     const connection = this.byPeer.get(keyOf(peer));
     if (!connection) throw new BeachheadError('Unavailable', 'The connection has ended.');
@@ -63,7 +66,7 @@ export class ConnectionLimiter {
   }
 
   private async sort(connection: Connection, site: Promise<string | undefined>): Promise<void> {
-    // While the store is away nobody is known, and the next request asks again.
+    // If the store is down, the connection stays anonymous, and its next request tries again.
     const client = await site.catch(() => (connection.sorted = undefined));
     if (client === undefined || connection.socket.destroyed) return;
     this.unseat(connection);

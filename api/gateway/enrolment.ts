@@ -22,7 +22,7 @@ export function enrolmentRoutes(
 ): void {
   const params = z.object({ digest: sha256Hex });
 
-  /** A guess ends here, so it costs no attempt and reaches no workflow. */
+  /** Checks a secret at the gateway, so that a wrong guess uses up no join attempt and reaches no workflow. */
   const recognise = (
     address: string,
     node: string,
@@ -31,7 +31,7 @@ export function enrolmentRoutes(
     limiter.check(address, async () => {
       const record = await fleet.nodes.get(node);
       const attempt = record && invitations.attemptOf(record, matches);
-      // An unknown node gets the same answer, so that a stranger learns no names.
+      // An unknown node gets the same answer as a wrong secret, so that an anonymous client cannot discover node names.
       if (!record || attempt === undefined) throw secretInvalid(node);
       return { record, attempt };
     });
@@ -53,7 +53,7 @@ export function enrolmentRoutes(
     return granted;
   };
 
-  // A line from before a rotation pins an earlier root, which the gateway's chain still leads to.
+  // A join command from before a CA rotation pins an earlier root, to which the gateway's chain still leads.
   app.get('/v1/roots/:digest', { schema: { params } }, async (request, reply) => {
     const { roots } = await fleet.authorities.recent();
     const root = roots.fleet.find(({ fingerprint }) => fingerprint === request.params.digest);

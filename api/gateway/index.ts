@@ -45,7 +45,8 @@ export async function startGateway(
       cert: tls.certificate,
       allowHTTP1: true,
       settings: { maxConcurrentStreams: GATEWAY_SHARE.anonymous.requests },
-      // A host that is joining has no certificate yet, and one that returns an expired one. `Callers` decides.
+      // A joining host has no certificate yet, and a returning host may have an expired one. So TLS accepts every
+      // client, and `Callers` verifies the certificate.
       requestCert: true,
       rejectUnauthorized: false,
       handshakeTimeout: 30 * SECOND,

@@ -5,7 +5,7 @@ export function joinScriptObject(digest: string): string {
   return `join-scripts/${digest}`;
 }
 
-/** A line pins its script by digest. Scripts stay in the store, so a line outlives a server upgrade. */
+/** A join command pins its script by digest. Old scripts stay in the store, so commands survive a server upgrade. */
 export async function publishJoinScript(store: ObjectStore, script: Buffer): Promise<string> {
   const digest = sha256(script);
   await store.write(joinScriptObject(digest), script);

@@ -11,7 +11,7 @@ import type { Callers } from './callers';
 import type { GatewayRoutes } from './routes';
 
 export function nodeRoutes(app: GatewayRoutes, { fleet, operations }: Services, callers: Callers): void {
-  /** A node with a valid certificate was given a join line. Its join, if one is open, skips the exchange. */
+  /** A node that has a valid certificate ran a join command. Its open join, if any, continues without a new key. */
   app.post('/v1/rejoin', async (request) => {
     const { name, incarnation } = await callers.identify(request, 'node');
     const { join } = await fleet.requireNode(name);
@@ -31,7 +31,7 @@ export function nodeRoutes(app: GatewayRoutes, { fleet, operations }: Services, 
   });
 
   void app.register((uploads: GatewayRoutes, _, done) => {
-    // The handler reads the body, once it knows who sends it.
+    // The handler reads the body itself, after it has authenticated the sender.
     uploads.addContentTypeParser('application/octet-stream', leaveUnread);
     uploads.put('/v1/slots/:slot', { schema: { params: z.object({ slot: randomId }) } }, async (request) => {
       const { name } = await callers.identify(request, 'node');

@@ -13,7 +13,7 @@ import { tftpSpecOf } from './proxies';
 import type { GatewayReply, GatewayRoutes } from './routes';
 
 export function objectRoutes(app: GatewayRoutes, { fleet }: Services, callers: Callers): void {
-  /** The caller asks for a redirect, since only it can know whether it reaches the bucket. */
+  /** A redirect to the bucket is the caller's choice, since only the caller knows whether it can reach the bucket. */
   const querystring = z.object({ redirect: z.literal('1').optional() });
 
   const serve = async (

@@ -48,7 +48,7 @@ export function proxyRoutes(
           'Refused',
           'The server has no record of this proxy. See "beachhead proxy list".',
         );
-      // An unknown proxy gets the same answer, so that a stranger learns no names.
+      // An unknown proxy gets the same answer as a wrong key, so that an anonymous client cannot discover proxy names.
       throw new BeachheadError(
         'Revoked',
         'The server does not accept this tarball: its proxy was revoked, removed or has new keys.',
@@ -74,7 +74,7 @@ export function proxyRoutes(
     const { name, incarnation } = await callers.identify(request, 'proxy');
     const { presents, wants } = request.body;
     const [leaf] = presents === undefined ? [] : readCertificates('presents', presents);
-    // Every listing of the fleet's certificates will read it.
+    // Refuse a certificate with invalid dates, which would break every listing of the fleet's certificates.
     if (leaf && Number.isNaN(Date.parse(leaf.validFrom) + Date.parse(leaf.validTo)))
       throw invalid('presents: has a damaged date');
     const pem = leaf && String(leaf);
@@ -96,7 +96,7 @@ export function proxyRoutes(
     {
       schema: { body: proxyReport },
       bodyLimit: MAX_BYTES.proxyReport,
-      // A stranger's body is not even read.
+      // Authenticate before the body is read, so that an anonymous client cannot make the server parse a large one.
       onRequest: async (request) => {
         await callers.identify(request, 'proxy');
       },
@@ -132,14 +132,17 @@ export function proxyRoutes(
   });
 }
 
-/** Told "Revoked", it would stay away for a quarter of an hour. Only the proxy and its node know its incarnation. */
+/**
+ * Whether this is an unknown proxy that an operator may adopt. It must not be told "Revoked", or it would back off for
+ * a quarter of an hour. The different answer reveals nothing, since only the proxy and its node know the incarnation.
+ */
 async function isAwaitingAdoption(fleet: Fleet, identity: Identity): Promise<boolean> {
   if (!(await fleet.unknown.has(identity)) || (await fleet.revocations.has(identity))) return false;
   await fleet.unknown.noteCaller(identity);
   return true;
 }
 
-/** Boot files may hold what a machine needs to be let in, so only a proxy that serves them gets them. */
+/** Boot files may hold credentials for new machines, so only a proxy that serves TFTP may fetch them. */
 export async function tftpSpecOf(fleet: Fleet, { name }: Caller): Promise<ProxySpec> {
   const revision = revisionsOf(await fleet.proxies.get(name)).find(({ spec }) => spec.tftp);
   if (!revision) throw new BeachheadError('Refused', `TFTP is turned off for ${name}.`);

@@ -46,7 +46,10 @@ export function relayRoutes(
   const { connection, namespace } = temporal;
   const tokens = new TaskTokens(fleet.master.keyFor('task-tokens'));
 
-  /** A poll whose certificate runs out ends empty, and the worker polls again with the one that it has by then. */
+  /**
+   * Runs beside a call, and throws if the caller is revoked. If the caller's certificate expires, a poll ends with no
+   * task, and the worker polls again with its renewed certificate.
+   */
   const watchOver = async (caller: Caller, method: string, signal: AbortSignal): Promise<Uint8Array> => {
     for (;;) {
       await callers.untilInDoubt(caller, signal);
@@ -123,7 +126,8 @@ function statusOf(error: unknown): { status: number; message: string } {
     const status = GRPC_STATUS_OF[error.code];
     if (status !== undefined) return { status, message: error.message };
   }
-  // Temporal's verdicts on a task pass. Its other errors are the server's trouble, and the site should wait.
+  // Pass on Temporal's errors about the task itself. Any other error is the server's problem, and the site should
+  // retry.
   if (isGrpcServiceError(error) && [GRPC.invalid, GRPC.notFound, GRPC.exhausted].includes(error.code)) {
     return { status: error.code, message: error.details };
   }

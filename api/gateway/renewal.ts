@@ -1,4 +1,4 @@
-/** How a site goes from one key to the next: it asks, tries the new one out, saves it, and says that it has. */
+/** How a site renews its identity: it requests a certificate for a new key, tests it, saves it, and confirms that. */
 
 import { keyDigest, publicKeyOfCsr } from '../../adapters/pki/keys';
 import { invalid } from '../../model/errors';
@@ -12,12 +12,13 @@ export function renewalRoutes(app: GatewayRoutes, { fleet }: Services, callers: 
   // A node whose certificate ran out while the server was gone must renew it before it can show its revocation list.
   const config = { duringHold: true };
 
-  /** For nodes. A proxy asks by enrolling again. */
+  /** For nodes only. A proxy renews by enrolling again. */
   app.post('/v1/identity/renewal', { config, schema: { body: identityRenewalRequest } }, async (request) => {
     const caller = await callers.identifyRenewing(request);
     const publicKey = publicKeyOfCsr(request.body.csr);
     if (keyDigest(publicKey) === caller.keyDigest) throw invalid('csr: must be for a new key');
-    // Word of its last adoption may have been lost, and the key that it holds must not be displaced.
+    // The node's confirmation of its last renewal may have been lost. Record the key that it is using first, so that
+    // the new offer does not invalidate that key.
     await fleet.identities.node.adopt(caller, caller.certificate);
     const reply = await certify(fleet, caller, publicKey);
     await fleet.identities.node.offer(caller, reply.certificate);

@@ -1,15 +1,17 @@
 import { pause } from '../../adapters/system/waiting';
 import { SECOND } from '../../model/values/quantities';
 
-/** Thousands of open polls wait here on one timer. With a timer for each, an idle fleet would keep a core busy. */
+/**
+ * Watches all open polls for revocation with one timer. With a timer for each, an idle fleet would keep a core busy.
+ */
 export class RevocationWatcher<Subject> {
   private readonly waiting = new Map<() => void, Subject>();
   private watching = false;
 
-  /** `look` is asked every second, and gives a test for the subjects that need a closer look. */
+  /** `look` is called every second, and returns a predicate for the subjects that need revalidation. */
   constructor(private readonly look: () => Promise<(subject: Subject) => boolean>) {}
 
-  /** Like `pause`, it ends quietly when the signal fires. */
+  /** Resolves when the subject needs revalidation. Like `pause`, it also resolves when the signal fires. */
   untilInDoubt(subject: Subject, signal: AbortSignal): Promise<void> {
     if (signal.aborted) return Promise.resolve();
     return new Promise((resolve) => {
@@ -28,7 +30,7 @@ export class RevocationWatcher<Subject> {
     this.watching = true;
     while (this.waiting.size > 0) {
       await pause(SECOND);
-      // When nothing can be known, everybody is in doubt.
+      // If the check itself fails, every subject needs revalidation.
       const inDoubt = await this.look().catch(() => () => true);
       for (const [wake, subject] of this.waiting) if (inDoubt(subject)) wake();
     }

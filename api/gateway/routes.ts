@@ -10,7 +10,9 @@ import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 
 declare module 'fastify' {
   interface FastifyContextConfig {
-    /** The gateway's route works during the hold after a restore. It must hand out no secret, and give no order. */
+    /**
+     * The route works during the hold after a restore. It must hand out no secret, and tell no site to change anything.
+     */
     duringHold?: boolean;
   }
 }

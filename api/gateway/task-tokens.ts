@@ -5,8 +5,9 @@ import { BeachheadError } from '../../model/errors';
 const TAG_BYTES = 32;
 
 /**
- * Temporal's task tokens are unsigned and name no queue, so a node could forge another's. These carry a
- * tag for the node's identity. It is not for a connection or a certificate, because tasks outlast both.
+ * Temporal's task tokens are unsigned and name no queue, so a node could forge another node's. This wraps each token
+ * with an HMAC over the site's identity. The HMAC is not tied to a connection or a certificate, because tasks outlast
+ * both.
  */
 export class TaskTokens {
   constructor(private readonly key: Buffer) {}

@@ -1,4 +1,6 @@
-/** A slot's content in parts, for a file that is too large for one request. A cut transfer goes on at the next part. */
+/**
+ * Transfers a slot's content in parts, for files too large for one request. An interrupted transfer resumes by part.
+ */
 import { z } from 'zod';
 import { sealFor } from '../../adapters/pki/sealing';
 import type { Slots } from '../../adapters/store/slots';
@@ -18,7 +20,7 @@ export function transferRoutes(app: GatewayRoutes, slots: Slots, callers: Caller
   });
 
   void app.register((uploads: GatewayRoutes, _, done) => {
-    // The handler reads the body, once it knows who sends it.
+    // The handler reads the body itself, after it has authenticated the sender.
     uploads.addContentTypeParser('application/octet-stream', leaveUnread);
     uploads.put(
       '/v1/slots/:slot/parts/:index',

@@ -16,7 +16,7 @@ const { TaskQueueKind } = temporal.api.enums.v1;
 export interface CallContext {
   caller: Caller;
   service: Connection['workflowService'];
-  /** Ours, whatever the caller names: sites need not know it. */
+  /** The server's namespace, which replaces whatever the caller names, so sites need not know it. */
   namespace: string;
   tokens: TaskTokens;
 }
@@ -47,7 +47,10 @@ function ownTask(
   return { namespace, identity: idOf(caller), taskToken: tokens.unwrap(caller.uri, taskToken) };
 }
 
-/** Keeps a failure's words and whether to retry. Details and stack traces are for nobody to decode. */
+/**
+ * Keeps a failure's message, type and retry flag. Details and stack traces are dropped, so that the server never
+ * decodes them from an untrusted site.
+ */
 function plainFailure(
   failure: temporal.api.failure.v1.IFailure | null | undefined,
 ): temporal.api.failure.v1.IFailure {
@@ -129,7 +132,7 @@ export const WORKER_CALLS: ReadonlyMap<string, WorkerCall> = new Map(
       (request, context) => context.service.respondActivityTaskCanceled(ownTask(request, context)),
     ),
 
-    // Passed on, these would let a caller report on, or unload, any queue that it names.
+    // Answered here, because Temporal would let a caller report on, or unload, any queue that it names.
     RecordWorkerHeartbeat: answeredHere,
     ShutdownWorker: answeredHere,
   }),

@@ -15,7 +15,7 @@ import { BINARY, checkUpload, type OperatorParts, type Routes } from './routes';
 import type { Starters } from './starting';
 
 export function bootStarters({ fleet, operations }: OperatorParts): Starters {
-  /** A sync that we asked Cobbler for is waiting for this very upload. */
+  /** If a workflow started this Cobbler sync, it is waiting for the trigger's upload, so hand the upload to it. */
   const handOver = async ({
     snapshot,
     serverNames,
@@ -31,7 +31,8 @@ export function bootStarters({ fleet, operations }: OperatorParts): Starters {
   return {
     async cobblerSync(input, { start, request }) {
       const { fqdns, url, snapshot, passwordSecret } = input;
-      // With a URL in place of a snapshot, the server would send any stored secret there as Cobbler's password.
+      // An uploader may only publish a snapshot. With a URL, it could have the server send any stored secret to that
+      // URL as Cobbler's password.
       await limitUploader(request, () => snapshot !== undefined);
       if (fqdns) await tftpProxies(fleet, fqdns);
       if (url !== undefined) await fleet.secrets.reveal('passwordSecret', passwordSecret);

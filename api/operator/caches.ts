@@ -10,7 +10,7 @@ import type { OperatorParts, Routes } from './routes';
 export function cacheRoutes(app: Routes, { fleet, operations, revisions }: OperatorParts): void {
   const params = proxyName;
 
-  /** A proxy that may be running is asked for news first. If it gives none, its last report stands. */
+  /** Asks a proxy that may be running for a new report. If it does not answer, its last report is used. */
   const latest = async (
     fqdn: Fqdn,
   ): Promise<{ record: ProxyRecord; status?: StatusRecord; online: boolean }> => {

@@ -42,7 +42,7 @@ export function diagnosisRoutes(app: Routes, parts: OperatorParts): void {
   );
 }
 
-/** What cannot be had is named, since a node that needs help is the one that may not answer. */
+/** Whatever cannot be collected is listed in about.txt and does not fail the bundle, since the node may be offline. */
 async function supportBundle(parts: OperatorParts, name: NodeName): Promise<Buffer> {
   const { fleet, operations, register } = parts;
   const status = await statusOfNode(parts, name);

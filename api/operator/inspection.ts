@@ -1,4 +1,4 @@
-/** What is asked of a node itself. */
+/** Queries that call the node itself, and do not only read the store. */
 import type { InputOf } from '../../model/operations/table';
 import type { NodeName } from '../../model/values/names';
 import type { NodeStatus } from '../../model/views';

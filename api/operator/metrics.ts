@@ -5,10 +5,13 @@ import type { ClusterFacts, ProxyFacts, System } from '../../model/fleet/systems
 import { SECOND } from '../../model/values/quantities';
 import type { Services } from '../../services/services';
 
-/** Figures are kept for this many times as long as they took to read, so scraping a large fleet cannot busy the server. */
+/**
+ * Metrics are cached for this many times as long as they took to gather, so that frequent scrapes of a large fleet
+ * cannot overload the server.
+ */
 const REST = 10;
 
-/** A name that ends in `_total` is a counter's. */
+/** A series whose name ends in `_total` is a counter, and any other is a gauge. */
 type Series<Subject> = [name: string, help: string, value: (subject: Subject) => number | undefined][];
 
 const seconds = (time: string | undefined): number | undefined =>

@@ -35,7 +35,7 @@ export function nodeStarters(parts: OperatorParts): Starters {
       const record = await fleet.nodes.get(name);
       // The workflow does this too, but only once it has the node's lock.
       if (replace) await shutOutNode(fleet, name, 'replaced');
-      // Replacing twice must shut out whoever holds the first line, so it never reuses a join.
+      // A replacement never reuses a join, because replacing twice must invalidate the first join command.
       const reusable = record && !replace && sameJoin(record.join.request, request) ? record : undefined;
       return invite(parts, request, reusable);
     },
@@ -148,7 +148,7 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
   );
 }
 
-/** Gives the line of `earlier`'s join if that still has a secret to offer, and otherwise of a new join. */
+/** Returns the join command of `earlier`'s join if that still has a valid secret, and otherwise starts a new join. */
 async function invite(
   parts: OperatorParts,
   request: JoinRequest,

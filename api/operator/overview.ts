@@ -1,4 +1,4 @@
-/** Routes that answer from the store alone, and so at once. The web page lives on these. */
+/** Routes that answer from the store alone, without waiting for any site. The web page polls these. */
 import { pageOf, systemsPage, systemsQuery } from '../../model/fleet/systems';
 import { proxyName } from '../../model/proxies/record';
 import { reportView, viewOfStatus } from '../../model/proxies/status';

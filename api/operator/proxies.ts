@@ -14,7 +14,7 @@ import type { Starters } from './starting';
 export function proxyStarters(parts: OperatorParts): Starters {
   const { fleet, operations, planner } = parts;
 
-  /** The same request while the first still runs gives that one's operation. */
+  /** Repeating a request while its onboarding still runs returns the running operation. */
   const onboard = async (
     request: ProxyRequest,
     stash: Stash,

@@ -1,4 +1,4 @@
-/** Turns what the API was given into a workflow's input, in which every secret is only named. */
+/** Turns an API request into a workflow's input, in which secrets appear only by name. */
 import { readUyuniTarball } from '../../adapters/formats/proxy-tarball';
 import { pairUp } from '../../adapters/pki/chains';
 import { readUserSupplied } from '../../adapters/pki/user-supplied';
@@ -10,7 +10,7 @@ import { fqdn } from '../../model/values/names';
 import { parseInput } from '../../model/values/parse';
 import type { Services } from '../../services/services';
 
-/** Nothing is stored until the caller has checked the request, and saves the stash. */
+/** Secrets are only held in `stash`. The caller saves the stash once it has validated the request. */
 export async function requestFrom(
   { fleet, planner }: Services,
   form: ProxyForm,
@@ -51,7 +51,7 @@ export async function formFrom(
     uyuni: true,
     maxCacheMb: config.max_cache_size_mb,
     email: config.email?.trim().split(/[\s,]+/)[0],
-    // Wildcards and short names stay in the certificate, and are no names of the proxy's.
+    // Wildcards and short names stay in the certificate, but do not become the proxy's `cnames`.
     cnames: names.filter((name) => fqdn.safeParse(name).success),
     ...(keepsCertificate && (leaf ? brought : { tls: 'none' })),
     ...changes,

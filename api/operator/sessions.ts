@@ -23,7 +23,9 @@ function secretIn(fleet: Fleet, { headers }: FastifyRequest): string {
   return parse(headers.cookie ?? '')[cookieOf(fleet)] ?? '';
 }
 
-/** The digest of the token that a request's cookie names. By itself, that is enough only for what holds no data. */
+/**
+ * The digest of the token that a request's cookie names. The cookie alone is enough only for files that hold no data.
+ */
 export function cookieSessionOf(fleet: Fleet, request: FastifyRequest): Promise<string | undefined> {
   return new Sessions(fleet.store).tokenDigestOf(secretIn(fleet, request));
 }
@@ -31,8 +33,9 @@ export function cookieSessionOf(fleet: Fleet, request: FastifyRequest): Promise<
 /** The digest of the token that a browser has signed in with, if the request comes from one of our own pages. */
 export async function sessionOf(fleet: Fleet, request: FastifyRequest): Promise<string | undefined> {
   const sent = request.headers[PAGE_HEADER];
-  // Another site cannot add a header to a request, so it cannot act in the name of a browser that is signed in.
-  // Without TLS, the browser also sends the cookie to other users' ports of this host. They lack the page's key.
+  // Another site cannot add a header to a request, so requiring the header prevents cross-site request forgery. Without
+  // TLS, the browser also sends the cookie to other users' servers on this host, so the header must then hold the page
+  // key, which they lack.
   const isOurs =
     request.protocol === 'https'
       ? request.method === 'GET' || sent !== undefined
@@ -60,7 +63,7 @@ export function sessionRoutes(app: Routes, { fleet }: OperatorParts): void {
       if (!token)
         throw new BeachheadError('Unauthorized', 'This is no token of this fleet, or it has been revoked.');
       if (token.role === 'uploader') throw onlyPublishes(token);
-      // The new cookie replaces the browser's last one, which it could then never sign out.
+      // End the browser's previous session. The new cookie replaces the old one, which could then never be signed out.
       await sessions.end(secretIn(fleet, request));
       const secret = await sessions.begin(digest, LIFETIME);
       return reply

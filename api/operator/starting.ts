@@ -21,8 +21,8 @@ interface Starting<Type extends RoutedType> {
 }
 
 /**
- * An operation needs a starter only to refuse early what its workflow would, or to turn its form into its input.
- * Without one, the route starts it with what it was given.
+ * A starter runs before an operation's workflow is started, to refuse a bad request early or to turn the route's form
+ * into the workflow's input. Without a starter, the route starts the workflow with the request as it is.
  */
 export type Starters = {
   [Type in RoutedType]?: (form: FormOf<Type>, starting: Starting<Type>) => Promise<AnswerOf<Type>>;

@@ -1,4 +1,4 @@
-/** Routes for whom the fleet's proxies answer to: the CAs, and an Uyuni server. */
+/** Routes for the fleet's CAs and its Uyuni server. */
 import { z } from 'zod';
 import { describeCertificate, normaliseBundle } from '../../adapters/pki/certificates';
 import { checkSigns, completeChain, pairUp } from '../../adapters/pki/chains';

@@ -10,7 +10,7 @@ export const MAX_CALL_BYTES = 4 * 1024 * 1024;
 
 type Details = Pick<AuditEntry, 'subject' | 'operation'>;
 
-/** The fields that Temporal's requests have for them, in protobuf and in JSON alike. */
+/** The fields of Temporal's requests that hold those names and ids, in both protobuf and JSON. */
 interface Request {
   workflowId?: unknown;
   workflowExecution?: { workflowId?: unknown };

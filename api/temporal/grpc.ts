@@ -34,7 +34,7 @@ const GRPC_STATUS_OF: Partial<Record<ErrorCode, number>> = {
 /** For the audit trail, by gRPC status. */
 const HTTP_STATUSES = [200, 499, 500, 400, 504, 404, 409, 403, 429, 400, 409, 400, 501, 500, 503, 500, 401];
 
-/** An error has its status in `headers`, and nothing else. */
+/** A gRPC response. An error has only `headers`, which then carry its status. */
 interface Answer {
   headers: IncomingHttpHeaders;
   body: Buffer;
@@ -112,11 +112,14 @@ export function createGrpcProxy(parts: Pick<Services, 'fleet' | 'log'>, target: 
 /** One connection. */
 interface Peer {
   address: string;
-  /** The calls that it has made, each as a token's name and a path. */
+  /** The calls made on this connection so far, each as a token's name and a path. */
   recorded: Set<string>;
 }
 
-/** A worker polls all day, so only the first of each of its calls on a connection goes into the audit trail. */
+/**
+ * A worker polls all day, so each kind of call is audited only the first time on a connection. Repeats count as
+ * `uploads`, which needs the same role and is not audited.
+ */
 function effectOf(kind: CallKind, repeated: boolean): Effect {
   if (kind !== 'works') return kind;
   return repeated ? 'uploads' : 'changes';
@@ -130,7 +133,7 @@ async function forward(
 ): Promise<Answer> {
   if (stream.closed) throw new Error('The caller has hung up.');
   const call = temporal.request(headers).end(body);
-  // An abandoned poll would take a task that nobody then does.
+  // Cancel the call if the client hangs up, or an abandoned poll would take a task that no worker runs.
   stream.once('close', () => {
     call.close(constants.NGHTTP2_CANCEL);
   });

@@ -15,10 +15,12 @@ import { cookieSessionOf } from '../operator/sessions';
 import { detailsOfUiCall, MAX_CALL_BYTES } from './audit-details';
 import { withSession } from './ui-document';
 
-/** The UI's scripts, styles and icons. No segment can be "..", or be encoded, so none leads to its API. */
+/**
+ * The UI's scripts, styles and icons. No segment may be ".." or percent-encoded, so no match can reach the UI's API.
+ */
 const ASSET = /^\/((_app|css)(\/[\w-][\w.-]*)+|[\w-]+\.\w+)$/;
 
-/** Nothing else passes. The UI's cookies and CORS headers, above all, do not. */
+/** The only response headers that are passed on. In particular, the UI's cookies and CORS headers are dropped. */
 const ANSWER_HEADERS = ['content-type', 'content-security-policy', 'content-disposition'];
 
 const OUR_HEADERS = {
@@ -28,7 +30,7 @@ const OUR_HEADERS = {
   'cross-origin-resource-policy': 'same-origin',
 };
 
-/** The UI's own guard against cross-site requests wants a cookie and a header that agree. Ours has been passed by then. */
+/** Satisfies the UI's CSRF check, which wants a matching cookie and header. Our own check has passed by this point. */
 const REQUEST_HEADERS = {
   'content-type': 'application/json',
   cookie: '_csrf=passed',
@@ -76,7 +78,7 @@ export function temporalUiRoutes(app: FastifyInstance, parts: Services, target: 
     await recordOutcome({ status: answer.statusCode });
     // The request may have been open for a while, and its session may have ended meanwhile.
     if (method === 'GET') await authenticate(fleet, request, reply);
-    // This only spares a read-only token the buttons that would be refused.
+    // Hide the buttons that a read-only token cannot use. `authorize` is what enforces the role.
     if (
       token.role !== 'admin' &&
       url.startsWith(`${TEMPORAL_UI_PATH}/api/v1/settings`) &&
@@ -86,7 +88,7 @@ export function temporalUiRoutes(app: FastifyInstance, parts: Services, target: 
     return passOn(answer, reply).send(answer);
   };
 
-  /** A browser that follows a link cannot add the page's key, so nothing that is served here may hold data. */
+  /** Serves the UI's files. A browser that follows a link cannot send the page key, so these must hold no data. */
   const serveFile = async (request: FastifyRequest, reply: FastifyReply): Promise<FastifyReply> => {
     const { url, ip: address, headers } = request;
     const digest = bearerDigest(headers.authorization) ?? (await cookieSessionOf(fleet, request));
@@ -108,13 +110,13 @@ export function temporalUiRoutes(app: FastifyInstance, parts: Services, target: 
       const { html, policy } = withSession(await text(answer));
       return reply.header('content-security-policy', policy).send(html);
     }
-    // Each of its hundreds of scripts costs two reads of the store.
+    // Let the browser cache the UI's hundreds of scripts, since authenticating each costs two reads of the store.
     if (path.startsWith('/_app/immutable/') && answer.statusCode === 200)
       void reply.header('cache-control', 'private, max-age=31536000, immutable');
     return reply.send(answer);
   };
 
-  /** Some versions of the UI expect their path twice here. The right answer is the one that comes sandboxed. */
+  /** Some versions of the UI expect the path prefix twice here. Try both, and accept only a sandboxed response. */
   const renderMarkdown = async (reply: FastifyReply, url: string): Promise<IncomingMessage> => {
     for (const path of [url, TEMPORAL_UI_PATH + url]) {
       const answer = await ask(reply, 'GET', path);
@@ -142,7 +144,7 @@ export function temporalUiRoutes(app: FastifyInstance, parts: Services, target: 
   );
 }
 
-/** For the port at which Temporal usually has its UI, so that links to that still lead to the same page. */
+/** Listens on the Temporal UI's usual port, and redirects to our address for the UI, so that old links keep working. */
 export function createRedirector(uiUrl: string): Server {
   return createServer(({ url = '' }, response) => {
     response.writeHead(302, { location: uiUrl + (url.startsWith('/') ? url : '/') }).end();

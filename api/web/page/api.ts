@@ -7,7 +7,7 @@ import { PAGE_HEADER, PAGE_KEY_ITEM } from '../../../model/fleet/page-key';
 const API = 'api/v1';
 export const SIGNED_OUT = 'signed-out';
 
-/** Whether the token may change things. The server checks that; this only spares buttons that would be refused. */
+/** Whether the token may change things. The server enforces that; the page only hides buttons that would be refused. */
 export const IsAdmin = createContext(false);
 
 async function send(method: string, path: string, body?: object): Promise<Response> {
@@ -50,7 +50,7 @@ export interface Live<Value> {
   error?: string;
 }
 
-/** Reads a path again and again, while the tab is in view. What it last read stays through an outage. */
+/** Polls an API path while the tab is visible. During an outage it keeps the last value. */
 export function useLive<Value>(
   path: string,
   every = 10_000,

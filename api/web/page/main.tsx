@@ -30,7 +30,7 @@ const PAGES = new Map<string, (props: { name: string }) => JSX.Element>([
   ],
 ]);
 
-/** The page of the Temporal UI that sent the browser here to sign in. A link cannot name any other place. */
+/** The Temporal UI page to return to after sign-in. Other paths are ignored, so this is not an open redirect. */
 const NEXT = new URLSearchParams(location.search)
   .getAll('next')
   .find((path) => path.startsWith(TEMPORAL_UI_PATH));

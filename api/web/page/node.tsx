@@ -55,7 +55,7 @@ export function NodePage({ name }: { name: string }): JSX.Element {
   );
 }
 
-/** Asking starts a join where none is running, so it is not done unasked for a node that has joined. */
+/** Requesting the command starts a join if none is running, so a node that has joined gets it only on a click. */
 function JoinCommand({ path, wanted }: { path: string; wanted: boolean }): JSX.Element {
   const [invitation, setInvitation] = useState<InvitationView>();
   const action = useAction();

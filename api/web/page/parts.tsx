@@ -1,4 +1,4 @@
-/** The pieces that every page is made of. Whatever a user or a site typed goes in as a child, and so stays text. */
+/** Components that all pages share. Text from users and sites is passed as children, so it is never parsed as HTML. */
 import type { ComponentChildren, JSX } from 'preact';
 import { useEffect, useId, useRef } from 'preact/hooks';
 import { formatTime } from '../../../model/values/text';
@@ -78,7 +78,7 @@ export function Link({ kind, name }: { kind: string; name: string }): JSX.Elemen
   return <a href={addressOf(kind, name)}>{name}</a>;
 }
 
-/** Leaves out a fact that has no value. */
+/** A button that downloads a file from the API. */
 export function Download({ path, children }: Parent & { path: string }): JSX.Element {
   const { busy, error, run } = useAction();
   const start = (): void => {
@@ -94,6 +94,7 @@ export function Download({ path, children }: Parent & { path: string }): JSX.Ele
   );
 }
 
+/** Leaves out a fact that has no value. */
 export function Facts({ of }: { of: Record<string, ComponentChildren> }): JSX.Element {
   const given = Object.entries(of).filter(([, value]) => value !== undefined && value !== '');
   return (
@@ -205,7 +206,7 @@ export function Field({ label, hint, choices, type = 'text', ...rest }: FieldPro
   );
 }
 
-/** A refusal leaves all that was typed in place. */
+/** If the server refuses the form, what was typed stays in place. */
 export function Form({
   action,
   verb,

@@ -22,7 +22,7 @@ export function Systems(): JSX.Element {
 
   const change = (changes: Record<string, string>): void => {
     const changed = { search, kind, ...changes };
-    // In the address, so that "back" finds the list as it was left.
+    // Keep the query in the URL, so that the browser's "back" returns to the same list.
     history.replaceState(null, '', `#/?${String(new URLSearchParams(changed))}`);
     setQuery(changed);
   };
