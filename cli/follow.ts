@@ -19,7 +19,7 @@ export function stepLine({ state, label, note }: Step): string {
   return `${MARKS[state]} ${label}${note === undefined || state === 'failed' ? '' : `: ${note}`}`;
 }
 
-/** Shows an operation's steps as they happen, until it ends. The operation outlives a server restart, and so does this. */
+/** Shows an operation's steps as they happen, until it ends. It keeps polling through a restart of the server. */
 export async function watch(id: string, approver?: Approver): Promise<OperationDetail> {
   const shown: string[] = [];
   let lastAnswer = Date.now();
@@ -76,7 +76,7 @@ export async function runOperation<Type extends Exclude<RoutedType, 'join' | 'ap
   await conclude<Type>((await startOperation(type, given)) as Accepted, following, words, succeeded);
 }
 
-/** The same for an operation that has been started. */
+/** Like `runOperation`, for an operation that has been started already. */
 export async function conclude<Type extends Exclude<RoutedType, 'join'>>(
   started: Accepted,
   { wait, approver }: Following,
@@ -92,7 +92,7 @@ export async function conclude<Type extends Exclude<RoutedType, 'join'>>(
   const result = await resultOf<ResultOf<Type>>(id, approver);
   warn((result as { warnings: string[] }).warnings);
   print(result, words);
-  // An operation on many ends with a result for each, even if some fell short.
+  // An operation on many targets completes even if some of them failed, and the exit code must show that.
   if (!succeeded(result)) process.exitCode = 1;
 }
 

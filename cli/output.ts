@@ -2,13 +2,15 @@ import { formatBytes, formatTime, printable } from '../model/values/text';
 
 export const output = {
   json: false,
-  /** Set once an operation has run and failed, which is no fault of usage whatever its error code. */
+  /**
+   * Set once an operation has run and failed, so that the failure is not reported as a usage error, whatever its code.
+   */
   operationFailed: false,
 };
 
 type Cell = string | number | undefined;
 
-/** Prints a command's result: the value itself under `--json`, and otherwise the words for it. */
+/** Prints a command's result: as JSON under `--json`, and otherwise as the text that `words` makes of it. */
 export function print<Value>(value: Value, words: (value: Value) => string): void {
   const text = output.json ? JSON.stringify(value, null, 2) : printable(words(value));
   process.stdout.write(`${text}\n`);

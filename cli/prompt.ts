@@ -14,7 +14,7 @@ export async function askSecretly(...questions: string[]): Promise<string[]> {
       done();
     },
   });
-  // With a history, the up arrow would answer a request to type something again.
+  // No history, or the up arrow could fill in the confirmation of a passphrase.
   const terminal = createInterface({ input: process.stdin, output: unseen, terminal: true, historySize: 0 });
   const lines = terminal[Symbol.asyncIterator]();
   const answers: string[] = [];

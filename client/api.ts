@@ -57,7 +57,7 @@ export async function send(method: Method, path: string, body?: Buffer | Upload)
   return content;
 }
 
-/** Makes what a person typed one segment of a path. The server says what is wrong with it. */
+/** Encodes what a user typed as one segment of a URL path. The server validates it. */
 export function segment(field: string, typed: string): string {
   if (/^\.*$/.test(typed.trim()))
     throw new BeachheadError('InvalidInput', `${field}: ${JSON.stringify(typed)} is not a name`);

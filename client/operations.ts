@@ -7,7 +7,7 @@ import {
 } from '../model/operations/table';
 import { callApi, segment } from './api';
 
-/** Fields as a person gave them. The server says what is wrong with their values. */
+/** Fields as the user gave them. The server validates their values. */
 export type Given<Type extends RoutedType> = Partial<Record<keyof FormOf<Type>, unknown>>;
 
 export function startOperation<Type extends RoutedType>(

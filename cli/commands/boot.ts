@@ -66,7 +66,7 @@ export function addCobblerCommands(program: Command): void {
         ca: ca && (await readCaFile('ca', ca)),
       };
       const snapshot = tree === undefined ? undefined : await upload({ ...plain, tree, allow }, body);
-      // Those that are only behind catch up by themselves.
+      // Only a failed proxy fails the command. Offline and waiting proxies catch up by themselves.
       await runOperation('cobblerSync', { ...body, snapshot }, { wait }, describeResult, ({ proxies }) =>
         proxies.every(({ state }) => state !== 'failed'),
       );
@@ -76,7 +76,7 @@ export function addCobblerCommands(program: Command): void {
 async function upload(order: SnapshotRequest, request: object): Promise<string> {
   const { takeSnapshot } = await import('../../adapters/boot/snapshot.js');
   const { unpackManifest } = await import('../../adapters/boot/manifests.js');
-  // A mistyped flag should not come to light after a long upload.
+  // Validate the options first, so that a mistyped flag is not reported only after a long upload.
   parseInput(syncRequest, { ...request, snapshot: '0'.repeat(64) });
 
   const stored = await callApi<z.output<typeof storedTree>>('GET', '/boot-files');

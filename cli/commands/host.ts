@@ -35,7 +35,7 @@ export function addHostCommands(program: Command): void {
       const { runServer } = await import('../../workers/server/index.js');
       await runServer(data, settings, stop, (info) => {
         print(info, describeServer);
-        // That was the one JSON value. A later failure must not add another.
+        // With --json, standard output holds exactly one value. A later failure must not print a second.
         output.json = false;
       }).finally(() => {
         // A Temporal worker that was too busy to drain in time leaves a thread running.

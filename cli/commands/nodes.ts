@@ -172,7 +172,7 @@ export function addNodeCommands(program: Command): void {
     });
 }
 
-/** Only the line goes to standard output, so that it can be piped to the host. */
+/** Only the join command goes to standard output, so that it can be piped to the host. */
 function showInvitation(invitation: InvitationView, engine?: string): void {
   const { name, expiresAt, warnings, joinCommand } = invitation;
   warn(warnings);
@@ -239,6 +239,6 @@ function describeMembership({
     ? `led by ${leader ?? ''}, and can lose ${countOf(spareManagers, 'more manager')}`
     : quorum === false
       ? 'with no quorum'
-      : 'with no word of quorum';
+      : 'with quorum unknown';
   return `${name}, ${role === undefined ? 'not joined' : `as ${role}`}; generation ${generation}, ${health}`;
 }

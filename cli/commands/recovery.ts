@@ -84,7 +84,7 @@ export function addRecoveryCommands(cluster: Command): void {
     });
 }
 
-/** Where nobody is there to ask, the operation waits for "operation approve". */
+/** Asks for approval at the terminal. Without a terminal, the operation waits for "operation approve". */
 async function askAtTerminal(id: string): Promise<void> {
   if (!process.stdin.isTTY || !process.stderr.isTTY) return;
   const terminal = (await import('node:readline/promises')).createInterface({

@@ -46,7 +46,7 @@ export function addProxyAdoption(proxy: Command): void {
     });
 }
 
-/** Gives those of a kind for a list's rows, and says on standard error how to adopt each. */
+/** Returns the unknown sites of one kind, and prints on standard error how to adopt each. */
 export async function reportUnknown(kind: UnknownSite['kind']): Promise<UnknownSite[]> {
   const unknown = (await callApi<UnknownSite[]>('GET', '/unknown')).filter((each) => each.kind === kind);
   warn(unknown.map(describeUnknown));

@@ -1,4 +1,4 @@
-/** Commands for whom the fleet's proxies answer to: the CAs, and an Uyuni server. */
+/** Commands for the fleet's CAs and its Uyuni server. */
 import { Argument, type Command } from 'commander';
 import { callApi } from '../../client/api';
 import type { CertificateView, UyuniView } from '../../model/views';
