@@ -8,7 +8,7 @@ import { awaitsApproval } from '../model/operations/waits';
 import type { Accepted, OperationDetail } from '../model/views';
 import { output, print, tell, warn } from './output';
 
-const OUTLAST_OUTAGE = 5 * 60_000;
+const LONGEST_OUTAGE = 5 * 60_000;
 
 const MARKS: Record<Step['state'], string> = { running: '…', done: '✓', failed: '✗' };
 
@@ -23,7 +23,7 @@ export function stepLine({ state, label, note }: Step): string {
 export async function watch(id: string, approver?: Approver): Promise<OperationDetail> {
   const shown: string[] = [];
   let lastAnswer = Date.now();
-  let lastNews = Date.now();
+  let lastChange = Date.now();
   let outage = false;
   for (;;) {
     try {
@@ -32,10 +32,10 @@ export async function watch(id: string, approver?: Approver): Promise<OperationD
       outage = false;
       operation.steps.forEach((step, index) => {
         // A step that is over in a moment gets one line, not two.
-        const quick = step.state === 'running' && step.note === undefined && Date.now() - lastNews < 1500;
+        const quick = step.state === 'running' && step.note === undefined && Date.now() - lastChange < 1500;
         if (quick || shown[index] === stepLine(step)) return;
         tell((shown[index] = stepLine(step)));
-        lastNews = Date.now();
+        lastChange = Date.now();
       });
       if (operation.state !== 'running') return operation;
       if (approver && awaitsApproval(operation.steps)) {
@@ -44,11 +44,11 @@ export async function watch(id: string, approver?: Approver): Promise<OperationD
         lastAnswer = Date.now();
       }
     } catch (error) {
-      if (!hasCode(error, 'Unavailable') || Date.now() - lastAnswer > OUTLAST_OUTAGE) throw error;
+      if (!hasCode(error, 'Unavailable') || Date.now() - lastAnswer > LONGEST_OUTAGE) throw error;
       if (!outage) tell(`${messageOf(error)} Still following ${id}.`);
       outage = true;
     }
-    await setTimeout(Math.min(150 + (Date.now() - lastNews) / 10, 3000));
+    await setTimeout(Math.min(150 + (Date.now() - lastChange) / 10, 3000));
   }
 }
 

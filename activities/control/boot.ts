@@ -23,13 +23,13 @@ export const bootFileActivities = ({ fleet }: Services) =>
     /** Without `snapshot`, the newest snapshot is kept, and only its server names may change. */
     async publishBootTree({
       operation,
-      ...order
+      ...input
     }: Omit<Publication, 'snapshot'> & { snapshot?: string; operation: string }): Promise<TreeSummary> {
-      const kept = order.snapshot === undefined ? await fleet.bootTrees.requireNewest() : undefined;
+      const kept = input.snapshot === undefined ? await fleet.bootTrees.requireNewest() : undefined;
       // Keep its upload time too, or it would look newer than an upload that is waiting for the lock.
       const publication = {
         snapshot: '',
-        ...order,
+        ...input,
         ...(kept && { snapshot: kept.snapshot, at: Date.parse(kept.at) }),
       };
       const { snapshot, files, bytes } = await fleet.bootTrees.publish(publication, operation);

@@ -18,10 +18,10 @@ export interface Allowance extends Partial<Span> {
 
 export const cacheActivities = ({ fleet, operations }: Services) =>
   ({
-    async chooseProxies(order: Targets & { operation: string; tokenSecret?: string }): Promise<Target[]> {
-      const { operation, tokenSecret: secret } = order;
+    async chooseProxies(input: Targets & { operation: string; tokenSecret?: string }): Promise<Target[]> {
+      const { operation, tokenSecret: secret } = input;
       if (secret !== undefined) await fleet.secrets.reveal('tokenSecret', secret);
-      return mapConcurrently(await chosenProxies(fleet, order), async ({ fqdn, current: { spec } }) => {
+      return mapConcurrently(await chosenProxies(fleet, input), async ({ fqdn, current: { spec } }) => {
         const { bandwidth, windows } = await limitsOf(fleet, spec);
         return {
           fqdn,
@@ -34,8 +34,8 @@ export const cacheActivities = ({ fleet, operations }: Services) =>
     },
 
     /** An activity, because time zone rules change, and a workflow that used them could replay differently. */
-    async findWindow(order: { fqdn?: Fqdn; window?: string; now?: boolean }): Promise<Allowance> {
-      const { fqdn, window = '', now } = order;
+    async findWindow(input: { fqdn?: Fqdn; window?: string; now?: boolean }): Promise<Allowance> {
+      const { fqdn, window = '', now } = input;
       // A step that was scheduled before the server's upgrade names the window, and not the proxy.
       if (fqdn === undefined) return { ...nextCommonSpan([window], Date.now()) };
 

@@ -29,8 +29,8 @@ export interface Survey {
 export const certificateActivities = ({ fleet, register, listeners, webhook }: Services) => {
   const alertsFor = (entry: Entry): Alert[] => alertsOf(statusOf(entry, fleet.policy, Date.now()));
 
-  const hasNews = async (entry: Entry): Promise<boolean> => {
-    for (const alert of webhook ? alertsFor(entry) : []) if (await webhook?.isNews(alert)) return true;
+  const hasUnsentAlert = async (entry: Entry): Promise<boolean> => {
+    for (const alert of webhook ? alertsFor(entry) : []) if (await webhook?.shouldSend(alert)) return true;
     return false;
   };
 
@@ -43,7 +43,7 @@ export const certificateActivities = ({ fleet, register, listeners, webhook }: S
         for (const entry of entries) {
           const job = jobFor(entry, Date.now());
           if (job) survey.jobs.push(job);
-          if (await hasNews(entry)) survey.troubled.push({ role: entry.role, name: entry.name });
+          if (await hasUnsentAlert(entry)) survey.troubled.push({ role: entry.role, name: entry.name });
         }
         if (survey.jobs.length >= JOBS_IN_A_RUN || survey.troubled.length >= ALERTS_IN_A_RUN)
           return { ...survey, next: last };

@@ -56,8 +56,8 @@ export const deliveryActivities = ({ fleet, invitations }: Services) => {
     },
 
     /** Puts an attempt's secret in the worker's volume. Returns the worker's message if the secret is refused. */
-    deliverSecret(order: EngineTarget & Attempt): Promise<string | undefined> {
-      return onEngine(order, async (engine) => tryToken(engine, await tokenOf(order), cancellationSignal()));
+    deliverSecret(input: EngineTarget & Attempt): Promise<string | undefined> {
+      return onEngine(input, async (engine) => tryToken(engine, await tokenOf(input), cancellationSignal()));
     },
 
     /** Puts an attempt's secret in a slot, for a manager of the host's swarm to deliver. */

@@ -36,7 +36,7 @@ export const fleetFileActivities = ({ fleet, operations }: Services) =>
       return fleet.plans.delete(plan);
     },
 
-    changeNode(order: object): Promise<void> {
-      return changeNodeSettings({ fleet, operations }, nodeChange.parse(order));
+    changeNode(input: object): Promise<void> {
+      return changeNodeSettings({ fleet, operations }, nodeChange.parse(input));
     },
   }) as const;

@@ -1,5 +1,5 @@
 import { activityInfo } from '@temporalio/activity';
-import type { DraftOrder } from '../../model/proxies/drafts';
+import type { DraftRequest } from '../../model/proxies/drafts';
 import type { Fqdn } from '../../model/values/names';
 import { shutOutProxy } from '../../services/fleet/shutting-out';
 import { proxyDrafts } from '../../services/proxies/drafts';
@@ -13,8 +13,8 @@ export const proxyActivities = (services: Services) => {
 
   return {
     ...drafts,
-    openDraft: (order: DraftOrder) => drafts.openDraft(order, isRetry()),
-    commitProxy: (order: Parameters<typeof drafts.commitProxy>[0]) => drafts.commitProxy(order, isRetry()),
+    openDraft: (input: DraftRequest) => drafts.openDraft(input, isRetry()),
+    commitProxy: (input: Parameters<typeof drafts.commitProxy>[0]) => drafts.commitProxy(input, isRetry()),
 
     /** Needs no lock. */
     async shutOutProxy({ fqdn }: { fqdn: Fqdn }): Promise<void> {

@@ -24,7 +24,7 @@ import { addressesOf, hostAddresses } from '../../node/cluster/addresses';
 import type { MemberRoleChange } from '../../node/cluster/driver';
 import type { Membership } from '../../node/cluster/membership';
 
-interface Ordered {
+interface Fenced {
   order: FencingToken;
 }
 
@@ -58,7 +58,7 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       return membership.observe(driver);
     },
 
-    checkHost({ order }: Ordered): Promise<void> {
+    checkHost({ order }: Fenced): Promise<void> {
       return membership.fenced(order, (driver) => driver.check());
     },
 
@@ -67,7 +67,7 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       order,
       arrival,
       slot,
-    }: Ordered & { arrival: JoinSettings; slot?: string }): Promise<MemberReport> {
+    }: Fenced & { arrival: JoinSettings; slot?: string }): Promise<MemberReport> {
       const { incarnation } = order;
       return membership.fenced(order, async (driver) => {
         const report = await enter(
@@ -91,11 +91,12 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       });
     },
 
+    /** Puts in the slot the join credentials for `guest`, the node that is about to join. */
     async shareAdmission({
       order,
       slot,
       guest,
-    }: Ordered & { slot: string; guest: Pick<JoinSettings, 'name' | 'role'> }): Promise<void> {
+    }: Fenced & { slot: string; guest: Pick<JoinSettings, 'name' | 'role'> }): Promise<void> {
       await upload(gateway, slot, await membership.fenced(order, (driver) => driver.admission(guest)));
     },
 
@@ -105,7 +106,7 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       clusterId,
       adopted,
       arrival,
-    }: Ordered & {
+    }: Fenced & {
       slot: string;
       clusterId: string;
       adopted?: boolean;
@@ -126,21 +127,21 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       });
     },
 
-    leaveCluster({ order, id }: Ordered & { id: string }): Promise<void> {
+    leaveCluster({ order, id }: Fenced & { id: string }): Promise<void> {
       return membership.fenced(order, () => membership.leave(order, ({ held }) => held?.id === id));
     },
 
-    confirmMember({ order, ...seat }: Ordered & MemberRoleChange): Promise<Peer | undefined> {
+    confirmMember({ order, ...change }: Fenced & MemberRoleChange): Promise<Peer | undefined> {
       const signal = cancellationSignal();
-      return membership.fenced(order, (driver) => driver.confirm(seat, signal));
+      return membership.fenced(order, (driver) => driver.confirm(change, signal));
     },
 
-    removeVoter({ order, id }: Ordered & { id: string }): Promise<void> {
+    removeVoter({ order, id }: Fenced & { id: string }): Promise<void> {
       const signal = cancellationSignal();
       return membership.fenced(order, (driver) => driver.removeVoter(id, signal));
     },
 
-    forgetMembers({ order, ids }: Ordered & { ids: string[] }): Promise<void> {
+    forgetMembers({ order, ids }: Fenced & { ids: string[] }): Promise<void> {
       const signal = cancellationSignal();
       return membership.fenced(order, async (driver) => {
         for (const id of ids) {
@@ -157,7 +158,7 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       order,
       node,
       nonce,
-    }: Ordered & { node: string; nonce: string }): Promise<string | undefined> {
+    }: Fenced & { node: string; nonce: string }): Promise<string | undefined> {
       // Pull outside `fenced`, so that a slow pull cannot block a recovery's steps. The configuration may change
       // meanwhile, so it is fetched again inside.
       await membership.containers.fetchImages(await fetchRoleConfiguration(gateway));
@@ -183,7 +184,7 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       slot,
       reason = 'recovery',
       endpoint,
-    }: Ordered & {
+    }: Fenced & {
       slot?: string;
       /** A worker of release 1 reads the log only if it is asked to. */
       readLog: true;
@@ -236,7 +237,7 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       clusterId,
       arrival,
       slot,
-    }: Ordered & { clusterId: string; arrival: JoinSettings; slot?: string }): Promise<MemberReport> {
+    }: Fenced & { clusterId: string; arrival: JoinSettings; slot?: string }): Promise<MemberReport> {
       // Force only once in each generation. Forcing again would throw out the managers that have joined since.
       const isDue = async (): Promise<boolean> => (await memberState.read())?.forced !== order.generation;
       const backup =
@@ -254,12 +255,12 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       });
     },
 
-    async stampGeneration({ order }: Ordered): Promise<void> {
+    async stampGeneration({ order }: Fenced): Promise<void> {
       await membership.fenced(order, (driver) => driver.stamp(order.generation));
       await memberState.change({ followed: order.generation });
     },
 
-    rotateJoinTokens({ order }: Ordered): Promise<void> {
+    rotateJoinTokens({ order }: Fenced): Promise<void> {
       return membership.fenced(order, (driver) => driver.rotateTokens());
     },
   } as const;

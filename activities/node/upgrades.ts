@@ -4,7 +4,7 @@ import type { ImageSource, LinkTerms } from '../../model/fleet/images';
 import type { ImageFetcher } from '../../node/containers/image-fetcher';
 import type { WorkerReplacement } from '../../node/containers/worker-replacement';
 
-export const upgradeActivities = (engine: Engine, fetcher: ImageFetcher, exchange: WorkerReplacement) =>
+export const upgradeActivities = (engine: Engine, fetcher: ImageFetcher, replacement: WorkerReplacement) =>
   ({
     /** Returns false if the time ran out. Whatever was fetched by then is kept. */
     async prefetchImages({
@@ -27,8 +27,8 @@ export const upgradeActivities = (engine: Engine, fetcher: ImageFetcher, exchang
      * The old worker starts the replacement. Whichever worker runs afterwards, new or old, completes the retried
      * activity.
      */
-    replaceWorker(order: { attempt: string; image: string }): Promise<void> {
-      return exchange.request(order);
+    replaceWorker(input: { attempt: string; image: string }): Promise<void> {
+      return replacement.request(input);
     },
 
     /** Frees space, since sites have small disks. The engine keeps any image that a container uses. */

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import type { SiteIdentity } from '../../adapters/gateway/site-identity';
 import type { BootOrder, BootOutcome } from '../../model/boot/sync';
 import { BeachheadError } from '../../model/errors';
-import type { Purged, Survey, WarmOrder } from '../../model/proxies/jobs';
+import type { Purged, Survey, WarmSpec } from '../../model/proxies/jobs';
 import type { ProxyReport } from '../../model/proxies/status';
 import { ticketReply } from '../../model/sites/gateway';
 import { VERSION } from '../../model/version';
@@ -29,7 +29,7 @@ export const proxyActivities = ({ link, identity, tls, boot }: ProxyParts) => {
   const { gateway } = link;
   let reportedUpTo = 0;
 
-  const jobOf = async ({ ticket, ...order }: WarmOrder): Promise<WarmJob> => {
+  const jobOf = async ({ ticket, ...order }: WarmSpec): Promise<WarmJob> => {
     if (ticket === undefined) return order;
     return { ...order, token: (await gateway.post('/v1/tickets', { ticket }, ticketReply)).value.trim() };
   };
@@ -72,11 +72,11 @@ export const proxyActivities = ({ link, identity, tls, boot }: ProxyParts) => {
       return tls.update(gateway, fingerprint);
     },
 
-    async surveyCache(order: WarmOrder): Promise<Survey> {
+    async surveyCache(order: WarmSpec): Promise<Survey> {
       return askCache('survey', await jobOf(order), cancellationSignal());
     },
 
-    async fillCache(order: WarmOrder): Promise<Survey> {
+    async fillCache(order: WarmSpec): Promise<Survey> {
       return askCache('fill', await jobOf(order), cancellationSignal());
     },
 

@@ -37,7 +37,7 @@ export class Callers {
   });
   /** Caches the verified caller of each connection, until the roots change. */
   private readonly holders = new WeakMap<object, { trust: Trust; caller: Caller | undefined }>();
-  private readonly revocationWatcher = new RevocationWatcher(() => this.doubts());
+  private readonly revocationWatcher = new RevocationWatcher(() => this.revalidationTest());
 
   constructor(private readonly fleet: Fleet) {}
 
@@ -111,8 +111,8 @@ export class Callers {
   }
 
   /** Resolves within a second of when `recheck` or `isOutOfDate` may give a new result, or when the signal fires. */
-  untilInDoubt(caller: Caller, signal: AbortSignal): Promise<void> {
-    return this.revocationWatcher.untilInDoubt(caller, signal);
+  untilRevalidationDue(caller: Caller, signal: AbortSignal): Promise<void> {
+    return this.revocationWatcher.untilRevalidationDue(caller, signal);
   }
 
   /**
@@ -172,7 +172,7 @@ export class Callers {
     };
   }
 
-  private async doubts(): Promise<(caller: Caller) => boolean> {
+  private async revalidationTest(): Promise<(caller: Caller) => boolean> {
     const [isRevoked, trust] = await Promise.all([
       this.fleet.revocations.recent(),
       this.fleet.authorities.recent(),

@@ -46,7 +46,7 @@ export function checkInRoutes(app: GatewayRoutes, { fleet }: Services, callers: 
     { ...forNodes, schema: { body: z.object({ sealed: z.string() }) }, bodyLimit: MAX_REVOCATION_LIST_BYTES },
     async (request) => {
       const { caller } = await callers.identifyNodeOrUnknown(request);
-      await resuming.takeList(caller.name, request.body.sealed);
+      await resuming.mergeList(caller.name, request.body.sealed);
       return {};
     },
   );

@@ -72,6 +72,7 @@ export function clusterRoutes(
     },
   );
 
+  // "kit" is the route's public name for a node's role configuration.
   app.get('/v1/cluster/kit', async (request, reply) => {
     const { name, certificate } = await callers.identify(request, 'node');
     const found = await clusters.of(name);

@@ -8,7 +8,7 @@ import { SECOND } from '../../model/values/quantities';
  * A connection younger than this is never dropped for a new one. A real site shows its certificate well within this
  * time, so a flood of anonymous connections cannot displace it first.
  */
-const PLACE_IS_SAFE_FOR = 10 * SECOND;
+const NEVER_EVICTED_WITHIN = 10 * SECOND;
 
 type Peer = Pick<Socket, 'remoteAddress' | 'remotePort'>;
 
@@ -17,7 +17,7 @@ interface Connection {
   since: number;
   client: string;
   share: (typeof GATEWAY_SHARE)['site' | 'anonymous'];
-  sorted?: Promise<void>;
+  classified?: Promise<void>;
 }
 
 /**
@@ -38,16 +38,16 @@ export class ConnectionLimiter {
     this.byPeer.set(peer, connection);
     socket.once('close', () => {
       if (this.byPeer.get(peer) === connection) this.byPeer.delete(peer);
-      this.unseat(connection);
+      this.untrack(connection);
     });
-    this.seat(connection);
+    this.track(connection);
   }
 
   /** Counts a request, and returns the function to call when it ends. `siteOf` is called once for each connection. */
   async request(peer: Peer, siteOf: () => Promise<string | undefined>): Promise<() => void> {
     const connection = this.byPeer.get(keyOf(peer));
     if (!connection) throw new BeachheadError('Unavailable', 'The connection has ended.');
-    await (connection.sorted ??= this.sort(connection, siteOf()));
+    await (connection.classified ??= this.classify(connection, siteOf()));
 
     const { client, share } = connection;
     if ((this.requests.get(client) ?? 0) >= share.requests)
@@ -65,27 +65,27 @@ export class ConnectionLimiter {
     for (const { socket } of this.byPeer.values()) socket.destroy();
   }
 
-  private async sort(connection: Connection, site: Promise<string | undefined>): Promise<void> {
+  private async classify(connection: Connection, site: Promise<string | undefined>): Promise<void> {
     // If the store is down, the connection stays anonymous, and its next request tries again.
-    const client = await site.catch(() => (connection.sorted = undefined));
+    const client = await site.catch(() => (connection.classified = undefined));
     if (client === undefined || connection.socket.destroyed) return;
-    this.unseat(connection);
-    this.seat(Object.assign(connection, { client, share: GATEWAY_SHARE.site }));
+    this.untrack(connection);
+    this.track(Object.assign(connection, { client, share: GATEWAY_SHARE.site }));
   }
 
-  private seat(connection: Connection): void {
-    const seated = this.byClient.get(connection.client) ?? new Set();
-    this.byClient.set(connection.client, seated.add(connection));
-    if (seated.size <= connection.share.connections) return;
-    const [oldest = connection] = seated;
-    const loser = performance.now() - oldest.since > PLACE_IS_SAFE_FOR ? oldest : connection;
-    this.unseat(loser);
-    loser.socket.destroy();
+  private track(connection: Connection): void {
+    const open = this.byClient.get(connection.client) ?? new Set();
+    this.byClient.set(connection.client, open.add(connection));
+    if (open.size <= connection.share.connections) return;
+    const [oldest = connection] = open;
+    const evicted = performance.now() - oldest.since > NEVER_EVICTED_WITHIN ? oldest : connection;
+    this.untrack(evicted);
+    evicted.socket.destroy();
   }
 
-  private unseat(connection: Connection): void {
-    const seated = this.byClient.get(connection.client);
-    if (seated?.delete(connection) && seated.size === 0) this.byClient.delete(connection.client);
+  private untrack(connection: Connection): void {
+    const open = this.byClient.get(connection.client);
+    if (open?.delete(connection) && open.size === 0) this.byClient.delete(connection.client);
   }
 
   private count(client: string, change: number): void {

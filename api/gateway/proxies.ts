@@ -125,10 +125,10 @@ export function proxyRoutes(
 
   app.post('/v1/tickets', { schema: { body: ticketRequest } }, async (request) => {
     const { name } = await callers.identify(request, 'proxy');
-    const loan = fleet.secrets.readTicket(name, request.body.ticket);
-    if (!loan || !(await operations.running(loan.operation)))
+    const ticket = fleet.secrets.readTicket(name, request.body.ticket);
+    if (!ticket || !(await operations.running(ticket.operation)))
       throw new BeachheadError('Refused', `This ticket is not for ${name}, or its operation has ended.`);
-    return { value: await fleet.secrets.reveal('tokenSecret', loan.secret) };
+    return { value: await fleet.secrets.reveal('tokenSecret', ticket.secret) };
   });
 }
 

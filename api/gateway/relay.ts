@@ -50,9 +50,13 @@ export function relayRoutes(
    * Runs beside a call, and throws if the caller is revoked. If the caller's certificate expires, a poll ends with no
    * task, and the worker polls again with its renewed certificate.
    */
-  const watchOver = async (caller: Caller, method: string, signal: AbortSignal): Promise<Uint8Array> => {
+  const watchForRevocation = async (
+    caller: Caller,
+    method: string,
+    signal: AbortSignal,
+  ): Promise<Uint8Array> => {
     for (;;) {
-      await callers.untilInDoubt(caller, signal);
+      await callers.untilRevalidationDue(caller, signal);
       signal.throwIfAborted();
       await callers.recheck(caller);
       if (method.startsWith('Poll') && (await callers.isOutOfDate(caller))) return new Uint8Array();
@@ -83,7 +87,7 @@ export function relayRoutes(
           connection.withAbortSignal(signal, () => call(unframe(body), context)),
         ),
       // A revoked host's open poll would swallow a task that is meant for its successor.
-      (signal) => watchOver(caller, method, signal),
+      (signal) => watchForRevocation(caller, method, signal),
     ]);
     await callers.recheck(caller);
     return response;

@@ -12,7 +12,7 @@ export class RevocationWatcher<Subject> {
   constructor(private readonly look: () => Promise<(subject: Subject) => boolean>) {}
 
   /** Resolves when the subject needs revalidation. Like `pause`, it also resolves when the signal fires. */
-  untilInDoubt(subject: Subject, signal: AbortSignal): Promise<void> {
+  untilRevalidationDue(subject: Subject, signal: AbortSignal): Promise<void> {
     if (signal.aborted) return Promise.resolve();
     return new Promise((resolve) => {
       const wake = (): void => {
@@ -31,8 +31,8 @@ export class RevocationWatcher<Subject> {
     while (this.waiting.size > 0) {
       await pause(SECOND);
       // If the check itself fails, every subject needs revalidation.
-      const inDoubt = await this.look().catch(() => () => true);
-      for (const [wake, subject] of this.waiting) if (inDoubt(subject)) wake();
+      const needsRevalidation = await this.look().catch(() => () => true);
+      for (const [wake, subject] of this.waiting) if (needsRevalidation(subject)) wake();
     }
     this.watching = false;
   }

@@ -9,7 +9,7 @@ import type { Services } from '../../services/services';
  * Metrics are cached for this many times as long as they took to gather, so that frequent scrapes of a large fleet
  * cannot overload the server.
  */
-const REST = 10;
+const CACHE_FACTOR = 10;
 
 /** A series whose name ends in `_total` is a counter, and any other is a gauge. */
 type Series<Subject> = [name: string, help: string, value: (subject: Subject) => number | undefined][];
@@ -89,7 +89,7 @@ export class Metrics {
     const startedAt = performance.now();
     this.goodUntil = Infinity;
     return (this.latest = this.gather().finally(() => {
-      this.goodUntil = performance.now() + REST * (performance.now() - startedAt);
+      this.goodUntil = performance.now() + CACHE_FACTOR * (performance.now() - startedAt);
     }));
   }
 

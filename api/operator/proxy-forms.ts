@@ -39,10 +39,10 @@ export async function formFrom(
   const { config, httpd, registration, others } = await readUyuniTarball(tarball).catch((error: unknown) => {
     throw error instanceof BeachheadError && !hasCode(error, 'Corrupt') ? error : invalid(messageOf(error));
   });
-  const brought = { certificate: httpd.server_crt, key: httpd.server_key };
+  const userSupplied = { certificate: httpd.server_crt, key: httpd.server_key };
   const keepsCertificate =
     (changes.tls ?? 'own') === 'own' && (changes.certificate ?? changes.key) === undefined;
-  const [leaf] = readUserSupplied('server_crt', brought.certificate).certificates;
+  const [leaf] = readUserSupplied('server_crt', userSupplied.certificate).certificates;
   const names = leaf?.subjectAltName?.match(/(?<=DNS:)[^,]+/g) ?? [];
   const form = parseInput(proxyForm, {
     fqdn: config.proxy_fqdn,
@@ -53,7 +53,7 @@ export async function formFrom(
     email: config.email?.trim().split(/[\s,]+/)[0],
     // Wildcards and short names stay in the certificate, but do not become the proxy's `cnames`.
     cnames: names.filter((name) => fqdn.safeParse(name).success),
-    ...(keepsCertificate && (leaf ? brought : { tls: 'none' })),
+    ...(keepsCertificate && (leaf ? userSupplied : { tls: 'none' })),
     ...changes,
   });
   const warnings = others.map((name) => `The tarball's file ${name} is not taken over.`);

@@ -3,7 +3,7 @@ import { callApi } from '../../client/api';
 import {
   alertsOf,
   titleOf,
-  wayBack,
+  adviceAfterRevocation,
   type CertificateStatus,
   type Outcome,
 } from '../../model/certificates/requests';
@@ -69,7 +69,7 @@ export function addCertificateCommands(cert: Command): void {
         'revokeCertificate',
         { name, ...options },
         { wait },
-        (revoked) => `${revoked.name} is revoked. ${wayBack(revoked)}`,
+        (revoked) => `${revoked.name} is revoked. ${adviceAfterRevocation(revoked)}`,
       );
     });
 

@@ -45,7 +45,7 @@ function rewriteWord(word: string, redirection: Redirection): string {
     const before = word.slice(0, groups[5] as number);
     const host = name?.toLowerCase() ?? normalAddress(bracketed ?? bare ?? '');
     if (host === undefined || !from.includes(host)) return match;
-    if (scheme === undefined && !standsAsHost(host, before, word.slice(before.length + match.length)))
+    if (scheme === undefined && !isUsedAsHost(host, before, word.slice(before.length + match.length)))
       return match;
 
     const address6 = ipv6 && (bracketed === undefined ? ipv6 : `[${ipv6}]`);
@@ -59,7 +59,7 @@ function rewriteWord(word: string, redirection: Redirection): string {
  * Whether a match without a URL scheme is really used as a host. A distribution or a machine may be named after the
  * server, and a short host name may be any word, and those must not be rewritten.
  */
-function standsAsHost(host: string, before: string, after: string): boolean {
+function isUsedAsHost(host: string, before: string, after: string): boolean {
   if (/(:\/\/([^/]*@)?|\((tftp|http),)$/.test(before)) return true;
   if (before.endsWith('/')) return false;
   return /[.:]/.test(host) || (/(server|master|host)=$/i.test(before) && after === '');

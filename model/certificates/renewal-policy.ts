@@ -8,7 +8,7 @@ import {
   isAuthority,
   isIdentity,
   titleOf,
-  wayBack,
+  adviceAfterRevocation,
   type CertificateRef,
   type CertificateStatus,
   type Job,
@@ -96,7 +96,7 @@ export function jobsAskedFor(name: string, entries: Entry[]): Job[] {
       `There is no such certificate of ${name}. See "beachhead cert list".`,
     );
   const refusal = first.revoked
-    ? `${name} is revoked. ${wayBack({ kind: first.role === 'node' ? 'node' : 'proxy', name })}`
+    ? `${name} is revoked. ${adviceAfterRevocation({ kind: first.role === 'node' ? 'node' : 'proxy', name })}`
     : first.withoutTls
       ? `${name} serves no TLS.`
       : (first.unreadable ??

@@ -115,7 +115,7 @@ export function nothingToRevoke(name: string): BeachheadError {
   );
 }
 
-export function wayBack({ kind, name }: Pick<Identity, 'kind' | 'name'>): string {
+export function adviceAfterRevocation({ kind, name }: Pick<Identity, 'kind' | 'name'>): string {
   return kind === 'node'
     ? `To join it again, run "beachhead node add ${name} --replace".`
     : `To give it new keys, run "beachhead proxy set ${name}".`;

@@ -10,7 +10,7 @@ import type { Health, MemberReport, Observation, Peer, Reports } from './reports
 /**
  * A manager without a leader for this long has really lost it: one that has just joined finds it in a second or two.
  */
-const SURELY_LEADERLESS = 10 * SECOND;
+const LEADER_LOST_AFTER = 10 * SECOND;
 
 /** A manager that has quorum, with the cluster's own list of its nodes. */
 export interface QuorateManager {
@@ -81,7 +81,7 @@ export function objectionToRemovingVoter(
  */
 export function isInOldCluster(report: MemberReport, generation: number): boolean {
   if (report.held?.role !== 'manager' || report.followed >= generation) return false;
-  return report.consensus !== undefined || (report.leaderlessFor ?? 0) >= SURELY_LEADERLESS;
+  return report.consensus !== undefined || (report.leaderlessFor ?? 0) >= LEADER_LOST_AFTER;
 }
 
 function spareOf(peers: Peer[]): number {

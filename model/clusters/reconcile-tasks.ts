@@ -35,15 +35,15 @@ export function reconcileTasksOf(
     ];
   if (record.recovering) return [];
   const manager = quorateManagerOf(record, new Map([[member.name, report]]));
-  const adrift = !isInPlace(member, report);
-  const settling: ReconcileTask = {
+  const drifted = !isInPlace(member, report);
+  const reconcileMember: ReconcileTask = {
     id: `settle/${member.name}`,
     type: 'settleMember',
     input: { name: record.name, node: member.name },
   };
   return [
-    ...(member.refusal === undefined && (adrift || (manager && record.departed.length > 0))
-      ? [settling]
+    ...(member.refusal === undefined && (drifted || (manager && record.departed.length > 0))
+      ? [reconcileMember]
       : []),
     ...(manager && DRIVERS[record.driver].enrolsUnmanagedNodes
       ? autoEnrolmentsFor(record, manager.peers)

@@ -158,8 +158,10 @@ function checkNeeded({ record, examinations }: RecoveryFacts): void {
       `${name} has quorum, as ${manager.name} shows, and needs no recovery. Remove or replace a dead manager instead.`,
     );
 
-  const spells = managersOf(record).flatMap((each) => examinations.get(each.name)?.leaderlessFor ?? []);
-  const shortest = Math.min(...spells);
+  const leaderlessTimes = managersOf(record).flatMap(
+    (each) => examinations.get(each.name)?.leaderlessFor ?? [],
+  );
+  const shortest = Math.min(...leaderlessTimes);
   const needed = millisecondsOf(configuration.recoverAfter);
   if (shortest < needed) {
     throw refusal(

@@ -10,15 +10,15 @@ import { driverName } from './drivers';
 import type { KubeadmDocument } from './kubeadm-file';
 import { driverId, memberRole, requireMember, type ClusterRecord, type MemberRole } from './record';
 
-const word = z.string().max(300);
+const shortText = z.string().max(300);
 
-const moment = z.number().min(0).max(1e15);
+const timestamp = z.number().min(0).max(1e15);
 
 /** A node in the cluster's own list. */
 export const peer = z.object({
   id: driverId,
-  hostname: word,
-  address: word,
+  hostname: shortText,
+  address: shortText,
   role: memberRole,
   /** Absent unless it has a vote. */
   vote: z.enum(['leader', 'reachable', 'unreachable']).optional(),
@@ -39,7 +39,7 @@ const observation = z.object({
       clusterId: driverId.optional(),
       id: driverId.optional(),
       role: memberRole,
-      address: word.optional(),
+      address: shortText.optional(),
     })
     .optional(),
   /** The cluster as this manager sees it through its leader. `generation` is read from the cluster's own store. */
@@ -56,18 +56,18 @@ const observation = z.object({
   trouble: z.string().max(1000).optional(),
   /** The parts that run beside the engine, such as the kubelet. */
   components: z
-    .array(z.object({ name: word, healthy: z.boolean(), version: word.optional() }))
+    .array(z.object({ name: shortText, healthy: z.boolean(), version: shortText.optional() }))
     .max(10)
     .optional(),
   /** The first to expire of the certificates that the driver does not renew by itself. */
   certificate: z
     .object({
       fingerprint: sha256Hex,
-      serial: word,
-      subject: word,
-      issuer: word,
-      notBefore: moment,
-      notAfter: moment,
+      serial: shortText,
+      subject: shortText,
+      issuer: shortText,
+      notBefore: timestamp,
+      notAfter: timestamp,
     })
     .optional(),
 });
@@ -103,9 +103,9 @@ export const examination = memberReport.extend({
    * the archive to the slot before it answers.
    */
   archive: hostArchive.optional(),
-  addresses: z.array(word).max(200),
+  addresses: z.array(shortText).max(200),
   /** The addresses that the cluster's endpoint resolves to on that host. */
-  endpointAddresses: z.array(word).max(200).optional(),
+  endpointAddresses: z.array(shortText).max(200).optional(),
 });
 export type Examination = z.output<typeof examination>;
 
@@ -158,7 +158,7 @@ export type Dismissal = z.output<typeof dismissal>;
 
 export const health = z.object({
   quorum: z.boolean(),
-  leader: word.optional(),
+  leader: shortText.optional(),
   /** How many more managers can be lost before quorum is. */
   spareManagers: z.int(),
 });
@@ -177,6 +177,7 @@ export type MemberStatus = z.output<typeof memberStatus>;
 
 export const clusterCheckIn = z.object({ order, report: memberReport });
 
+/** The server's reply to a cluster check-in. */
 export const clusterNews = z.object({
   dismissal: dismissal.optional(),
   /** Tells the node that has this id that a recovery went ahead without it. */

@@ -49,7 +49,7 @@ export function claimed(record: ClusterRecord, node: string, held: Observation['
  * Records that the cluster lists the node in its wanted role. For a manager, the address that the cluster lists
  * replaces the recorded one.
  */
-export function seated(record: ClusterRecord, node: string, listed: Peer): ClusterRecord {
+export function withConfirmedRole(record: ClusterRecord, node: string, listed: Peer): ClusterRecord {
   const before = requireMember(record, node);
   const { role } = before.settings;
   const listedAt = ipAddress.safeParse(listed.address).data;
@@ -69,7 +69,7 @@ export function seated(record: ClusterRecord, node: string, listed: Peer): Clust
  * Marks a member as reconciled. It clears `leaveOtherCluster`, because that permission was for the cluster that the
  * host was in at the time, and not for any later one.
  */
-export function settled(record: ClusterRecord, node: string, rootReplica: boolean): ClusterRecord {
+export function markedReconciled(record: ClusterRecord, node: string, rootReplica: boolean): ClusterRecord {
   const settings = { ...requireMember(record, node).settings, leaveOtherCluster: undefined };
   return withMember(record, node, { state: 'settled', refusal: undefined, rootReplica, settings });
 }

@@ -43,13 +43,13 @@ export const unknownSite = z.object({
 
 export type UnknownSite = z.output<typeof unknownSite>;
 
-interface Sighted extends Pick<UnknownSite, 'kind' | 'name' | 'node'> {
+interface ObservedSite extends Pick<UnknownSite, 'kind' | 'name' | 'node'> {
   /** The proxy's node has a sealed copy of its record. */
   hasCopy?: boolean;
 }
 
 /** `onRecord` is true if the fleet has a record of another proxy with the same name. */
-export function commandToAdopt({ kind, name, node, hasCopy }: Sighted, onRecord: boolean): string {
+export function commandToAdopt({ kind, name, node, hasCopy }: ObservedSite, onRecord: boolean): string {
   if (kind === 'node' || hasCopy) return `beachhead ${kind} adopt ${name}`;
   return `beachhead proxy ${onRecord ? 'set' : 'add'} ${name}${node === undefined ? '' : ` --node ${node}`}`;
 }

@@ -67,7 +67,7 @@ export type Claim =
   | { by: 'key'; invitation: string; attempt: number; keyDigest: string }
   | { by: 'certificate'; incarnation: string };
 
-export interface Contest {
+export interface JoinState {
   node: string;
   offer: Offer | undefined;
   winner: Claim | undefined;
@@ -76,7 +76,7 @@ export interface Contest {
 /** The first claim on an open offer wins. The winning key may repeat its claim, in case the reply was lost. */
 export function refusalOf(
   claim: Claim,
-  { node, offer, winner }: Contest,
+  { node, offer, winner }: JoinState,
   now: number,
 ): BeachheadError | undefined {
   if (winner) {

@@ -1,7 +1,7 @@
 import type { Fqdn } from '../values/names';
 import type { ProxySpec } from './setting-schemas';
 
-export interface DraftOrder {
+export interface DraftRequest {
   fqdn: Fqdn;
   spec: ProxySpec;
   operation: string;

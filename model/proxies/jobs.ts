@@ -83,13 +83,13 @@ const target = z.object({
 export type Target = z.output<typeof target>;
 
 /** What a proxy is told to warm. It goes into workflow histories, so none of it is secret. */
-const warmOrder = target.pick({ bandwidth: true, ticket: true }).extend({
+const warmSpec = target.pick({ bandwidth: true, ticket: true }).extend({
   repos: z.array(z.string()),
   architectures: z.array(z.string()).optional(),
   /** The proxy stops at this time by itself, since the server may be unable to reach it then. */
   until: z.number().optional(),
 });
-export type WarmOrder = z.output<typeof warmOrder>;
+export type WarmSpec = z.output<typeof warmSpec>;
 
 const count = z.int().nonnegative();
 
@@ -120,9 +120,10 @@ export const readiness = survey
   });
 export type Readiness = z.output<typeof readiness>;
 
+/** The input of `fillProxy`. `order` is the stored name for what the proxy is to warm. */
 export const fillRequest = z.object({
   target,
-  order: warmOrder,
+  order: warmSpec,
   before: readiness,
   deadline: z.number(),
   now: z.boolean().optional(),

@@ -54,15 +54,17 @@ export interface Deployment {
   servingCa: string;
 }
 
-const word = z.string().max(500);
+const shortText = z.string().max(500);
 
 export const hostReport = z.object({
-  hostname: word,
-  version: word,
-  engine: word,
-  containers: z.array(z.object({ name: word, role: word, image: word, state: word, status: word })),
-  images: z.array(z.object({ reference: word, role: word, id: word, size: z.number() })),
-  identity: z.object({ name: word, uri: word, expiresAt: word }).optional(),
+  hostname: shortText,
+  version: shortText,
+  engine: shortText,
+  containers: z.array(
+    z.object({ name: shortText, role: shortText, image: shortText, state: shortText, status: shortText }),
+  ),
+  images: z.array(z.object({ reference: shortText, role: shortText, id: shortText, size: z.number() })),
+  identity: z.object({ name: shortText, uri: shortText, expiresAt: shortText }).optional(),
   cluster: memberStatus.optional(),
 });
 

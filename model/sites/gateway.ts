@@ -63,6 +63,7 @@ export type EnrolmentReply = z.output<typeof enrolmentReply>;
  */
 export const joinEnquiry = z.object({ node: nodeName, secretDigest: sha256Hex });
 
+/** The answer to `joinEnquiry`. */
 export const joinNews = z.object({ failure: z.string().optional() });
 
 export const errorReply = z.object({ error: z.object({ code: z.string(), message: z.string() }) });

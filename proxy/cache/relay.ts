@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import { discard, type Reply } from '../../adapters/system/http-client';
-import { isIntroduction, single, type Headers } from '../../model/proxies/cache/requests';
+import { isClientInfo, single, type Headers } from '../../model/proxies/cache/requests';
 import type { Parent } from './parent';
 import type { UyuniLogin } from './uyuni-login';
 
@@ -28,7 +28,7 @@ export class Relay {
       [name]: [single(headers[name]), own].filter(Boolean).join(',') || undefined,
     });
     return {
-      ...without(headers, (name) => !isIntroduction(name)),
+      ...without(headers, (name) => !isClientInfo(name)),
       ...appended('x-rhn-ip-path', single(headers['x-real-ip'])),
       ...appended('x-rhn-proxy-auth', token),
       ...(this.login && {

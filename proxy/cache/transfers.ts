@@ -6,7 +6,7 @@ import { messageOf } from '../../model/errors';
 import {
   compareVersions,
   dateToShow,
-  isUnsettled,
+  isJustModified,
   mayKeep,
   SMALL_FILE,
   versionIn,
@@ -80,7 +80,7 @@ export class Transfers {
       checkedAt: Date.now(),
       date: dateToShow(version, this.wholeAt(cacheRequest.path)?.date, Date.now()),
       type: single(reply.headers['content-type']),
-      unsettled: isUnsettled(reply.headers, Date.now()),
+      unsettled: isJustModified(reply.headers, Date.now()),
     });
     return entry ? this.start(entry, 0, reply, cacheRequest) : reply;
   }

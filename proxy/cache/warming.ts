@@ -2,7 +2,7 @@ import { discard } from '../../adapters/system/http-client';
 import type { Pacer } from '../../adapters/system/pacer';
 import { BeachheadError, hasCode, messageOf } from '../../model/errors';
 import { isInChannel, kindOf, wantedBy, type Headers } from '../../model/proxies/cache/requests';
-import type { Survey, WarmOrder } from '../../model/proxies/jobs';
+import type { Survey, WarmSpec } from '../../model/proxies/jobs';
 import { bytesPerSecond } from '../../model/values/link-policy';
 import type { Cache } from './cache';
 import { CatalogueReader, type Catalogue } from './catalogue';
@@ -13,7 +13,7 @@ import { UnusableDownload } from './transfer';
 const DOWNLOADS_AT_ONCE = 3;
 const MAX_FAILURES_REPORTED = 10;
 
-export interface WarmJob extends Omit<WarmOrder, 'ticket'> {
+export interface WarmJob extends Omit<WarmSpec, 'ticket'> {
   token?: string;
 }
 

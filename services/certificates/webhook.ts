@@ -24,13 +24,13 @@ export class Webhook {
     this.sent = new Collection(store, 'alerts', sentRecord);
   }
 
-  async isNews(alert: Alert): Promise<boolean> {
+  async shouldSend(alert: Alert): Promise<boolean> {
     const last = await this.sent.get(nameOf(alert));
     return !last || last.fingerprint !== alert.fingerprint || Date.now() - last.at > REPEAT_AFTER;
   }
 
   async send(alert: Alert): Promise<void> {
-    if (!(await this.isNews(alert))) return;
+    if (!(await this.shouldSend(alert))) return;
     const headers = { 'content-type': 'application/json', authorization: authorizationOf(this.url) };
     // Name only the host: the rest of the URL may be a secret, and error messages go into workflow histories.
     const webhook = `The webhook at ${this.url.host}`;

@@ -34,7 +34,7 @@ export class Resuming {
     return { nodes: trusted.length, heard: trusted.filter((name) => contacts.get(name) === hold.id).length };
   }
 
-  async takeList(node: string, sealed: string): Promise<void> {
+  async mergeList(node: string, sealed: string): Promise<void> {
     const added = await this.fleet.revocationLists.merge(sealed);
     if (added.length > 0)
       await this.audit(

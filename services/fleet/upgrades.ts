@@ -18,7 +18,7 @@ import { countOf } from '../../model/values/text';
 import type { ProxyView } from '../../model/views';
 import type { Services } from '../services';
 
-interface FencingToken {
+interface UpgradeScope {
   form: UpgradeForm;
   images: Images;
 }
@@ -32,7 +32,7 @@ export const upgradePlanning = ({ fleet, overview }: Services) => {
     return byNode;
   };
 
-  const chosenSites = async ({ form, images }: FencingToken): Promise<Site[]> => {
+  const chosenSites = async ({ form, images }: UpgradeScope): Promise<Site[]> => {
     const proxies = await proxiesByNode();
     return (await overview.nodes()).flatMap(({ view }) => {
       const own = proxies.get(view.name) ?? [];
@@ -40,7 +40,7 @@ export const upgradePlanning = ({ fleet, overview }: Services) => {
     });
   };
 
-  const objectionTo = async (upgrade: string, images: Images): Promise<string | undefined> => {
+  const reasonToHalt = async (upgrade: string, images: Images): Promise<string | undefined> => {
     const halt = await fleet.halts.get(encodeURIComponent(upgrade));
     if (halt) return `The upgrade has halted at ${halt.node}.`;
     for (const role of imageRole.options)
@@ -75,11 +75,11 @@ export const upgradePlanning = ({ fleet, overview }: Services) => {
     },
 
     async chooseWave(
-      order: FencingToken & { upgrade: string; tried: string[]; proved: boolean },
+      input: UpgradeScope & { upgrade: string; tried: string[]; proved: boolean },
     ): Promise<Wave | { action: 'halt'; reason: string }> {
-      const reason = await objectionTo(order.upgrade, order.images);
+      const reason = await reasonToHalt(input.upgrade, input.images);
       if (reason !== undefined) return { action: 'halt', reason };
-      const tried = new Set(order.tried);
+      const tried = new Set(input.tried);
       const spans = new Map<string, Span>();
       const now = Date.now();
       const spanOf = (window: string): Span => {
@@ -87,8 +87,8 @@ export const upgradePlanning = ({ fleet, overview }: Services) => {
         spans.set(window, span);
         return span;
       };
-      const sites = (await chosenSites(order)).filter((site) => isBehind(site) && !tried.has(site.node));
-      return nextWave(sites, order.form, { proved: order.proved, now, spanOf });
+      const sites = (await chosenSites(input)).filter((site) => isBehind(site) && !tried.has(site.node));
+      return nextWave(sites, input.form, { proved: input.proved, now, spanOf });
     },
 
     /** Returns a string with the reason instead, if the site's upgrade should not continue. */
@@ -101,7 +101,7 @@ export const upgradePlanning = ({ fleet, overview }: Services) => {
       images: Images;
       upgrade: string;
     }): Promise<(Site & { span?: Span }) | string> {
-      const [objection, record] = await Promise.all([objectionTo(upgrade, images), fleet.nodes.get(node)]);
+      const [objection, record] = await Promise.all([reasonToHalt(upgrade, images), fleet.nodes.get(node)]);
       if (objection !== undefined || !record) return objection ?? `${node} has been removed.`;
       const site = siteOf(await overview.node(record), (await proxiesByNode()).get(node) ?? [], images);
       return { ...site, span: site.window === undefined ? undefined : nextSpan(site.window, Date.now()) };

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { appliesTo, withInterim } from '../../model/certificates/interim';
 import type { Job } from '../../model/certificates/requests';
 import { BeachheadError, noSuchProxy } from '../../model/errors';
-import type { DraftOrder, RenewalDraft } from '../../model/proxies/drafts';
+import type { DraftRequest, RenewalDraft } from '../../model/proxies/drafts';
 import { checkSameProxy, deploymentOf, renewalsFor } from '../../model/proxies/plan';
 import {
   revision,
@@ -70,7 +70,7 @@ export const proxyDrafts = (services: Services) => {
 
     /** Returns `first` for a proxy that has had no revision, and so has no container. */
     async openDraft(
-      { fqdn, operation, rekey = false, upgrade = false, spec }: DraftOrder,
+      { fqdn, operation, rekey = false, upgrade = false, spec }: DraftRequest,
       isRetry: boolean,
     ): Promise<'first' | undefined> {
       const record = (await fleet.proxies.get(fqdn)) ?? { format: 1, fqdn };
@@ -184,10 +184,10 @@ export const proxyDrafts = (services: Services) => {
 
     /** Makes the operation's draft current, if it has one, and records whether the node runs the result. */
     async commitProxy(
-      order: Named & { operation: string; deployed: boolean },
+      input: Named & { operation: string; deployed: boolean },
       isRetry: boolean,
     ): Promise<ProxyView> {
-      const { fqdn, operation, deployed } = order;
+      const { fqdn, operation, deployed } = input;
       const record = await fleet.proxies.get(fqdn);
       // Any other draft was left by a workflow that was terminated.
       const current = record?.draft?.operation === operation ? revision.parse(record.draft) : record?.current;

@@ -46,13 +46,13 @@ export class ProxyRevisions {
     const stale =
       kept === undefined || renew?.certificate === true || (await this.hasOtherIssuer(kept, spec));
     // Beachhead cannot reissue a user-supplied certificate, so it stays until the user supplies another.
-    const brought = spec.certificate !== undefined && spec.certificate === current?.spec.certificate;
+    const userSupplied = spec.certificate !== undefined && spec.certificate === current?.spec.certificate;
     const newKey = (): string =>
       this.fleet.master.sealText(`enrolment-key/${fqdn}`, randomBytes(32).toString('base64url'));
     return {
       incarnation: kept?.incarnation ?? randomBytes(8).toString('hex'),
       enrolmentKey: kept?.enrolmentKey ?? newKey(),
-      certificate: brought || !stale ? current?.certificate : undefined,
+      certificate: userSupplied || !stale ? current?.certificate : undefined,
     };
   }
 

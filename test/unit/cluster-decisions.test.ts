@@ -3,7 +3,7 @@ import { healthOf, isInOldCluster } from '../../model/clusters/quorum';
 import { namesFor, reconcileTasksOf } from '../../model/clusters/reconcile-tasks';
 import { enrolled, identified } from '../../model/clusters/record';
 import { isOutdated } from '../../model/clusters/reports';
-import { claimed, refused, seated } from '../../model/clusters/stages';
+import { claimed, refused, withConfirmedRole } from '../../model/clusters/stages';
 import { byNode, cluster, EMPTY, holding, leading, member, newcomer, peers } from '../support/clusters';
 
 const WELL = { a: 'leader', b: 'reachable', c: 'reachable' };
@@ -236,7 +236,7 @@ describe('the record', () => {
   test('counts a manager as one until its demotion is seen, and forgets one that was refused', () => {
     const wished = enrolled(cluster([a]), 'a', { role: 'agent' }, 5);
     expect(wished.members[0].role).toBe('manager');
-    expect(seated(wished, 'a', peers({ a: undefined })[0]).members[0]).toMatchObject({
+    expect(withConfirmedRole(wished, 'a', peers({ a: undefined })[0]).members[0]).toMatchObject({
       role: 'agent',
       rootReplica: false,
     });
@@ -254,7 +254,7 @@ describe('the record', () => {
       members: [{ id: 'third', formerId: 'a-id', address: undefined }],
       departed: ['second'],
     });
-    expect(seated(twice, 'a', peers(WELL)[0]).departed).toEqual(['second', 'a-id']);
+    expect(withConfirmedRole(twice, 'a', peers(WELL)[0]).departed).toEqual(['second', 'a-id']);
   });
 
   test("does not take a node's word that it is another", () => {

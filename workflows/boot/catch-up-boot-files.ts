@@ -7,11 +7,11 @@ import { asProxy, checked } from '../lib/site-calls';
 
 /** Syncs a proxy that missed a distribution. It waits until the proxy is online, and then for its window. */
 export const catchUpBootFiles = operation(BOOT_OPERATIONS.catchUpBootFiles, async ({ fqdn }, run) => {
-  const order = { operation: workflowInfo().workflowId };
+  const input = { operation: workflowInfo().workflowId };
 
   for (;;) {
     const { resumesAt } = await run.onSite(asProxy(fqdn), 'Sync', 'open-ended', (proxy) =>
-      checked(bootOutcome, proxy.syncBootFiles(order)),
+      checked(bootOutcome, proxy.syncBootFiles(input)),
     );
     if (resumesAt === undefined) return;
     // `resumesAt` is by the site's clock, which may be wrong. Wait at least a minute, to avoid a busy loop.

@@ -19,7 +19,7 @@ import { READING_ALL, serverSteps } from '../lib/server-calls';
 const SERVERS_NOTICE_WITHIN = 5 * SECOND;
 const TRIES_WHILE_BUSY = 4;
 /** About how often to check for offline sites, however long the wait is. This keeps the history short. */
-const LOOKS_WHILE_WAITING = 100;
+const CHECKS_WHILE_WAITING = 100;
 
 /**
  * Replaces a root CA. Progress is kept in the store, so a rotation that is started again continues where it stopped.
@@ -40,7 +40,8 @@ export const rotateCa = operation(CERTIFICATE_OPERATIONS.rotateCa, async ({ ca, 
     if (stuck.length > 0) {
       await run.approval(
         'Wait for approval to retire the old root',
-        `Some that are online were not renewed: ${describeOutcomes(stuck)} Fix them and use "beachhead cert renew", or accept that.`,
+        `Some that are online were not renewed: ${describeOutcomes(stuck)} ` +
+          'Fix them and use "beachhead cert renew", or accept that.',
       );
     }
 
@@ -98,14 +99,14 @@ function renewAll(run: Runbook, label: string): Promise<Outcome[]> {
 }
 
 /** Waits for offline sites to leave the old root. The scheduled sweeps renew each site when it reconnects. */
-async function awaitStragglers(run: Runbook, ca: CaName, patience: number): Promise<void> {
-  const deadline = Date.now() + patience;
-  if (patience === 0) return;
+async function awaitStragglers(run: Runbook, ca: CaName, maxWait: number): Promise<void> {
+  const deadline = Date.now() + maxWait;
+  if (maxWait === 0) return;
   await run.step(`Wait for offline sites until ${formatTime(deadline)}`, async ({ note }) => {
     for (
       let pause = SECOND;
       Date.now() < deadline;
-      pause = Math.min(2 * pause, Math.max(patience / LOOKS_WHILE_WAITING, 2 * SECOND))
+      pause = Math.min(2 * pause, Math.max(maxWait / CHECKS_WHILE_WAITING, 2 * SECOND))
     ) {
       const behind = await serverSteps('See who is on the old root', READING_ALL).findStragglers({ ca });
       note(behind.count === 0 ? undefined : `still on the old root: ${describeStragglers(behind)}`);

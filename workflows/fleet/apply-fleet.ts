@@ -33,9 +33,11 @@ export const applyFleet = operation(
     try {
       for (; changes.length > 0 && results.length < enough; { changes } = await readNext()) {
         // Skip removals after a failure: the failed entry may have been meant to replace what would be removed.
-        const spare = results.some(({ action, state }) => action !== 'remove' && state === 'failed');
+        const skipRemovals = results.some(({ action, state }) => action !== 'remove' && state === 'failed');
         results.push(
-          ...(await Promise.all(changes.map((change) => turns.runExclusive(() => make(run, change, spare))))),
+          ...(await Promise.all(
+            changes.map((change) => turns.runExclusive(() => make(run, change, skipRemovals))),
+          )),
         );
       }
     } catch (error) {
@@ -51,11 +53,11 @@ export const applyFleet = operation(
 async function make(
   run: Runbook,
   { kind, name, action, settings, workflow }: Change,
-  spare: boolean,
+  skipRemovals: boolean,
 ): Promise<EntryResult> {
   const about = { kind, name, action };
   const label = `${VERBS[action]} the ${kind} ${name}`;
-  if (spare && action === 'remove')
+  if (skipRemovals && action === 'remove')
     return { ...about, state: 'failed', reason: 'It was left, since other entries failed.' };
   let operation: string | undefined;
   try {

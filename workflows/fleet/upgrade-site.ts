@@ -14,7 +14,7 @@ import {
   callSite,
   checked,
   IF_ONLINE,
-  mayPass,
+  maySucceedLater,
   type Bounded,
   type OpenEnded,
 } from '../lib/site-calls';
@@ -73,8 +73,8 @@ function fetchImages(
 /** The node itself rolls back a container that does not become healthy, so losing the link meanwhile does no harm. */
 async function restart(run: Runbook, { node, worker, proxies }: Site, images: Images): Promise<SiteOutcome> {
   if (worker && images.node) {
-    const order = { attempt: uuid4(), image: images.node.reference };
-    await holding(run, { kind: 'node', name: node }, 'wait', () => replaceWorker(run, node, order));
+    const input = { attempt: uuid4(), image: images.node.reference };
+    await holding(run, { kind: 'node', name: node }, 'wait', () => replaceWorker(run, node, input));
   }
   for (const fqdn of proxies) await run.child(`Restart ${fqdn} on the new image`, 'updateProxy', { fqdn });
   const keep = await serverSteps('Name the images to keep').currentImages();
@@ -91,12 +91,12 @@ async function restart(run: Runbook, { node, worker, proxies }: Site, images: Im
 function replaceWorker(
   run: Runbook,
   node: Site['node'],
-  order: { attempt: string; image: string },
+  input: { attempt: string; image: string },
 ): Promise<void> {
   const label = 'Replace the worker, and have the new one prove itself';
   return run.step(label, async (step) => {
     const replace = (wait: Bounded | OpenEnded): Promise<void> =>
-      callSite(asNode(node), label, wait, (site) => site.replaceWorker(order));
+      callSite(asNode(node), label, wait, (site) => site.replaceWorker(input));
     try {
       await replace({ ...IF_ONLINE, attempts: 1 }).catch((error: unknown) => {
         const hasBegun = isTransient(error) && !isNoAnswer(error);
@@ -104,7 +104,7 @@ function replaceWorker(
         return replace({ within: REPLACED_WITHIN, offlineAfter: REPLACED_WITHIN, attempts: Infinity });
       });
     } catch (error) {
-      if (!mayPass(error)) throw error;
+      if (!maySucceedLater(error)) throw error;
       await replace({ shownOn: step });
     }
   });

@@ -83,7 +83,7 @@ export async function callSite<Site extends Subject, Value>(
 }
 
 /** Whether a bounded call that has failed might succeed with more time or more attempts. */
-export function mayPass(error: unknown): boolean {
+export function maySucceedLater(error: unknown): boolean {
   return error instanceof NoAnswer || isWorthRetrying(error);
 }
 

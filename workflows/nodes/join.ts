@@ -80,9 +80,13 @@ async function awaitHost(run: Runbook, request: JoinRequest, admission: Admissio
     for (let attempt = 1; attempt <= attempts; attempt++) {
       if (attempt > 1) {
         const summary = `Back off for ${formatDuration(pauseBefore(attempt))}`;
-        await condition(() => admission.askers > 0 || admission.winner !== undefined, pauseBefore(attempt), {
-          summary,
-        });
+        await condition(
+          () => admission.waitingRequests > 0 || admission.winner !== undefined,
+          pauseBefore(attempt),
+          {
+            summary,
+          },
+        );
       }
       const label = `Attempt ${attempt} of ${attempts}: offer a secret for ${ttl}`;
       await run.step(label, async ({ note, waitFor }) => {
@@ -92,9 +96,10 @@ async function awaitHost(run: Runbook, request: JoinRequest, admission: Admissio
           expiresAt: Date.now() + millisecondsOf(ttl),
         };
         const delivery = deliver(attempt);
-        const settled = (): boolean => (admission.winner ?? delivery.refusal ?? delivery.error) !== undefined;
+        const hasOutcome = (): boolean =>
+          (admission.winner ?? delivery.refusal ?? delivery.error) !== undefined;
         await waitFor({ kind: 'join', name }, () =>
-          condition(settled, millisecondsOf(ttl), { summary: summaryOf(label) }),
+          condition(hasOutcome, millisecondsOf(ttl), { summary: summaryOf(label) }),
         );
         admission.offer = undefined;
         delivery.stop();

@@ -47,7 +47,8 @@ async function leaveShutOut(
     const { type, message } = asFailure(error);
     throw new BeachheadError(
       isErrorCode(type) ? type : 'Internal',
-      `${name} is shut out, but is still in ${cluster}. ${message} Run "beachhead node remove ${name}" again when that is fixed.`,
+      `${name} is shut out, but is still in ${cluster}. ${message} ` +
+        `Run "beachhead node remove ${name}" again when that is fixed.`,
     );
   }
 }

@@ -1,6 +1,6 @@
 import { patched, sleep } from '@temporalio/workflow';
 import type { Allowance } from '../../activities/control/caches';
-import { FILL, readinessOf, survey, type Readiness, type WarmOrder } from '../../model/proxies/jobs';
+import { FILL, readinessOf, survey, type Readiness, type WarmSpec } from '../../model/proxies/jobs';
 import { PROXY_OPERATIONS } from '../../model/proxies/operations';
 import type { Fqdn } from '../../model/values/names';
 import { DAY, HOUR, SECOND } from '../../model/values/quantities';
@@ -58,7 +58,7 @@ export const fillProxy = operation(
 async function fetchMissing(
   fqdn: Fqdn,
   label: string,
-  order: WarmOrder & { until: number },
+  order: WarmSpec & { until: number },
 ): Promise<Readiness | undefined> {
   // The proxy stops by itself at `until`. The extra 30 seconds are for its answer to arrive.
   const limit = Math.max(0, order.until - Date.now()) + 30 * SECOND;

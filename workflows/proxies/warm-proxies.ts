@@ -1,6 +1,6 @@
 import { isCancellation, workflowInfo } from '@temporalio/workflow';
 import type { InputOf } from '../../model/operations/table';
-import { pathOnProxy, readinessOf, survey, type Readiness, type WarmOrder } from '../../model/proxies/jobs';
+import { pathOnProxy, readinessOf, survey, type Readiness, type WarmSpec } from '../../model/proxies/jobs';
 import { PROXY_OPERATIONS } from '../../model/proxies/operations';
 import type { Fqdn } from '../../model/values/names';
 import { HOUR, millisecondsOf } from '../../model/values/quantities';
@@ -43,7 +43,7 @@ export const warmProxies = operation(PROXY_OPERATIONS.warmProxies, async (reques
   return { ready: proxies.every(({ state }) => state === 'ready'), dryRun, proxies, warnings: [] };
 });
 
-function surveyOf(run: Runbook, fqdn: Fqdn, order: WarmOrder): Promise<Readiness> {
+function surveyOf(run: Runbook, fqdn: Fqdn, order: WarmSpec): Promise<Readiness> {
   const label = `Find what ${fqdn} lacks`;
   return run.step(label, async ({ note }) => {
     const found = readinessOf(

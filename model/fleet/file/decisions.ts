@@ -79,12 +79,12 @@ export function changeOfNode(entry: Entry<'nodes'>, facts: NodeEntryFacts, ttl: 
   const own = differences(facts.settings, settings, ['labels', 'bandwidth', 'window']);
   const joined = record?.joinedAt !== undefined;
   const adding = !joined && !facts.joining;
-  const seat = present
+  const membership = present
     ? { cluster: present.name, ...memberOf(present, name)?.settings }
     : facts.joining
       ? record?.join.request
       : {};
-  const moved = cluster === undefined ? [] : differences(seat, { cluster, ...member });
+  const moved = cluster === undefined ? [] : differences(membership, { cluster, ...member });
   if (!adding && own.length + moved.length === 0) return undefined;
 
   const workflow = joined

@@ -15,14 +15,14 @@ export function entryOfCluster({ name, driver, initNode, configuration }: Cluste
 export function entryOfNode(
   name: string,
   settings: NodeSettings | undefined,
-  seat: (MemberSettings & { cluster?: string }) | undefined,
+  membership: (MemberSettings & { cluster?: string }) | undefined,
 ): object {
   const { labels, bandwidth, window } = settings ?? {};
   const member = memberSettings
     .omit({ leaveOtherCluster: true })
     .strip()
-    .parse(seat ?? {});
-  return unlike({ labels: {} }, { name, cluster: seat?.cluster, ...member, labels, bandwidth, window });
+    .parse(membership ?? {});
+  return unlike({ labels: {} }, { name, cluster: membership?.cluster, ...member, labels, bandwidth, window });
 }
 
 export function entryOfProxy(fqdn: string, spec: ProxySpec): object {

@@ -47,7 +47,7 @@ export function compareVersions(a: Version, b: Version): 'same' | 'different' | 
  * Whether a file was modified too recently to trust its validators. Dates have whole seconds, and so do many ETags, so
  * the file could change again within the second and keep both.
  */
-export function isUnsettled(headers: Headers, now: number): boolean {
+export function isJustModified(headers: Headers, now: number): boolean {
   const modified = timeIn(headers['last-modified']);
   return modified !== undefined && Math.abs((timeIn(headers.date) ?? now) - modified) < 2 * SECOND;
 }

@@ -38,11 +38,11 @@ const API = /^\/(rhn|rpc|XMLRPC|cobbler_api)(\/|$)/;
 const AUTOINSTALLATION = /^\/(cblr|cobbler|download|ks\/cfg|ty|ty-cksm)(\/|$)/;
 
 /** Headers that describe the client or the request's route, and that are not credentials. */
-const INTRODUCTION =
+const CLIENT_INFO =
   /^(user-agent|x-forwarded-.*|x-real-ip|x-(request|correlation)-id|x-rhn-(ip-path|proxy-.*|transport-capability))$/;
 
-export function isIntroduction(header: string): boolean {
-  return INTRODUCTION.test(header);
+export function isClientInfo(header: string): boolean {
+  return CLIENT_INFO.test(header);
 }
 
 /** A registry API path for one of our images. The optional prefixes are what an engine adds when it asks a mirror. */
@@ -95,12 +95,17 @@ export function wantedBy(method: string, target: string, headers: Headers): Want
   if (query.includes('=') || headers.cookie !== undefined) return undefined;
   // Any "x-" header that we do not know could be an API key. Treat it as a credential, so that the response is not
   // served to other clients.
-  const proofs = Object.keys(headers)
-    .filter((name) => /^(authorization$|private-token$|x-)/.test(name) && !isIntroduction(name))
+  const credentials = Object.keys(headers)
+    .filter((name) => /^(authorization$|private-token$|x-)/.test(name) && !isClientInfo(name))
     .sort()
     .map((name) => [name, single(headers[name])] as const);
-  if (query) proofs.push(['query', query]);
-  return { path, spelling, kind, credential: proofs.length > 0 ? Object.fromEntries(proofs) : undefined };
+  if (query) credentials.push(['query', query]);
+  return {
+    path,
+    spelling,
+    kind,
+    credential: credentials.length > 0 ? Object.fromEntries(credentials) : undefined,
+  };
 }
 
 export function kindOf(path: string): FileKind {

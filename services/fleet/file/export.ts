@@ -8,8 +8,11 @@ import { revisionsOf } from '../../../model/proxies/record';
 export async function exportFleet(fleet: Fleet): Promise<string> {
   const clusters = (await fleet.clusters.records.all()).map(entryOfCluster);
   const nodes = await mapConcurrently(await fleet.nodes.all(), async ({ name, joinedAt, join }) => {
-    const [settings, seat] = await Promise.all([fleet.nodeSettings.get(name), fleet.clusters.of(name)]);
-    const taken = seat && { cluster: seat.record.name, ...memberOf(seat.record, name)?.settings };
+    const [settings, membership] = await Promise.all([fleet.nodeSettings.get(name), fleet.clusters.of(name)]);
+    const taken = membership && {
+      cluster: membership.record.name,
+      ...memberOf(membership.record, name)?.settings,
+    };
     return entryOfNode(name, settings, taken ?? (joinedAt === undefined ? join.request : undefined));
   });
   const proxies = (await fleet.proxies.all()).flatMap((record) =>

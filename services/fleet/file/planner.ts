@@ -83,7 +83,7 @@ export async function planFleet(
   const unjoined: string[] = [];
   const ofNodes = await decideEach<'nodes'>(file.nodes, async (entry) => {
     const { name, cluster, certificateSecret } = entry;
-    const [record, settings, seat] = await Promise.all([
+    const [record, settings, membership] = await Promise.all([
       fleet.nodes.get(name),
       fleet.nodeSettings.get(name),
       fleet.clusters.of(name),
@@ -96,7 +96,7 @@ export async function planFleet(
       record?.join.state === 'open' && (await parts.operations.running(record.join.operation)) !== undefined;
     return changeOfNode(
       entry,
-      { record, settings, joining, present: seat?.record, named },
+      { record, settings, joining, present: membership?.record, named },
       request.ttl ?? '7d',
     );
   });

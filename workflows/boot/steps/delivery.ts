@@ -25,7 +25,7 @@ export function deliverBootFiles(
   fqdns: Fqdn[],
   { concurrency, now, within }: SyncRequest,
 ): Promise<ProxySync[]> {
-  const order = { operation: workflowInfo().workflowId, now };
+  const input = { operation: workflowInfo().workflowId, now };
   const turns = new Semaphore(concurrency);
   const deadline = Date.now() + millisecondsOf(within);
 
@@ -42,7 +42,7 @@ export function deliverBootFiles(
     const bounds = { within: left, attemptWithin: left, offlineAfter: RETURNS_WITHIN, attempts: Infinity };
     try {
       const outcome = await callSite(asProxy(fqdn), `Sync ${fqdn}`, bounds, (proxy) =>
-        checked(bootOutcome, proxy.syncBootFiles(order)),
+        checked(bootOutcome, proxy.syncBootFiles(input)),
       );
       note(`fetched ${formatBytes(outcome.bytes)} in ${countOf(outcome.files, 'file')}`);
       return outcomeFor(fqdn, outcome, Date.now() - startedAt);

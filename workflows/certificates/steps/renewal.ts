@@ -28,13 +28,13 @@ const QUEUED_FOR_A_DAY: Bounded = { within: DAY, offlineAfter: DAY, attemptWithi
  * - `awaited`: a sweep that waits for it. It waits neither for an offline site nor for a lock.
  * - `manual`: an operator. It does not wait for an offline site, but does wait for a cluster's lock.
  */
-export type Manner = 'background' | 'awaited' | 'manual';
+export type RenewalMode = 'background' | 'awaited' | 'manual';
 
 /** A failed renewal does not throw. It is recorded, sent to the webhook, and returned as an outcome. */
-export async function renew(run: Runbook, task: Job, manner: Manner): Promise<Outcome> {
+export async function renew(run: Runbook, task: Job, mode: RenewalMode): Promise<Outcome> {
   const ref = { role: task.role, name: task.name };
   try {
-    const state = await attemptRenewal(run, task, manner);
+    const state = await attemptRenewal(run, task, mode);
     if (state === 'renewed' && task.reason !== 'roots')
       await serverSteps('Record the renewal').recordRenewal(ref);
     return { ...ref, state };
@@ -49,18 +49,18 @@ export async function renew(run: Runbook, task: Job, manner: Manner): Promise<Ou
 
 /** Returns warnings. A webhook that is down stops no renewal, and the next sweep tries it again. */
 export function alert(run: Runbook, about: CertificateRef[]): Promise<string[]> {
-  const briefly = { retry: { maximumAttempts: 3 } };
+  const threeAttempts = { retry: { maximumAttempts: 3 } };
   return run
-    .onServer('Tell the webhook, if there is one', (server) => server.sendAlerts({ about }), briefly)
+    .onServer('Tell the webhook, if there is one', (server) => server.sendAlerts({ about }), threeAttempts)
     .then(
       () => [],
       (error: unknown) => [reasonOf(error)],
     );
 }
 
-async function attemptRenewal(run: Runbook, task: Job, manner: Manner): Promise<Outcome['state']> {
+async function attemptRenewal(run: Runbook, task: Job, mode: RenewalMode): Promise<Outcome['state']> {
   const { role, name, replaces } = task;
-  if (isIdentity(role)) return renewIdentity(run, task, manner);
+  if (isIdentity(role)) return renewIdentity(run, task, mode);
   if (role === 'proxy' && patched('interim-certificates')) {
     const state = await unlessBusy({ kind: role, name }, () => renewServing(run, task));
     return state === 'busy' ? renewInterim(run, task) : state;
@@ -69,7 +69,7 @@ async function attemptRenewal(run: Runbook, task: Job, manner: Manner): Promise<
   if (role === 'proxy' || role === 'cluster') {
     const subject = { kind: role, name };
     const body = (): Promise<Outcome['state']> => (role === 'proxy' ? renewServing : renewCluster)(run, task);
-    return manner === 'manual' ? holding(run, subject, 'wait', body) : unlessBusy(subject, body);
+    return mode === 'manual' ? holding(run, subject, 'wait', body) : unlessBusy(subject, body);
   }
   await run.onServer(`Issue the ${role}'s certificate, and prove it by a handshake`, (server) =>
     server.renewServerCertificate({ role: role as ServerRole, replaces }),
@@ -81,7 +81,7 @@ async function attemptRenewal(run: Runbook, task: Job, manner: Manner): Promise<
 function renewIdentity(
   run: Runbook,
   { role, name, replaces }: Job,
-  manner: Manner,
+  mode: RenewalMode,
 ): Promise<Outcome['state']> {
   const site = { kind: role === 'node' ? 'node' : 'proxy', name } as Subject;
   const label = `Have ${name} make a new key, and prove it at the gateway`;
@@ -89,7 +89,7 @@ function renewIdentity(
     callSite(site, label, bounds, (worker) => worker.renewIdentity({ replaces }));
   return run.step(label, async ({ note, waitFor }) => {
     try {
-      await (manner === 'background'
+      await (mode === 'background'
         ? waitFor({ kind: 'site', name }, () => renewWithin(QUEUED_FOR_A_DAY))
         : renewWithin({ within: 5 * MINUTE }));
       return 'renewed';

@@ -14,7 +14,7 @@ import { Cluster } from './cluster';
 /**
  * Keeps retrying for an hour: the host may lack the image or a route to the gateway, and somebody may be fixing that.
  */
-const UNTIL_MENDED: Bounded = {
+const RETRY_FOR_AN_HOUR: Bounded = {
   within: HOUR,
   attemptWithin: 10 * MINUTE,
   offlineAfter: MINUTE,
@@ -61,7 +61,7 @@ async function throughAManager(
   if (!image) throw new BeachheadError('NotFound', imageAdvice(image));
 
   const send = (slot?: string): Promise<BootstrapReport> =>
-    callSite(asNode(manager), `Run the bootstrap task on ${id}`, UNTIL_MENDED, (site) =>
+    callSite(asNode(manager), `Run the bootstrap task on ${id}`, RETRY_FOR_AN_HOUR, (site) =>
       checked(bootstrapReport, site.runBootstrapTask({ id, image: image.reference, slot })),
     );
   return share ? withSlot((slot) => share(slot, manager).then(() => send(slot))) : send();

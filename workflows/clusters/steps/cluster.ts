@@ -90,7 +90,7 @@ export class Cluster {
         !manager.partial
       );
     };
-    return this.queryAll(asked, { enough, vital: node });
+    return this.queryAll(asked, { enough, required: node });
   }
 
   /** Queries every node, and waits until each has answered or timed out. */
@@ -121,7 +121,7 @@ export class Cluster {
 interface QueryTerms<Answer> {
   enough?: (answers: ReadonlyMap<string, Answer>) => boolean;
   /** The one node whose failure, unless it is transient, fails the whole step. */
-  vital?: NodeName;
+  required?: NodeName;
 }
 
 /**
@@ -133,7 +133,7 @@ export function queryAll<Answer>(
   label: string,
   nodes: NodeName[],
   question: (node: NodeName) => Promise<Answer>,
-  { enough, vital }: QueryTerms<Answer> = {},
+  { enough, required }: QueryTerms<Answer> = {},
 ): Promise<ReadonlyMap<string, Answer>> {
   return run.step(label, async ({ note }) => {
     const answers = new Map<string, Answer>();
@@ -145,8 +145,8 @@ export function queryAll<Answer>(
       );
     }
     await condition(() => answers.size + failures.size === nodes.length || enough?.(answers) === true);
-    if (vital !== undefined && failures.has(vital) && !isTransient(failures.get(vital)))
-      throw failures.get(vital);
+    if (required !== undefined && failures.has(required) && !isTransient(failures.get(required)))
+      throw failures.get(required);
     if (failures.size > 0)
       note(
         [...failures]

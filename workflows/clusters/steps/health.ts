@@ -7,11 +7,11 @@ import { SECOND } from '../../../model/values/quantities';
 import type { Cluster } from './cluster';
 
 /** How long to wait for health. After a node restarts, the others take a while to see it as healthy. */
-const PATIENCE = 90 * SECOND;
+const HEALTHY_WITHIN = 90 * SECOND;
 
 /** Waits until the cluster, or only `members`, is healthy, and returns the nodes' reports. Fails after a timeout. */
 export function awaitHealth(cluster: Cluster, label: string, members?: Member[]): Promise<Reports> {
-  const deadline = Date.now() + PATIENCE;
+  const deadline = Date.now() + HEALTHY_WITHIN;
   return cluster.run.step(label, async ({ note }) => {
     for (;;) {
       const reports = await cluster.observeAll();

@@ -9,7 +9,14 @@ import { DRIVERS } from '../../../model/clusters/drivers';
 import { decideEntry } from '../../../model/clusters/entry';
 import { enrolled, type MemberSettings } from '../../../model/clusters/record';
 import { memberReport, peer, type MemberReport, type Peer } from '../../../model/clusters/reports';
-import { claimed, isInPlace, joinSettingsOf, refused, seated, settled } from '../../../model/clusters/stages';
+import {
+  claimed,
+  isInPlace,
+  joinSettingsOf,
+  refused,
+  withConfirmedRole,
+  markedReconciled,
+} from '../../../model/clusters/stages';
 import { BeachheadError } from '../../../model/errors';
 import { MAX_BYTES } from '../../../model/limits';
 import type { NodeName } from '../../../model/values/names';
@@ -97,7 +104,7 @@ async function tryReconciling(run: Runbook, name: string, node: NodeName): Promi
     await locked(async (held) => {
       if (held.member(node).revision !== revision)
         throw new BeachheadError('Unavailable', `the settings of ${node} have changed meanwhile`);
-      await held.save(`Record ${node} as in place`, settled(held.record, node, rootReplica));
+      await held.save(`Record ${node} as in place`, markedReconciled(held.record, node, rootReplica));
     });
     return undefined;
   } catch (error) {
@@ -143,7 +150,7 @@ async function enterCluster(cluster: Cluster, node: NodeName): Promise<'confirme
       'Unavailable',
       `${through} does not see ${node} follow it; check the network between them`,
     );
-  await cluster.save(`Record the membership of ${node}`, seated(cluster.record, node, listed));
+  await cluster.save(`Record the membership of ${node}`, withConfirmedRole(cluster.record, node, listed));
   await forgetDeparted(cluster, through);
   if (DRIVERS[cluster.record.driver].enrolsUnmanagedNodes) await keepWorkers(cluster, through);
   return 'confirmed';

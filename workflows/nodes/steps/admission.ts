@@ -15,7 +15,7 @@ export class Admission {
   /** The winner's incarnation, set once the node's record has it. */
   incarnation: string | undefined;
   /** How many requests are waiting for a join command. While there are any, the join skips its back-off. */
-  askers = 0;
+  waitingRequests = 0;
 
   constructor(node: string) {
     setHandler(
@@ -38,9 +38,9 @@ export class Admission {
     setHandler(
       defineUpdate<Offer | undefined>(MESSAGES.offer),
       async () => {
-        this.askers += 1;
+        this.waitingRequests += 1;
         await condition(() => this.offer !== undefined || this.winner !== undefined);
-        this.askers -= 1;
+        this.waitingRequests -= 1;
         return this.winner ? undefined : this.offer;
       },
       { unfinishedPolicy: 'ABANDON' },

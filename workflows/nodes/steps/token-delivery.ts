@@ -8,7 +8,7 @@ import type { Runbook } from '../../lib/runbook';
 import { serverSteps } from '../../lib/server-calls';
 
 /** These server activities act on a remote engine and may be slow, so a cancellation does not wait for them. */
-const OVER_THE_LINK: ActivityOptions = { startToCloseTimeout: '24 hours', cancellationType: 'TRY_CANCEL' };
+const ON_REMOTE_ENGINE: ActivityOptions = { startToCloseTimeout: '24 hours', cancellationType: 'TRY_CANCEL' };
 
 /** The delivery of one join secret. Its fields are set in the background while the workflow waits. */
 export interface Delivery {
@@ -20,7 +20,7 @@ export interface Delivery {
 }
 
 /** Delivers one attempt's secret, and returns the worker's message if the secret is refused. */
-type Way = (attempt: number) => Promise<string | undefined>;
+type Deliver = (attempt: number) => Promise<string | undefined>;
 
 /**
  * Delivers through the host's engine. The worker is started once, outside any one attempt, because transferring its
@@ -32,17 +32,17 @@ function toEngine(
   engine: string,
   invitation: string,
   scope: CancellationScope,
-): Way {
+): Deliver {
   let started: Promise<void> | undefined;
   return async (attempt) => {
     await (started ??= scope.run(() =>
       run.onServer(
         `Start the worker on ${engine}`,
         (server) => server.startWorker({ engine, engineSecret }),
-        OVER_THE_LINK,
+        ON_REMOTE_ENGINE,
       ),
     ));
-    return serverSteps(`Deliver secret ${attempt}`, OVER_THE_LINK).deliverSecret({
+    return serverSteps(`Deliver secret ${attempt}`, ON_REMOTE_ENGINE).deliverSecret({
       engine,
       engineSecret,
       name,
@@ -58,7 +58,7 @@ function throughSwarm(
   { name, cluster = '' }: JoinRequest,
   id: string,
   invitation: string,
-): Way {
+): Deliver {
   return async (attempt) => {
     const share = (slot: string, manager: NodeName): Promise<void> =>
       serverSteps(`Share secret ${attempt}`).shareSecret({ slot, manager, name, invitation, attempt });
@@ -79,11 +79,11 @@ export function tokenDelivery(
   scope: CancellationScope,
 ): (attempt: number) => Delivery {
   const { engine, swarmNode } = request;
-  const way =
+  const send =
     engine === undefined
       ? swarmNode && throughSwarm(run, request, swarmNode, invitation)
       : toEngine(run, request, engine, invitation, scope);
-  if (!way) return () => ({ stop: () => undefined });
+  if (!send) return () => ({ stop: () => undefined });
 
   return (attempt) => {
     const own = new CancellationScope({ parent: scope, cancellable: true });
@@ -93,7 +93,7 @@ export function tokenDelivery(
       },
     };
     const deliver = async (): Promise<void> => {
-      delivery.refusal = await way(attempt);
+      delivery.refusal = await send(attempt);
     };
     own.run(deliver).catch((error: unknown) => {
       if (!isCancellation(error)) delivery.error = asFailure(error);

@@ -7,7 +7,7 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { z } from 'zod';
-import type { DraftOrder } from '../../../model/proxies/drafts';
+import type { DraftRequest } from '../../../model/proxies/drafts';
 import { awaitsCertificate, nextStepsFor } from '../../../model/proxies/plan';
 import type { ProxyRequest } from '../../../model/proxies/record';
 import { route, sentences, type Deployment, type Route } from '../../../model/sites/engine';
@@ -20,19 +20,19 @@ import { serverSteps } from '../../lib/server-calls';
 import { asNode, callSite, checked } from '../../lib/site-calls';
 
 /** Whether ports that are in use are an error, or belong to a stock proxy that is yet to be stopped. */
-type Arrival = 'fresh' | 'take over';
+type StartMode = 'fresh' | 'take over';
 
 export function onboard(
   run: Runbook,
   request: ProxyRequest,
-  arrival: Arrival = 'fresh',
+  mode: StartMode = 'fresh',
 ): Promise<ProxyResult> {
   const { fqdn } = request;
   return holding(run, { kind: 'proxy', name: fqdn }, 'wait', async () => {
     const { spec, existing } = await run.onServer('Validate the request', (server) =>
       server.planOnboarding(request),
     );
-    if (!existing) return revise(run, { fqdn, spec }, arrival);
+    if (!existing) return revise(run, { fqdn, spec }, mode);
     return { ...existing, changed: false, warnings: [], nextSteps: nextStepsFor(fqdn, spec) };
   });
 }
@@ -40,10 +40,10 @@ export function onboard(
 /** Makes a new revision of a proxy current, or leaves the proxy as it was. The caller holds its lock. */
 export async function revise(
   run: Runbook,
-  order: Omit<DraftOrder, 'operation'>,
-  arrival: Arrival = 'fresh',
+  input: Omit<DraftRequest, 'operation'>,
+  mode: StartMode = 'fresh',
 ): Promise<ProxyResult> {
-  const { fqdn, spec, rekey = false } = order;
+  const { fqdn, spec, rekey = false } = input;
   const operation = workflowInfo().workflowId;
   // Rekeying is done for several proxies in one workflow, so its steps say which.
   const of = rekey ? ` (${fqdn})` : '';
@@ -55,7 +55,7 @@ export async function revise(
   let warnings: string[] = [];
   try {
     const opened = await run.onServer(`Write the proxy's record${of}`, (server) =>
-      server.openDraft({ ...order, operation }),
+      server.openDraft({ ...input, operation }),
     );
     if (spec.tls !== 'none' && !awaitsCertificate(spec)) {
       const verb = spec.tls === 'own' ? 'Take' : 'Issue';
@@ -69,7 +69,7 @@ export async function revise(
     // With new keys there is no host to deploy on: the old one is distrusted, and no other has joined.
     onSite = rekey ? undefined : deployment;
     if (onSite) {
-      tarballFrom = await stage(run, onSite, arrival);
+      tarballFrom = await stage(run, onSite, mode);
       onSite = await refresh(run, onSite);
       if (awaitsCertificate(spec)) folder = await findFolder(run, onSite);
     }
@@ -101,13 +101,9 @@ export async function revise(
 /**
  * Puts the tarball and the image on the node. These slow steps touch no running container, so they cause no downtime.
  */
-export async function stage(
-  run: Runbook,
-  deployment: Deployment,
-  arrival: Arrival = 'fresh',
-): Promise<Route> {
+export async function stage(run: Runbook, deployment: Deployment, mode: StartMode = 'fresh'): Promise<Route> {
   const { node, image } = deployment;
-  if (arrival === 'fresh')
+  if (mode === 'fresh')
     await run.onSite(asNode(node), `Check that its ports are free on ${node}`, 'open-ended', (site) =>
       site.checkPorts(deployment),
     );
@@ -118,7 +114,7 @@ export async function stage(
     (site) => checked(route, site.stageTarball(deployment)),
   );
   await run.onSite(asNode(node), 'Get the image', 'open-ended', (site) => site.fetchImage(image));
-  if (arrival === 'take over') {
+  if (mode === 'take over') {
     const label = `All is staged. Stop the stock proxy on ${node} now ("mgrpxy stop"), and this one starts`;
     await run.step(label, (step) =>
       step.waitFor({ kind: 'ports', name: node }, () =>
@@ -173,9 +169,9 @@ export function start(run: Runbook, staged: Deployment): Promise<string[]> {
 
 /** Commits the draft. The node has changed by now, so the record is written even if the workflow is cancelled. */
 export function commit(run: Runbook, fqdn: Fqdn, deployed: boolean, suffix = ''): Promise<ProxyView> {
-  const order = { fqdn, deployed, operation: workflowInfo().workflowId };
+  const input = { fqdn, deployed, operation: workflowInfo().workflowId };
   return CancellationScope.nonCancellable(() =>
-    run.onServer(`Record the result${suffix}`, (server) => server.commitProxy(order)),
+    run.onServer(`Record the result${suffix}`, (server) => server.commitProxy(input)),
   );
 }
 
