@@ -2,7 +2,7 @@ import { cancellationSignal } from '@temporalio/activity';
 import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
 import type { SiteIdentity } from '../../adapters/gateway/site-identity';
-import type { BootOrder, BootOutcome } from '../../model/boot/sync';
+import type { BootSyncRequest, BootOutcome } from '../../model/boot/sync';
 import { BeachheadError } from '../../model/errors';
 import type { Purged, Survey, WarmSpec } from '../../model/proxies/jobs';
 import type { ProxyReport } from '../../model/proxies/status';
@@ -12,7 +12,7 @@ import type { BootSync, Link } from '../../proxy/boot/sync';
 import type { WarmJob } from '../../proxy/cache/warming';
 import { askCache } from '../../proxy/control';
 import { FILES } from '../../proxy/layout';
-import type { TlsUpdater } from '../../proxy/tls/keeper';
+import type { TlsUpdater } from '../../proxy/tls/updater';
 
 export interface ProxyParts {
   link: Link;
@@ -80,7 +80,7 @@ export const proxyActivities = ({ link, identity, tls, boot }: ProxyParts) => {
       return askCache('fill', await jobOf(order), cancellationSignal());
     },
 
-    syncBootFiles(order: BootOrder): Promise<BootOutcome> {
+    syncBootFiles(order: BootSyncRequest): Promise<BootOutcome> {
       if (boot) return boot.syncNow(link, order, cancellationSignal());
       throw new BeachheadError(
         'Misconfigured',

@@ -99,7 +99,7 @@ export const bootTerms = z.object({
 });
 export type BootTerms = z.output<typeof bootTerms>;
 
-export interface BootOrder {
+export interface BootSyncRequest {
   /** The workflow's id. Retries under the same id add up to one count of fetched files and bytes. */
   operation: string;
   now?: boolean;

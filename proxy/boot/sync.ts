@@ -6,7 +6,7 @@ import { sha256 } from '../../adapters/pki/digest';
 import type { Log } from '../../adapters/system/log';
 import { pause } from '../../adapters/system/waiting';
 import { planRanges, type BlobRange, type WantedFile } from '../../model/boot/fetching';
-import { bootTerms, type BootOrder, type BootOutcome, type BootTerms } from '../../model/boot/sync';
+import { bootTerms, type BootSyncRequest, type BootOutcome, type BootTerms } from '../../model/boot/sync';
 import { attempt, BeachheadError, hasCode, messageOf } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { PROXY_CHECK_IN_INTERVAL, type ServedTree } from '../../model/proxies/status';
@@ -50,7 +50,7 @@ export class BootSync {
   }
 
   /** Syncs for a workflow. The tree is rebuilt even if its snapshot is current, which repairs any tampering. */
-  syncNow(link: Link, request: BootOrder, signal: AbortSignal): Promise<BootOutcome> {
+  syncNow(link: Link, request: BootSyncRequest, signal: AbortSignal): Promise<BootOutcome> {
     return this.oneAtATime.runExclusive(() => {
       if (this.totals.operation !== request.operation)
         this.totals = { operation: request.operation, files: 0, bytes: 0 };
@@ -84,7 +84,7 @@ export class BootSync {
 
   private async sync(
     link: Link,
-    request: BootOrder | undefined,
+    request: BootSyncRequest | undefined,
     moved: Moved,
     signal: AbortSignal,
   ): Promise<BootOutcome> {
@@ -111,7 +111,7 @@ export class BootSync {
    */
   private async converge(
     link: Link,
-    request: BootOrder | undefined,
+    request: BootSyncRequest | undefined,
     moved: Moved,
     signal: AbortSignal,
   ): Promise<number | undefined> {

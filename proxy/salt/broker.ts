@@ -12,7 +12,7 @@ import { isLoopback, joinHostPort } from '../../model/values/addresses';
 import { SECOND } from '../../model/values/quantities';
 import type { SaltSettings } from '../configuration';
 import { FILES } from '../layout';
-import { RequestPool } from './request-lines';
+import { RequestPool } from './request-pool';
 import { sendOrDrop, TO_MASTER, TO_MINIONS } from './sockets';
 
 export class SaltBroker {

@@ -19,7 +19,7 @@ import { BootSync } from '../../proxy/boot/sync';
 import { Trees } from '../../proxy/boot/trees';
 import type { WorkerSettings } from '../../proxy/configuration';
 import { BOOT_DIRECTORY, FILES } from '../../proxy/layout';
-import { TlsUpdater } from '../../proxy/tls/keeper';
+import { TlsUpdater } from '../../proxy/tls/updater';
 import { runService } from './service';
 
 /** An id that lasts while the container runs, by which the gateway tells a new container from a restarted worker. */

@@ -9,7 +9,7 @@ import { S3_PORT } from '../lab/hub';
 import { processesIn, processOfService } from '../lab/inspection';
 import { kill } from '../lab/processes';
 import { childOf } from '../usage';
-import type { SeededRandom } from './dice';
+import type { SeededRandom } from './seeded-random';
 import { containerOf, SMALL_DISK, HOSTS, permanentProxyOf, ORDINARY } from './fleet';
 
 export interface Fault {

@@ -8,7 +8,7 @@ import type { Api } from '../api';
 import type { Host } from '../lab/host';
 import { PARENT_FOLDER } from '../lab/hub';
 import { beachhead } from '../lab/operating';
-import type { SeededRandom } from './dice';
+import type { SeededRandom } from './seeded-random';
 import { FOLDER, HOSTS, permanentProxyOf, temporaryProxyOf, SERVING_CA } from './fleet';
 
 const PACKAGES = 100;

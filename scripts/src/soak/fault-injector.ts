@@ -2,7 +2,7 @@ import { say } from '../../../adapters/system/progress';
 import { pause } from '../../../adapters/system/waiting';
 import { messageOf } from '../../../model/errors';
 import { SECOND } from '../../../model/values/quantities';
-import type { SeededRandom } from './dice';
+import type { SeededRandom } from './seeded-random';
 import { OTHER_FAULTS, SERVER_KILLED, type Fault } from './faults';
 
 /** While the server may be killed at all, every fourth fault kills it. */
