@@ -6,8 +6,8 @@ import {
   type LogMetadata,
   type WorkerOptions,
 } from '@temporalio/worker';
-import { BeachheadError } from '../../model/errors';
-import { NOT_YET } from '../../model/operations/steps';
+import { BeachheadError, isOutageOf } from '../../model/errors';
+import { ENGINE_HANGS, NOT_YET } from '../../model/operations/steps';
 import { SECOND } from '../../model/values/quantities';
 import type { Log } from '../system/log';
 
@@ -54,10 +54,9 @@ const conventions: ActivityInterceptorsFactory = (context: Context) => ({
         if (context.cancellationSignal.aborted) throw new CancelledFailure('The step was stopped');
         if (!(error instanceof BeachheadError)) throw error;
         throw ApplicationFailure.create({
-          type: error.code,
+          type: isOutageOf('engine', error) ? ENGINE_HANGS : error.code,
           message: error.message,
           nonRetryable: !error.transient,
-          details: [error.facts],
         });
       } finally {
         clearInterval(pulse);

@@ -24,6 +24,9 @@ export const waitingOn = z.object({
 /** The failure type of an activity that polls, and whose condition does not hold yet. */
 export const NOT_YET = 'NotYet';
 
+/** The failure type of a site's activity whose engine hangs. The gateway passes on a failure's type, and no details. */
+export const ENGINE_HANGS = 'EngineHangs';
+
 export const step = z.object({
   label: z.string(),
   state: z.enum(['running', 'done', 'failed']),

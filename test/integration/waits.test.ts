@@ -2,6 +2,7 @@ import { cancellationSignal } from '@temporalio/activity';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fired } from '../../adapters/system/waiting';
+import { BeachheadError } from '../../model/errors';
 import { eventually } from '../support/conditions';
 import { stopEverything, TestServer } from '../support/server';
 import { scratch } from '../support/shell';
@@ -77,6 +78,15 @@ describe('an operation on many sites', () => {
       note: expect.stringContaining('The registry is down.'),
     });
     await server.json('operation', 'cancel', sites[1].operation);
+  });
+
+  test('takes a node whose engine hangs for one that does not answer', async () => {
+    const hang = new BeachheadError('Unavailable', 'The engine has not answered.', { part: 'engine' });
+    await outdatedNode('hung', { describeHost: () => Promise.reject(hang) });
+    expect(await server.json('node', 'status', 'hung')).toMatchObject({ state: 'offline' });
+    expect((await server.operation(await server.lastOf('inspectNode'))).steps).toMatchObject([
+      { note: 'hung does not answer, because its engine hangs' },
+    ]);
   });
 
   test('holds no activity slot while it follows an entry', async () => {

@@ -11,7 +11,8 @@ import {
 import type { z } from 'zod';
 import type { NodeActivities } from '../../activities/node';
 import type { ProxyActivities } from '../../activities/proxy';
-import { BeachheadError, type ErrorFacts } from '../../model/errors';
+import { BeachheadError } from '../../model/errors';
+import { ENGINE_HANGS } from '../../model/operations/steps';
 import { idOf, type Fqdn, type NodeName, type Subject } from '../../model/values/names';
 import { parseDocument } from '../../model/values/parse';
 import { DAY, MINUTE, SECOND } from '../../model/values/quantities';
@@ -140,8 +141,7 @@ function isWorthRetrying(error: unknown): boolean {
 function translated({ kind, name }: Subject, error: unknown): unknown {
   if (timeoutOf(error) !== undefined) return new NoAnswer(name);
   const refusal = refusalIn(error);
-  if ((refusal?.details?.[0] as ErrorFacts | null | undefined)?.part === 'engine')
-    return new NoAnswer(name, 'does not answer, because its engine hangs');
+  if (refusal?.type === ENGINE_HANGS) return new NoAnswer(name, 'does not answer, because its engine hangs');
   if (refusal?.type !== UNKNOWN_ACTIVITY) return error;
   const command = kind === 'node' ? 'upgrade' : 'proxy set';
   return new BeachheadError(
