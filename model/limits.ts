@@ -1,7 +1,7 @@
 const KiB = 1024;
 const MiB = 1024 * KiB;
 
-/** Size limits in bytes. docs/limits.md lists them for operators. */
+/** Size limits in bytes. docs/reference/limits.md lists them for operators. */
 export const MAX_BYTES = {
   apiBody: 256 * KiB,
   secret: 64 * KiB,

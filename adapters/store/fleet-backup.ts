@@ -1,4 +1,4 @@
-/** A whole fleet in one file: the master key and every object of the store. docs/storage.md has the format. */
+/** A whole fleet in one file: the master key and every object of the store. docs/reference/storage.md has the format. */
 import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { pipeline, Readable } from 'node:stream';

@@ -61,7 +61,7 @@ interface Placement {
 
 type FleetRecord = z.output<typeof fleetRecord>;
 
-/** Everything that the store holds about one fleet. docs/storage.md has the layout. */
+/** Everything that the store holds about one fleet. docs/reference/storage.md has the layout. */
 export class Fleet {
   readonly id: string;
   readonly authorities: Authorities;

@@ -1,4 +1,4 @@
-# Two servers, Temporal on PostgreSQL with its UI, and Garage as S3. docs/production.md has the steps.
+# Two servers, Temporal on PostgreSQL with its UI, and Garage as S3. docs/guides/production.md has the steps.
 name: beachhead
 
 x-service: &service

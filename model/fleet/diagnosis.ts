@@ -106,6 +106,6 @@ export function checkOfSize(workers: number, embedded: boolean): Check {
   return {
     check: 'size',
     state: 'warning',
-    message: `${message} Past ${EMBEDDED_WORKERS}, move to one with a database of its own: see docs/production.md.`,
+    message: `${message} Past ${EMBEDDED_WORKERS}, move to one with a database of its own: see docs/guides/production.md.`,
   };
 }

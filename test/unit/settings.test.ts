@@ -75,7 +75,7 @@ test.each([
 });
 
 test('the manual lists every setting', () => {
-  const manual = readFileSync(join(ROOT, 'docs/server.md'), 'utf8');
+  const manual = readFileSync(join(ROOT, 'docs/guides/server.md'), 'utf8');
   const names = [...SETTING_VARIABLES.values()].map((path) => path.join('.'));
   expect(names.filter((name) => !manual.includes(`\`${name}\``))).toEqual([]);
 });
