@@ -1,0 +1,46 @@
+import { Command } from 'commander';
+import { VERSION } from '../model/version';
+import { addAccessCommands } from './commands/access';
+import { addCobblerCommands } from './commands/boot';
+import { addClusterCommands } from './commands/clusters';
+import { addDoctorCommand } from './commands/doctor';
+import { addFleetFileCommands } from './commands/fleet-file';
+import { addHostCommands } from './commands/host';
+import { addImageCommands } from './commands/images';
+import { addNodeCommands } from './commands/nodes';
+import { addOperationCommands } from './commands/operations';
+import { addProxyCommands } from './commands/proxies';
+import { addSecretCommands } from './commands/secrets';
+import { addTrustCommands } from './commands/trust';
+import { output } from './output';
+
+/** Builds every command and runs none, so that the manual's reference can be generated from them. */
+export function createProgram(): Command {
+  const program = new Command('beachhead')
+    .description('Runs a fleet of remote sites from one place')
+    .version(VERSION)
+    .option('--json', 'print one JSON value and nothing else on standard output')
+    .configureHelp({ showGlobalOptions: true })
+    .exitOverride()
+    .on('option:json', () => {
+      output.json = true;
+    });
+
+  for (const add of [
+    addHostCommands,
+    addNodeCommands,
+    addProxyCommands,
+    addCobblerCommands,
+    addClusterCommands,
+    addOperationCommands,
+    addTrustCommands,
+    addFleetFileCommands,
+    addSecretCommands,
+    addImageCommands,
+    addAccessCommands,
+    addDoctorCommand,
+  ])
+    add(program);
+
+  return program;
+}
