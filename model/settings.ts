@@ -16,54 +16,157 @@ const addresses = z.preprocess(
 /** Every setting whose name ends in "File" is a path: secrets never sit in the settings themselves. */
 const SETTING_GROUPS = {
   temporal: z.strictObject({
-    address: hostPort.optional(),
-    namespace: text.default('default'),
-    program: text.optional(),
-    trustLocalUsers: flag.default(false),
-    uiAddress: hostPort.optional(),
-    uiUrl: webAddress.optional(),
-    tls: flag.optional(),
-    serverName: text.optional(),
-    caFile: text.optional(),
-    certFile: text.optional(),
-    keyFile: text.optional(),
-    apiKeyFile: text.optional(),
+    address: hostPort
+      .optional()
+      .describe('`HOST:PORT` of a running Temporal. Without it, the server runs an embedded one.'),
+    namespace: text.default('default').describe("The fleet's namespace. Each fleet needs one of its own."),
+    program: text
+      .optional()
+      .describe(
+        'The `temporal` program that runs the embedded Temporal. Without it, the server finds or installs one.',
+      ),
+    trustLocalUsers: flag
+      .default(false)
+      .describe(
+        'Lets the embedded Temporal run where it cannot be isolated. Every user of the machine can then control the fleet.',
+      ),
+    uiAddress: hostPort
+      .optional()
+      .describe("`HOST:PORT` of an outside Temporal's UI, which the server then offers behind its sign-in."),
+    uiUrl: webAddress
+      .optional()
+      .describe(
+        "The base of links to workflow runs. By default it is `/temporal` at the API's address; an outside Temporal has no links unless this or `uiAddress` is set.",
+      ),
+    tls: flag
+      .optional()
+      .describe(
+        'Turns TLS to Temporal on or off. By default it is on if a CA, a certificate or an API key is given.',
+      ),
+    serverName: text
+      .optional()
+      .describe("The name to expect in Temporal's certificate. By default it is the host in `address`."),
+    caFile: text
+      .optional()
+      .describe("The CA that signed Temporal's certificate. By default the system's CAs are used."),
+    certFile: text.optional().describe('A client certificate, for mutual TLS.'),
+    keyFile: text.optional().describe("That certificate's private key."),
+    apiKeyFile: text.optional().describe('A file that holds an API key for Temporal.'),
   }),
   s3: z.strictObject({
-    bucket: text.optional(),
-    prefix: text.optional(),
-    region: text.default('us-east-1'),
-    endpoint: webAddress.optional(),
-    siteEndpoint: webAddress.optional(),
-    presign: flag.default(true),
-    accessKeyId: text.optional(),
-    secretAccessKeyFile: text.optional(),
+    bucket: text
+      .optional()
+      .describe(
+        'The bucket that holds the store. It must exist. Without it, the store is a folder in the data directory.',
+      ),
+    prefix: text.optional().describe('A prefix for every key, so that several fleets can share a bucket.'),
+    region: text.default('us-east-1').describe("The bucket's region."),
+    endpoint: webAddress.optional().describe('The URL of any S3 server. By default it is AWS.'),
+    siteEndpoint: webAddress
+      .optional()
+      .describe(
+        'The URL at which sites reach the bucket. By default it is `endpoint`. A loopback address is never offered to sites.',
+      ),
+    presign: flag
+      .default(true)
+      .describe(
+        'Lets sites download straight from the bucket by presigned URLs. With `false`, everything goes through the gateway.',
+      ),
+    accessKeyId: text
+      .optional()
+      .describe("The access key's id. Without it, the AWS SDK looks for credentials in its usual places."),
+    secretAccessKeyFile: text.optional().describe("A file that holds that access key's secret."),
   }),
-  parent: z.strictObject({ server: webAddress.optional(), caFile: text.optional() }),
-  cobbler: z.strictObject({ every: waitingTime.optional(), ...cobblerLogin, caFile: text.optional() }),
+  parent: z.strictObject({
+    server: webAddress
+      .optional()
+      .describe('The parent of a proxy that names none, unless an Uyuni server is connected.'),
+    caFile: text.optional().describe("The CA to trust for a proxy's parent, if the proxy names none."),
+  }),
+  cobbler: z.strictObject({
+    every: waitingTime
+      .optional()
+      .describe(
+        'How often the Schedule `cobblerSync` syncs the boot files. Without it, there is no schedule. A run is skipped while the previous one is still going.',
+      ),
+    url: cobblerLogin.url.describe(
+      'The API of the Cobbler on which each scheduled run starts a sync. Without it, a run distributes the newest snapshot again.',
+    ),
+    user: cobblerLogin.user.describe('The user that logs in to that Cobbler.'),
+    passwordSecret: cobblerLogin.passwordSecret.describe(
+      "The stored secret that holds that user's password.",
+    ),
+    caFile: text.optional().describe("That Cobbler's private CA."),
+  }),
   certificates: z.strictObject({
-    lifetime: certificateLifetime.default('365d'),
-    nodeLifetime: certificateLifetime.optional(),
-    proxyLifetime: certificateLifetime.optional(),
-    proxyIdentityLifetime: certificateLifetime.optional(),
-    serverLifetime: certificateLifetime.optional(),
-    every: waitingTime.optional(),
-    grace: gracePeriod.default('180d'),
-    warnBefore: gracePeriod.default('30d'),
-    webhook: webhookUrl.optional(),
-    webhookFile: text.optional(),
+    lifetime: certificateLifetime
+      .default('365d')
+      .describe(
+        'The lifetime of every certificate that has no setting of its own, except the CAs. The minimum is `5s`.',
+      ),
+    nodeLifetime: certificateLifetime
+      .optional()
+      .describe("The lifetime of a node's identity. By default it is `lifetime`."),
+    proxyLifetime: certificateLifetime
+      .optional()
+      .describe(
+        'The lifetime of the certificate that a proxy shows its clients. By default it is `lifetime`.',
+      ),
+    proxyIdentityLifetime: certificateLifetime
+      .optional()
+      .describe(
+        'The lifetime of the certificate that a proxy shows the gateway. By default it is one day, or `lifetime` if that is shorter.',
+      ),
+    serverLifetime: certificateLifetime
+      .optional()
+      .describe("The lifetime of the gateway's and the API's certificates. By default it is `lifetime`."),
+    every: waitingTime
+      .optional()
+      .describe(
+        'The time between renewal sweeps. By default it is one hour, or a twelfth of the shortest lifetime if that is less.',
+      ),
+    grace: gracePeriod
+      .default('180d')
+      .describe('For how long after its certificate has expired a node can still renew it by itself.'),
+    warnBefore: gracePeriod
+      .default('30d')
+      .describe('How long before a certificate that you supplied expires the warnings begin.'),
+    webhook: webhookUrl.optional().describe('The URL that receives a POST for each certificate warning.'),
+    webhookFile: text
+      .optional()
+      .describe('A file that holds that URL. Use it in place of `webhook` if the URL is a secret.'),
   }),
-  images: z.strictObject({ node: pinnedImage.optional(), proxy: pinnedImage.optional() }),
+  images: z.strictObject({
+    node: pinnedImage
+      .optional()
+      .describe(
+        "The node worker's image in a registry, as `REGISTRY/NAME@sha256:DIGEST`. Without it, sites get the image in the store.",
+      ),
+    proxy: pinnedImage
+      .optional()
+      .describe(
+        "The proxy's image in a registry, in the same form. Without it, sites get the image in the store.",
+      ),
+  }),
 };
 
 const fields = z.strictObject({
-  listen: hostPort.default('127.0.0.1:7480'),
-  gateway: hostPort.default('0.0.0.0:7443'),
-  advertise: addresses.optional(),
+  listen: hostPort
+    .default('127.0.0.1:7480')
+    .describe(
+      'Where the API and the web page listen. They use TLS unless the address is on loopback. Port 0 picks a free port.',
+    ),
+  gateway: hostPort.default('0.0.0.0:7443').describe('Where the gateway listens for sites.'),
+  advertise: addresses
+    .optional()
+    .describe(
+      "Where sites reach the gateway: one `HOST:PORT`, or a list of up to eight. By default it is this machine's name with the gateway's port. A site keeps the list that it joined with.",
+    ),
   logLevel: text
     .toLowerCase()
     .pipe(z.enum(['debug', 'info', 'warn', 'error']))
-    .default('info'),
+    .default('info')
+    .describe('`debug`, `info`, `warn` or `error`. The log is JSON lines on standard error.'),
   temporal: SETTING_GROUPS.temporal.prefault({}),
   s3: SETTING_GROUPS.s3.prefault({}),
   parent: SETTING_GROUPS.parent.prefault({}),
@@ -103,13 +206,28 @@ export const settings = fields.superRefine((parsed, context) => {
   }
 });
 
-/** Maps each setting's environment variable, such as BEACHHEAD_S3_ACCESS_KEY_ID, to its path. */
+export interface SettingField {
+  path: string[];
+  /** Its environment variable, such as BEACHHEAD_S3_ACCESS_KEY_ID. */
+  variable: string;
+  schema: z.ZodType;
+}
+
+function fieldAt(path: string[], schema: z.ZodType): SettingField {
+  return { path, variable: `BEACHHEAD_${path.join('_').replace(/[A-Z]/g, '_$&').toUpperCase()}`, schema };
+}
+
+/** Every single setting, those inside a group included. */
+export const SETTING_FIELDS: readonly SettingField[] = Object.entries(fields.shape).flatMap(
+  ([name, schema]) =>
+    name in SETTING_GROUPS
+      ? Object.entries<z.ZodType>(SETTING_GROUPS[name as keyof typeof SETTING_GROUPS].shape).map(
+          ([inner, each]) => fieldAt([name, inner], each),
+        )
+      : [fieldAt([name], schema)],
+);
+
+/** Maps each setting's environment variable to its path. */
 export const SETTING_VARIABLES: ReadonlyMap<string, string[]> = new Map(
-  Object.keys(fields.shape)
-    .flatMap((name) =>
-      name in SETTING_GROUPS
-        ? Object.keys(SETTING_GROUPS[name as keyof typeof SETTING_GROUPS].shape).map((inner) => [name, inner])
-        : [[name]],
-    )
-    .map((path) => [`BEACHHEAD_${path.join('_').replace(/[A-Z]/g, '_$&').toUpperCase()}`, path]),
+  SETTING_FIELDS.map(({ variable, path }) => [variable, path]),
 );

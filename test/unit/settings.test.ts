@@ -1,8 +1,6 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { loadSettings } from '../../adapters/formats/settings-file';
-import { ROOT } from '../../adapters/system/installation';
-import { SETTING_VARIABLES } from '../../model/settings';
 import { removeScratch, scratch } from '../support/shell';
 
 afterAll(removeScratch);
@@ -72,10 +70,4 @@ test.each([
   ['just words', 'settings: must be an object of named fields'],
 ])('%j is refused: %s', async (content, message) => {
   await expect(load(content)).rejects.toThrow(message);
-});
-
-test('the manual lists every setting', () => {
-  const manual = readFileSync(join(ROOT, 'docs/guides/server.md'), 'utf8');
-  const names = [...SETTING_VARIABLES.values()].map((path) => path.join('.'));
-  expect(names.filter((name) => !manual.includes(`\`${name}\``))).toEqual([]);
 });
