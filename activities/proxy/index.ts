@@ -2,7 +2,7 @@ import { cancellationSignal } from '@temporalio/activity';
 import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
 import type { SiteIdentity } from '../../adapters/gateway/site-identity';
-import type { BootSyncRequest, BootOutcome } from '../../model/boot/sync';
+import type { BootOutcome, BootSyncRequest } from '../../model/boot/sync';
 import { BeachheadError } from '../../model/errors';
 import type { Purged, Survey, WarmSpec } from '../../model/proxies/jobs';
 import type { ProxyReport } from '../../model/proxies/status';

@@ -1,6 +1,6 @@
 /** The little that we do with ASN.1 ourselves, because node-forge understands no key but RSA. */
-import { X509Certificate } from 'node:crypto';
 import forge from 'node-forge';
+import { X509Certificate } from 'node:crypto';
 
 const { asn1 } = forge;
 

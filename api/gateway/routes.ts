@@ -1,4 +1,3 @@
-import type { Http2SecureServer, Http2ServerRequest, Http2ServerResponse } from 'node:http2';
 import type {
   FastifyBaseLogger,
   FastifyInstance,
@@ -7,6 +6,7 @@ import type {
   RouteGenericInterface,
 } from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
+import type { Http2SecureServer, Http2ServerRequest, Http2ServerResponse } from 'node:http2';
 
 declare module 'fastify' {
   interface FastifyContextConfig {

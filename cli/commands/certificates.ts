@@ -1,9 +1,9 @@
 import { Argument, type Command } from 'commander';
 import { callApi } from '../../client/api';
 import {
+  adviceAfterRevocation,
   alertsOf,
   titleOf,
-  adviceAfterRevocation,
   type CertificateStatus,
   type Outcome,
 } from '../../model/certificates/requests';

@@ -42,7 +42,7 @@ export const CERTIFICATE_OPERATIONS = {
     command: 'cert revoke',
   }),
   rotateCa: entry({
-    description: 'Rotate a CA. While one rotation runs, this gives that one.',
+    description: 'Rotate a CA, or give the rotation that is running',
     input: rotationRequest,
     result: z.object({ ca: caName, fingerprint: z.string(), behind: stragglers, warnings }),
     summary: ({ ca }) => `Rotate the ${ca} CA`,
@@ -52,12 +52,10 @@ export const CERTIFICATE_OPERATIONS = {
   }),
   renewOne: entry({
     description: 'Renew one certificate for a sweep',
-    input: job
-      .extend({ patient: z.boolean().default(false) })
-      .refine(({ role }) => role !== 'ca', {
-        path: ['role'],
-        error: 'is ca, which is rotated and not renewed',
-      }),
+    input: job.extend({ patient: z.boolean().default(false) }).refine(({ role }) => role !== 'ca', {
+      path: ['role'],
+      error: 'is ca, which is rotated and not renewed',
+    }),
     result: outcome,
     summary: (task) => `Renew ${pathOf(task)}: ${REASONS[task.reason]}`,
     subject: subjectsOf,

@@ -5,10 +5,10 @@ import { formatDuration, HOUR } from '../values/quantities';
 import { formatTime } from '../values/text';
 import type { Policy } from './lifetimes';
 import {
+  adviceAfterRevocation,
   isAuthority,
   isIdentity,
   titleOf,
-  adviceAfterRevocation,
   type CertificateRef,
   type CertificateStatus,
   type Job,

@@ -6,7 +6,7 @@ import { sha256 } from '../../adapters/pki/digest';
 import type { Log } from '../../adapters/system/log';
 import { pause } from '../../adapters/system/waiting';
 import { planRanges, type BlobRange, type WantedFile } from '../../model/boot/fetching';
-import { bootTerms, type BootSyncRequest, type BootOutcome, type BootTerms } from '../../model/boot/sync';
+import { bootTerms, type BootOutcome, type BootSyncRequest, type BootTerms } from '../../model/boot/sync';
 import { attempt, BeachheadError, hasCode, messageOf } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { PROXY_CHECK_IN_INTERVAL, type ServedTree } from '../../model/proxies/status';

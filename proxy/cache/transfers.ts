@@ -17,7 +17,7 @@ import { HOUR, SECOND } from '../../model/values/quantities';
 import { requireRevalidation } from './maintenance';
 import type { Parent } from './parent';
 import { fileOf, type Entry, type Store } from './store';
-import { resumeHeaders, UnusableDownload, Transfer, type Background } from './transfer';
+import { resumeHeaders, Transfer, UnusableDownload, type Background } from './transfer';
 
 /** A dropped link gives no error, so a silent connection is abandoned after this long, and a new one resumes. */
 const STALLED_AFTER = 20 * SECOND;

@@ -36,7 +36,8 @@ describeWithLab("the README's commands, from the package", () => {
     );
     await onMachine(`cd ${clone}; ${install}; cd /; rm -r ${clone}`);
     // The lab reaches no package, so any image that is not in the cache is built out here.
-    await onMachine(`node ${prefix}/lib/node_modules/beachhead/dist/scripts/src/print-images.js`);
+    const build = `${prefix}/lib/node_modules/beachhead/dist/adapters/engine/image-build.js`;
+    await onMachine(`node -e 'require("${build}").ensureImages()'`);
     expect(await typed('command -v beachhead')).toBe(`${prefix}/bin/beachhead`);
   }, 900_000);
 

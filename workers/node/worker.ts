@@ -14,7 +14,7 @@ import { Membership } from '../../node/cluster/membership';
 import { ClusterWatch } from '../../node/cluster/watch';
 import type { CertificatesVolume, NodeIdentity } from '../../node/join/certificates-volume';
 import { identityOfNode } from '../../node/join/enrolment';
-import { Joining, JOIN_TIMING } from '../../node/join/joining';
+import { JOIN_TIMING, Joining } from '../../node/join/joining';
 import { serveStatus } from '../../node/status/endpoint';
 import { describeHost } from '../../node/status/host-report';
 

@@ -2,7 +2,7 @@ import { createWriteStream } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { pipeline } from 'node:stream/promises';
 import { MINUTE } from '../../../model/values/quantities';
-import { STATUS_TIMEOUT, JsonClient, type ClientTls } from './json-client';
+import { JsonClient, STATUS_TIMEOUT, type ClientTls } from './json-client';
 
 const GENERATION_KEY = btoa('/beachhead/generation');
 

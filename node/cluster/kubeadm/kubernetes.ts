@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { MemberRole } from '../../../model/clusters/record';
 import { HOUR } from '../../../model/values/quantities';
-import { STATUS_TIMEOUT, JsonClient, type ClientTls } from './json-client';
+import { JsonClient, STATUS_TIMEOUT, type ClientTls } from './json-client';
 
 const SYSTEM = '/api/v1/namespaces/kube-system';
 const TOKEN_TYPE = 'bootstrap.kubernetes.io/token';

@@ -12,7 +12,7 @@ import { hub, type Host } from '../lab/host';
 import { SERVER_DATA } from '../lab/hub';
 import { allHistories, keysInStore, processesIn, processOfService, thingsOn } from '../lab/inspection';
 import { descriptorsOf, memoryOf } from '../usage';
-import { containerOf, HOSTS, permanentProxyOf, NEVER_KILLED, type SoakedFleet } from './fleet';
+import { containerOf, HOSTS, NEVER_KILLED, permanentProxyOf, type SoakedFleet } from './fleet';
 
 /** Growth that is not counted as a leak: a heap's size varies by itself, and a few connections are always in flux. */
 const TOLERANCE = { memory: 1.25, descriptors: 10 };

@@ -2,8 +2,8 @@ import { say } from '../../../adapters/system/progress';
 import { pause } from '../../../adapters/system/waiting';
 import { messageOf } from '../../../model/errors';
 import { SECOND } from '../../../model/values/quantities';
-import type { SeededRandom } from './seeded-random';
 import { OTHER_FAULTS, SERVER_KILLED, type Fault } from './faults';
+import type { SeededRandom } from './seeded-random';
 
 /** While the server may be killed at all, every fourth fault kills it. */
 const KILL_SERVER_EVERY = 4;

@@ -9,8 +9,8 @@ import { S3_PORT } from '../lab/hub';
 import { processesIn, processOfService } from '../lab/inspection';
 import { kill } from '../lab/processes';
 import { childOf } from '../usage';
+import { containerOf, HOSTS, ORDINARY, permanentProxyOf, SMALL_DISK } from './fleet';
 import type { SeededRandom } from './seeded-random';
-import { containerOf, SMALL_DISK, HOSTS, permanentProxyOf, ORDINARY } from './fleet';
 
 export interface Fault {
   name: string;

@@ -7,9 +7,9 @@ import { MINUTE, SECOND } from '../../../model/values/quantities';
 import { runToExit } from '../../../workers/entry';
 import { down } from '../lab';
 import { growth, leakedSecrets, orphans, unexplainedOperations, usageNow, type Usage } from './checks';
-import { SeededRandom } from './seeded-random';
-import { HOSTS, startFleet } from './fleet';
 import { FaultInjector } from './fault-injector';
+import { HOSTS, startFleet } from './fleet';
+import { SeededRandom } from './seeded-random';
 import { Work } from './work';
 
 runToExit(async () => {

@@ -8,8 +8,8 @@ import type { Api } from '../api';
 import type { Host } from '../lab/host';
 import { PARENT_FOLDER } from '../lab/hub';
 import { beachhead } from '../lab/operating';
+import { FOLDER, HOSTS, permanentProxyOf, SERVING_CA, temporaryProxyOf } from './fleet';
 import type { SeededRandom } from './seeded-random';
-import { FOLDER, HOSTS, permanentProxyOf, temporaryProxyOf, SERVING_CA } from './fleet';
 
 const PACKAGES = 100;
 const BOOT_FILES = 8;

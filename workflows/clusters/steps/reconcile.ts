@@ -13,9 +13,9 @@ import {
   claimed,
   isInPlace,
   joinSettingsOf,
+  markedReconciled,
   refused,
   withConfirmedRole,
-  markedReconciled,
 } from '../../../model/clusters/stages';
 import { BeachheadError } from '../../../model/errors';
 import { MAX_BYTES } from '../../../model/limits';

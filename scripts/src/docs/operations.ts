@@ -1,0 +1,22 @@
+/** The operations that may be started by hand, from their table. */
+import { z } from 'zod';
+import { OPERATIONS } from '../../../model/operations/table';
+import { code, literal, table } from './markdown';
+
+export function renderOperations(): string {
+  const rows = Object.entries(OPERATIONS).flatMap(([type, { description, input, role, route, command }]) => {
+    if (command === undefined) return [];
+    const { properties = {}, required = [] } = z.toJSONSchema(input, { io: 'input' });
+    const optional = Object.keys(properties).filter(
+      (field) => !required.includes(field) && field !== 'resume',
+    );
+    const fields = [required, optional].map((some) => some.map(code).join(', '));
+    return [
+      [code(type), literal(description), ...fields, code(command), route ? code(route) : '', role ?? ''],
+    ];
+  });
+  return table(
+    ['Type', 'Purpose', 'Required input', 'Optional input', 'Command', 'Route', 'Least role'],
+    rows,
+  );
+}
