@@ -19,7 +19,9 @@ export class Collection<Schema extends z.ZodType> {
   async get(name: string): Promise<z.output<Schema> | undefined> {
     const key = this.keyOf(name);
     const json = (await readWhole(this.store, key))?.toString();
-    return json === undefined ? undefined : parseJson(this.schema, json, `the record ${key}`);
+    return json === undefined
+      ? undefined
+      : parseJson(this.schema, json, `the record ${key}`, 'Restore it from a backup.');
   }
 
   put(name: string, record: z.output<Schema>): Promise<void> {

@@ -51,9 +51,11 @@ export function parseJson<Schema extends z.ZodType>(
   schema: Schema,
   text: string,
   what: string,
+  advice = '',
 ): z.output<Schema> {
   const value = attempt((): unknown => JSON.parse(text));
-  if (value === undefined) throw new BeachheadError('Corrupt', `Cannot read ${what}: it is not JSON.`);
+  if (value === undefined)
+    throw new BeachheadError('Corrupt', `Cannot read ${what}: it is not JSON. ${advice}`.trim());
   return parseDocument(schema, value, what);
 }
 

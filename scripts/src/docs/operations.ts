@@ -1,6 +1,7 @@
 /** The operations that may be started by hand, from their table. */
 import { z } from 'zod';
 import { OPERATIONS } from '../../../model/operations/table';
+import { proxyRequest } from '../../../model/proxies/record';
 import { code, literal, table } from './markdown';
 
 export function renderOperations(): string {
@@ -10,7 +11,10 @@ export function renderOperations(): string {
     const optional = Object.keys(properties).filter(
       (field) => !required.includes(field) && field !== 'resume',
     );
-    const fields = [required, optional].map((some) => some.map(code).join(', '));
+    const fields = [
+      listOf(required),
+      input === proxyRequest ? "[A proxy's settings](proxy.md#settings)" : listOf(optional),
+    ];
     return [
       [code(type), literal(description), ...fields, code(command), route ? code(route) : '', role ?? ''],
     ];
@@ -19,4 +23,8 @@ export function renderOperations(): string {
     ['Type', 'Purpose', 'Required input', 'Optional input', 'Command', 'Route', 'Least role'],
     rows,
   );
+}
+
+function listOf(fields: string[]): string {
+  return fields.map(code).join(', ');
 }
