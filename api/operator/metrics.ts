@@ -102,7 +102,8 @@ export class Metrics {
       subjects: Subject[],
       labelsOf: (subject: Subject) => Record<string, string>,
     ): void => {
-      const labelNames = subjects[0] === undefined ? [] : Object.keys(labelsOf(subjects[0]));
+      // A series with no labels is exported as 0, which would read as a fact about something that does not exist.
+      const labelNames = subjects[0] === undefined ? ['name'] : Object.keys(labelsOf(subjects[0]));
       for (const [name, help, valueOf] of series) {
         const options = { name: `beachhead_${family}_${name}`, help, labelNames, registers: [registry] };
         const metric = name.endsWith('_total') ? new Counter(options) : new Gauge(options);

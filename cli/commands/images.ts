@@ -59,7 +59,9 @@ export function addImageCommands(program: Command): void {
 
 function describeUpgrade({ sites, images }: ResultOf<'upgradeFleet'>): string {
   if (sites.length === 0) return 'Nothing is behind.';
-  const targets = Object.entries(images).map(([role, reference]) => `The new ${role} image is ${reference}.`);
+  const targets = Object.entries(images).map(
+    ([role, reference]) => `The server's ${role} image is ${reference}.`,
+  );
   const rows = sites.map((each) => [each.node, each.state, each.reason]);
   return [table(['NODE', 'RESULT', 'REASON'], rows), '', ...targets].join('\n');
 }

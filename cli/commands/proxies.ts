@@ -139,9 +139,11 @@ function describeProxy({ status, ...view }: ProxyDetail): string {
     ]
       .filter(Boolean)
       .join(', '),
+    TLS: view.tls,
     Subject: view.tls === 'generated' ? pairs(view.subject) : undefined,
     Certificate: view.fingerprint && `sha256:${view.fingerprint}`,
     'Cache limit': `${view.maxCacheMb} MB`,
+    'Serves offline': `for ${view.offline}`,
     ...titledSettingsOf(view),
     Image: view.image,
   });

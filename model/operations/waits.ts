@@ -29,7 +29,7 @@ export interface WaitingOn {
 export function describeWait({ kind, name, since, until }: WaitingOn): string {
   const what: Record<WaitingOn['kind'], string> = {
     site: name,
-    join: name,
+    join: `${name} to join`,
     lock: `the lock ${name}`,
     approval: 'approval',
     window: `the window of ${name}`,

@@ -113,7 +113,6 @@ export const PROXY_SETTINGS = {
   tls: {
     help: 'where its certificate comes from: generated, own or none',
     flag: '--tls <mode>',
-    title: 'TLS',
     input: z.string().trim().toLowerCase().pipe(z.enum(TLS_MODES, 'must be generated, own or none')),
     stored: z.enum(TLS_MODES).default('generated'),
     container: true,
@@ -165,7 +164,6 @@ export const PROXY_SETTINGS = {
   offline: {
     help: 'how long to serve while the parent is away',
     flag: '--offline <duration>',
-    title: 'Serves offline for',
     input: offlineTime,
     stored: z.string().default(DEFAULT_OFFLINE),
     container: true,

@@ -230,7 +230,7 @@ describe('boot files at the server', () => {
     const refusal = await put(randomBytes(MAX_BYTES.bootBlob + 1));
     expect([refusal.status, (await refusal.json()).error.message]).toEqual([
       413,
-      'The body is larger than the limit of 8 MiB.',
+      'The blob is larger than the limit of 8 MiB.',
     ]);
   });
 

@@ -123,6 +123,7 @@ describeWithLab('metrics', () => {
       'beachhead_backup_timestamp_seconds 0',
     ])
       expect(text.split('\n')).toContain(line);
+    expect(text).not.toMatch(/^beachhead_cluster_/m);
     expect(text).toMatch(/^process_resident_memory_bytes \d+$/m);
 
     const rules = join(ROOT, 'infra/alerts.yaml');

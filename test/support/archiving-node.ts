@@ -68,7 +68,7 @@ export class ArchivingNode {
         consensus: this.condition === 'leading' ? { generation: this.generation, peers: [peer] } : undefined,
       }),
       init: async () => void (this.condition = 'leading'),
-      seat: () => peer,
+      confirm: () => peer,
       archive: async (path) => {
         await mkdir(dirname(path), { recursive: true });
         await copyFile(this.state.path, path);

@@ -5,7 +5,7 @@ import { BeachheadError, invalid } from '../../model/errors';
 import type { NodeName } from '../../model/values/names';
 import { operation } from '../lib/operation';
 import { checked } from '../lib/site-calls';
-import { Cluster } from './steps/cluster';
+import { Cluster, WITH_DOWNLOADS } from './steps/cluster';
 import { awaitHealth } from './steps/health';
 
 /** Upgrades Kubernetes in place, one node at a time. It stops at the first failure, and can then be run again. */
@@ -26,11 +26,15 @@ export const upgradeCluster = operation(CLUSTER_OPERATIONS.upgradeCluster, async
 
     const warnings: string[] = [];
     for (const [index, { name: node }] of members.entries()) {
-      const kubelet = await cluster.on(node, `Upgrade ${node}`, (site, order) =>
-        checked(
-          kubernetesVersion.optional(),
-          site.upgradeMember({ order, version, install, documents, first: index === 0 }),
-        ),
+      const kubelet = await cluster.on(
+        node,
+        `Upgrade ${node}`,
+        (site, order) =>
+          checked(
+            kubernetesVersion.optional(),
+            site.upgradeMember({ order, version, install, documents, first: index === 0 }),
+          ),
+        WITH_DOWNLOADS,
       );
       if (kubelet !== version)
         warnings.push(
@@ -48,16 +52,21 @@ function provideKubeadm(
   version: string,
   install: string | undefined,
 ): Promise<void> {
-  return cluster.on(node, `See that ${node} has kubeadm ${version}`, async (site, order) => {
-    const found = await checked(
-      kubernetesVersion.optional(),
-      site.provideKubeadm({ order, version, install }),
-    );
-    if (found === version) return;
-    const advice =
-      install === undefined
-        ? 'Install it on every host, or say how with "install" in the configuration.'
-        : 'The install command did not change that.';
-    throw new BeachheadError('Conflict', `it has ${found ?? 'none'}. ${advice}`);
-  });
+  return cluster.on(
+    node,
+    `See that ${node} has kubeadm ${version}`,
+    async (site, order) => {
+      const found = await checked(
+        kubernetesVersion.optional(),
+        site.provideKubeadm({ order, version, install }),
+      );
+      if (found === version) return;
+      const advice =
+        install === undefined
+          ? 'Install it on every host, or say how with "install" in the configuration.'
+          : 'The install command did not change that.';
+      throw new BeachheadError('Conflict', `it has ${found ?? 'none'}. ${advice}`);
+    },
+    WITH_DOWNLOADS,
+  );
 }

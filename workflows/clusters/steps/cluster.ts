@@ -10,7 +10,7 @@ import {
   type Reports,
 } from '../../../model/clusters/reports';
 import type { NodeName } from '../../../model/values/names';
-import { HOUR, SECOND } from '../../../model/values/quantities';
+import { DAY, HOUR, SECOND } from '../../../model/values/quantities';
 import { isTransient, reasonOf } from '../../lib/failures';
 import { holding } from '../../lib/lock';
 import type { Runbook } from '../../lib/runbook';
@@ -19,6 +19,9 @@ import { asNode, callSite, checked, IF_ONLINE, type Bounded } from '../../lib/si
 
 /** Steps under a cluster's lock are bounded, so that a node that is offline or hangs cannot hold the lock for ever. */
 const UNDER_THE_LOCK: Bounded = { within: HOUR };
+
+/** For a step in which the host fetches images or packages, which may take hours on a poor link. */
+export const WITH_DOWNLOADS: Bounded = { within: 2 * DAY };
 
 /** A short limit, so that a node that hangs delays a query to all nodes about as little as an offline node does. */
 export const STATUS_QUERY: Bounded = { ...IF_ONLINE, within: 20 * SECOND };

@@ -20,14 +20,14 @@ import {
 import { BeachheadError } from '../../../model/errors';
 import { MAX_BYTES } from '../../../model/limits';
 import type { NodeName } from '../../../model/values/names';
-import { DAY, HOUR, SECOND } from '../../../model/values/quantities';
+import { HOUR, SECOND } from '../../../model/values/quantities';
 import { countOf, formatTime } from '../../../model/values/text';
 import { isTransient, reasonOf, unlessTransient } from '../../lib/failures';
 import type { Runbook } from '../../lib/runbook';
 import { POLLING, serverSteps } from '../../lib/server-calls';
 import { checked } from '../../lib/site-calls';
 import { withSlot } from '../../lib/slots';
-import { Cluster } from './cluster';
+import { Cluster, WITH_DOWNLOADS } from './cluster';
 
 /** Limits the size of the history. With the longest pauses it lasts some six weeks, and then a check-in starts anew. */
 const ROUNDS = 180;
@@ -160,8 +160,15 @@ async function init(cluster: Cluster, node: NodeName, founder: string): Promise<
   const { name, driver } = cluster.record;
   await cluster.save('Use up the permission to initialise', { ...cluster.record, founder });
   const start = (slot?: string): Promise<MemberReport> =>
-    cluster.on(node, `Start ${name} on ${node}`, (site, order) =>
-      checked(memberReport, site.initCluster({ order, slot, arrival: joinSettingsOf(cluster.record, node) })),
+    cluster.on(
+      node,
+      `Start ${name} on ${node}`,
+      (site, order) =>
+        checked(
+          memberReport,
+          site.initCluster({ order, slot, arrival: joinSettingsOf(cluster.record, node) }),
+        ),
+      WITH_DOWNLOADS,
     );
   const report = DRIVERS[driver].rootIsItsCa
     ? await withSlot((slot) =>
@@ -211,7 +218,7 @@ async function join(
         `Join ${node} to ${cluster.name}`,
         (site, order) =>
           checked(memberReport, site.joinCluster({ order, slot, clusterId, adopted, arrival })),
-        { within: HOUR, attempts: 1 },
+        { ...WITH_DOWNLOADS, attempts: 1 },
       );
     } catch (error) {
       if (DRIVERS[driver].namesAreIds && arrival.role === 'manager')
@@ -268,7 +275,7 @@ async function applyRole(cluster: Cluster, node: NodeName): Promise<boolean> {
     `Give ${node} what ${manager ? 'a manager' : 'an agent'} runs`,
     (site, order) =>
       checked(z.base64().max(2000).optional(), site.applyRoleConfiguration({ order, node, nonce })),
-    { within: DAY },
+    WITH_DOWNLOADS,
   );
   if (!manager) return false;
   return cluster.run.onServer(`Check that ${node} holds the root`, async (server) => {
