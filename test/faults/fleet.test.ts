@@ -79,6 +79,8 @@ describeWithLab(
         await eventually(() => lab.json('proxy', 'adopt', FQDN));
         await lab.serves(FQDN);
       }
+      // The last step of an upgrade has met only two of the faults so far.
+      await lab.execute('upgradeSite', { node: 'n1', images: {}, upgrade: 'none' });
     });
 
     when('no workflow or activity has been left out, but those of kubeadm', async () => {

@@ -35,8 +35,8 @@ export async function proxyTour(lab: Lab) {
     await sh(n2, 'cat /srv/tftpboot/pxelinux.cfg/default'),
   );
 
-  // These steps have too few attempts to meet both faults at one time.
-  for (let round = 0; round < 2; round++) {
+  // These steps have too few attempts to meet all three faults at one time.
+  for (let round = 0; round < 3; round++) {
     expect((await lab.json('proxy', 'show', FQDN)).status).toMatchObject({ online: true });
     expect(await lab.json('node', 'status', 'n1')).toMatchObject({ state: 'ready' });
     expect(succeeded(await lab.cli(['node', 'logs', 'n1']))).toContain('Working as n1');

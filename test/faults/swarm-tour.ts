@@ -11,7 +11,7 @@ import {
   write,
 } from '../support/swarm';
 
-const [first, second, stranger] = hostsFrom(3);
+const [first, second, unmanaged] = hostsFrom(3);
 const managers = [first, second];
 
 export async function swarmTour(lab: Lab) {
@@ -69,14 +69,14 @@ async function restore(lab: Lab, backup) {
 
 async function adopt(lab: Lab) {
   expect(await lab.json('cluster', 'remove', 'shop')).toMatchObject({ warnings: [] });
-  await sh(stranger, `docker load -i ${(await ensureImages()).node.archive}`);
-  await sh(stranger, (await sh(first, 'docker swarm join-token worker')).split('\n').at(-1));
+  await sh(unmanaged, `docker load -i ${(await ensureImages()).node.archive}`);
+  await sh(unmanaged, (await sh(first, 'docker swarm join-token worker')).split('\n').at(-1));
   await lab.json('cluster', 'adopt', 'depot', '--node', first.name);
   await eventually(async () =>
     expect((await listed(lab, 'depot')).members.map(({ state }) => state)).toEqual(Array(3).fill('member')),
   );
   await lab.json('cluster', 'demote', 'depot', second.name);
   await lab.json('cluster', 'leave', 'depot', second.name);
-  await isOneSwarm([first], [stranger]);
+  await isOneSwarm([first], [unmanaged]);
   await isHealthy(lab, 'depot');
 }
