@@ -7,7 +7,7 @@ import { runProgram } from '../../../adapters/system/programs';
 import { pollFor } from '../../../adapters/system/waiting';
 import { MINUTE } from '../../../model/values/quantities';
 import { shellQuote } from '../../../model/values/text';
-import { killAllIn } from './processes';
+import { kill, killAllIn, processesBeside } from './processes';
 
 export const LAB_DIRECTORY = '/var/lib/beachhead-lab';
 export const LAB_SOURCES = join(ROOT, 'scripts', 'src', 'lab');
@@ -101,6 +101,9 @@ export class Host {
 
   /** Kills every process of the host, as a power cut would. */
   async powerOff(): Promise<void> {
+    // The embedded Temporal has a network of its own, so it would outlive the host's namespace.
+    const holder = this.holder();
+    if (holder !== undefined) (await processesBeside(holder)).forEach(kill);
     await killAllIn(this.namespace, this.namespace);
   }
 

@@ -1,5 +1,5 @@
 /** Finds and ends the lab's processes by where they run, never by name. */
-import { readFile, writeFile } from 'node:fs/promises';
+import { readdir, readFile, readlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { foldersOfCgroup, removeCgroup } from '../../../adapters/system/cgroups';
 import { runProgram } from '../../../adapters/system/programs';
@@ -12,6 +12,16 @@ export function kill(pid: number): void {
   } catch {
     // It has ended already.
   }
+}
+
+/** The processes that share a host name with `pid`, which must have a UTS namespace of its own. */
+export async function processesBeside(pid: string): Promise<number[]> {
+  const namespaceOf = (each: string): Promise<string> => readlink(`/proc/${each}/ns/uts`).catch(() => '');
+  const wanted = await namespaceOf(pid);
+  if (wanted === '' || wanted === (await namespaceOf('self'))) return [];
+  const all = (await readdir('/proc')).filter((name) => /^\d+$/.test(name));
+  const namespaces = await Promise.all(all.map(namespaceOf));
+  return all.filter((_, index) => namespaces[index] === wanted).map(Number);
 }
 
 /** Containers with a network of their own are found by their cgroup. */
