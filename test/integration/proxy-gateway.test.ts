@@ -53,12 +53,12 @@ describe("a proxy's worker at the gateway", () => {
   });
 
   test('that is the newest shuts out the one before, which cannot come back', async () => {
-    const first = await enrol(A);
-    const open = first.poll().catch((error) => error);
-    const second = await enrol(A);
+    const [older, newer] = [{ container: 'a'.repeat(32) }, { container: 'b'.repeat(32) }];
+    const open = (await enrol(A, older)).poll().catch((error) => error);
+    await enrol(A, newer);
     expect(await open).toMatchObject({ code: DENIED });
-    await expect(enrol(A, {}, first.route.key)).rejects.toThrow('a newer one does');
-    await expect(enrol(A, {}, second.route.key)).resolves.toMatchObject({
+    await expect(enrol(A, older)).rejects.toThrow('a newer one does');
+    await expect(enrol(A, newer)).resolves.toMatchObject({
       route: { certificate: expect.stringContaining('BEGIN') },
     });
   });

@@ -77,15 +77,15 @@ async function finish(proxy: BareProxy, id: string) {
   return argumentOf(task);
 }
 
-/** Waits until the proxy's part of the warming has begun a step that lasts, and gives that. */
-function restingStep({ fqdn }: BareProxy) {
+/** Waits until the proxy's part of the warming waits for its window, and gives that step. */
+function waitingStep({ fqdn }: BareProxy) {
   const query = `WorkflowType = 'fillProxy' AND BeachheadProxy = '${fqdn}'`;
   return eventually(() =>
     server.withTemporal(async (client) => {
       const { workflowId } = (await client.workflow.list({ query })[Symbol.asyncIterator]().next()).value;
-      const { label } = (await server.operation(workflowId)).steps.at(-1);
-      expect(label).toMatch(/^(Wait|Fetch)/);
-      return { workflowId, label };
+      const { note, waitingOn } = (await server.operation(workflowId)).steps.at(-1);
+      expect(waitingOn).toMatchObject({ kind: 'window', name: fqdn });
+      return { workflowId, note, waitingOn };
     }),
   );
 }
@@ -104,8 +104,8 @@ test('a proxy keeps to the lower cap, and to the hours that are in both windows'
 test("it waits for its node's window, and follows a change of that", async () => {
   const proxy = await site('node', ['--window', CLOSED], []);
   const { id } = await startWarming(proxy);
-  const { label, workflowId } = await restingStep(proxy);
-  expect(label).toMatch(new RegExp(`^Wait for the window, until .* ${clock(5)}`));
+  const { waitingOn, workflowId } = await waitingStep(proxy);
+  expect(Date.parse(waitingOn.until)).toBe(thisHour + 5 * HOUR);
   await server.json('node', 'set', 'node', '--window', OPEN, '--bandwidth', '2Mbit');
   expect(await finish(proxy, id)).toMatchObject({ bandwidth: '2Mbit', until: thisHour + 3 * HOUR });
   await server.keepHistory('fill-following-a-window', workflowId);
@@ -114,7 +114,7 @@ test("it waits for its node's window, and follows a change of that", async () =>
 test("it follows a change of the proxy's own window", async () => {
   const proxy = await site('own', [], ['--window', CLOSED]);
   const { id } = await startWarming(proxy);
-  expect((await restingStep(proxy)).label).toMatch(/^Wait for the window/);
+  await waitingStep(proxy);
   await server.json('proxy', 'set', proxy.fqdn, '--unset', 'window');
   await finish(proxy, id);
 });
@@ -122,7 +122,7 @@ test("it follows a change of the proxy's own window", async () => {
 test('windows that never overlap let nothing through, until an apply changes one', async () => {
   const proxy = await site('apart', ['--window', CLOSED], ['--window', OPEN]);
   const { id } = await startWarming(proxy);
-  expect((await restingStep(proxy)).label).toContain('never overlap');
+  expect((await waitingStep(proxy)).note).toContain('never overlap');
   await server.reaches(id, { note: expect.stringContaining('never overlap') });
   const file = join(scratch(), 'fleet.yaml');
   writeFileSync(file, `nodes:\n  - name: apart\n    window: ${OPEN}\n`);
@@ -147,7 +147,7 @@ test('--now passes both windows by, and keeps the cap', async () => {
 test('a warming that waits can be cancelled', async () => {
   const proxy = await site('cancelled', [], ['--window', CLOSED]);
   const { id } = await startWarming(proxy);
-  const { workflowId } = await restingStep(proxy);
+  const { workflowId } = await waitingStep(proxy);
   await server.json('operation', 'cancel', id);
   for (const each of [id, workflowId]) expect(await server.ended(each)).toMatchObject({ state: 'cancelled' });
 });

@@ -34,8 +34,13 @@ export const fillProxy = operation(
       }
       if (from === undefined) {
         // The proxy's and the node's windows do not overlap. Check again daily, since summer time may change that.
-        await run.step(`Wait for the window ${window ?? ''}`, () =>
-          waitUntil(Math.min(deadline, Date.now() + DAY)),
+        const tomorrow = Math.min(deadline, Date.now() + DAY);
+        await run.step('Wait for the window', ({ waitFor }) =>
+          waitFor(
+            { kind: 'window', name: fqdn },
+            () => waitUntil(tomorrow),
+            `waiting for the window ${window ?? ''}`,
+          ),
         );
         continue;
       }
