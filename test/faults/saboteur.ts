@@ -127,7 +127,7 @@ export class Saboteur {
     const execution = `${task.workflowExecution.runId} ${task.activityId}`;
     // The attempt after a hang may have been handed out before its limit was put back.
     if (this.hanging.has(execution)) {
-      task.startToCloseTimeout = await this.hanging.get(execution);
+      Object.assign(task, await this.hanging.get(execution));
       answer.body = frame(api.PollActivityTaskQueueResponse.encode(task).finish());
     }
 
@@ -154,28 +154,30 @@ export class Saboteur {
 
   /** Sends heartbeats and no answer until Temporal ends the attempt. Its limit is cut to a second, and then put back. */
   private async hang(
-    { taskToken, workflowExecution: execution, activityId: id, startToCloseTimeout },
+    { taskToken, workflowExecution: execution, activityId: id, startToCloseTimeout, heartbeatTimeout },
     fault,
   ) {
     const service = this.connection.workflowService;
-    const limitTo = (limit) =>
+    // Temporal cuts the heartbeat timeout to the attempt's limit, so that must be put back too.
+    const usual = { startToCloseTimeout, heartbeatTimeout };
+    const limitTo = (activityOptions) =>
       service.updateActivityOptions({
         namespace: 'default',
         execution,
         id,
-        activityOptions: { startToCloseTimeout: limit },
-        updateMask: { paths: ['start_to_close_timeout'] },
+        activityOptions,
+        updateMask: { paths: ['start_to_close_timeout', 'heartbeat_timeout'] },
       });
     try {
-      await limitTo({ seconds: 1 });
+      await limitTo({ ...usual, startToCloseTimeout: { seconds: 1 } });
       const beat = () => service.recordActivityTaskHeartbeat({ namespace: 'default', taskToken });
       await eventually(() => expect(beat()).rejects.toThrow());
       this.count(fault);
-      await limitTo(startToCloseTimeout);
+      await limitTo(usual);
     } catch {
       // The activity has ended: it had one attempt, or was cancelled.
     }
-    return startToCloseTimeout;
+    return usual;
   }
 
   private async fail(taskToken: Uint8Array, fault: string) {
