@@ -25,7 +25,7 @@ export async function sh(host: Host, script: string) {
 }
 
 export async function inspect(host: Host, container: string) {
-  return JSON.parse(await host.run(['docker', 'container', 'inspect', container]))[0];
+  return JSON.parse(await host.run([host.engine, 'container', 'inspect', container]))[0];
 }
 
 export class Lab extends Operator {

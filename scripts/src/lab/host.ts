@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { existsSync, openSync, readFileSync, statSync } from 'node:fs';
-import { mkdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, rm, stat, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ROOT } from '../../../adapters/system/installation';
 import { runProgram } from '../../../adapters/system/programs';
@@ -8,6 +8,7 @@ import { pollFor } from '../../../adapters/system/waiting';
 import { MINUTE } from '../../../model/values/quantities';
 import { shellQuote } from '../../../model/values/text';
 import { kill, killAllIn, processesBeside } from './processes';
+import { inCgroup, prepareSystem, type Kind } from './systemd';
 
 export const LAB_DIRECTORY = '/var/lib/beachhead-lab';
 export const LAB_SOURCES = join(ROOT, 'scripts', 'src', 'lab');
@@ -20,7 +21,12 @@ const BRIDGE = 'lab0';
 /** Nothing in a host's environment may point at the machine's own engine, cloud or proxy. */
 const FOREIGN_VARIABLE = /^(DOCKER_|BEACHHEAD_|AWS_|XDG_|SSH_)|_proxy$/i;
 
-/** One host: network, mount and UTS namespaces, an engine, and a disk of its own over the machine's. */
+const SYSTEMD_ENVIRONMENT = ['env', '-i', 'HOME=/root', 'PATH=/usr/local/bin:/usr/sbin:/usr/bin'];
+
+/**
+ * One host: namespaces, an engine, and a disk of its own. A plain host's disk lies over the machine's files. A host that
+ * was given a kind has a Debian 13 with systemd.
+ */
 export class Host {
   readonly fqdn: string;
   readonly address: string;
@@ -37,12 +43,35 @@ export class Host {
     this.namespace = NAMESPACE_PREFIX + name;
   }
 
+  get kind(): Kind | undefined {
+    const file = join(this.folder, 'kind');
+    return existsSync(file) ? (readFileSync(file, 'utf8') as Kind) : undefined;
+  }
+
+  /** The command of its engine. */
+  get engine(): Kind {
+    return this.kind ?? 'docker';
+  }
+
+  async setKind(kind: Kind): Promise<void> {
+    await mkdir(this.folder, { recursive: true });
+    await symlink(await prepareSystem(kind), join(this.folder, 'base'));
+    await writeFile(join(this.folder, 'kind'), kind);
+  }
+
   /** The command line that runs `words` on this host. */
   command(words: string[]): string[] {
     const holder = this.holder();
     if (holder === undefined)
       throw new Error(`The lab has no running host named ${this.name}. See "scripts/lab up".`);
+    const entered = ['nsenter', '--target', holder, '--all', ...SYSTEMD_ENVIRONMENT];
+    if (this.kind) return [...inCgroup(`${this.namespace}/operator`), ...entered, ...words];
     return ['nsenter', '--target', holder, '--net', '--uts', '--mount', ...this.environment(), ...words];
+  }
+
+  /** Where the machine finds one of this host's files or sockets. */
+  pathOf(path: string): string {
+    return `/proc/${this.holder() ?? 'none'}/root${path}`;
   }
 
   run(words: string[], input?: string | Buffer): Promise<string> {
@@ -64,33 +93,8 @@ export class Host {
     await writeFile(join(this.folder, 'services', service), `exec ${words.map(shellQuote).join(' ')}\n`);
   }
 
-  async boot(): Promise<void> {
-    const hasKubelet = existsSync(join(this.folder, 'services', 'kubelet'));
-    await this.install('dockerd', [
-      ...['dockerd', '--data-root', join(this.folder, 'docker'), '--cgroup-parent', `/${this.namespace}`],
-      ...(hasKubelet ? ['--containerd', '/run/containerd/containerd.sock'] : []),
-    ]);
-    await rm(join(this.folder, 'holder.pid'), { force: true });
-    const logFile = join(this.folder, 'boot.log');
-    const log = openSync(logFile, 'w');
-    const script = ['sh', join(LAB_SOURCES, 'boot.sh'), this.name, this.folder, this.address, hub.address];
-    // Unlike "ip netns exec", nsenter keeps the cgroup mounts that an engine needs.
-    const words = [
-      `--net=/run/netns/${this.namespace}`,
-      'unshare',
-      '--uts',
-      '--mount',
-      ...this.environment(),
-      ...script,
-    ];
-    const booting = spawn('nsenter', words, { detached: true, stdio: ['ignore', log, log] });
-    booting.unref();
-    await this.waitFor('its engine', async () => {
-      if (booting.exitCode !== null) throw new Error(await readFile(logFile, 'utf8'));
-      return this.holder() && this.run(['docker', 'version']).catch(() => undefined);
-    });
-    const imported = join(this.folder, 'disk/var/lib/containerd/imported');
-    if (hasKubelet) await this.waitFor('containerd', () => stat(imported).catch(() => undefined));
+  boot(): Promise<void> {
+    return this.kind ? this.bootSystemd() : this.bootPlain();
   }
 
   async waitFor(what: string, look: () => Promise<unknown>): Promise<void> {
@@ -132,6 +136,49 @@ export class Host {
 
   heal(): Promise<void> {
     return hub.ip(`link set ${this.name} master ${BRIDGE}`);
+  }
+
+  private async bootPlain(): Promise<void> {
+    const hasKubelet = existsSync(join(this.folder, 'services', 'kubelet'));
+    await this.install('dockerd', [
+      ...['dockerd', '--data-root', join(this.folder, 'docker'), '--cgroup-parent', `/${this.namespace}`],
+      ...(hasKubelet ? ['--containerd', '/run/containerd/containerd.sock'] : []),
+    ]);
+    await this.start(['unshare', '--uts', '--mount', ...this.environment(), ...this.script('boot.sh')], () =>
+      this.run(['docker', 'version']),
+    );
+    const imported = join(this.folder, 'disk/var/lib/containerd/imported');
+    if (hasKubelet) await this.waitFor('containerd', () => stat(imported).catch(() => undefined));
+  }
+
+  private bootSystemd(): Promise<void> {
+    const namespaces = ['unshare', '--cgroup', '--pid', '--fork', '--mount', '--uts', '--ipc'];
+    const script = [...this.script('boot-systemd.sh'), ROOT, process.execPath];
+    // Until it has changed its root, the host's process 1 still has the machine's files.
+    const isUp = '[ "$(cat /proc/1/comm)" = systemd ] && systemctl is-active multi-user.target';
+    return this.start([...inCgroup(this.namespace), ...namespaces, ...script], () =>
+      this.run(['sh', '-c', isUp]),
+    );
+  }
+
+  private script(name: string): string[] {
+    return ['sh', join(LAB_SOURCES, name), this.name, this.folder, this.address, hub.address];
+  }
+
+  private async start(words: string[], answers: () => Promise<string>): Promise<void> {
+    await rm(join(this.folder, 'holder.pid'), { force: true });
+    const logFile = join(this.folder, 'boot.log');
+    const log = openSync(logFile, 'w');
+    // Unlike "ip netns exec", nsenter keeps the cgroup mounts that an engine needs.
+    const booting = spawn('nsenter', [`--net=/run/netns/${this.namespace}`, ...words], {
+      detached: true,
+      stdio: ['ignore', log, log],
+    });
+    booting.unref();
+    await this.waitFor('its engine', async () => {
+      if (booting.exitCode !== null) throw new Error(await readFile(logFile, 'utf8'));
+      return this.holder() && answers().catch(() => undefined);
+    });
   }
 
   private async makeBridge(): Promise<void> {

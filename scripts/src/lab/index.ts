@@ -16,6 +16,7 @@ import { Host, LAB_DIRECTORY, NAMESPACE_PREFIX } from './host';
 import { FORWARDED, forwardingSocket, SERVER_DATA, startHub } from './hub';
 import { installKubernetes, prepareKubernetes } from './kubernetes';
 import { kill } from './processes';
+import { prepareSystem, type Kind } from './systemd';
 
 const PROGRAMS: Program[] = ['dockerd', 'docker', 'ip', 'iptables', 'nsenter', 'dnsmasq', 'socat', 'curl'];
 const FORWARDERS = join(LAB_DIRECTORY, 'forwarders');
@@ -46,6 +47,8 @@ export async function prepareLab(): Promise<{ programs: Record<string, string>; 
 
 interface LabOptions {
   kubernetes?: boolean;
+  /** The hosts that get systemd, by name, each with its engine. */
+  kinds?: Record<string, Kind>;
   settings?: object;
   /** Another build to run, with the archives of its images. */
   release?: { cli: string; archives: string[] };
@@ -54,10 +57,18 @@ interface LabOptions {
 /** Starts afresh, whatever an earlier lab left. */
 export async function up(
   count: number,
-  { kubernetes = false, settings = {}, release }: LabOptions = {},
+  { kubernetes = false, kinds = {}, settings = {}, release }: LabOptions = {},
 ): Promise<Forwards> {
   const { programs, archives } = await prepareLab();
   const kubernetesFiles = kubernetes ? await prepareKubernetes() : undefined;
+  const hosts = Array.from({ length: count }, (_, index) => new Host(`n${index + 1}`));
+  for (const [name, kind] of Object.entries(kinds)) {
+    if (!hosts.some((host) => host.name === name))
+      throw new Error(`There is no ${name} among ${count} hosts.`);
+    if (kubernetes)
+      throw new Error('A kubelet cannot run on a host with systemd here. Leave out one of the two.');
+    await prepareSystem(kind);
+  }
   await down();
   say(`Starting the hub and ${count === 1 ? '1 host' : `${count} hosts`}`);
 
@@ -72,10 +83,11 @@ export async function up(
     if (path !== `/usr/local/bin/${name}`) await symlink(path, join(bin, name));
   }
 
-  const hosts = Array.from({ length: count }, (_, index) => new Host(`n${index + 1}`));
   await startHub(hosts, release?.archives ?? archives, settings);
   for (const host of hosts) {
     await host.connect();
+    const kind = kinds[host.name];
+    if (kind) await host.setKind(kind);
     if (kubernetesFiles) await installKubernetes(host, kubernetesFiles);
   }
   await Promise.all(hosts.map((host) => host.boot()));

@@ -13,8 +13,8 @@ export async function keysInStore(): Promise<string[]> {
 
 /** The names of the containers and volumes on a host that mention some text. */
 export async function thingsOn(host: Host, text = 'beachhead'): Promise<string[]> {
-  const script = "docker ps -a --format 'container {{.Names}}'; docker volume ls --format 'volume {{.Name}}'";
-  return (await host.run(['sh', '-ec', script]))
+  const script = "$0 ps -a --format 'container {{.Names}}'; $0 volume ls --format 'volume {{.Name}}'";
+  return (await host.run(['sh', '-ec', script, host.engine]))
     .split('\n')
     .filter((name) => name !== '' && name.includes(text))
     .sort();

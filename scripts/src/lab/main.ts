@@ -3,6 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { constants } from 'node:os';
 import { runToExit } from '../../../workers/entry';
 import { Host, MAX_HOSTS } from './host';
+import { KINDS, type Kind } from './systemd';
 
 function hostNamed(name: string): Host {
   if (/^(hub|n[1-9]\d*)$/.test(name)) return new Host(name);
@@ -23,6 +24,14 @@ function hostCount(text: string): number {
   throw new InvalidArgumentError(`Give a whole number up to ${MAX_HOSTS}.`);
 }
 
+function withKind(text: string, earlier: Record<string, Kind> | undefined): Record<string, Kind> {
+  const [, name, given] = /^(n[1-9]\d*)=(.*)$/.exec(text) ?? [];
+  const kind = KINDS.find((each) => each === given);
+  if (name === undefined || !kind)
+    throw new InvalidArgumentError('Give a host and its kind, as in n1=podman or n2=docker.');
+  return { ...earlier, [name]: kind };
+}
+
 const lab = new Command('scripts/lab')
   .description('Real hosts on one Linux machine')
   .enablePositionalOptions()
@@ -33,10 +42,25 @@ lab
   .description('start the hub and hosts n1 to nN, not yet joined')
   .option('--hosts <n>', 'how many hosts', hostCount, 2)
   .option('--kubernetes', 'give them kubeadm, kubectl, the kubelet and containerd')
-  .action(async ({ hosts, kubernetes }: { hosts: number; kubernetes?: boolean }) => {
-    const { describeLab, up } = await import('./index.js');
-    console.log(describeLab(await up(hosts, { kubernetes })));
-  });
+  .option(
+    '--kind <host=kind>',
+    'give a host Debian 13 with systemd, and podman or docker; may be repeated',
+    withKind,
+  )
+  .action(
+    async ({
+      hosts,
+      kubernetes,
+      kind,
+    }: {
+      hosts: number;
+      kubernetes?: boolean;
+      kind?: Record<string, Kind>;
+    }) => {
+      const { describeLab, up } = await import('./index.js');
+      console.log(describeLab(await up(hosts, { kubernetes, kinds: kind })));
+    },
+  );
 
 lab
   .command('exec')
