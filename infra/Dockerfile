@@ -1,8 +1,15 @@
 # Both images. "beachhead image push" and "npm run images" put the context together.
 # BASE may be any Debian 13 image with Node 24 on its PATH.
-ARG BASE=node:24-trixie-slim
+ARG BASE=docker.io/library/node:24-trixie-slim
 
-FROM ${BASE} AS node
+# What both images have, so that it crosses a site's link once.
+FROM ${BASE} AS common
+# The time of the last "image push --rebuild". A new value keeps the builder from using its cache of this step.
+ARG REBUILT
+RUN apt-get update && apt-get -y upgrade && rm -rf /var/lib/apt/lists/* /var/cache/apt/* /var/cache/debconf/*-old
+COPY releases /opt/beachhead/releases
+
+FROM common AS node
 # A kubeadm recovery needs etcdutl, and Kubernetes' own build of etcd 3.6 has no tool that restores a snapshot.
 RUN cd /tmp && apt-get update && apt-get download etcd-client etcd-server \
  && for package in etcd-*.deb; do dpkg-deb --extract "$package" etcd; done \
@@ -11,19 +18,17 @@ RUN cd /tmp && apt-get update && apt-get download etcd-client etcd-server \
  && etcdutl version \
  && rm -rf etcd etcd-*.deb /var/lib/apt/lists/* /var/cache/apt/*
 LABEL io.beachhead.image=node
-COPY releases /opt/beachhead/releases
 COPY node.js node-controller.js /opt/beachhead/
 ENTRYPOINT ["node", "/opt/beachhead/node.js"]
 CMD ["run"]
 
-FROM ${BASE} AS proxy
+FROM common AS proxy
 # The three unpackers are for reading repository metadata when a cache is warmed.
 RUN apt-get update \
  && apt-get install -y --no-install-recommends ca-certificates dnsmasq-base nginx tini bzip2 xz-utils zstd \
  && ln -s /var/cache/beachhead/boot/current/tree /srv/tftpboot \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/* /var/cache/debconf/*-old
 LABEL io.beachhead.image=proxy
-COPY releases /opt/beachhead/releases
 COPY proxy /opt/beachhead
 VOLUME ["/var/cache/beachhead", "/var/log/beachhead"]
 EXPOSE 80 443 4505 4506 69/udp

@@ -1,10 +1,11 @@
 #!/bin/sh
 # Joins this host to a Beachhead fleet. The pasted line checks this file's digest, then gives it the
-# token on standard input. It needs curl, coreutils and a docker CLI that reaches a local engine.
+# token on standard input. It needs curl, coreutils, and either Docker or Podman with systemd.
 set -eu
 
 CLOCK_TOLERANCE=300
 DOWNLOAD_TRIES=30
+BOOT_UNIT=/etc/systemd/system/beachhead-node.service
 
 say() { printf '%s\n' "$*" >&2; }
 fail() { say "beachhead: $*"; exit 1; }
@@ -13,18 +14,66 @@ digest_of() { sha256sum <"$1" | cut -d ' ' -f 1; }
 fetch() { { [ -z "$proxy" ] || printf 'proxy="http://%s"\nnoproxy=""\n' "$proxy"; } | curl -K - -sSg --connect-timeout 30 "$@"; }
 from_gateway() { fetch --cacert "$work/root.pem" "$@"; }
 
+has() { command -v "$1" >/dev/null; }
+
+# A "docker" command may be Podman's script of that name, or a client with no engine on this host.
+is_podman_host() {
+  has podman || return 1
+  [ ! -e $BOOT_UNIT ] && has docker || return 0
+  docker version 2>/dev/null | grep -q Podman || { [ ! -S "$socket" ] && ! has dockerd; }
+}
+
 find_engine() {
-  command -v docker >/dev/null || fail 'There is no "docker" command here. Install Docker, and paste the line again.'
   case ${DOCKER_HOST:-} in
     '') socket=/var/run/docker.sock ;;
     unix://*) socket=${DOCKER_HOST#unix://} ;;
     *) fail "DOCKER_HOST names another machine. Paste the line there, or use \"beachhead node add --engine\"." ;;
   esac
-  docker version >/dev/null || fail "Cannot use the engine at $socket. Start it, or paste the line as root."
-  # A rootless engine is usually chosen by a docker context, and its socket is elsewhere.
-  if [ -z "${DOCKER_HOST:-}" ] && docker info -f '{{.SecurityOptions}}' 2>/dev/null | grep -q rootless; then
-    socket=$(docker context inspect -f '{{.Endpoints.docker.Host}}' | sed 's|^unix://||')
-  fi
+  if is_podman_host; then use_podman; else use_docker; fi
+}
+
+use_docker() {
+  engine=docker
+  has docker || fail 'There is no "docker" or "podman" command here. Install one, and paste the line again.'
+  architecture=$(docker version -f '{{.Server.Arch}}') || fail "Cannot use the engine at $socket. Start it, or paste the line as root."
+  case $(docker info -f '{{.SecurityOptions}}' 2>/dev/null) in
+    *name=rootless*) fail "This Docker is rootless, so a proxy could not listen on the host's network. Use an engine that runs as root." ;;
+    *name=userns*) fail "This Docker has userns-remap on, so the worker could use neither its socket nor the host's network. Turn that off in daemon.json." ;;
+  esac
+}
+
+use_podman() {
+  engine=podman socket=/run/podman/podman.sock
+  [ "$(id -u)" = 0 ] || fail "Podman would be rootless here, so a proxy could not listen on the host's network. Paste the line as root."
+  [ -d /run/systemd/system ] || fail 'Podman needs systemd to bring its containers back after a reboot, and systemd does not run here. Use Docker.'
+  architecture=$(podman info -f '{{.Host.Arch}}') || fail 'Podman does not work here. Mend that, and paste the line again.'
+}
+
+# Podman has no daemon to start containers at boot, and before 5.8 its own unit starts only those with the policy
+# "always". That policy would also start the old container that a replacement has stopped, beside the new one.
+set_up_podman() {
+  ours='podman ps --all --filter label=io.beachhead.role --filter restart-policy=unless-stopped --format {{.Names}}'
+  cat >$BOOT_UNIT <<EOF
+[Unit]
+Description=Beachhead's worker and proxies
+Wants=network-online.target podman.socket
+After=network-online.target podman.socket
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=-/bin/sh -c 'for name in \$\$($ours); do \\
+    case \$\$name in *_previous) podman container exists \$\${name%%_previous} && continue ;; esac; \\
+    podman start \$\$name; \\
+  done'
+ExecStop=-/bin/sh -c '$ours | xargs -r podman stop --time 15'
+
+[Install]
+WantedBy=multi-user.target
+EOF
+  systemctl daemon-reload
+  systemctl --quiet enable --now podman.socket beachhead-node.service
+  say 'Turned on podman.socket, and installed beachhead-node.service to start the containers after a reboot'
 }
 
 # This download is unverified, so it is trusted only if its digest matches the token's pin.
@@ -65,21 +114,27 @@ download_image() {
     rm -f "$archive"
     fail 'The image does not have the digest that the gateway gave for it. Paste the line again.'
   fi
-  docker load -q <"$archive" >/dev/null
+  $engine load -q <"$archive" >/dev/null
+  # Docker's containerd store keeps an image that it could not unpack, and says that it has loaded it.
+  if ! trial=$($engine create --network none "$image"); then
+    $engine rmi "$image" >/dev/null
+    fail 'The engine could not unpack the image. Its disk may be full. Make room, and paste the line again.'
+  fi
+  $engine rm "$trial" >/dev/null
   rm -f "$archive"
 }
 
 fetch_image() {
-  status=$(from_gateway -w '%{http_code}' -o "$work/image" "https://$gateway/v1/worker-image")
+  status=$(from_gateway -w '%{http_code}' -o "$work/image" "https://$gateway/v1/worker-image?architecture=$architecture")
   [ "$status" = 200 ] || fail "$(sed 's/.*"message":"\(.*\)"}}/\1/; s/\\"/"/g' "$work/image")"
   read -r image digest size <"$work/image"
-  if docker image inspect "$image" >/dev/null 2>&1; then
+  if $engine image inspect "$image" >/dev/null 2>&1; then
     return
   elif [ -n "$digest" ]; then
     download_image
   else
     say "Pulling $image"
-    docker pull -q "$image" >/dev/null
+    $engine pull -q "$image" >/dev/null
   fi
 }
 
@@ -101,5 +156,6 @@ find_engine
 fetch_root
 check_clock
 fetch_image
-echo "$token" | docker run --rm -i --network none --security-opt label=disable --log-driver none \
-  -v "$socket:/var/run/docker.sock" "$image" install "$image" "$socket"
+[ $engine = docker ] || set_up_podman
+echo "$token" | $engine run --rm -i --network none --security-opt label=disable --log-driver none \
+  -v "$socket:/run/docker.sock" "$image" install "$image" "$socket"

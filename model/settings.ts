@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { cobblerLogin } from './boot/sync';
 import { pinnedImage } from './fleet/images';
 import { hostPort, webAddress, webhookUrl } from './values/addresses';
-import { certificateLifetime, gracePeriod, waitingTime } from './values/quantities';
+import { certificateLifetime, gracePeriod, keepingTime, waitingTime } from './values/quantities';
 
 const text = z.string().trim().min(1, 'must not be empty');
 
@@ -60,7 +60,11 @@ const SETTING_GROUPS = {
         'The bucket that holds the store. It must exist. Without it, the store is a folder in the data directory.',
       ),
     prefix: text.optional().describe('A prefix for every key, so that several fleets can share a bucket.'),
-    region: text.default('us-east-1').describe("The bucket's region."),
+    region: text
+      .optional()
+      .describe(
+        "The bucket's region. By default it is `AWS_REGION` or `AWS_DEFAULT_REGION`, or else `us-east-1`.",
+      ),
     endpoint: webAddress.optional().describe('The URL of any S3 server. By default it is AWS.'),
     siteEndpoint: webAddress
       .optional()
@@ -136,6 +140,14 @@ const SETTING_GROUPS = {
       .optional()
       .describe('A file that holds that URL. Use it in place of `webhook` if the URL is a secret.'),
   }),
+  retention: z.strictObject({
+    audit: keepingTime.default('730d').describe('How long entries stay in the audit trail.'),
+    images: keepingTime
+      .default('30d')
+      .describe(
+        'How long an image stays in the store after it has been replaced and the last proxy has left it.',
+      ),
+  }),
   images: z.strictObject({
     node: pinnedImage
       .optional()
@@ -172,6 +184,7 @@ const fields = z.strictObject({
   parent: SETTING_GROUPS.parent.prefault({}),
   cobbler: SETTING_GROUPS.cobbler.prefault({}),
   certificates: SETTING_GROUPS.certificates.prefault({}),
+  retention: SETTING_GROUPS.retention.prefault({}),
   images: SETTING_GROUPS.images.prefault({}),
 });
 

@@ -97,6 +97,8 @@ export const imageView = z.object({
   reference: z.string(),
   source: z.enum(['store', 'registry']),
   size: z.number().optional(),
+  /** Absent for an image in a registry. */
+  platforms: z.array(z.string()).optional(),
 });
 
 export type Accepted = z.output<typeof accepted>;

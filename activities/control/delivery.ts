@@ -2,11 +2,14 @@
 import { cancellationSignal } from '@temporalio/activity';
 import { addAbortSignal } from 'node:stream';
 import type { Engine } from '../../adapters/engine/engine';
+import { factsOf } from '../../adapters/engine/facts';
 import { remoteEngine } from '../../adapters/engine/remote';
 import { ensureWorker, tryToken } from '../../adapters/engine/worker-container';
 import { imageObject } from '../../adapters/store/images';
 import { SLOT_LIFETIME } from '../../adapters/store/slots';
 import { BeachheadError } from '../../model/errors';
+import { blobsFor } from '../../model/fleet/images';
+import { obstacleToRemoteJoin } from '../../model/nodes/engines';
 import { formatToken } from '../../model/nodes/join-token';
 import type { NodeName } from '../../model/values/names';
 import type { Services } from '../../services/services';
@@ -38,9 +41,14 @@ export const deliveryActivities = ({ fleet, invitations }: Services) => {
 
   return {
     async startWorker(target: EngineTarget): Promise<void> {
-      const { reference, archive } = await fleet.images.require('node');
+      const image = await fleet.images.require('node');
+      const { reference } = image;
       await onEngine(target, async (engine) => {
-        if (!(await engine.hasImage(reference))) {
+        const facts = await factsOf(engine);
+        const obstacle = obstacleToRemoteJoin(facts);
+        if (obstacle !== undefined) throw new BeachheadError('EngineRefused', obstacle);
+        if (!(await engine.images.has(reference))) {
+          const { archive } = blobsFor(image, facts.architecture);
           const stream = archive && (await fleet.store.open(imageObject(archive.digest)))?.content;
           if (archive && !stream)
             throw new BeachheadError(
@@ -48,8 +56,8 @@ export const deliveryActivities = ({ fleet, invitations }: Services) => {
               `The store has lost the archive of ${reference}. Run "beachhead image push".`,
             );
           await (stream
-            ? engine.loadImage(addAbortSignal(cancellationSignal(), stream))
-            : engine.pullImage(reference));
+            ? engine.images.load(reference, addAbortSignal(cancellationSignal(), stream))
+            : engine.images.pull(reference));
         }
         await ensureWorker(engine, reference);
       });

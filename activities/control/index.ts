@@ -1,5 +1,6 @@
 import { interimRenewals } from '../../services/certificates/interim';
 import { adoptions } from '../../services/fleet/adoptions';
+import { garbageCollection } from '../../services/fleet/garbage';
 import { upgradePlanning } from '../../services/fleet/upgrades';
 import { nodeRecords } from '../../services/nodes/records';
 import type { Services } from '../../services/services';
@@ -32,6 +33,7 @@ export const controlActivities = (services: Services) =>
     ...clusterActivities(services),
     ...fleetFileActivities(services),
     ...upgradePlanning(services),
+    ...garbageCollection(services),
   }) as const;
 
 export type ControlActivities = ReturnType<typeof controlActivities>;

@@ -20,9 +20,9 @@ import {
 } from '../../model/clusters/reports';
 import { hasCode } from '../../model/errors';
 import { parseJson } from '../../model/values/parse';
-import { addressesOf, hostAddresses } from '../../node/cluster/addresses';
 import type { MemberRoleChange } from '../../node/cluster/driver';
 import type { Membership } from '../../node/cluster/membership';
+import { addressesOf, hostAddresses } from '../../node/host/addresses';
 
 interface Fenced {
   order: FencingToken;

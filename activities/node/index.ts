@@ -10,14 +10,23 @@ import { pollFor } from '../../adapters/system/waiting';
 import { BeachheadError, hasCode, isOutageOf } from '../../model/errors';
 import type { ImageSource } from '../../model/fleet/images';
 import { MAX_BYTES } from '../../model/limits';
-import { WORKER_CONTAINER, type Deployment, type HostReport, type Route } from '../../model/sites/engine';
+import {
+  WORKER_CONTAINER,
+  type CleanUpReport,
+  type Deployment,
+  type HostReport,
+  type Route,
+  type SiteReport,
+} from '../../model/sites/engine';
 import { VERSION } from '../../model/version';
 import type { Membership } from '../../node/cluster/membership';
 import { SwarmServices } from '../../node/cluster/swarm/services';
+import { HelperContainers } from '../../node/containers/helper-containers';
 import { ImageFetcher } from '../../node/containers/image-fetcher';
 import { incarnationsOf, ProxyContainers } from '../../node/containers/proxy-containers';
 import { ProxyProbe } from '../../node/containers/proxy-probe';
 import { WorkerReplacement } from '../../node/containers/worker-replacement';
+import { Firewall } from '../../node/host/firewall';
 import type { CertificatesVolume } from '../../node/join/certificates-volume';
 import { CheckIn } from '../../node/status/check-in';
 import { describeHost } from '../../node/status/host-report';
@@ -45,13 +54,14 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
   const { gateway } = identity;
   const proxies = new ProxyContainers(engine, fleet);
   const images = new ImageFetcher(engine, downloads, volume.downloads);
+  const firewall = new Firewall(new HelperContainers(engine), volume.directory);
   const checkIn = new CheckIn(gateway, volume.directory);
 
   /**
-   * Checks in, then removes the proxies that the server has withdrawn and those of another fleet, and names them.
+   * Checks in, then removes the proxies that the server has withdrawn and those of another fleet.
    * It asks the server as it runs, so a step that is delivered late cannot remove a proxy that has been added since.
    */
-  const clearLeftovers = (): Promise<string[]> =>
+  const clearLeftovers = (): Promise<CleanUpReport> =>
     changingProxies.runExclusive(async () => {
       const found = await proxies.installations().catch(async (error: unknown) => {
         // Report the hanging engine. Otherwise the server would see a silent node, and could not say why.
@@ -69,7 +79,8 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
       });
       const leftovers = found.filter((each) => each.fleet !== fleet || withdrawn.includes(each.fqdn));
       for (const leftover of leftovers) await proxies.remove(leftover);
-      return leftovers.map(({ fqdn }) => fqdn);
+      const kept = found.filter((each) => !leftovers.includes(each)).map(({ fqdn }) => fqdn);
+      return { removed: leftovers.map(({ fqdn }) => fqdn), ...(await firewall.closeAllBut(kept)) };
     });
 
   return {
@@ -92,7 +103,7 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
     },
 
     /** Callers pass an argument, because workers of release 1 fail without one. */
-    clearLeftovers: clearLeftovers as (unused: object) => Promise<string[]>,
+    clearLeftovers: clearLeftovers as (unused: object) => Promise<CleanUpReport>,
 
     async uploadRecordCopy({ fqdn, slot }: { fqdn: string; slot: string }): Promise<void> {
       await upload(gateway, slot, Buffer.from(await checkIn.copyOf(fqdn)));
@@ -138,17 +149,17 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
       return images.fetch(image, cancellationSignal());
     },
 
-    /** Returns warnings. */
-    async startProxy(deployment: Deployment): Promise<string[]> {
+    async startProxy(deployment: Deployment): Promise<SiteReport> {
       const probe = new ProxyProbe(deployment);
       const signal = cancellationSignal();
-      await changingProxies.runExclusive(() => {
+      const { notes, warnings } = await changingProxies.runExclusive(async () => {
         signal.throwIfAborted();
-        return proxies.activate(deployment, (container) => probe.proveServing(engine, container));
+        await proxies.activate(deployment, (container) => probe.proveServing(engine, container));
+        return firewall.admit(deployment);
       });
       // Check in now to get a copy of the proxy's record, in case the server is lost before the next check-in.
       await clearLeftovers().catch(() => undefined);
-      return probe.parentWarnings();
+      return { notes, warnings: [...warnings, ...(await probe.parentWarnings())] };
     },
 
     async uploadLogs({ slot, proxy, tail }: { slot: string; proxy?: string; tail: number }): Promise<void> {

@@ -33,12 +33,8 @@ export const upgradeActivities = (engine: Engine, fetcher: ImageFetcher, replace
 
     /** Frees space, since sites have small disks. The engine keeps any image that a container uses. */
     async removeOldImages({ keep }: { keep: string[] }): Promise<void> {
-      const kept = await Promise.all(
-        keep.map((name) =>
-          engine.askIfThere('inspect an image', (docker) => docker.getImage(name).inspect()),
-        ),
-      );
-      for (const image of await engine.ourImages())
-        if (!kept.some((each) => each?.Id === image.id)) await engine.removeImage(image);
+      const kept = await Promise.all(keep.map((name) => engine.images.inspect(name)));
+      for (const image of await engine.images.ours())
+        if (!kept.some((each) => each?.Id === image.id)) await engine.images.remove(image.reference);
     },
   }) as const;

@@ -2,12 +2,14 @@
 import Docker from 'dockerode';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { isTlsFailure } from '../../model/sites/link-failures';
-import { formatDuration, MINUTE, SECOND } from '../../model/values/quantities';
+import { DAY, formatDuration, MINUTE, SECOND } from '../../model/values/quantities';
 import { firstOf, pause } from '../system/waiting';
 
 export type Request<Value> = (docker: Docker) => Promise<Value>;
 
 const USUAL_DEADLINE = 5 * MINUTE;
+/** An image may take hours on a poor link, and so may the archive of a large cluster. */
+export const LONG_DEADLINE = DAY;
 const PING_EVERY = 2 * SECOND;
 
 export class EngineCalls {
@@ -33,6 +35,16 @@ export class EngineCalls {
     } catch (error) {
       throw this.translated(action, error);
     }
+  }
+
+  /** Like `make`, but returns undefined if the engine answers with this status. */
+  tolerating<Value>(status: number, action: string, request: Request<Value>): Promise<Value | undefined> {
+    return this.make(action, (docker) =>
+      request(docker).catch((error: unknown) => {
+        if ((error as { statusCode?: number }).statusCode === status) return undefined;
+        throw error;
+      }),
+    );
   }
 
   /** Few of dockerode's calls take a signal, so this client adds one to each. */

@@ -1,14 +1,13 @@
 import type Docker from 'dockerode';
-import { PassThrough, type Readable } from 'node:stream';
-import { promisify } from 'node:util';
-import { BeachheadError, hasCode, messageOf } from '../../model/errors';
-import { checkMayPull, IMAGE_LABEL } from '../../model/fleet/images';
+import { randomUUID } from 'node:crypto';
+import { PassThrough } from 'node:stream';
+import { BeachheadError } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { LABEL } from '../../model/sites/engine';
-import { DAY } from '../../model/values/quantities';
 import { packTar, visitTar, type PackedFile } from '../formats/archive';
 import { capped } from '../system/streams';
-import type { EngineCalls, Request } from './calls';
+import { LONG_DEADLINE, type EngineCalls, type Request } from './calls';
+import { EngineImages } from './images';
 
 export type Labels = Partial<Record<string, string>>;
 
@@ -26,31 +25,23 @@ export interface Volume {
   labels: Labels;
 }
 
-export interface Image {
-  id: string;
-  reference: string;
-  role: string;
-  size: number;
-}
-
-/** An image may take hours on a poor link, and so may the archive of a large cluster. */
-const LONG_DEADLINE = DAY;
-
 /** Log rotation for our containers. By default an engine's log grows without limit, and sites have small disks. */
 export const BOUNDED_LOG = { Type: 'json-file', Config: { 'max-size': '10m', 'max-file': '3' } };
+
+const COPY_MARKER = '.beachhead-copy';
 
 /**
  * A Docker-compatible engine. Requests name no API version, so each engine answers in its own.
  * Every change may be repeated, and nothing that lacks our label is altered.
  */
 export class Engine {
+  readonly images: EngineImages;
+
   constructor(
     private readonly calls: EngineCalls,
     readonly close: () => Promise<void> = () => Promise.resolve(),
-  ) {}
-
-  async version(): Promise<string> {
-    return (await this.ask('give its version', (docker) => docker.version())).Version;
+  ) {
+    this.images = new EngineImages(calls);
   }
 
   /** For the calls that a driver makes and nothing else needs. */
@@ -60,7 +51,7 @@ export class Engine {
 
   /** Like `ask`, but returns undefined if the engine answers 404. */
   askIfThere<Value>(action: string, request: Request<Value>): Promise<Value | undefined> {
-    return this.tolerating(404, action, request);
+    return this.calls.tolerating(404, action, request);
   }
 
   async allContainers(): Promise<Container[]> {
@@ -97,11 +88,11 @@ export class Engine {
   }
 
   async start(name: string): Promise<void> {
-    await this.tolerating(304, `start ${name}`, (docker) => docker.getContainer(name).start());
+    await this.calls.tolerating(304, `start ${name}`, (docker) => docker.getContainer(name).start());
   }
 
   async stop(name: string): Promise<void> {
-    await this.tolerating(304, `stop ${name}`, (docker) => docker.getContainer(name).stop({ t: 15 }));
+    await this.calls.tolerating(304, `stop ${name}`, (docker) => docker.getContainer(name).stop({ t: 15 }));
   }
 
   async rename(name: string, to: string): Promise<void> {
@@ -110,7 +101,7 @@ export class Engine {
 
   async removeContainer(name: string): Promise<void> {
     if (!(await this.container(name))) return;
-    await this.tolerating(404, `remove ${name}`, (docker) =>
+    await this.calls.tolerating(404, `remove ${name}`, (docker) =>
       docker.getContainer(name).remove({ force: true, v: true }),
     );
   }
@@ -142,9 +133,16 @@ export class Engine {
 
   /** Works on a container that has never run, which is how a volume is filled. */
   async writeFiles(name: string, path: string, files: PackedFile[]): Promise<void> {
+    // Podman answers 200 before it copies, and only logs a failure. It stops at the first, so the last file is proof.
+    const marker = { name: COPY_MARKER, mode: 0o600, content: randomUUID() };
     await this.ask(`copy files into ${name}`, async (docker) =>
-      docker.getContainer(name).putArchive(await packTar(files), { path }),
+      docker.getContainer(name).putArchive(await packTar([...files, marker]), { path }),
     );
+    if (String(await this.readSmallFile(name, `${path}/${marker.name}`)) !== marker.content)
+      throw new BeachheadError(
+        'EngineRefused',
+        `The engine could not copy files into ${name}. Its disk may be full; its own log has the cause.`,
+      );
   }
 
   async readSmallFile(name: string, path: string): Promise<Buffer | undefined> {
@@ -167,7 +165,9 @@ export class Engine {
   }
 
   async ensureVolume(name: string, labels: Record<string, string>): Promise<void> {
-    const found = await this.tolerating(404, `inspect ${name}`, (docker) => docker.getVolume(name).inspect());
+    const found = await this.calls.tolerating(404, `inspect ${name}`, (docker) =>
+      docker.getVolume(name).inspect(),
+    );
     if (!found)
       await this.ask(`create ${name}`, (docker) => docker.createVolume({ Name: name, Labels: labels }));
     else if (!(found.Labels as Labels | null)?.[LABEL.role]) throw notOurs('volume', name);
@@ -179,80 +179,7 @@ export class Engine {
 
   /** Does not check our label, so pass only a volume that `ourVolumes` returned. */
   async removeVolume({ name }: Volume): Promise<void> {
-    await this.tolerating(404, `remove ${name}`, (docker) => docker.getVolume(name).remove());
-  }
-
-  async ourImages(): Promise<Image[]> {
-    const listed = await this.ask('list images', (docker) =>
-      docker.listImages({ filters: { label: [IMAGE_LABEL] } }),
-    );
-    return listed.map(({ Id, RepoTags, RepoDigests, Labels, Size }) => ({
-      id: Id,
-      reference: RepoTags?.[0] ?? RepoDigests?.[0] ?? Id,
-      role: Labels[IMAGE_LABEL] ?? '',
-      size: Size,
-    }));
-  }
-
-  async layersOfOurImages(): Promise<string[][]> {
-    const inspected = (await this.ourImages()).map(({ id }) =>
-      this.askIfThere('inspect an image', (docker) => docker.getImage(id).inspect()),
-    );
-    return (await Promise.all(inspected)).map((image) => image?.RootFS.Layers ?? []);
-  }
-
-  async hasImage(reference: string): Promise<boolean> {
-    return (
-      (await this.tolerating(404, 'inspect an image', (docker) => docker.getImage(reference).inspect())) !==
-      undefined
-    );
-  }
-
-  async loadImage(archive: Readable): Promise<void> {
-    await this.withProgress('load the image', (docker) => docker.loadImage(archive));
-  }
-
-  async pullImage(reference: string): Promise<void> {
-    checkMayPull(reference);
-    try {
-      await this.withProgress(`pull ${reference}`, (docker) => docker.pull(reference));
-    } catch (error) {
-      if (!hasCode(error, 'EngineRefused')) throw error;
-      // The engine gives the same status for a network failure, which is worth retrying, as for a missing image.
-      if (/not found|unknown|denied|unauthorized|no space|x509/i.test(messageOf(error))) throw error;
-      throw new BeachheadError('Unavailable', messageOf(error));
-    }
-  }
-
-  /** Leaves an image that a container still uses, and says so by returning false. */
-  async removeImage({ reference }: Image): Promise<boolean> {
-    return (
-      (await this.tolerating(409, `remove ${reference}`, (docker) => docker.getImage(reference).remove())) !==
-      undefined
-    );
-  }
-
-  /** These calls answer 200 at once, and report a failure in their progress stream. */
-  private async withProgress(action: string, request: Request<NodeJS.ReadableStream>): Promise<void> {
-    const follow = async (docker: Docker): Promise<{ error?: string }[]> =>
-      promisify(docker.modem.followProgress.bind(docker.modem))(await request(docker)) as Promise<
-        { error?: string }[]
-      >;
-    const failure = (await this.calls.make(action, follow, LONG_DEADLINE)).find(({ error }) => error)?.error;
-    if (failure) throw new BeachheadError('EngineRefused', `The engine could not ${action}: ${failure}`);
-  }
-
-  private tolerating<Value>(
-    status: number,
-    action: string,
-    request: Request<Value>,
-  ): Promise<Value | undefined> {
-    return this.ask(action, (docker) =>
-      request(docker).catch((error: unknown) => {
-        if ((error as { statusCode?: number }).statusCode === status) return undefined;
-        throw error;
-      }),
-    );
+    await this.calls.tolerating(404, `remove ${name}`, (docker) => docker.getVolume(name).remove());
   }
 }
 

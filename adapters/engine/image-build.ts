@@ -1,83 +1,91 @@
 /** Builds the two images into archives that `beachhead image push` takes. They are cached by content. */
 import { spawn } from 'node:child_process';
 import { createWriteStream, existsSync } from 'node:fs';
-import { cp, mkdir, mkdtemp, readdir, rename, rm } from 'node:fs/promises';
+import { cp, mkdir, mkdtemp, readFile, rename, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
-import { NO_REGISTRY, type ImageRole } from '../../model/fleet/images';
-import { VERSION } from '../../model/version';
-import { sha256, sha256OfFile } from '../pki/digest';
-import { cacheDirectory } from '../system/files';
-import { IMAGE_CONTEXT } from '../system/installation';
+import { BeachheadError, messageOf } from '../../model/errors';
+import { planPush, type ImageBuild, type PushRequest } from '../../model/fleet/image-push';
+import { imageRole, type ImageRole } from '../../model/fleet/images';
+import type { ImageView } from '../../model/views';
+import { cacheDirectory, unlessMissing, writeAtomically } from '../system/files';
 import { endOf, runProgram } from '../system/programs';
 import { say } from '../system/progress';
-import { withBuilder, type Builder } from './image-builder';
+import { NATIVE, withBuilder, type Builder } from './image-builder';
+import { contextOf, tagOf } from './image-context';
 
-export interface BuiltImage {
-  role: ImageRole;
-  tag: string;
+export interface BuiltImage extends ImageBuild {
   archive: string;
 }
 
+/** Both images, for this machine's platform. */
 export async function ensureImages(): Promise<Record<ImageRole, BuiltImage>> {
-  const node = await planImage('node');
-  const proxy = await planImage('proxy');
-  const missing = [node, proxy].filter(({ archive }) => !existsSync(archive));
-  if (missing.length > 0) {
-    await withBuilder(async (builder) => {
-      say(`Building the ${missing.map(({ role }) => role).join(' and ')} image`);
-      await Promise.all(missing.map((image) => build(image, builder)));
-    });
+  const [node, proxy] = await buildMissing([], { architectures: [], rebuild: false });
+  return { node, proxy } as Record<ImageRole, BuiltImage>;
+}
+
+/** Builds what a server with the `held` images lacks. */
+export async function buildMissing(held: ImageView[], request: PushRequest): Promise<BuiltImage[]> {
+  // Later builds use the last rebuild's time too, or the builder's cache would give them the older packages again.
+  const timeFile = join(cacheDirectory(), 'images', 'rebuilt');
+  if (request.rebuild)
+    await writeAtomically(timeFile, new Date().toISOString().replace(/\D/g, '').slice(0, 14));
+  const rebuilt = (await unlessMissing(readFile(timeFile, 'utf8'))) ?? '';
+
+  const tags = { node: await tagOf('node'), proxy: await tagOf('proxy') };
+  const images = imageRole.options
+    .flatMap((role) => planPush(request, { role, tag: tags[role], native: NATIVE, rebuilt }, held))
+    .map((image) => ({ ...image, archive: archiveOf(image) }));
+
+  for (const architecture of new Set(images.map((image) => image.architecture))) {
+    const missing = images.filter(
+      (image) => image.architecture === architecture && !existsSync(image.archive),
+    );
+    if (missing.length === 0) continue;
+    await withBuilder(
+      async (builder) => {
+        say(`Building the ${missing.map(({ role }) => role).join(' and ')} image for linux/${architecture}`);
+        // One after the other, so that the second takes their common layers from the builder's cache.
+        for (const image of missing) await build(image, builder, rebuilt);
+        await Promise.all(missing.map(({ tag, archive }) => saveArchive(builder.docker, [tag], archive)));
+      },
+      { architecture, pull: request.rebuild },
+    );
   }
-  return { node, proxy };
+  return images;
 }
 
-/**
- * Maps each name in an image's build context to its source file. Native addons depend on the architecture, so they come
- * from this machine's node_modules and are not shipped in our package.
- */
-async function contextOf(role: ImageRole): Promise<Map<string, string>> {
-  const built = (await readdir(IMAGE_CONTEXT, { recursive: true })).filter(
-    (name) => name === 'Dockerfile' || (name.startsWith(role) && name.includes('.')),
-  );
-  const files = new Map(built.sort().map((name) => [name, join(IMAGE_CONTEXT, name)]));
-  const bridge = join(
-    'releases',
-    `${process.arch === 'arm64' ? 'aarch64' : 'x86_64'}-unknown-linux-gnu`,
-    'index.node',
-  );
-  files.set(bridge, join(dirname(require.resolve('@temporalio/core-bridge')), bridge));
-  // Node-API binaries run on any later Node than the one that they were built with.
-  const zeromq = `../build/linux/${process.arch}/node/glibc-127-Release/addon.node`;
-  if (role === 'proxy') files.set('proxy/zeromq.node', join(dirname(require.resolve('zeromq')), zeromq));
-  return files;
+function archiveOf({ role, architecture, tag }: ImageBuild): string {
+  const folder = architecture === NATIVE ? role : `${role}-${architecture}`;
+  return join(cacheDirectory(), 'images', folder, `beachhead-${role}-${tag.replace(/.*:/, '')}.tar.gz`);
 }
 
-async function planImage(role: ImageRole): Promise<BuiltImage> {
-  const digests = await Promise.all([...(await contextOf(role)).values()].map(sha256OfFile));
-  const version = `${VERSION}-${sha256(digests.join()).slice(0, 12)}`;
-  return {
-    role,
-    // Runtimes are told never to pull the proxy image. Swarm cannot be told so for the node image, which is therefore
-    // named under a registry that does not exist.
-    tag: `${role === 'node' ? NO_REGISTRY : 'localhost'}/beachhead-${role}:${version}`,
-    archive: join(cacheDirectory(), 'images', role, `beachhead-${role}-${version}.tar.gz`),
-  };
-}
-
-async function build({ role, tag, archive }: BuiltImage, { docker, options }: Builder): Promise<void> {
+async function build(
+  { role, architecture, tag }: ImageBuild,
+  builder: Builder,
+  rebuilt: string,
+): Promise<void> {
   const context = await mkdtemp(join(tmpdir(), 'beachhead-image-'));
   try {
     // The classic builder makes every stage before its target, so the proxy's needs the node's files too.
-    for (const [name, path] of new Map([...(await contextOf('node')), ...(await contextOf(role))]))
-      await cp(path, join(context, name));
-    await runProgram([...docker, 'build', ...options, '--target', role, '--tag', tag, context]);
+    const files = new Map([
+      ...(await contextOf('node', architecture)),
+      ...(await contextOf(role, architecture)),
+    ]);
+    for (const [name, path] of files) await cp(path, join(context, name));
+    const options = [...builder.options, '--build-arg', `REBUILT=${rebuilt}`, '--target', role, '--tag', tag];
+    await runProgram([...builder.docker, 'build', ...options, context]);
+  } catch (error) {
+    if (architecture === NATIVE) throw error;
+    throw new BeachheadError(
+      'Misconfigured',
+      `${messageOf(error)}\nA build for linux/${architecture} on this machine needs an emulator, such as the package qemu-user-static.`,
+    );
   } finally {
     await rm(context, { recursive: true });
   }
-  await saveArchive(docker, [tag], archive);
 }
 
 /** Saves images to `archive`. Its folder is emptied first, so that old archives do not pile up. */
@@ -93,6 +101,6 @@ export async function saveArchive(
     endOf(save),
     pipeline(save.stdout, createGzip(), createWriteStream(`${archive}.part`)),
   ]);
-  if (save.exitCode !== 0) throw new Error(`docker save ended with ${how}`);
+  if (save.exitCode !== 0) throw new Error(`Saving ${tags.join(' and ')} ended with ${how}`);
   await rename(`${archive}.part`, archive);
 }

@@ -1,8 +1,10 @@
-/** The engine that builds images: the machine's own, or else a private one that needs no registry. */
+/** The engine that builds images: the machine's Docker or Podman, or a private Docker that needs no registry. */
 import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { BeachheadError } from '../../model/errors';
+import type { Architecture } from '../../model/fleet/images';
 import { MINUTE } from '../../model/values/quantities';
 import { sha256 } from '../pki/digest';
 import { removeCgroup } from '../system/cgroups';
@@ -10,7 +12,7 @@ import { condaPackage, hasCondaClient } from '../system/conda';
 import { installMissing, isRoot, obstacleToInstalling } from '../system/debian-packages';
 import { cacheDirectory } from '../system/files';
 import { createLog } from '../system/log';
-import { runProgram } from '../system/programs';
+import { findOnPath, runProgram } from '../system/programs';
 import { say } from '../system/progress';
 import { SupervisedChild } from '../system/supervised-child';
 import { pollFor } from '../system/waiting';
@@ -23,7 +25,7 @@ export interface Builder {
 
 const PROGRAMS = { dockerd: 'docker.io', docker: 'docker.io', mmdebstrap: 'mmdebstrap' };
 const CGROUP = 'beachhead-builder';
-const NODE_PACKAGE = 'nodejs=24';
+export const NODE_PACKAGE = 'nodejs=24';
 /** conda's Node looks for openssl.cnf under the home of the user who built the image, and exits if access is denied. */
 const BASE_SETTING = 'ENV OPENSSL_CONF=/dev/null';
 
@@ -33,8 +35,31 @@ const DEBOOTSTRAP = [
   '--dpkgopt=path-include=/usr/share/doc/*/copyright',
 ];
 
-export function withBuilder(use: (builder: Builder) => Promise<void>): Promise<void> {
-  return canBuildPrivately() ? withPrivateBuilder(use) : use({ docker: ['docker'], options: [] });
+export const NATIVE: Architecture = process.arch === 'arm64' ? 'arm64' : 'amd64';
+
+/** `pull` asks for the newest base image. The private engine makes its own base, for this machine's platform only. */
+export async function withBuilder(
+  use: (builder: Builder) => Promise<void>,
+  { architecture, pull }: { architecture: Architecture; pull: boolean } = {
+    architecture: NATIVE,
+    pull: false,
+  },
+): Promise<void> {
+  const options = ['--platform', `linux/${architecture}`, ...(pull ? ['--pull'] : [])];
+  // Podman's own format has no place for a health check.
+  if (await hasPodmanAlone()) return use({ docker: ['podman'], options: [...options, '--format', 'docker'] });
+  if (architecture === NATIVE && canBuildPrivately()) return withPrivateBuilder(use);
+  if (findOnPath('docker')) return use({ docker: ['docker'], options });
+  throw new BeachheadError(
+    'Misconfigured',
+    'Building images needs Docker or Podman, and this machine has neither. Install one, or give archives that were built elsewhere.',
+  );
+}
+
+/** A "docker" command may be Podman's script of that name. */
+async function hasPodmanAlone(): Promise<boolean> {
+  if (!findOnPath('podman')) return false;
+  return !findOnPath('docker') || (await runProgram(['docker', '--version'])).startsWith('podman');
 }
 
 /**

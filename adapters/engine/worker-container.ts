@@ -4,6 +4,7 @@ import {
   CERTIFICATES_DIRECTORY,
   CERTIFICATES_VOLUME,
   ENGINE_SOCKET,
+  HOST_SOCKETS,
   JOIN_STATUS_FILE,
   joinStatus,
   LABEL,
@@ -15,9 +16,16 @@ import { pollFor } from '../system/waiting';
 import { BOUNDED_LOG, type Engine } from './engine';
 
 /** Keeps a worker that already runs this image. `socket` is the engine's socket as the host sees it. */
-export async function ensureWorker(engine: Engine, image: string, socket = ENGINE_SOCKET): Promise<void> {
+export async function ensureWorker(
+  engine: Engine,
+  image: string,
+  socket = HOST_SOCKETS.docker,
+): Promise<void> {
   await engine.ensureVolume(CERTIFICATES_VOLUME, { [LABEL.role]: 'certificates' });
-  if ((await engine.container(WORKER_CONTAINER))?.labels[LABEL.source] !== image) {
+  const isUpToDate =
+    (await engine.container(WORKER_CONTAINER))?.labels[LABEL.source] === image &&
+    (await engine.inspect(WORKER_CONTAINER)).Mounts.some(({ Destination }) => Destination === ENGINE_SOCKET);
+  if (!isUpToDate) {
     await engine.removeContainer(WORKER_CONTAINER);
     await engine.create({
       name: WORKER_CONTAINER,
@@ -46,6 +54,12 @@ export async function startWorkerIfStopped(engine: Engine, image: string): Promi
 /** The image for the containers that a worker starts. It is the only image that is sure to be on the host. */
 export async function imageOfWorker(engine: Engine): Promise<string> {
   return (await engine.inspect(WORKER_CONTAINER)).Config.Image;
+}
+
+/** The engine's socket as the host has it, by a container's mounts. A worker of release 1 has it under /var/run. */
+export async function socketOf(engine: Engine, container: string): Promise<string> {
+  const { Mounts } = await engine.inspect(container);
+  return Mounts.find(({ Destination }) => Destination.endsWith(ENGINE_SOCKET))?.Source ?? HOST_SOCKETS.docker;
 }
 
 /** Delivers a join token to the worker, and waits for the outcome. Returns the reason if the token is refused. */
@@ -88,27 +102,4 @@ export function awaitJoinStatus(
     return status && wanted(status) ? status : undefined;
   };
   return pollFor(look, 400, signal);
-}
-
-/**
- * Removes every container, volume and image that has our label, and returns their names. The worker is removed first,
- * so that it cannot recreate anything.
- */
-export async function uninstall(engine: Engine, { keepImages }: { keepImages: boolean }): Promise<string[]> {
-  const removed: string[] = [];
-  const workerFirst = (name: string): number => (name === WORKER_CONTAINER ? 0 : 1);
-  for (const { name } of (await engine.ourContainers()).sort(
-    (a, b) => workerFirst(a.name) - workerFirst(b.name),
-  )) {
-    await engine.removeContainer(name);
-    removed.push(`container ${name}`);
-  }
-  for (const volume of await engine.ourVolumes()) {
-    await engine.removeVolume(volume);
-    removed.push(`volume ${volume.name}`);
-  }
-  for (const image of keepImages ? [] : await engine.ourImages()) {
-    if (await engine.removeImage(image)) removed.push(`image ${image.reference}`);
-  }
-  return removed;
 }

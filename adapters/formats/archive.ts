@@ -64,16 +64,21 @@ export async function visitTar(
   source: AsyncIterable<unknown>,
   visit: (entry: TarEntry) => Promise<void>,
 ): Promise<void> {
+  for await (const entry of entriesOf(source)) await visit(entry);
+}
+
+export async function* entriesOf(source: AsyncIterable<unknown>): AsyncGenerator<TarEntry> {
   const entries = extract();
-  const visiting = async (): Promise<void> => {
-    for await (const entry of entries) {
-      const { name, type, mode, size } = entry.header;
-      const content = entry as AsyncIterable<Buffer>;
-      await visit({ name, type, mode, size, content, read: () => buffer(content) });
-      entry.resume();
-    }
-  };
-  await Promise.all([visiting(), pipeline(source, entries as unknown as NodeJS.WritableStream)]);
+  const reading = pipeline(source, entries as unknown as NodeJS.WritableStream);
+  // Its failure also ends the loop below, which would leave it unhandled.
+  reading.catch(() => undefined);
+  for await (const entry of entries) {
+    const { name, type, mode, size } = entry.header;
+    const content = entry as AsyncIterable<Buffer>;
+    yield { name, type, mode, size, content, read: () => buffer(content) };
+    entry.resume();
+  }
+  await reading;
 }
 
 /** Reads a configuration tarball into memory. It may hold only plain files, none outside its folder. */

@@ -1,13 +1,13 @@
 import { createReadStream } from 'node:fs';
-import { rename, rm, writeFile } from 'node:fs/promises';
-import { pipeline } from 'node:stream';
+import { rename, rm, stat, writeFile } from 'node:fs/promises';
+import { pipeline, type Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { createGunzip, createGzip } from 'node:zlib';
 import { z } from 'zod';
 import { BeachheadError } from '../../model/errors';
 import { IMAGE_LABEL, imageRole, imageTag, type ImageRecord } from '../../model/fleet/images';
 import { sha256 } from '../pki/digest';
-import { visitTar } from './archive';
+import { entriesOf, streamTar, visitTar, type StreamedFile } from './archive';
 
 const manifest = z.tuple([
   z.object({
@@ -17,13 +17,15 @@ const manifest = z.tuple([
   }),
 ]);
 
+const savedManifest = z.tuple([z.object({ Layers: z.array(z.string()) })], z.unknown());
+
 const configuration = z.object({
   architecture: z.string(),
   config: z.object({ Labels: z.object({ [IMAGE_LABEL]: imageRole }) }),
 });
 
 export interface ImageArchive {
-  image: Omit<ImageRecord, 'format' | 'archive'>;
+  image: Pick<ImageRecord, 'role' | 'reference' | 'id' | 'architecture'>;
   configuration: string;
   /** The names of the layers' files. */
   layers: string[];
@@ -80,6 +82,55 @@ export async function visitLayers(
     }
     await visit(name, file);
   }).finally(() => Promise.all([file, `${file}.gz`].map((each) => rm(each, { force: true }))));
+}
+
+interface ImageParts {
+  reference: string;
+  configuration: string;
+  /** How many of the lowest layers the engine has. */
+  held: number;
+  /** The files of the other layers. */
+  files: string[];
+  /** The archive of an image that has the held layers. Without it, they are left out. */
+  saved?: Readable;
+}
+
+/** Makes an archive that "docker load" takes. Nothing is written to disk on the way. */
+export function assembleImage(parts: ImageParts): Readable {
+  return streamTar(filesOf(parts));
+}
+
+async function* filesOf({
+  reference,
+  configuration,
+  held,
+  files,
+  saved,
+}: ImageParts): AsyncGenerator<StreamedFile> {
+  const small = (name: string, text: string): StreamedFile => ({
+    name,
+    size: Buffer.byteLength(text),
+    content: Buffer.from(text),
+  });
+  const lower = saved
+    ? yield* layersIn(saved)
+    : Array.from({ length: held }, (_, index) => `absent-${index}`);
+  for (const [index, path] of files.entries())
+    yield { name: `new-${index}`, size: (await stat(path)).size, content: createReadStream(path) };
+  const Layers = [...lower.slice(0, held), ...files.map((_, index) => `new-${index}`)];
+  yield small('config.json', configuration);
+  yield small('manifest.json', JSON.stringify([{ Config: 'config.json', RepoTags: [reference], Layers }]));
+}
+
+/** Yields every file under a new name, since the manifest may come last, and returns the layers' names. */
+async function* layersIn(saved: Readable): AsyncGenerator<StreamedFile, string[]> {
+  const renamed = (name: string): string => `held-${name.replaceAll('/', '-')}`;
+  let layers: string[] = [];
+  for await (const { name, type, size, content, read } of entriesOf(saved)) {
+    if (name === 'manifest.json') layers = savedManifest.parse(JSON.parse(String(await read())))[0].Layers;
+    else if (type === 'file') yield { name: renamed(name), size, content };
+  }
+  return layers.map(renamed);
 }
 
 async function isGzipped(path: string): Promise<boolean> {

@@ -13,7 +13,7 @@ export class AuditTrail {
 
   /** Writing the same id and time again replaces the entry, which is how its outcome is added. */
   write(id: string, entry: AuditEntry): Promise<void> {
-    return this.month(entry.at).put(`${entry.at.replace(/\W/g, '')}-${id}`, { format: 1, ...entry });
+    return this.month(entry.at).put(`${stampOf(entry.at)}-${id}`, { format: 1, ...entry });
   }
 
   async newest(limit: number): Promise<AuditEntry[]> {
@@ -30,7 +30,21 @@ export class AuditTrail {
     return entries;
   }
 
+  /** Returns how many entries were that old. An entry's key starts with its time, so none is read. */
+  async deleteBefore(time: number): Promise<number> {
+    const limit = stampOf(new Date(time).toISOString());
+    const old = (await this.store.list('audit/')).filter(
+      (key) => key.slice(key.lastIndexOf('/') + 1) < limit,
+    );
+    await mapConcurrently(old, (key) => this.store.delete(key));
+    return old.length;
+  }
+
   private month(time: string): Collection<typeof stored> {
     return new Collection(this.store, `audit/${time.slice(0, 7)}`, stored);
   }
+}
+
+function stampOf(time: string): string {
+  return time.replace(/\W/g, '');
 }

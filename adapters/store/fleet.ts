@@ -4,6 +4,7 @@ import { enrolment, randomId, type Identity } from '../../model/certificates/ide
 import { policyOf, type Policy } from '../../model/certificates/lifetimes';
 import { BeachheadError, noSuchNode, noSuchProxy } from '../../model/errors';
 import { change } from '../../model/fleet/file/changes';
+import { retentionOf, type Retention } from '../../model/fleet/retention';
 import { nodeContact, nodeRecord, nodeSettings, type NodeRecord } from '../../model/nodes/record';
 import { proxyRecord, revisionsOf, type ProxyRecord, type Revision } from '../../model/proxies/record';
 import { statusRecord } from '../../model/proxies/status';
@@ -100,6 +101,7 @@ export class Fleet {
     record: FleetRecord,
     registryImages: Settings['images'],
     readonly policy: Policy,
+    readonly retention: Retention,
   ) {
     this.id = record.id;
     this.authorities = new Authorities(store, master, record.authorities);
@@ -149,10 +151,11 @@ export class Fleet {
   static async open(
     store: ObjectStore,
     master: MasterKey,
-    { images, certificates }: Pick<Settings, 'images' | 'certificates'>,
+    { images, certificates, retention }: Pick<Settings, 'images' | 'certificates' | 'retention'>,
   ): Promise<Fleet> {
     const record = (await roots(store).get('root')) ?? (await createFleet(store, master));
-    return new Fleet(store, master, record, images, policyOf(certificates));
+    const policy = policyOf(certificates);
+    return new Fleet(store, master, record, images, policy, retentionOf(retention, policy));
   }
 
   async requireNode(name: string): Promise<NodeRecord> {

@@ -1,9 +1,15 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
+import type { Readable } from 'node:stream';
+import { z } from 'zod';
 import { BeachheadError } from '../../model/errors';
 import {
+  imageIndex,
   imageRecord,
+  imageSource,
   isSafeToPull,
+  variantsOf,
+  withVariant,
   type BlobReference,
   type ImageIndex,
   type ImageRecord,
@@ -11,27 +17,32 @@ import {
   type ImageSource,
 } from '../../model/fleet/images';
 import type { Settings } from '../../model/settings';
+import { parseJson } from '../../model/values/parse';
 import { describeImageArchive, visitLayers, type ImageArchive } from '../formats/image-archive';
 import { sha256, sha256OfFile } from '../pki/digest';
 import { Collection } from './collection';
-import type { ObjectStore } from './object-store';
+import { readWhole, type ObjectStore } from './object-store';
+
+const unusedMark = z.object({ format: z.literal(1), at: z.iso.datetime() });
 
 /** The images that sites run: from a registry where the settings name one, and otherwise from the store. */
 export class Images {
   private readonly records: Collection<typeof imageRecord>;
+  private readonly unusedSince: Collection<typeof unusedMark>;
 
   constructor(
     private readonly store: ObjectStore,
     private readonly inRegistry: Settings['images'],
   ) {
     this.records = new Collection(store, 'images', imageRecord);
+    this.unusedSince = new Collection(store, 'unused-images', unusedMark);
   }
 
   async find(role: ImageRole): Promise<ImageSource | undefined> {
     const reference = this.inRegistry[role];
     if (reference !== undefined) return { reference };
     const record = await this.records.get(role);
-    return record && { reference: record.reference, archive: record.archive, index: record.index };
+    return record && imageSource.parse(record);
   }
 
   /**
@@ -55,16 +66,61 @@ export class Images {
     const described = await describeImageArchive(path);
     const { image } = described;
     const before = await this.records.get(image.role);
-    if (before?.reference === image.reference && before.id !== image.id) {
+    const { id, architecture, reference } = image;
+    const held =
+      before?.reference === reference &&
+      variantsOf(before).find((each) => each.architecture === architecture);
+    if (held && held.id !== id) {
       throw new BeachheadError(
         'Conflict',
-        `The store has another image tagged ${image.reference}, and nodes that have it would keep it. Use a new tag.`,
+        `The store has another image tagged ${reference}, and nodes that have it would keep it. Use a new tag.`,
       );
     }
+    if (held && (await this.store.writtenAt(imageObject(held.archive.digest)))) return before;
     const [archive, index] = await Promise.all([this.keep(path), this.keepLayers(path, described)]);
-    const record: ImageRecord = { format: 1, ...image, archive, index };
+    const record = withVariant(before, image, { id, architecture, archive, index });
     await this.records.put(image.role, record);
     return record;
+  }
+
+  /**
+   * Deletes the objects that neither the stored images nor `others` have needed since `before`, and counts them. An
+   * object's own date would not do: an image that was pushed long ago may have been replaced only a moment ago.
+   */
+  async collect(others: ImageSource[], before: number): Promise<number> {
+    const stored = (await this.store.list(imageObject(''))).map((key) => key.slice(imageObject('').length));
+    const inUse = await this.blobsInUse(others);
+    const unused = stored.filter((digest) => !inUse.has(digest));
+    for (const digest of await this.unusedSince.names())
+      if (!unused.includes(digest)) await this.unusedSince.delete(digest);
+    let count = 0;
+    for (const digest of unused) {
+      const mark = await this.unusedSince.get(digest);
+      if (!mark) await this.unusedSince.put(digest, { format: 1, at: new Date().toISOString() });
+      else if (Date.parse(mark.at) < before) {
+        await this.store.delete(imageObject(digest));
+        await this.unusedSince.delete(digest);
+        count++;
+      }
+    }
+    return count;
+  }
+
+  /** The digests of all the objects that the stored images and `others` consist of. */
+  private async blobsInUse(others: ImageSource[]): Promise<Set<string>> {
+    const variants = [...(await this.records.all()), ...others].flatMap((each) => [
+      each,
+      ...(each.others ?? []),
+    ]);
+    const digests = new Set(variants.flatMap(({ archive }) => archive?.digest ?? []));
+    for (const digest of new Set(variants.flatMap(({ index }) => index?.digest ?? []))) {
+      const text = await readWhole(this.store, imageObject(digest));
+      const layers = text
+        ? parseJson(imageIndex, String(text), `the object ${imageObject(digest)}`).layers
+        : [];
+      for (const each of [{ digest }, ...layers]) digests.add(each.digest);
+    }
+    return digests;
   }
 
   /**
@@ -82,14 +138,19 @@ export class Images {
     const layers = names.flatMap((name) => kept.get(name) ?? []);
     if (layers.length === 0 || layers.length < names.length) return undefined;
     const index = Buffer.from(JSON.stringify({ format: 1, configuration, layers } satisfies ImageIndex));
-    await this.store.write(imageObject(sha256(index)), index);
-    return { digest: sha256(index), size: index.length };
+    return this.write({ digest: sha256(index), size: index.length }, index);
   }
 
   private async keep(path: string): Promise<BlobReference> {
     const [digest, { size }] = await Promise.all([sha256OfFile(path), stat(path)]);
-    await this.store.write(imageObject(digest), createReadStream(path));
-    return { digest, size };
+    return this.write({ digest, size }, createReadStream(path));
+  }
+
+  private async write(blob: BlobReference, content: Buffer | Readable): Promise<BlobReference> {
+    // An old image may be pushed again, and must not be collected before its record is written.
+    await this.unusedSince.delete(blob.digest);
+    await this.store.write(imageObject(blob.digest), content);
+    return blob;
   }
 }
 

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { z } from 'zod';
 import { attempt, invalid } from '../../model/errors';
@@ -9,7 +10,8 @@ import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 import { tokensAmong, type Revocations } from './revocations';
 
-const mark = z.object({ format: z.literal(1) });
+/** `at` is when that version last became the current one. A version that a node has uploaded has none. */
+const mark = z.object({ format: z.literal(1), at: z.number().optional() });
 
 /**
  * The fleet's revocations as nodes keep them, so that a restored server can get back those that its backup lacks.
@@ -33,11 +35,14 @@ export class RevocationLists {
 
   async current(): Promise<RevocationList> {
     const names = await this.revocations.names();
-    // Revocations are never deleted, so the same count means the same set.
-    if (this.newest?.names.size === names.size) return this.newest.list;
+    if (this.newest && isDeepStrictEqual(this.newest.names, names)) {
+      // While the cache gives this same Set, the next comparisons take no time.
+      this.newest.names = names;
+      return this.newest.list;
+    }
     const sorted = [...names].sort();
     const version = versionOf(sorted);
-    await this.marks.put(markOf(version), { format: 1 });
+    await this.marks.put(markOf(version), { format: 1, at: Date.now() });
     const list = { version, sealed: seal(this.key, gzipSync(JSON.stringify(sorted))).toString('base64') };
     this.newest = { names, list };
     return list;
@@ -47,6 +52,15 @@ export class RevocationLists {
   async includes(version: ListVersion): Promise<boolean> {
     if (markOf(version) === markOf((await this.current()).version)) return true;
     return (await this.marks.get(markOf(version))) !== undefined;
+  }
+
+  /** Whether a node should replace its list. Expired entries are deleted, so a newer list need not be longer. */
+  async supersedes(held: ListVersion): Promise<boolean> {
+    const { version } = await this.current();
+    if (markOf(version) === markOf(held)) return false;
+    if (version.number > held.number) return true;
+    const [ours, theirs] = await Promise.all([version, held].map((each) => this.marks.get(markOf(each))));
+    return (ours?.at ?? 0) > (theirs?.at ?? 0);
   }
 
   /** Returns the entries that were new. */

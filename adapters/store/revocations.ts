@@ -17,7 +17,7 @@ const revocation = z.object({
 
 /**
  * Revoked identities and API tokens. Each is an object of its own, so revoking takes no lock and one listing reads
- * all. None is ever deleted.
+ * all.
  */
 export class Revocations {
   private readonly records: Collection<typeof revocation>;
@@ -44,6 +44,22 @@ export class Revocations {
       this.put(name, { reason: 'revoked since the backup', recovered: true }),
     );
     return missing;
+  }
+
+  /** Deletes a revocation that was made `before` that time, unless its identity `isOnRecord`. Returns whether it did. */
+  async expire(
+    name: string,
+    before: number,
+    isOnRecord: (identity: Identity) => Promise<boolean>,
+  ): Promise<boolean> {
+    const record = await this.records.get(name);
+    if (!record || Date.parse(record.at) >= before) return false;
+    const [kind, site = '', incarnation = ''] = name.split('/');
+    if ((kind === 'node' || kind === 'proxy') && (await isOnRecord({ kind, name: site, incarnation })))
+      return false;
+    await this.records.delete(name);
+    this.refresh();
+    return true;
   }
 
   async has(identity: Identity): Promise<boolean> {

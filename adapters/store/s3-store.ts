@@ -11,12 +11,13 @@ import {
 } from '@aws-sdk/client-s3';
 import { Upload } from '@aws-sdk/lib-storage';
 import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
+import { createHash } from 'node:crypto';
 import type { Readable } from 'node:stream';
-import { BeachheadError, messageOf } from '../../model/errors';
 import type { Settings } from '../../model/settings';
 import { endpointOf, isLoopback } from '../../model/values/addresses';
 import { SECOND } from '../../model/values/quantities';
 import type { ObjectStore, StoredObject } from './object-store';
+import { explainS3Error, statusOf, type S3Right } from './s3-errors';
 
 const PRESIGNED_SECONDS = 300;
 
@@ -37,6 +38,7 @@ export class S3Store implements ObjectStore {
     this.prefix = options.prefix?.replace(/^\/+/, '').replace(/\/*$/, '/').replace(/^\/$/, '') ?? '';
     this.location = `s3://${this.bucket}/${this.prefix}${options.endpoint ? ` at ${options.endpoint}` : ''}`;
     this.client = new S3Client(configurationFor(options, options.endpoint));
+    addChecksums(this.client);
 
     const siteEndpoint = options.siteEndpoint ?? options.endpoint;
     const onlyHere = siteEndpoint !== undefined && isLoopback(endpointOf(new URL(siteEndpoint)).host);
@@ -52,7 +54,8 @@ export class S3Store implements ObjectStore {
         size: Number(reply.ContentRange?.split('/')[1] ?? reply.ContentLength),
       };
     } catch (error) {
-      return error instanceof NoSuchKey ? undefined : this.fail(error);
+      if (error instanceof NoSuchKey) return undefined;
+      throw explainS3Error(error, this.location, 's3:GetObject');
     }
   }
 
@@ -60,7 +63,10 @@ export class S3Store implements ObjectStore {
     try {
       return (await this.client.send(new HeadObjectCommand(this.at(key)))).LastModified;
     } catch (error) {
-      return error instanceof NotFound ? undefined : this.fail(error);
+      if (error instanceof NotFound) return undefined;
+      // The answer to a HEAD has no body, so only a GET gives the reason for a refusal.
+      if ((statusOf(error) ?? 500) < 500) (await this.open(key, 0, 0))?.content.destroy();
+      throw explainS3Error(error, this.location, 's3:GetObject');
     }
   }
 
@@ -69,11 +75,11 @@ export class S3Store implements ObjectStore {
     const upload = Buffer.isBuffer(content)
       ? this.client.send(withDigest(new PutObjectCommand(params), digest))
       : new Upload({ client: this.client, params }).done();
-    await upload.catch(this.fail);
+    await upload.catch(this.needing('s3:PutObject'));
   }
 
   async delete(key: string): Promise<void> {
-    await this.client.send(new DeleteObjectCommand(this.at(key))).catch(this.fail);
+    await this.client.send(new DeleteObjectCommand(this.at(key))).catch(this.needing('s3:DeleteObject'));
   }
 
   async list(prefix: string): Promise<string[]> {
@@ -92,7 +98,7 @@ export class S3Store implements ObjectStore {
           versions.set(Key.slice(this.prefix.length), ETag ?? String(LastModified?.getTime()));
       }
     } catch (error) {
-      this.fail(error);
+      throw explainS3Error(error, this.location, 's3:ListBucket');
     }
     return versions;
   }
@@ -106,11 +112,26 @@ export class S3Store implements ObjectStore {
     return { Bucket: this.bucket, Key: this.prefix + key };
   }
 
-  private readonly fail = (error: unknown): never => {
-    throw new BeachheadError('Unavailable', `The store, ${this.location}, failed: ${messageOf(error)}`, {
-      part: 'store',
-    });
-  };
+  private needing(right: S3Right): (error: unknown) => never {
+    return (error) => {
+      throw explainS3Error(error, this.location, right);
+    };
+  }
+}
+
+/** A bucket with Object Lock refuses a write that has no checksum. MD5 is the one that every S3 server knows. */
+function addChecksums(client: S3Client): void {
+  client.middlewareStack.add(
+    (next) => (call) => {
+      const { Body } = call.input as { Body?: unknown };
+      if (!(Body instanceof Uint8Array)) return next(call);
+      return next({
+        ...call,
+        input: { ...call.input, ContentMD5: createHash('md5').update(Body).digest('base64') },
+      });
+    },
+    { step: 'initialize' },
+  );
 }
 
 /** Supplies a known digest in the header that the SDK's signer reads, which saves it from hashing the body again. */
@@ -131,7 +152,7 @@ function configurationFor(
   endpoint?: string,
 ): S3ClientConfig {
   return {
-    region,
+    region: [region, process.env.AWS_REGION, process.env.AWS_DEFAULT_REGION].find(Boolean) ?? 'us-east-1',
     endpoint,
     forcePathStyle: endpoint !== undefined,
     credentials: accessKeyId && secretAccessKey ? { accessKeyId, secretAccessKey } : undefined,

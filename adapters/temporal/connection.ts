@@ -1,12 +1,19 @@
-import { Connection, type TLSConfig } from '@temporalio/client';
+import {
+  Connection,
+  defaultGrpcRetryOptions,
+  makeGrpcRetryInterceptor,
+  type TLSConfig,
+} from '@temporalio/client';
+import { msToTs } from '@temporalio/common';
 import { temporal } from '@temporalio/proto';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { SEARCH_ATTRIBUTES } from '../../model/operations/steps';
-import type { Settings } from '../../model/settings';
+import { settings, type Settings } from '../../model/settings';
 import { decodeLoosely } from '../../model/values/decoding';
 import { SECOND } from '../../model/values/quantities';
 import { readNamedFile } from '../system/files';
 import { pollFor } from '../system/waiting';
+import { explainTemporalError, GRPC } from './errors';
 
 export interface TemporalAccess {
   address: string;
@@ -46,9 +53,11 @@ export function connectionTo(
     ...access,
     // Temporal Cloud routes API-key calls by this header.
     metadata: { 'temporal-namespace': namespace },
-    interceptors: retries ? undefined : [],
+    interceptors: retries ? [retrying()] : [],
     channelArgs: {
       'grpc.max_reconnect_backoff_ms': 2 * SECOND,
+      // gRPC would otherwise carry all connections to one address over one socket.
+      'grpc.use_local_subchannel_pool': 1,
       // The SDK's client has no proxy option, so gRPC's own are set. HTTPS_PROXY must be ignored, or gRPC would send
       // the tunnel's password to the proxy that it names.
       ...(proxy && {
@@ -60,15 +69,36 @@ export function connectionTo(
   });
 }
 
+/** The SDK retries a rate limit until the caller's deadline passes, which would then look like an outage. */
+function retrying(): ReturnType<typeof makeGrpcRetryInterceptor> {
+  const usual = defaultGrpcRetryOptions();
+  return makeGrpcRetryInterceptor({
+    ...usual,
+    retryableDecider: (attempt, status) =>
+      usual.retryableDecider(attempt, status) && (attempt < 4 || (status.code as number) !== GRPC.exhausted),
+  });
+}
+
+/** Has a namespace keep the histories of ended workflows for this long. */
+export async function setRetention(
+  connection: Connection,
+  namespace: string,
+  retention: number,
+): Promise<void> {
+  const config = { workflowExecutionRetentionTtl: msToTs(retention) };
+  await connection.workflowService.updateNamespace({ namespace, config });
+}
+
 /** Checks that the namespace can be used, and registers our search attributes in it. */
 export async function prepareNamespace(connection: Connection, namespace: string): Promise<void> {
   const soon = <Value>(call: () => Promise<Value>): Promise<Value> =>
     connection.withDeadline(Date.now() + 15 * SECOND, call);
   await soon(() => connection.workflowService.describeNamespace({ namespace })).catch((error: unknown) => {
+    const { message, transient } = explainTemporalError(error, namespace);
     throw new BeachheadError(
       'Misconfigured',
-      `Cannot use the namespace ${namespace} of the Temporal at ${connection.options.address}: ${messageOf(error)}\n` +
-        'Check the settings under "temporal".',
+      `Cannot use the namespace ${namespace} of the Temporal at ${connection.options.address}. ${message}` +
+        (transient ? '\nCheck the settings under "temporal".' : ''),
     );
   });
 

@@ -2,7 +2,7 @@ import { chmod, mkdir, open, rm } from 'node:fs/promises';
 import type { NetConnectOpts } from 'node:net';
 import { BeachheadError } from '../../model/errors';
 import { TEMPORAL_UI_PATH } from '../../model/fleet/temporal-calls';
-import { SECOND } from '../../model/values/quantities';
+import { DAY, SECOND } from '../../model/values/quantities';
 import { unlessMissing } from '../system/files';
 import { exchange } from '../system/http-exchange';
 import type { Log } from '../system/log';
@@ -21,6 +21,9 @@ export const TUNING = [
   // A site worker keeps two polls open, and the default allows 1,200.
   'frontend.namespaceCount=10000',
 ].flatMap((value) => ['--dynamic-config-value', value]);
+
+/** The development server's own default is one day. */
+export const HISTORY_RETENTION = 30 * DAY;
 
 /** Temporal's default ports. It listens on them inside its network namespace, and the server offers them outside. */
 export const USUAL_PORTS = { grpc: 7233, ui: 8233 };

@@ -9,8 +9,9 @@ import {
 } from '@temporalio/client';
 import { randomBytes } from 'node:crypto';
 import type { ReconcileTask } from '../../model/clusters/reconcile-tasks';
-import { BeachheadError, hasCode, isErrorCode, messageOf } from '../../model/errors';
+import { BeachheadError, hasCode } from '../../model/errors';
 import { MAX_MEMBERS } from '../../model/limits';
+import { fitWorkflowId } from '../../model/operations/ids';
 import { MESSAGES, NOT_YET, SEARCH_ATTRIBUTES, waitingOn, type Step } from '../../model/operations/steps';
 import {
   OPERATION_TYPES,
@@ -24,6 +25,7 @@ import { CONTROL_QUEUE, idOf, type Fqdn, type Lockable, type NodeName } from '..
 import { millisecondsOf, MINUTE, SECOND } from '../../model/values/quantities';
 import { quoted } from '../../model/values/text';
 import type { OperationDetail, OperationLink, OperationView } from '../../model/views';
+import { explainTemporalError } from './errors';
 import { reconcileSchedule } from './schedules';
 
 const STATES: Partial<Record<string, OperationView['state']>> = {
@@ -139,7 +141,7 @@ export class Operations {
       .map((type) => `'${type}'`)
       .join(', ')})`;
     // Routine sweeps and backups would crowd out all else.
-    const notable = `${types} AND (WorkflowType NOT IN ('renewCertificates', 'backUpCluster') OR TemporalScheduledById IS NULL)`;
+    const notable = `${types} AND (WorkflowType NOT IN ('renewCertificates', 'backUpCluster', 'collectGarbage') OR TemporalScheduledById IS NULL)`;
     const query = [
       notable,
       runningOnly ? "ExecutionStatus = 'Running'" : "ExecutionStatus != 'ContinuedAsNew'",
@@ -200,7 +202,7 @@ export class Operations {
   }
 
   async holderOf(lock: Lockable): Promise<string | undefined> {
-    return (await this.running(idOf(lock)))?.parentExecution?.workflowId ?? undefined;
+    return (await this.running(fitWorkflowId(idOf(lock))))?.parentExecution?.workflowId ?? undefined;
   }
 
   async running(id: string): Promise<WorkflowExecutionDescription | undefined> {
@@ -264,10 +266,7 @@ export class Operations {
     try {
       return await this.client.withDeadline(Date.now() + within, call);
     } catch (error) {
-      const { cause } = error as Error;
-      if (cause instanceof ApplicationFailure && isErrorCode(cause.type))
-        throw new BeachheadError(cause.type, cause.message);
-      throw new BeachheadError('Unavailable', `Temporal did not answer: ${messageOf(cause ?? error)}`);
+      throw explainTemporalError(error, this.client.options.namespace);
     }
   }
 }

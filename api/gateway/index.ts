@@ -1,10 +1,10 @@
-import type { Connection } from '@temporalio/client';
 import fastify from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 import type { Http2SecureServer } from 'node:http2';
 import type { Socket } from 'node:net';
 import { finished } from 'node:stream';
 import type { KeyAndCertificate } from '../../adapters/pki/authority';
+import type { ConnectionPool } from '../../adapters/temporal/connection-pool';
 import { GATEWAY_SHARE, MAX_BYTES } from '../../model/limits';
 import { TIME_HEADER } from '../../model/sites/gateway';
 import type { HostPort } from '../../model/values/addresses';
@@ -24,7 +24,7 @@ import { relayRoutes } from './relay';
 import { renewalRoutes } from './renewal';
 
 export interface GatewayParts extends Services {
-  temporal: { connection: Connection; namespace: string };
+  temporal: { pool: ConnectionPool; namespace: string };
 }
 
 export interface Gateway {

@@ -4,6 +4,7 @@ import { bootBlobObject } from '../../adapters/store/boot-trees';
 import { imageObject } from '../../adapters/store/images';
 import { sha256Hex } from '../../model/certificates/identity';
 import { BeachheadError } from '../../model/errors';
+import { blobsFor } from '../../model/fleet/images';
 import { revisionsOn } from '../../model/proxies/record';
 import { OBJECT_KEY_HEADER } from '../../model/sites/gateway';
 import { fqdn } from '../../model/values/names';
@@ -47,9 +48,16 @@ export function objectRoutes(app: GatewayRoutes, { fleet }: Services, callers: C
   };
 
   /** One line for the join script: the reference, then the archive's digest and size if it is in the store. */
-  app.get('/v1/worker-image', async () => {
-    const { reference, archive } = await fleet.images.require('node');
-    return `${[reference, ...(archive ? [archive.digest, archive.size] : [])].join(' ')}\n`;
+  const platform = z.object({
+    architecture: z
+      .string()
+      .regex(/^\w{1,20}$/)
+      .optional(),
+  });
+  app.get('/v1/worker-image', { schema: { querystring: platform } }, async ({ query: { architecture } }) => {
+    const image = await fleet.images.require('node');
+    const { archive } = architecture === undefined ? image : blobsFor(image, architecture);
+    return `${[image.reference, ...(archive ? [archive.digest, archive.size] : [])].join(' ')}\n`;
   });
 
   app.get(
@@ -58,7 +66,8 @@ export function objectRoutes(app: GatewayRoutes, { fleet }: Services, callers: C
     async (request, reply) => {
       const { digest } = request.params;
       const redirect = request.query.redirect !== undefined;
-      const forAnyone = !redirect && (await fleet.images.find('node'))?.archive?.digest === digest;
+      const worker = redirect ? undefined : await fleet.images.find('node');
+      const forAnyone = [worker, ...(worker?.others ?? [])].some((each) => each?.archive?.digest === digest);
       if (!forAnyone) callers.cutOnRevocation(await callers.identify(request, 'node'), reply.raw);
       return serve(reply, imageObject(digest), redirect, request.headers.range);
     },

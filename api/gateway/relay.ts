@@ -4,6 +4,7 @@ import type { ServerHttp2Stream } from 'node:http2';
 import { z } from 'zod';
 import { readCapped } from '../../adapters/system/streams';
 import { firstOf } from '../../adapters/system/waiting';
+import { GRPC } from '../../adapters/temporal/errors';
 import { BeachheadError, type ErrorCode } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { SECOND } from '../../model/values/quantities';
@@ -20,16 +21,6 @@ const SERVICE = 'temporal.api.workflowservice.v1.WorkflowService';
 const LONGEST_CALL = 70 * SECOND;
 
 /** A worker retries UNAVAILABLE for ever, and gives up on a refusal. */
-const GRPC = {
-  ok: 0,
-  invalid: 3,
-  notFound: 5,
-  denied: 7,
-  exhausted: 8,
-  unavailable: 14,
-  unauthenticated: 16,
-};
-
 const GRPC_STATUS_OF: Partial<Record<ErrorCode, number>> = {
   InvalidInput: GRPC.invalid,
   TooLarge: GRPC.invalid,
@@ -43,7 +34,7 @@ export function relayRoutes(
   { fleet, temporal, log }: GatewayParts,
   callers: Callers,
 ): void {
-  const { connection, namespace } = temporal;
+  const { pool, namespace } = temporal;
   const tokens = new TaskTokens(fleet.master.keyFor('task-tokens'));
 
   /**
@@ -80,12 +71,14 @@ export function relayRoutes(
       'The request',
     );
 
-    const context = { caller, service: connection.workflowService, namespace, tokens };
     const response = await firstOf(hungUp, [
       (signal) =>
-        connection.withDeadline(Date.now() + LONGEST_CALL, () =>
-          connection.withAbortSignal(signal, () => call(unframe(body), context)),
-        ),
+        pool.use((connection) => {
+          const context = { caller, service: connection.workflowService, namespace, tokens };
+          return connection.withDeadline(Date.now() + LONGEST_CALL, () =>
+            connection.withAbortSignal(signal, () => call(unframe(body), context)),
+          );
+        }),
       // A revoked host's open poll would swallow a task that is meant for its successor.
       (signal) => watchForRevocation(caller, method, signal),
     ]);

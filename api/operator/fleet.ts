@@ -4,7 +4,7 @@ import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { capped } from '../../adapters/system/streams';
-import { imageRole, type ImageSource } from '../../model/fleet/images';
+import { imageRole, platformsOf, type ImageSource } from '../../model/fleet/images';
 import { MAX_BYTES } from '../../model/limits';
 import { secretName } from '../../model/values/names';
 import { formatBytes } from '../../model/values/text';
@@ -76,6 +76,8 @@ export function fleetRoutes(app: Routes, { fleet, uploadFolder }: OperatorParts)
   });
 }
 
-function viewOf(role: string, { reference, archive }: ImageSource): ImageView {
-  return { role, reference, source: archive ? 'store' : 'registry', size: archive?.size };
+function viewOf(role: string, image: ImageSource): ImageView {
+  const { reference, archive } = image;
+  if (!archive) return { role, reference, source: 'registry' };
+  return { role, reference, source: 'store', size: archive.size, platforms: platformsOf(image) };
 }

@@ -1,7 +1,6 @@
 /** Commands that work on this machine, not through the API. They load their parts only when they run. */
 import { Option, type Command } from 'commander';
 import type { DataDirectory } from '../../adapters/system/data-directory';
-import { BeachheadError } from '../../model/errors';
 import type { Settings } from '../../model/settings';
 import type { ServerInfo } from '../../workers/server';
 import { keyToDecrypt, keyToEncrypt, type BackupKeyOptions } from '../backup-keys';
@@ -43,6 +42,22 @@ export function addHostCommands(program: Command): void {
       });
     });
 
+  server
+    .command('install')
+    .description('have systemd run the server, with the same flags, now and after every reboot')
+    .option('--user <name>', 'the account to run it as (default: the one that ran sudo, or root)')
+    .action(async ({ user: account }: { user?: string }) => {
+      await dataAndSettingsOf(server.opts());
+      const { installServer } = await import('../../workers/server/install.js');
+      print(
+        await installServer(server.opts(), account),
+        ({ unit, user, data }) =>
+          `Beachhead runs as ${user}, with its data in ${data}, and starts at each boot.\n` +
+          `Its addresses are in its log: journalctl --unit ${unit}\n` +
+          `Back it up with "beachhead server backup FILE": nothing in the store opens without ${data}/master.key.`,
+      );
+    });
+
   addResumeCommand(server);
 
   const passphraseFile = new Option(
@@ -82,21 +97,13 @@ export function addHostCommands(program: Command): void {
 
   program
     .command('uninstall')
-    .description("remove Beachhead's containers, volumes and images from this host; needs no server")
+    .description(
+      "remove Beachhead's containers, volumes, images and firewall rules from this host; needs no server",
+    )
     .option('--keep-images', 'leave the images, so that joining again downloads nothing')
     .action(async ({ keepImages = false }: { keepImages?: boolean }) => {
-      const named = process.env.DOCKER_HOST;
-      if (named && !named.startsWith('unix://')) {
-        throw new BeachheadError(
-          'InvalidInput',
-          'DOCKER_HOST: names another machine; run this on the host itself',
-        );
-      }
-      const { localEngine } = await import('../../adapters/engine/connect.js');
-      const { uninstall } = await import('../../adapters/engine/worker-container.js');
-      const removed = await uninstall(localEngine(named ? named.slice('unix://'.length) : undefined), {
-        keepImages,
-      });
+      const { uninstallHere } = await import('../../workers/node/uninstall.js');
+      const removed = await uninstallHere({ keepImages });
       print(
         { removed },
         () => removed.map((each) => `Removed ${each}`).join('\n') || 'Nothing of Beachhead is on this host.',

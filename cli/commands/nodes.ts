@@ -212,7 +212,7 @@ function describeStatus({ host, ...status }: NodeStatus): string {
     Worker: host?.version ?? status.version,
     Image: status.image,
     ...settingsOf(status),
-    Engine: host?.engine,
+    Engine: host && [host.engineKind, host.engine, host.architecture].filter(Boolean).join(' '),
     'Identity expires': time(host?.identity?.expiresAt),
     Cluster: host?.cluster && describeMembership(host.cluster),
     Kubernetes: describeComponents(host?.cluster),

@@ -1,21 +1,21 @@
 # Two servers, Temporal on PostgreSQL with its UI, and Garage as S3. docs/guides/production.md has the steps.
+# Secrets are bind mounts, since Compose's own secrets cannot be given the "z" that SELinux needs.
 name: beachhead
 
 x-service: &service
   restart: unless-stopped
+  networks: [backend]
   logging: { driver: json-file, options: { max-size: 10m, max-file: '3' } }
 
 x-server: &server
   <<: *service
-  build: { context: ., dockerfile: server.Dockerfile }
+  build: { context: ../.., dockerfile: infra/server.Dockerfile }
   image: localhost/beachhead-server
   # Compose would otherwise ask whatever listens on this host's port 80 or 443 for it, before building.
   pull_policy: never
-  init: true
   stop_grace_period: 30s
+  networks: [default, backend]
   environment:
-    BEACHHEAD_DATA: /data
-    BEACHHEAD_LISTEN: 0.0.0.0:7480
     BEACHHEAD_ADVERTISE: ${HUB:?run ./prepare.sh first}:7443,${HUB}:7444
     BEACHHEAD_TEMPORAL_ADDRESS: temporal:7233
     BEACHHEAD_TEMPORAL_UI_ADDRESS: temporal-ui:8080
@@ -26,27 +26,32 @@ x-server: &server
     BEACHHEAD_S3_ACCESS_KEY_ID: ${S3_KEY_ID:?run ./prepare.sh first}
     BEACHHEAD_S3_SECRET_ACCESS_KEY_FILE: /run/secrets/s3-key
     BEACHHEAD_S3_PRESIGN: 'false'
-  secrets:
-    - s3-key
-    - { source: master-key, target: /data/master.key }
-  healthcheck:
-    test: [CMD, beachhead, image, list]
-    interval: 15s
-    start_period: 2m
+
+x-admin: &admin
+  <<: *service
+  image: temporalio/admin-tools:1.29.1-tctl-1.18.4-cli-1.5.0
+  restart: 'no'
+  entrypoint: [sh, /etc/beachhead/admin.sh]
+  volumes:
+    - ./temporal-admin.sh:/etc/beachhead/admin.sh:ro,z
+    - &postgres-password ./secrets/postgres-password:/run/secrets/postgres-password:ro,z
 
 services:
   server-1:
     <<: *server
     ports: ['7443:7443', '7480:7480']
-    volumes: [server-1:/data]
+    volumes:
+      - server-1:/data
+      - &master-key ./secrets/master-key:/data/master.key:ro,z
+      - &s3-key ./secrets/s3-key:/run/secrets/s3-key:ro,z
     depends_on:
-      temporal: { condition: service_healthy }
+      temporal-namespace: { condition: service_completed_successfully }
       s3: { condition: service_started }
 
   server-2:
     <<: *server
     ports: ['7444:7443', '7482:7480']
-    volumes: [server-2:/data]
+    volumes: [server-2:/data, *master-key, *s3-key]
     # The first server to start creates the fleet in the store, and two must not do that at once.
     depends_on:
       server-1: { condition: service_healthy }
@@ -57,38 +62,39 @@ services:
     environment:
       POSTGRES_USER: temporal
       POSTGRES_PASSWORD_FILE: /run/secrets/postgres-password
-    secrets: [postgres-password]
-    volumes: [postgres:/var/lib/postgresql/data]
+    volumes: [postgres:/var/lib/postgresql/data, *postgres-password]
     healthcheck:
       test: [CMD, pg_isready, --host, localhost, --username, temporal]
       interval: 5s
+      start_period: 2m
+
+  temporal-schema:
+    <<: *admin
+    command: [schema]
+    depends_on:
+      postgres: { condition: service_healthy }
 
   temporal:
     <<: *service
-    image: temporalio/auto-setup:1.29.1
+    image: temporalio/server:1.29.1
     # It takes its password only from its environment. This keeps that out of "docker inspect".
     entrypoint:
-      [
-        sh,
-        -c,
-        'POSTGRES_PWD=$$(cat /run/secrets/postgres-password) exec /etc/temporal/entrypoint.sh autosetup',
-      ]
-    environment:
-      DB: postgres12
-      DB_PORT: '5432'
-      POSTGRES_SEEDS: postgres
-      POSTGRES_USER: temporal
-      NUM_HISTORY_SHARDS: '64'
-      DEFAULT_NAMESPACE_RETENTION: 720h
-      DYNAMIC_CONFIG_FILE_PATH: /etc/temporal/dynamic.yaml
-    secrets: [postgres-password]
-    volumes: [./temporal.yaml:/etc/temporal/dynamic.yaml:ro]
+      - sh
+      - -c
+      - >-
+        SQL_PASSWORD=$$(cat /run/secrets/postgres-password)
+        exec temporal-server --root /etc --config beachhead --env server --allow-no-auth start
+    volumes:
+      - ./temporal-server.yaml:/etc/beachhead/server.yaml:ro,z
+      - ./temporal.yaml:/etc/beachhead/dynamic.yaml:ro,z
+      - *postgres-password
     depends_on:
-      postgres: { condition: service_healthy }
-    healthcheck:
-      test: [CMD, temporal, operator, namespace, describe, --namespace, default, --address, 'temporal:7233']
-      interval: 5s
-      start_period: 2m
+      temporal-schema: { condition: service_completed_successfully }
+
+  temporal-namespace:
+    <<: *admin
+    command: [namespace]
+    depends_on: [temporal]
 
   # The UI has no sign-in, so it publishes no port. The servers offer it under /temporal, behind their own sign-in.
   temporal-ui:
@@ -100,14 +106,16 @@ services:
   s3:
     <<: *service
     image: dxflrs/garage:v2.2.0
-    secrets: [garage-rpc]
-    volumes: [./garage.toml:/etc/garage.toml:ro, s3:/var/lib/garage]
+    volumes:
+      - s3:/var/lib/garage
+      - ./garage.toml:/etc/garage.toml:ro,z
+      - ./secrets/garage-rpc:/run/secrets/garage-rpc:ro,z
 
-secrets:
-  master-key: { file: secrets/master-key }
-  s3-key: { file: secrets/s3-key }
-  garage-rpc: { file: secrets/garage-rpc }
-  postgres-password: { file: secrets/postgres-password }
+networks:
+  # Temporal has no authentication. The machine gets no address on this network, so its users cannot reach Temporal.
+  backend:
+    internal: true
+    driver_opts: { com.docker.network.bridge.inhibit_ipv4: 'true' }
 
 volumes:
   server-1:

@@ -15,8 +15,8 @@ mkdir -p secrets
 for name in master-key s3-key garage-rpc postgres-password; do
   [ -s "secrets/$name" ] || random 32 >"secrets/$name"
 done
-# The containers that read this file do not run as root. The folder's mode keeps this machine's other users out.
-chmod 644 secrets/postgres-password
+# The containers that read these files do not run as root. The folder's mode keeps this machine's users from the password.
+chmod 644 secrets/postgres-password temporal*
 [ -s .env ] || printf 'HUB=%s\nS3_KEY_ID=GK%s\n' "$1" "$(random 12)" >.env
 key=$(sed -n 's/^S3_KEY_ID=//p' .env)
 

@@ -9,3 +9,6 @@ matching.numTaskqueueWritePartitions:
 # The server's own steps then skip the task queue.
 system.enableActivityEagerExecution:
   - value: true
+# Lists of operations, the web page and limits on reconcile tasks all query visibility. The default is 10 a second.
+frontend.namespaceRPS.visibility:
+  - value: 200

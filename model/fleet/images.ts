@@ -49,29 +49,80 @@ export function checkMayPull(reference: string): void {
 export const blobReference = z.object({ digest: sha256Hex, size: z.int().nonnegative() });
 export type BlobReference = z.output<typeof blobReference>;
 
-export const imageSource = z.object({
-  /** What to run. */
-  reference: z.union([pinnedImage, imageTag]),
-  /** The image's archive in the store. Without an archive, the image is pulled from its registry. */
-  archive: blobReference.optional(),
+export const ARCHITECTURES = ['amd64', 'arm64'] as const;
+export type Architecture = (typeof ARCHITECTURES)[number];
+
+/** An image as it was built for one architecture. */
+const variant = z.object({
+  architecture: z.string(),
+  /** What "docker save" wrote. */
+  archive: blobReference,
   /** Lists the image's layers, so that a node can fetch only those that it lacks. */
   index: blobReference.optional(),
 });
 
+/**
+ * One reference names an image on every platform, as in a registry. The first platform's fields are at the top, where
+ * workers of release 1 read them. Without an archive, the image is pulled from its registry.
+ */
+export const imageSource = variant.partial().extend({
+  reference: z.union([pinnedImage, imageTag]),
+  others: z.array(variant).optional(),
+});
+
 export type ImageSource = z.output<typeof imageSource>;
 
-export const imageRecord = z.object({
+/** `id` is the digest of the image's configuration, which is the same however the archive was packed. */
+const storedVariant = variant.extend({ id: sha256Hex });
+export type StoredVariant = z.output<typeof storedVariant>;
+
+export const imageRecord = storedVariant.extend({
   format: z.literal(1),
   role: imageRole,
   reference: imageTag,
-  /** The digest of the image's configuration, which is the same however the archive was packed. */
-  id: sha256Hex,
-  architecture: z.string(),
-  archive: blobReference,
-  index: blobReference.optional(),
+  others: z.array(storedVariant).optional(),
+  /** The architecture of the first image that was ever pushed, which is that of any worker of release 1. */
+  firstArchitecture: z.string().optional(),
 });
 
 export type ImageRecord = z.output<typeof imageRecord>;
+
+export function variantsOf({ id, architecture, archive, index, others = [] }: ImageRecord): StoredVariant[] {
+  return [{ id, architecture, archive, index }, ...others];
+}
+
+/** Adds a platform to the record if the reference is the same. A new reference replaces the image on all platforms. */
+export function withVariant(
+  before: ImageRecord | undefined,
+  { role, reference }: Pick<ImageRecord, 'role' | 'reference'>,
+  pushed: StoredVariant,
+): ImageRecord {
+  const firstArchitecture = before?.firstArchitecture ?? before?.architecture ?? pushed.architecture;
+  const kept = before?.reference === reference ? variantsOf(before) : [];
+  const all = [...kept.filter(({ architecture }) => architecture !== pushed.architecture), pushed];
+  const first = all.find(({ architecture }) => architecture === firstArchitecture) ?? pushed;
+  const others = all.filter(({ architecture }) => architecture !== first.architecture);
+  return { format: 1, role, reference, ...first, others, firstArchitecture };
+}
+
+export function platformsOf({ architecture, others = [] }: ImageSource): string[] {
+  return [architecture ?? [], others.map((each) => each.architecture)].flat().map((each) => `linux/${each}`);
+}
+
+/** What a host of this architecture downloads. Throws if the image was not built for it. */
+export function blobsFor(image: ImageSource, architecture: string): Pick<ImageSource, 'archive' | 'index'> {
+  const found = [image, ...(image.others ?? [])].find(
+    (each) => (each.architecture ?? architecture) === architecture,
+  );
+  if (found) return { archive: found.archive, index: found.index };
+  const remedy = ARCHITECTURES.some((each) => each === architecture)
+    ? `Run "beachhead image push --platform linux/${architecture}", and try again.`
+    : `Beachhead runs on ${ARCHITECTURES.join(' and ')} only.`;
+  throw new BeachheadError(
+    'NotFound',
+    `This host is linux/${architecture}, and the server has ${image.reference} for ${platformsOf(image).join(' and ')} only. ${remedy}`,
+  );
+}
 
 /** An image in parts: its configuration, which names the layers, and each layer as a gzipped blob in the store. */
 export const imageIndex = z.object({
@@ -81,14 +132,9 @@ export const imageIndex = z.object({
 });
 export type ImageIndex = z.output<typeof imageIndex>;
 
-/**
- * How many of the `wanted` layers a node already has in one of its `images`. An engine stores a layer together with all
- * the layers beneath it, so only a common prefix can be reused.
- */
-export function layersHeld(wanted: string[], images: string[][]): number {
-  const common = (held: string[]): number =>
-    [...wanted, ''].findIndex((layer, index) => layer !== held[index]);
-  return Math.max(0, ...images.map(common));
+/** How many layers two images share. An engine stores a layer with all beneath it, so only a common prefix counts. */
+export function layersInCommon(wanted: string[], held: string[]): number {
+  return [...wanted, ''].findIndex((layer, index) => layer !== held[index]);
 }
 
 /** The limits that a site puts on a transfer. */

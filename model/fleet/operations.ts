@@ -42,6 +42,12 @@ export const FLEET_OPERATIONS = {
     summary: ({ node }) => `Upgrade ${node}`,
     subject: ({ node }) => ({ node }),
   }),
+  collectGarbage: entry({
+    description: 'Delete old images, expired revocations and old audit entries',
+    input: z.object({}),
+    result: z.object({ imageObjects: z.int(), revocations: z.int(), auditEntries: z.int(), warnings }),
+    summary: () => 'Collect garbage',
+  }),
   probe: entry({
     description: 'Show that Temporal and a control worker work together',
     input: z.object({}),

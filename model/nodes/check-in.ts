@@ -16,7 +16,7 @@ const shortDigest = z.string().regex(/^[\da-f]{16}$/, 'must be 16 hexadecimal di
 
 /**
  * The version of a revocation list. `number` counts its entries. Two lists with the same number differ only if the
- * server was restored in between, which the digest detects.
+ * server was restored in between or entries have expired, which the digest detects.
  */
 export const listVersion = z.object({ number: z.int().nonnegative(), digest: shortDigest });
 export type ListVersion = z.output<typeof listVersion>;

@@ -113,6 +113,7 @@ export function deploymentOf(fqdn: Fqdn, revision: Revision, servingCa: string):
     ports: { http: spec.httpPort, https: spec.tls === 'none' ? undefined : spec.httpsPort },
     salt: carriesSalt(spec),
     tftp: spec.tftp,
+    firewall: spec.firewall,
     fingerprint: certificate?.fingerprint,
     servingCa,
   };

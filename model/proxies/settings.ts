@@ -182,6 +182,12 @@ export const PROXY_SETTINGS = {
     stored: z.boolean().default(false),
     container: true,
   },
+  firewall: {
+    help: "open its ports in its node's firewalld or ufw (at first: on)",
+    flag: '--firewall',
+    input: z.boolean(),
+    stored: z.boolean().default(true),
+  },
   uyuni: {
     help: 'register it at the connected Uyuni (at first: if its parent leads there)',
     flag: '--uyuni',

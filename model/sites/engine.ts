@@ -22,7 +22,16 @@ export const CERTIFICATES_DIRECTORY = '/var/lib/beachhead';
 export const CONTROLLER_CONTAINER = 'beachhead-controller';
 export const CONTROLLER_FILE = 'cluster/controller.json';
 export const STATUS_PORT = 7481;
-export const ENGINE_SOCKET = '/var/run/docker.sock';
+
+/** In labels and container names, "errand" means a short-lived helper container. */
+export const HELPER_ROLE = 'errand';
+
+/** Where our containers have the engine's socket. Under /var/run, a link, Docker 29.5.1 could not copy into them. */
+export const ENGINE_SOCKET = '/run/docker.sock';
+export const HOST_SOCKETS = { docker: '/var/run/docker.sock', podman: '/run/podman/podman.sock' };
+
+/** On a Podman host, the join script installs this unit to start our containers after a reboot. */
+export const BOOT_UNIT = '/etc/systemd/system/beachhead-node.service';
 
 /** The files through which a join reaches the worker, and the worker answers. */
 export const TOKEN_FILE = 'join-token';
@@ -48,6 +57,8 @@ export interface Deployment {
   ports: { http: number; https?: number };
   salt?: boolean;
   tftp?: boolean;
+  /** False if the host's firewall is to be left alone. */
+  firewall?: boolean;
   /** The digest of the certificate that the container must present, if its tarball has one. */
   fingerprint?: string;
   /** The CA that clients check that certificate by. */
@@ -60,6 +71,8 @@ export const hostReport = z.object({
   hostname: shortText,
   version: shortText,
   engine: shortText,
+  engineKind: z.enum(['docker', 'podman']).optional(),
+  architecture: shortText.optional(),
   containers: z.array(
     z.object({ name: shortText, role: shortText, image: shortText, state: shortText, status: shortText }),
   ),
@@ -75,3 +88,17 @@ export const route = z.enum(['bucket', 'gateway']);
 export type Route = z.output<typeof route>;
 
 export const sentences = z.array(z.string().max(1000)).max(1000);
+
+/** What a node has done that its operator should hear of, and what it could not do. */
+const siteReport = z.object({ notes: sentences, warnings: sentences });
+export type SiteReport = z.output<typeof siteReport>;
+
+/** A worker of release 1 answers a start with its warnings alone. */
+export const startReport = siteReport.or(sentences.transform((warnings) => ({ notes: [], warnings })));
+
+/** A worker of release 1 answers a clean-up with the names of the removed proxies alone. */
+export const cleanUpReport = siteReport
+  .extend({ removed: sentences })
+  .or(sentences.transform((removed) => ({ removed, notes: [], warnings: [] })));
+
+export type CleanUpReport = z.output<typeof cleanUpReport>;

@@ -49,6 +49,7 @@ export const waitingTime = duration(SECOND, 30 * DAY);
 export const certificateLifetime = duration(5 * SECOND, 3650 * DAY);
 export const gracePeriod = duration(0, 3650 * DAY);
 export const credentialsLifetime = duration(SECOND, 7 * DAY);
+export const keepingTime = duration(DAY, 36_500 * DAY);
 export const offlineTime = duration(0, 365 * DAY);
 
 type Quantity = z.ZodType<number, number | string>;

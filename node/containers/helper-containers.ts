@@ -3,10 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { BOUNDED_LOG, type Engine } from '../../adapters/engine/engine';
 import { imageOfWorker } from '../../adapters/engine/worker-container';
 import { BeachheadError } from '../../model/errors';
-import { CERTIFICATES_DIRECTORY, CERTIFICATES_VOLUME, LABEL } from '../../model/sites/engine';
-
-/** In labels and container names, "errand" means a helper container. */
-const ROLE = 'errand';
+import { CERTIFICATES_DIRECTORY, CERTIFICATES_VOLUME, HELPER_ROLE, LABEL } from '../../model/sites/engine';
 
 /**
  * Defines `host`, which runs one of the host's programs by chroot. Entering the namespaces of process 1 instead would
@@ -20,12 +17,13 @@ const HOST_PRELUDE = `host() {
 `;
 
 /**
- * The access that kubeadm needs. Not `Privileged`: that asks for every capability, and fails on a host that lacks one.
+ * The access that kubeadm and firewalls need. Not `Privileged`: that asks for every capability, and fails on a host that lacks one.
  */
 const HOST_ACCESS: Docker.HostConfig = {
-  Binds: ['/:/host:rslave'],
+  // Docker makes this mount a slave where it can. Asking for that would fail on a host whose root is not shared.
+  Binds: ['/:/host'],
   UTSMode: 'host',
-  CapAdd: ['SYS_ADMIN', 'SYS_PTRACE', 'NET_ADMIN'],
+  CapAdd: ['SYS_ADMIN', 'SYS_CHROOT', 'SYS_PTRACE', 'NET_ADMIN', 'NET_RAW'],
   SecurityOpt: ['seccomp=unconfined', 'apparmor=unconfined'],
 };
 
@@ -66,7 +64,7 @@ export class HelperContainers {
   /** Removes the helper containers that a killed worker left behind. */
   async clear(): Promise<void> {
     for (const { name, labels } of await this.engine.ourContainers())
-      if (labels[LABEL.role] === ROLE) await this.engine.removeContainer(name);
+      if (labels[LABEL.role] === HELPER_ROLE) await this.engine.removeContainer(name);
   }
 
   private async withContainer<Value>(
@@ -74,13 +72,13 @@ export class HelperContainers {
     { Binds = [], SecurityOpt = [], ...access }: Docker.HostConfig,
     use: (name: string) => Promise<Value>,
   ): Promise<Value> {
-    const name = `beachhead-errand-${randomBytes(4).toString('hex')}`;
+    const name = `beachhead-${HELPER_ROLE}-${randomBytes(4).toString('hex')}`;
     await this.engine.create({
       name,
       Image: await imageOfWorker(this.engine),
       Entrypoint: command,
       Cmd: [],
-      Labels: { [LABEL.role]: ROLE },
+      Labels: { [LABEL.role]: HELPER_ROLE },
       HostConfig: {
         NetworkMode: 'host',
         Binds: [`${CERTIFICATES_VOLUME}:${CERTIFICATES_DIRECTORY}`, ...Binds],

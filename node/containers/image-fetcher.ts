@@ -4,19 +4,23 @@ import { readdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
 import type { Engine } from '../../adapters/engine/engine';
-import { streamTar, type StreamedFile } from '../../adapters/formats/archive';
+import { factsOf } from '../../adapters/engine/facts';
+import { assembleImage } from '../../adapters/formats/image-archive';
 import type { Downloads } from '../../adapters/gateway/downloads';
 import { unlessMissing } from '../../adapters/system/files';
-import { hasCode } from '../../model/errors';
 import {
+  blobsFor,
   imageIndex,
-  layersHeld,
+  layersInCommon,
   type BlobReference,
   type ImageIndex,
   type ImageSource,
 } from '../../model/fleet/images';
+import { needsWholeArchives, type EngineFacts } from '../../model/nodes/engines';
 import { bytesPerSecond } from '../../model/values/link-policy';
 import { parseJson } from '../../model/values/parse';
+
+type Download = (blob: BlobReference) => Promise<string>;
 
 const layered = z.object({ rootfs: z.object({ diff_ids: z.array(z.string()) }) });
 
@@ -31,13 +35,16 @@ export class ImageFetcher {
     private readonly folder: string,
   ) {}
 
-  fetch({ reference, archive, index }: ImageSource, signal: AbortSignal, bandwidth?: string): Promise<void> {
+  fetch(image: ImageSource, signal: AbortSignal, bandwidth?: string): Promise<void> {
+    const { images } = this.engine;
+    const { reference } = image;
     const rate = bandwidth === undefined ? undefined : bytesPerSecond(bandwidth);
-    const download = (blob: BlobReference): Promise<string> =>
-      this.downloads.imageBlob(blob, this.folder, signal, rate);
+    const download: Download = (blob) => this.downloads.imageBlob(blob, this.folder, signal, rate);
     return fetching.runExclusive(async () => {
-      if (await this.engine.hasImage(reference)) return;
-      if (!archive) return this.engine.pullImage(reference);
+      if (await images.has(reference)) return;
+      const facts = await factsOf(this.engine);
+      const { archive, index } = blobsFor(image, facts.architecture);
+      if (!archive) return images.pull(reference);
       if (index) {
         const parts = parseJson(
           imageIndex,
@@ -45,10 +52,10 @@ export class ImageFetcher {
           "the image's index",
         );
         await this.keepOnly([index, ...parts.layers]);
-        await this.loadLayers(reference, parts, download);
+        await this.loadLayers(reference, parts, download, facts);
       } else {
         await this.keepOnly([archive]);
-        await this.engine.loadImage(createReadStream(await download(archive)));
+        await images.load(reference, createReadStream(await download(archive)));
       }
       return this.keepOnly([]);
     });
@@ -57,34 +64,29 @@ export class ImageFetcher {
   private async loadLayers(
     reference: string,
     { configuration, layers }: ImageIndex,
-    download: (blob: BlobReference) => Promise<string>,
+    download: Download,
+    facts: EngineFacts,
   ): Promise<void> {
-    const small = (name: string, text: string): StreamedFile => ({
-      name,
-      size: Buffer.byteLength(text),
-      content: Buffer.from(text),
-    });
-    const manifest = [
-      { Config: 'config.json', RepoTags: [reference], Layers: layers.map(({ digest }) => digest) },
-    ];
-    const loadFrom = async (first: number): Promise<void> => {
-      const files = [small('manifest.json', JSON.stringify(manifest)), small('config.json', configuration)];
-      const paths: [BlobReference, string][] = [];
-      for (const layer of layers.slice(first)) paths.push([layer, await download(layer)]);
-      for (const [{ digest, size }, path] of paths)
-        files.push({ name: digest, size, content: createReadStream(path) });
-      await this.engine.loadImage(streamTar(files));
-    };
+    const { images } = this.engine;
+    const nearest = await this.nearestTo(layered.parse(JSON.parse(configuration)).rootfs.diff_ids);
+    const held = nearest?.held ?? 0;
+    const files: string[] = [];
+    for (const layer of layers.slice(held)) files.push(await download(layer));
 
-    const held = layersHeld(
-      layered.parse(JSON.parse(configuration)).rootfs.diff_ids,
-      await this.engine.layersOfOurImages(),
-    );
-    await loadFrom(held).catch((error: unknown) => {
-      // Docker accepts an archive without the layers that it already has. Another engine may need them all.
-      if (held === 0 || !hasCode(error, 'EngineRefused')) throw error;
-      return loadFrom(0);
-    });
+    const parts = { reference, configuration, held, files };
+    if (nearest && needsWholeArchives(facts))
+      await images.save(nearest.id, (saved) => images.load(reference, assembleImage({ ...parts, saved })));
+    else await images.load(reference, assembleImage(parts));
+  }
+
+  /** The image of ours that has the most of the wanted layers, if any has one. */
+  private async nearestTo(wanted: string[]): Promise<{ id: string; held: number } | undefined> {
+    let nearest: { id: string; held: number } | undefined;
+    for (const { id } of await this.engine.images.ours()) {
+      const held = layersInCommon(wanted, (await this.engine.images.inspect(id))?.RootFS.Layers ?? []);
+      if (held > (nearest?.held ?? 0)) nearest = { id, held };
+    }
+    return nearest;
   }
 
   private async keepOnly(blobs: BlobReference[]): Promise<void> {

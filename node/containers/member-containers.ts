@@ -3,7 +3,7 @@ import { rm } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { BOUNDED_LOG, type Engine } from '../../adapters/engine/engine';
-import { imageOfWorker } from '../../adapters/engine/worker-container';
+import { imageOfWorker, socketOf } from '../../adapters/engine/worker-container';
 import { sha256 } from '../../adapters/pki/digest';
 import { unlessMissing, writeAtomically } from '../../adapters/system/files';
 import type { DeclaredContainer } from '../../model/clusters/configuration';
@@ -37,7 +37,7 @@ export class MemberContainers {
   async fetchImages({ containers }: RoleConfiguration): Promise<void> {
     for (const [name, declared] of Object.entries(containers)) {
       const { Image } = optionsOf(name, declared);
-      if (!(await this.engine.hasImage(Image))) await this.engine.pullImage(Image);
+      if (!(await this.engine.images.has(Image))) await this.engine.images.pull(Image);
     }
   }
 
@@ -65,8 +65,7 @@ export class MemberContainers {
     };
     const text = JSON.stringify({ format: 1, ...settings });
     await writeAtomically(join(this.directory, CONTROLLER_FILE), text);
-    const { Mounts } = await this.engine.inspect(WORKER_CONTAINER);
-    const socket = Mounts.find(({ Destination }) => Destination === ENGINE_SOCKET)?.Source ?? ENGINE_SOCKET;
+    const socket = await socketOf(this.engine, WORKER_CONTAINER);
     await this.run(ROLES.controller, {
       name: CONTROLLER_CONTAINER,
       Image: await imageOfWorker(this.engine),

@@ -14,9 +14,8 @@ import {
   PROXY_CACHE_DIRECTORY,
   PROXY_CONFIG_DIRECTORY,
   PROXY_LOG_DIRECTORY,
-  SALT_PORTS,
-  TFTP_PORT,
 } from '../../model/proxies/files';
+import { portsOfProxy } from '../../model/proxies/ports';
 import { LABEL, WORKER_CONTAINER, type Deployment } from '../../model/sites/engine';
 
 /** All that the engine holds of one proxy of one fleet. */
@@ -85,13 +84,13 @@ export class ProxyContainers {
   async checkPorts(deployment: Deployment): Promise<void> {
     const { fqdn, node } = deployment;
     const containers = await this.engine.allContainers();
-    for (const [port, remedy] of portsWantedBy(deployment)) {
+    for (const { port, protocol, remedy } of portsOfProxy(deployment)) {
       const users = containers.filter((each) => portsOf(each).includes(port));
       const other = users.find(({ labels }) => !(LABEL.role in labels) || labels[LABEL.fqdn] !== fqdn);
       if (
         !other &&
         (users.some(({ state }) => state === 'running') ||
-          (await (port === TFTP_PORT ? isUdpPortFree(port) : isTcpPortFree(port))))
+          (await (protocol === 'udp' ? isUdpPortFree(port) : isTcpPortFree(port))))
       )
         continue;
       const user = other ? `the container ${other.name}` : `a program on the host ("ss -ltunp" names it)`;
@@ -112,7 +111,7 @@ export class ProxyContainers {
       name: stager,
       Image: (await this.engine.container(WORKER_CONTAINER))?.image,
       Labels: this.labelsOf('staging', revision),
-      HostConfig: { NetworkMode: 'none', Binds: [`${config}:${PROXY_CONFIG_DIRECTORY}`] },
+      HostConfig: { NetworkMode: 'none', Binds: [`${config}:${PROXY_CONFIG_DIRECTORY}:z`] },
     });
     await this.engine.writeFiles(stager, PROXY_CONFIG_DIRECTORY, [
       ...files,
@@ -225,17 +224,20 @@ export class ProxyContainers {
       Image: deployment.image.reference,
       Labels: {
         ...this.labelsOf('proxy', deployment),
-        [LABEL.ports]: [...portsWantedBy(deployment).keys()].join(),
+        [LABEL.ports]: portsOfProxy(deployment)
+          .map(({ port }) => port)
+          .join(),
         [LABEL.source]: deployment.image.reference,
         [LABEL.configuration]: deployment.configuration ?? '',
       },
       HostConfig: {
         // No NAT: clients keep their addresses, and IPv6 works wherever the host has it.
         NetworkMode: 'host',
+        // Under SELinux, "z" lets each of the proxy's containers in turn use the volumes.
         Binds: [
-          `${config}:${PROXY_CONFIG_DIRECTORY}:ro`,
-          `${cache}:${PROXY_CACHE_DIRECTORY}`,
-          `${logs}:${PROXY_LOG_DIRECTORY}`,
+          `${config}:${PROXY_CONFIG_DIRECTORY}:ro,z`,
+          `${cache}:${PROXY_CACHE_DIRECTORY}:z`,
+          `${logs}:${PROXY_LOG_DIRECTORY}:z`,
         ],
         // Keys and tokens are kept here while it runs.
         Tmpfs: { '/run': 'mode=755' },
@@ -269,15 +271,6 @@ export class ProxyContainers {
 
 export function incarnationsOf({ containers, volumes }: Installation): string[] {
   return [...new Set([...containers, ...volumes].flatMap(({ labels }) => labels[LABEL.incarnation] ?? []))];
-}
-
-/** The ports that a proxy needs, each with advice for an operator who cannot free it. */
-function portsWantedBy({ ports, salt, tftp }: Deployment): Map<number, string> {
-  const wanted = new Map([[ports.http, 'choose another with --http-port']]);
-  if (ports.https !== undefined) wanted.set(ports.https, 'choose another with --https-port');
-  for (const port of salt ? Object.values(SALT_PORTS) : []) wanted.set(port, 'leave Salt out with --no-salt');
-  if (tftp) wanted.set(TFTP_PORT, 'leave TFTP out with --no-tftp');
-  return wanted;
 }
 
 /** Includes the ports of a stopped proxy, since that starts again when its host does. */

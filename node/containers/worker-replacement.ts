@@ -7,11 +7,17 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { BOUNDED_LOG, type Engine } from '../../adapters/engine/engine';
-import { ensureWorker, imageOfWorker } from '../../adapters/engine/worker-container';
+import { ensureWorker, imageOfWorker, socketOf } from '../../adapters/engine/worker-container';
 import { unlessMissing, writeAtomically } from '../../adapters/system/files';
 import { pollFor } from '../../adapters/system/waiting';
 import { BeachheadError, hasCode, messageOf } from '../../model/errors';
-import { ENGINE_SOCKET, LABEL, WORKER_CONTAINER } from '../../model/sites/engine';
+import {
+  CERTIFICATES_DIRECTORY,
+  CERTIFICATES_VOLUME,
+  ENGINE_SOCKET,
+  LABEL,
+  WORKER_CONTAINER,
+} from '../../model/sites/engine';
 import { parseJson } from '../../model/values/parse';
 import { formatDuration, MINUTE } from '../../model/values/quantities';
 
@@ -63,7 +69,10 @@ export class WorkerReplacement {
         Labels: { [LABEL.role]: 'guard' },
         HostConfig: {
           NetworkMode: 'none',
-          Binds: await this.bindsOf(WORKER_CONTAINER),
+          Binds: [
+            `${await socketOf(this.engine, WORKER_CONTAINER)}:${ENGINE_SOCKET}`,
+            `${CERTIFICATES_VOLUME}:${CERTIFICATES_DIRECTORY}`,
+          ],
           RestartPolicy: { Name: 'unless-stopped' },
           SecurityOpt: ['label=disable'],
           LogConfig: BOUNDED_LOG,
@@ -107,10 +116,7 @@ export class WorkerReplacement {
       }
       // Stop it again: a swarm's worker service may have restarted the old worker before it was renamed.
       await this.engine.stop(PREVIOUS);
-      const socket = (await this.bindsOf(PREVIOUS))
-        .find((bind) => bind.split(':')[1] === ENGINE_SOCKET)
-        ?.split(':')[0];
-      await ensureWorker(this.engine, image, socket);
+      await ensureWorker(this.engine, image, await socketOf(this.engine, PREVIOUS));
     } catch (error) {
       if (hasCode(error, 'Unavailable')) throw error;
       return `did not start. ${messageOf(error)}`;
@@ -130,10 +136,6 @@ export class WorkerReplacement {
       fault &&
       `${fault}. Its log ends: ${(await this.engine.logs(WORKER_CONTAINER, 5)).trim().slice(-500) || 'none'}`
     );
-  }
-
-  private async bindsOf(name: string): Promise<string[]> {
-    return (await this.engine.inspect(name)).HostConfig.Binds ?? [];
   }
 
   private async read(): Promise<ReplacementState | undefined> {

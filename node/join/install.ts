@@ -26,7 +26,9 @@ export async function install(
     (signal) => pause(WAIT_FOR_JOIN, signal).then(() => undefined),
   ]);
   if (!status)
-    throw new Error(`Not joined yet. The worker keeps trying: see "docker logs ${WORKER_CONTAINER}".`);
+    throw new Error(
+      `Not joined yet. The worker keeps trying: see the log of the container ${WORKER_CONTAINER}.`,
+    );
   if (status.state !== 'joined') throw new Error(status.message);
   console.log(status.message);
 }

@@ -1,6 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { Engine } from '../../adapters/engine/engine';
+import { productOf } from '../../adapters/engine/facts';
 import { readIdentity } from '../../model/certificates/identity';
 import { LABEL, type HostReport } from '../../model/sites/engine';
 import { VERSION } from '../../model/version';
@@ -19,12 +20,15 @@ export async function describeHost(
     state,
     status,
   }));
+  const { kind, version, architecture } = await productOf(engine);
   return {
     hostname: hostname(),
     version: VERSION,
-    engine: await engine.version(),
+    engine: version,
+    engineKind: kind,
+    architecture,
     containers,
-    images: await engine.ourImages(),
+    images: await engine.images.ours(),
     identity: certificate === undefined ? undefined : identityIn(new X509Certificate(certificate)),
     cluster: await membership.status(),
   };

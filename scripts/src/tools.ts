@@ -75,6 +75,13 @@ export async function garageProgram(): Promise<string> {
   return findOnPath('garage') ?? join(await condaPackage('garage=2.2', say), 'bin', 'garage');
 }
 
+export async function minioPrograms(): Promise<{ minio: string; mc: string }> {
+  return {
+    minio: join(await condaPackage('minio-server=2025.01', say), 'bin', 'minio'),
+    mc: join(await condaPackage('minio-client=2025.08', say), 'bin', 'mc'),
+  };
+}
+
 export async function helmProgram(): Promise<string> {
   return findOnPath('helm') ?? join(await condaPackage('kubernetes-helm=4.2', say), 'bin', 'helm');
 }

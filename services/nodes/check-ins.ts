@@ -79,13 +79,13 @@ export class CheckIns {
     if (upload) return { placements: {}, revocationList: 'upload' };
     if (hold) return { placements: {} };
 
-    const { number } = (await fleet.revocationLists.current()).version;
+    const outdated = held === null || (held && (await fleet.revocationLists.supersedes(held)));
     const withdrawn = findings.filter(({ placement }) => placement === 'withdrawn');
     const copies = findings.flatMap(({ fqdn, copy }) => (copy ? [[fqdn, copy] as const] : []));
     return {
       placements: Object.fromEntries(withdrawn.map(({ fqdn, placement }) => [fqdn, placement])),
       copies: copies.length > 0 ? Object.fromEntries(copies) : undefined,
-      revocationList: held === null || (held && held.number < number) ? 'download' : undefined,
+      revocationList: outdated ? 'download' : undefined,
     };
   }
 

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { appliesTo, withInterim } from '../../model/certificates/interim';
 import type { Job } from '../../model/certificates/requests';
 import { BeachheadError, noSuchProxy } from '../../model/errors';
+import type { ImageSource } from '../../model/fleet/images';
 import type { DraftRequest, RenewalDraft } from '../../model/proxies/drafts';
 import { checkSameProxy, deploymentOf, renewalsFor } from '../../model/proxies/plan';
 import {
@@ -31,6 +32,12 @@ export const proxyDrafts = (services: Services) => {
     const record = await fleet.proxies.get(fqdn);
     if (!record?.draft) throw new BeachheadError('Corrupt', `The record of ${fqdn} changed under its lock.`);
     return { ...record, draft: record.draft };
+  };
+
+  /** More platforms may have been pushed since a proxy got its image, and its next host may need one of them. */
+  const withNewPlatforms = async (image: ImageSource): Promise<ImageSource> => {
+    const stored = await fleet.images.find('proxy');
+    return stored?.reference === image.reference ? stored : image;
   };
 
   return {
@@ -86,7 +93,7 @@ export const proxyDrafts = (services: Services) => {
           rekey,
         );
         const kept = upgrade ? undefined : current?.image;
-        const image = spec.node && (kept ?? (await fleet.images.require('proxy')));
+        const image = spec.node && (await withNewPlatforms(kept ?? (await fleet.images.require('proxy'))));
         // A workflow that was terminated had no chance to drop its draft.
         await retireRevision(fleet, fqdn, draft, current);
         await fleet.proxies.put(fqdn, { ...record, draft: { operation, spec, ...inherited, image } });

@@ -60,6 +60,7 @@ describeWithLab(
       await lab.join(n1, 'n1', '--replace');
       await lab.serves(FQDN);
       await lab.cli(['doctor']);
+      await lab.execute('collectGarbage', {});
       for (const fqdn of [FQDN, 'far.example.com']) await lab.json('proxy', 'remove', fqdn);
       await lab.json('cluster', 'remove', 'depot', '--destroy');
       for (const { name } of hosts) await lab.json('node', 'remove', name);

@@ -163,6 +163,8 @@ describeWithS3('in production', () => {
       'server-1',
       'server-2',
       'temporal',
+      'temporal-namespace',
+      'temporal-schema',
       'temporal-ui',
     ]);
     const { environment } = services['server-2'];

@@ -4,6 +4,7 @@ import {
   composeProgram,
   ensurePrograms,
   garageProgram,
+  minioPrograms,
   obstacleTo,
   promtoolProgram,
   temporalProgram,
@@ -40,7 +41,7 @@ export default async function prepare() {
     );
 
   process.env.TEST_TEMPORAL = await temporalProgram();
-  process.env.TEST_WITHOUT_S3 = await reasonOf(garageProgram());
+  process.env.TEST_WITHOUT_S3 = await reasonOf(garageProgram().then(minioPrograms));
   const noLab = (await labObstacle()) ?? obstacleTo([...TEST_PROGRAMS]);
   process.env.TEST_WITHOUT_LAB = noLab ? `The lab cannot run here: ${noLab}.` : '';
   if (!noLab) {

@@ -117,7 +117,12 @@ export function beachhead(words: string[], env: object, input = '') {
   });
 }
 
+/** Has `stopEverything` end a process. */
+export function adopt(child: ChildProcess) {
+  running.add(child);
+}
+
 /** Starts a real S3 server, and returns the settings for it. */
 export function startS3() {
-  return startLocalGarage(join(scratch(), 's3'), (child) => running.add(child));
+  return startLocalGarage(join(scratch(), 's3'), adopt);
 }

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { stringify } from 'yaml';
 import type { Host } from '../../scripts/src/lab/host';
 import { eventually } from './conditions';
-import { type Lab, paste, sh } from './lab';
+import { paste, sh, type Lab } from './lab';
 import { scratch } from './shell';
 
 /** What the plain docker CLI says of a swarm. */
@@ -80,12 +80,12 @@ export async function workerImage(lab: Lab) {
   return (await lab.json('image', 'list')).find(({ role }) => role === 'node').reference;
 }
 
-/** Of hosts that are nodes already. The first manager starts it, and the agent runs the till. */
+/** Of hosts that are nodes already. The first manager starts it, and `agent`, which may be a manager, runs the till. */
 export async function formSwarm(lab: Lab, name: string, managers: Host[], agent: Host, configuration = {}) {
   const file = configurationFile({ recoverAfter: '3s', backup: { every: 0 }, ...configuration });
   await lab.createCluster(name, 'swarm', managers[0].name, file);
   for (const host of managers) await lab.json('cluster', 'join', name, host.name, '--role', 'manager');
-  await lab.json('cluster', 'join', name, agent.name);
+  if (!managers.includes(agent)) await lab.json('cluster', 'join', name, agent.name);
   await deployTill(lab, managers[0], agent);
   await tillRuns(agent);
 }

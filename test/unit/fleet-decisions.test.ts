@@ -1,6 +1,6 @@
 import { reconcileTasksOf } from '../../model/clusters/reconcile-tasks';
 import { checkOfBackup, checkOfClocks, checkOfSize } from '../../model/fleet/diagnosis';
-import { layersHeld } from '../../model/fleet/images';
+import { layersInCommon } from '../../model/fleet/images';
 import { pageOf, systemOfProxy, systemsQuery } from '../../model/fleet/systems';
 import { isChosen, nextWave, nodesToUpgrade, siteOf } from '../../model/fleet/upgrade';
 import { withReport } from '../../model/proxies/status';
@@ -121,7 +121,7 @@ test.each([
   [[['a', 'b', 'c']], 3],
   [[], 0],
 ])('of the layers a, b and c, an engine with %j has %d', (images, held) =>
-  expect(layersHeld(['a', 'b', 'c'], images)).toBe(held),
+  expect(Math.max(0, ...images.map((each) => layersInCommon(['a', 'b', 'c'], each)))).toBe(held),
 );
 
 describe('the systems list', () => {

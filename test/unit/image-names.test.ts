@@ -27,7 +27,7 @@ test.each([
   ['registry.example.com/exporter:1.4', true],
 ])('whether an engine is asked to pull %s: %s', async (reference, asked) => {
   const make = jest.fn(() => Promise.reject(new Error('not found')));
-  await expect(new Engine({ make }).pullImage(reference)).rejects.toThrow(
+  await expect(new Engine({ make }).images.pull(reference)).rejects.toThrow(
     asked ? 'not found' : 'never pulled by tag',
   );
   expect(make).toHaveBeenCalledTimes(Number(asked));

@@ -1,14 +1,16 @@
 /** The entry point of the node image. */
 import { text } from 'node:stream/consumers';
 import { localEngine } from '../../adapters/engine/connect';
-import { startWorkerIfStopped, uninstall } from '../../adapters/engine/worker-container';
+import { startWorkerIfStopped } from '../../adapters/engine/worker-container';
 import { createLog } from '../../adapters/system/log';
 import { terminationSignal } from '../../adapters/system/waiting';
 import { CERTIFICATES_DIRECTORY } from '../../model/sites/engine';
 import { runBootstrapTask } from '../../node/cluster/bootstrap-task';
 import { WorkerReplacement } from '../../node/containers/worker-replacement';
+import { untilSocketIsReplaced } from '../../node/host/engine-socket';
 import { CertificatesVolume } from '../../node/join/certificates-volume';
 import { install } from '../../node/join/install';
+import { uninstall } from '../../node/join/uninstall';
 import { runToExit } from '../entry';
 import { NodeWorker } from './worker';
 
@@ -18,7 +20,9 @@ runToExit(async () => {
   const stop = terminationSignal();
   switch (command) {
     case 'run':
-      return new NodeWorker(new CertificatesVolume(CERTIFICATES_DIRECTORY), engine, createLog()).run(stop);
+      return new NodeWorker(new CertificatesVolume(CERTIFICATES_DIRECTORY), engine, createLog()).run(
+        untilSocketIsReplaced(stop),
+      );
     case 'install': {
       const [image = '', socket] = words;
       return install(engine, { image, socket, token: (await text(process.stdin)).trim() }, stop);

@@ -115,8 +115,9 @@ export class NodeWorker {
   }
 
   private async checkIn(activities: NodeActivities): Promise<void> {
-    for (const fqdn of await activities.clearLeftovers({})) {
-      this.log.info(`Removed ${fqdn}, which no longer belongs here`);
-    }
+    const { removed, notes, warnings } = await activities.clearLeftovers({});
+    for (const fqdn of removed) this.log.info(`Removed ${fqdn}, which no longer belongs here`);
+    for (const note of notes) this.log.info(note);
+    for (const warning of warnings) this.log.warn(warning);
   }
 }

@@ -9,8 +9,11 @@ import { controlActivities } from '../../activities/control';
 import type { DataDirectory } from '../../adapters/system/data-directory';
 import { DIST } from '../../adapters/system/installation';
 import { createLog, type Log } from '../../adapters/system/log';
+import { notifyReady } from '../../adapters/system/systemd';
 import { fired } from '../../adapters/system/waiting';
-import { connectionTo, prepareNamespace } from '../../adapters/temporal/connection';
+import { connectionTo, prepareNamespace, setRetention } from '../../adapters/temporal/connection';
+import { ConnectionPool } from '../../adapters/temporal/connection-pool';
+import { HISTORY_RETENTION } from '../../adapters/temporal/embedded';
 import { Operations } from '../../adapters/temporal/operations';
 import { restartOutdated } from '../../adapters/temporal/outdated';
 import { reconcileSchedule } from '../../adapters/temporal/schedules';
@@ -24,7 +27,7 @@ import { underRecordedNames } from '../../model/operations/recorded-names';
 import type { Settings } from '../../model/settings';
 import { splitHostPort } from '../../model/values/addresses';
 import { CONTROL_QUEUE } from '../../model/values/names';
-import { SECOND } from '../../model/values/quantities';
+import { DAY, SECOND } from '../../model/values/quantities';
 import { Listeners } from '../../services/certificates/listeners';
 import { CertificateRegister } from '../../services/certificates/register';
 import { Webhook } from '../../services/certificates/webhook';
@@ -74,6 +77,9 @@ export async function runServer(
   try {
     const { info, working } = await start(data, settings, log, (cleanup) => cleanups.unshift(cleanup));
     onReady(info);
+    await notifyReady().catch((error: unknown) => {
+      log.warn({ err: error }, 'Could not tell systemd that the server is ready');
+    });
     await Promise.race([fired(stop), working]);
     log.info('Draining');
   } finally {
@@ -103,13 +109,16 @@ async function start(
   const temporal = await startTemporal({ fleet, log }, defer);
   const { access } = temporal;
   const connection = connectionTo(access, namespace, { retries: true });
-  const relayed = connectionTo(access, namespace, { retries: false });
-  defer(() => Promise.all([connection.close(), relayed.close()]));
+  const pool = new ConnectionPool(() => connectionTo(access, namespace, { retries: false }));
+  defer(() => Promise.all([connection.close(), pool.close()]));
   await prepareNamespace(connection, namespace);
+  const embedded = settings.temporal.address === undefined;
+  if (embedded) await setRetention(connection, namespace, HISTORY_RETENTION);
 
   const client = new Client({ connection, namespace });
   await reconcileSchedule(client, 'cobblerSync', await cobblerSchedule(settings.cobbler));
   await reconcileSchedule(client, 'renewCertificates', renewalSchedule(fleet.policy, log));
+  await reconcileSchedule(client, 'collectGarbage', { every: DAY, input: {} });
 
   const planner = new ProxyPlanner(fleet, defaults);
   const names = { gateway: gateways.map((address) => splitHostPort(address).host), api: addresses.apiNames };
@@ -155,7 +164,7 @@ async function start(
 
   const gatewayTls = await listeners.first('gateway');
   const gateway = await startGateway(
-    { ...parts, temporal: { connection: relayed, namespace } },
+    { ...parts, temporal: { pool, namespace } },
     gatewayTls,
     addresses.gateway,
   );
@@ -169,7 +178,7 @@ async function start(
   const doctor = new Doctor(parts, {
     gateways,
     temporal: temporal.address,
-    embedded: settings.temporal.address === undefined,
+    embedded,
   });
   const api = await createApi(
     { ...parts, joinScriptDigest, uploadFolder, doctor, temporalUi: temporal.ui },

@@ -1,7 +1,13 @@
 /** Operations that an operation starts. They are named and not imported, so that a parent does not load their code. */
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
-import { executeChild, startChild, uuid4, type ChildWorkflowOptions } from '@temporalio/workflow';
+import { executeChild, patched, startChild, uuid4, type ChildWorkflowOptions } from '@temporalio/workflow';
+import { fitWorkflowId } from '../../model/operations/ids';
 import type { OperationType, ResultOf, StartInput } from '../../model/operations/table';
+
+/** An operation that began under release 1 has the long id in its history, and keeps it. */
+export function childId(id: string): string {
+  return fitWorkflowId(id) === id || !patched('short-ids') ? id : fitWorkflowId(id);
+}
 
 export function runChild<Type extends OperationType>(
   type: Type,
@@ -21,6 +27,7 @@ export async function startDetached<Type extends OperationType>(
   try {
     await startChild(type as string, {
       ...options,
+      workflowId: childId(options.workflowId),
       args: [input],
       parentClosePolicy: 'ABANDON',
       cancellationType: 'ABANDON',

@@ -7,6 +7,7 @@ import {
   type ChildWorkflowHandle,
 } from '@temporalio/workflow';
 import { idOf, type Lockable } from '../../model/values/names';
+import { childId } from './children';
 import { lock, release } from './lock-workflow';
 import type { Runbook } from './runbook';
 import { POLLING, serverSteps, summaryOf } from './server-calls';
@@ -21,7 +22,7 @@ export async function holding<Value>(
   whenBusy: 'wait' | 'evict',
   body: () => Promise<Value>,
 ): Promise<Value> {
-  const id = idOf(subject);
+  const id = childId(idOf(subject));
   // This workflow was started by hand under the lock's own id, so it is the lock, and would otherwise wait for itself.
   if (workflowInfo().workflowId === id) return body();
 
@@ -38,7 +39,7 @@ export async function unlessBusy<Value>(
   subject: Lockable,
   body: () => Promise<Value>,
 ): Promise<Value | 'busy'> {
-  const held = await tryLock(idOf(subject));
+  const held = await tryLock(childId(idOf(subject)));
   return held ? releasing(held, body) : 'busy';
 }
 

@@ -2,7 +2,7 @@ import { CancellationScope, condition, isCancellation, uuid4, workflowInfo } fro
 import { BeachheadError } from '../../model/errors';
 import { pauseBefore, type Claim, type JoinRequest } from '../../model/nodes/join';
 import { NODE_OPERATIONS } from '../../model/nodes/operations';
-import { sentences } from '../../model/sites/engine';
+import { cleanUpReport } from '../../model/sites/engine';
 import type { Fqdn, NodeName } from '../../model/values/names';
 import { formatDuration, millisecondsOf } from '../../model/values/quantities';
 import { Cluster } from '../clusters/steps/cluster';
@@ -37,9 +37,9 @@ export const join = operation(NODE_OPERATIONS.join, async (request, run) => {
       if (request.replace) await distrustOldHost(run, name);
       const winner = await awaitHost(run, request, admission);
       admission.incarnation = await admit(run, name, winner);
-      removed = await run.onSite(asNode(name), 'Clear what earlier joins left', 'open-ended', (site) =>
-        checked(sentences, site.clearLeftovers({})),
-      );
+      ({ removed } = await run.onSite(asNode(name), 'Clear what earlier joins left', 'open-ended', (site) =>
+        checked(cleanUpReport, site.clearLeftovers({})),
+      ));
       await run.onServer('Record the node as ready', (server) => server.closeJoin({ name, invitation }));
     } catch (error) {
       const failure = reasonOf(error);

@@ -14,7 +14,7 @@ import { joinHostPort } from '../../../model/values/addresses';
 import { parseJson } from '../../../model/values/parse';
 import { MINUTE, SECOND } from '../../../model/values/quantities';
 import type { HelperContainers } from '../../containers/helper-containers';
-import { accepts, addressToward } from '../addresses';
+import { accepts, addressToward } from '../../host/addresses';
 import type { ClusterDriver, MemberRoleChange } from '../driver';
 import { KubeadmHost } from './host';
 import { SHARED_KEYS } from './installation';

@@ -3,7 +3,7 @@ import { pollFor } from '../../../adapters/system/waiting';
 import { BeachheadError } from '../../../model/errors';
 import { endpointOf } from '../../../model/values/addresses';
 import { MINUTE } from '../../../model/values/quantities';
-import { accepts } from '../addresses';
+import { accepts } from '../../host/addresses';
 import type { KubeadmHost } from './host';
 import { CONTROL_PLANE_PODS, ETC, PARKED, type ControlPlane } from './installation';
 

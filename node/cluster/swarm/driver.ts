@@ -1,15 +1,17 @@
 import { z } from 'zod';
 import type { Engine } from '../../../adapters/engine/engine';
+import { factsOf } from '../../../adapters/engine/facts';
 import { pollFor } from '../../../adapters/system/waiting';
 import { hasQuorum } from '../../../model/clusters/quorum';
 import type { JoinSettings, Observation, Peer, Progress } from '../../../model/clusters/reports';
 import { BeachheadError, hasCode, messageOf } from '../../../model/errors';
 import { MAX_MEMBERS } from '../../../model/limits';
+import { obstacleToSwarm } from '../../../model/nodes/engines';
 import { splitHostPort } from '../../../model/values/addresses';
 import { parseJson } from '../../../model/values/parse';
 import { SECOND } from '../../../model/values/quantities';
 import type { HelperContainers } from '../../containers/helper-containers';
-import { addressToward } from '../addresses';
+import { addressToward } from '../../host/addresses';
 import { checkId, type ClusterDriver, type MemberRoleChange } from '../driver';
 import { peerOf, SwarmApi, type EngineInfo, type SwarmNode } from './api';
 import { SwarmServices } from './services';
@@ -35,7 +37,7 @@ export class SwarmDriver implements ClusterDriver {
   private workerServiceChecked = false;
 
   constructor(
-    engine: Engine,
+    private readonly engine: Engine,
     private readonly helpers: HelperContainers,
   ) {
     this.api = new SwarmApi(engine);
@@ -63,6 +65,8 @@ export class SwarmDriver implements ClusterDriver {
     const { Swarm, LiveRestoreEnabled } = await this.api.info();
     const reject = (reason: string): BeachheadError =>
       new BeachheadError('Rejected', `This host cannot be in a swarm: ${reason}`);
+    const obstacle = obstacleToSwarm(await factsOf(this.engine));
+    if (obstacle !== undefined) throw reject(obstacle);
     if (!Swarm?.LocalNodeState) throw reject('its engine has no swarm mode.');
     if (LiveRestoreEnabled) throw reject('its engine has live-restore on. Turn that off in daemon.json.');
     await this.helpers.run('run a container', ['true']).catch((error: unknown) => {

@@ -5,7 +5,7 @@ import { canAutoEnrol } from '../../../model/clusters/reconcile-tasks';
 import { bootstrapReport, type BootstrapReport } from '../../../model/clusters/reports';
 import { attempt, BeachheadError } from '../../../model/errors';
 import { isSafeToPull } from '../../../model/fleet/images';
-import { ENGINE_SOCKET, LABEL, WORKER_CONTAINER } from '../../../model/sites/engine';
+import { ENGINE_SOCKET, HOST_SOCKETS, LABEL, WORKER_CONTAINER } from '../../../model/sites/engine';
 import { peerOf, SwarmApi } from './api';
 
 /** The services through which a manager reaches nodes that have no worker yet. */
@@ -171,7 +171,7 @@ function serviceOf(name: string, image: string, script: string, secrets?: object
   const container = {
     Image: image,
     Command: ['sh', '-c', `trap 'exit 0' TERM; (${script}) & wait $!`, image],
-    Mounts: [{ Type: 'bind', Source: ENGINE_SOCKET, Target: ENGINE_SOCKET }],
+    Mounts: [{ Type: 'bind', Source: HOST_SOCKETS.docker, Target: ENGINE_SOCKET }],
     Privileges: { SELinuxContext: { Disable: true } },
     Secrets: secrets,
   };

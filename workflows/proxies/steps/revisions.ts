@@ -10,7 +10,7 @@ import { z } from 'zod';
 import type { DraftRequest } from '../../../model/proxies/drafts';
 import { awaitsCertificate, nextStepsFor } from '../../../model/proxies/plan';
 import type { ProxyRequest } from '../../../model/proxies/record';
-import { route, sentences, type Deployment, type Route } from '../../../model/sites/engine';
+import { cleanUpReport, route, startReport, type Deployment, type Route } from '../../../model/sites/engine';
 import type { Fqdn, NodeName } from '../../../model/values/names';
 import type { ProxyResult, ProxyView } from '../../../model/views';
 import { present } from '../../certificates/steps/presenting';
@@ -152,19 +152,21 @@ export async function refresh(run: Runbook, staged: Deployment): Promise<Deploym
 }
 
 /** Returns warnings. */
-export function start(run: Runbook, staged: Deployment): Promise<string[]> {
+export async function start(run: Runbook, staged: Deployment): Promise<string[]> {
   let deployment = staged;
   let tries = 0;
-  return run.onSite(
+  const { notes, warnings } = await run.onSite(
     asNode(staged.node),
     'Start the container and prove over TLS that it serves',
     'open-ended',
     async (site) => {
       // This runs again only after a wait for the node.
       if (tries++ > 0) deployment = await refresh(run, deployment);
-      return checked(sentences, site.startProxy(deployment));
+      return checked(startReport, site.startProxy(deployment));
     },
   );
+  for (const note of notes) run.say(`${staged.node}: ${note}`);
+  return warnings;
 }
 
 /** Commits the draft. The node has changed by now, so the record is written even if the workflow is cancelled. */
@@ -178,11 +180,14 @@ export function commit(run: Runbook, fqdn: Fqdn, deployed: boolean, suffix = '')
 /** Has a node drop the proxies that are no longer its own. Returns a warning if that must wait. */
 export async function clearFrom(run: Runbook, node: NodeName): Promise<string[]> {
   const cleared = await run
-    .ifOnline(asNode(node), `Clear it from ${node}`, (site) => checked(sentences, site.clearLeftovers({})))
+    .ifOnline(asNode(node), `Clear it from ${node}`, (site) =>
+      checked(cleanUpReport, site.clearLeftovers({})),
+    )
     .catch(() => undefined);
-  return cleared
-    ? []
-    : [`${node} has not removed the container yet. It will when it next reaches the server.`];
+  if (!cleared)
+    return [`${node} has not removed the container yet. It will when it next reaches the server.`];
+  for (const note of cleared.notes) run.say(`${node}: ${note}`);
+  return cleared.warnings;
 }
 
 /** Revokes the identities of a distrusted node's proxies, and makes them new ones. Returns their names. */

@@ -1,0 +1,58 @@
+import { mapConcurrently } from '../../adapters/store/collection';
+import type { Identity } from '../../model/certificates/identity';
+import { hasCode, messageOf } from '../../model/errors';
+import type { Collected } from '../../model/fleet/retention';
+import { revisionsOf } from '../../model/proxies/record';
+import type { Services } from '../services';
+
+/** Deletes what the store no longer needs. While a record is damaged, whatever it might refer to is kept. */
+export const garbageCollection = ({ fleet }: Services) => {
+  const before = (kind: keyof typeof fleet.retention): number => Date.now() - fleet.retention[kind];
+
+  const isOnRecord = async ({ kind, name, incarnation }: Identity): Promise<boolean> => {
+    const identities =
+      kind === 'node'
+        ? [(await fleet.nodes.get(name))?.identity]
+        : revisionsOf(await fleet.proxies.get(name));
+    return identities.some((each) => each?.incarnation === incarnation);
+  };
+
+  return {
+    /** A proxy that has not been upgraded keeps its image, since its node may have to fetch that again. */
+    async collectImages(): Promise<Collected> {
+      await fleet.hold.refuse();
+      const warnings: string[] = [];
+      const count = await unlessCorrupt(warnings, async () => {
+        const running = (await fleet.proxies.all()).flatMap(revisionsOf).flatMap(({ image }) => image ?? []);
+        return fleet.images.collect(running, before('images'));
+      });
+      return { count: count ?? 0, warnings };
+    },
+
+    /** An identity that is still on record has only its revocation to keep it out, so that never expires. */
+    async collectRevocations(): Promise<Collected> {
+      const warnings: string[] = [];
+      const deleted = await mapConcurrently([...(await fleet.revocations.names())], (name) =>
+        unlessCorrupt(warnings, () => fleet.revocations.expire(name, before('revocations'), isOnRecord)),
+      );
+      return { count: deleted.filter(Boolean).length, warnings: warnings.slice(0, 20) };
+    },
+
+    collectAudit(): Promise<number> {
+      return fleet.audit.deleteBefore(before('audit'));
+    },
+  } as const;
+};
+
+async function unlessCorrupt<Value>(
+  warnings: string[],
+  work: () => Promise<Value>,
+): Promise<Value | undefined> {
+  try {
+    return await work();
+  } catch (error) {
+    if (!hasCode(error, 'Corrupt')) throw error;
+    warnings.push(messageOf(error));
+    return undefined;
+  }
+}
