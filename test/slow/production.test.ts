@@ -79,13 +79,15 @@ describeWithLab('the production set-up', () => {
     writeFileSync(file, ['fqdn,server', ...names].join('\n'));
     const options = `-sS --parallel -o /dev/null -w '%{http_code}\\n' --cacert ${ca} -H 'Authorization: Bearer ${token}'`;
     const [, statuses] = await Promise.all([
-      json(SECOND, 'apply', file, '--concurrency', '40'),
+      json(SECOND, 'apply', '--file', file, '--concurrency', '40'),
       sh(hub, `curl ${options} '${SECOND}/api/v1/operations?limit=[1-100]'`),
     ]);
     expect(statuses.split('\n')).toEqual(Array(100).fill('200'));
     expect(await compose('logs postgres')).not.toContain('too many clients');
     const count = "select count(*) from pg_stat_activity where backend_type = 'client backend'";
-    expect(Number(await compose(`exec -T postgres psql -U temporal -Atc "${count}"`))).toBeLessThanOrEqual(81);
+    expect(Number(await compose(`exec -T postgres psql -U temporal -Atc "${count}"`))).toBeLessThanOrEqual(
+      81,
+    );
   });
 
   test("keeps Temporal from the machine's own users", async () => {

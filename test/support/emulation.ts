@@ -1,0 +1,71 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { NODE_PACKAGE } from '../../adapters/engine/image-builder';
+import { CONDA_CLIENTS } from '../../adapters/system/conda';
+import { findOnPath, runProgram } from '../../adapters/system/programs';
+import { prepared } from '../../scripts/src/tools';
+import { adopt } from './server';
+
+/** The start of an arm64 program, and the mask of the bytes that count. */
+const MAGIC = String.raw`\x7fELF\x02\x01\x01${String.raw`\x00`.repeat(9)}\x02\x00\xb7\x00`;
+const MASK = String.raw`${String.raw`\xff`.repeat(7)}\x00${String.raw`\xff`.repeat(8)}\xfe\xff\xff\xff`;
+
+/**
+ * Makes a user namespace in which qemu runs arm64 programs, and returns the options of `nsenter` that enter it. From
+ * Linux 6.7 such a namespace has a binfmt_misc of its own, so the machine's is not changed. Older kernels refuse the mount.
+ */
+export async function emulateArm64() {
+  // Installing the package would register it for the whole machine.
+  const qemu = await prepared('qemu-user', async (folder) => {
+    await runProgram([
+      'mmdebstrap',
+      '--variant=extract',
+      '--include=qemu-user',
+      'trixie',
+      join(folder, 'all'),
+    ]);
+    await runProgram(['env', '--chdir', folder, 'sh', '-ec', 'mv all/usr/bin/qemu-aarch64 .; rm -r all']);
+  });
+  const holder = spawn('unshare', ['--user', '--mount', 'sh', '-c', 'echo; exec sleep infinity']);
+  adopt(holder);
+  await once(holder.stdout, 'data');
+  for (const map of ['uid_map', 'gid_map']) writeFileSync(`/proc/${holder.pid}/${map}`, '0 0 65536');
+
+  const options = ['--target', String(holder.pid), '--user', '--mount'];
+  const register = 'mount -t binfmt_misc none "$0"; printf %s "$1" >"$0/register"';
+  const entry = `:arm64:M::${MAGIC}:${MASK}:${qemu}/qemu-aarch64:FP`;
+  await runProgram(['nsenter', ...options, 'sh', '-ec', register, '/proc/sys/fs/binfmt_misc', entry]);
+  return options;
+}
+
+/** Returns a tar file that stands in for the Dockerfile's default base: Debian 13 with Node. */
+export async function standInBase(architecture: string, emulation: string[]) {
+  const script = `mmdebstrap --variant=apt --architectures=${architecture} --skip=check/qemu trixie root
+    "$1" create -qy -p "$PWD/node" --override-channels -c conda-forge ${NODE_PACKAGE}
+    mkdir -p root/opt/node/bin root/opt/node/lib
+    cp node/bin/node root/opt/node/bin
+    cp -a node/lib/*.so* root/opt/node/lib
+    ln -s /opt/node/bin/node root/usr/local/bin/node
+    tar -cf base.tar -C root .
+    rm -r root node`;
+  const folder = await prepared(`base-${architecture}`, async (empty) => {
+    const platform = `CONDA_SUBDIR=linux-${architecture === 'arm64' ? 'aarch64' : '64'}`;
+    const conda = CONDA_CLIENTS.map(findOnPath).find(Boolean);
+    await runProgram([
+      'nsenter',
+      ...emulation,
+      'env',
+      '--chdir',
+      empty,
+      platform,
+      'sh',
+      '-ec',
+      script,
+      'sh',
+      conda,
+    ]);
+  });
+  return join(folder, 'base.tar');
+}
