@@ -7,14 +7,15 @@ import type { HelperContainers } from '../containers/helper-containers';
  */
 const PROBE = String.raw`
 link=$1; shift
-host sh -c 'command -v ip' || exit 0
+host sh -c 'command -v ip' >/dev/null || exit 0
 unshare --net sleep 60 &
 peer=$!
 trap 'host ip link delete $link; kill $peer' EXIT
 while [ "$(readlink /proc/$peer/ns/net)" = "$(readlink /proc/self/ns/net)" ]; do sleep 0.01; done
 outside="nsenter --net=/proc/$peer/ns/net"
-printf 'link add %s up type veth peer name probe netns %s\naddress add 169.254.255.1/30 dev %s\n' $link $peer $link |
-  host ip -batch -
+# The host's ip would look a process id up in the host's /proc, where it means another process.
+printf 'link add %s up type veth peer name probe netns /proc/self/fd/3\naddress add 169.254.255.1/30 dev %s\n' $link $link |
+  host ip -batch - 3</proc/$peer/ns/net
 printf 'link set probe up\naddress add 169.254.255.2/30 dev probe\n' | $outside chroot /host "$(host sh -c 'command -v ip')" -batch -
 for port; do
   if bash -c "</dev/tcp/127.0.0.1/$port" 2>/dev/null; then
