@@ -114,10 +114,9 @@ download_image() {
     rm -f "$archive"
     fail 'The image does not have the digest that the gateway gave for it. Paste the line again.'
   fi
-  $engine load -q <"$archive" >/dev/null
-  # Docker's containerd store keeps an image that it could not unpack, and says that it has loaded it.
-  if ! trial=$($engine create --network none "$image"); then
-    $engine rmi "$image" >/dev/null
+  # Docker's containerd store keeps an image that it could not unpack, and may say that it has loaded it.
+  if ! { $engine load -q <"$archive" >/dev/null && trial=$($engine create --network none "$image"); }; then
+    $engine rmi "$image" >/dev/null 2>&1 || true
     fail 'The engine could not unpack the image. Its disk may be full. Make room, and paste the line again.'
   fi
   $engine rm "$trial" >/dev/null

@@ -1,6 +1,6 @@
 import type Docker from 'dockerode';
 import { randomBytes } from 'node:crypto';
-import type { Readable } from 'node:stream';
+import { Readable } from 'node:stream';
 import { promisify } from 'node:util';
 import { BeachheadError, hasCode, messageOf } from '../../model/errors';
 import { checkMayPull, IMAGE_LABEL } from '../../model/fleet/images';
@@ -40,15 +40,14 @@ export class EngineImages {
 
   /** Gives `use` what "docker save" would write. */
   save(id: string, use: (archive: Readable) => Promise<void>): Promise<void> {
-    const request: Request<void> = async (docker) => use((await docker.getImage(id).get()) as Readable);
+    const request: Request<void> = async (docker) => use(Readable.from(await docker.getImage(id).get()));
     return this.calls.make('save an image', request, LONG_DEADLINE);
   }
 
   /** Loads an archive that holds `reference`. If it fails, the engine does not have that image. */
   async load(reference: string, archive: Readable): Promise<void> {
-    await this.withProgress('load the image', (docker) => docker.loadImage(archive));
-    // The containerd store reports success, and keeps the tag, even if it could not unpack a layer. Creating a
-    // container unpacks again, and does report the failure.
+    // The containerd store keeps the tag even if it could not unpack a layer, and some versions report success. Creating
+    // a container unpacks again, and does report the failure.
     const options = {
       name: `beachhead-${HELPER_ROLE}-${randomBytes(4).toString('hex')}`,
       Image: reference,
@@ -56,6 +55,7 @@ export class EngineImages {
       HostConfig: { NetworkMode: 'none' },
     };
     try {
+      await this.withProgress('load the image', (docker) => docker.loadImage(archive));
       await this.calls.make(`unpack ${reference}`, async (docker) => {
         await (await docker.createContainer(options)).remove({ v: true });
       });

@@ -4,11 +4,10 @@ import {
   makeGrpcRetryInterceptor,
   type TLSConfig,
 } from '@temporalio/client';
-import { msToTs } from '@temporalio/common';
 import { temporal } from '@temporalio/proto';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { SEARCH_ATTRIBUTES } from '../../model/operations/steps';
-import { settings, type Settings } from '../../model/settings';
+import type { Settings } from '../../model/settings';
 import { decodeLoosely } from '../../model/values/decoding';
 import { SECOND } from '../../model/values/quantities';
 import { readNamedFile } from '../system/files';
@@ -85,7 +84,9 @@ export async function setRetention(
   namespace: string,
   retention: number,
 ): Promise<void> {
-  const config = { workflowExecutionRetentionTtl: msToTs(retention) };
+  const config = temporal.api.namespace.v1.NamespaceConfig.fromObject({
+    workflowExecutionRetentionTtl: { seconds: retention / SECOND },
+  });
   await connection.workflowService.updateNamespace({ namespace, config });
 }
 

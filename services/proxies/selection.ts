@@ -1,5 +1,5 @@
 /** Which proxies a request is about, and whether a node can take another. */
-import { Fleet, type Onboarded } from '../../adapters/store/fleet';
+import type { Fleet, Onboarded } from '../../adapters/store/fleet';
 import { BeachheadError, invalid } from '../../model/errors';
 import { MAX_TARGETS } from '../../model/limits';
 import { MAX_PROXIES_ON_A_NODE, nodeIsFull } from '../../model/nodes/check-in';

@@ -55,7 +55,7 @@ export function dockerHost(lab: Lab, step) {
       await imageArchive('proxy', 'cut', process.arch === 'x64' ? 'amd64' : 'arm64', [cut]),
     );
     const { images } = localEngine(n2.pathOf('/run/docker.sock'));
-    await expect(images.load('localhost/beachhead-proxy:cut', archive)).rejects.toThrow('could not unpack');
+    await expect(images.load('localhost/beachhead-proxy:cut', archive)).rejects.toThrow('unpack');
     expect(await images.has('localhost/beachhead-proxy:cut')).toBe(false);
   });
 
