@@ -27,7 +27,7 @@ describeWithLab('`server install`, on a host with systemd', () => {
       status: 0,
       stdout: expect.stringContaining('runs as ops, with its data in /home/ops/.local/share/beachhead'),
     });
-    await asOps('echo value | beachhead secret set kept');
+    await asOps('beachhead token create kept');
     expect(await sh(n1, `ps -o user= -p ${await mainPid()}`)).toBe('ops');
   });
 
@@ -38,7 +38,7 @@ describeWithLab('`server install`, on a host with systemd', () => {
     expect(await mainPid()).not.toBe(crashed);
 
     await n1.reboot();
-    expect(await eventually(() => asOps('beachhead secret list'))).toContain('kept');
+    expect(await eventually(() => asOps('beachhead token list'))).toContain('kept');
   });
 
   test('takes new flags when it is run again, and stops cleanly', async () => {

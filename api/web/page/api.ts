@@ -59,7 +59,7 @@ export function useLive<Value>(
   const [live, setLive] = useState<Live<Value>>({});
   useEffect(() => {
     const ended = new AbortController();
-    let timer: number | undefined;
+    let timer: ReturnType<typeof setTimeout> | undefined;
     const look = async (first: boolean): Promise<void> => {
       const found: Live<Value> =
         document.hidden && !first

@@ -28,7 +28,7 @@ USER 1000
 FROM ${BASE} AS admin-tools
 COPY temporal temporal-sql-tool /usr/local/bin/
 COPY schema /etc/temporal/schema
-RUN useradd --uid 1000 --create-home temporal
+RUN install -d -o 1000 /home/temporal && echo temporal:x:1000:1000::/home/temporal:/bin/sh >>/etc/passwd
 USER temporal
 
 FROM ${BASE} AS garage
