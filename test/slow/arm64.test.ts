@@ -30,7 +30,7 @@ describeWithLab('images for two platforms, built by Podman', () => {
 
   async function publishBase(edition: string) {
     for (const architecture of ['amd64', 'arm64']) {
-      const settings = ['--change', 'ENV OPENSSL_CONF=/dev/null', '--change', `LABEL edition=${edition}`];
+      const settings = ['--change', `LABEL edition=${edition}`];
       const tar = await standInBase(architecture, emulation);
       await podman('import', '--arch', architecture, ...settings, tar, `localhost/base:${architecture}`);
     }

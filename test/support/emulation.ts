@@ -2,9 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { NODE_PACKAGE } from '../../adapters/engine/image-builder';
-import { CONDA_CLIENTS } from '../../adapters/system/conda';
-import { findOnPath, runProgram } from '../../adapters/system/programs';
+import { runProgram } from '../../adapters/system/programs';
 import { prepared } from '../../scripts/src/tools';
 import { adopt } from './server';
 
@@ -40,32 +38,14 @@ export async function emulateArm64() {
   return options;
 }
 
-/** Returns a tar file that stands in for the Dockerfile's default base: Debian 13 with Node. */
+/** Returns a tar file that stands in for the Dockerfile's default base: Debian 13 with its own Node. */
 export async function standInBase(architecture: string, emulation: string[]) {
-  const script = `mmdebstrap --variant=apt --architectures=${architecture} --skip=check/qemu trixie root
-    "$1" create -qy -p "$PWD/node" --override-channels -c conda-forge ${NODE_PACKAGE}
-    mkdir -p root/opt/node/bin root/opt/node/lib
-    cp node/bin/node root/opt/node/bin
-    cp -a node/lib/*.so* root/opt/node/lib
-    ln -s /opt/node/bin/node root/usr/local/bin/node
+  // Written as a tar file, it would have device nodes, which a user namespace may not make.
+  const script = `mmdebstrap --variant=apt --architectures=${architecture} --include=nodejs --skip=check/qemu trixie root
     tar -cf base.tar -C root .
-    rm -r root node`;
+    rm -r --one-file-system root`;
   const folder = await prepared(`base-${architecture}`, async (empty) => {
-    const platform = `CONDA_SUBDIR=linux-${architecture === 'arm64' ? 'aarch64' : '64'}`;
-    const conda = CONDA_CLIENTS.map(findOnPath).find(Boolean);
-    await runProgram([
-      'nsenter',
-      ...emulation,
-      'env',
-      '--chdir',
-      empty,
-      platform,
-      'sh',
-      '-ec',
-      script,
-      'sh',
-      conda,
-    ]);
+    await runProgram(['nsenter', ...emulation, 'env', '--chdir', empty, 'sh', '-ec', script]);
   });
   return join(folder, 'base.tar');
 }

@@ -21,15 +21,16 @@ CMD set -e; if [ ! -e $PGDATA/PG_VERSION ]; then \
       echo "CREATE DATABASE $POSTGRES_USER" | postgres --single postgres; \
     fi; exec postgres -c listen_addresses='*'
 
-FROM ${BASE} AS server
-COPY temporal-server /usr/local/bin/
-USER 1000
-
-FROM ${BASE} AS admin-tools
-COPY temporal temporal-sql-tool /usr/local/bin/
-COPY schema /etc/temporal/schema
+FROM ${BASE} AS temporal
 RUN install -d -o 1000 /home/temporal && echo temporal:x:1000:1000::/home/temporal:/bin/sh >>/etc/passwd
 USER temporal
+
+FROM temporal AS server
+COPY temporal-server /usr/local/bin/
+
+FROM temporal AS admin-tools
+COPY temporal temporal-sql-tool /usr/local/bin/
+COPY schema /etc/temporal/schema
 
 FROM ${BASE} AS garage
 COPY garage /garage
