@@ -147,7 +147,10 @@ describeWithLab('images for two platforms, built by Podman', () => {
         expect(await sh(n1, `bash -c 'head -c1 </dev/tcp/${fqdn}/4506' | od -An -tx1`)).toBe('ff'),
       );
       await eventually(async () =>
-        expect((await lab.json('cert', 'renew', fqdn)).outcomes).toMatchObject([{ state: 'renewed' }]),
+        expect((await lab.json('cert', 'renew', fqdn)).outcomes.map(({ state }) => state)).toEqual([
+          'renewed',
+          'renewed',
+        ]),
       );
     },
     BUILD_BOUND,

@@ -69,7 +69,10 @@ describeWithLab('the production set-up', () => {
     expect(fqdn).toHaveLength(253);
     await json(SECOND, 'proxy', 'add', fqdn, '--node', 'n3', ...parent);
     await serves(fqdn);
-    expect((await json(SECOND, 'cert', 'renew', fqdn)).outcomes).toMatchObject([{ state: 'renewed' }]);
+    expect((await json(SECOND, 'cert', 'renew', fqdn)).outcomes.map(({ state }) => state)).toEqual([
+      'renewed',
+      'renewed',
+    ]);
     await json(SECOND, 'proxy', 'remove', fqdn);
   });
 
