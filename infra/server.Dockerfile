@@ -6,8 +6,9 @@ RUN apt-get update \
  && apt-get install -y --no-install-recommends ca-certificates openssh-client tini \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/*
 WORKDIR /opt/beachhead
-COPY package*.json ./
-RUN npm install --omit=dev --ignore-scripts --no-audit --no-fund && rm -rf /root/.npm
+# npm leaves the lock file out of a package, so the build keeps a copy. Without it, the image would get untested versions.
+COPY package.json dist/package-lock.json ./
+RUN npm ci --omit=dev --ignore-scripts --no-audit --no-fund && rm -rf /root/.npm
 COPY dist dist
 RUN ln -s /opt/beachhead/dist/cli/main.js /usr/local/bin/beachhead
 ENV BEACHHEAD_DATA=/data BEACHHEAD_LISTEN=0.0.0.0:7480 XDG_CACHE_HOME=/data/cache

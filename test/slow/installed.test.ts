@@ -23,7 +23,12 @@ describeWithLab("the README's commands, from the package", () => {
     const here = line
       .replace('hub.example.com', n2.fqdn)
       .replace('uyuni.example.com', `${hub.fqdn} --server-ca ${PARENT_FOLDER}/ca.crt`)
-      .replace('shop1.example.com', n1.fqdn);
+      .replace('shop1.example.com', n1.fqdn)
+      // There is no terminal here to ask for the passphrase.
+      .replace(
+        /^beachhead server backup .*/,
+        'echo open sesame please >passphrase; $& --passphrase-file passphrase',
+      );
     return sh(
       n2,
       `cd; export PATH=${prefix}/bin:$PATH XDG_CACHE_HOME=${join(cacheDirectory(), '..')}; ${here}`,
@@ -35,6 +40,16 @@ describeWithLab("the README's commands, from the package", () => {
       `cd ${ROOT}; git ls-files --cached --others --exclude-standard | tar -c --ignore-failed-read -T - | tar -xC ${clone}`,
     );
     await onMachine(`cd ${clone}; ${install}; cd /; rm -r ${clone}`);
+    // Left to choose, npm would take the newest of each dependency, which no test has run.
+    const { packages } = JSON.parse(readFileSync(join(ROOT, 'package-lock.json'), 'utf8'));
+    const installed = JSON.parse(await onMachine('npm query --global "#beachhead *"'));
+    const locked = Object.entries(packages).map(
+      ([path, { version }]) => `${path.split('node_modules/').at(-1)}@${version}`,
+    );
+    expect(installed.length).toBeGreaterThan(100);
+    expect(
+      installed.map(({ name, version }) => `${name}@${version}`).filter((each) => !locked.includes(each)),
+    ).toEqual([]);
     // The lab reaches no package, so any image that is not in the cache is built out here.
     const build = `${prefix}/lib/node_modules/beachhead/dist/adapters/engine/image-build.js`;
     await onMachine(`node -e 'require("${build}").ensureImages()'`);

@@ -113,6 +113,7 @@ describe("a proxy's settings", () => {
       tls: 'generated',
       subject: {},
       tftp: false,
+      firewall: true,
       ourCa: false,
       offline: '7d',
       uyuni: false,
