@@ -61,6 +61,7 @@ export class Saboteur {
   /** The faults that each execution of an activity has met. */
   private readonly met = new Map<string, string[]>();
   private readonly doomed = new Map<string, string>();
+  /** The usual limits of each execution whose attempt is hanging. */
   private readonly hanging = new Map();
   private connection: Connection;
   private stops = [];
@@ -125,9 +126,10 @@ export class Saboteur {
     const [kind] = api.PollActivityTaskQueueRequest.decode(unframe(body)).taskQueue.name.split('/');
     const name = `${kind} ${task.activityType.name}`;
     const execution = `${task.workflowExecution.runId} ${task.activityId}`;
-    // The attempt after a hang may have been handed out before its limit was put back.
+    // Put back any sooner, while the retry is still scheduled, the limits make Temporal time it out at once.
     if (this.hanging.has(execution)) {
-      Object.assign(task, await this.hanging.get(execution));
+      await this.setLimits(Object.assign(task, this.hanging.get(execution)));
+      this.hanging.delete(execution);
       answer.body = frame(api.PollActivityTaskQueueResponse.encode(task).finish());
     }
 
@@ -137,7 +139,10 @@ export class Saboteur {
     if (fault === 'before') return this.fail(task.taskToken, `before ${name}`);
     if (fault === 'after') this.doomed.set(String(task.taskToken), name);
     if (fault !== 'hang') return answer;
-    this.hanging.set(execution, this.hang(task, `hang ${name}`));
+    // Temporal cuts the heartbeat timeout to the attempt's limit, so that must be put back too.
+    const { startToCloseTimeout, heartbeatTimeout } = task;
+    this.hanging.set(execution, { startToCloseTimeout, heartbeatTimeout });
+    void this.hang(task, `hang ${name}`);
     return NOTHING;
   }
 
@@ -152,32 +157,34 @@ export class Saboteur {
     )[0];
   }
 
-  /** Sends heartbeats and no answer until Temporal ends the attempt. Its limit is cut to a second, and then put back. */
-  private async hang(
-    { taskToken, workflowExecution: execution, activityId: id, startToCloseTimeout, heartbeatTimeout },
-    fault,
-  ) {
-    const service = this.connection.workflowService;
-    // Temporal cuts the heartbeat timeout to the attempt's limit, so that must be put back too.
-    const usual = { startToCloseTimeout, heartbeatTimeout };
-    const limitTo = (activityOptions) =>
-      service.updateActivityOptions({
+  /** Sends heartbeats and no answer until Temporal ends the attempt, whose limit is cut to two seconds. */
+  private async hang(task, fault: string) {
+    await this.setLimits({ ...task, startToCloseTimeout: { seconds: 2 } });
+    const beat = () =>
+      this.connection.workflowService.recordActivityTaskHeartbeat({
+        namespace: 'default',
+        taskToken: task.taskToken,
+      });
+    await eventually(() => expect(beat()).rejects.toThrow());
+    this.count(fault);
+  }
+
+  private async setLimits({
+    workflowExecution: execution,
+    activityId: id,
+    startToCloseTimeout,
+    heartbeatTimeout,
+  }) {
+    await this.connection.workflowService
+      .updateActivityOptions({
         namespace: 'default',
         execution,
         id,
-        activityOptions,
+        activityOptions: { startToCloseTimeout, heartbeatTimeout },
         updateMask: { paths: ['start_to_close_timeout', 'heartbeat_timeout'] },
-      });
-    try {
-      await limitTo({ ...usual, startToCloseTimeout: { seconds: 1 } });
-      const beat = () => service.recordActivityTaskHeartbeat({ namespace: 'default', taskToken });
-      await eventually(() => expect(beat()).rejects.toThrow());
-      this.count(fault);
-      await limitTo(usual);
-    } catch {
-      // The activity has ended: it had one attempt, or was cancelled.
-    }
-    return usual;
+      })
+      // The activity has been cancelled meanwhile.
+      .catch(() => undefined);
   }
 
   private async fail(taskToken: Uint8Array, fault: string) {
