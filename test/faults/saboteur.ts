@@ -49,7 +49,8 @@ export const ACTIVITIES = [
 /** The workflows that only the kubeadm run reaches. */
 export const KUBEADM_WORKFLOWS = ['upgradeCluster'];
 
-const FAULTS = ['before', 'after', 'hang'];
+/** "after" is last, because a step's effect may end the need for another attempt, as a delivered secret does. */
+const FAULTS = ['before', 'hang', 'after'];
 
 /**
  * Stands between the server and Temporal, where the tasks of every worker pass, so the product knows nothing of it.
@@ -60,7 +61,8 @@ export class Saboteur {
   private readonly struck = new Map<string, number>();
   /** The faults that each execution of an activity has met. */
   private readonly met = new Map<string, string[]>();
-  private readonly doomed = new Map<string, string>();
+  /** The attempts whose success will be reported as a failure, by task token. */
+  private readonly doomed = new Map<string, { name: string; met: string[] }>();
   /** The usual limits of each execution whose attempt is hanging. */
   private readonly hanging = new Map();
   private connection: Connection;
@@ -115,8 +117,11 @@ export class Saboteur {
   private async handle({ headers, body, forward }) {
     if (headers[':path'].endsWith('/RespondActivityTaskCompleted')) {
       const { taskToken } = api.RespondActivityTaskCompletedRequest.decode(unframe(body));
-      const name = this.doomed.get(String(taskToken));
-      return name ? this.fail(taskToken, `after ${name}`) : forward();
+      const doomed = this.doomed.get(String(taskToken));
+      if (!doomed) return forward();
+      // Only now is this fault met. Counted any sooner, it would miss a step that fails by itself until it is due.
+      doomed.met.push('after');
+      return this.fail(taskToken, `after ${doomed.name}`);
     }
 
     const answer = await forward();
@@ -134,11 +139,12 @@ export class Saboteur {
     }
 
     const met = this.met.get(execution) ?? [];
+    this.met.set(execution, met);
     const fault = this.faultFor(task, name, met);
-    this.met.set(execution, [...met, fault]);
+    if (fault === 'after') this.doomed.set(String(task.taskToken), { name, met });
+    if (!fault || fault === 'after') return answer;
+    met.push(fault);
     if (fault === 'before') return this.fail(task.taskToken, `before ${name}`);
-    if (fault === 'after') this.doomed.set(String(task.taskToken), name);
-    if (fault !== 'hang') return answer;
     // Temporal cuts the heartbeat timeout to the attempt's limit, so that must be put back too.
     const { startToCloseTimeout, heartbeatTimeout } = task;
     this.hanging.set(execution, { startToCloseTimeout, heartbeatTimeout });
