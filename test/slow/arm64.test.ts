@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { spawn, type ChildProcess } from 'node:child_process';
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
@@ -17,6 +17,9 @@ const BUILD_BOUND = 30 * 60_000;
 
 // The operator's machine has Podman alone. A registry on loopback stands in for the one that has the base image.
 describeWithLab('images for two platforms, built by Podman', () => {
+  let emulatedProxy: ChildProcess;
+  // It runs under unshare, which ignores the signal that stopEverything sends.
+  afterAll(() => void emulatedProxy?.kill('SIGKILL'));
   afterAll(stopEverything);
   const lab = Lab.with(2);
   const folder = scratch();
@@ -129,12 +132,10 @@ describeWithLab('images for two platforms, built by Podman', () => {
         script,
         'sh',
       ];
-      adopt(
-        spawn(
-          'nsenter',
-          [`--net=/run/netns/${n2.namespace}`, ...inside, ...Config.Env, ...Config.Entrypoint],
-          { stdio: 'ignore' },
-        ),
+      emulatedProxy = spawn(
+        'nsenter',
+        [`--net=/run/netns/${n2.namespace}`, ...inside, ...Config.Env, ...Config.Entrypoint],
+        { stdio: 'ignore' },
       );
 
       await eventually(() => lab.serves(fqdn));
