@@ -147,6 +147,15 @@ describeWithLab('the web page', () => {
     expect((await server.certificateStatus('proxy', 'own.example.com')).issuer).toContain('Own CA');
   });
 
+  test('moves the focus as a page appears, and not later, when a field may have it', async () => {
+    const focused = await page.evaluate(`new Promise((resolve) => {
+      const look = () => document.querySelector('[name=ttl]') && resolve(document.activeElement.matches('h1'));
+      new MutationObserver(look).observe(document.body, { childList: true, subtree: true });
+      location.hash = '#/add-node';
+    })`);
+    expect(focused).toBe(true);
+  });
+
   test("shows a new node's join command", async () => {
     await page.goto(`${server.apiUrl}/#/add-node`);
     await page.getByLabel('Name').fill('Shop1');

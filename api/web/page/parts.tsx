@@ -1,6 +1,6 @@
 /** Components that all pages share. Text from users and sites is passed as children, so it is never parsed as HTML. */
 import type { ComponentChildren, JSX } from 'preact';
-import { useEffect, useId, useRef } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useId, useRef } from 'preact/hooks';
 import { formatTime } from '../../../model/values/text';
 import type { OperationView } from '../../../model/views';
 import { addressOf, download, useAction, useLive, type Action } from './api';
@@ -22,7 +22,8 @@ export function Title({ children, state }: { children: string; state?: string })
   useEffect(() => {
     document.title = `${children} · Beachhead`;
   }, [children]);
-  useEffect(() => heading.current?.focus(), []);
+  // A plain effect runs after the paint, and would take the focus from a field that is already in use.
+  useLayoutEffect(() => heading.current?.focus(), []);
   return (
     <h1 ref={heading} tabIndex={-1}>
       {children} {state && <State of={state} />}
