@@ -140,7 +140,28 @@ const SETTING_GROUPS = {
       .optional()
       .describe('A file that holds that URL. Use it in place of `webhook` if the URL is a secret.'),
   }),
+  health: z.strictObject({
+    webhook: webhookUrl
+      .optional()
+      .describe(
+        "The URL that receives a POST when problems start or end. Slack's and Teams' incoming webhooks work.",
+      ),
+    webhookFile: text
+      .optional()
+      .describe('A file that holds that URL. Use it in place of `webhook` if the URL is a secret.'),
+    gather: waitingTime
+      .default('1m')
+      .describe(
+        'How long a problem must last before it is announced. Problems that start within this time of each other make one message.',
+      ),
+    settle: waitingTime
+      .default('10m')
+      .describe(
+        'How long a problem must be gone before its end is announced. If it returns sooner, it is still the same problem.',
+      ),
+  }),
   retention: z.strictObject({
+    events: keepingTime.default('90d').describe('How long events are kept.'),
     audit: keepingTime.default('730d').describe('How long entries stay in the audit trail.'),
     images: keepingTime
       .default('30d')
@@ -172,7 +193,7 @@ const fields = z.strictObject({
   advertise: addresses
     .optional()
     .describe(
-      "Where sites reach the gateway: one `HOST:PORT`, or a list of up to eight. By default it is this machine's name with the gateway's port. A site keeps the list that it joined with.",
+      "Where sites reach the gateway: one `HOST:PORT`, or a list of up to eight. By default it is this machine's name with the gateway's port. Sites learn a new list when they check in.",
     ),
   logLevel: text
     .toLowerCase()
@@ -184,6 +205,7 @@ const fields = z.strictObject({
   parent: SETTING_GROUPS.parent.prefault({}),
   cobbler: SETTING_GROUPS.cobbler.prefault({}),
   certificates: SETTING_GROUPS.certificates.prefault({}),
+  health: SETTING_GROUPS.health.prefault({}),
   retention: SETTING_GROUPS.retention.prefault({}),
   images: SETTING_GROUPS.images.prefault({}),
 });

@@ -1,6 +1,6 @@
 /** What the API answers and `--json` prints. These are public: fields are only ever added. */
 import { z } from 'zod';
-import { nodeState } from './nodes/record';
+import { nodeState } from './nodes/contact';
 import { step, waitingOn } from './operations/steps';
 import { shownSettings } from './proxies/setting-schemas';
 import { statusView } from './proxies/status';

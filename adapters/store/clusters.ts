@@ -3,7 +3,7 @@ import { randomId } from '../../model/certificates/identity';
 import { clusterRecord, memberOf, type ClusterRecord, type Member } from '../../model/clusters/record';
 import { dismissal, memberReport, type Reports } from '../../model/clusters/reports';
 import { BeachheadError, noSuchCluster } from '../../model/errors';
-import { CHECK_IN_INTERVAL } from '../../model/nodes/record';
+import { CHECK_IN_INTERVAL } from '../../model/nodes/contact';
 import { clusterName } from '../../model/values/names';
 import { Authority, type KeyAndCertificate } from '../pki/authority';
 import type { MasterKey } from '../pki/sealing';

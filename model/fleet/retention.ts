@@ -5,14 +5,15 @@ import type { Settings } from '../settings';
 import { DAY, millisecondsOf } from '../values/quantities';
 
 /** In milliseconds. */
-export type Retention = Record<'audit' | 'images' | 'revocations', number>;
+export type Retention = Record<'audit' | 'events' | 'images' | 'revocations', number>;
 
 export function retentionOf(
-  { audit, images }: Settings['retention'],
+  { audit, events, images }: Settings['retention'],
   { lifetimes, grace }: Policy,
 ): Retention {
   return {
     audit: millisecondsOf(audit),
+    events: millisecondsOf(events),
     images: millisecondsOf(images),
     // By then the identity's last certificate can neither be used nor renewed. Short lifetimes do not shorten this,
     // because revocations also protect a server that is restored from an old backup.

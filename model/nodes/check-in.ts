@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { randomId } from '../certificates/identity';
 import { BeachheadError } from '../errors';
 import { fqdn } from '../values/names';
+import { diskSpace, MAX_REPORTED_REPAIRS, proxyObservation, repair } from './observations';
 
 export const MAX_PROXIES_ON_A_NODE = 200;
 
@@ -29,7 +30,13 @@ export type RevocationList = z.output<typeof revocationList>;
 export const recordCopy = z.object({ digest: shortDigest, sealed: z.string() });
 export type RecordCopy = z.output<typeof recordCopy>;
 
-const foundProxy = z.object({ fqdn, incarnations: z.array(randomId).max(100), copy: shortDigest.optional() });
+const foundProxy = z.object({
+  fqdn,
+  incarnations: z.array(randomId).max(100),
+  copy: shortDigest.optional(),
+  /** Absent if the worker is too old to watch its proxies, or has not been told to run this one yet. */
+  seen: proxyObservation.optional(),
+});
 export type FoundProxy = z.output<typeof foundProxy>;
 
 export const checkInRequest = z.object({
@@ -39,6 +46,8 @@ export const checkInRequest = z.object({
   proxies: z.array(foundProxy).max(MAX_REPORTED_PROXIES),
   /** If true, `proxies` is empty only because the engine could not list them. */
   engineHangs: z.boolean().optional(),
+  disk: diskSpace.optional(),
+  repairs: z.array(repair).max(MAX_REPORTED_REPAIRS).optional(),
   /** Null if the node has no list yet. Absent if its worker is too old to keep revocation lists and record copies. */
   revocationList: listVersion.nullish(),
 });

@@ -18,6 +18,15 @@ export const NO_COUNTS: Counters = { hits: 0, misses: 0, servedBytes: 0, fetched
 const parentState = z.object({ reachable: z.boolean(), problem: sentence.optional() });
 export type ParentState = z.output<typeof parentState>;
 
+/** A proxy's links upwards. It answers its node with these at its health path, so they are known even if it cannot report. */
+export const proxyLinks = z.object({
+  parent: parentState,
+  /** Set only if a Salt master has answered at this parent before, and does not now. */
+  saltProblem: sentence.optional(),
+});
+
+export type ProxyLinks = z.output<typeof proxyLinks>;
+
 export const client = z.object({
   address: z.string().max(50),
   lastContact: z.iso.datetime(),

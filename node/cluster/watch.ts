@@ -4,7 +4,7 @@ import { pause } from '../../adapters/system/waiting';
 import { isInOldCluster } from '../../model/clusters/quorum';
 import { clusterNews, order, type ClusterNews, type MemberReport } from '../../model/clusters/reports';
 import { hasCode, messageOf } from '../../model/errors';
-import { CHECK_IN_INTERVAL } from '../../model/nodes/record';
+import { CHECK_IN_INTERVAL } from '../../model/nodes/contact';
 import { MINUTE, SECOND } from '../../model/values/quantities';
 import type { CertificatesVolume } from '../join/certificates-volume';
 import type { Membership } from './membership';

@@ -19,7 +19,8 @@ import {
   type System,
   type Validity,
 } from '../../model/fleet/systems';
-import { stateOfNode, type NodeContact, type NodeRecord, type NodeSettings } from '../../model/nodes/record';
+import { stateOfNode, type NodeContact } from '../../model/nodes/contact';
+import { type NodeRecord, type NodeSettings } from '../../model/nodes/record';
 import { viewOfProxy, type ProxyRecord } from '../../model/proxies/record';
 import { viewOfStatus } from '../../model/proxies/status';
 import type { NodeView, ProxyView } from '../../model/views';

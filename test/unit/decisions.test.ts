@@ -1,7 +1,7 @@
 import { nodesNeeded } from '../../model/fleet/restore';
 import { placementOf } from '../../model/nodes/check-in';
 import { pauseBefore, refusalOf } from '../../model/nodes/join';
-import { stateOfNode } from '../../model/nodes/record';
+import { stateOfNode } from '../../model/nodes/contact';
 import { stepsAsMarkdown } from '../../model/operations/steps';
 import { completeSpec, renewalsFor } from '../../model/proxies/plan';
 import { checkClock } from '../../model/sites/clock';

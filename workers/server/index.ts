@@ -16,7 +16,6 @@ import { ConnectionPool } from '../../adapters/temporal/connection-pool';
 import { HISTORY_RETENTION } from '../../adapters/temporal/embedded';
 import { Operations } from '../../adapters/temporal/operations';
 import { restartOutdated } from '../../adapters/temporal/outdated';
-import { reconcileSchedule } from '../../adapters/temporal/schedules';
 import { COMMON_WORKER_OPTIONS, installRuntime } from '../../adapters/temporal/worker-runtime';
 import { startGateway } from '../../api/gateway';
 import { publishJoinScript } from '../../api/gateway/join-script';
@@ -27,7 +26,7 @@ import { underRecordedNames } from '../../model/operations/recorded-names';
 import type { Settings } from '../../model/settings';
 import { splitHostPort } from '../../model/values/addresses';
 import { CONTROL_QUEUE } from '../../model/values/names';
-import { DAY, SECOND } from '../../model/values/quantities';
+import { SECOND } from '../../model/values/quantities';
 import { Listeners } from '../../services/certificates/listeners';
 import { CertificateRegister } from '../../services/certificates/register';
 import { Webhook } from '../../services/certificates/webhook';
@@ -38,13 +37,7 @@ import { ProxyPlanner } from '../../services/proxies/planner';
 import { ProxyRevisions } from '../../services/proxies/revisions';
 import { planAddresses } from './addresses';
 import { openFleet } from './first-start';
-import {
-  cobblerSchedule,
-  parentDefaults,
-  renewalSchedule,
-  restoreBackupSchedules,
-  webhookIn,
-} from './schedules';
+import { parentDefaults, reconcileSchedules, restoreBackupSchedules, webhookIn } from './schedules';
 import { planTemporal, type Defer } from './temporal';
 
 /** What the server says once it is ready. */
@@ -101,7 +94,7 @@ async function start(
   const addresses = await planAddresses(settings);
   const { gateways } = addresses;
   const defaults = await parentDefaults(settings.parent);
-  const webhook = await webhookIn(settings.certificates);
+  const webhook = await webhookIn(settings, 'certificates');
   const startTemporal = await planTemporal(data, settings.temporal, addresses.apiUrl);
   const { fleet, firstStart } = await openFleet(data, settings);
 
@@ -116,9 +109,7 @@ async function start(
   if (embedded) await setRetention(connection, namespace, HISTORY_RETENTION);
 
   const client = new Client({ connection, namespace });
-  await reconcileSchedule(client, 'cobblerSync', await cobblerSchedule(settings.cobbler));
-  await reconcileSchedule(client, 'renewCertificates', renewalSchedule(fleet.policy, log));
-  await reconcileSchedule(client, 'collectGarbage', { every: DAY, input: {} });
+  await reconcileSchedules(client, settings, fleet, log);
 
   const planner = new ProxyPlanner(fleet, defaults);
   const names = { gateway: gateways.map((address) => splitHostPort(address).host), api: addresses.apiNames };

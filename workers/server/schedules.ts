@@ -1,24 +1,36 @@
 /** Turns the server's settings into Temporal Schedules, and into defaults for its background work. */
 
+import type { Client } from '@temporalio/client';
 import { readCaBundle } from '../../adapters/pki/user-supplied';
 import type { Fleet } from '../../adapters/store/fleet';
 import { readNamedFile, readNamedText } from '../../adapters/system/files';
 import type { Log } from '../../adapters/system/log';
 import type { Operations } from '../../adapters/temporal/operations';
-import type { Recurrence } from '../../adapters/temporal/schedules';
+import { reconcileSchedule, type Recurrence } from '../../adapters/temporal/schedules';
 import { sweepsTooRarely, type Policy } from '../../model/certificates/lifetimes';
 import { invalid } from '../../model/errors';
 import type { ParentDefaults } from '../../model/proxies/plan';
 import type { Settings } from '../../model/settings';
 import { webhookUrl } from '../../model/values/addresses';
 import { parseInput } from '../../model/values/parse';
-import { millisecondsOf } from '../../model/values/quantities';
+import { DAY, millisecondsOf } from '../../model/values/quantities';
 
 export async function parentDefaults({ server, caFile }: Settings['parent']): Promise<ParentDefaults> {
   return { server, serverCa: await caIn('parent.caFile', caFile) };
 }
 
-export async function cobblerSchedule({
+export async function reconcileSchedules(
+  client: Client,
+  settings: Settings,
+  fleet: Fleet,
+  log: Log,
+): Promise<void> {
+  await reconcileSchedule(client, 'cobblerSync', await cobblerSchedule(settings.cobbler));
+  await reconcileSchedule(client, 'renewCertificates', renewalSchedule(fleet.policy, log));
+  await reconcileSchedule(client, 'collectGarbage', { every: DAY, input: {} });
+}
+
+async function cobblerSchedule({
   every,
   caFile,
   ...login
@@ -30,20 +42,21 @@ export async function cobblerSchedule({
   };
 }
 
-export function renewalSchedule(policy: Policy, log: Log): Recurrence {
+function renewalSchedule(policy: Policy, log: Log): Recurrence {
   const warning = sweepsTooRarely(policy);
   if (warning !== undefined) log.warn(warning);
   return { every: policy.every, input: {} };
 }
 
-export async function webhookIn({
-  webhook,
-  webhookFile,
-}: Settings['certificates']): Promise<URL | undefined> {
+export async function webhookIn(
+  settings: Settings,
+  group: 'certificates' | 'health',
+): Promise<URL | undefined> {
+  const { webhook, webhookFile } = settings[group];
   if (webhookFile === undefined) return webhook === undefined ? undefined : new URL(webhook);
-  const setting = 'certificates.webhookFile';
+  const setting = `${group}.webhookFile`;
   if (webhook !== undefined)
-    throw invalid(`${setting}: has no use with certificates.webhook; give one of the two`);
+    throw invalid(`${setting}: has no use with ${group}.webhook; give one of the two`);
   return new URL(parseInput(webhookUrl, await readNamedText(setting, webhookFile), setting));
 }
 

@@ -19,7 +19,7 @@ import { pollFor } from '../../../adapters/system/waiting';
 import { installRuntime } from '../../../adapters/temporal/worker-runtime';
 import { hasCode, messageOf } from '../../../model/errors';
 import { parseToken } from '../../../model/nodes/join-token';
-import { CHECK_IN_INTERVAL } from '../../../model/nodes/record';
+import { CHECK_IN_INTERVAL } from '../../../model/nodes/contact';
 import { beachheadYaml, gatewayAccess, type GatewayAccess } from '../../../model/proxies/files';
 import { NO_COUNTS, PROXY_CHECK_IN_INTERVAL } from '../../../model/proxies/status';
 import type { Deployment, Route } from '../../../model/sites/engine';
