@@ -16,7 +16,7 @@ import {
   type Deployment,
   type HostReport,
   type Route,
-  type SiteReport,
+  type StartReport,
 } from '../../model/sites/engine';
 import { VERSION } from '../../model/version';
 import type { Membership } from '../../node/cluster/membership';
@@ -141,25 +141,27 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
       return route;
     },
 
-    unstageTarball(deployment: Deployment): Promise<void> {
+    unstageTarball(deployment: Deployment): Promise<'in use' | 'dropped'> {
       return changingProxies.runExclusive(() => proxies.unstage(deployment));
     },
 
-    fetchImage(image: ImageSource): Promise<void> {
-      return images.fetch(image, cancellationSignal());
+    async fetchImage(image: ImageSource): Promise<'present' | 'fetched'> {
+      const present = await engine.images.has(image.reference);
+      await images.fetch(image, cancellationSignal());
+      return present ? 'present' : 'fetched';
     },
 
-    async startProxy(deployment: Deployment): Promise<SiteReport> {
+    async startProxy(deployment: Deployment): Promise<StartReport> {
       const probe = new ProxyProbe(deployment);
       const signal = cancellationSignal();
-      const { notes, warnings } = await changingProxies.runExclusive(async () => {
+      const { notes, warnings, container } = await changingProxies.runExclusive(async () => {
         signal.throwIfAborted();
-        await proxies.activate(deployment, (container) => probe.proveServing(engine, container));
-        return firewall.admit(deployment);
+        const container = await proxies.activate(deployment, (name) => probe.proveServing(engine, name));
+        return { container, ...(await firewall.admit(deployment)) };
       });
       // Check in now to get a copy of the proxy's record, in case the server is lost before the next check-in.
       await clearLeftovers().catch(() => undefined);
-      return { notes, warnings: [...warnings, ...(await probe.parentWarnings())] };
+      return { container, notes, warnings: [...warnings, ...(await probe.parentWarnings())] };
     },
 
     async uploadLogs({ slot, proxy, tail }: { slot: string; proxy?: string; tail: number }): Promise<void> {

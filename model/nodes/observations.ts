@@ -33,7 +33,8 @@ export type ProxyObservation = z.output<typeof proxyObservation>;
 export const repair = z.object({
   /** A repair is reported until a check-in succeeds, so the server may hear of it twice. */
   id: randomId,
-  fqdn,
+  /** Absent if the container is one of the node's cluster role, such as the controller. */
+  fqdn: fqdn.optional(),
   /** How many milliseconds before the check-in it was made. The host's clock may be wrong. */
   age: z.number().nonnegative(),
   /** A sentence that says what was found and what was done. */

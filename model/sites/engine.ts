@@ -93,8 +93,15 @@ export const sentences = z.array(z.string().max(1000)).max(1000);
 const siteReport = z.object({ notes: sentences, warnings: sentences });
 export type SiteReport = z.output<typeof siteReport>;
 
+/** What a start did to a proxy's container. Older workers do not say. */
+export const containerChange = z.enum(['created', 'replaced', 'started', 'kept']);
+export type ContainerChange = z.output<typeof containerChange>;
+
 /** A worker of release 1 answers a start with its warnings alone. */
-export const startReport = siteReport.or(sentences.transform((warnings) => ({ notes: [], warnings })));
+export const startReport = siteReport
+  .extend({ container: containerChange.optional() })
+  .or(sentences.transform((warnings) => ({ notes: [], warnings, container: undefined })));
+export type StartReport = z.output<typeof startReport>;
 
 /** A worker of release 1 answers a clean-up with the names of the removed proxies alone. */
 export const cleanUpReport = siteReport

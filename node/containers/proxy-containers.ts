@@ -16,7 +16,7 @@ import {
   PROXY_LOG_DIRECTORY,
 } from '../../model/proxies/files';
 import { portsOfProxy } from '../../model/proxies/ports';
-import { LABEL, WORKER_CONTAINER, type Deployment } from '../../model/sites/engine';
+import { LABEL, WORKER_CONTAINER, type ContainerChange, type Deployment } from '../../model/sites/engine';
 
 /** All that the engine holds of one proxy of one fleet. */
 export interface Installation {
@@ -128,14 +128,19 @@ export class ProxyContainers {
    * Starts a revision in place of the running one, and rolls back if `prove` fails. All of this runs on the site, so a
    * link that drops midway does not leave clients without a proxy.
    */
-  async activate(deployment: Deployment, prove: (container: string) => Promise<void>): Promise<void> {
+  async activate(
+    deployment: Deployment,
+    prove: (container: string) => Promise<void>,
+  ): Promise<ContainerChange> {
     const names = namesOf(deployment);
     const running = await this.engine.container(names.container);
     const wanted =
       running?.labels[LABEL.tarball] === deployment.tarball.digest &&
       running.labels[LABEL.source] === deployment.image.reference;
-    if (!wanted && running && (await this.hasCaughtUp(running, deployment, prove)))
-      return this.unstage(deployment);
+    if (!wanted && running && (await this.hasCaughtUp(running, deployment, prove))) {
+      await this.unstage(deployment);
+      return 'kept';
+    }
     try {
       if (!wanted) await this.replaceContainer(deployment, running !== undefined);
       await this.engine.start(names.container);
@@ -150,15 +155,18 @@ export class ProxyContainers {
       if (![names.config, names.cache, names.logs].includes(volume.name))
         await this.engine.removeVolume(volume);
     }
+    if (wanted) return running.state === 'running' ? 'kept' : 'started';
+    return running ? 'replaced' : 'created';
   }
 
   /** Drops what was staged for a revision, unless it is the one that runs. */
-  async unstage(revision: Revision): Promise<void> {
+  async unstage(revision: Revision): Promise<'in use' | 'dropped'> {
     const { stager, config } = namesOf(revision);
     await this.engine.removeContainer(stager);
     const { containers, volumes } = await this.installationOf(revision.fqdn);
-    if (containers.some(({ labels }) => labels[LABEL.tarball] === revision.tarball.digest)) return;
+    if (containers.some(({ labels }) => labels[LABEL.tarball] === revision.tarball.digest)) return 'in use';
     for (const volume of volumes) if (volume.name === config) await this.engine.removeVolume(volume);
+    return 'dropped';
   }
 
   /** A container loads new certificates by itself, so it is not replaced if the new tarball changes nothing else. */
