@@ -12,6 +12,8 @@ export const operationView = operationLink.extend({
   type: z.string(),
   summary: z.string().optional(),
   state: z.enum(['running', 'done', 'failed', 'cancelled']),
+  /** What an operation that ran to its end failed at, or left to finish by itself. */
+  shortfall: z.string().optional(),
   startedAt: z.string(),
   endedAt: z.string().optional(),
   waitingOn: waitingOn.optional(),

@@ -152,12 +152,17 @@ export function History({ filter }: { filter: Record<string, string> }): JSX.Ele
     `/operations?${String(new URLSearchParams(filter))}`,
     5000,
   );
-  const rows = value?.map(({ id, summary, type, state, startedAt }): [string, ...ComponentChildren[]] => [
-    id,
-    <a href={addressOf('operation', id)}>{summary ?? type}</a>,
-    <State of={state} />,
-    <When at={startedAt} />,
-  ]);
+  const rows = value?.map(
+    ({ id, summary, type, state, shortfall, startedAt }): [string, ...ComponentChildren[]] => [
+      id,
+      <a href={addressOf('operation', id)}>{summary ?? type}</a>,
+      <>
+        <State of={state} />
+        {shortfall && <small>{shortfall}</small>}
+      </>,
+      <When at={startedAt} />,
+    ],
+  );
   return (
     <>
       <Problem>{error}</Problem>
