@@ -1,0 +1,150 @@
+import { createHmac, X509Certificate } from 'node:crypto';
+import { factsOf } from '../../adapters/pki/certificates';
+import { Collection } from '../../adapters/store/collection';
+import type { Fleet } from '../../adapters/store/fleet';
+import { Listing } from '../../adapters/store/listing';
+import type { Identity } from '../../model/certificates/identity';
+import { hasCode } from '../../model/errors';
+import {
+  nodeHttpProxy,
+  uplinkProblemOf,
+  uplinkRecord,
+  viewOfAddresses,
+  type AddressesView,
+  type UplinkFields,
+} from '../../model/fleet/addresses';
+import { uplinkReport, type UplinkReport, type WantedUplink } from '../../model/sites/uplinks';
+import { checkHttpProxyLogin } from '../../model/values/addresses';
+import { idOf, type NodeName } from '../../model/values/names';
+
+type Site = Pick<Identity, 'kind' | 'name'>;
+
+/** Tells sites how to reach the gateway, and keeps what they report of that. */
+export class Uplinks {
+  private readonly httpProxies: Collection<typeof nodeHttpProxy>;
+  private readonly reports: Record<Site['kind'], Collection<typeof uplinkRecord>>;
+  private readonly listings: Record<Site['kind'], Listing<typeof uplinkRecord, UplinkReport>>;
+
+  constructor(
+    private readonly fleet: Fleet,
+    readonly advertised: string[],
+  ) {
+    const { store } = fleet;
+    this.httpProxies = new Collection(store, 'node-http-proxies', nodeHttpProxy);
+    this.reports = {
+      node: new Collection(store, 'contacts/node-uplink', uplinkRecord),
+      proxy: new Collection(store, 'contacts/proxy-uplink', uplinkRecord),
+    };
+    this.listings = {
+      node: new Listing(this.reports.node, (record) => uplinkReport.parse(record)),
+      proxy: new Listing(this.reports.proxy, (record) => uplinkReport.parse(record)),
+    };
+  }
+
+  async wantedBy({ kind, name }: Site): Promise<WantedUplink> {
+    const httpProxy = kind === 'node' ? await unlessDamaged(this.httpProxyOf(name)) : undefined;
+    const wanted = { addresses: this.advertised, httpProxy };
+    // Keyed, because a plain digest would let its reader test guesses at the password.
+    const hmac = createHmac('sha256', this.fleet.master.keyFor('uplink')).update(JSON.stringify(wanted));
+    return { ...wanted, digest: hmac.digest('hex').slice(0, 16) };
+  }
+
+  async record({ kind, name }: Site, report: UplinkReport): Promise<void> {
+    await this.reports[kind].put(name, { format: 1, ...report });
+  }
+
+  async forget({ kind, name }: Site): Promise<void> {
+    await this.reports[kind].delete(name);
+    if (kind === 'node') await this.httpProxies.delete(name);
+  }
+
+  /** Null takes the node's HTTP proxy away. */
+  async setHttpProxy(
+    name: NodeName,
+    given: { httpProxy: string | null; httpProxySecret?: string },
+  ): Promise<void> {
+    const { secrets } = this.fleet;
+    const { join } = await this.fleet.requireNode(name);
+    const stash = secrets.stashFor({ kind: 'node', name });
+    const { httpProxy, httpProxySecret } = { ...given, ...stash.holdPasswordOf(given) };
+    checkHttpProxyLogin({ httpProxy: httpProxy ?? undefined, httpProxySecret });
+    if (httpProxySecret !== undefined) await stash.reveal('httpProxySecret', httpProxySecret);
+    await stash.save();
+
+    const before = await unlessDamaged(this.httpProxies.get(name));
+    if (before?.httpProxy === httpProxy && before.httpProxySecret === httpProxySecret) return;
+    // The last failure was that of another setting.
+    const report = await unlessDamaged(this.reports.node.get(name));
+    if (report) await this.reports.node.put(name, { ...report, httpProxyProblem: undefined });
+    await this.httpProxies.put(name, { format: 1, httpProxy, httpProxySecret });
+    await this.dropPassword(name, before?.httpProxySecret, [httpProxySecret, join.request.httpProxySecret]);
+  }
+
+  /** A new join says for itself how the node connects. */
+  async resetHttpProxy(name: NodeName, joinSecret: string | undefined): Promise<void> {
+    const before = await unlessDamaged(this.httpProxies.get(name));
+    await this.httpProxies.delete(name);
+    await this.dropPassword(name, before?.httpProxySecret, [joinSecret]);
+  }
+
+  async ofNode(name: string): Promise<UplinkFields> {
+    const [setting, uplink] = await Promise.all([
+      unlessDamaged(this.httpProxies.get(name)),
+      unlessDamaged(this.reports.node.get(name)),
+    ]);
+    return { httpProxy: setting?.httpProxy, uplink };
+  }
+
+  /** By `idOf` each site that works only by a fallback, the reason. It reads only the reports that have changed. */
+  async problems(): Promise<Map<string, string>> {
+    const problems = new Map<string, string>();
+    for (const kind of ['node', 'proxy'] as const) {
+      for (const [name, report] of await this.listings[kind].read()) {
+        const problem = report && uplinkProblemOf(report, this.advertised);
+        if (problem !== undefined) problems.set(idOf({ kind, name }), problem);
+      }
+    }
+    return problems;
+  }
+
+  async addresses(): Promise<AddressesView> {
+    const { nodes, proxies, serverCertificates } = this.fleet;
+    const sites: AddressesView['sites'] = [];
+    for (const [kind, records] of [
+      ['node', nodes],
+      ['proxy', proxies],
+    ] as const) {
+      const reports = await this.listings[kind].read();
+      // A host that has not joined, or a proxy that has never run, has no connection to lose.
+      const connected = new Set(await (kind === 'node' ? this.fleet.contacts : this.fleet.statuses).names());
+      for (const name of (await records.names()).filter((each) => connected.has(each)).sort())
+        sites.push({ site: idOf({ kind, name }), uplink: reports.get(name) });
+    }
+    const pem = (await serverCertificates.get('gateway'))?.certificate;
+    return viewOfAddresses(this.advertised, pem ? factsOf(new X509Certificate(pem)).names : [], sites);
+  }
+
+  private async httpProxyOf(name: string): Promise<string | null | undefined> {
+    const setting = await this.httpProxies.get(name);
+    return setting && ((await this.fleet.secrets.httpProxyOf(setting)) ?? null);
+  }
+
+  private async dropPassword(
+    name: NodeName,
+    secret: string | undefined,
+    inUse: (string | undefined)[],
+  ): Promise<void> {
+    if (secret !== undefined && !inUse.includes(secret))
+      await this.fleet.secrets.dropStashOf({ kind: 'node', name }, [secret]);
+  }
+}
+
+/** A damaged record or a lost secret must not keep a site from checking in, or the setting from being replaced. */
+async function unlessDamaged<Value>(reading: Promise<Value>): Promise<Value | undefined> {
+  try {
+    return await reading;
+  } catch (error) {
+    if (hasCode(error, 'Corrupt', 'InvalidInput')) return undefined;
+    throw error;
+  }
+}
