@@ -1,10 +1,16 @@
 /** What a node in a cluster tells the server, and fetches from it. */
 
 import { sealFor } from '../../adapters/pki/sealing';
-import { healthOf, quorateManagerOf } from '../../model/clusters/quorum';
+import { quorumOf, quorateManagerOf } from '../../model/clusters/quorum';
 import { reconcileTasksOf } from '../../model/clusters/reconcile-tasks';
 import { managersOf, type ClusterRecord, type Member } from '../../model/clusters/record';
-import { clusterCheckIn, type ClusterNews, type MemberReport } from '../../model/clusters/reports';
+import {
+  clusterCheckIn,
+  type ClusterNews,
+  type MemberReport,
+  type Reports,
+} from '../../model/clusters/reports';
+import { currentReports } from '../../model/clusters/stored-reports';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { roleConfigurationFor } from '../../services/clusters/role-configuration';
 import type { Services } from '../../services/services';
@@ -20,12 +26,20 @@ export function clusterRoutes(
   const { clusters } = fleet;
   transferRoutes(app, fleet.slots, callers);
 
+  const reportsOfManagers = async (record: ClusterRecord): Promise<Reports> => {
+    const stored = await Promise.all(
+      managersOf(record).map(async ({ name }) => [name, await clusters.reports.get(name)] as const),
+    );
+    return currentReports(record, new Map(stored), Date.now());
+  };
+
   const startReconcileTasks = async (
     record: ClusterRecord,
     member: Member,
     report: MemberReport,
   ): Promise<void> => {
-    for (const task of reconcileTasksOf(record, member, report)) {
+    const others = report.moved && (await reportsOfManagers(record));
+    for (const task of reconcileTasksOf(record, member, report, others)) {
       // A join that is still running reconciles its own node.
       if (
         task.type === 'settleMember' &&
@@ -60,14 +74,13 @@ export function clusterRoutes(
         log.warn(messageOf(error));
       });
       const behind = member.state === 'stale' && !record.recovering;
+      // A restore gives the survivor the id of the backup's node, so the record has none for that node.
+      const id = member.id ?? (report.held?.clusterId === record.id ? report.held?.id : undefined);
       const manager =
-        member.role === 'agent'
-          ? quorateManagerOf(record, await clusters.recentReports(managersOf(record)))
-          : undefined;
+        member.role === 'agent' ? quorateManagerOf(record, await reportsOfManagers(record)) : undefined;
       return {
-        superseded:
-          behind && member.id !== undefined ? { id: member.id, generation: record.generation } : undefined,
-        health: manager && healthOf(manager.peers),
+        superseded: behind && id !== undefined ? { id, generation: record.generation } : undefined,
+        health: manager && quorumOf(manager.peers),
       };
     },
   );

@@ -3,6 +3,7 @@
 import { BeachheadError } from '../errors';
 import type { NodeName } from '../values/names';
 import { DRIVERS } from './drivers';
+import { describeMove, obstacleToRejoining } from './moves';
 import { objectionToRemovingVoter, quorateManagerOf, voteOf, type QuorateManager } from './quorum';
 import { managersOf, type ClusterRecord, type Member, type MemberRole } from './record';
 import type { MemberReport, Reports } from './reports';
@@ -77,10 +78,15 @@ function afterInit(record: ClusterRecord, member: Member, own: MemberReport, rep
   if (member.state === 'stale' && held?.role === 'manager' && own.followed < record.generation)
     return wait(`${name} has not left the cluster of before the recovery`);
 
+  const moved = held && own.moved;
+  if (moved && obstacleToRejoining(record, member, moved, reports))
+    return wait(seeStatus(record, describeMove(name, moved)));
+
   const manager = quorateManagerOf(record, reports, name);
   if (!manager) return wait(noQuorum(record));
   if (manager.partial) return wait(`no API server of ${record.name} answers`);
-  const listed = held?.id !== undefined && isListed(record, manager, held, settings.role);
+  const listed = !moved && held?.id !== undefined && isListed(record, manager, held, settings.role);
+  if (!listed && manager.moved) return wait(seeStatus(record, `the address of ${manager.name} has changed`));
   if (listed && settings.advertise !== undefined && settings.advertise !== held.address)
     return reject(
       `${name} advertises ${held.address ?? 'another address'}. To change that, have it leave the cluster and join again.`,
@@ -170,8 +176,12 @@ export function adviceOnSize(record: ClusterRecord): string[] {
     : [];
 }
 
-export function noQuorum({ name }: ClusterRecord): string {
-  return `no manager of ${name} that answers has quorum; see "beachhead cluster status ${name}"`;
+export function noQuorum(record: ClusterRecord): string {
+  return seeStatus(record, `no manager of ${record.name} that answers has quorum`);
+}
+
+function seeStatus({ name }: ClusterRecord, problem: string): string {
+  return `${problem}; see "beachhead cluster status ${name}"`;
 }
 
 function wait(reason: string): Entry {

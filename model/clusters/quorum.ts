@@ -5,21 +5,23 @@ import type { NodeName } from '../values/names';
 import { SECOND } from '../values/quantities';
 import { countOf } from '../values/text';
 import { managersOf, type ClusterRecord } from './record';
-import type { Health, MemberReport, Observation, Peer, Reports } from './reports';
+import type { QuorumStatus, MemberReport, Observation, Peer, Reports } from './reports';
 
 /**
  * A manager without a leader for this long has really lost it: one that has just joined finds it in a second or two.
  */
-const LEADER_LOST_AFTER = 10 * SECOND;
+export const LEADER_LOST_AFTER = 10 * SECOND;
 
 /** A manager that has quorum, with the cluster's own list of its nodes. */
 export interface QuorateManager {
   name: NodeName;
   peers: Peer[];
   partial?: boolean;
+  /** Its address has changed, so no node can join through it. */
+  moved?: boolean;
 }
 
-export function healthOf(peers: Peer[]): Health {
+export function quorumOf(peers: Peer[]): QuorumStatus {
   const spare = spareOf(peers);
   const leader = peers.find(({ vote }) => vote === 'leader');
   // A leader that is cut off still calls itself leader for some seconds, so count the reachable voters too.
@@ -28,7 +30,7 @@ export function healthOf(peers: Peer[]): Health {
 }
 
 export function hasQuorum({ consensus }: Observation): boolean {
-  return healthOf(consensus?.peers ?? []).quorum;
+  return quorumOf(consensus?.peers ?? []).quorum;
 }
 
 /**
@@ -44,11 +46,11 @@ export function quorateManagerOf(
     const report = reports.get(name);
     if (!report?.consensus || record.id === undefined || report.held?.clusterId !== record.id) return [];
     return hasQuorum(report) && report.consensus.generation >= record.generation
-      ? [{ name, ...report.consensus }]
+      ? [{ name, ...report.consensus, moved: report.moved && true }]
       : [];
   });
-  const drawbackOf = ({ name, partial }: QuorateManager): number =>
-    partial ? 2 : Number(name === preferablyNot);
+  const drawbackOf = ({ name, partial, moved }: QuorateManager): number =>
+    partial ? 3 : moved ? 2 : Number(name === preferablyNot);
   return able.sort((a, b) => drawbackOf(a) - drawbackOf(b))[0];
 }
 

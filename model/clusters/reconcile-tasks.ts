@@ -3,9 +3,10 @@
 import { MAX_MEMBERS } from '../limits';
 import { nodeName, type NodeName } from '../values/names';
 import { DRIVERS } from './drivers';
+import { viewOfMove } from './moves';
 import { quorateManagerOf } from './quorum';
 import { idsOf, type ClusterRecord, type Member } from './record';
-import type { MemberReport, Peer } from './reports';
+import type { MemberReport, Peer, Reports } from './reports';
 import { isInPlace } from './stages';
 
 /**
@@ -20,10 +21,12 @@ export interface ReconcileTask {
   input: { name: string; node: string } | { name: string; id: string };
 }
 
+/** `others` are the other members' reports, which are needed only for a member that has moved. */
 export function reconcileTasksOf(
   record: ClusterRecord,
   member: Member,
   report: MemberReport,
+  others: Reports = new Map(),
 ): ReconcileTask[] {
   if (overtakenBy(record, member, report))
     return [
@@ -35,16 +38,17 @@ export function reconcileTasksOf(
     ];
   if (record.recovering) return [];
   const manager = quorateManagerOf(record, new Map([[member.name, report]]));
-  const drifted = !isInPlace(member, report);
+  const moved = viewOfMove(record, member, new Map([...others, [member.name, report]]));
+  const due = moved
+    ? moved.rejoins && report.moved?.lasting
+    : !isInPlace(member, report) || (manager && record.departed.length > 0);
   const reconcileMember: ReconcileTask = {
     id: `settle/${member.name}`,
     type: 'settleMember',
     input: { name: record.name, node: member.name },
   };
   return [
-    ...(member.refusal === undefined && (drifted || (manager && record.departed.length > 0))
-      ? [reconcileMember]
-      : []),
+    ...(member.refusal === undefined && due ? [reconcileMember] : []),
     ...(manager && DRIVERS[record.driver].enrolsUnmanagedNodes
       ? autoEnrolmentsFor(record, manager.peers)
       : []),

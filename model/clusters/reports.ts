@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { randomId, sha256Hex } from '../certificates/identity';
 import { blobReference } from '../fleet/images';
 import { MAX_MEMBERS } from '../limits';
+import { ipAddress } from '../values/addresses';
 import { clusterName, nodeName } from '../values/names';
 import { declaredContainer } from './configuration';
 import { driverName } from './drivers';
@@ -74,7 +75,21 @@ const observation = z.object({
 
 export type Observation = z.output<typeof observation>;
 
+/** The host no longer has the address by which its cluster knows it. */
+const move = z.object({
+  from: ipAddress,
+  /** The address that it has instead, if any. */
+  to: ipAddress.optional(),
+  /** It has had `to` for long enough that this is no link which went down for a moment. */
+  lasting: z.boolean().optional(),
+  /** Where it would join again, if it cannot do so there. */
+  unreachable: shortText.optional(),
+});
+
+export type Move = z.output<typeof move>;
+
 export const memberReport = observation.extend({
+  moved: move.optional(),
   /** If Beachhead made the cluster state on this host, the incarnation of the cluster that it was made for. */
   madeFor: randomId.optional(),
   /** The newest generation that the host is known to have been part of. */
@@ -104,6 +119,8 @@ export const examination = memberReport.extend({
    */
   archive: hostArchive.optional(),
   addresses: z.array(shortText).max(200),
+  /** The address of the host's default route. */
+  defaultAddress: ipAddress.optional(),
   /** The addresses that the cluster's endpoint resolves to on that host. */
   endpointAddresses: z.array(shortText).max(200).optional(),
 });
@@ -156,17 +173,17 @@ export function isOutdated(
 export const dismissal = z.object({ enrolledAt: z.number(), leave: driverId.optional() });
 export type Dismissal = z.output<typeof dismissal>;
 
-export const health = z.object({
+export const quorumStatus = z.object({
   quorum: z.boolean(),
   leader: shortText.optional(),
   /** How many more managers can be lost before quorum is. */
   spareManagers: z.int(),
 });
 
-export type Health = z.output<typeof health>;
+export type QuorumStatus = z.output<typeof quorumStatus>;
 
-/** The cluster's part of a node's status endpoint. An agent reports the health that the server last sent it. */
-export const memberStatus = memberReport.extend(health.partial().shape).extend({
+/** The cluster's part of a node's status endpoint. An agent reports the quorum that the server last sent it. */
+export const memberStatus = memberReport.extend(quorumStatus.partial().shape).extend({
   name: clusterName,
   role: memberRole.optional(),
   membership: z.enum(['member', 'none']),
@@ -182,7 +199,8 @@ export const clusterNews = z.object({
   dismissal: dismissal.optional(),
   /** Tells the node that has this id that a recovery went ahead without it. */
   superseded: z.object({ id: driverId, generation: z.int() }).optional(),
-  health: health.optional(),
+  /** "health" is the quorum status's name on the wire. */
+  health: quorumStatus.optional(),
 });
 
 export type ClusterNews = z.output<typeof clusterNews>;

@@ -6,10 +6,11 @@ import { millisecondsOf } from '../values/quantities';
 import { formatTime } from '../values/text';
 import { backupRecord, type Backup } from './backups';
 import { driverName, DRIVERS } from './drivers';
-import { healthOf, quorateManagerOf } from './quorum';
+import { moveView, viewOfMove, type MoveView } from './moves';
+import { quorumOf, quorateManagerOf } from './quorum';
 import { canAutoEnrol, unmanagedAmong } from './reconcile-tasks';
 import { memberRole, type ClusterRecord, type Member } from './record';
-import { health, type MemberReport, type Peer, type Reports } from './reports';
+import { quorumStatus, type MemberReport, type Peer, type Reports } from './reports';
 
 const memberView = z.object({
   name: z.string(),
@@ -22,12 +23,13 @@ const memberView = z.object({
   drained: z.boolean().optional(),
   rootReplica: z.boolean(),
   reason: z.string().optional(),
+  moved: moveView.optional().describe('Its host no longer has the address by which the cluster knows it'),
   host: hostReport.optional().describe("The node's own status"),
 });
 
 type MemberView = z.output<typeof memberView>;
 
-export const clusterView = health.extend({
+export const clusterView = quorumStatus.extend({
   name: z.string(),
   driver: driverName,
   state: z.enum(['forming', 'healthy', 'degraded', 'no-quorum', 'unreachable', 'recovering']),
@@ -58,11 +60,17 @@ export const credentialsView = z.object({
 
 export type CredentialsView = z.output<typeof credentialsView>;
 
-export function viewOfCluster(record: ClusterRecord, reports: Reports): ClusterView {
+export function viewOfCluster(
+  record: ClusterRecord,
+  reports: Reports,
+  manager = quorateManagerOf(record, reports),
+): ClusterView {
   const { name, driver, id, initNode, generation, configuration } = record;
-  const peers = quorateManagerOf(record, reports)?.peers;
-  const members = record.members.map((each) => viewOfMember(each, reports.get(each.name), peers));
-  const found = healthOf(peers ?? []);
+  const peers = manager?.peers;
+  const members = record.members.map((each) =>
+    viewOfMember(each, reports.get(each.name), peers, viewOfMove(record, each, reports)),
+  );
+  const found = quorumOf(peers ?? []);
   const leader = members.find((each) => each.leader)?.name ?? found.leader;
   const state = stateOf(record, members, found.quorum);
   const unmanaged = unmanagedAmong(record, peers ?? []).map((each) => describeUnmanaged(record, each));
@@ -77,7 +85,11 @@ export function viewOfCluster(record: ClusterRecord, reports: Reports): ClusterV
     leader,
     members,
     configuration,
-    warnings: [...adviceOn(record, state), ...unmanaged],
+    warnings: [
+      ...members.flatMap(({ moved }) => moved?.advice ?? []),
+      ...adviceOn(record, state),
+      ...unmanaged,
+    ],
   };
 }
 
@@ -124,12 +136,15 @@ function viewOfMember(
   member: Member,
   report: MemberReport | undefined,
   peers: Peer[] | undefined,
+  moved: MoveView | undefined,
 ): MemberView {
   const { name, role, id, address, rootReplica, refusal } = member;
   const listed = peers?.find((each) => each.id === id);
   const unhealthy = report?.components?.some(({ healthy }) => !healthy);
   const absent =
-    unhealthy || (peers ? !listed?.ready || listed.vote === 'unreachable' : report?.held?.id !== id);
+    moved !== undefined ||
+    unhealthy ||
+    (peers ? !listed?.ready || listed.vote === 'unreachable' : report?.held?.id !== id);
   const state = (
     {
       pending: refusal === undefined ? 'joining' : 'rejected',
@@ -148,6 +163,7 @@ function viewOfMember(
     leader: listed?.vote === 'leader',
     drained: listed?.drained,
     reason: refusal ?? report?.trouble,
+    moved,
   };
 }
 

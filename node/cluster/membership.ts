@@ -3,11 +3,11 @@ import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Engine } from '../../adapters/engine/engine';
 import type { DriverName } from '../../model/clusters/drivers';
-import { hasQuorum, healthOf } from '../../model/clusters/quorum';
+import { hasQuorum, quorumOf } from '../../model/clusters/quorum';
 import type {
   Dismissal,
   FencingToken,
-  Health,
+  QuorumStatus,
   MemberReport,
   MemberStatus,
 } from '../../model/clusters/reports';
@@ -29,8 +29,8 @@ export class Membership {
   readonly containers: MemberContainers;
   readonly helpers: HelperContainers;
   readonly drivers: Record<DriverName, ClusterDriver> & { kubeadm: KubeadmDriver };
-  /** The cluster's health, as the server last reported it. An agent has no other source for it. */
-  health: Health | undefined;
+  /** The cluster's quorum, as the server last reported it. An agent has no other source for it. */
+  quorum: QuorumStatus | undefined;
   private readonly changing = new Mutex();
   private leaderlessSince: number | undefined;
 
@@ -75,7 +75,7 @@ export class Membership {
       role: held?.role,
       membership: held ? 'member' : 'none',
       generation: memberState.generation,
-      ...(held?.role === 'manager' ? healthOf(consensus?.peers ?? []) : this.health),
+      ...(held?.role === 'manager' ? quorumOf(consensus?.peers ?? []) : this.quorum),
       ...report,
     };
   }

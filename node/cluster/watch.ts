@@ -60,7 +60,8 @@ export class ClusterWatch {
     this.lastReported = summary;
     this.due = performance.now() + CHECK_IN_INTERVAL;
 
-    if (report.leaderlessFor !== undefined) await this.archiveIfDue(memberState);
+    // Not awaited: a large archive, or a step that holds the membership, must not delay the news that quorum is lost.
+    if (report.leaderlessFor !== undefined) void this.archiveIfDue(memberState);
     const news = await this.checkIn(memberState, report, stop).catch(async (error: unknown) => {
       if (hasCode(error, 'Unavailable')) this.due = 0;
       if (report.held?.role === 'manager' && !stop.aborted) await this.archiveIfDue(memberState);
@@ -101,7 +102,7 @@ export class ClusterWatch {
     { held }: MemberReport,
     { dismissal, superseded, health }: ClusterNews,
   ): Promise<void> {
-    this.membership.health = health;
+    this.membership.quorum = health;
     if (dismissal) {
       this.log.info(`No longer in the cluster ${memberState.cluster}`);
       await this.membership.dismiss(dismissal);

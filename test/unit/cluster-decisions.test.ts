@@ -1,5 +1,5 @@
 import { checkRoleChange, decideEntry, decideExit } from '../../model/clusters/entry';
-import { healthOf, isInOldCluster } from '../../model/clusters/quorum';
+import { quorumOf, isInOldCluster } from '../../model/clusters/quorum';
 import { namesFor, reconcileTasksOf } from '../../model/clusters/reconcile-tasks';
 import { enrolled, identified } from '../../model/clusters/record';
 import { isOutdated } from '../../model/clusters/reports';
@@ -158,7 +158,7 @@ describe('quorum', () => {
     [{ a: 'leader', b: 'unreachable', c: 'unreachable' }, false, 0],
     [{ a: 'reachable', b: 'reachable' }, false, 0],
   ])('%j has it: %s, with %d to spare', (votes, quorum, spareManagers) =>
-    expect(healthOf(peers(votes))).toMatchObject({ quorum, spareManagers }),
+    expect(quorumOf(peers(votes))).toMatchObject({ quorum, spareManagers }),
   );
 
   const exit =

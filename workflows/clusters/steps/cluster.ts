@@ -90,7 +90,8 @@ export class Cluster {
         (node === undefined || reports.has(node)) &&
         manager !== undefined &&
         manager.name !== node &&
-        !manager.partial
+        !manager.partial &&
+        !manager.moved
       );
     };
     return this.queryAll(asked, { enough, required: node });
