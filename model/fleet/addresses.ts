@@ -85,3 +85,12 @@ export function uplinkProblemOf(report: UplinkReport, advertised: string[]): str
   if (!failure || proved.some((each) => advertised.includes(each))) return undefined;
   return `It reaches the server only at the former address ${address}: ${failure.problem}`;
 }
+
+/** A stored tarball must stay fit to start a new container, which knows only the roots and the addresses in it. */
+export function isTarballCurrent(
+  packed: { roots?: string; gateways?: string[] },
+  roots: string,
+  gateways: string[],
+): boolean {
+  return packed.roots === roots && packed.gateways?.toSorted().join() === gateways.toSorted().join();
+}
