@@ -10,13 +10,25 @@ import { output, print, tell, warn } from './output';
 
 const LONGEST_OUTAGE = 5 * 60_000;
 
-const MARKS: Record<Step['state'], string> = { running: '…', done: '✓', failed: '✗' };
+const MARKS: Record<Step['state'], string> = {
+  running: '…',
+  done: '✓',
+  failed: '✗',
+  skipped: '–',
+  deferred: '→',
+  info: ' ',
+};
 
 /** Called once when an operation stops for approval. */
 type Approver = (id: string) => Promise<void>;
 
 export function stepLine({ state, label, note }: Step): string {
-  return `${MARKS[state]} ${label}${note === undefined || state === 'failed' ? '' : `: ${note}`}`;
+  return `${MARKS[state]} ${label}${note === undefined ? '' : `: ${note}`}`;
+}
+
+/** Leaves out why a step failed, since the command ends by saying that. */
+function progressLine(step: Step): string {
+  return stepLine(step.state === 'failed' ? { ...step, note: undefined } : step);
 }
 
 /** Shows an operation's steps as they happen, until it ends. It keeps polling through a restart of the server. */
@@ -33,8 +45,8 @@ export async function watch(id: string, approver?: Approver): Promise<OperationD
       operation.steps.forEach((step, index) => {
         // A step that is over in a moment gets one line, not two.
         const quick = step.state === 'running' && step.note === undefined && Date.now() - lastChange < 1500;
-        if (quick || shown[index] === stepLine(step)) return;
-        tell((shown[index] = stepLine(step)));
+        if (quick || shown[index] === progressLine(step)) return;
+        tell((shown[index] = progressLine(step)));
         lastChange = Date.now();
       });
       if (operation.state !== 'running') return operation;
@@ -52,10 +64,11 @@ export async function watch(id: string, approver?: Approver): Promise<OperationD
   }
 }
 
-/** Follows an operation to its result, or throws its error. */
+/** Follows an operation to its result, or throws its error. One that failed in part has a result, and exits 1. */
 export async function resultOf<Result>(id: string, approver?: Approver): Promise<Result> {
   const { result, error } = await watch(id, approver);
-  if (!error) return result as Result;
+  if (error && result !== undefined) process.exitCode = 1;
+  if (!error || result !== undefined) return result as Result;
   output.operationFailed = error.code !== 'InvalidInput';
   throw new BeachheadError(isErrorCode(error.code) ? error.code : 'Internal', error.message);
 }
@@ -71,9 +84,8 @@ export async function runOperation<Type extends Exclude<RoutedType, 'join' | 'ap
   given: Given<Type>,
   following: Following,
   words: (result: ResultOf<Type>) => string,
-  succeeded?: (result: ResultOf<Type>) => boolean,
 ): Promise<void> {
-  await conclude<Type>((await startOperation(type, given)) as Accepted, following, words, succeeded);
+  await conclude<Type>((await startOperation(type, given)) as Accepted, following, words);
 }
 
 /** Like `runOperation`, for an operation that has been started already. */
@@ -81,7 +93,6 @@ export async function conclude<Type extends Exclude<RoutedType, 'join'>>(
   started: Accepted,
   { wait, approver }: Following,
   words: (result: ResultOf<Type>) => string,
-  succeeded: (result: ResultOf<Type>) => boolean = () => true,
 ): Promise<void> {
   const { id } = started.operation;
   if (!wait) {
@@ -92,8 +103,6 @@ export async function conclude<Type extends Exclude<RoutedType, 'join'>>(
   const result = await resultOf<ResultOf<Type>>(id, approver);
   warn((result as { warnings: string[] }).warnings);
   print(result, words);
-  // An operation on many targets completes even if some of them failed, and the exit code must show that.
-  if (!succeeded(result)) process.exitCode = 1;
 }
 
 export const NO_WAIT = ['--no-wait', 'return as soon as the operation has started'] as const;

@@ -64,9 +64,11 @@ export const certificateActivities = ({ fleet, register, listeners, webhook }: S
       return register.noteFailure(ref, failure);
     },
 
-    async sendAlerts({ about }: { about: CertificateRef[] }): Promise<void> {
-      for (const ref of webhook ? about : [])
-        for (const alert of (await register.named(ref)).flatMap(alertsFor)) await webhook?.send(alert);
+    async sendAlerts({ about }: { about: CertificateRef[] }): Promise<'sent' | 'no webhook'> {
+      if (!webhook) return 'no webhook';
+      for (const ref of about)
+        for (const alert of (await register.named(ref)).flatMap(alertsFor)) await webhook.send(alert);
+      return 'sent';
     },
 
     async revokeIdentity(request: RevocationRequest): Promise<ResultOf<'revokeCertificate'>> {

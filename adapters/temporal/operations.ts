@@ -1,18 +1,20 @@
 import {
   ApplicationFailure,
-  WorkflowFailedError,
   WorkflowNotFoundError,
   type Client,
   type WorkflowExecutionDescription,
   type WorkflowExecutionInfo,
   type WorkflowHandle,
 } from '@temporalio/client';
+import { LRUCache } from 'lru-cache';
 import { randomBytes } from 'node:crypto';
+import pMap from 'p-map';
 import type { ReconcileTask } from '../../model/clusters/reconcile-tasks';
 import { BeachheadError, hasCode } from '../../model/errors';
 import { MAX_MEMBERS } from '../../model/limits';
 import { fitWorkflowId } from '../../model/operations/ids';
-import { MESSAGES, NOT_YET, SEARCH_ATTRIBUTES, waitingOn, type Step } from '../../model/operations/steps';
+import { canFallShort } from '../../model/operations/shortfall';
+import { MESSAGES, SEARCH_ATTRIBUTES, waitingOn, type Step } from '../../model/operations/steps';
 import {
   OPERATION_TYPES,
   OPERATIONS,
@@ -26,6 +28,8 @@ import { millisecondsOf, MINUTE, SECOND } from '../../model/values/quantities';
 import { quoted } from '../../model/values/text';
 import type { OperationDetail, OperationLink, OperationView } from '../../model/views';
 import { explainTemporalError } from './errors';
+import { outcomeOf, type Outcome } from './outcomes';
+import { withRetries } from './retries';
 import { reconcileSchedule } from './schedules';
 
 const STATES: Partial<Record<string, OperationView['state']>> = {
@@ -49,6 +53,9 @@ export function linkTo(id: string): OperationLink {
 
 /** Workflows, as operators see them. An operation's id is its workflow's. */
 export class Operations {
+  /** By run id. A result never changes, so a list reads each one once. */
+  private readonly judged = new LRUCache<string, Pick<Outcome, 'state' | 'shortfall'>>({ max: 5000 });
+
   constructor(
     private readonly client: Client,
     private readonly uiUrl: string | undefined,
@@ -149,11 +156,11 @@ export class Operations {
       ...(proxy ? [`${SEARCH_ATTRIBUTES.proxy} = '${proxy}'`] : []),
     ].join(' AND ');
     return this.ask(async () => {
-      const views: OperationView[] = [];
+      const found: WorkflowExecutionInfo[] = [];
       for await (const info of this.client.workflow.list({ query, pageSize: limit })) {
-        if (views.push(this.viewOf(info)) === limit) break;
+        if (found.push(info) === limit) break;
       }
-      return views;
+      return pMap(found, (info) => this.judgedViewOf(info), { concurrency: 8 });
     });
   }
 
@@ -163,7 +170,7 @@ export class Operations {
     const handle = this.handle(id, description.runId);
     const steps = await this.stepsOf(id, description.runId);
     if (view.state === 'running') return { ...view, steps: withRetries(steps, description) };
-    return { ...view, steps, ...(await this.ask(() => outcomeOf(handle))) };
+    return { ...view, steps, ...(await this.ask(() => outcomeOf(view.type, handle))) };
   }
 
   /** A workflow that refused its input, or is not ours, has no steps to give. */
@@ -211,7 +218,8 @@ export class Operations {
   }
 
   private async requireRunning(id: string): Promise<void> {
-    const { state } = this.viewOf(await this.require(id));
+    const description = await this.require(id);
+    const { state } = await this.ask(() => this.judgedViewOf(description));
     if (state !== 'running')
       throw new BeachheadError('Conflict', `The operation ${id} has already ended: ${state}.`);
   }
@@ -238,6 +246,17 @@ export class Operations {
 
   private handle(id: string, runId?: string): WorkflowHandle {
     return this.client.workflow.getHandle(id, runId);
+  }
+
+  private async judgedViewOf(info: Omit<WorkflowExecutionInfo, 'raw'>): Promise<OperationView> {
+    const view = this.viewOf(info);
+    const { workflowId, runId, type } = info;
+    if (view.state !== 'done' || !canFallShort(type)) return view;
+    if (!this.judged.has(runId)) {
+      const { state = 'done', shortfall } = await outcomeOf(type, this.handle(workflowId, runId));
+      this.judged.set(runId, { state, shortfall });
+    }
+    return { ...view, ...this.judged.get(runId) };
   }
 
   private viewOf({
@@ -268,32 +287,5 @@ export class Operations {
     } catch (error) {
       throw explainTemporalError(error, this.client.options.namespace);
     }
-  }
-}
-
-/** Adds the last failure to the running step. Only Temporal, not the workflow, knows of an activity's retries. */
-function withRetries(steps: Step[], { raw }: WorkflowExecutionDescription): Step[] {
-  const failures = raw.pendingActivities?.map(({ lastFailure }) => lastFailure) ?? [];
-  // Skip polling activities: they fail by design until their condition holds, and their step says what it waits for.
-  const failure = failures.find((each) => each?.message && each.applicationFailureInfo?.type !== NOT_YET);
-  if (!failure) return steps;
-  const retrying = `trying again after: ${failure.message ?? ''}`;
-  const last = steps.findLast(({ state }) => state === 'running');
-  return steps.map((step) =>
-    step === last
-      ? { ...step, note: step.note === undefined ? retrying : `${step.note}; ${retrying}` }
-      : step,
-  );
-}
-
-async function outcomeOf(handle: WorkflowHandle): Promise<Pick<OperationDetail, 'result' | 'error'>> {
-  try {
-    return { result: await handle.result() };
-  } catch (error) {
-    if (!(error instanceof WorkflowFailedError)) throw error;
-    const { cause } = error;
-    if (cause instanceof ApplicationFailure)
-      return { error: { code: cause.type ?? 'Internal', message: cause.message } };
-    return { error: { code: 'Cancelled', message: 'The operation was cancelled.' } };
   }
 }

@@ -66,10 +66,7 @@ export function addCobblerCommands(program: Command): void {
         ca: ca && (await readCaFile('ca', ca)),
       };
       const snapshot = tree === undefined ? undefined : await upload({ ...plain, tree, allow }, body);
-      // Only a failed proxy fails the command. Offline and waiting proxies catch up by themselves.
-      await runOperation('cobblerSync', { ...body, snapshot }, { wait }, describeResult, ({ proxies }) =>
-        proxies.every(({ state }) => state !== 'failed'),
-      );
+      await runOperation('cobblerSync', { ...body, snapshot }, { wait }, describeResult);
     });
 }
 

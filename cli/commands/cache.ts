@@ -25,23 +25,14 @@ export function addCacheCommands(proxy: Command): void {
     .option('--now', "do not wait for sites' windows; their bandwidth caps still hold")
     .option('--dry-run', 'only state the bytes')
     .action(async (fqdns: string[], options: JobOptions) => {
-      await runOperation(
-        'warmProxies',
-        fieldsOf(fqdns, options),
-        options,
-        describeWarming,
-        ({ proxies, dryRun }) =>
-          proxies.every(({ state }) => state === 'ready' || (dryRun && state === 'incomplete')),
-      );
+      await runOperation('warmProxies', fieldsOf(fqdns, options), options, describeWarming);
     });
 
   withTargets(proxy.command('purge [fqdn...]'))
     .description('drop all that caches hold, or a part')
     .option('--path <path>', 'only this file, or what is in this folder: a path or a URL')
     .action(async (fqdns: string[], options: JobOptions) => {
-      await runOperation('purgeProxies', fieldsOf(fqdns, options), options, describePurge, ({ proxies }) =>
-        proxies.every(({ state }) => state === 'purged'),
-      );
+      await runOperation('purgeProxies', fieldsOf(fqdns, options), options, describePurge);
     });
 }
 

@@ -45,16 +45,11 @@ export function addCertificateCommands(cert: Command): void {
     .option('--role <role>', 'only this one of them, as "cert list" names it')
     .option(...NO_WAIT)
     .action(async (name: string | undefined, { role, wait }: { role?: string; wait: boolean }) => {
-      await runOperation(
-        'renewCertificates',
-        { name, role, wait },
-        { wait },
-        ({ checked, due, outcomes }) =>
-          [
-            ...(name === undefined ? [`${due} of ${countOf(checked, 'certificate')} were due.`] : []),
-            ...outcomes.map((each) => `${titleOf(each)} ${WORDS[each.state]} ${each.reason ?? ''}`.trim()),
-          ].join('\n'),
-        ({ outcomes }) => outcomes.every(({ state }) => state === 'renewed' || state === 'stored'),
+      await runOperation('renewCertificates', { name, role, wait }, { wait }, ({ checked, due, outcomes }) =>
+        [
+          ...(name === undefined ? [`${due} of ${countOf(checked, 'certificate')} were due.`] : []),
+          ...outcomes.map((each) => `${titleOf(each)} ${WORDS[each.state]} ${each.reason ?? ''}`.trim()),
+        ].join('\n'),
       );
     });
 

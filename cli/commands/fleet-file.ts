@@ -53,10 +53,7 @@ export function addFleetFileCommands(program: Command): void {
       });
       const { operation } = plan;
       if (!operation) print({ entries: [], warnings: [] }, () => describePlan(plan));
-      else
-        await conclude<'applyFleet'>({ operation }, { wait }, describeResults, ({ entries }) =>
-          entries.every(({ state }) => state !== 'failed'),
-        );
+      else await conclude<'applyFleet'>({ operation }, { wait }, describeResults);
       if (joinCommands !== undefined) await saveJoinCommands(joinCommands, plan.unjoined);
     });
 

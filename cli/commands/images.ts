@@ -67,7 +67,6 @@ export function addImageCommands(program: Command): void {
         { ...terms, nodes: nodes.length > 0 ? nodes : undefined },
         { wait },
         describeUpgrade,
-        ({ state, sites }) => state !== 'halted' && sites.every((each) => each.state !== 'failed'),
       );
     });
 }

@@ -19,13 +19,14 @@ export function addOperationCommands(program: Command): void {
       const query = new URLSearchParams({ limit, ...(running && { state: 'running' }) });
       print(await callApi<OperationView[]>('GET', `/operations?${query.toString()}`), (operations) =>
         table(
-          ['ID', 'STATE', 'STARTED', 'SUMMARY', 'WAITING ON'],
+          ['ID', 'STATE', 'STARTED', 'SUMMARY', 'WAITING ON', 'SHORTFALL'],
           operations.map((each) => [
             each.id,
             each.state,
             time(each.startedAt),
             each.summary,
             each.waitingOn && describeWait(each.waitingOn),
+            each.shortfall && cutShort(each.shortfall),
           ]),
         ),
       );
@@ -34,10 +35,12 @@ export function addOperationCommands(program: Command): void {
   operation
     .command('show <id>')
     .description('show an operation, its steps and its outcome')
-    .option('--wait', 'follow it to its end first')
+    .option('--wait', 'follow it to its end first, and exit 1 unless it is done')
     .action(async (id: string, { wait }: { wait?: boolean }) => {
       const now = await callApi<OperationDetail>('GET', pathOf(id));
-      print(wait && now.state === 'running' ? await watch(now.id) : now, describe);
+      const shown = wait && now.state === 'running' ? await watch(now.id) : now;
+      print(shown, describe);
+      if (wait && shown.state !== 'done') process.exitCode = 1;
     });
 
   operation
@@ -68,7 +71,20 @@ function describe(operation: OperationDetail): string {
     Ended: time(operation.endedAt),
     'Temporal UI': operation.temporalUrl,
   });
-  return [facts, operation.steps.map(stepLine).join('\n'), operation.error?.message]
+  const { steps, error, shortfall, result } = operation;
+  const ending = error?.message ?? shortfall;
+  // The reason of the step that ended the operation is given once, at the end.
+  const lines = steps.map((step) =>
+    stepLine(
+      step.state === 'failed' && ending?.includes(step.note ?? '') ? { ...step, note: undefined } : step,
+    ),
+  );
+  const { warnings = [] } = (result ?? {}) as { warnings?: string[] };
+  return [facts, lines.join('\n'), ending, warnings.map((each) => `Warning: ${each}`).join('\n')]
     .filter(Boolean)
     .join('\n\n');
+}
+
+function cutShort(text: string): string {
+  return text.length > 80 ? `${text.slice(0, 79)}…` : text;
 }

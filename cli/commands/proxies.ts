@@ -4,10 +4,12 @@ import { callApi, segment, send } from '../../client/api';
 import { startOperation } from '../../client/operations';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
+import type { ResultOf } from '../../model/operations/table';
 import { SETTING_ENTRIES } from '../../model/proxies/setting-schemas';
 import type { Client } from '../../model/proxies/status';
+import type { ContainerChange } from '../../model/sites/engine';
 import { countOf, formatBytes, formatTime } from '../../model/values/text';
-import type { ProxyDetail, ProxyResult, ProxyView } from '../../model/views';
+import type { ProxyDetail, ProxyView } from '../../model/views';
 import { conclude, NO_WAIT, runOperation } from '../follow';
 import { readLimited } from '../options';
 import { fields, pairs, print, table, time, warn } from '../output';
@@ -180,7 +182,13 @@ function titledSettingsOf(view: Record<string, unknown>): Record<string, string 
   );
 }
 
-function describeResult(result: ProxyResult): string {
+const CONTAINER_CHANGES: Partial<Record<ContainerChange, string>> = {
+  created: 'Its container was created.',
+  replaced: 'Its container was replaced.',
+  started: 'Its container was not running, and was started.',
+};
+
+function describeResult(result: ResultOf<'updateProxy'>): string {
   const { fqdn, node, changed, state, nextSteps } = result;
   const [scheme, port] =
     result.fingerprint === undefined ? ['http', result.httpPort] : ['https', result.httpsPort];
@@ -191,8 +199,17 @@ function describeResult(result: ProxyResult): string {
       : state === 'ready'
         ? `${address} is serving on ${node}.`
         : `${fqdn} is not running on ${node} yet.`;
-  const { previousImage, image = '' } = result;
+  const { previousImage, image = '', container, tarballFrom } = result;
   const moved =
     previousImage === undefined ? [] : [`Its image has changed from ${previousImage} to ${image}.`];
-  return [changed ? outcome : `Nothing to change. ${outcome}`, ...moved, ...nextSteps].join('\n');
+  // An older node does not say what it did, and may have made the container anew.
+  const unchanged = tarballFrom && !container ? 'No setting has changed.' : 'Nothing to change.';
+  return [
+    changed ? outcome : `${unchanged} ${outcome}`,
+    container && CONTAINER_CHANGES[container],
+    ...moved,
+    ...nextSteps,
+  ]
+    .filter(Boolean)
+    .join('\n');
 }

@@ -29,7 +29,11 @@ export const ENGINE_HANGS = 'EngineHangs';
 
 export const step = z.object({
   label: z.string(),
-  state: z.enum(['running', 'done', 'failed']),
+  /**
+   * A `skipped` step did nothing, since it had no need or no way to. A `deferred` one left work that goes on by itself.
+   * An `info` line, such as one of a plan, is no step.
+   */
+  state: z.enum(['running', 'done', 'failed', 'skipped', 'deferred', 'info']),
   /** Why it waits, or how it ended. */
   note: z.string().optional(),
   waitingOn: waitingOn.optional(),

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { MAX_BYTES } from '../limits';
 import { entry, warnings, type Subjects } from '../operations/entry';
+import { containerChange } from '../sites/engine';
 import { accepted, proxyResult, proxyView } from '../views';
 import {
   describeTargets,
@@ -17,13 +18,17 @@ const onlyProxy = ({ fqdn }: { fqdn: string }): Subjects => ({ proxy: fqdn });
 const proxyAndNode = ({ fqdn, node }: ProxyRequest): Subjects => ({ proxy: fqdn, node: node ?? undefined });
 const firstTarget = ({ fqdns }: Targets): Subjects => ({ proxy: fqdns?.[0] });
 
+const revisedProxy = proxyResult.extend({
+  container: containerChange.optional().describe('What its node did to its container, if the node says'),
+});
+
 const acceptedProxy = accepted.extend({ fqdn: z.string() });
 
 export const PROXY_OPERATIONS = {
   onboardProxy: entry({
     description: 'Onboard a proxy',
     input: proxyRequest,
-    result: proxyResult,
+    result: revisedProxy,
     summary: ({ fqdn }) => `Onboard ${fqdn}`,
     subject: proxyAndNode,
     role: 'admin',
@@ -35,7 +40,7 @@ export const PROXY_OPERATIONS = {
   importProxy: entry({
     description: 'Take over a proxy from the tarball that Uyuni made for it',
     input: importRequest,
-    result: proxyResult,
+    result: revisedProxy,
     summary: ({ fqdn }) => `Import ${fqdn}`,
     subject: proxyAndNode,
     role: 'admin',
@@ -47,7 +52,7 @@ export const PROXY_OPERATIONS = {
   updateProxy: entry({
     description: 'Change a proxy',
     input: proxyRequest,
-    result: proxyResult,
+    result: revisedProxy,
     summary: ({ fqdn }) => `Change ${fqdn}`,
     subject: onlyProxy,
     role: 'admin',

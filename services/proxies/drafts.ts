@@ -18,6 +18,7 @@ import type { Fqdn } from '../../model/values/names';
 import type { ProxyView } from '../../model/views';
 import { announceLimits } from '../fleet/site-limits';
 import type { Services } from '../services';
+import { expiryOfSupplied } from './expiry';
 import { dropSecretsOf, forgetProxy, retireRevision } from './removal';
 import { checkRoomOn } from './selection';
 
@@ -59,19 +60,27 @@ export const proxyDrafts = (services: Services) => {
       return { spec, existing: viewOfProxy(record) };
     },
 
-    /** `reissue` says that the certificate will change though no setting does. */
+    /** `image` and `tarball` are those of the proxy as it is, to tell afterwards whether it has changed. */
     async planUpdate(
       request: ProxyRequest,
-    ): Promise<{ before: ProxySpec; after: ProxySpec; reissue: boolean; image?: string }> {
+    ): Promise<{
+      before: ProxySpec;
+      after: ProxySpec;
+      image?: string;
+      tarball: string;
+      warnings?: string[];
+    }> {
       const { before, after } = await planner.change(request);
       const { current } = await fleet.requireOnboarded(request.fqdn);
+      const expired = expiryOfSupplied(request.fqdn, after);
+      // A node proves a container by a handshake, which this certificate would fail after the old container had stopped.
+      if (expired && after.node !== undefined) throw expired;
       return {
         before,
         after,
         image: current.image?.reference,
-        reissue:
-          (await revisions.hasOtherIssuer(current, after)) ||
-          (await revisions.isRevoked(request.fqdn, current)),
+        tarball: current.tarball.digest,
+        warnings: expired && [expired.message],
       };
     },
 
@@ -105,17 +114,19 @@ export const proxyDrafts = (services: Services) => {
       return current ? undefined : 'first';
     },
 
-    async issueCertificate({ fqdn }: Named): Promise<string | undefined> {
+    async issueCertificate({ fqdn }: Named): Promise<'kept' | 'new'> {
       const record = await drafted(fqdn);
       const certificate = record.draft.certificate ?? (await revisions.certificate(fqdn, record.draft.spec));
       await fleet.proxies.put(fqdn, { ...record, draft: { ...record.draft, certificate } });
-      return certificate?.fingerprint;
+      const inService = (await revisions.interim.currentOf(record))?.certificate;
+      return certificate?.fingerprint === inService?.fingerprint ? 'kept' : 'new';
     },
 
-    async registerAtUyuni({ fqdn }: Named): Promise<void> {
+    async registerAtUyuni({ fqdn }: Named): Promise<'kept' | 'new'> {
       const { draft, ...record } = await drafted(fqdn);
       const registration = draft.registration ?? (await revisions.registration(fqdn, record.current, draft));
       await fleet.proxies.put(fqdn, { ...record, draft: { ...draft, registration } });
+      return registration === record.current?.registration ? 'kept' : 'new';
     },
 
     /** Returns what the proxy's node needs to run it, if it has a node. */
@@ -218,10 +229,20 @@ export const proxyDrafts = (services: Services) => {
       return viewOfProxy(committed);
     },
 
-    /** `unsure` says that the node may have started the draft before it heard of the cancellation. */
-    async dropDraft({ fqdn, unsure }: Named & { unsure: boolean }): Promise<void> {
+    /**
+     * Returns what stays on record, if anything. `unsure` says that the node may have started the draft before it heard
+     * of the cancellation.
+     */
+    async dropDraft({
+      fqdn,
+      unsure,
+    }: Named & { unsure: boolean }): Promise<{ node?: string; tarball: string } | undefined> {
       const record = await fleet.proxies.get(fqdn);
-      if (!record?.draft) return;
+      const kept = record?.current && {
+        node: record.current.spec.node,
+        tarball: record.current.tarball.digest,
+      };
+      if (!record?.draft) return kept;
       await retireRevision(fleet, fqdn, record.draft, record.current);
       await fleet.tarballs.prune(fqdn, record.current?.tarball.digest);
       if (!record.current) await forgetProxy(services, fqdn);
@@ -231,6 +252,7 @@ export const proxyDrafts = (services: Services) => {
           record.undeployed === true || (unsure && record.draft.spec.node === record.current.spec.node);
         await fleet.proxies.put(fqdn, { ...record, draft: undefined, undeployed });
       }
+      return kept;
     },
   } as const;
 };

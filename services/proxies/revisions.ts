@@ -19,6 +19,7 @@ import type { ProxySpec } from '../../model/proxies/setting-schemas';
 import { registration, type Registration } from '../../model/proxies/uyuni';
 import type { TlsUpdate } from '../../model/sites/gateway';
 import type { Fqdn } from '../../model/values/names';
+import { expiryOfSupplied, hasExpired } from './expiry';
 import type { ProxyPlanner } from './planner';
 
 /** Makes the parts of a proxy's revision. Secrets are opened and sealed here, and go no further. */
@@ -44,7 +45,10 @@ export class ProxyRevisions {
     const revoked = current && (await this.isRevoked(fqdn, current));
     const kept = rekey || revoked || renew?.identity ? undefined : current;
     const stale =
-      kept === undefined || renew?.certificate === true || (await this.hasOtherIssuer(kept, spec));
+      kept === undefined ||
+      renew?.certificate === true ||
+      hasExpired(kept) ||
+      (await this.hasOtherIssuer(kept, spec));
     // Beachhead cannot reissue a user-supplied certificate, so it stays until the user supplies another.
     const userSupplied = spec.certificate !== undefined && spec.certificate === current?.spec.certificate;
     const newKey = (): string =>
@@ -110,6 +114,7 @@ export class ProxyRevisions {
   /**
    * The certificate to start a revision with now, which may be months after the revision was made. It is reissued if it
    * is due. Sweeps renew the certificate that is `inService`, so that one is reissued here only if it has expired.
+   * Throws if the user supplied it and it has expired.
    */
   async certificateToStart(
     fqdn: Fqdn,
@@ -117,6 +122,8 @@ export class ProxyRevisions {
     inService: string | undefined,
   ): Promise<Draft['certificate']> {
     const { spec, certificate } = revision;
+    const expired = expiryOfSupplied(fqdn, spec);
+    if (expired) throw expired;
     if (spec.tls !== 'generated' || !certificate || (await this.isRevoked(fqdn, revision)))
       return certificate;
     const rightIssuer = !(await this.hasOtherIssuer(revision, spec));
@@ -148,6 +155,14 @@ export class ProxyRevisions {
 
   /** Puts the draft's tarball in the store. */
   async pack(fqdn: Fqdn, draft: Draft): Promise<Draft & Revision> {
+    const { tarball, ...digests } = await this.build(fqdn, draft);
+    return { ...draft, ...digests, tarball: await this.fleet.tarballs.put(fqdn, tarball) };
+  }
+
+  async build(
+    fqdn: Fqdn,
+    draft: Omit<Revision, 'tarball'>,
+  ): Promise<{ tarball: Buffer; configuration: string; roots: string }> {
     const { fleet } = this;
     const { spec, certificate, incarnation } = draft;
     const trust = await fleet.authorities.read();
@@ -178,12 +193,7 @@ export class ProxyRevisions {
       parentCas: spec.serverCa ?? '',
       gateway: gateway(''),
     });
-    return {
-      ...draft,
-      tarball: await fleet.tarballs.put(fqdn, tarball),
-      configuration: sha256(bare),
-      roots: trust.digest,
-    };
+    return { tarball, configuration: sha256(bare), roots: trust.digest };
   }
 
   /**

@@ -1,6 +1,7 @@
 import { CancellationScope, continueAsNew, uuid4 } from '@temporalio/workflow';
 import { CERTIFICATE_OPERATIONS } from '../../model/certificates/operations';
 import { pathOf, subjectsOf, type Job, type Outcome, type Tally } from '../../model/certificates/requests';
+import { shortfallOf } from '../../model/operations/shortfall';
 import type { ResultOf } from '../../model/operations/table';
 import { countOf } from '../../model/values/text';
 import { runChild, startDetached } from '../lib/children';
@@ -39,15 +40,23 @@ async function sweep(
   const outcomes =
     jobs.length === 0
       ? []
-      : await run.step(`Start ${countOf(jobs.length, 'renewal')}`, () =>
-          Promise.all(jobs.map(wait ? renewAndWait : startRenewal)),
-        );
+      : await run.step(`Start ${countOf(jobs.length, 'renewal')}`, async ({ endAs }) => {
+          const ended = (await Promise.all(jobs.map(wait ? renewAndWait : startRenewal))).flat();
+          const shortfall = shortfallOf('renewCertificates', {
+            checked,
+            due: jobs.length,
+            outcomes: ended,
+            warnings: [],
+          });
+          if (shortfall) endAs(shortfall.failed ? 'failed' : 'deferred', shortfall.message);
+          return ended;
+        });
   const warnings = troubled.length === 0 ? [] : await alert(run, troubled);
 
   const tally = {
     checked: checked + (before?.checked ?? 0),
     due: jobs.length + (before?.due ?? 0),
-    outcomes: worstOf([...(before?.outcomes ?? []), ...outcomes.flat()]),
+    outcomes: worstOf([...(before?.outcomes ?? []), ...outcomes]),
   };
   if (next !== undefined) await continueAsNew({ wait, resume: { ...tally, after: next } });
   return { ...tally, warnings };

@@ -26,9 +26,11 @@ const CHECKS_WHILE_WAITING = 100;
  */
 export const rotateCa = operation(CERTIFICATE_OPERATIONS.rotateCa, async ({ ca, within }, run) => {
   return holding(run, { kind: 'ca', name: ca }, 'wait', async () => {
-    const { fingerprint, signing } = await run.onServer('Make a new root', (server) =>
-      server.announceRoot({ ca }),
-    );
+    const { fingerprint, signing } = await run.onServer('Make a new root', async (server, { endAs }) => {
+      const root = await server.announceRoot({ ca });
+      if (root.signing) endAs('skipped', 'an earlier rotation has made it');
+      return root;
+    });
     if (!signing) await introduce(run, ca);
 
     // A site that has renewed trusts only the new root, so the gateway must present a certificate from that root first.
@@ -85,15 +87,21 @@ async function renewGateway(run: Runbook): Promise<void> {
 
 /** Runs a renewal sweep, and returns the outcomes of the certificates that were not renewed. */
 function renewAll(run: Runbook, label: string): Promise<Outcome[]> {
-  return run.step(label, async () => {
+  return run.step(label, async ({ endAs }) => {
     for (let tries = 1; ; tries++) {
-      const { outcomes } = await runChild(
+      const { due, outcomes } = await runChild(
         'renewCertificates',
         { wait: true },
         { parentClosePolicy: 'REQUEST_CANCEL' },
       );
-      if (tries === TRIES_WHILE_BUSY || !outcomes.some(({ state }) => state === 'busy')) return outcomes;
-      await sleep(tries * 5 * SECOND);
+      if (tries < TRIES_WHILE_BUSY && outcomes.some(({ state }) => state === 'busy')) {
+        await sleep(tries * 5 * SECOND);
+        continue;
+      }
+      // The scheduled sweeps go on trying those that are left.
+      if (outcomes.length > 0) endAs('deferred', describeOutcomes(outcomes));
+      else if (due === 0 && tries === 1) endAs('skipped', 'no certificate needs it');
+      return outcomes;
     }
   });
 }

@@ -61,13 +61,13 @@ async function make(
     return { ...about, state: 'failed', reason: 'It was left, since other entries failed.' };
   let operation: string | undefined;
   try {
-    return await run.step(label, async ({ note }) => {
+    return await run.step(label, async ({ endAs }) => {
       const made =
         workflow && (await delegate(workflow.type as OperationType, workflow.input as never, label));
       operation = made?.operation;
       if (made?.state === 'failed') throw new Error(made.reason);
       if (settings) await serverSteps(`Set ${name}`).changeNode({ name, ...settings });
-      note(made?.reason);
+      if (made?.state === 'waiting') endAs('deferred', made.reason);
       return { ...about, state: made?.state ?? 'done', reason: made?.reason?.slice(0, 150), operation };
     });
   } catch (error) {

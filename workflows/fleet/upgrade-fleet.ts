@@ -76,7 +76,7 @@ async function upgradeOne(
   canary: boolean,
 ): Promise<SiteOutcome> {
   const label = `Upgrade ${node}`;
-  return run.step(canary ? `${label}, as the canary` : label, async ({ note }) => {
+  return run.step(canary ? `${label}, as the canary` : label, async ({ endAs }) => {
     const { operation, state, reason, result } = await delegate(
       'upgradeSite',
       { node, images, upgrade: workflowInfo().workflowId },
@@ -89,7 +89,8 @@ async function upgradeOne(
       reason,
       ...result,
     } as const;
-    note(outcome.reason && `${outcome.state}. ${outcome.reason}`);
+    if (outcome.state === 'waiting') endAs('deferred', outcome.reason);
+    else if (outcome.state === 'failed' || outcome.state === 'skipped') endAs(outcome.state, outcome.reason);
     return outcome;
   });
 }

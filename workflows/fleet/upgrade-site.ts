@@ -65,9 +65,14 @@ function fetchImages(
   const wanted = [worker ? images.node : undefined, proxies.length > 0 ? images.proxy : undefined].filter(
     (each) => each !== undefined,
   );
-  return run.onSite(asNode(node), 'Fetch the layers that it lacks', 'open-ended', (site) =>
-    checked(z.boolean(), site.prefetchImages({ images: wanted, bandwidth, until: span?.until })),
-  );
+  return run.onSite(asNode(node), 'Fetch the layers that it lacks', 'open-ended', async (site, { endAs }) => {
+    const complete = await checked(
+      z.boolean(),
+      site.prefetchImages({ images: wanted, bandwidth, until: span?.until }),
+    );
+    if (!complete) endAs('deferred', 'the window has closed, and it goes on in the next');
+    return complete;
+  });
 }
 
 /** The node itself rolls back a container that does not become healthy, so losing the link meanwhile does no harm. */

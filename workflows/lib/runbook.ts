@@ -18,6 +18,7 @@ import {
 import type { ControlActivities } from '../../activities/control';
 import { BeachheadError } from '../../model/errors';
 import type { Subjects } from '../../model/operations/entry';
+import { shortfallOf } from '../../model/operations/shortfall';
 import { MESSAGES, SEARCH_ATTRIBUTES, stepsAsMarkdown, type Step } from '../../model/operations/steps';
 import type { OperationType, ResultOf, StartInput } from '../../model/operations/table';
 import { describeWait, type WaitingOn } from '../../model/operations/waits';
@@ -30,6 +31,8 @@ import { callSite, IF_ONLINE, type Bounded, type SiteCall } from './site-calls';
 
 export interface RunningStep {
   note: (text?: string) => void;
+  /** Has the step end in another state than `done`, though its body returns. `note` says why. */
+  endAs: (state: 'failed' | 'skipped' | 'deferred', note: string | undefined) => void;
   /** Shows what the operation waits for until `work` has ended. `note` replaces the default description of the wait. */
   waitFor: <Value>(
     what: Omit<WaitingOn, 'since'>,
@@ -37,6 +40,11 @@ export interface RunningStep {
     note?: string,
   ) => Promise<Value>;
 }
+
+type SiteStep<Site extends Subject, Value> = (
+  activities: Parameters<SiteCall<Site, Value>>[0],
+  step: RunningStep,
+) => Promise<Value>;
 
 /** Runs a workflow's steps, and shows them to the CLI and in the Temporal UI. */
 export class Runbook {
@@ -94,7 +102,11 @@ export class Runbook {
       Object.assign(step, changes);
       this.publish();
     };
+    let ending: Partial<Step> = { state: 'done' };
     const running: RunningStep = {
+      endAs: (state, note) => {
+        ending = { state, note };
+      },
       note: (note) => {
         change({ note });
       },
@@ -113,7 +125,7 @@ export class Runbook {
     this.publish();
     try {
       const value = await body(running);
-      change({ state: 'done' });
+      change(ending);
       return value;
     } catch (error) {
       change({ state: 'failed', note: reasonOf(error) });
@@ -123,7 +135,7 @@ export class Runbook {
 
   /** Shows something that is no step, such as a line of a plan. */
   say(label: string): void {
-    this.steps.push({ label, state: 'done' });
+    this.steps.push({ label, state: 'info' });
     this.publish();
   }
 
@@ -161,31 +173,36 @@ export class Runbook {
     note?: string,
   ): Promise<ResultOf<Type>> {
     const workflowId = `${type}-${uuid4()}`;
-    return this.step(label, ({ waitFor }) =>
-      waitFor(
+    return this.step(label, async ({ waitFor, endAs }) => {
+      const result = await waitFor(
         { kind: 'operation', name: workflowId, operation: workflowId },
         () => runChild(type, input, { workflowId, staticSummary: summaryOf(label) }),
         note,
-      ),
-    );
+      );
+      const shortfall = shortfallOf(type, result);
+      if (shortfall) endAs(shortfall.failed ? 'failed' : 'deferred', shortfall.message);
+      return result;
+    });
   }
 
   onServer<Value>(
     label: string,
-    body: (server: ControlActivities) => Promise<Value>,
+    body: (server: ControlActivities, step: RunningStep) => Promise<Value>,
     options?: ActivityOptions,
   ): Promise<Value> {
-    return this.step(label, () => body(serverSteps(label, options)));
+    return this.step(label, (step) => body(serverSteps(label, options), step));
   }
 
   onSite<Site extends Subject, Value>(
     site: Site,
     label: string,
     wait: Bounded | 'open-ended',
-    call: SiteCall<Site, Value>,
+    call: SiteStep<Site, Value>,
   ): Promise<Value> {
     return this.step(label, (step) =>
-      callSite(site, label, wait === 'open-ended' ? { shownOn: step } : wait, call),
+      callSite(site, label, wait === 'open-ended' ? { shownOn: step } : wait, (activities) =>
+        call(activities, step),
+      ),
     );
   }
 
@@ -193,13 +210,13 @@ export class Runbook {
   ifOnline<Site extends Subject, Value>(
     site: Site,
     label: string,
-    call: SiteCall<Site, Value>,
+    call: SiteStep<Site, Value>,
     bounds = IF_ONLINE,
   ): Promise<Value | undefined> {
-    return this.step(label, ({ note }) =>
-      callSite(site, label, bounds, call).catch((error: unknown) => {
+    return this.step(label, (step) =>
+      callSite(site, label, bounds, (activities) => call(activities, step)).catch((error: unknown) => {
         if (!isNoAnswer(error)) throw error;
-        note(reasonOf(error));
+        step.endAs('skipped', reasonOf(error));
         return undefined;
       }),
     );

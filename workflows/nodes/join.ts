@@ -37,8 +37,15 @@ export const join = operation(NODE_OPERATIONS.join, async (request, run) => {
       if (request.replace) await distrustOldHost(run, name);
       const winner = await awaitHost(run, request, admission);
       admission.incarnation = await admit(run, name, winner);
-      ({ removed } = await run.onSite(asNode(name), 'Clear what earlier joins left', 'open-ended', (site) =>
-        checked(cleanUpReport, site.clearLeftovers({})),
+      ({ removed } = await run.onSite(
+        asNode(name),
+        'Clear what earlier joins left',
+        'open-ended',
+        async (site, { endAs }) => {
+          const report = await checked(cleanUpReport, site.clearLeftovers({}));
+          if (report.removed.length === 0) endAs('skipped', 'there is nothing');
+          return report;
+        },
       ));
       await run.onServer('Record the node as ready', (server) => server.closeJoin({ name, invitation }));
     } catch (error) {
@@ -89,7 +96,7 @@ async function awaitHost(run: Runbook, request: JoinRequest, admission: Admissio
         );
       }
       const label = `Attempt ${attempt} of ${attempts}: offer a secret for ${ttl}`;
-      await run.step(label, async ({ note, waitFor }) => {
+      await run.step(label, async ({ endAs, waitFor }) => {
         admission.offer = {
           invitation: admission.invitation,
           attempt,
@@ -105,7 +112,7 @@ async function awaitHost(run: Runbook, request: JoinRequest, admission: Admissio
         delivery.stop();
         if (!admission.winner && delivery.error) throw delivery.error;
         outcome = delivery.refusal === undefined ? 'expired unused' : `was refused (${delivery.refusal})`;
-        note(admission.winner ? undefined : `it ${outcome}`);
+        if (!admission.winner) endAs('skipped', `it ${outcome}`);
       });
       if (admission.winner) return admission.winner;
     }

@@ -50,7 +50,13 @@ export const fillProxy = operation(
       const until = Math.min(allowance.until ?? deadline, deadline);
       const label = `Fetch, until ${formatTime(until)} at the latest`;
       const terms = { ...order, bandwidth: bandwidth ?? undefined, until };
-      latest = (await run.step(label, () => change.guard(() => fetchMissing(fqdn, label, terms)))) ?? latest;
+      const fetched = await run.step(label, async ({ endAs }) => {
+        const found = await change.guard(() => fetchMissing(fqdn, label, terms));
+        if (found?.state === 'failed') endAs('failed', found.reason);
+        else if (found?.state !== 'ready') endAs('deferred', 'files are still missing');
+        return found;
+      });
+      latest = fetched ?? latest;
       // The fetch ended with files missing: clients' downloads have evicted them, or the site's clock is ahead.
       if (latest.state === 'incomplete')
         await waitUntil(window === undefined ? Math.min(until, Date.now() + HOUR) : until);

@@ -1,7 +1,8 @@
 import { PROXY_OPERATIONS } from '../../model/proxies/operations';
 import { holding } from '../lib/lock';
 import { operation } from '../lib/operation';
-import { commit, refresh, stage, start } from './steps/revisions';
+import { refresh, stage, start } from './steps/deployment';
+import { commit } from './steps/revisions';
 
 /** Makes a node that has just joined run one of its proxies. A container that already does so is left alone. */
 export const restoreProxy = operation(PROXY_OPERATIONS.restoreProxy, async ({ fqdn }, run) => {

@@ -53,7 +53,13 @@ export function OperationPage({ name: id }: { name: string }): JSX.Element {
             ))}
           </ol>
           <Problem>{action.error ?? operation.error?.message}</Problem>
-          <Notes of={[...(warnings ?? []), ...(nextSteps ?? [])]} />
+          <Notes
+            of={[
+              ...(operation.shortfall && !operation.error ? [operation.shortfall] : []),
+              ...(warnings ?? []),
+              ...(nextSteps ?? []),
+            ]}
+          />
           <div class="bar">
             {admin && awaitsApproval(operation.steps) && button('Approve', 'primary')}
             {admin && operation.state === 'running' && button('Cancel')}

@@ -5,10 +5,11 @@ import type { Fqdn } from '../../../model/values/names';
 import { DAY, millisecondsOf, MINUTE, SECOND } from '../../../model/values/quantities';
 import { countOf, formatBytes } from '../../../model/values/text';
 import { startDetached } from '../../lib/children';
+import { isNoAnswer } from '../../lib/failures';
 import type { Runbook } from '../../lib/runbook';
 import { summaryOf } from '../../lib/server-calls';
 import { asProxy, callSite, checked } from '../../lib/site-calls';
-import { orFailureOf } from '../../proxies/steps/each-proxy';
+import { offline, orFailureOf } from '../../proxies/steps/each-proxy';
 
 /** How long to wait for a proxy that has just answered. It is longer than a restart of the container or the server. */
 const RETURNS_WITHIN = 90 * SECOND;
@@ -59,9 +60,17 @@ export function deliverBootFiles(
       const label = `Sync ${fqdn}`;
       const outcome = await orFailureOf(
         fqdn,
-        run.step(label, async ({ note }) => {
-          await callSite(asProxy(fqdn), label, { within: MINUTE }, (proxy) => proxy.answer());
-          return turns.runExclusive(() => deliver(fqdn, note));
+        run.step(label, async ({ note, endAs }) => {
+          try {
+            await callSite(asProxy(fqdn), label, { within: MINUTE }, (proxy) => proxy.answer());
+            const synced = await turns.runExclusive(() => deliver(fqdn, note));
+            if (synced.state === 'waiting') endAs('deferred', synced.reason);
+            return synced;
+          } catch (error) {
+            if (!isNoAnswer(error)) throw error;
+            endAs('deferred', 'it does not answer, and catches up when it is back');
+            return offline(fqdn);
+          }
         }),
       );
       if (outcome.state === 'offline' || outcome.state === 'waiting') await startCatchUp(fqdn);

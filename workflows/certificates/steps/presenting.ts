@@ -20,7 +20,7 @@ export function present(
   label: string,
   fingerprint?: string,
 ): Promise<Presentation> {
-  return run.step(label, async ({ note }) => {
+  return run.step(label, async ({ endAs }) => {
     try {
       await callSite(asProxy(fqdn), label, { within: 10 * MINUTE }, (proxy) =>
         proxy.presentCertificate({ fingerprint }),
@@ -28,7 +28,7 @@ export function present(
       return 'presented';
     } catch (error) {
       if (isCancellation(error) || hasFailureCode(error, 'NotServing')) throw error;
-      note(reasonOf(error));
+      endAs(isNoAnswer(error) ? 'deferred' : 'skipped', reasonOf(error));
       return isNoAnswer(error) ? 'offline' : { unable: reasonOf(error) };
     }
   });

@@ -22,6 +22,8 @@ import { present } from './presenting';
 /** A sweep's renewal waits in an offline site's queue, so that a site which is seldom online still gets it. */
 const QUEUED_FOR_A_DAY: Bounded = { within: DAY, offlineAfter: DAY, attemptWithin: 5 * MINUTE };
 
+const NOT_NEEDED = 'it has been renewed, revoked or removed meanwhile';
+
 /**
  * Who started a renewal, which decides what it waits for:
  * - `background`: a sweep that does not wait for it. It waits up to a day for an offline site.
@@ -51,7 +53,13 @@ export async function renew(run: Runbook, task: Job, mode: RenewalMode): Promise
 export function alert(run: Runbook, about: CertificateRef[]): Promise<string[]> {
   const threeAttempts = { retry: { maximumAttempts: 3 } };
   return run
-    .onServer('Tell the webhook, if there is one', (server) => server.sendAlerts({ about }), threeAttempts)
+    .onServer(
+      'Tell the webhook, if there is one',
+      async (server, { endAs }) => {
+        if ((await server.sendAlerts({ about })) === 'no webhook') endAs('skipped', 'there is none');
+      },
+      threeAttempts,
+    )
     .then(
       () => [],
       (error: unknown) => [reasonOf(error)],
@@ -87,7 +95,7 @@ function renewIdentity(
   const label = `Have ${name} make a new key, and prove it at the gateway`;
   const renewWithin = (bounds: Bounded): Promise<void> =>
     callSite(site, label, bounds, (worker) => worker.renewIdentity({ replaces }));
-  return run.step(label, async ({ note, waitFor }) => {
+  return run.step(label, async ({ endAs, waitFor }) => {
     try {
       await (mode === 'background'
         ? waitFor({ kind: 'site', name }, () => renewWithin(QUEUED_FOR_A_DAY))
@@ -95,7 +103,7 @@ function renewIdentity(
       return 'renewed';
     } catch (error) {
       if (!isNoAnswer(error)) throw error;
-      note(reasonOf(error));
+      endAs('failed', reasonOf(error));
       return 'offline';
     }
   });
@@ -115,7 +123,11 @@ async function renewServing(run: Runbook, { name, reason, replaces }: Job): Prom
   let draft: RenewalDraft | undefined;
   let state: Outcome['state'];
   try {
-    draft = await run.onServer(label, (server) => server.draftRenewal({ fqdn, operation, reason, replaces }));
+    draft = await run.onServer(label, async (server, { endAs }) => {
+      const drafted = await server.draftRenewal({ fqdn, operation, reason, replaces });
+      if (!drafted) endAs('skipped', NOT_NEEDED);
+      return drafted;
+    });
     if (!draft) return 'renewed';
     state = await deliver(run, fqdn, draft, draft.fingerprint !== undefined);
   } catch (error) {
@@ -134,9 +146,11 @@ async function renewServing(run: Runbook, { name, reason, replaces }: Job): Prom
 async function renewInterim(run: Runbook, { name, reason, replaces }: Job): Promise<Outcome['state']> {
   const fqdn = name as Fqdn;
   const label = reason === 'roots' ? 'Read what it should present' : 'Issue a certificate';
-  const interim = await run.onServer(label, (server) =>
-    server.issueInterimCertificate({ fqdn, reason, replaces }),
-  );
+  const interim = await run.onServer(label, async (server, { endAs }) => {
+    const renewal = await server.issueInterimCertificate({ fqdn, reason, replaces });
+    if (reason !== 'roots' && !renewal?.issued) endAs('skipped', NOT_NEEDED);
+    return renewal;
+  });
   if (!interim) return 'renewed';
   const { fingerprint, issued } = interim;
   try {

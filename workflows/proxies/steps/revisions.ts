@@ -1,26 +1,19 @@
 /** The steps that onboarding, changing and replacing a proxy have in common. */
-import {
-  CancellationScope,
-  deprecatePatch,
-  isCancellation,
-  patched,
-  workflowInfo,
-} from '@temporalio/workflow';
-import { z } from 'zod';
+import { CancellationScope, deprecatePatch, isCancellation, workflowInfo } from '@temporalio/workflow';
 import type { DraftRequest } from '../../../model/proxies/drafts';
 import { awaitsCertificate, nextStepsFor } from '../../../model/proxies/plan';
 import type { ProxyRequest } from '../../../model/proxies/record';
-import { cleanUpReport, route, startReport, type Deployment, type Route } from '../../../model/sites/engine';
+import { cleanUpReport, type Deployment, type Route } from '../../../model/sites/engine';
 import type { Fqdn, NodeName } from '../../../model/values/names';
 import type { ProxyResult, ProxyView } from '../../../model/views';
 import { present } from '../../certificates/steps/presenting';
 import { holding } from '../../lib/lock';
 import type { Runbook } from '../../lib/runbook';
 import { serverSteps } from '../../lib/server-calls';
-import { asNode, callSite, checked } from '../../lib/site-calls';
+import { asNode, checked } from '../../lib/site-calls';
+import { findFolder, refresh, stage, start, type Started, type StartMode } from './deployment';
 
-/** Whether ports that are in use are an error, or belong to a stock proxy that is yet to be stopped. */
-type StartMode = 'fresh' | 'take over';
+const KEPT = 'it keeps the one that it has';
 
 export function onboard(
   run: Runbook,
@@ -42,7 +35,7 @@ export async function revise(
   run: Runbook,
   input: Omit<DraftRequest, 'operation'>,
   mode: StartMode = 'fresh',
-): Promise<ProxyResult> {
+): Promise<ProxyResult & Started> {
   const { fqdn, spec, rekey = false } = input;
   const operation = workflowInfo().workflowId;
   // Rekeying is done for several proxies in one workflow, so its steps say which.
@@ -52,17 +45,21 @@ export async function revise(
   let folder: string | undefined;
   let starting = false;
   let live: string | undefined;
-  let warnings: string[] = [];
+  let started: Started = { warnings: [] };
   try {
     const opened = await run.onServer(`Write the proxy's record${of}`, (server) =>
       server.openDraft({ ...input, operation }),
     );
     if (spec.tls !== 'none' && !awaitsCertificate(spec)) {
       const verb = spec.tls === 'own' ? 'Take' : 'Issue';
-      await run.onServer(`${verb} its certificate${of}`, (server) => server.issueCertificate({ fqdn }));
+      await run.onServer(`${verb} its certificate${of}`, async (server, { endAs }) => {
+        if ((await server.issueCertificate({ fqdn })) === 'kept') endAs('skipped', KEPT);
+      });
     }
     if (spec.uyuni)
-      await run.onServer(`Get its system id from Uyuni${of}`, (server) => server.registerAtUyuni({ fqdn }));
+      await run.onServer(`Get its system id from Uyuni${of}`, async (server, { endAs }) => {
+        if ((await server.registerAtUyuni({ fqdn })) === 'kept') endAs('skipped', KEPT);
+      });
     const deployment = await run.onServer(`Put its tarball in the store${of}`, (server) =>
       server.storeTarball({ fqdn }),
     );
@@ -83,7 +80,7 @@ export async function revise(
       await present(run, fqdn, 'Present the new certificate, and prove it by a handshake', live);
     if (onSite) {
       starting = true;
-      warnings = await start(run, onSite);
+      started = await start(run, onSite);
     }
   } catch (error) {
     // The node rolls back a start that fails. A start that is cancelled may still succeed on the node.
@@ -95,78 +92,7 @@ export async function revise(
     throw error;
   }
   const view = await commit(run, fqdn, onSite !== undefined, of);
-  return { ...view, changed: true, tarballFrom, warnings, nextSteps: nextStepsFor(fqdn, spec, folder) };
-}
-
-/**
- * Puts the tarball and the image on the node. These slow steps touch no running container, so they cause no downtime.
- */
-export async function stage(run: Runbook, deployment: Deployment, mode: StartMode = 'fresh'): Promise<Route> {
-  const { node, image } = deployment;
-  if (mode === 'fresh')
-    await run.onSite(asNode(node), `Check that its ports are free on ${node}`, 'open-ended', (site) =>
-      site.checkPorts(deployment),
-    );
-  const tarballFrom = await run.onSite(
-    asNode(node),
-    'Fetch, check and unpack the tarball',
-    'open-ended',
-    (site) => checked(route, site.stageTarball(deployment)),
-  );
-  await run.onSite(asNode(node), 'Get the image', 'open-ended', (site) => site.fetchImage(image));
-  if (mode === 'take over') {
-    const label = `All is staged. Stop the stock proxy on ${node} now ("mgrpxy stop"), and this one starts`;
-    await run.step(label, (step) =>
-      step.waitFor({ kind: 'ports', name: node }, () =>
-        callSite(asNode(node), label, { shownOn: step }, (site) => site.awaitPorts(deployment)),
-      ),
-    );
-  }
-  return tarballFrom;
-}
-
-function findFolder(run: Runbook, deployment: Deployment): Promise<string> {
-  return run.onSite(asNode(deployment.node), 'Find where its certificate goes', 'open-ended', (site) =>
-    checked(z.string().max(1000), site.configurationFolder(deployment)),
-  );
-}
-
-/** Staging may have taken months. If the certificate has been renewed or has aged meanwhile, this stages a new one. */
-export async function refresh(run: Runbook, staged: Deployment): Promise<Deployment> {
-  if (!patched('fresh-certificates')) return staged;
-  const fresh = await serverSteps('See that its certificate is still good').refreshDeployment({
-    fqdn: staged.fqdn,
-    operation: workflowInfo().workflowId,
-  });
-  if (!fresh || fresh.tarball.digest === staged.tarball.digest) return staged;
-  await run.onSite(
-    asNode(fresh.node),
-    'Fetch a tarball with a newer certificate',
-    'open-ended',
-    async (site) => {
-      await checked(route, site.stageTarball(fresh));
-      await site.unstageTarball(staged);
-    },
-  );
-  return fresh;
-}
-
-/** Returns warnings. */
-export async function start(run: Runbook, staged: Deployment): Promise<string[]> {
-  let deployment = staged;
-  let tries = 0;
-  const { notes, warnings } = await run.onSite(
-    asNode(staged.node),
-    'Start the container and prove over TLS that it serves',
-    'open-ended',
-    async (site) => {
-      // This runs again only after a wait for the node.
-      if (tries++ > 0) deployment = await refresh(run, deployment);
-      return checked(startReport, site.startProxy(deployment));
-    },
-  );
-  for (const note of notes) run.say(`${staged.node}: ${note}`);
-  return warnings;
+  return { ...view, changed: true, tarballFrom, ...started, nextSteps: nextStepsFor(fqdn, spec, folder) };
 }
 
 /** Commits the draft. The node has changed by now, so the record is written even if the workflow is cancelled. */
@@ -220,13 +146,30 @@ async function undo(
   onSite: Deployment | undefined,
   unsure: boolean,
 ): Promise<void> {
-  await run.onServer('Undo: drop the unfinished record', (server) => server.dropDraft({ fqdn, unsure }));
+  const kept = await run.onServer('Undo: drop the unfinished record', (server) =>
+    server.dropDraft({ fqdn, unsure }),
+  );
   if (!onSite) return;
-  await run
-    .ifOnline(asNode(onSite.node), `Undo: clear it from ${onSite.node}`, async (site) => {
+  const stillRuns = await run
+    .ifOnline(asNode(onSite.node), `Undo: clear it from ${onSite.node}`, async (site, { endAs }) => {
       await site.clearLeftovers({});
-      await site.unstageTarball(onSite);
+      const inUse = (await site.unstageTarball(onSite)) === 'in use';
+      const isKept = kept?.node === onSite.node && kept.tarball === onSite.tarball.digest;
+      if (!inUse) return false;
+      endAs(
+        'skipped',
+        isKept
+          ? 'the change had no files of its own there'
+          : `its container still has the change. "beachhead proxy set ${fqdn}" puts back what is on record`,
+      );
+      return !isKept;
     })
     // Ignore a failed clean-up: the operator needs to see the original error, and the node's next check-in cleans up.
     .catch(() => undefined);
+  if (stillRuns && kept?.node === onSite.node)
+    await serverSteps('Record it as pending').commitProxy({
+      fqdn,
+      deployed: false,
+      operation: workflowInfo().workflowId,
+    });
 }
