@@ -1,13 +1,14 @@
 import { cancellationSignal } from '@temporalio/activity';
 import { Cobbler } from '../../adapters/uyuni/cobbler';
 import type { CobblerServer, Publication, TreeSummary } from '../../model/boot/sync';
+import type { Skipped } from '../../model/fleet/damage';
 import type { Fqdn } from '../../model/values/names';
 import { tftpProxies } from '../../services/proxies/selection';
 import type { Services } from '../../services/services';
 
 export const bootFileActivities = ({ fleet }: Services) =>
   ({
-    listTftpProxies({ fqdns }: { fqdns?: Fqdn[] }): Promise<Fqdn[]> {
+    listTftpProxies({ fqdns }: { fqdns?: Fqdn[] }): Promise<(Fqdn | Skipped)[]> {
       return tftpProxies(fleet, fqdns);
     },
 

@@ -1,6 +1,7 @@
 import { activityInfo, cancellationSignal } from '@temporalio/activity';
 import { mapConcurrently } from '../../adapters/store/collection';
 import { pollFor } from '../../adapters/system/waiting';
+import { Damage, withSkipped, type Skipped } from '../../model/fleet/damage';
 import { FILL, type Target, type Targets } from '../../model/proxies/jobs';
 import { describeWindows, nextCommonSpan, type Span } from '../../model/values/link-policy';
 import type { Fqdn } from '../../model/values/names';
@@ -18,19 +19,32 @@ export interface Allowance extends Partial<Span> {
 
 export const cacheActivities = ({ fleet, operations }: Services) =>
   ({
-    async chooseProxies(input: Targets & { operation: string; tokenSecret?: string }): Promise<Target[]> {
+    async chooseProxies(
+      input: Targets & { operation: string; tokenSecret?: string },
+    ): Promise<(Target | Skipped)[]> {
       const { operation, tokenSecret: secret } = input;
       if (secret !== undefined) await fleet.secrets.reveal('tokenSecret', secret);
-      return mapConcurrently(await chosenProxies(fleet, input), async ({ fqdn, current: { spec } }) => {
-        const { bandwidth, windows } = await limitsOf(fleet, spec);
-        return {
-          fqdn,
-          parent: spec.server,
-          bandwidth,
-          window: describeWindows(windows, Date.now()),
-          ticket: secret && fleet.secrets.ticketFor(fqdn, { secret, operation }),
-        };
-      });
+      const { chosen, damaged } = await chosenProxies(fleet, input);
+      const targets = await mapConcurrently(
+        chosen,
+        async ({ fqdn, current: { spec } }): Promise<Target | Skipped> => {
+          try {
+            const { bandwidth, windows } = await limitsOf(fleet, spec);
+            return {
+              fqdn,
+              parent: spec.server,
+              bandwidth,
+              window: describeWindows(windows, Date.now()),
+              ticket: secret && fleet.secrets.ticketFor(fqdn, { secret, operation }),
+            };
+          } catch (error) {
+            // Without its node's limits, a fill could take the whole link.
+            if (!(error instanceof Damage)) throw error;
+            return { warnings: [`${fqdn} is left out. ${error.message}`] };
+          }
+        },
+      );
+      return withSkipped(targets, damaged);
     },
 
     /** An activity, because time zone rules change, and a workflow that used them could replay differently. */

@@ -64,13 +64,19 @@ export const clusterActivities = ({ fleet, operations }: Services) => {
     },
 
     async checkUnclaimed({ name, id }: Named & { id: string }): Promise<void> {
-      const other = (await clusters.records.all()).find((each) => each.id === id && each.name !== name);
+      const other = (await clusters.records.survey()).records.find(
+        (each) => each.id === id && each.name !== name,
+      );
       if (other) throw new BeachheadError('Conflict', `That swarm is the cluster ${other.name} already.`);
     },
 
     async deleteCluster({ name }: Named): Promise<void> {
       await operations.scheduleBackups(name, undefined);
       await clusters.delete(name);
+    },
+
+    dismissReportedMembers({ name }: Named): Promise<string[]> {
+      return clusters.dismissReported(name);
     },
 
     scheduleBackups({ name, every }: Named & { every: string }): Promise<void> {
@@ -85,7 +91,7 @@ export const clusterActivities = ({ fleet, operations }: Services) => {
 
     /** Stores a dismissal, which an offline node gets at its next check-in. */
     async recordDismissal({ name, node, dismissal }: OfMember & { dismissal: Dismissal }): Promise<void> {
-      if ((await clusters.memberships.get(node))?.cluster !== name) return;
+      if ((await clusters.membershipOf(node))?.cluster !== name) return;
       await clusters.memberships.put(node, { format: 1, cluster: name, dismissal });
       await clusters.reports.delete(node);
     },
@@ -100,7 +106,7 @@ export const clusterActivities = ({ fleet, operations }: Services) => {
     },
 
     async firstFreeName({ names }: { names: NodeName[] }): Promise<NodeName> {
-      for (const name of names) if (!(await fleet.nodes.get(name)) && !(await clusters.of(name))) return name;
+      for (const name of names) if (!(await fleet.nodes.has(name)) && !(await clusters.of(name))) return name;
       throw new BeachheadError(
         'Conflict',
         `The names ${names.join(', ')} are all taken. Join this host with "beachhead node add".`,

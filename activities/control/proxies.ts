@@ -18,7 +18,7 @@ export const proxyActivities = (services: Services) => {
 
     /** Needs no lock. */
     async shutOutProxy({ fqdn }: { fqdn: Fqdn }): Promise<void> {
-      await fleet.requireProxy(fqdn);
+      await fleet.requireOnRecord({ kind: 'proxy', name: fqdn });
       await shutOutProxy(fleet, fqdn, 'removed');
     },
 

@@ -11,21 +11,46 @@ export interface Root {
   retiredAt?: number;
 }
 
-/** The fleet's CAs at one moment. */
+interface Ca {
+  authority: Authority;
+  roots: Root[];
+}
+
+export type ServingCas = Ca & { imported: Authority | undefined };
+
+/**
+ * The fleet's CAs at one moment. If the serving CAs cannot be read, only their use fails: sites are authenticated by
+ * the fleet CA alone.
+ */
 export class Trust {
+  readonly fleet: Authority;
+  readonly roots: Readonly<Record<CaName, Root[]>>;
+
   constructor(
-    readonly fleet: Authority,
-    /**
-     * Beachhead's own serving CA. It signs until another CA is imported, and after that for proxies that set `ourCa`.
-     */
-    readonly ours: Authority,
-    readonly imported: Authority | undefined,
-    readonly roots: Record<CaName, Root[]>,
+    fleet: Ca,
+    private readonly servingOrDamage: ServingCas | Error,
     /**
      * Cross-signed roots to send after a certificate from the fleet CA, so that sites with an earlier root accept it.
      */
     readonly bridges: string,
-  ) {}
+  ) {
+    this.fleet = fleet.authority;
+    this.roots = {
+      fleet: fleet.roots,
+      get serving(): Root[] {
+        return usable(servingOrDamage).roots;
+      },
+    };
+  }
+
+  /** Beachhead's own serving CA. It signs until another CA is imported, and after that for proxies that set `ourCa`. */
+  get ours(): Authority {
+    return usable(this.servingOrDamage).authority;
+  }
+
+  get imported(): Authority | undefined {
+    return usable(this.servingOrDamage).imported;
+  }
 
   get serving(): Authority {
     return this.imported ?? this.ours;
@@ -67,4 +92,9 @@ export class Trust {
     const issuer = this.issuerFor(spec);
     return [...new Set([root, ...(issuer === this.ours ? this.inUse('serving') : [issuer.certificate])])];
   }
+}
+
+function usable(serving: ServingCas | Error): ServingCas {
+  if (serving instanceof Error) throw serving;
+  return serving;
 }

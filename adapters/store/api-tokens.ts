@@ -2,7 +2,9 @@ import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import { BeachheadError } from '../../model/errors';
 import { tokenView, type TokenView } from '../../model/fleet/access';
+import { Damage, TOKEN_PREFIX_LENGTH } from '../../model/fleet/damage';
 import { ON_HOLD } from '../../model/fleet/restore';
+import { countOf } from '../../model/values/text';
 import { sha256 } from '../pki/digest';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
@@ -13,7 +15,7 @@ const tokenRecord = tokenView.extend({ format: z.literal(1) });
 
 /** The store keeps only each token's digest. It is read at every request, so a revocation holds at once. */
 export class ApiTokens {
-  private readonly records: Collection<typeof tokenRecord>;
+  readonly records: Collection<typeof tokenRecord>;
 
   constructor(
     store: ObjectStore,
@@ -39,28 +41,47 @@ export class ApiTokens {
     return token;
   }
 
+  /** Without those whose records are damaged, which do not work. */
   async list(): Promise<TokenView[]> {
-    return (await this.records.all())
+    return (await this.records.survey()).records
       .map((each) => tokenView.parse(each))
       .sort((a, b) => a.name.localeCompare(b.name));
   }
 
+  /** A token whose record is damaged can be named by the start of its digest. */
   async revoke(name: string): Promise<void> {
-    if ((await this.revokeAll(name)) === 0)
-      throw new BeachheadError('NotFound', `There is no token named ${name}. See "beachhead token list".`);
+    const { named, damaged } = await this.revokeAll(name);
+    if (named > 0 || damaged.some((digest) => digest.slice(0, TOKEN_PREFIX_LENGTH) === name)) return;
+    const others =
+      damaged.length > 0
+        ? ` It may have been among ${countOf(damaged.length, 'damaged token')}, now revoked.`
+        : '';
+    throw new BeachheadError(
+      'NotFound',
+      `There is no token named ${name}. See "beachhead token list".${others}`,
+    );
   }
 
-  /** Each server's own token is named "local", so a name may have several. Returns how many it had. */
-  async revokeAll(name: string): Promise<number> {
-    let count = 0;
+  /**
+   * Each server's own token is named "local", so a name may have several. Any damaged record may be one of them, and
+   * could be restored later, so those are revoked too.
+   */
+  async revokeAll(name: string): Promise<{ named: number; damaged: string[] }> {
+    const revoked = { named: 0, damaged: new Array<string>() };
     for (const digest of await this.records.names()) {
-      if ((await this.records.get(digest))?.name !== name) continue;
-      // Record a revocation too, or restoring a backup would bring the token back.
-      await this.revocations.addToken(digest, `the token ${name} was revoked`);
-      await this.records.delete(digest);
-      count++;
+      const found = await this.records.read(digest);
+      if (found instanceof Damage) revoked.damaged.push(digest);
+      else if (found?.name === name) revoked.named++;
+      else continue;
+      await this.revokeDigest(digest, `the token ${name} was revoked`);
     }
-    return count;
+    return revoked;
+  }
+
+  async revokeDigest(digest: string, reason: string): Promise<void> {
+    // Record a revocation too, or restoring a backup would bring the token back.
+    await this.revocations.addToken(digest, reason);
+    await this.records.delete(digest);
   }
 
   async delete(digests: string[]): Promise<void> {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { auditEntry, type AuditEntry } from '../../model/fleet/access';
+import { Damage } from '../../model/fleet/damage';
 import { Collection, mapConcurrently } from './collection';
 import type { ObjectStore } from './object-store';
 
@@ -24,8 +25,8 @@ export class AuditTrail {
         new Date(Date.UTC(now.getUTCFullYear(), now.getUTCMonth() - back)).toISOString(),
       );
       const names = (await month.names()).reverse().slice(0, limit - entries.length);
-      for (const found of await mapConcurrently(names, (name) => month.get(name)))
-        if (found) entries.push(auditEntry.parse(found));
+      for (const found of await mapConcurrently(names, (name) => month.read(name)))
+        if (found) entries.push(found instanceof Damage ? placeholderFor(found) : auditEntry.parse(found));
     }
     return entries;
   }
@@ -40,9 +41,18 @@ export class AuditTrail {
     return old.length;
   }
 
-  private month(time: string): Collection<typeof stored> {
-    return new Collection(this.store, `audit/${time.slice(0, 7)}`, stored);
+  month(time: string): Collection<typeof stored> {
+    return new Collection(this.store, `audit/${time.slice(0, 7)}`, stored, {
+      harmless: 'The audit trail shows the gap.',
+    });
   }
+}
+
+/** An entry that was left out would hide that something happened. Its key still says when. */
+function placeholderFor({ key }: Damage): AuditEntry {
+  const time = key.replace(/^.*\/(\d{4})(\d\d)(\d\dT\d\d)(\d\d)(\d\d)(\d{3})Z.*$/, '$1-$2-$3:$4:$5.$6Z');
+  const at = auditEntry.shape.at.catch(new Date(0).toISOString()).parse(time);
+  return { at, token: '(unknown)', address: '(unknown)', action: 'A damaged entry', request: key };
 }
 
 function stampOf(time: string): string {

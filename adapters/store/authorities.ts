@@ -1,14 +1,17 @@
 import { randomBytes, X509Certificate } from 'node:crypto';
 import { z } from 'zod';
 import type { CaName } from '../../model/certificates/requests';
+import { attempt } from '../../model/errors';
+import { Damage } from '../../model/fleet/damage';
 import type { Revision } from '../../model/proxies/record';
 import { Authority } from '../pki/authority';
 import { fingerprintOf } from '../pki/certificates';
 import type { MasterKey } from '../pki/sealing';
-import { Trust, type Root } from '../pki/trust';
+import { Trust, type Root, type ServingCas } from '../pki/trust';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 import { Recent } from './recent';
+import { checkPem } from './record-checks';
 
 /** Each former root adds a certificate to the gateway's chain, and some clients follow no more than six. */
 const MAX_FORMER_ROOTS = 5;
@@ -44,8 +47,8 @@ export async function newAuthority(master: MasterKey, ca: CaName, label: string)
 
 /** The CAs in the store. Each stage of a rotation is a single write, and is safe to repeat. */
 export class Authorities {
-  private readonly lineages: Collection<typeof lineage>;
-  private readonly imports: Collection<typeof importedAuthority>;
+  readonly lineages: Collection<typeof lineage>;
+  readonly imports: Collection<typeof importedAuthority>;
   private readonly known = new Recent(() => this.read());
   private parsed: { records: string; trust: Trust } | undefined;
 
@@ -54,27 +57,41 @@ export class Authorities {
     private readonly master: MasterKey,
     private readonly first: Record<CaName, Stored>,
   ) {
-    this.lineages = new Collection(store, 'rotations', lineage);
-    this.imports = new Collection(store, 'authorities', importedAuthority);
+    this.lineages = new Collection(store, 'rotations', lineage, {
+      check: ({ current, next, former }, ca) => {
+        for (const each of [current, next ?? []].flat()) checkAuthority(master, ca, each);
+        for (const { certificate, bridge } of former) {
+          checkPem('former.certificate', certificate);
+          checkPem('former.bridge', bridge);
+        }
+      },
+    });
+    this.imports = new Collection(store, 'authorities', importedAuthority, {
+      check: (stored) => {
+        checkAuthority(master, 'imported', stored);
+      },
+    });
     // Decrypt a key now, so that a wrong master key is reported before any error that follows from it.
-    this.open('fleet', first.fleet);
+    if (!attempt(() => this.open('fleet', first.fleet)))
+      throw new Damage(
+        'fleet/root',
+        'Cannot decrypt authorities/fleet: it is damaged, or sealed under another master key. Check master.key first.',
+      );
   }
 
   /** Reads the CAs afresh. Use it before signing, since another server may have just changed a CA. */
   async read(): Promise<Trust> {
     const [fleet, serving, imported] = await Promise.all([
       this.lineageOf('fleet'),
-      this.lineageOf('serving'),
-      this.imports.get('serving'),
+      this.lineages.read('serving'),
+      this.imports.read('serving'),
     ]);
     // Parsing their certificates costs more than reading them, and they seldom change.
     const records = JSON.stringify([fleet, serving, imported]);
     if (this.parsed?.records === records) return this.parsed.trust;
     const trust = new Trust(
-      this.open('fleet', fleet.current),
-      this.open('serving', serving.current),
-      imported && this.open('imported', imported),
-      { fleet: rootsIn(fleet), serving: rootsIn(serving) },
+      { authority: this.open('fleet', fleet.current), roots: rootsIn(fleet) },
+      this.openServing(serving ?? this.firstLineage('serving'), imported),
       fleet.former.map(({ bridge }) => bridge).join(''),
     );
     this.parsed = { records, trust };
@@ -131,7 +148,20 @@ export class Authorities {
   }
 
   private async lineageOf(ca: CaName): Promise<Lineage> {
-    return (await this.lineages.get(ca)) ?? { format: 1, current: this.first[ca], former: [] };
+    return (await this.lineages.get(ca)) ?? this.firstLineage(ca);
+  }
+
+  private firstLineage(ca: CaName): Lineage {
+    return { format: 1, current: this.first[ca], former: [] };
+  }
+
+  private openServing(ours: Lineage | Damage, imported: Stored | Damage | undefined): ServingCas | Damage {
+    if (ours instanceof Damage) return ours;
+    if (imported instanceof Damage) return imported;
+    // A rotated CA's key has been checked with its record, so only the first can fail here.
+    const authority = attempt(() => this.open('serving', ours.current));
+    if (!authority) return new Damage('fleet/root', "Cannot decrypt the serving CA's key in fleet/root.");
+    return { authority, roots: rootsIn(ours), imported: imported && this.open('imported', imported) };
   }
 
   private async write(ca: CaName, changed: Lineage): Promise<void> {
@@ -142,6 +172,11 @@ export class Authorities {
   private open(purpose: CaName | 'imported', { certificate, sealedKey }: Stored): Authority {
     return new Authority(certificate, this.master.openText(`authorities/${purpose}`, sealedKey));
   }
+}
+
+export function checkAuthority(master: MasterKey, purpose: string, { certificate, sealedKey }: Stored): void {
+  checkPem('certificate', certificate);
+  master.openText(`authorities/${purpose}`, sealedKey);
 }
 
 function rootsIn({ current, next, former }: Lineage): Root[] {

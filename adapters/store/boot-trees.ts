@@ -1,6 +1,7 @@
 import { nothingPublished, publishedTree, type Publication, type PublishedTree } from '../../model/boot/sync';
 import { blobsOf, checkWhole, sizeOf, type Assurances, type Manifest } from '../../model/boot/tree';
 import { BeachheadError, invalid, messageOf } from '../../model/errors';
+import { ignoreDamage } from '../../model/fleet/damage';
 import { DAY } from '../../model/values/quantities';
 import { unpackManifest } from '../boot/manifests';
 import { sha256 } from '../pki/digest';
@@ -18,7 +19,7 @@ export function bootBlobObject(digest: string): string {
 
 /** Snapshots of Cobbler's tree. Callers of `publish` and `collect` must hold the tree's lock. */
 export class BootTrees {
-  private readonly records: Collection<typeof publishedTree>;
+  readonly records: Collection<typeof publishedTree>;
 
   constructor(private readonly store: ObjectStore) {
     this.records = new Collection(store, 'boot', publishedTree);
@@ -26,6 +27,16 @@ export class BootTrees {
 
   newest(): Promise<PublishedTree | undefined> {
     return this.records.get('newest');
+  }
+
+  /** What an upload can build on, and need not send. A damaged manifest is left out, so that it is sent again. */
+  async inventory(): Promise<{ snapshot: string | undefined; blobs: string[] }> {
+    const [newest, blobs] = await Promise.all([this.replaceable(), this.blobs()]);
+    const snapshot = newest?.snapshot;
+    const isSound = snapshot !== undefined && (await this.ifKept(snapshot).catch(ignoreDamage)) !== undefined;
+    return isSound
+      ? { snapshot, blobs }
+      : { snapshot: undefined, blobs: blobs.filter((each) => each !== snapshot) };
   }
 
   async requireNewest(): Promise<PublishedTree> {
@@ -52,18 +63,22 @@ export class BootTrees {
 
   /** Fails unless all of a snapshot is in the store, and it looks whole. */
   async check(snapshot: string, assurances: Assurances): Promise<Manifest> {
-    const [tree, newest, stored] = await Promise.all([this.manifest(snapshot), this.newest(), this.blobs()]);
+    const [tree, newest, stored] = await Promise.all([
+      this.manifest(snapshot),
+      this.replaceable(),
+      this.blobs(),
+    ]);
     const held = new Set(stored);
     for (const blob of blobsOf(tree)) if (!held.has(blob)) throw notUploaded(blob);
     if (newest?.snapshot !== snapshot)
-      checkWhole(tree, newest && (await this.ifKept(newest.snapshot)), assurances);
+      checkWhole(tree, newest && (await this.ifKept(newest.snapshot).catch(ignoreDamage)), assurances);
     return tree;
   }
 
   /** Publishes a snapshot, unless a more recent one is published already. Returns whichever is then the newest. */
   async publish(publication: Publication, operation: string): Promise<PublishedTree> {
     const { snapshot, at, serverNames } = publication;
-    const before = await this.newest();
+    const before = await this.replaceable();
     if (before && Date.parse(before.at) > at) return before;
 
     const { files } = await this.check(snapshot, publication);
@@ -85,11 +100,15 @@ export class BootTrees {
     return record;
   }
 
-  /** Deletes what neither the newest nor the previous snapshot needs, and counts it. */
+  /**
+   * Deletes what neither the newest nor the previous snapshot needs, and counts it. While the manifest of either is
+   * damaged, any blob may be needed.
+   */
   async collect(now: number): Promise<number> {
     const newest = await this.requireNewest();
-    const live = await this.blobsIn([newest.snapshot, newest.previous ?? []].flat());
-    const retired = await this.blobsIn(newest.retired);
+    const live = await this.blobsIn([newest.snapshot, newest.previous ?? []].flat()).catch(ignoreDamage);
+    if (!live) return 0;
+    const retired = (await this.blobsIn(newest.retired).catch(ignoreDamage)) ?? new Set(newest.retired);
 
     const garbage: string[] = [];
     for (const blob of (await this.blobs()).filter((each) => !live.has(each))) {
@@ -107,6 +126,11 @@ export class BootTrees {
     return garbage.length;
   }
 
+  /** The newest, for a caller that is about to publish another. A damaged record must not prevent that. */
+  private replaceable(): Promise<PublishedTree | undefined> {
+    return this.records.getIfSound('newest');
+  }
+
   private async blobsIn(snapshots: string[]): Promise<Set<string>> {
     const blobs = new Set(snapshots);
     for (const snapshot of snapshots) {
@@ -118,6 +142,11 @@ export class BootTrees {
 
   private async manifest(snapshot: string): Promise<Manifest> {
     const blob = await this.readBlob(snapshot);
+    if (sha256(blob) !== snapshot) {
+      // An upload skips the blobs that the store has, so a damaged one would never be replaced.
+      await this.store.delete(bootBlobObject(snapshot));
+      throw notUploaded(snapshot);
+    }
     try {
       return unpackManifest(blob);
     } catch (error) {

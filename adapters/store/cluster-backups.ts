@@ -7,6 +7,7 @@ import {
   type ChosenBackup,
 } from '../../model/clusters/backups';
 import { BeachheadError } from '../../model/errors';
+import { ignoreDamage } from '../../model/fleet/damage';
 import { logIndexIn } from '../formats/cluster-archive';
 import { sealStream, unsealStream, type MasterKey } from '../pki/sealing';
 import { Collection } from './collection';
@@ -19,9 +20,11 @@ export class ClusterBackups {
     private readonly master: MasterKey,
   ) {}
 
-  /** The newest first. */
+  /** The newest first, without those whose records are damaged. */
   async list(cluster: string): Promise<Backup[]> {
-    return (await this.recordsOf(cluster).all()).sort((a, b) => b.takenAt.localeCompare(a.takenAt));
+    return (await this.recordsOf(cluster).survey()).records.sort((a, b) =>
+      b.takenAt.localeCompare(a.takenAt),
+    );
   }
 
   get(cluster: string, id: string): Promise<Backup | undefined> {
@@ -30,8 +33,7 @@ export class ClusterBackups {
 
   /** Finds a backup by its id. For the id "latest", the result also explains why that backup was chosen. */
   async require(cluster: string, id: string): Promise<ChosenBackup> {
-    const found =
-      id === 'latest' ? chooseLatest(await this.candidates(cluster)) : await this.get(cluster, id);
+    const found = id === 'latest' ? await this.latest(cluster) : await this.get(cluster, id);
     if (found) return found;
     throw new BeachheadError(
       'NotFound',
@@ -58,8 +60,21 @@ export class ClusterBackups {
     yield* unsealStream(this.master.keyFor(object), sealed.content, object);
   }
 
+  /** A backup whose record is damaged stays until every backup that is kept is newer. Ids sort by time. */
   async prune(cluster: string, keep: number): Promise<void> {
-    for (const { id } of expiredBackups(await this.list(cluster), keep)) {
+    const [names, sound] = await Promise.all([this.recordsOf(cluster).names(), this.list(cluster)]);
+    const expired = expiredBackups(sound, keep).map(({ id }) => id);
+    const [oldestKept = ''] = sound.flatMap(({ id }) => (expired.includes(id) ? [] : id)).sort();
+    const outlived = expired.length > 0 ? names.filter((id) => id < oldestKept) : [];
+    await this.delete(cluster, [...new Set([...expired, ...outlived])]);
+  }
+
+  async deleteAll(cluster: string): Promise<void> {
+    await this.delete(cluster, await this.recordsOf(cluster).names());
+  }
+
+  private async delete(cluster: string, ids: string[]): Promise<void> {
+    for (const id of ids) {
       await this.store.delete(objectOf(cluster, id));
       await this.recordsOf(cluster).delete(id);
     }
@@ -69,15 +84,18 @@ export class ClusterBackups {
    * Backups from release 1 have no log index in their record, so it is read from the archive. Only those of the newest
    * generation need it.
    */
-  private async candidates(cluster: string): Promise<Backup[]> {
-    const backups = await this.list(cluster);
+  private async latest(cluster: string): Promise<ChosenBackup | undefined> {
+    const { records: backups, damaged } = await this.recordsOf(cluster).survey();
     const newest = Math.max(...backups.map(({ generation }) => generation));
     for (const backup of backups)
-      if (backup.generation === newest) backup.index ??= await logIndexIn(this.open(cluster, backup.id));
-    return backups;
+      if (backup.generation === newest)
+        backup.index ??= await logIndexIn(this.open(cluster, backup.id)).catch(ignoreDamage);
+    const chosen = chooseLatest(backups);
+    const unread = damaged.slice(0, 5).map(({ key }) => ` ${key} is damaged, and could not be compared.`);
+    return chosen && { ...chosen, reason: [chosen.reason, ...unread].join('') };
   }
 
-  private recordsOf(cluster: string): Collection<typeof backupRecord> {
+  recordsOf(cluster: string): Collection<typeof backupRecord> {
     return new Collection(this.store, `cluster-backups/${cluster}`, backupRecord);
   }
 }

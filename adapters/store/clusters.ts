@@ -3,6 +3,7 @@ import { randomId } from '../../model/certificates/identity';
 import { clusterRecord, memberOf, type ClusterRecord, type Member } from '../../model/clusters/record';
 import { dismissal, memberReport, type Reports } from '../../model/clusters/reports';
 import { BeachheadError, noSuchCluster } from '../../model/errors';
+import { Damage } from '../../model/fleet/damage';
 import { CHECK_IN_INTERVAL } from '../../model/nodes/contact';
 import { clusterName } from '../../model/values/names';
 import { Authority, type KeyAndCertificate } from '../pki/authority';
@@ -11,6 +12,7 @@ import { storedAuthority } from './authorities';
 import { ClusterBackups } from './cluster-backups';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
+import { checkName, checkPem } from './record-checks';
 
 const root = storedAuthority.extend({ format: z.literal(1), id: randomId });
 
@@ -30,23 +32,33 @@ export class Clusters {
   readonly memberships: Collection<typeof membership>;
   readonly reports: Collection<typeof lastReport>;
   readonly backups: ClusterBackups;
-  private readonly roots: Collection<typeof root>;
+  readonly roots: Collection<typeof root>;
 
   constructor(
     store: ObjectStore,
     private readonly master: MasterKey,
   ) {
-    this.records = new Collection(store, 'clusters', clusterRecord);
-    this.memberships = new Collection(store, 'memberships', membership);
-    this.reports = new Collection(store, 'contacts/member', lastReport);
+    this.records = new Collection(store, 'clusters', clusterRecord, { check: checkName });
+    this.memberships = new Collection(store, 'memberships', membership, { disposable: true });
+    this.reports = new Collection(store, 'contacts/member', lastReport, { disposable: true });
     this.backups = new ClusterBackups(store, master);
-    this.roots = new Collection(store, 'cluster-roots', root);
+    this.roots = new Collection(store, 'cluster-roots', root, {
+      check: ({ certificate, sealedKey }, name) => {
+        checkPem('certificate', certificate);
+        master.openText(`cluster-roots/${name}`, sealedKey);
+      },
+    });
   }
 
   async require(name: string): Promise<ClusterRecord> {
     const record = await this.records.get(name);
     if (!record) throw noSuchCluster(name);
     return record;
+  }
+
+  /** For a removal, which must work on a damaged record too. */
+  async requireOnRecord(name: string): Promise<void> {
+    if (!(await this.records.has(name))) throw noSuchCluster(name);
   }
 
   /** Ignores a record that is not newer than the stored one, so that a late retry cannot undo later writes. */
@@ -59,10 +71,51 @@ export class Clusters {
   }
 
   async of(node: string): Promise<{ record: ClusterRecord; member: Member } | undefined> {
-    const pointer = await this.memberships.get(node);
-    const record = pointer && (await this.records.get(pointer.cluster));
+    const pointer = await this.membershipOf(node);
+    const record = pointer && (await this.records.read(pointer.cluster));
+    if (record instanceof Damage) {
+      if (pointer?.dismissal) return undefined;
+      throw record;
+    }
     const member = record && memberOf(record, node);
     return member && { record, member };
+  }
+
+  /** A damaged membership is worked out from the clusters' records. Only a dismissal is then lost. */
+  async membershipOf(node: string): Promise<z.output<typeof membership> | undefined> {
+    const stored = await this.memberships.read(node);
+    if (!(stored instanceof Damage)) return stored;
+    const { records, damaged } = await this.records.survey();
+    const record = records.find((each) => memberOf(each, node));
+    if (!record && damaged[0]) throw damaged[0];
+    return record && { format: 1, cluster: record.name };
+  }
+
+  /** Replaces a damaged membership with what the clusters' records say. */
+  async rebuildMembership(node: string): Promise<void> {
+    const found = await this.membershipOf(node);
+    await (found ? this.memberships.put(node, found) : this.memberships.delete(node));
+  }
+
+  /**
+   * For a cluster whose record is damaged: ends the membership of each node that has reported as its member, and names
+   * them. Each then gives up its role, and stays in the cluster.
+   */
+  async dismissReported(name: string): Promise<string[]> {
+    const dismissed: string[] = [];
+    for (const node of await this.memberships.names()) {
+      const pointer = await this.memberships.get(node);
+      const last = pointer?.cluster === name ? await this.reports.get(node) : undefined;
+      if (!last) continue;
+      await this.memberships.put(node, {
+        format: 1,
+        cluster: name,
+        dismissal: { enrolledAt: last.enrolledAt },
+      });
+      await this.reports.delete(node);
+      dismissed.push(node);
+    }
+    return dismissed;
   }
 
   async checkFree(node: string, cluster: string): Promise<void> {
@@ -87,7 +140,7 @@ export class Clusters {
 
   /** Creates the cluster's root CA, unless the stored one already has this `id`. So it is safe to repeat. */
   async makeRoot(name: string, id: string): Promise<void> {
-    if ((await this.roots.get(name))?.id === id) return;
+    if ((await this.roots.getIfSound(name))?.id === id) return;
     const { certificate, key } = await Authority.create(`Beachhead cluster CA ${id}`);
     await this.roots.put(name, {
       format: 1,
@@ -112,7 +165,7 @@ export class Clusters {
 
   /** The record goes last, so that a removal which is cut short can be run again. */
   async delete(name: string): Promise<void> {
-    await this.backups.prune(name, 0);
+    await this.backups.deleteAll(name);
     await this.roots.delete(name);
     await this.records.delete(name);
   }

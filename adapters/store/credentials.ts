@@ -25,13 +25,15 @@ export type SecretSource = Pick<Secrets, 'reveal'>;
  * Secrets, sealed in the store. Workflows refer to them by name, because Temporal keeps workflow inputs unencrypted.
  */
 export class Secrets {
-  private readonly records: Collection<typeof secretRecord>;
+  readonly records: Collection<typeof secretRecord>;
 
   constructor(
     store: ObjectStore,
     private readonly master: MasterKey,
   ) {
-    this.records = new Collection(store, 'secrets', secretRecord);
+    this.records = new Collection(store, 'secrets', secretRecord, {
+      check: ({ sealed }, name) => master.openText(`secrets/${name}`, sealed),
+    });
   }
 
   set(name: string, value: string): Promise<void> {
@@ -39,7 +41,7 @@ export class Secrets {
   }
 
   async setIfAbsent(name: string, value: string): Promise<void> {
-    if (!(await this.records.get(name))) await this.set(name, value);
+    if (!(await this.records.getIfSound(name))) await this.set(name, value);
   }
 
   /** Decrypts a secret. `field` is the input field that named it, for the error message. */

@@ -1,6 +1,7 @@
 import { open, readdir, rm, stat } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import type { Readable } from 'node:stream';
+import { HOUR } from '../../model/values/quantities';
 import { PARTIAL_SUFFIX, stampOf, unlessMissing, writeAtomically } from '../system/files';
 import type { ObjectStore, StoredObject } from './object-store';
 
@@ -23,6 +24,13 @@ export class DirectoryStore implements ObjectStore {
 
   delete(key: string): Promise<void> {
     return rm(this.pathOf(key), { force: true });
+  }
+
+  async deleteAbandoned(prefix: string): Promise<void> {
+    for (const name of await readdir(this.pathOf(prefix))) {
+      const writtenAt = name.endsWith(PARTIAL_SUFFIX) ? await this.writtenAt(prefix + name) : undefined;
+      if (writtenAt && Date.now() - writtenAt.getTime() > HOUR) await this.delete(prefix + name);
+    }
   }
 
   async list(prefix: string): Promise<string[]> {

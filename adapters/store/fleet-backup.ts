@@ -1,6 +1,5 @@
 /** A whole fleet in one file: the master key and every object of the store. docs/reference/storage.md has the format. */
 import { createHash } from 'node:crypto';
-import { createReadStream } from 'node:fs';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip, createGzip } from 'node:zlib';
 import { z } from 'zod';
@@ -8,11 +7,13 @@ import { sha256Hex } from '../../model/certificates/identity';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { parseDocument } from '../../model/values/parse';
 import type { Cipher } from '../formats/age';
-import { streamTar, visitTar, type StreamedFile } from '../formats/archive';
+import { streamTar, visitTar, type StreamedFile, type TarEntry } from '../formats/archive';
 import { writeAtomically } from '../system/files';
+import { backupNote, backupNotesIn } from './backup-notes';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 
+const STORE = 'store/';
 const ROOT = 'fleet/root';
 const RESTORING = 'fleet/restoring';
 const PASSES = 10;
@@ -24,7 +25,7 @@ const TRANSIENT = /^(slots|uploads|plans|probes|unknown|unused-images)\//;
 /** A restore must not revive a sign-in that has ended since. */
 const SESSIONS = 'sessions/';
 /** Copied in the first pass only: these objects change constantly, and nothing else refers to them. */
-const VOLATILE = /^(contacts|audit|alerts|certificates|enrolments|renewal-failures)\//;
+const VOLATILE = /^(contacts|audit|alerts|backups|certificates|enrolments|events|health|renewal-failures)\//;
 
 const manifest = z.object({
   format: z.literal(1),
@@ -34,30 +35,40 @@ const manifest = z.object({
 });
 export type Manifest = z.output<typeof manifest>;
 
-export interface BackupFile {
-  path: string;
-  /** Encrypts what is written, or decrypts what is read. */
+/** An object may be in the archive more than once, so `entries` has the position of each object's last copy. */
+export type ExaminedBackup = Manifest & { entries: Set<number> };
+
+export interface BackupSource {
+  /** For messages. */
+  name: string;
+  open: () => Readable | Promise<Readable>;
   cipher: Cipher | undefined;
 }
 
-const backupNote = z.object({ format: z.literal(1), at: z.iso.datetime() });
-const notes = (store: ObjectStore): Collection<typeof backupNote> =>
-  new Collection(store, 'backups', backupNote);
-
 export function lastBackupIn(store: ObjectStore): Promise<{ at: string } | undefined> {
-  return notes(store).get('last');
+  return backupNotesIn(store).get('last');
 }
 
 export async function isHalfRestored(store: ObjectStore): Promise<boolean> {
   return (await store.writtenAt(RESTORING)) !== undefined;
 }
 
-/** Servers may be writing during a backup, so objects that changed are copied again until a pass finds no change. */
 export async function backUp(
   store: ObjectStore,
   masterKey: string,
-  { path, cipher }: BackupFile,
+  { path, cipher }: { path: string; cipher: Cipher | undefined },
 ): Promise<Manifest> {
+  const { content, taken } = archiveOf(store, masterKey);
+  await writeAtomically(path, cipher ? await cipher(content) : content);
+  await backupNotesIn(store).put('last', { format: 1, at: taken.takenAt });
+  return taken;
+}
+
+/**
+ * Servers may be writing during a backup, so objects that changed are copied again until a pass finds no change.
+ * `taken` is complete once `content` has ended.
+ */
+export function archiveOf(store: ObjectStore, masterKey: string): { content: Readable; taken: Manifest } {
   const copied = new Map<string, { version: string; digest: string }>();
   const taken: Manifest = { format: 1, takenAt: new Date().toISOString(), masterKey, objects: {} };
 
@@ -80,7 +91,7 @@ export async function backUp(
         const found = await store.open(key);
         const hash = createHash('sha256');
         if (!found) continue;
-        yield { name: `store/${key}`, size: found.size, content: hashing(found.content, hash) };
+        yield { name: STORE + key, size: found.size, content: hashing(found.content, hash) };
         copied.set(key, { version, digest: hash.digest('hex') });
       }
     }
@@ -89,18 +100,15 @@ export async function backUp(
     yield { name: 'manifest.json', size: content.length, content };
   }
 
-  const archive = pipeline(streamTar(files()), createGzip({ level: 1 }), () => undefined);
-  await writeAtomically(path, cipher ? await cipher(archive) : archive);
-  await notes(store).put('last', { format: 1, at: taken.takenAt });
-  return taken;
+  return { content: pipeline(streamTar(files()), createGzip({ level: 1 }), () => undefined), taken };
 }
 
-/**
- * Verifies the whole backup, which must pass before a restore writes anything. An object may be in the archive more
- * than once, so `entries` has the position of each object's last copy.
- */
-export async function examineBackup(file: BackupFile): Promise<Manifest & { entries: Set<number> }> {
-  const { path } = file;
+/** Verifies the whole backup, which must pass before a restore writes anything. `inspect` sees each copy of each object. */
+export async function examineBackup(
+  file: BackupSource,
+  inspect?: (key: string, content: AsyncIterable<Buffer>) => Promise<void>,
+): Promise<ExaminedBackup> {
+  const { name: path } = file;
   const damaged = (cause: string): BeachheadError =>
     new BeachheadError(
       'InvalidInput',
@@ -113,8 +121,12 @@ export async function examineBackup(file: BackupFile): Promise<Manifest & { entr
   try {
     await visitTar(await openBackup(file), async ({ name, content, read }) => {
       const hash = createHash('sha256');
+      const hashed = hashing(content, hash);
       if (name === 'manifest.json') text = String(await read());
-      else for await (const chunk of content) hash.update(chunk);
+      else {
+        await inspect?.(name.slice(STORE.length), hashed);
+        while (!(await hashed.next()).done);
+      }
       last.set(name, { index: index++, digest: hash.digest('hex') });
     });
     listed = text && JSON.parse(text);
@@ -125,7 +137,7 @@ export async function examineBackup(file: BackupFile): Promise<Manifest & { entr
 
   const found = parseDocument(manifest, listed, `the manifest of ${path}`);
   const entries = Object.entries(found.objects).map(([key, digest]) => {
-    const entry = last.get(`store/${key}`);
+    const entry = last.get(STORE + key);
     if (entry?.digest !== digest || key.split('/').includes('..'))
       throw damaged(`${key} is missing or damaged`);
     return entry.index;
@@ -140,31 +152,47 @@ export async function examineBackup(file: BackupFile): Promise<Manifest & { entr
  */
 export async function restore(
   store: ObjectStore,
-  file: BackupFile,
-  { entries, takenAt }: Manifest & { entries: Set<number> },
+  file: BackupSource,
+  backup: ExaminedBackup,
   { before, after }: Record<'before' | 'after', () => Promise<void>>,
 ): Promise<void> {
+  const { takenAt } = backup;
   const marks = new Collection(store, 'fleet', backupNote);
-  if ((await marks.get('restoring'))?.at !== takenAt && (await store.list('')).length > 0)
+  if ((await marks.getIfSound('restoring'))?.at !== takenAt && (await store.list('')).length > 0)
     throw new BeachheadError(
       'Conflict',
       `${store.location} is not empty, and a restore overwrites nothing. Use a new data directory, or a new bucket or s3.prefix.`,
     );
   await marks.put('restoring', { format: 1, at: takenAt });
   await before();
-  let index = 0;
-  await visitTar(await openBackup(file), async ({ name, size, content, read }) => {
-    if (entries.has(index++))
-      await store.write(name.slice('store/'.length), size < SMALL ? await read() : Readable.from(content));
-  });
-  await notes(store).put('last', { format: 1, at: takenAt });
+  await visitObjects(file, backup, async (key, { size, content, read }) =>
+    store.write(key, size < SMALL ? await read() : Readable.from(content)),
+  );
+  await backupNotesIn(store).put('last', { format: 1, at: takenAt });
   await after();
   await marks.delete('restoring');
 }
 
-async function openBackup({ path, cipher }: BackupFile): Promise<AsyncIterable<unknown>> {
-  const stored = createReadStream(path);
-  return pipeline(cipher ? await cipher(stored) : stored, createGunzip(), () => undefined);
+/** Visits the copy of each object that counts. */
+export async function visitObjects(
+  file: BackupSource,
+  { entries }: ExaminedBackup,
+  visit: (key: string, entry: TarEntry) => Promise<void>,
+): Promise<void> {
+  let index = 0;
+  await visitTar(await openBackup(file), async (entry) => {
+    if (entries.has(index++)) await visit(entry.name.slice(STORE.length), entry);
+  });
+}
+
+async function openBackup({ open, cipher }: BackupSource): Promise<AsyncIterable<unknown>> {
+  const stored = await open();
+  try {
+    return pipeline(cipher ? await cipher(stored) : stored, createGunzip(), () => undefined);
+  } catch (error) {
+    stored.destroy();
+    throw error;
+  }
 }
 
 async function* hashing(

@@ -23,6 +23,7 @@ import { Secrets } from './credentials';
 import { Images } from './images';
 import { Listing } from './listing';
 import type { ObjectStore } from './object-store';
+import { checkName, checkPem, checkProxy } from './record-checks';
 import { RestoreHold } from './restore-hold';
 import { RevocationLists } from './revocation-lists';
 import { Revocations } from './revocations';
@@ -92,8 +93,8 @@ export class Fleet {
   readonly halts: Collection<typeof halt>;
   readonly slots: Slots;
   readonly clusters: Clusters;
+  readonly parents: Collection<typeof uyuniRecord>;
 
-  private readonly parents: Collection<typeof uyuniRecord>;
   private readonly placements: Listing<typeof proxyRecord, Placement>;
 
   private constructor(
@@ -106,24 +107,29 @@ export class Fleet {
   ) {
     this.id = record.id;
     this.authorities = new Authorities(store, master, record.authorities);
-    this.nodes = new Collection(store, 'nodes', nodeRecord);
+    this.nodes = new Collection(store, 'nodes', nodeRecord, { check: checkName });
     this.nodeSettings = new Collection(store, 'node-settings', nodeSettings);
     this.identities = {
       node: new SiteCertificates(store, 'node'),
       proxy: new SiteCertificates(store, 'proxy'),
     };
-    this.presented = new Collection(store, 'certificates/presented', presentedCertificate);
+    this.presented = new Collection(store, 'certificates/presented', presentedCertificate, {
+      disposable: true,
+      check: ({ pem }) => {
+        checkPem('pem', pem);
+      },
+    });
     this.serverCertificates = new ServerCertificates(store, master);
-    this.renewalFailures = new Collection(store, 'renewal-failures', renewalFailure);
-    this.contacts = new Collection(store, 'contacts/node', nodeContact);
-    this.proxies = new Collection(store, 'proxies', proxyRecord);
+    this.renewalFailures = new Collection(store, 'renewal-failures', renewalFailure, { disposable: true });
+    this.contacts = new Collection(store, 'contacts/node', nodeContact, { disposable: true });
+    this.proxies = new Collection(store, 'proxies', proxyRecord, { check: checkProxy });
     this.placements = new Listing(this.proxies, (record) => ({
       fqdn: record.fqdn,
       nodes: revisionsOf(record).map(({ spec }) => spec.node),
       deployedOn: record.draft || record.undeployed ? undefined : record.current?.spec.node,
     }));
-    this.enrolments = new Collection(store, 'enrolments/proxy', enrolment);
-    this.statuses = new Collection(store, 'contacts/proxy', statusRecord);
+    this.enrolments = new Collection(store, 'enrolments/proxy', enrolment, { disposable: true });
+    this.statuses = new Collection(store, 'contacts/proxy', statusRecord, { disposable: true });
     this.parents = new Collection(store, 'parents', uyuniRecord);
     this.revocations = new Revocations(store);
     this.tarballs = new Tarballs(store, master);
@@ -145,16 +151,17 @@ export class Fleet {
   }
 
   static async existsIn(store: ObjectStore): Promise<boolean> {
-    return (await roots(store).get('root')) !== undefined;
+    return rootsIn(store).has('root');
   }
 
-  /** Opens the store's fleet, creating one if the store has none. */
+  /** Opens the store's fleet, creating one if the store has none. `root` stands in for the store's own, as in a restore. */
   static async open(
     store: ObjectStore,
     master: MasterKey,
     { images, certificates, retention }: Pick<Settings, 'images' | 'certificates' | 'retention'>,
+    root?: FleetRecord,
   ): Promise<Fleet> {
-    const record = (await roots(store).get('root')) ?? (await createFleet(store, master));
+    const record = root ?? (await rootsIn(store).get('root')) ?? (await createFleet(store, master));
     const policy = policyOf(certificates);
     return new Fleet(store, master, record, images, policy, retentionOf(retention, policy));
   }
@@ -175,6 +182,12 @@ export class Fleet {
 
   connectUyuni(server: UyuniServer): Promise<void> {
     return this.parents.put('uyuni', { format: 1, ...server });
+  }
+
+  /** For a removal or a revocation, which must work on a damaged record too. */
+  async requireOnRecord({ kind, name }: Pick<Identity, 'kind' | 'name'>): Promise<void> {
+    if (await (kind === 'node' ? this.nodes : this.proxies).has(name)) return;
+    throw kind === 'node' ? noSuchNode(name) : noSuchProxy(name);
   }
 
   async requireProxy(fqdn: string): Promise<ProxyRecord> {
@@ -206,8 +219,13 @@ export class Fleet {
   }
 }
 
-function roots(store: ObjectStore): Collection<typeof fleetRecord> {
-  return new Collection(store, 'fleet', fleetRecord);
+export function rootsIn(store: ObjectStore): Collection<typeof fleetRecord> {
+  return new Collection(store, 'fleet', fleetRecord, {
+    check: ({ authorities }) => {
+      for (const [ca, { certificate }] of Object.entries(authorities))
+        checkPem(`authorities.${ca}`, certificate);
+    },
+  });
 }
 
 async function createFleet(store: ObjectStore, master: MasterKey): Promise<FleetRecord> {
@@ -217,6 +235,6 @@ async function createFleet(store: ObjectStore, master: MasterKey): Promise<Fleet
     newAuthority(master, 'serving', id),
   ]);
   const record: FleetRecord = { format: 1, id, authorities: { fleet, serving } };
-  await roots(store).put('root', record);
+  await rootsIn(store).put('root', record);
   return record;
 }

@@ -3,6 +3,7 @@ import { stat } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import { z } from 'zod';
 import { BeachheadError } from '../../model/errors';
+import { ignoreDamage } from '../../model/fleet/damage';
 import {
   imageIndex,
   imageRecord,
@@ -15,27 +16,28 @@ import {
   type ImageRecord,
   type ImageRole,
   type ImageSource,
+  type StoredVariant,
 } from '../../model/fleet/images';
 import type { Settings } from '../../model/settings';
 import { parseJson } from '../../model/values/parse';
 import { describeImageArchive, visitLayers, type ImageArchive } from '../formats/image-archive';
 import { sha256, sha256OfFile } from '../pki/digest';
 import { Collection } from './collection';
-import { readWhole, type ObjectStore } from './object-store';
+import { digestOf, readWhole, type ObjectStore } from './object-store';
 
 const unusedMark = z.object({ format: z.literal(1), at: z.iso.datetime() });
 
 /** The images that sites run: from a registry where the settings name one, and otherwise from the store. */
 export class Images {
-  private readonly records: Collection<typeof imageRecord>;
-  private readonly unusedSince: Collection<typeof unusedMark>;
+  readonly records: Collection<typeof imageRecord>;
+  readonly unusedSince: Collection<typeof unusedMark>;
 
   constructor(
     private readonly store: ObjectStore,
     private readonly inRegistry: Settings['images'],
   ) {
     this.records = new Collection(store, 'images', imageRecord);
-    this.unusedSince = new Collection(store, 'unused-images', unusedMark);
+    this.unusedSince = new Collection(store, 'unused-images', unusedMark, { disposable: true });
   }
 
   async find(role: ImageRole): Promise<ImageSource | undefined> {
@@ -65,7 +67,7 @@ export class Images {
   async push(path: string): Promise<ImageRecord> {
     const described = await describeImageArchive(path);
     const { image } = described;
-    const before = await this.records.get(image.role);
+    const before = await this.records.getIfSound(image.role);
     const { id, architecture, reference } = image;
     const held =
       before?.reference === reference &&
@@ -76,7 +78,7 @@ export class Images {
         `The store has another image tagged ${reference}, and nodes that have it would keep it. Use a new tag.`,
       );
     }
-    if (held && (await this.store.writtenAt(imageObject(held.archive.digest)))) return before;
+    if (held && (await this.holdsWhole(held))) return before;
     const [archive, index] = await Promise.all([this.keep(path), this.keepLayers(path, described)]);
     const record = withVariant(before, image, { id, architecture, archive, index });
     await this.records.put(image.role, record);
@@ -108,10 +110,21 @@ export class Images {
 
   /** The digests of all the objects that the stored images and `others` consist of. */
   private async blobsInUse(others: ImageSource[]): Promise<Set<string>> {
-    const variants = [...(await this.records.all()), ...others].flatMap((each) => [
-      each,
-      ...(each.others ?? []),
-    ]);
+    const images = [...(await this.records.all()), ...others];
+    return this.blobsOf(images.flatMap((each) => [each, ...(each.others ?? [])]));
+  }
+
+  /** Reads every object, so that pushing an image again mends a damaged one. */
+  private async holdsWhole(variant: StoredVariant): Promise<boolean> {
+    const digests = await this.blobsOf([variant]).catch(ignoreDamage);
+    for (const digest of digests ?? []) {
+      const found = await this.store.open(imageObject(digest));
+      if (!found || (await digestOf(found.content)) !== digest) return false;
+    }
+    return digests !== undefined;
+  }
+
+  private async blobsOf(variants: Pick<ImageSource, 'archive' | 'index'>[]): Promise<Set<string>> {
     const digests = new Set(variants.flatMap(({ archive }) => archive?.digest ?? []));
     for (const digest of new Set(variants.flatMap(({ index }) => index?.digest ?? []))) {
       const text = await readWhole(this.store, imageObject(digest));

@@ -2,11 +2,18 @@ import { interimCertificate, withInterim, type Certified } from '../../model/cer
 import type { ProxyRecord } from '../../model/proxies/record';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
+import { checkPem } from './record-checks';
 
 /** By FQDN, the certificates that were renewed while another operation held the proxy's lock. */
 export class InterimCertificates extends Collection<typeof interimCertificate> {
   constructor(store: ObjectStore) {
-    super(store, 'certificates/interim', interimCertificate);
+    super(store, 'certificates/interim', interimCertificate, {
+      disposable: true,
+      check: ({ certificate, previous }) => {
+        checkPem('certificate', certificate.pem);
+        checkPem('previous', previous?.pem);
+      },
+    });
   }
 
   /** The revisions with the certificates that they should present now. */

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 
@@ -17,6 +18,8 @@ export interface ObjectStore {
   /** A caller that has the SHA-256 of a buffer gives it, and saves the store from working it out again. */
   write(key: string, content: Buffer | Readable, digest?: string): Promise<void>;
   delete(key: string): Promise<void>;
+  /** Deletes what killed writers have left in a folder. A bucket does that by a lifecycle rule. */
+  deleteAbandoned?(prefix: string): Promise<void>;
   /** The keys under a prefix that ends in a slash, sorted. */
   list(prefix: string): Promise<string[]>;
   /** The same keys, each with a mark that changes whenever its object does. An empty prefix gives the whole store. */
@@ -28,4 +31,10 @@ export interface ObjectStore {
 export async function readWhole(store: ObjectStore, key: string): Promise<Buffer | undefined> {
   const found = await store.open(key);
   return found && buffer(found.content);
+}
+
+export async function digestOf(content: AsyncIterable<Buffer>): Promise<string> {
+  const hash = createHash('sha256');
+  for await (const chunk of content) hash.update(chunk);
+  return hash.digest('hex');
 }

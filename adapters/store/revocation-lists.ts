@@ -19,7 +19,7 @@ const mark = z.object({ format: z.literal(1), at: z.number().optional() });
  */
 export class RevocationLists {
   /** A marker for each version of the list whose entries are all in the store. */
-  private readonly marks: Collection<typeof mark>;
+  readonly marks: Collection<typeof mark>;
   private readonly key: Buffer;
   private newest: { names: ReadonlySet<string>; list: RevocationList } | undefined;
 
@@ -29,7 +29,7 @@ export class RevocationLists {
     private readonly revocations: Revocations,
     private readonly tokens: ApiTokens,
   ) {
-    this.marks = new Collection(store, 'revocation-lists', mark);
+    this.marks = new Collection(store, 'revocation-lists', mark, { disposable: true });
     this.key = master.keyFor('revocation-list');
   }
 

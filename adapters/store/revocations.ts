@@ -1,5 +1,7 @@
 import { z } from 'zod';
 import type { Identity } from '../../model/certificates/identity';
+import { BeachheadError } from '../../model/errors';
+import { Damage } from '../../model/fleet/damage';
 import { idOf } from '../../model/values/names';
 import { Collection, mapConcurrently } from './collection';
 import type { ObjectStore } from './object-store';
@@ -20,11 +22,13 @@ const revocation = z.object({
  * all.
  */
 export class Revocations {
-  private readonly records: Collection<typeof revocation>;
+  readonly records: Collection<typeof revocation>;
   private readonly known = new Recent(async () => new Set(await this.records.names()));
 
   constructor(store: ObjectStore) {
-    this.records = new Collection(store, 'revocations', revocation);
+    this.records = new Collection(store, 'revocations', revocation, {
+      harmless: 'It still shuts out, and garbage collection will write it again.',
+    });
   }
 
   add(identity: Identity, reason: string): Promise<void> {
@@ -46,13 +50,23 @@ export class Revocations {
     return missing;
   }
 
-  /** Deletes a revocation that was made `before` that time, unless its identity `isOnRecord`. Returns whether it did. */
+  /**
+   * Deletes a revocation that was made `before` that time, unless its identity `isOnRecord`. Returns whether it did. A
+   * damaged one has lost its date, so it is written again as if it were new.
+   */
   async expire(
     name: string,
     before: number,
     isOnRecord: (identity: Identity) => Promise<boolean>,
   ): Promise<boolean> {
-    const record = await this.records.get(name);
+    const record = await this.records.read(name);
+    if (record instanceof Damage) {
+      await this.put(name, { reason: 'its record was damaged', recovered: true });
+      throw new BeachheadError(
+        'Corrupt',
+        `The record ${record.key} was damaged, and has been written again.`,
+      );
+    }
     if (!record || Date.parse(record.at) >= before) return false;
     const [kind, site = '', incarnation = ''] = name.split('/');
     if ((kind === 'node' || kind === 'proxy') && (await isOnRecord({ kind, name: site, incarnation })))
@@ -66,9 +80,9 @@ export class Revocations {
     return (await this.recent())(identity);
   }
 
-  /** Whether it was revoked in this store, and not just found in a node's list. */
+  /** Whether it was revoked in this store, and not just found in a node's list. A damaged record cannot tell. */
   async wasRevokedHere(identity: Identity): Promise<boolean> {
-    const record = await this.records.get(nameOf(identity));
+    const record = await this.records.getIfSound(nameOf(identity));
     return record !== undefined && record.recovered !== true;
   }
 

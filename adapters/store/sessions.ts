@@ -14,10 +14,10 @@ const SECRET = /^\d{1,15}\.[\w-]{43}$/;
  * named by its expiry and the digest of its secret, so a listing alone shows which have expired.
  */
 export class Sessions {
-  private readonly records: Collection<typeof sessionRecord>;
+  readonly records: Collection<typeof sessionRecord>;
 
   constructor(store: ObjectStore) {
-    this.records = new Collection(store, 'sessions', sessionRecord);
+    this.records = new Collection(store, 'sessions', sessionRecord, { disposable: true });
   }
 
   /** Returns the secret for the cookie. */

@@ -9,11 +9,17 @@ import {
 import { keyOf } from '../pki/certificates';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
+import { checkPem } from './record-checks';
 
-/** The identity certificates of one kind of site. Only the gateway writes them. */
+/** The identity certificates of one kind of site. Only the gateway writes them. A site without one is renewed, which writes it. */
 export class SiteCertificates extends Collection<typeof issuedCertificate> {
   constructor(store: ObjectStore, kind: Identity['kind']) {
-    super(store, `certificates/${kind}`, issuedCertificate);
+    super(store, `certificates/${kind}`, issuedCertificate, {
+      disposable: true,
+      check: ({ pem }) => {
+        checkPem('pem', pem);
+      },
+    });
   }
 
   /** Returns undefined if the stored certificate belongs to another incarnation of the site. */

@@ -1,6 +1,7 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import { BeachheadError, invalid } from '../../model/errors';
+import { ignoreDamage } from '../../model/fleet/damage';
 import { blobReference, type BlobReference } from '../../model/fleet/images';
 import { MAX_BYTES } from '../../model/limits';
 import { parseJson } from '../../model/values/parse';
@@ -47,7 +48,7 @@ export class SlotContents {
 
   /** Gives the number of this file's parts that are here already. Those of any other file are dropped. */
   async begin(slot: string, { digest, size }: BlobReference): Promise<number> {
-    const before = await this.manifestOf(slot);
+    const before = await this.manifestOf(slot).catch(ignoreDamage);
     if (before?.id !== digest || before.size !== size) {
       await this.delete(slot);
       await this.putManifest(slot, { format: 1, id: digest, digest, size });

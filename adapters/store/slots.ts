@@ -1,6 +1,7 @@
 import { buffer } from 'node:stream/consumers';
 import { z } from 'zod';
 import { BeachheadError } from '../../model/errors';
+import { Damage } from '../../model/fleet/damage';
 import type { BlobReference } from '../../model/fleet/images';
 import { MAX_BYTES } from '../../model/limits';
 import { DAY } from '../../model/values/quantities';
@@ -29,17 +30,17 @@ export type Grant = Omit<z.output<typeof grant>, 'format' | 'expiresAt'>;
 /** A slot holds one transfer from or to a node, for data that is too large or too secret for a workflow history. */
 export class Slots {
   readonly contents: SlotContents;
-  private readonly grants: Collection<typeof grant>;
+  readonly grants: Collection<typeof grant>;
 
   constructor(store: ObjectStore, master: MasterKey) {
     this.contents = new SlotContents(store, master);
-    this.grants = new Collection(store, 'slots', grant);
+    this.grants = new Collection(store, 'slots', grant, { disposable: true });
   }
 
   async grant(slot: string, terms: Grant, lifetime: number): Promise<void> {
     for (const other of await this.grants.names()) {
-      const expiresAt = (await this.grants.get(other))?.expiresAt ?? Infinity;
-      if (expiresAt < Date.now()) await this.withdraw(other);
+      const found = await this.grants.read(other);
+      if (found instanceof Damage || (found && found.expiresAt < Date.now())) await this.withdraw(other);
     }
     await this.grants.put(slot, { format: 1, ...terms, expiresAt: Date.now() + lifetime });
   }

@@ -1,4 +1,5 @@
-import { BeachheadError } from '../../model/errors';
+import { attempt } from '../../model/errors';
+import { Damage } from '../../model/fleet/damage';
 import type { BlobReference } from '../../model/fleet/images';
 import { sha256 } from '../pki/digest';
 import { seal, unseal, type MasterKey } from '../pki/sealing';
@@ -26,9 +27,14 @@ export class Tarballs {
   async get(fqdn: string, digest: string): Promise<Buffer> {
     const { object, key } = this.locate(fqdn, digest);
     const sealed = await readWhole(this.store, object);
-    if (!sealed)
-      throw new BeachheadError('Corrupt', `The store has lost ${object}. Restore it from a backup.`);
-    return unseal(key, sealed, object);
+    if (!sealed) throw new Damage(object, `The store has lost ${object}.`);
+    const tarball = attempt(() => unseal(key, sealed, object));
+    if (!tarball) throw new Damage(object, `Cannot decrypt ${object}.`);
+    return tarball;
+  }
+
+  async digestsOf(fqdn: string): Promise<string[]> {
+    return (await this.store.list(`tarballs/${fqdn}/`)).map((key) => key.slice(key.lastIndexOf('/') + 1));
   }
 
   /** Deletes every tarball of a proxy but the one named. */

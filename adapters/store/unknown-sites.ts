@@ -3,6 +3,7 @@ import { randomId, type Identity } from '../../model/certificates/identity';
 import { idOf, nodeName } from '../../model/values/names';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
+import { checkPem } from './record-checks';
 
 const observation = z.object({
   format: z.literal(1),
@@ -23,10 +24,15 @@ type Named = Pick<Observation, 'kind' | 'name'>;
 
 /** Nodes and proxies that were seen to run and are not on record, as after a restore. None of this is trusted. */
 export class UnknownSites {
-  private readonly records: Collection<typeof observation>;
+  readonly records: Collection<typeof observation>;
 
   constructor(store: ObjectStore) {
-    this.records = new Collection(store, 'unknown', observation);
+    this.records = new Collection(store, 'unknown', observation, {
+      disposable: true,
+      check: ({ certificate }) => {
+        checkPem('certificate', certificate);
+      },
+    });
   }
 
   note(seen: Omit<Observation, 'format' | 'at'>): Promise<void> {

@@ -10,6 +10,7 @@ import { identityUri, readIdentity, shutOut, type Identity } from '../../model/c
 import { lapsed, usableUntil } from '../../model/certificates/renewal-policy';
 import { statusOfKey, type Key, type KeyStatus } from '../../model/certificates/site-keys';
 import { BeachheadError, hasCode } from '../../model/errors';
+import { Damage } from '../../model/fleet/damage';
 import { revisionsOf } from '../../model/proxies/record';
 import { MINUTE, SECOND } from '../../model/values/quantities';
 import { RevocationWatcher } from './revocation-watcher';
@@ -218,8 +219,14 @@ export class Callers {
 
   private async hasRecord({ kind, name, incarnation }: Identity): Promise<boolean> {
     const { nodes, proxies } = this.fleet;
-    const lives =
-      kind === 'node' ? [(await nodes.get(name))?.identity] : revisionsOf(await proxies.get(name));
+    const record = await (kind === 'node' ? nodes : proxies).read(name);
+    // Not "Corrupt", which a worker takes for damage to its own identity: it would back off for a quarter of an hour.
+    if (record instanceof Damage)
+      throw new BeachheadError(
+        'Unavailable',
+        `The server's record of ${name} is damaged. See "beachhead doctor".`,
+      );
+    const lives = record && 'join' in record ? [record.identity] : revisionsOf(record);
     return lives.some((each) => each?.incarnation === incarnation);
   }
 }

@@ -58,7 +58,7 @@ export function bootFileRoutes(app: Routes, { fleet }: OperatorParts): void {
         response: { 200: storedTree },
       },
     },
-    async () => ({ snapshot: (await bootTrees.newest())?.snapshot, blobs: await bootTrees.blobs() }),
+    () => bootTrees.inventory(),
   );
 
   app.get(

@@ -5,6 +5,7 @@ import { checkSigns, completeChain, pairUp } from '../../adapters/pki/chains';
 import { readUserSupplied } from '../../adapters/pki/user-supplied';
 import { Uyuni } from '../../adapters/uyuni/uyuni';
 import { caName } from '../../model/certificates/requests';
+import { describeSkipped } from '../../model/fleet/damage';
 import { keyPassword, userSuppliedFile } from '../../model/proxies/record';
 import { uyuniRequest } from '../../model/proxies/uyuni';
 import { certificateView, uyuniView } from '../../model/views';
@@ -62,7 +63,8 @@ export function trustRoutes(app: Routes, { fleet }: OperatorParts): void {
         completeChain(pair, [], Date.now()).join(''),
         pair.key,
       );
-      const behind = (await fleet.proxies.all()).filter(
+      const { records, damaged } = await fleet.proxies.survey();
+      const behind = records.filter(
         ({ current }) =>
           current?.spec.tls === 'generated' &&
           !current.spec.ourCa &&
@@ -72,7 +74,10 @@ export function trustRoutes(app: Routes, { fleet }: OperatorParts): void {
         ({ fqdn }) =>
           `${fqdn} keeps its certificate until the next sweep, or "beachhead cert renew ${fqdn}". Its clients must trust this CA by then.`,
       );
-      return { ...describeCertificate('serving', certificate), warnings };
+      return {
+        ...describeCertificate('serving', certificate),
+        warnings: [...warnings, ...describeSkipped(damaged, 'keeps its certificate')],
+      };
     },
   );
 

@@ -40,7 +40,7 @@ export function parseDocument<Schema extends z.ZodType>(
   if (parsed.success) return parsed.data;
   const [issue] = parsed.error.issues;
   const cause =
-    issue?.path[0] === 'format'
+    issue?.path[0] === 'format' && typeof (value as { format?: unknown }).format === 'number'
       ? 'its format is not one that this release reads. Upgrade Beachhead.'
       : `${issue?.path.join('.') ?? ''} ${issue?.message ?? ''}`.trim();
   throw new BeachheadError('Corrupt', `Cannot read ${what}: ${cause}`);

@@ -18,7 +18,8 @@ export async function certify(
 
 export async function checkRotatable(fleet: Fleet, ca: CaName): Promise<void> {
   if (ca === 'fleet' || !(await fleet.authorities.read()).imported) return;
-  if ((await fleet.proxies.all()).some(({ current }) => current?.spec.ourCa)) return;
+  const { records, damaged } = await fleet.proxies.survey();
+  if (damaged.length > 0 || records.some(({ current }) => current?.spec.ourCa)) return;
   throw new BeachheadError(
     'Conflict',
     'Proxies get their certificates from a CA that you imported, which is not ours to rotate. ' +

@@ -21,7 +21,7 @@ import {
 import { soonestCertificate } from '../../model/clusters/maintenance';
 import { managersOf } from '../../model/clusters/record';
 import { hasCode, invalid, messageOf } from '../../model/errors';
-import { revisionsOf } from '../../model/proxies/record';
+import { incarnationsOf } from '../fleet/shutting-out';
 import type { ServerNames } from './listeners';
 
 /** A kind of holder, a slash and a name. Entries are read in the order of their keys. */
@@ -89,11 +89,11 @@ export class CertificateRegister {
   }
 
   async revocable({ name, role }: RevocationRequest): Promise<Pick<Identity, 'kind' | 'name'>> {
-    const node = role === 'proxy' ? undefined : (await this.fleet.nodes.get(name))?.identity;
-    const proxy = role === 'node' ? [] : revisionsOf(await this.fleet.proxies.get(name));
-    if (node && proxy.length > 0)
-      throw invalid(`role: is required, since a node and a proxy are both named ${name}`);
-    if (!node && proxy.length === 0) throw nothingToRevoke(name);
+    const has = async (kind: Identity['kind']): Promise<boolean> =>
+      (role ?? kind) === kind && (await incarnationsOf(this.fleet, { kind, name })).length > 0;
+    const [node, proxy] = await Promise.all([has('node'), has('proxy')]);
+    if (node && proxy) throw invalid(`role: is required, since a node and a proxy are both named ${name}`);
+    if (!node && !proxy) throw nothingToRevoke(name);
     return { kind: node ? 'node' : 'proxy', name };
   }
 
@@ -130,18 +130,14 @@ export class CertificateRegister {
   }
 
   private async ofFleet(trust: Trust): Promise<Entry[]> {
-    const cas = { fleet: trust.fleet, serving: trust.ours, imported: trust.imported };
-    const entries = Object.entries(cas).flatMap(([name, ca]): Entry[] =>
-      ca
-        ? [
-            {
-              role: 'ca',
-              name,
-              facts: { ...factsOf(new X509Certificate(ca.signer)), root: ca.fingerprint, rightIssuer: true },
-            },
-          ]
-        : [],
-    );
+    const entries = [caEntry('fleet', trust.fleet)];
+    try {
+      entries.push(caEntry('serving', trust.ours));
+      if (trust.imported) entries.push(caEntry('imported', trust.imported));
+    } catch (error) {
+      if (!hasCode(error, 'Corrupt')) throw error;
+      entries.push({ role: 'ca', name: 'serving', unreadable: messageOf(error) });
+    }
     for (const role of ['gateway', 'api'] as const) {
       if (!this.serverNames[role]) continue;
       const stored = await this.fleet.serverCertificates.get(role);
@@ -212,6 +208,14 @@ export class CertificateRegister {
       revoked: await fleet.revocations.has(identity),
     };
   }
+}
+
+function caEntry(name: string, { signer, fingerprint }: Authority): Entry {
+  return {
+    role: 'ca',
+    name,
+    facts: { ...factsOf(new X509Certificate(signer)), root: fingerprint, rightIssuer: true },
+  };
 }
 
 export function serverEntry(

@@ -1,9 +1,12 @@
 import { mapConcurrently } from '../../adapters/store/collection';
+import type { Fleet } from '../../adapters/store/fleet';
 import type { Identity } from '../../model/certificates/identity';
 import { hasCode, messageOf } from '../../model/errors';
+import { abridged } from '../../model/fleet/damage';
 import type { Collected } from '../../model/fleet/retention';
 import { revisionsOf } from '../../model/proxies/record';
 import type { Services } from '../services';
+import { DamageFinder } from './damage';
 
 /** Deletes what the store no longer needs. While a record is damaged, whatever it might refer to is kept. */
 export const garbageCollection = ({ fleet }: Services) => {
@@ -31,11 +34,11 @@ export const garbageCollection = ({ fleet }: Services) => {
 
     /** An identity that is still on record has only its revocation to keep it out, so that never expires. */
     async collectRevocations(): Promise<Collected> {
-      const warnings: string[] = [];
+      const warnings = await dropDisposable(fleet);
       const deleted = await mapConcurrently([...(await fleet.revocations.names())], (name) =>
         unlessCorrupt(warnings, () => fleet.revocations.expire(name, before('revocations'), isOnRecord)),
       );
-      return { count: deleted.filter(Boolean).length, warnings: warnings.slice(0, 20) };
+      return { count: deleted.filter(Boolean).length, warnings: abridged(warnings) };
     },
 
     collectAudit(): Promise<number> {
@@ -43,6 +46,21 @@ export const garbageCollection = ({ fleet }: Services) => {
     },
   } as const;
 };
+
+/** Most are replaced within a minute. The rest, such as the report of a site that is gone, would stay for ever. */
+async function dropDisposable(fleet: Fleet): Promise<string[]> {
+  const warnings: string[] = [];
+  for (const { key, subject } of await new DamageFinder(fleet).find(
+    ({ disposable }) => disposable === true,
+  )) {
+    await unlessCorrupt(warnings, async () => {
+      const isMembership = subject && key === fleet.clusters.memberships.keyOf(subject.name);
+      await (isMembership ? fleet.clusters.rebuildMembership(subject.name) : fleet.store.delete(key));
+      warnings.push(`${key} was damaged, and has been ${isMembership ? 'rebuilt' : 'deleted'}.`);
+    });
+  }
+  return warnings;
+}
 
 async function unlessCorrupt<Value>(
   warnings: string[],

@@ -55,8 +55,9 @@ export class Resuming {
     const [hold, progress] = await Promise.all([this.fleet.hold.current(), this.progress()]);
     if (!hold || !progress) return { resumed: false, warnings: [] };
     await this.fleet.hold.end();
+    const taken = hold.backupTakenAt === undefined ? 'the backup' : formatTime(hold.backupTakenAt);
     const warning =
-      `${describeHold(progress)}. A host or a token that was revoked after ${formatTime(hold.backupTakenAt)} ` +
+      `${describeHold(progress)}. A host or a token that was revoked after ${taken} ` +
       'may work again until a node that knows of it checks in. Revoke it anew.';
     return { resumed: true, warnings: [warning] };
   }

@@ -23,7 +23,7 @@ export async function changeNodeSettings(
 ): Promise<void> {
   const { name, ...changes } = change;
   await fleet.requireNode(name);
-  await fleet.nodeSettings.put(name, withNodeChanges(await fleet.nodeSettings.get(name), changes));
+  await fleet.nodeSettings.put(name, withNodeChanges(await fleet.nodeSettings.getIfSound(name), changes));
   if (change.window === undefined && change.bandwidth === undefined) return;
   for (const fqdn of await fleet.proxiesOn(name)) await announceLimits(operations, fqdn);
 }

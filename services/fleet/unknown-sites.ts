@@ -3,6 +3,7 @@ import { mapConcurrently } from '../../adapters/store/collection';
 import type { Fleet } from '../../adapters/store/fleet';
 import type { Observation } from '../../adapters/store/unknown-sites';
 import { BeachheadError } from '../../model/errors';
+import { ignoreDamage } from '../../model/fleet/damage';
 import { commandToAdopt, type UnknownSite } from '../../model/fleet/restore';
 import { revisionsOf } from '../../model/proxies/record';
 import type { Fqdn, NodeName } from '../../model/values/names';
@@ -12,7 +13,9 @@ import { DAY } from '../../model/values/quantities';
 const LISTED_FOR = DAY;
 
 export async function listUnknown(fleet: Fleet): Promise<UnknownSite[]> {
-  const views = await mapConcurrently(await fleet.unknown.all(), (seen) => viewOf(fleet, seen));
+  const views = await mapConcurrently(await fleet.unknown.all(), (seen) =>
+    viewOf(fleet, seen).catch(ignoreDamage),
+  );
   return views.filter((view) => view !== undefined);
 }
 

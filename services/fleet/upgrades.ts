@@ -1,5 +1,6 @@
 import { missingImage } from '../../adapters/store/images';
 import { BeachheadError } from '../../model/errors';
+import { Damage, describeSkipped } from '../../model/fleet/damage';
 import { imageRole } from '../../model/fleet/images';
 import {
   isBehind,
@@ -17,6 +18,7 @@ import type { NodeName } from '../../model/values/names';
 import { countOf } from '../../model/values/text';
 import type { ProxyView } from '../../model/views';
 import type { Services } from '../services';
+import { DamageFinder } from './damage';
 
 interface UpgradeScope {
   form: UpgradeForm;
@@ -32,9 +34,16 @@ export const upgradePlanning = ({ fleet, overview }: Services) => {
     return byNode;
   };
 
+  const finder = new DamageFinder(fleet);
+  const damageIn = (...prefixes: string[]): Promise<Damage[]> =>
+    finder.find(({ prefix }) => prefixes.includes(prefix));
+
   const chosenSites = async ({ form, images }: UpgradeScope): Promise<Site[]> => {
     const proxies = await proxiesByNode();
+    // Without its settings, a node would be upgraded outside its window.
+    const unsettled = new Set((await damageIn('node-settings/')).map(({ subject }) => subject?.name));
     return (await overview.nodes()).flatMap(({ view }) => {
+      if (unsettled.has(view.name)) return [];
       const own = proxies.get(view.name) ?? [];
       return isChosen(form, view, own) ? siteOf(view, own, images) : [];
     });
@@ -67,10 +76,12 @@ export const upgradePlanning = ({ fleet, overview }: Services) => {
       return {
         images,
         behind,
-        warnings:
-          others > 0
+        warnings: [
+          ...(others > 0
             ? [`${countOf(others, 'proxy container')} with no node cannot be upgraded from here.`]
-            : [],
+            : []),
+          ...describeSkipped(await damageIn('nodes/', 'node-settings/', 'proxies/'), 'may be left out'),
+        ],
       };
     },
 
@@ -101,8 +112,15 @@ export const upgradePlanning = ({ fleet, overview }: Services) => {
       images: Images;
       upgrade: string;
     }): Promise<(Site & { span?: Span }) | string> {
-      const [objection, record] = await Promise.all([reasonToHalt(upgrade, images), fleet.nodes.get(node)]);
+      const [objection, record, settings] = await Promise.all([
+        reasonToHalt(upgrade, images),
+        fleet.nodes.read(node),
+        fleet.nodeSettings.read(node),
+      ]);
       if (objection !== undefined || !record) return objection ?? `${node} has been removed.`;
+      // A failure would halt the upgrade of every other site.
+      if (record instanceof Damage) return record.message;
+      if (settings instanceof Damage) return settings.message;
       const site = siteOf(await overview.node(record), (await proxiesByNode()).get(node) ?? [], images);
       return { ...site, span: site.window === undefined ? undefined : nextSpan(site.window, Date.now()) };
     },

@@ -4,6 +4,7 @@ import { readUserSupplied } from '../../adapters/pki/user-supplied';
 import type { SecretSource } from '../../adapters/store/credentials';
 import type { Fleet } from '../../adapters/store/fleet';
 import { invalid, noSuchNode, noSuchProxy } from '../../model/errors';
+import { ignoreDamage } from '../../model/fleet/damage';
 import { completeSpec, type ParentDefaults } from '../../model/proxies/plan';
 import type { ProxyRecord, ProxyRequest } from '../../model/proxies/record';
 import type { ProxySpec } from '../../model/proxies/setting-schemas';
@@ -37,9 +38,9 @@ export class ProxyPlanner {
     const before = (await this.fleet.proxies.get(request.fqdn))?.current?.spec;
     if (!before) throw noSuchProxy(request.fqdn);
     // A proxy that is under Uyuni stays so, since its new parent may be a stock proxy that we do not know.
-    const uyuni = await this.fleet.uyuni();
-    const joins =
-      !before.uyuni && request.server !== before.server && (await this.leadsTo(uyuni, request.server));
+    const moves = !before.uyuni && request.server !== undefined && request.server !== before.server;
+    const uyuni = moves ? await this.fleet.uyuni() : undefined;
+    const joins = await this.leadsTo(uyuni, request.server);
     const base = joins ? { ...before, uyuni: true, serverCa: uyuni?.ca ?? before.serverCa } : before;
     return { before, after: await this.complete(request, base, secrets) };
   }
@@ -63,9 +64,9 @@ export class ProxyPlanner {
       const { host } = endpointOf(new URL(server));
       if (names.has(host)) break;
       names.add(host);
-      server = (await this.parentRecord(server))?.current?.spec.server;
+      server = (await this.parentRecord(server).catch(ignoreDamage))?.current?.spec.server;
     }
-    const uyuni = spec.uyuni ? await this.fleet.uyuni() : undefined;
+    const uyuni = spec.uyuni ? await this.fleet.uyuni().catch(ignoreDamage) : undefined;
     return [...names, ...(uyuni ? [endpointOf(new URL(uyuni.url)).host] : [])];
   }
 

@@ -3,6 +3,7 @@ import type { Fleet } from '../../adapters/store/fleet';
 import { pathOf } from '../../model/certificates/requests';
 import type { ProxySpec } from '../../model/proxies/setting-schemas';
 import type { Fqdn } from '../../model/values/names';
+import { shutOutProxy } from '../fleet/shutting-out';
 import type { Services } from '../services';
 
 /** Revokes a revision's identity, unless the revision that lives on has the same one. */
@@ -50,9 +51,7 @@ export async function forgetProxy({ fleet, revisions }: Services, name: Fqdn): P
 
 export async function deleteProxy(services: Services, fqdn: Fqdn): Promise<void> {
   const { fleet } = services;
-  const record = await fleet.proxies.get(fqdn);
-  await retireRevision(fleet, fqdn, record?.current);
-  await retireRevision(fleet, fqdn, record?.draft);
+  await shutOutProxy(fleet, fqdn, 'no longer in use');
   await fleet.tarballs.prune(fqdn, undefined);
   await forgetProxy(services, fqdn);
 }

@@ -1,15 +1,25 @@
 /** Which proxies a request is about, and whether a node can take another. */
 import type { Fleet, Onboarded } from '../../adapters/store/fleet';
 import { BeachheadError, invalid } from '../../model/errors';
+import { describeSkipped, withSkipped, type Damage, type Skipped } from '../../model/fleet/damage';
 import { MAX_TARGETS } from '../../model/limits';
 import { MAX_PROXIES_ON_A_NODE, nodeIsFull } from '../../model/nodes/check-in';
 import type { Targets } from '../../model/proxies/jobs';
 import { selects } from '../../model/values/labels';
 import type { Fqdn } from '../../model/values/names';
 
-export async function chosenProxies(fleet: Fleet, { fqdns, selector }: Targets): Promise<Onboarded[]> {
-  if (fqdns) return Promise.all([...new Set(fqdns)].map((fqdn) => fleet.requireOnboarded(fqdn)));
-  const chosen = (await fleet.proxies.all()).filter(
+/** `damaged` has the records that might have been chosen, if they could be read. A damaged one that is named fails. */
+export async function chosenProxies(
+  fleet: Fleet,
+  { fqdns, selector }: Targets,
+): Promise<{ chosen: Onboarded[]; damaged: Damage[] }> {
+  if (fqdns)
+    return {
+      chosen: await Promise.all([...new Set(fqdns)].map((fqdn) => fleet.requireOnboarded(fqdn))),
+      damaged: [],
+    };
+  const { records, damaged } = await fleet.proxies.survey();
+  const chosen = records.filter(
     (record): record is Onboarded =>
       record.current !== undefined &&
       (selector === undefined || selects(selector, record.current.spec.labels)),
@@ -18,22 +28,25 @@ export async function chosenProxies(fleet: Fleet, { fqdns, selector }: Targets):
     throw invalid(
       `selector: ${chosen.length} proxies are more than the limit of ${MAX_TARGETS}; choose fewer`,
     );
-  if (chosen.length > 0) return chosen;
-  throw new BeachheadError(
-    'NotFound',
-    `No proxy ${selector ? `has ${selector}` : 'is onboarded'}. See "beachhead proxy list".`,
-  );
+  if (chosen.length > 0) return { chosen, damaged };
+  const refusal = `No proxy ${selector ? `has ${selector}` : 'is onboarded'}. See "beachhead proxy list".`;
+  throw new BeachheadError('NotFound', [refusal, ...describeSkipped(damaged)].join('\n'));
 }
 
 /** Those that are named, which must all serve TFTP, or else all that do. */
-export async function tftpProxies(fleet: Fleet, fqdns: Fqdn[] | undefined): Promise<Fqdn[]> {
-  const records = fqdns ? await chosenProxies(fleet, { fqdns }) : await fleet.proxies.all();
+export async function tftpProxies(fleet: Fleet, fqdns: Fqdn[] | undefined): Promise<(Fqdn | Skipped)[]> {
+  const { records, damaged } = fqdns
+    ? { records: (await chosenProxies(fleet, { fqdns })).chosen, damaged: [] }
+    : await fleet.proxies.survey();
   const [without] = fqdns ? records.filter(({ current }) => !current?.spec.tftp) : [];
   if (without)
     throw invalid(
       `proxy: ${without.fqdn} does not serve TFTP. Turn it on with "beachhead proxy set ${without.fqdn} --tftp".`,
     );
-  return records.filter(({ current }) => current?.spec.tftp).map(({ fqdn }) => fqdn);
+  return withSkipped(
+    records.filter(({ current }) => current?.spec.tftp).map(({ fqdn }) => fqdn),
+    damaged,
+  );
 }
 
 /** Call this after writing the proxy's draft, so that two proxies that are added at once count each other. */

@@ -1,8 +1,15 @@
 /** `server backup` and `server restore`. They work on the store itself, and need neither a server nor Temporal. */
+import { createReadStream } from 'node:fs';
 import { decryptionWith, encryptionTo } from '../../adapters/formats/age';
 import { MasterKey } from '../../adapters/pki/sealing';
 import { Fleet } from '../../adapters/store/fleet';
-import { backUp, examineBackup, restore, type Manifest } from '../../adapters/store/fleet-backup';
+import {
+  backUp,
+  examineBackup,
+  restore,
+  type BackupSource,
+  type Manifest,
+} from '../../adapters/store/fleet-backup';
 import type { DataDirectory } from '../../adapters/system/data-directory';
 import { BeachheadError } from '../../model/errors';
 import type { DecryptionKey, EncryptionKey } from '../../model/fleet/backup-keys';
@@ -49,7 +56,7 @@ export async function restoreServer(
   key: DecryptionKey | undefined,
 ): Promise<BackupInfo> {
   const store = await storeFor(data, settings.s3);
-  const source = { path: file, cipher: key && decryptionWith(key) };
+  const source = sourceOf(file, key);
   const backup = await examineBackup(source);
   const present = (await data.readSecret('master.key'))?.toLowerCase();
   if (present !== undefined && present !== backup.masterKey)
@@ -74,6 +81,10 @@ export async function restoreServer(
     encrypted: key !== undefined,
     warnings: [warning],
   };
+}
+
+function sourceOf(file: string, key: DecryptionKey | undefined): BackupSource {
+  return { name: file, open: () => createReadStream(file), cipher: key && decryptionWith(key) };
 }
 
 function summaryOf({ takenAt, objects }: Manifest): Pick<BackupInfo, 'takenAt' | 'objects'> {

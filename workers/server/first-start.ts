@@ -9,6 +9,7 @@ import type { ObjectStore } from '../../adapters/store/object-store';
 import type { DataDirectory } from '../../adapters/system/data-directory';
 import { readNamedText } from '../../adapters/system/files';
 import { BeachheadError } from '../../model/errors';
+import { Damage } from '../../model/fleet/damage';
 import type { Settings } from '../../model/settings';
 
 /** Opens the fleet, making whatever a first start needs. Each piece is saved before anything relies on it. */
@@ -36,8 +37,11 @@ export async function openFleet(
     new MasterKey(Buffer.from(await masterKeyOf(data, firstStart, store), 'hex')),
     settings,
   );
-  // Replace a missing or revoked local token. Whoever can read it has the master key too, so nothing is given away.
-  if (!(await fleet.apiTokens.find(sha256((await data.readSecret('api-token')) ?? ''))))
+  // Replace a local token that does not work. Whoever can read it has the master key too, so nothing is given away.
+  const digest = sha256((await data.readSecret('api-token')) ?? '');
+  if ((await fleet.apiTokens.records.read(digest)) instanceof Damage)
+    await fleet.apiTokens.revokeDigest(digest, 'its record was damaged');
+  if (!(await fleet.apiTokens.find(digest)))
     await data.writeSecret('api-token', await fleet.apiTokens.create('local', 'admin'));
   return { fleet, firstStart };
 }
@@ -59,11 +63,11 @@ export async function masterKeyOf(
   );
 }
 
-export async function storeFor(data: DataDirectory, s3: Settings['s3']): Promise<ObjectStore> {
+export async function storeFor(data: DataDirectory, s3: Settings['s3'], group = 's3'): Promise<ObjectStore> {
   const { bucket, secretAccessKeyFile } = s3;
   if (bucket === undefined) return new DirectoryStore(data.file('store'));
   const secretAccessKey =
-    secretAccessKeyFile && (await readNamedText('s3.secretAccessKeyFile', secretAccessKeyFile)).trim();
+    secretAccessKeyFile && (await readNamedText(`${group}.secretAccessKeyFile`, secretAccessKeyFile)).trim();
   // Loaded only when needed: the SDK is a large part of the start-up time.
   const { S3Store } = await import('../../adapters/store/s3-store.js');
   return new S3Store({ ...s3, bucket, secretAccessKey });

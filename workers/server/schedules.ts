@@ -14,6 +14,7 @@ import type { Settings } from '../../model/settings';
 import { webhookUrl } from '../../model/values/addresses';
 import { parseInput } from '../../model/values/parse';
 import { DAY, millisecondsOf } from '../../model/values/quantities';
+import type { ScheduledBackups } from '../../services/fleet/scheduled-backups';
 
 export async function parentDefaults({ server, caFile }: Settings['parent']): Promise<ParentDefaults> {
   return { server, serverCa: await caIn('parent.caFile', caFile) };
@@ -28,6 +29,15 @@ export async function reconcileSchedules(
   await reconcileSchedule(client, 'cobblerSync', await cobblerSchedule(settings.cobbler));
   await reconcileSchedule(client, 'renewCertificates', renewalSchedule(fleet.policy, log));
   await reconcileSchedule(client, 'collectGarbage', { every: DAY, input: {} });
+}
+
+export async function scheduleServerBackups(client: Client, backups: ScheduledBackups): Promise<void> {
+  const atOnce = await backups.begin();
+  const facts = await backups.facts();
+  await reconcileSchedule(client, 'backUpServer', facts && { every: facts.every, input: {} });
+  if (!atOnce) return;
+  const schedule = client.schedule.getHandle('backUpServer');
+  if (!(await schedule.describe()).state.paused) await schedule.trigger('SKIP');
 }
 
 async function cobblerSchedule({
@@ -68,6 +78,6 @@ async function caIn(setting: string, path: string | undefined): Promise<string |
  * Recreates clusters' backup Schedules from their records, since Temporal's database may be new, as after a restore.
  */
 export async function restoreBackupSchedules(fleet: Fleet, operations: Operations): Promise<void> {
-  for (const { name, configuration } of await fleet.clusters.records.all())
+  for (const { name, configuration } of (await fleet.clusters.records.survey()).records)
     await operations.scheduleBackups(name, configuration.backup.every);
 }

@@ -8,6 +8,7 @@ import {
 import { BOOT_OPERATIONS } from '../../model/boot/operations';
 import { COBBLER_LOCKS, type CobblerServer, type Publication, type SyncRequest } from '../../model/boot/sync';
 import { BeachheadError } from '../../model/errors';
+import { splitSkipped } from '../../model/fleet/damage';
 import { MAX_TARGETS } from '../../model/limits';
 import { MESSAGES } from '../../model/operations/steps';
 import { SECOND } from '../../model/values/quantities';
@@ -32,7 +33,9 @@ export const cobblerSync = operation(BOOT_OPERATIONS.cobblerSync, async (request
   const { url, snapshot, serverNames, force, trigger, fqdns } = request;
   const operation = workflowInfo().workflowId;
 
-  const targets = await run.onServer('Choose the proxies', (server) => server.listTftpProxies({ fqdns }));
+  const { targets, warnings: skipped } = splitSkipped(
+    await run.onServer('Choose the proxies', (server) => server.listTftpProxies({ fqdns })),
+  );
   const upload: Upload =
     url === undefined
       ? { snapshot, serverNames, force, trigger, at: workflowInfo().startTime.getTime() }
@@ -46,6 +49,7 @@ export const cobblerSync = operation(BOOT_OPERATIONS.cobblerSync, async (request
   });
 
   const warnings = [
+    ...skipped,
     targets.length === 0 && 'No proxy serves TFTP. Turn it on with "beachhead proxy set FQDN --tftp".',
     targets.length > MAX_TARGETS &&
       `Only ${MAX_TARGETS} proxies are listed. The others fetch the tree by themselves.`,

@@ -1,4 +1,5 @@
 import { workflowInfo } from '@temporalio/workflow';
+import { splitSkipped } from '../../model/fleet/damage';
 import { pathOnProxy, purged } from '../../model/proxies/jobs';
 import { PROXY_OPERATIONS } from '../../model/proxies/operations';
 import { HOUR } from '../../model/values/quantities';
@@ -8,8 +9,10 @@ import { orFailureOf } from './steps/each-proxy';
 
 /** Drops all or a part of some caches. An offline proxy is skipped, so that it is not purged unexpectedly later. */
 export const purgeProxies = operation(PROXY_OPERATIONS.purgeProxies, async (request, run) => {
-  const targets = await run.onServer('Choose the proxies', (server) =>
-    server.chooseProxies({ ...request, operation: workflowInfo().workflowId }),
+  const { targets, warnings } = splitSkipped(
+    await run.onServer('Choose the proxies', (server) =>
+      server.chooseProxies({ ...request, operation: workflowInfo().workflowId }),
+    ),
   );
   const purges = targets.map(({ fqdn, parent }) =>
     orFailureOf(
@@ -20,5 +23,5 @@ export const purgeProxies = operation(PROXY_OPERATIONS.purgeProxies, async (requ
       }),
     ),
   );
-  return { proxies: await Promise.all(purges), warnings: [] };
+  return { proxies: await Promise.all(purges), warnings };
 });

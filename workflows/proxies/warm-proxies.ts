@@ -1,4 +1,5 @@
 import { isCancellation, workflowInfo } from '@temporalio/workflow';
+import { splitSkipped } from '../../model/fleet/damage';
 import type { InputOf } from '../../model/operations/table';
 import { pathOnProxy, readinessOf, survey, type Readiness, type WarmSpec } from '../../model/proxies/jobs';
 import { PROXY_OPERATIONS } from '../../model/proxies/operations';
@@ -16,8 +17,10 @@ export const warmProxies = operation(PROXY_OPERATIONS.warmProxies, async (reques
   const { architectures, dryRun, now } = request;
   const deadline = Date.now() + millisecondsOf(request.within);
 
-  const targets = await run.onServer('Choose the proxies', (server) =>
-    server.chooseProxies({ ...request, operation: workflowInfo().workflowId }),
+  const { targets, warnings } = splitSkipped(
+    await run.onServer('Choose the proxies', (server) =>
+      server.chooseProxies({ ...request, operation: workflowInfo().workflowId }),
+    ),
   );
   const jobs = await Promise.all(
     targets.map(async (target) => {
@@ -40,7 +43,9 @@ export const warmProxies = operation(PROXY_OPERATIONS.warmProxies, async (reques
       dryRun || job.before.state !== 'incomplete' ? job.before : fill(run, { ...job, deadline, now }),
     ),
   );
-  return { ready: proxies.every(({ state }) => state === 'ready'), dryRun, proxies, warnings: [] };
+  // A proxy that was left out is not ready. With a selector, nothing says that it was asked for.
+  const whole = warnings.length === 0 || request.selector !== undefined;
+  return { ready: whole && proxies.every(({ state }) => state === 'ready'), dryRun, proxies, warnings };
 });
 
 function surveyOf(run: Runbook, fqdn: Fqdn, order: WarmSpec): Promise<Readiness> {
