@@ -1,10 +1,12 @@
 import { Command } from 'commander';
 import { VERSION } from '../model/version';
 import { addAccessCommands } from './commands/access';
+import { addAddressesCommand } from './commands/addresses';
 import { addCobblerCommands } from './commands/boot';
 import { addClusterCommands } from './commands/clusters';
 import { addDoctorCommand } from './commands/doctor';
 import { addFleetFileCommands } from './commands/fleet-file';
+import { addHealthCommands } from './commands/health';
 import { addHostCommands } from './commands/host';
 import { addImageCommands } from './commands/images';
 import { addNodeCommands } from './commands/nodes';
@@ -28,6 +30,7 @@ export function createProgram(): Command {
 
   for (const add of [
     addHostCommands,
+    addAddressesCommand,
     addNodeCommands,
     addProxyCommands,
     addCobblerCommands,
@@ -38,6 +41,7 @@ export function createProgram(): Command {
     addSecretCommands,
     addImageCommands,
     addAccessCommands,
+    addHealthCommands,
     addDoctorCommand,
   ])
     add(program);

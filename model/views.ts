@@ -1,5 +1,6 @@
 /** What the API answers and `--json` prints. These are public: fields are only ever added. */
 import { z } from 'zod';
+import { verdict } from './health/verdict';
 import { nodeState } from './nodes/contact';
 import { step, waitingOn } from './operations/steps';
 import { shownSettings } from './proxies/setting-schemas';
@@ -38,7 +39,7 @@ export const certificateView = z.object({
   pem: z.string(),
 });
 
-export const nodeView = z.object({
+const nodeSummary = z.object({
   name: z.string(),
   state: nodeState,
   joinedAt: z.string().optional(),
@@ -53,6 +54,8 @@ export const nodeView = z.object({
   failure: z.string().optional(),
   operation: operationLink,
 });
+
+export const nodeView = nodeSummary.extend(verdict.shape);
 
 export const invitationView = nodeView.extend({
   joinCommand: z.string(),
@@ -77,7 +80,9 @@ export const proxyView = z.object({
   image: z.string().optional(),
 });
 
-export const proxyDetail = proxyView.extend({
+export const listedProxy = proxyView.extend(verdict.shape);
+
+export const proxyDetail = listedProxy.extend({
   /** Absent until a container has reported. Unless `online`, it is as old as its `lastContact`. */
   status: statusView.extend({ online: z.boolean() }).optional(),
 });
@@ -107,7 +112,9 @@ export type Accepted = z.output<typeof accepted>;
 export type CertificateView = z.output<typeof certificateView>;
 export type ImageView = z.output<typeof imageView>;
 export type InvitationView = z.output<typeof invitationView>;
+export type ListedProxy = z.output<typeof listedProxy>;
 export type NodeStatus = z.output<typeof nodeStatus>;
+export type NodeSummary = z.output<typeof nodeSummary>;
 export type NodeView = z.output<typeof nodeView>;
 export type OperationDetail = z.output<typeof operationDetail>;
 export type OperationLink = z.output<typeof operationLink>;

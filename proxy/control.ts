@@ -4,13 +4,15 @@ import { json } from 'node:stream/consumers';
 import { Client } from 'undici';
 import { BeachheadError, isErrorCode, messageOf } from '../model/errors';
 import type { Purged, Survey } from '../model/proxies/jobs';
-import type { CacheReport } from '../model/proxies/status';
+import type { CacheReport, Faults, ParentState } from '../model/proxies/status';
 import type { ParentTrust } from '../model/sites/gateway';
 import type { WarmJob } from './cache/warming';
 import { FILES } from './layout';
 
 interface Calls {
-  report: { input: { since: number }; output: CacheReport & { problems: string[] } };
+  report: { input: { since: number }; output: CacheReport & { faults: Faults } };
+  /** Unlike a report, this asks the parent nothing. */
+  conditions: { input: object; output: { parent: ParentState; faults: Faults } };
   survey: { input: WarmJob; output: Survey };
   fill: { input: WarmJob; output: Survey };
   /** Returns when the site's bandwidth cap allows this many bytes. Cache warming shares the same cap. */

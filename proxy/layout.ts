@@ -32,6 +32,8 @@ export const FILES = {
   presented: `${RUN.notes}/presented`,
   tlsNote: `${RUN.notes}/tls`,
   saltNote: `${RUN.notes}/salt`,
+  saltFault: `${RUN.notes}/salt-fault`,
+  lastSaltMaster: `${PROXY_CACHE_DIRECTORY}/salt/master`,
   accessLog: `${PROXY_LOG_DIRECTORY}/access.log`,
   serviceLog: `${PROXY_LOG_DIRECTORY}/services.log`,
 };

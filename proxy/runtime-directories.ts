@@ -20,8 +20,10 @@ export async function prepareRuntimeDirectories(): Promise<void> {
   await freshFolder(RUN.worker, 0o700, USERS.worker);
   await freshFolder(RUN.control, 0o750, USERS.web, USERS.worker);
   await freshFolder(RUN.notes, 0o755, 0);
-  await writeFile(FILES.saltNote, '');
-  await chown(FILES.saltNote, USERS.salt, USERS.salt);
+  for (const note of [FILES.saltNote, FILES.saltFault]) {
+    await writeFile(note, '');
+    await chown(note, USERS.salt, USERS.salt);
+  }
 
   // Earlier versions had nginx's own cache here, which nothing reads now.
   await rm(join(PROXY_CACHE_DIRECTORY, 'packages'), { recursive: true, force: true });
@@ -30,6 +32,7 @@ export async function prepareRuntimeDirectories(): Promise<void> {
     await takeOver(folder, USERS.web, 0o700);
   await takeOver(BOOT_DIRECTORY, USERS.worker, 0o755);
   await takeOver(dirname(FILES.tlsKept), USERS.worker, 0o700);
+  await takeOver(dirname(FILES.lastSaltMaster), USERS.salt, 0o700);
 }
 
 export async function handOver(path: string, content: string, user: number): Promise<void> {

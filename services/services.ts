@@ -5,6 +5,8 @@ import type { Listeners } from './certificates/listeners';
 import type { CertificateRegister } from './certificates/register';
 import type { Webhook } from './certificates/webhook';
 import type { Overview } from './fleet/overview';
+import type { Uplinks } from './fleet/uplinks';
+import type { HealthWatcher } from './health/watcher';
 import type { Invitations } from './nodes/invitations';
 import type { ProxyPlanner } from './proxies/planner';
 import type { ProxyRevisions } from './proxies/revisions';
@@ -18,7 +20,9 @@ export interface Services {
   revisions: ProxyRevisions;
   register: CertificateRegister;
   overview: Overview;
+  uplinks: Uplinks;
   listeners: Listeners;
+  watcher: HealthWatcher;
   webhook: Webhook | undefined;
   log: Log;
 }

@@ -10,6 +10,7 @@ import { certificateActivities } from './certificates';
 import { clusterActivities } from './clusters';
 import { deliveryActivities } from './delivery';
 import { fleetFileActivities } from './fleet-file';
+import { healthActivities } from './health';
 import { lockActivities } from './locks';
 import { proxyActivities } from './proxies';
 import { rotationActivities } from './rotation';
@@ -34,6 +35,7 @@ export const controlActivities = (services: Services) =>
     ...fleetFileActivities(services),
     ...upgradePlanning(services),
     ...garbageCollection(services),
+    ...healthActivities(services),
   }) as const;
 
 export type ControlActivities = ReturnType<typeof controlActivities>;

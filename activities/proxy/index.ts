@@ -1,5 +1,4 @@
 import { cancellationSignal } from '@temporalio/activity';
-import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
 import type { SiteIdentity } from '../../adapters/gateway/site-identity';
 import type { BootOutcome, BootSyncRequest } from '../../model/boot/sync';
@@ -10,8 +9,10 @@ import { ticketReply } from '../../model/sites/gateway';
 import { VERSION } from '../../model/version';
 import type { BootSync, Link } from '../../proxy/boot/sync';
 import type { WarmJob } from '../../proxy/cache/warming';
+import { gatherFaults } from '../../proxy/conditions';
 import { askCache } from '../../proxy/control';
 import { FILES } from '../../proxy/layout';
+import { readNote } from '../../proxy/notes';
 import type { TlsUpdater } from '../../proxy/tls/updater';
 
 export interface ProxyParts {
@@ -44,17 +45,15 @@ export const proxyActivities = ({ link, identity, tls, boot }: ProxyParts) => {
     async checkIn(): Promise<void> {
       const tlsProblem = await tls.updateAtCheckIn(gateway);
       const now = Date.now();
-      const { problems, ...cache } = await askCache('report', { since: reportedUpTo });
-      const notes = await Promise.all(
-        [FILES.tlsNote, FILES.saltNote].map((path) => readFile(path, 'utf8').catch(() => '')),
-      );
+      const cache = await askCache('report', { since: reportedUpTo });
+      const faults = await gatherFaults(cache.faults, boot, tlsProblem);
+      const problems = Object.values({ ...faults, salt: await readNote(FILES.saltNote) });
       const report: ProxyReport = {
         ...cache,
         version: VERSION,
         bootFiles: boot?.served,
-        problems: [...problems, ...notes, tlsProblem ?? '', boot?.problem ?? '']
-          .filter(Boolean)
-          .map((problem) => problem.slice(0, 1000)),
+        faults,
+        problems: problems.filter((each) => each !== undefined),
       };
       await gateway.post('/v1/proxy-check-in', report, z.unknown());
       reportedUpTo = now;

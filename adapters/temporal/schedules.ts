@@ -7,6 +7,8 @@ export interface Recurrence {
   input: object;
   /** Each run is put off by up to this much, so that many Schedules do not all fire at once. */
   jitter?: number;
+  /** A new Schedule does not wait for its first turn. */
+  startAtOnce?: boolean;
 }
 
 /**
@@ -40,7 +42,11 @@ export async function reconcileSchedule(
     policies: { overlap: 'SKIP' as const, catchupWindow: Math.max(wanted.every, 10 * SECOND) },
   };
   try {
-    await client.schedule.create({ scheduleId: id, ...terms });
+    await client.schedule.create({
+      scheduleId: id,
+      ...terms,
+      state: { triggerImmediately: wanted.startAtOnce },
+    });
   } catch (error) {
     if (!(error instanceof ScheduleAlreadyRunning)) throw error;
     await handle.update(({ state }) => ({ ...terms, state }));

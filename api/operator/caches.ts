@@ -7,7 +7,7 @@ import type { Fqdn } from '../../model/values/names';
 import { proxyDetail } from '../../model/views';
 import type { OperatorParts, Routes } from './routes';
 
-export function cacheRoutes(app: Routes, { fleet, operations, revisions }: OperatorParts): void {
+export function cacheRoutes(app: Routes, { fleet, operations, overview, revisions }: OperatorParts): void {
   const params = proxyName;
 
   /** Asks a proxy that may be running for a new report. If it does not answer, its last report is used. */
@@ -33,7 +33,7 @@ export function cacheRoutes(app: Routes, { fleet, operations, revisions }: Opera
       const { record, status, online } = await latest(request.params.fqdn);
       const current = await revisions.interim.currentOf(record);
       return {
-        ...viewOfProxy({ ...record, current }),
+        ...(await overview.proxy({ ...record, current })),
         status: status && { online, ...viewOfStatus(status) },
       };
     },

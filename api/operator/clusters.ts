@@ -10,6 +10,7 @@ import {
   statusOfCluster,
   viewOfBackup,
 } from '../../model/clusters/views';
+import { verdict } from '../../model/health/verdict';
 import { credentialsLifetime, millisecondsOf } from '../../model/values/quantities';
 import { accepted, type Accepted } from '../../model/views';
 import { checkEnrolment, credentialsFor } from '../../services/clusters/role-configuration';
@@ -66,7 +67,7 @@ export function clusterRoutes(app: Routes, { fleet, operations, overview }: Oper
     {
       schema: {
         summary: 'List clusters, as their nodes last reported',
-        response: { 200: z.array(clusterView) },
+        response: { 200: z.array(clusterView.extend(verdict.shape)) },
       },
     },
     async () => (await overview.clusters()).map(({ view }) => view),
@@ -74,12 +75,18 @@ export function clusterRoutes(app: Routes, { fleet, operations, overview }: Oper
 
   app.get(
     '/clusters/:name',
-    { schema: { summary: "Ask a cluster's nodes how it is", params, response: { 200: clusterStatus } } },
+    {
+      schema: {
+        summary: "Ask a cluster's nodes how it is",
+        params,
+        response: { 200: clusterStatus.extend(verdict.shape) },
+      },
+    },
     async ({ params: { name } }) => {
       await clusters.require(name);
       const hosts = new Map(await operations.run('inspectCluster', { name }));
       const [record, [newest]] = await Promise.all([clusters.require(name), clusters.backups.list(name)]);
-      return statusOfCluster(record, hosts, newest, Date.now());
+      return overview.cluster(record, statusOfCluster(record, hosts, newest, Date.now()));
     },
   );
 

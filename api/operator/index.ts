@@ -11,6 +11,7 @@ import { applyConventions, ROUTER_OPTIONS } from '../conventions';
 import { temporalUiRoutes } from '../temporal/ui';
 import { pageRoutes } from '../web/routes';
 import { accessRoutes, guard } from './access';
+import { addressRoutes } from './addresses';
 import { bootFileRoutes, bootStarters } from './boot';
 import { cacheRoutes } from './caches';
 import { certificateRoutes, certificateStarters } from './certificates';
@@ -18,6 +19,7 @@ import { clusterRoutes, clusterStarters } from './clusters';
 import { diagnosisRoutes } from './diagnosis';
 import { fleetRoutes } from './fleet';
 import { fleetFileRoutes, fleetFileStarters } from './fleet-file';
+import { healthRoutes } from './health';
 import { Metrics } from './metrics';
 import { nodeRoutes, nodeStarters } from './nodes';
 import { operationRoutes } from './operations';
@@ -89,6 +91,8 @@ export async function createApi(
         fleetRoutes,
         fleetFileRoutes,
         overviewRoutes,
+        healthRoutes,
+        addressRoutes,
         diagnosisRoutes,
         restoringRoutes,
         accessRoutes,

@@ -9,15 +9,12 @@ export async function statusOfNode(
   name: NodeName,
 ): Promise<NodeStatus> {
   const record = await fleet.requireNode(name);
-  const [view, proxies, host] = await Promise.all([
-    overview.node(record),
+  const [proxies, host] = await Promise.all([
     overview.proxies(),
     record.joinedAt ? operations.run('inspectNode', { name }) : undefined,
   ]);
-  const state = !record.joinedAt || view.state === 'revoked' ? view.state : host ? 'ready' : 'offline';
   return {
-    ...view,
-    state,
+    ...(await overview.node(record, Boolean(host))),
     proxies: proxies.filter((each) => each.view.node === name).map((each) => each.view.fqdn),
     host,
   };

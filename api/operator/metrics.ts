@@ -1,7 +1,10 @@
 import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
 import { lastBackupIn } from '../../adapters/store/fleet-backup';
 import type { CertificateStatus } from '../../model/certificates/requests';
-import type { ClusterFacts, ProxyFacts, System } from '../../model/fleet/systems';
+import type { ClusterFacts } from '../../model/health/clusters';
+import type { ProxyFacts } from '../../model/health/proxies';
+import type { System } from '../../model/fleet/systems';
+import { statusOf } from '../../model/health/status';
 import { SECOND } from '../../model/values/quantities';
 import type { Services } from '../../services/services';
 
@@ -120,7 +123,22 @@ export class Metrics {
     );
     const statuses = (await register.statuses()).filter(({ state }) => state !== 'revoked');
     add('certificate', CERTIFICATES, statuses, ({ role, name }) => ({ role, name }));
-    add('system', SYSTEMS, await overview.systems(), ({ kind, name }) => ({ kind, name }));
+    const subjects = await overview.subjects();
+    const systems = subjects.filter((each): each is System => each.kind !== 'server');
+    add('system', SYSTEMS, systems, ({ kind, name }) => ({ kind, name }));
+    add(
+      'system',
+      [['health', '1 for the health that it has', () => 1]],
+      systems,
+      ({ kind, name, health }) => ({ kind, name, health }),
+    );
+    const { problems } = statusOf(subjects);
+    add(
+      'system',
+      [['problem', '1 for each problem that needs a person', () => 1]],
+      problems,
+      ({ kind, name, code, health }) => ({ kind, name, code, health }),
+    );
     add('proxy', PROXIES, await overview.proxies(), ({ view }) => ({ name: view.fqdn }));
     add('cluster', CLUSTERS, await overview.clusters(), ({ view }) => ({ name: view.name }));
     add(

@@ -4,7 +4,7 @@ import type { Stash } from '../../adapters/store/credentials';
 import { linkTo } from '../../adapters/temporal/operations';
 import { checkSameProxy } from '../../model/proxies/plan';
 import { proxyName, type ProxyRequest } from '../../model/proxies/record';
-import { proxyView, type Accepted } from '../../model/views';
+import { listedProxy, type Accepted } from '../../model/views';
 import { requireUnknownProxy } from '../../services/fleet/unknown-sites';
 import { chosenProxies } from '../../services/proxies/selection';
 import { formFrom, requestFrom } from './proxy-forms';
@@ -82,13 +82,13 @@ export function proxyRoutes(app: Routes, parts: OperatorParts): void {
 
   app.get(
     '/proxies',
-    { schema: { summary: 'List proxies', response: { 200: z.array(proxyView) } } },
+    { schema: { summary: 'List proxies', response: { 200: z.array(listedProxy) } } },
     async () => (await parts.overview.proxies()).map(({ view }) => view),
   );
 
   app.get(
     '/proxies/:fqdn',
-    { schema: { summary: "Show a proxy's record", params, response: { 200: proxyView } } },
+    { schema: { summary: "Show a proxy's record", params, response: { 200: listedProxy } } },
     async (request) => {
       const record = await fleet.requireProxy(request.params.fqdn);
       return parts.overview.proxy({ ...record, current: await parts.revisions.interim.currentOf(record) });

@@ -1,7 +1,8 @@
 /** Turns what `doctor` observes into checks with a state and advice. */
 import { z } from 'zod';
-import { CLOCK_TOLERANCE } from '../sites/clock';
-import { DAY, formatDuration, SECOND } from '../values/quantities';
+import { describeCounts, type FleetStatus } from '../health/status';
+import { CLOCK_TOLERANCE, CLOCK_WARNING } from '../sites/clock';
+import { DAY, formatDuration } from '../values/quantities';
 import { countOf, formatTime } from '../values/text';
 import { describeHold, describeUnknown, nodesNeeded, type HoldView, type UnknownSite } from './restore';
 
@@ -11,7 +12,6 @@ import { describeHold, describeUnknown, nodesNeeded, type HoldView, type Unknown
  */
 const EMBEDDED_WORKERS = 200;
 
-const CLOCK_WARNING = 30 * SECOND;
 const BACKUP_WARNING = 7 * DAY;
 
 export const check = z.object({
@@ -43,6 +43,17 @@ export function checkOfClocks(offsets: [string, number][]): Check {
     check: 'clocks',
     state: Math.abs(worst[1]) > CLOCK_TOLERANCE ? 'failed' : 'warning',
     message: `Beside the server, ${named.join(', ')}${more}. Set clocks with "timedatectl set-ntp true".`,
+  };
+}
+
+export function checkOfHealth({ counts, problems }: FleetStatus): Check {
+  const ofSites = problems.filter(({ kind }) => kind !== 'server');
+  const [worst] = ofSites;
+  if (!worst) return { check: 'health', state: 'ok', message: describeCounts(counts) };
+  return {
+    check: 'health',
+    state: worst.health === 'down' ? 'failed' : 'warning',
+    message: `${describeCounts(counts)} ${worst.name}: ${worst.reason} See "beachhead status".`,
   };
 }
 

@@ -1,12 +1,12 @@
 /** The list of proxies, nodes and clusters, and which of them need an operator's attention. */
 import { z } from 'zod';
-import type { Policy } from '../certificates/lifetimes';
 import type { ClusterView } from '../clusters/views';
-import { PROXY_CHECK_IN_INTERVAL, type StatusView } from '../proxies/status';
+import type { Certified } from '../health/common-checks';
+import { needsPerson, verdict, verdictOf, worstFirst, type Problem, type Verdict } from '../health/verdict';
+import type { StatusView } from '../proxies/status';
 import { idOf } from '../values/names';
 import { wholeNumber } from '../values/quantities';
-import { formatTime } from '../values/text';
-import type { NodeView, ProxyView } from '../views';
+import type { ListedProxy, NodeView } from '../views';
 import { describeUnknown, type UnknownSite } from './restore';
 
 const kind = z.enum(['cluster', 'node', 'proxy'], 'must be cluster, node or proxy');
@@ -19,13 +19,18 @@ const system = z.object({
   version: z.string().optional(),
   certificateExpires: z.string().optional(),
   labels: z.record(z.string(), z.string()).optional(),
-  attention: z.string().optional().describe('Why it needs a person'),
+  attention: z.string().optional().describe('Why it needs a person: the reasons of all problems that do'),
+  ...verdict.shape,
 });
 
 export type System = z.output<typeof system>;
 
 export const systemsQuery = z.strictObject({
-  search: z.string().max(300).default('').describe('Words that its name, state, version or labels must have'),
+  search: z
+    .string()
+    .max(300)
+    .default('')
+    .describe('Words that its name, state, health, version or labels must have'),
   kind: kind.optional(),
   offset: wholeNumber(0, 10_000_000).default(0),
   limit: wholeNumber(1, 1000).default(100),
@@ -34,96 +39,41 @@ export const systemsQuery = z.strictObject({
 export const systemsPage = z.object({ total: z.int(), needingAttention: z.int(), systems: z.array(system) });
 export type SystemsPage = z.output<typeof systemsPage>;
 
-export interface Validity {
-  notBefore: number;
-  notAfter: number;
+export function systemOfNode({ view, ...facts }: Certified & { view: NodeView }): System {
+  const { name, state, lastContact, version, image, labels } = view;
+  const row = { name, state, lastContact, labels, version: versionOf(image) ?? version };
+  return { kind: 'node', ...row, certificateExpires: expiryOf(facts), ...columnsOf(view) };
 }
 
-interface Certified {
-  certificate?: Validity;
-  renewalFailed: boolean;
-}
-
-export interface NodeFacts extends Certified {
-  view: NodeView;
-  clockOffset?: number;
-  engineHangs?: boolean;
-  /** The proxies that it should run and does not have. */
-  missing?: string[];
-}
-
-export interface ProxyFacts extends Certified {
-  view: ProxyView;
-  status?: StatusView;
-  revoked: boolean;
-}
-
-export interface ClusterFacts extends Certified {
-  view: ClusterView;
-  lastContact?: string;
-}
-
-export function systemOfNode({ view, ...facts }: NodeFacts, now: number): System {
-  const { name, state, lastContact, version, image, labels, failure } = view;
-  const trouble = {
-    ready: facts.engineHangs ? 'Its engine hangs.' : undefined,
-    offline: 'It has stopped checking in.',
-    failed: failure ?? 'Its join failed.',
-  } as Partial<Record<string, string>>;
-  return {
-    kind: 'node',
-    name,
-    state,
-    lastContact,
-    version: versionOf(image) ?? version,
-    labels,
-    certificateExpires: expiryOf(facts),
-    attention: state === 'revoked' ? undefined : (trouble[state] ?? certificateTrouble(facts, now)),
-  };
-}
-
-export function systemOfProxy(
-  { view, status, ...facts }: ProxyFacts,
-  { warnBefore }: Pick<Policy, 'warnBefore'>,
-  now: number,
-): System {
-  const silent = status !== undefined && now - Date.parse(status.lastContact) > 3 * PROXY_CHECK_IN_INTERVAL;
-  const state = facts.revoked ? 'revoked' : view.state === 'ready' && silent ? 'offline' : view.state;
-  const troubles = [
-    state === 'offline' && 'It has stopped checking in.',
-    state === 'pending' && 'Its node does not run it yet.',
-    certificateTrouble(facts, now, view.tls === 'own' ? warnBefore : undefined),
-    status?.parent.reachable === false && `It cannot reach its parent. ${status.parent.problem ?? ''}`.trim(),
-    status?.problems[0],
-  ];
+export function systemOfProxy({
+  view,
+  status,
+  ...facts
+}: Certified & { view: ListedProxy; status?: StatusView }): System {
+  const stated = view.problems.find(
+    ({ code }) => code === 'revoked' || (code === 'offline' && view.state === 'ready'),
+  );
   return {
     kind: 'proxy',
     name: view.fqdn,
-    state,
+    state: stated?.code ?? view.state,
     lastContact: status?.lastContact,
     labels: view.labels,
     version: versionOf(view.image) ?? status?.version,
     certificateExpires: expiryOf(facts),
-    attention: facts.revoked ? undefined : troubles.find((each) => typeof each === 'string'),
+    ...columnsOf(view),
   };
 }
 
-export function systemOfCluster({ view, lastContact, ...facts }: ClusterFacts, now: number): System {
-  const { name, state, members } = view;
-  const absent = members.filter((each) => each.state !== 'member' && each.state !== 'joining');
-  const trouble: Partial<Record<typeof state, string>> = {
-    'no-quorum': 'It has lost quorum.',
-    unreachable: 'No manager checks in.',
-    recovering: 'It is being recovered.',
-    degraded: absent.map((each) => `${each.name} is ${each.state}.`).join(' ') || undefined,
-  };
+export function systemOfCluster({ view, ...facts }: Certified & { view: ClusterView & Verdict }): System {
+  const { name, state, healthSeenAt: lastContact } = view;
   return {
     kind: 'cluster',
     name,
     state,
     lastContact,
     certificateExpires: expiryOf(facts),
-    attention: trouble[state] ?? certificateTrouble(facts, now),
+    ...columnsOf(view),
   };
 }
 
@@ -136,36 +86,45 @@ export function withUnknown(systems: System[], unknown: UnknownSite[]): System[]
   const known = systems.map((each) => {
     const site = left.get(idOf(each));
     left.delete(idOf(each));
-    return site ? { ...each, attention: describeUnknown(site) } : each;
+    if (!site) return each;
+    const problems = [problemOf(site), ...each.problems].sort(worstFirst);
+    return { ...each, ...columnsOf(verdictOf(problems, each.healthSeenAt)) };
   });
   const rows = [...left.values()].map((site) => ({
     kind: site.kind,
     name: site.name,
     state: 'unknown',
     lastContact: site.lastContact,
-    attention: describeUnknown(site),
+    ...columnsOf(verdictOf([problemOf(site)], site.lastContact)),
   }));
   return [...known, ...rows];
 }
 
-export function unreadableSystem(of: System['kind'], name: string): System {
-  return {
-    kind: of,
-    name,
-    state: 'unreadable',
-    attention: 'Its record is damaged. Restore it from a backup.',
+export function unreadableSystem(of: System['kind'], name: string, key: string): System {
+  const damage: Problem = {
+    code: 'damaged-record',
+    health: 'unknown',
+    reason: 'Its record is damaged. Restore it from a backup, or remove it.',
+    command: `beachhead server restore FILE --only ${key}`,
   };
+  return { kind: of, name, state: 'unreadable', ...columnsOf(verdictOf([damage])) };
 }
 
-/** Filters and pages the list. Systems that need attention come first, and otherwise the order is kept. */
+/** Filters and pages the list. Systems that need attention come first, the worst at the top, and otherwise the order is kept. */
 export function pageOf(all: System[], query: z.output<typeof systemsQuery>): SystemsPage {
   const words = query.search.toLowerCase().split(/\s+/).filter(Boolean);
-  const matches = ({ name, state, version = '', labels = {} }: System): boolean => {
-    const text = [name, state, version, ...Object.entries(labels).map((label) => label.join('='))].join(' ');
+  const matches = ({ name, state, health, version = '', labels = {} }: System): boolean => {
+    const text = [
+      name,
+      state,
+      health,
+      version,
+      ...Object.entries(labels).map((label) => label.join('=')),
+    ].join(' ');
     return words.every((word) => text.includes(word));
   };
   const found = all.filter((each) => (query.kind ?? each.kind) === each.kind && matches(each));
-  const needy = found.filter(({ attention }) => attention !== undefined);
+  const needy = found.filter(({ attention }) => attention !== undefined).sort(worstFirst);
   const ordered = [...needy, ...found.filter(({ attention }) => attention === undefined)];
   return {
     total: found.length,
@@ -174,17 +133,23 @@ export function pageOf(all: System[], query: z.output<typeof systemsQuery>): Sys
   };
 }
 
-/** Beachhead renews a certificate when a third of its lifetime is left, so one with only a sixth left is overdue. */
-function certificateTrouble(
-  { certificate, renewalFailed }: Certified,
-  now: number,
-  warnBefore?: number,
-): string | undefined {
-  const { notBefore = 0, notAfter = Infinity } = certificate ?? {};
-  if (now > notAfter) return 'Its certificate has expired.';
-  if (renewalFailed) return 'The renewal of its certificate failed.';
-  const near = certificate && notAfter - now < (warnBefore ?? (notAfter - notBefore) / 6);
-  return near ? `Its certificate expires on ${formatTime(notAfter)}.` : undefined;
+function columnsOf({
+  health,
+  healthReason,
+  healthSince,
+  healthSeenAt,
+  problems,
+}: Verdict): Verdict & Pick<System, 'attention'> {
+  const attention =
+    problems
+      .filter(needsPerson)
+      .map(({ reason }) => reason)
+      .join(' ') || undefined;
+  return { health, healthReason, healthSince, healthSeenAt, problems, attention };
+}
+
+function problemOf(site: UnknownSite): Problem {
+  return { code: 'not-on-record', health: 'unknown', reason: describeUnknown(site), command: site.command };
 }
 
 function expiryOf({ certificate }: Certified): string | undefined {

@@ -44,7 +44,7 @@ export const checkInRequest = z.object({
   image: z.string().max(500).optional(),
   time: z.number().optional(),
   proxies: z.array(foundProxy).max(MAX_REPORTED_PROXIES),
-  /** If true, `proxies` is empty only because the engine could not list them. */
+  /** If true, `proxies` may be incomplete, because the engine could not list them. */
   engineHangs: z.boolean().optional(),
   disk: diskSpace.optional(),
   repairs: z.array(repair).max(MAX_REPORTED_REPAIRS).optional(),

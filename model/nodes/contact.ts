@@ -2,7 +2,12 @@ import { z } from 'zod';
 import { randomId } from '../certificates/identity';
 import { fqdn } from '../values/names';
 import { MINUTE } from '../values/quantities';
+import { diskSpace, proxyObservation, type ProxyObservation } from './observations';
 import type { NodeRecord } from './record';
+
+/** `since` is when the server first heard of this condition. */
+const watchedProxy = proxyObservation.extend({ since: z.iso.datetime() });
+export type WatchedProxy = z.output<typeof watchedProxy>;
 
 /** A node's last check-in, as the gateway saw it. */
 export const nodeContact = z.object({
@@ -17,6 +22,10 @@ export const nodeContact = z.object({
   /** Proxies that are on record as running there, and that it did not have. */
   missing: z.array(fqdn).optional(),
   engineHangs: z.boolean().optional(),
+  proxies: z.record(z.string(), watchedProxy).optional(),
+  disk: diskSpace.optional(),
+  /** The ids of the repairs in that check-in, which the node reports again if it lost the reply. */
+  repairs: z.array(randomId).optional(),
   /**
    * The id of the hold (after a restore) during which the node showed a revocation list with nothing that the store
    * lacks. Such nodes count towards ending the hold.
@@ -25,6 +34,20 @@ export const nodeContact = z.object({
 });
 
 export type NodeContact = z.output<typeof nodeContact>;
+
+export function watchedProxies(
+  found: { fqdn: string; seen?: ProxyObservation }[],
+  before: NodeContact | undefined,
+  at: string,
+): NodeContact['proxies'] {
+  const watched = found.flatMap(({ fqdn, seen }) => {
+    const last = before?.proxies?.[fqdn];
+    return seen
+      ? [[fqdn, { ...seen, since: last?.condition === seen.condition ? last.since : at }] as const]
+      : [];
+  });
+  return watched.length > 0 ? Object.fromEntries(watched) : undefined;
+}
 
 export const CHECK_IN_INTERVAL = MINUTE;
 

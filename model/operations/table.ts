@@ -4,6 +4,7 @@ import { BOOT_OPERATIONS } from '../boot/operations';
 import { CERTIFICATE_OPERATIONS } from '../certificates/operations';
 import { CLUSTER_OPERATIONS } from '../clusters/operations';
 import { FLEET_OPERATIONS } from '../fleet/operations';
+import { HEALTH_OPERATIONS } from '../health/operations';
 import { NODE_OPERATIONS } from '../nodes/operations';
 import { PROXY_OPERATIONS } from '../proxies/operations';
 import type { Accepted } from '../views';
@@ -20,6 +21,7 @@ export const OPERATIONS_BY_SUBJECT = {
   certificates: CERTIFICATE_OPERATIONS,
   clusters: CLUSTER_OPERATIONS,
   fleet: FLEET_OPERATIONS,
+  health: HEALTH_OPERATIONS,
 };
 
 const TABLE = {
@@ -29,6 +31,7 @@ const TABLE = {
   ...CERTIFICATE_OPERATIONS,
   ...CLUSTER_OPERATIONS,
   ...FLEET_OPERATIONS,
+  ...HEALTH_OPERATIONS,
 };
 
 type Table = typeof TABLE;

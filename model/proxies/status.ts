@@ -7,7 +7,8 @@ import { MINUTE } from '../values/quantities';
 export const PROXY_CHECK_IN_INTERVAL = 5 * MINUTE;
 
 const count = z.int().nonnegative();
-const sentence = z.string().max(1000);
+export const MAX_SENTENCE_LENGTH = 1000;
+const sentence = z.string().max(MAX_SENTENCE_LENGTH);
 
 /** Only requests that the cache could answer are counted. */
 export const counters = z.object({ hits: count, misses: count, servedBytes: count, fetchedBytes: count });
@@ -15,6 +16,7 @@ export type Counters = z.output<typeof counters>;
 
 export const NO_COUNTS: Counters = { hits: 0, misses: 0, servedBytes: 0, fetchedBytes: 0 };
 
+/** A parent that is reachable and has a problem answers, but not with files. */
 const parentState = z.object({ reachable: z.boolean(), problem: sentence.optional() });
 export type ParentState = z.output<typeof parentState>;
 
@@ -51,10 +53,19 @@ export type CacheReport = z.output<typeof cacheReport>;
 const servedTree = z.object({ snapshot: sha256Hex, files: count, since: z.iso.datetime() });
 export type ServedTree = z.output<typeof servedTree>;
 
+/** The problems that count against a proxy's health, by what they concern. */
+const faults = z.partialRecord(z.enum(['uyuni', 'disk', 'tls', 'salt', 'bootFiles', 'other']), sentence);
+export type Faults = z.output<typeof faults>;
+
+/** Every note of the Salt broker starts with this. */
+export const SALT_NOTE = 'Salt: ';
+
 export const proxyReport = cacheReport.extend({
   bootFiles: servedTree.optional(),
   version: z.string().max(50),
+  /** For people: the faults, and notes that are no fault, such as that the parent has no Salt master. */
   problems: z.array(sentence).max(10),
+  faults: faults.optional(),
 });
 
 export type ProxyReport = z.output<typeof proxyReport>;
@@ -157,6 +168,11 @@ export function viewOfStatus({
     cacheFiles: cache.files,
     clients: clients.length,
   };
+}
+
+/** A container that reports no `faults` cannot tell a Salt master that is away from a parent that never had one. */
+export function faultsOf({ faults: reported, problems }: StatusRecord): Faults {
+  return reported ?? { other: problems.filter((each) => !each.startsWith(SALT_NOTE)).join(' ') || undefined };
 }
 
 /** The most recent come first. */

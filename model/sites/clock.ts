@@ -1,8 +1,11 @@
 import { BeachheadError } from '../errors';
-import { formatDuration, MINUTE } from '../values/quantities';
+import { formatDuration, MINUTE, SECOND } from '../values/quantities';
 
 /** The join script applies the same tolerance. Certificates are backdated by more than this. */
 export const CLOCK_TOLERANCE = 5 * MINUTE;
+
+/** A clock that is off by more than this is not being kept right, and will get worse. */
+export const CLOCK_WARNING = 30 * SECOND;
 
 /** Without this, a wrong clock shows up only as "certificate is not yet valid". */
 export function checkClock(here: number, server: number): void {

@@ -10,8 +10,10 @@ import { messageOf } from '../../model/errors';
 import { compareVersions, validatorsFor, versionIn } from '../../model/proxies/cache/freshness';
 import { asksForOwnImage, channelToken, single, wantedBy } from '../../model/proxies/cache/requests';
 import { PROXY_HEALTH_PATH } from '../../model/proxies/files';
+import type { ProxyLinks } from '../../model/proxies/status';
 import { SECOND } from '../../model/values/quantities';
-import { INTERNAL } from '../layout';
+import { FILES, INTERNAL } from '../layout';
+import { readNote } from '../notes';
 import type { Authorisations } from './authorisations';
 import type { Cache, CacheStatus } from './cache';
 import { Unreachable, type Parent } from './parent';
@@ -71,7 +73,7 @@ class Exchange {
     const { cache, relay, loaded } = this.parts;
     const { request, response } = this;
     const { method = '', url = '', headers } = request;
-    if (url === PROXY_HEALTH_PATH) return void response.end('ok\n');
+    if (url === PROXY_HEALTH_PATH) return this.answerHealth();
     if (url === INTERNAL.authorisation) return void response.writeHead(...this.authorise()).end();
     if (asksForOwnImage(url))
       return void response.writeHead(404, { 'content-type': 'application/json' }).end(NO_OWN_IMAGES);
@@ -85,6 +87,18 @@ class Exchange {
     if (answer.from === 'transfer') return this.sendGrowing(answer.transfer, answer.status, cacheRequest);
     if (answer.method === 'HEAD') return void this.sendHeadersOnly(answer.reply).end();
     return this.sendUncached(answer.reply, cacheRequest);
+  }
+
+  /** The node asks for JSON, and so can report a parent that is away even if the proxy cannot reach the server. */
+  private async answerHealth(): Promise<void> {
+    if (this.request.headers.accept !== 'application/json') return void this.response.end('ok\n');
+    const links: ProxyLinks = {
+      parent: this.parts.parent.state,
+      saltProblem: await readNote(FILES.saltFault),
+    };
+    return void this.response
+      .writeHead(200, { 'content-type': 'application/json' })
+      .end(JSON.stringify(links));
   }
 
   /** Answers nginx's auth_request. nginx caches a success for as long as we say, so later hits do not reach us. */

@@ -2,13 +2,18 @@ import type { Readable } from 'node:stream';
 import type { Dispatcher } from 'undici';
 import { discard, type Reply } from '../../adapters/system/http-client';
 import type { Log } from '../../adapters/system/log';
+import { pause } from '../../adapters/system/waiting';
 import { hasCode } from '../../model/errors';
+import { afterReply, describeRefusals, type Refusals } from '../../model/proxies/cache/refusals';
 import { single, type Headers, type Wanted } from '../../model/proxies/cache/requests';
-import type { ParentState } from '../../model/proxies/status';
+import { MAX_SENTENCE_LENGTH, type ParentState } from '../../model/proxies/status';
 import { describeLinkFailure, isTimeout } from '../../model/sites/link-failures';
+import { MINUTE, SECOND } from '../../model/values/quantities';
 
 const MAX_REDIRECTS = 5;
 const TRIES_AFTER_RESET = 3;
+const FIRST_PROBE_AFTER = 10 * SECOND;
+const LAST_PROBE_AFTER = 2 * MINUTE;
 
 /** The parent gave no usable answer. Clients get this status and message. */
 export class Unreachable extends Error {
@@ -30,7 +35,8 @@ export interface ParentCall {
 
 /** The server or proxy above this one, and what was last seen of it. */
 export class Parent {
-  state: ParentState = { reachable: true };
+  private outage: string | undefined;
+  private refusals: Refusals | undefined;
   private readonly prefix: string;
 
   constructor(
@@ -39,6 +45,11 @@ export class Parent {
     private readonly log: Log,
   ) {
     this.prefix = url.pathname.replace(/\/$/, '');
+  }
+
+  get state(): ParentState {
+    const problem = this.outage ?? describeRefusals(this.url.host, this.refusals);
+    return { reachable: this.outage === undefined, problem: problem?.slice(0, MAX_SENTENCE_LENGTH) };
   }
 
   /** Transfers that are under way finish on the old client. */
@@ -62,7 +73,8 @@ export class Parent {
   }
 
   /** Asks for a file with a client's credential. A server error from the parent is thrown as `Unreachable`. */
-  async fetch({ spelling, credential, kind }: Wanted, call: ParentCall): Promise<Reply> {
+  async fetch(wanted: Wanted, call: ParentCall): Promise<Reply> {
+    const { spelling, credential, kind } = wanted;
     const { query, ...proof } = credential ?? {};
     const plain = { ...call.headers, 'accept-encoding': 'identity' };
     const target = query === undefined ? spelling : `${spelling}?${query}`;
@@ -84,6 +96,7 @@ export class Parent {
         headers,
       });
     }
+    this.refusals = afterReply(this.refusals, wanted, reply.statusCode);
     if (reply.statusCode < 500 || reply.statusCode === 501) return reply;
     discard(reply);
     throw new Unreachable(reply.statusCode === 504 ? 504 : 502, this.answered(reply));
@@ -97,7 +110,23 @@ export class Parent {
 
   /** Brings `state` up to date. */
   async probe(): Promise<void> {
-    await this.send('/', { method: 'HEAD', headers: {} }).then(discard, () => undefined);
+    const { refusals } = this;
+    const reply = await this.send(refusals?.spelling ?? '/', { method: 'HEAD', headers: {} }).catch(
+      () => undefined,
+    );
+    if (!reply) return;
+    discard(reply);
+    if (reply.statusCode !== refusals?.status) this.refusals = undefined;
+  }
+
+  /** Asks a troubled parent again, ever more rarely. Otherwise a problem would last until the next client's request. */
+  async watch(stop: AbortSignal): Promise<void> {
+    await this.probe();
+    for (let wait = FIRST_PROBE_AFTER; !stop.aborted;) {
+      await pause(wait, stop);
+      if (this.state.problem !== undefined) await this.probe();
+      wait = this.state.problem === undefined ? FIRST_PROBE_AFTER : Math.min(wait * 1.25, LAST_PROBE_AFTER);
+    }
   }
 
   private async request(origin: string, path: string, call: ParentCall, tries = 1): Promise<Reply> {
@@ -123,9 +152,9 @@ export class Parent {
   }
 
   private note(problem: string | undefined): void {
-    if (problem === this.state.problem) return;
+    if (problem === this.outage) return;
     this.log[problem === undefined ? 'info' : 'warn'](problem ?? 'The parent answers again.');
-    this.state = { reachable: problem === undefined, problem };
+    this.outage = problem;
   }
 }
 

@@ -12,6 +12,7 @@ import { pause } from '../../adapters/system/waiting';
 import { messageOf } from '../../model/errors';
 import { lackOfRoom } from '../../model/proxies/cache/disk-space';
 import { wantedBy } from '../../model/proxies/cache/requests';
+import type { Faults } from '../../model/proxies/status';
 import type { ParentTrust } from '../../model/sites/gateway';
 import { isLoopback } from '../../model/values/addresses';
 import { HOUR, MINUTE, SECOND } from '../../model/values/quantities';
@@ -76,6 +77,7 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
   await loaded;
 
   const warming = { cache, store, pacer: new Pacer() };
+  const faults = (): Faults => ({ uyuni: login?.problem, disk: lackOfRoom(store.limit, settings.capacity) });
   const handlers: ControlHandlers = {
     survey: (job, signal) => new Warming(warming, job, signal).survey(),
     fill: (job, signal) => new Warming(warming, job, signal).fill(),
@@ -84,6 +86,7 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
     trust: async (cas) => {
       if (!isDeepStrictEqual(cas, renewedCas)) parent.switchTo(await clientFor(settings, (renewedCas = cas)));
     },
+    conditions: () => Promise.resolve({ parent: parent.state, faults: faults() }),
     report: async ({ since }) => {
       // The 300 ms pause lets nginx flush its buffered access log.
       await Promise.all([Promise.race([parent.probe(), pause(7 * SECOND)]), pause(300), recordMinions()]);
@@ -97,14 +100,11 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
         },
         parent: parent.state,
         clients: usage.clientsSince(since),
-        problems: [login?.problem, lackOfRoom(store.limit, settings.capacity)].filter(
-          (each) => each !== undefined,
-        ),
+        faults: faults(),
       };
     },
   };
   await listen(FILES.controlSocket, controlListener(handlers));
-  void parent.probe();
 
   const every = async (interval: number, task: () => unknown): Promise<void> => {
     while (!stop.aborted) {
@@ -116,6 +116,7 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
       await pause(interval, stop);
     }
   };
+  void parent.watch(stop);
   await Promise.all([
     every(SECOND / 4, accessLog.catchUp.bind(accessLog)),
     every(2 * SECOND, store.shrink.bind(store)),

@@ -1,7 +1,6 @@
 /** Carries Salt's two ZeroMQ channels between minions and the parent. It never reads a message. */
 import { ADDRCONFIG } from 'node:dns';
 import { lookup } from 'node:dns/promises';
-import { writeFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { Dealer, Router, XPublisher, XSubscriber, type Readable, type Writable } from 'zeromq';
 import type { Log } from '../../adapters/system/log';
@@ -11,7 +10,7 @@ import { SALT_PORTS } from '../../model/proxies/files';
 import { isLoopback, joinHostPort } from '../../model/values/addresses';
 import { SECOND } from '../../model/values/quantities';
 import type { SaltSettings } from '../configuration';
-import { FILES } from '../layout';
+import { SaltNotes } from './notes';
 import { RequestPool } from './request-pool';
 import { sendOrDrop, TO_MASTER, TO_MINIONS } from './sockets';
 
@@ -25,16 +24,17 @@ export class SaltBroker {
   /** Carries no messages. Its connection events show whether the master is reachable. */
   private readonly sentinel = new Dealer(TO_MASTER);
   private address: string | undefined;
-  private problem: string | undefined;
+  private readonly notes: SaltNotes;
 
   constructor(
     private readonly settings: SaltSettings,
-    private readonly log: Log,
+    log: Log,
   ) {
+    this.notes = new SaltNotes(settings.master, log);
     this.sentinel.events
       .on('handshake', ({ address }) => {
         this.pool.open(address);
-        this.reportProblem('');
+        this.notes.connected();
       })
       .on('disconnect', () => {
         this.onMasterLost();
@@ -71,7 +71,7 @@ export class SaltBroker {
         await socket.bind(`tcp://*:${port}`);
         return;
       } catch (error) {
-        this.reportProblem(`Salt: cannot listen on port ${port} (${messageOf(error)}).`);
+        this.notes.cannotListen(`cannot listen on port ${port} (${messageOf(error)}).`);
         await pause(5 * SECOND, stop);
       }
     }
@@ -85,9 +85,8 @@ export class SaltBroker {
       const addresses = found.sort((a, b) => a.family - b.family).map(({ address }) => address);
       const [first] = addresses;
       if (first === undefined) {
-        if (this.address === undefined) this.reportProblem(`Salt: the name ${master} does not resolve.`);
-      } else if (isOurs(first))
-        this.reportProblem('Salt: the parent is on this host, so nothing is carried.');
+        if (this.address === undefined) this.notes.noMaster(`the name ${master} does not resolve.`);
+      } else if (isOurs(first)) this.notes.noMaster('the parent is on this host, so nothing is carried.');
       else if (!addresses.includes(this.address ?? '')) this.connect(first);
       await pause(this.address === undefined ? 3 * SECOND : 30 * SECOND, stop);
     }
@@ -109,14 +108,7 @@ export class SaltBroker {
 
   private onMasterLost(): void {
     this.pool.close();
-    this.reportProblem(`Salt: no master answers at ${this.settings.master}, on port ${SALT_PORTS.request}.`);
-  }
-
-  private reportProblem(problem: string): void {
-    if (problem === this.problem) return;
-    this.problem = problem;
-    this.log[problem ? 'warn' : 'info'](problem || `Connected to the Salt master, ${this.settings.master}`);
-    writeFileSync(FILES.saltNote, problem);
+    this.notes.noMaster(`no master answers at ${this.settings.master}, on port ${SALT_PORTS.request}.`);
   }
 }
 

@@ -1,12 +1,9 @@
-import { request } from 'undici';
 import { z } from 'zod';
 import { Collection } from '../../adapters/store/collection';
 import type { ObjectStore } from '../../adapters/store/object-store';
-import { authorizationOf, discard } from '../../adapters/system/http-client';
+import { postToWebhook } from '../../adapters/system/webhook';
 import { pathOf, type Alert } from '../../model/certificates/requests';
-import { BeachheadError } from '../../model/errors';
-import { describeLinkFailure } from '../../model/sites/link-failures';
-import { DAY, SECOND } from '../../model/values/quantities';
+import { DAY } from '../../model/values/quantities';
 
 /** An alert whose cause persists is sent again after this long. */
 const REPEAT_AFTER = DAY;
@@ -31,24 +28,7 @@ export class Webhook {
 
   async send(alert: Alert): Promise<void> {
     if (!(await this.shouldSend(alert))) return;
-    const headers = { 'content-type': 'application/json', authorization: authorizationOf(this.url) };
-    // Name only the host: the rest of the URL may be a secret, and error messages go into workflow histories.
-    const webhook = `The webhook at ${this.url.host}`;
-    const call = {
-      method: 'POST',
-      headers,
-      body: JSON.stringify(alert),
-      signal: AbortSignal.timeout(10 * SECOND),
-    };
-    const reply = await request(this.url.origin + this.url.pathname + this.url.search, {
-      ...call,
-      reset: true,
-    }).catch((error: unknown) => {
-      throw new BeachheadError('Unavailable', describeLinkFailure(webhook, error));
-    });
-    discard(reply);
-    if (reply.statusCode >= 300)
-      throw new BeachheadError('Unavailable', `${webhook} answers ${reply.statusCode}.`);
+    await postToWebhook(this.url, alert);
     await this.sent.put(nameOf(alert), { format: 1, at: Date.now(), fingerprint: alert.fingerprint });
   }
 }

@@ -10,6 +10,7 @@ import {
   checkOfBackup,
   checkOfClocks,
   checkOfEngines,
+  checkOfHealth,
   checkOfHold,
   checkOfRecords,
   checkOfSize,
@@ -40,25 +41,27 @@ export class Doctor {
         ),
       ),
     ]);
-    const [hold, unknown, nodes, proxies, backup] = await Promise.all([
+    const [status, hold, unknown, nodes, proxies, backup] = await Promise.all([
+      overview.status(),
       new Resuming(fleet).progress(),
       overview.unknown(),
       overview.nodes(),
       fleet.proxies.names(),
       lastBackupIn(fleet.store),
     ]);
-    for (const { view, clockOffset } of nodes)
+    for (const { view, contact: { clockOffset } = {} } of nodes)
       if (view.state === 'ready' && clockOffset !== undefined) clocks.push([view.name, clockOffset]);
-    const missing = nodes.flatMap(({ view, missing = [] }) =>
+    const missing = nodes.flatMap(({ view, contact: { missing = [] } = {} }) =>
       missing.map((fqdn) => ({ fqdn, node: view.name })),
     );
     return [
       ...tried,
       ...(hold ? [checkOfHold(hold)] : []),
+      checkOfHealth(status),
       checkOfRecords(unknown, missing),
       checkOfEngines(
         nodes
-          .filter(({ view, engineHangs }) => view.state === 'ready' && engineHangs)
+          .filter(({ view, contact }) => view.state === 'ready' && contact?.engineHangs)
           .map(({ view }) => view.name),
       ),
       checkOfClocks(clocks),

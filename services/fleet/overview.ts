@@ -1,11 +1,7 @@
-import { X509Certificate } from 'node:crypto';
-import { isRecent } from '../../adapters/store/clusters';
 import type { Fleet } from '../../adapters/store/fleet';
-import { Listing } from '../../adapters/store/listing';
-import { linkTo } from '../../adapters/temporal/operations';
-import { pathOf, type Role } from '../../model/certificates/requests';
-import { soonestCertificate } from '../../model/clusters/maintenance';
-import { viewOfCluster } from '../../model/clusters/views';
+import type { ClusterRecord } from '../../model/clusters/record';
+import type { ClusterView } from '../../model/clusters/views';
+import { BeachheadError } from '../../model/errors';
 import type { UnknownSite } from '../../model/fleet/restore';
 import {
   systemOfCluster,
@@ -13,214 +9,131 @@ import {
   systemOfProxy,
   unreadableSystem,
   withUnknown,
-  type ClusterFacts,
-  type NodeFacts,
-  type ProxyFacts,
   type System,
-  type Validity,
 } from '../../model/fleet/systems';
-import { stateOfNode, type NodeContact } from '../../model/nodes/contact';
-import { type NodeRecord, type NodeSettings } from '../../model/nodes/record';
-import { viewOfProxy, type ProxyRecord } from '../../model/proxies/record';
-import { viewOfStatus } from '../../model/proxies/status';
-import type { NodeView, ProxyView } from '../../model/views';
+import { healthOfCluster, type ClusterFacts } from '../../model/health/clusters';
+import { healthOfNode, type NodeFacts } from '../../model/health/nodes';
+import { healthOfProxy, type ProxyFacts } from '../../model/health/proxies';
+import { healthOfServer } from '../../model/health/server';
+import { statusOf, type FleetStatus } from '../../model/health/status';
+import type { Judged } from '../../model/health/tracking';
+import { SERVER, type Verdict } from '../../model/health/verdict';
+import type { NodeRecord } from '../../model/nodes/record';
+import type { ProxyRecord } from '../../model/proxies/record';
+import { selects, type Labels } from '../../model/values/labels';
+import type { ListedProxy, NodeView } from '../../model/views';
+import { FactFinder } from '../health/facts';
+import type { ByName } from './summaries';
 import { listUnknown } from './unknown-sites';
+import type { Uplinks } from './uplinks';
 
-const whole = <Value>(record: Value): Value => record;
+/** Facts whose view has the verdict on them. */
+export type WithHealth<Facts extends { view: object }> = Facts & { view: Verdict };
 
-/** Lists the whole fleet from the store, without calling any site. Unchanged records are cached, and not read again. */
+const FOLDERS = { cluster: 'clusters', node: 'nodes', proxy: 'proxies' };
+
+/** Every list, page and metric gets its verdicts here, so they all agree. It calls no site. */
 export class Overview {
-  private readonly listings;
+  private readonly facts: FactFinder;
 
-  constructor(private readonly fleet: Fleet) {
-    this.listings = {
-      nodes: new Listing(fleet.nodes, whole),
-      settings: new Listing(fleet.nodeSettings, whole),
-      contacts: new Listing(fleet.contacts, whole),
-      identities: new Listing(fleet.identities.node, ({ incarnation, pem }) => ({
-        incarnation,
-        validity: validityOf(pem),
-      })),
-      proxies: new Listing(fleet.proxies, (record) => ({
-        view: viewOfProxy(record),
-        incarnation: record.current?.incarnation,
-        certificate: record.current?.certificate && validityOf(record.current.certificate.pem),
-      })),
-      presented: new Listing(fleet.presented, ({ pem }) => validityOf(pem)),
-      statuses: new Listing(fleet.statuses, viewOfStatus),
-      clusters: new Listing(fleet.clusters.records, whole),
-      reports: new Listing(fleet.clusters.reports, whole),
-    };
+  constructor(
+    private readonly fleet: Fleet,
+    uplinks: Uplinks,
+  ) {
+    this.facts = new FactFinder(fleet, uplinks);
   }
 
-  async systems(): Promise<System[]> {
+  /** With a selector, a proxy has its node's labels too, and a cluster is chosen if any of its nodes is. */
+  async systems(selector?: string): Promise<System[]> {
+    const { facts } = this;
     const [unknown, clusters, nodes, proxies] = await Promise.all([
       this.unknown(),
-      this.readClusters(),
-      this.readNodes(),
-      this.readProxies(),
+      facts.clusters(),
+      facts.nodes(),
+      facts.proxies(),
     ]);
-    const now = Date.now();
     const listed = <Facts>(
       kind: System['kind'],
-      all: Map<string, Facts | undefined>,
-      describe: (facts: Facts) => System,
-    ): System[] => [...all].map(([name, facts]) => (facts ? describe(facts) : unreadableSystem(kind, name)));
-    const systems = [
-      ...listed('cluster', clusters, (facts) => systemOfCluster(facts, now)),
-      ...listed('node', nodes, (facts) => systemOfNode(facts, now)),
-      ...listed('proxy', proxies, (facts) => systemOfProxy(facts, this.fleet.policy, now)),
+      all: ByName<Facts>,
+      row: (facts: Facts) => System,
+    ): System[] =>
+      [...all].map(([name, each]) =>
+        each ? row(each) : unreadableSystem(kind, name, `${FOLDERS[kind]}/${name}`),
+      );
+    const rows = [
+      ...listed('cluster', clusters, (each) => systemOfCluster(judged(each, healthOfCluster))),
+      ...listed('node', nodes, (each) => systemOfNode(judged(each, healthOfNode))),
+      ...listed('proxy', proxies, (each) => systemOfProxy(judged(each, healthOfProxy))),
     ];
-    return withUnknown(systems, unknown);
+
+    const ofNode = (name = ''): Labels | undefined => nodes.get(name)?.view.labels;
+    const labelSets = ({ kind, name, labels }: System): (Labels | undefined)[] => {
+      if (kind === 'cluster') return clusters.get(name)?.view.members.map((each) => ofNode(each.name)) ?? [];
+      return [kind === 'node' ? labels : { ...ofNode(proxies.get(name)?.view.node), ...labels }];
+    };
+    return withUnknown(rows, unknown).filter(
+      (each) => selector === undefined || labelSets(each).some((labels) => selects(selector, labels)),
+    );
+  }
+
+  /** The systems, and the server itself. */
+  async subjects(): Promise<Judged[]> {
+    const [server, systems] = await Promise.all([this.facts.server(), this.systems()]);
+    return [{ ...SERVER, ...healthOfServer(server, Date.now()) }, ...systems];
+  }
+
+  async status(selector?: string): Promise<FleetStatus> {
+    return statusOf(selector === undefined ? await this.subjects() : await this.systems(selector));
   }
 
   unknown(): Promise<UnknownSite[]> {
     return listUnknown(this.fleet);
   }
 
-  async nodes(): Promise<NodeFacts[]> {
-    return readable(await this.readNodes());
+  async nodes(): Promise<WithHealth<NodeFacts>[]> {
+    return readable(await this.facts.nodes()).map((each) => judged(each, healthOfNode));
   }
 
-  async proxies(): Promise<ProxyFacts[]> {
-    return readable(await this.readProxies());
+  async proxies(): Promise<WithHealth<ProxyFacts>[]> {
+    return readable(await this.facts.proxies()).map((each) => judged(each, healthOfProxy));
   }
 
-  async clusters(): Promise<ClusterFacts[]> {
-    return readable(await this.readClusters());
+  async clusters(): Promise<WithHealth<ClusterFacts>[]> {
+    return readable(await this.facts.clusters()).map((each) => judged(each, healthOfCluster));
   }
 
-  async node(record: NodeRecord): Promise<NodeView> {
-    const { contacts, nodeSettings } = this.fleet;
-    return this.viewOfNode(
-      record,
-      ...(await Promise.all([contacts.get(record.name), nodeSettings.get(record.name)])),
-    );
+  /** `answers` is given by a caller that has just asked the node itself, and so knows better than the store. */
+  async node(record: NodeRecord, answers?: boolean): Promise<NodeView> {
+    const facts = theOne(await this.facts.nodes(record));
+    if (answers !== undefined && ['ready', 'offline'].includes(facts.view.state))
+      facts.view.state = answers ? 'ready' : 'offline';
+    return judged(facts, healthOfNode).view;
   }
 
-  async proxy(record: ProxyRecord): Promise<ProxyView> {
-    const view = viewOfProxy(record);
-    return asReported(view, view.node === undefined ? undefined : await this.fleet.contacts.get(view.node));
+  async proxy(record: ProxyRecord): Promise<ListedProxy> {
+    return judged(theOne(await this.facts.proxies(record)), healthOfProxy).view;
   }
 
-  private async readNodes(): Promise<Map<string, NodeFacts | undefined>> {
-    const { nodes, contacts, settings, identities } = this.listings;
-    const [records, heard, set, issued, failed] = await Promise.all([
-      nodes.read(),
-      contacts.read(),
-      settings.read(),
-      identities.read(),
-      this.failures(),
-    ]);
-    return described(records, async (record, name) => ({
-      view: await this.viewOfNode(record, heard.get(name), set.get(name)),
-      clockOffset: heard.get(name)?.clockOffset,
-      engineHangs: heard.get(name)?.engineHangs,
-      missing: heard.get(name)?.missing,
-      certificate:
-        issued.get(name)?.incarnation === record.identity?.incarnation
-          ? issued.get(name)?.validity
-          : undefined,
-      renewalFailed: failed('node', name),
-    }));
-  }
-
-  private async readProxies(): Promise<Map<string, ProxyFacts | undefined>> {
-    const { proxies, statuses, presented, contacts } = this.listings;
-    const [heard, records, reported, shown, failed] = await Promise.all([
-      contacts.read(),
-      proxies.read(),
-      statuses.read(),
-      presented.read(),
-      this.failures(),
-    ]);
-    return described(records, async ({ view, incarnation, certificate }, name) => ({
-      view: asReported(view, heard.get(view.node ?? '')),
-      status: reported.get(name),
-      renewalFailed: failed('proxy', name),
-      certificate: view.tls === 'none' ? undefined : (shown.get(name) ?? certificate),
-      revoked:
-        incarnation !== undefined && (await this.fleet.revocations.has({ kind: 'proxy', name, incarnation })),
-    }));
-  }
-
-  private async readClusters(): Promise<Map<string, ClusterFacts | undefined>> {
-    const [records, reports, failed] = await Promise.all([
-      this.listings.clusters.read(),
-      this.listings.reports.read(),
-      this.failures(),
-    ]);
-    return described(records, (record, name) => {
-      const heard = record.members.flatMap((member) => {
-        const last = reports.get(member.name);
-        return last?.enrolledAt === member.enrolledAt ? [{ ...last, member }] : [];
-      });
-      const recent = heard
-        .filter((last) => isRecent(last, last.member))
-        .map(({ member, report }) => [member.name, report] as const);
-      return {
-        view: viewOfCluster(record, new Map(recent)),
-        lastContact:
-          heard.length > 0 ? new Date(Math.max(...heard.map(({ at }) => at))).toISOString() : undefined,
-        certificate: soonestCertificate(
-          heard.filter(({ member }) => member.state !== 'stale').map(({ report }) => report),
-        ),
-        renewalFailed: failed('cluster', name),
-      };
-    });
-  }
-
-  private async failures(): Promise<(role: Role, name: string) => boolean> {
-    const paths = new Set(await this.fleet.renewalFailures.names());
-    return (role, name) => paths.has(pathOf({ role, name }));
-  }
-
-  private async viewOfNode(
-    record: NodeRecord,
-    heard: NodeContact | undefined,
-    settings: NodeSettings | undefined,
-  ): Promise<NodeView> {
-    const { name, identity, joinedAt, join } = record;
-    const contact = heard?.incarnation === identity?.incarnation ? heard : undefined;
-    const revoked =
-      identity &&
-      (await this.fleet.revocations.has({ kind: 'node', name, incarnation: identity.incarnation }));
-    return {
-      name,
-      state: revoked ? 'revoked' : stateOfNode(record, contact, Date.now()),
-      joinedAt,
-      lastContact: contact?.at,
-      address: contact?.address,
-      version: contact?.version,
-      image: contact?.image,
-      labels: settings?.labels ?? {},
-      bandwidth: settings?.bandwidth,
-      window: settings?.window,
-      failure: join.failure,
-      operation: linkTo(join.operation),
-    };
+  /** The verdict on a cluster as its nodes have just described it. */
+  async cluster<View extends ClusterView>(record: ClusterRecord, view: View): Promise<View & Verdict> {
+    const facts = theOne(await this.facts.clusters(record));
+    return { ...view, ...healthOfCluster({ ...facts, view }, Date.now()) };
   }
 }
 
-/** Shows a proxy as pending if its node has reported it missing, whatever the record says. */
-function asReported(view: ProxyView, contact: NodeContact | undefined): ProxyView {
-  return contact?.missing?.some((fqdn) => fqdn === view.fqdn) ? { ...view, state: 'pending' } : view;
+function judged<Facts extends { view: object }>(
+  facts: Facts,
+  healthOf: (facts: Facts, now: number) => Verdict,
+): WithHealth<Facts> {
+  return { ...facts, view: { ...facts.view, ...healthOf(facts, Date.now()) } };
 }
 
-async function described<Summary, Facts>(
-  summaries: ReadonlyMap<string, Summary | undefined>,
-  describe: (summary: Summary, name: string) => Facts | Promise<Facts>,
-): Promise<Map<string, Facts | undefined>> {
-  const all = new Map<string, Facts | undefined>();
-  for (const [name, summary] of summaries) all.set(name, summary && (await describe(summary, name)));
-  return all;
-}
-
-function readable<Facts>(all: Map<string, Facts | undefined>): Facts[] {
+function readable<Facts>(all: ByName<Facts>): Facts[] {
   return [...all.values()].filter((facts) => facts !== undefined);
 }
 
-function validityOf(pem: string): Validity {
-  const { validFrom, validTo } = new X509Certificate(pem);
-  return { notBefore: Date.parse(validFrom), notAfter: Date.parse(validTo) };
+function theOne<Facts>(all: ByName<Facts>): Facts {
+  const [facts] = readable(all);
+  if (!facts) throw new BeachheadError('Internal', 'A record that was just read gave no facts.');
+  return facts;
 }

@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import { RateLimiterMemory } from 'rate-limiter-flexible';
 import { mapConcurrently } from '../../adapters/store/collection';
 import type { Fleet } from '../../adapters/store/fleet';
 import type { Identity } from '../../model/certificates/identity';
@@ -11,10 +12,17 @@ import {
   type Placement,
   type RecordCopy,
 } from '../../model/nodes/check-in';
+import { watchedProxies, type NodeContact } from '../../model/nodes/contact';
+import type { Repair } from '../../model/nodes/observations';
 import { revisionsOf, revisionsOn, type Revision } from '../../model/proxies/record';
 import type { Fqdn, NodeName } from '../../model/values/names';
+import { DAY } from '../../model/values/quantities';
 import { Resuming } from '../fleet/resuming';
+import { unlessDamaged } from '../fleet/summaries';
+import { EventLog } from '../health/event-log';
 import { RecordCopies } from '../proxies/record-copies';
+
+const OLDEST_REPAIR = 365 * DAY;
 
 interface Finding {
   fqdn: Fqdn;
@@ -37,8 +45,12 @@ export class CheckIns {
   private readonly copies: RecordCopies;
   private readonly resuming: Resuming;
   private readonly last = new LRUCache<string, Differences>({ max: 50_000 });
+  private readonly events: EventLog;
+  /** Without a limit, a stolen node could fill the store with events. */
+  private readonly repairLimit = new RateLimiterMemory({ points: 120, duration: 3600 });
 
   constructor(private readonly fleet: Fleet) {
+    this.events = new EventLog(fleet.store);
     this.copies = new RecordCopies(fleet);
     this.resuming = new Resuming(fleet);
   }
@@ -55,20 +67,27 @@ export class CheckIns {
     const upload = await this.wantsListOf(report);
     const keepsCopies = held !== undefined && !hold;
     const findings = await mapConcurrently(proxies, (found) => this.judge(node, found, keepsCopies));
-    // A node whose engine hangs cannot report its proxies or its image, so keep the values from its last check-in.
-    const before = engineHangs ? await fleet.contacts.get(name) : undefined;
+    const before = await unlessDamaged(() => fleet.contacts.get(name));
+    // A node whose engine hangs cannot list its proxies or name its image, so keep the values from its last check-in.
     const missing = engineHangs
       ? (before?.missing ?? [])
       : await this.noteDifferences(node, proxies, findings);
     const heardDuring = held && !upload ? hold?.id : undefined;
+    const at = new Date().toISOString();
+    // A node may speak only of its own proxies.
+    const own = proxies.filter((_, index) => findings[index]?.placement === 'here');
+    await this.noteRepairs(node, own, report.repairs, before);
     await fleet.contacts.put(name, {
       format: 1,
       incarnation,
-      at: new Date().toISOString(),
+      at,
       address,
       version,
-      image: image ?? before?.image,
+      image: image ?? (engineHangs ? before?.image : undefined),
       engineHangs,
+      proxies: watchedProxies(own, before, at),
+      disk: report.disk,
+      repairs: report.repairs?.map(({ id }) => id),
       clockOffset: time && time - Date.now(),
       missing: missing.length > 0 ? missing : undefined,
       heardDuring,
@@ -91,6 +110,28 @@ export class CheckIns {
 
   async wantsListOf({ revocationList: held }: CheckInRequest): Promise<boolean> {
     return held ? !(await this.fleet.revocationLists.includes(held)) : false;
+  }
+
+  private async noteRepairs(
+    node: NodeName,
+    own: FoundProxy[],
+    repairs: Repair[] = [],
+    before?: NodeContact,
+  ): Promise<void> {
+    const news = repairs.filter(
+      ({ id, fqdn }) =>
+        !before?.repairs?.includes(id) && (fqdn === undefined || own.some((each) => each.fqdn === fqdn)),
+    );
+    if (news.length === 0 || !(await this.repairLimit.consume(node).catch(() => undefined))) return;
+    await this.events.add(
+      news.map(({ fqdn, age, message }) => ({
+        at: new Date(Date.now() - Math.min(age, OLDEST_REPAIR)).toISOString(),
+        type: 'repaired',
+        kind: fqdn === undefined ? 'node' : 'proxy',
+        name: fqdn ?? node,
+        message,
+      })),
+    );
   }
 
   private async judge(node: NodeName, found: FoundProxy, keepsCopies: boolean): Promise<Finding> {

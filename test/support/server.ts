@@ -60,9 +60,9 @@ export class TestServer extends Operator {
       .sort();
   }
 
-  /** Without the audit trail, which also has what was refused. */
+  /** Without the audit trail, which also has what was refused, and what the health watcher writes meanwhile. */
   recordFiles() {
-    return this.storedFiles().filter((file) => !file.includes('/store/audit/'));
+    return this.storedFiles().filter((file) => !/\/store\/(audit|events|health)\//.test(file));
   }
 
   /** Sites find it where it was. */

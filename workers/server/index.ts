@@ -14,8 +14,10 @@ import { fired } from '../../adapters/system/waiting';
 import { connectionTo, prepareNamespace, setRetention } from '../../adapters/temporal/connection';
 import { ConnectionPool } from '../../adapters/temporal/connection-pool';
 import { HISTORY_RETENTION } from '../../adapters/temporal/embedded';
+import { longRunning } from '../../adapters/temporal/long-running';
 import { Operations } from '../../adapters/temporal/operations';
 import { restartOutdated } from '../../adapters/temporal/outdated';
+import { reconcileSchedule } from '../../adapters/temporal/schedules';
 import { COMMON_WORKER_OPTIONS, installRuntime } from '../../adapters/temporal/worker-runtime';
 import { startGateway } from '../../api/gateway';
 import { publishJoinScript } from '../../api/gateway/join-script';
@@ -26,12 +28,14 @@ import { underRecordedNames } from '../../model/operations/recorded-names';
 import type { Settings } from '../../model/settings';
 import { splitHostPort } from '../../model/values/addresses';
 import { CONTROL_QUEUE } from '../../model/values/names';
-import { SECOND } from '../../model/values/quantities';
+import { millisecondsOf, MINUTE, SECOND } from '../../model/values/quantities';
 import { Listeners } from '../../services/certificates/listeners';
 import { CertificateRegister } from '../../services/certificates/register';
 import { Webhook } from '../../services/certificates/webhook';
 import { Doctor } from '../../services/fleet/doctor';
 import { Overview } from '../../services/fleet/overview';
+import { Uplinks } from '../../services/fleet/uplinks';
+import { HealthWatcher } from '../../services/health/watcher';
 import { Invitations } from '../../services/nodes/invitations';
 import { ProxyPlanner } from '../../services/proxies/planner';
 import { ProxyRevisions } from '../../services/proxies/revisions';
@@ -95,6 +99,10 @@ async function start(
   const { gateways } = addresses;
   const defaults = await parentDefaults(settings.parent);
   const webhook = await webhookIn(settings, 'certificates');
+  const alerting = {
+    webhook: await webhookIn(settings, 'health'),
+    gather: millisecondsOf(settings.health.gather),
+  };
   const startTemporal = await planTemporal(data, settings.temporal, addresses.apiUrl);
   const { fleet, firstStart } = await openFleet(data, settings);
 
@@ -110,20 +118,27 @@ async function start(
 
   const client = new Client({ connection, namespace });
   await reconcileSchedules(client, settings, fleet, log);
+  // Its workflow never ends by itself. The Schedule starts another if it has been cancelled or terminated.
+  await reconcileSchedule(client, 'watchHealth', { every: 5 * MINUTE, input: {}, startAtOnce: true });
 
   const planner = new ProxyPlanner(fleet, defaults);
   const names = { gateway: gateways.map((address) => splitHostPort(address).host), api: addresses.apiNames };
   const listeners = new Listeners(fleet, names, log);
+  const operations = new Operations(client, temporal.uiUrl);
+  const uplinks = new Uplinks(fleet, gateways);
+  const overview = new Overview(fleet, uplinks);
   const parts = {
     fleet,
     log,
     planner,
     listeners,
-    operations: new Operations(client, temporal.uiUrl),
+    operations,
     invitations: new Invitations(fleet, gateways),
     revisions: new ProxyRevisions(fleet, planner, gateways),
     register: new CertificateRegister(fleet, names),
-    overview: new Overview(fleet),
+    uplinks,
+    overview,
+    watcher: new HealthWatcher({ fleet, overview, log }, () => longRunning(client), alerting),
     webhook: webhook && new Webhook(fleet.store, webhook),
   };
 

@@ -1,13 +1,18 @@
 import type { JSX } from 'preact';
 import { useContext } from 'preact/hooks';
 import type { ClusterStatus } from '../../../model/clusters/views';
+import type { Verdict } from '../../../model/health/verdict';
 import { countOf } from '../../../model/values/text';
 import type { Accepted, OperationView } from '../../../model/views';
 import { addressOf, call, IsAdmin, useAction, useLive } from './api';
+import { Events, Health } from './health';
 import { Facts, Field, Form, Link, Notes, Problem, State, Table, Title, When } from './parts';
 
 export function ClusterPage({ name }: { name: string }): JSX.Element {
-  const { value: cluster, error } = useLive<ClusterStatus>(`/clusters/${encodeURIComponent(name)}`, 20_000);
+  const { value: cluster, error } = useLive<ClusterStatus & Verdict>(
+    `/clusters/${encodeURIComponent(name)}`,
+    20_000,
+  );
   const running = useLive<OperationView[]>('/operations?state=running&limit=1000', 5000).value;
   const recovery = running?.find(
     ({ type, summary }) => type === 'forceRecovery' && summary === `Recover ${name}`,
@@ -15,7 +20,7 @@ export function ClusterPage({ name }: { name: string }): JSX.Element {
   const admin = useContext(IsAdmin);
   return (
     <>
-      <Title state={cluster?.state}>{name}</Title>
+      <Title state={cluster?.health}>{name}</Title>
       <Problem>{error}</Problem>
       {recovery && (
         <p class="note">
@@ -25,18 +30,24 @@ export function ClusterPage({ name }: { name: string }): JSX.Element {
       {!cluster && !error && <p class="quiet">Asking its nodes…</p>}
       {cluster && (
         <>
+          <Health of={cluster} />
           <Facts
             of={{
               Quorum: cluster.quorum
                 ? `Yes; it can lose ${countOf(cluster.spareManagers, 'more manager')}`
                 : 'No',
+              State: cluster.state.replace('-', ' '),
               Leader: cluster.leader,
               Driver: cluster.driver,
               Generation: cluster.generation,
               'Last backup': <When at={cluster.lastBackup} />,
             }}
           />
-          <Notes of={cluster.warnings} />
+          <Notes
+            of={cluster.warnings.filter(
+              (each) => !cluster.problems.some(({ reason }) => reason.includes(each)),
+            )}
+          />
           <Table
             head={['Node', 'Role', 'State', 'Worker', 'Address']}
             empty="No node has joined it."
@@ -55,6 +66,7 @@ export function ClusterPage({ name }: { name: string }): JSX.Element {
           {admin && !recovery && ['no-quorum', 'recovering'].includes(cluster.state) && (
             <Recovery cluster={cluster} />
           )}
+          <Events name={cluster.name} />
         </>
       )}
     </>

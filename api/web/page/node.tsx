@@ -3,6 +3,7 @@ import { useContext, useEffect, useState } from 'preact/hooks';
 import { formatTime } from '../../../model/values/text';
 import type { InvitationView, NodeView } from '../../../model/views';
 import { addressOf, call, IsAdmin, useAction, useLive } from './api';
+import { Events, Health } from './health';
 import { Download, Facts, Field, Form, History, labelsOf, Notes, Problem, Title, typed, When } from './parts';
 
 export function AddNode(): JSX.Element {
@@ -30,12 +31,14 @@ export function NodePage({ name }: { name: string }): JSX.Element {
   const admin = useContext(IsAdmin);
   return (
     <>
-      <Title state={node?.state}>{name}</Title>
-      <Problem>{error ?? node?.failure}</Problem>
+      <Title state={node?.health}>{name}</Title>
+      <Problem>{error ?? (node?.state === 'failed' ? undefined : node?.failure)}</Problem>
       {node && (
         <>
+          <Health of={node} />
           <Facts
             of={{
+              State: node.state,
               'Last contact': <When at={node.lastContact} />,
               Address: node.address,
               Joined: node.joinedAt && <When at={node.joinedAt} />,
@@ -47,6 +50,7 @@ export function NodePage({ name }: { name: string }): JSX.Element {
           />
           <Download path={`${path}/support`}>Download a support bundle</Download>
           {admin && <JoinCommand key={node.joinedAt} path={path} wanted={node.state === 'joining'} />}
+          <Events name={node.name} />
           <h2>History</h2>
           <History filter={{ node: node.name }} />
         </>

@@ -12,8 +12,8 @@ interface Parent {
 const MINUTE = 60_000;
 const HOUR = 3_600_000;
 const DAY = 86_400_000;
-const GOOD = ['ready', 'healthy', 'member', 'done'];
-const UNDER_WAY = ['joining', 'onboarding', 'forming', 'running', 'cancelled', 'revoked'];
+const GOOD = ['ok', 'member', 'done'];
+const NEUTRAL = ['unknown', 'joining', 'running', 'cancelled'];
 const relative = new Intl.RelativeTimeFormat('en', { numeric: 'always' });
 
 /** It takes the focus, so that a keyboard and a screen reader start at the top of each new page. */
@@ -33,7 +33,9 @@ export function Title({ children, state }: { children: string; state?: string })
 
 export function State({ of }: { of: string }): JSX.Element {
   return (
-    <span class={`state ${GOOD.includes(of) ? 'good' : UNDER_WAY.includes(of) ? '' : 'bad'}`}>
+    <span
+      class={`state ${GOOD.includes(of) ? 'good' : NEUTRAL.includes(of) ? '' : of === 'degraded' ? 'warning' : 'bad'}`}
+    >
       {of.replace('-', ' ')}
     </span>
   );

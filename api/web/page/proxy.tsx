@@ -2,35 +2,30 @@ import type { JSX } from 'preact';
 import { useContext } from 'preact/hooks';
 import type { ReportView } from '../../../model/proxies/status';
 import { countOf, formatBytes } from '../../../model/values/text';
-import type { ProxyView } from '../../../model/views';
+import type { ListedProxy, ProxyView } from '../../../model/views';
 import { IsAdmin, useLive } from './api';
-import { Download, Facts, History, labelsOf, Link, Notes, Problem, Table, Title, When } from './parts';
+import { Events, Health } from './health';
+import { Download, Facts, History, labelsOf, Link, Problem, Table, Title, When } from './parts';
 import { percent, TrafficPlot } from './traffic-plot';
 
 const CLIENTS_SHOWN = 200;
 
 export function ProxyPage({ name: fqdn }: { name: string }): JSX.Element {
   const path = `/proxies/${encodeURIComponent(fqdn)}`;
-  const { value: proxy, error } = useLive<ProxyView>(path);
+  const { value: proxy, error } = useLive<ListedProxy>(path);
   const { value: report } = useLive<ReportView>(`${path}/report`);
   const { status, clients = [], days = [] } = report ?? {};
 
   return (
     <>
-      <Title state={proxy?.state}>{fqdn}</Title>
+      <Title state={proxy?.health}>{fqdn}</Title>
       <Problem>{error}</Problem>
       {proxy && (
         <>
-          <Notes
-            of={[
-              ...(status?.parent.reachable === false
-                ? [`It cannot reach its parent. ${status.parent.problem ?? ''}`]
-                : []),
-              ...(status?.problems ?? []),
-            ]}
-          />
+          <Health of={proxy} />
           <Facts
             of={{
+              State: proxy.state,
               Parent: proxy.server,
               Node: proxy.node ? <Link kind="node" name={proxy.node} /> : 'None; you run it',
               'Last contact': <When at={status?.lastContact} />,
@@ -64,6 +59,7 @@ export function ProxyPage({ name: fqdn }: { name: string }): JSX.Element {
               These are the most recent of {clients.length}. "beachhead proxy clients" lists all.
             </p>
           )}
+          <Events name={proxy.fqdn} />
           <h2>History</h2>
           <History filter={{ proxy: proxy.fqdn }} />
         </>

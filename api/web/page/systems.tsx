@@ -44,7 +44,7 @@ export function Systems(): JSX.Element {
         <input
           type="search"
           aria-label="Search"
-          placeholder="Search names, states and labels"
+          placeholder="Search names, health, states and labels"
           value={search}
           onInput={({ currentTarget }) => {
             change({ search: currentTarget.value });
@@ -82,16 +82,28 @@ export function Systems(): JSX.Element {
             need of attention.
           </p>
           <Table
-            head={['Name', 'Kind', 'State', 'Last contact', 'Version', 'Certificate expires']}
+            head={['Name', 'Kind', 'Health', 'State', 'Last contact', 'Version', 'Certificate expires']}
             empty={search || kind ? 'Nothing matches.' : 'Nothing yet. Add a node, and then a proxy on it.'}
             rows={page.systems.map((each) => [
               `${each.kind}/${each.name}`,
               <>
                 {each.state === 'unknown' ? each.name : <Link {...each} />}
-                {each.attention && <small class="attention">{each.attention}</small>}
+                {each.attention ? (
+                  <small class="attention">{each.attention}</small>
+                ) : (
+                  each.health !== 'ok' && <small>{each.healthReason}</small>
+                )}
               </>,
               each.kind,
-              <State of={each.state} />,
+              <>
+                <State of={each.health} />
+                {each.healthSince && (
+                  <small>
+                    <When at={each.healthSince} />
+                  </small>
+                )}
+              </>,
+              each.state.replace('-', ' '),
               <When at={each.lastContact} />,
               each.version,
               <When at={each.certificateExpires} />,

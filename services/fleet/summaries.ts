@@ -1,0 +1,89 @@
+import { X509Certificate } from 'node:crypto';
+import type { z } from 'zod';
+import { Collection } from '../../adapters/store/collection';
+import type { Fleet } from '../../adapters/store/fleet';
+import { Listing } from '../../adapters/store/listing';
+import { backupRecord } from '../../model/clusters/backups';
+import { attempt, BeachheadError, hasCode } from '../../model/errors';
+import type { Validity } from '../../model/health/common-checks';
+import { viewOfProxy, type ProxyRecord } from '../../model/proxies/record';
+import { faultsOf, viewOfStatus } from '../../model/proxies/status';
+import type { ProxyView } from '../../model/views';
+import { bySubject, watcherStates } from '../health/state';
+
+/** A damaged record has an undefined summary. */
+export type ByName<Summary> = ReadonlyMap<string, Summary | undefined>;
+
+/** Reads the summaries of all records of a kind, or with `name`, of that one alone. */
+type Reader<Summary> = (name?: string) => Promise<ByName<Summary>>;
+
+const whole = <Value>(record: Value): Value => record;
+
+/** What lists and health checks need of each kind of record. A record that has not changed is not read again. */
+export const summariesOf = (fleet: Fleet) =>
+  ({
+    nodes: reader(fleet.nodes, whole),
+    settings: reader(fleet.nodeSettings, whole),
+    contacts: reader(fleet.contacts, whole),
+    identities: reader(fleet.identities.node, ({ incarnation, pem }) => ({
+      incarnation,
+      validity: validityOf(pem),
+    })),
+    proxies: reader(fleet.proxies, summaryOfProxy),
+    presented: reader(fleet.presented, ({ pem }) => validityOf(pem)),
+    statuses: reader(fleet.statuses, (record) => ({ ...viewOfStatus(record), faults: faultsOf(record) })),
+    clusters: reader(fleet.clusters.records, whole),
+    reports: reader(fleet.clusters.reports, whole),
+    /** By "CLUSTER/ID". */
+    clusterBackups: reader(new Collection(fleet.store, 'cluster-backups', backupRecord), ({ takenAt }) =>
+      Date.parse(takenAt),
+    ),
+    watcher: reader(watcherStates(fleet.store), (state) => ({
+      subjects: bySubject(state),
+      webhookFailure: state.webhookFailure,
+    })),
+  }) as const;
+
+export interface ProxySummary {
+  view: ProxyView;
+  incarnation?: string;
+  certificate?: Validity;
+}
+
+export function summaryOfProxy(record: ProxyRecord): ProxySummary {
+  return {
+    view: viewOfProxy(record),
+    incarnation: record.current?.incarnation,
+    certificate: record.current?.certificate && validityOf(record.current.certificate.pem),
+  };
+}
+
+export function validityOf(pem: string): Validity {
+  const certificate = attempt(() => new X509Certificate(pem));
+  if (!certificate)
+    throw new BeachheadError('Corrupt', 'A stored certificate is damaged. See "beachhead doctor".');
+  return { notBefore: Date.parse(certificate.validFrom), notAfter: Date.parse(certificate.validTo) };
+}
+
+/** For a fact that many subjects share. If its record is damaged, they are judged without it. */
+export async function unlessDamaged<Value>(read: () => Promise<Value>): Promise<Value | undefined> {
+  try {
+    return await read();
+  } catch (error) {
+    if (!hasCode(error, 'Corrupt')) throw error;
+    return undefined;
+  }
+}
+
+function reader<Schema extends z.ZodType, Summary>(
+  records: Collection<Schema>,
+  summarise: (record: z.output<Schema>) => Summary,
+): Reader<Summary> {
+  const listing = new Listing(records, summarise);
+  const one = async (name: string): Promise<Summary | undefined> => {
+    const record = await records.get(name);
+    return record === undefined ? undefined : summarise(record);
+  };
+  return async (name) =>
+    name === undefined ? listing.read() : new Map([[name, await unlessDamaged(() => one(name))]]);
+}

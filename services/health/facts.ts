@@ -1,0 +1,196 @@
+import type { Fleet } from '../../adapters/store/fleet';
+import { lastBackupIn } from '../../adapters/store/fleet-backup';
+import { linkTo } from '../../adapters/temporal/operations';
+import { pathOf, type Role } from '../../model/certificates/requests';
+import { soonestCertificate } from '../../model/clusters/maintenance';
+import type { ClusterRecord } from '../../model/clusters/record';
+import { viewFromStoredReports } from '../../model/clusters/stored-reports';
+import type { ClusterFacts } from '../../model/health/clusters';
+import type { NodeFacts } from '../../model/health/nodes';
+import type { ProxyFacts } from '../../model/health/proxies';
+import type { ServerFacts } from '../../model/health/server';
+import type { Watched } from '../../model/health/verdict';
+import { stateOfNode } from '../../model/nodes/contact';
+import type { NodeRecord } from '../../model/nodes/record';
+import type { ProxyRecord } from '../../model/proxies/record';
+import { idOf } from '../../model/values/names';
+import { millisecondsOf } from '../../model/values/quantities';
+import { Resuming } from '../fleet/resuming';
+import { summariesOf, summaryOfProxy, unlessDamaged, validityOf, type ByName } from '../fleet/summaries';
+import type { Uplinks } from '../fleet/uplinks';
+import { STATE_NAME } from './state';
+
+/**
+ * Reads all that the health checks look at, from the store and without calling any site. Given a record, a method reads
+ * only what concerns that one.
+ */
+export class FactFinder {
+  private readonly read;
+  private readonly resuming;
+
+  constructor(
+    private readonly fleet: Fleet,
+    private readonly uplinks: Uplinks,
+  ) {
+    this.read = summariesOf(fleet);
+    this.resuming = new Resuming(fleet);
+  }
+
+  async nodes(only?: NodeRecord): Promise<ByName<NodeFacts>> {
+    const { read, fleet } = this;
+    const [records, contacts, settings, identities, notesOn, fallbacks, image] = await Promise.all([
+      only ? new Map([[only.name, only]]) : read.nodes(),
+      read.contacts(only?.name),
+      read.settings(only?.name),
+      read.identities(only?.name),
+      this.notes(),
+      this.uplinks.problems(),
+      unlessDamaged(() => fleet.images.find('node')),
+    ]);
+    return described(records, async (record, name) => {
+      const { identity, joinedAt, join } = record;
+      const ofThisHost = <Found extends { incarnation: string }>(all: ByName<Found>): Found | undefined =>
+        all.get(name)?.incarnation === identity?.incarnation ? all.get(name) : undefined;
+      const contact = ofThisHost(contacts);
+      const revoked = await this.isRevoked('node', name, identity?.incarnation);
+      const { labels = {}, bandwidth, window } = settings.get(name) ?? {};
+      return {
+        view: {
+          name,
+          state: revoked ? 'revoked' : stateOfNode(record, contact, Date.now()),
+          joinedAt,
+          lastContact: contact?.at,
+          address: contact?.address,
+          version: contact?.version,
+          image: contact?.image,
+          labels,
+          bandwidth,
+          window,
+          failure: join.failure,
+          operation: linkTo(join.operation),
+        },
+        contact,
+        certificate: ofThisHost(identities)?.validity,
+        currentImage: image?.reference,
+        fallback: fallbacks.get(idOf({ kind: 'node', name })),
+        ...notesOn('node', name),
+      };
+    });
+  }
+
+  async proxies(only?: ProxyRecord): Promise<ByName<ProxyFacts>> {
+    const { read, fleet } = this;
+    const summary = only && summaryOfProxy(only);
+    const ofHosts = <Found>(all: (name?: string) => Promise<ByName<Found>>): Promise<ByName<Found>> =>
+      summary && summary.view.node === undefined ? Promise.resolve(new Map()) : all(summary?.view.node);
+    const [records, statuses, presented, contacts, settings, notesOn, fallbacks, image, newestBootFiles] =
+      await Promise.all([
+        only ? new Map([[only.fqdn, summary]]) : read.proxies(),
+        read.statuses(only?.fqdn),
+        read.presented(only?.fqdn),
+        ofHosts(read.contacts),
+        ofHosts(read.settings),
+        this.notes(),
+        this.uplinks.problems(),
+        unlessDamaged(() => fleet.images.find('proxy')),
+        unlessDamaged(() => fleet.bootTrees.newest()),
+      ]);
+    return described(records, async ({ view, incarnation, certificate }, name) => {
+      const contact = contacts.get(view.node ?? '');
+      const hasWindow = settings.get(view.node ?? '')?.window !== undefined;
+      return {
+        // A proxy that its node does not have is pending, whatever the record says.
+        view: contact?.missing?.some((fqdn) => fqdn === name) ? { ...view, state: 'pending' } : view,
+        revoked: await this.isRevoked('proxy', name, incarnation),
+        status: statuses.get(name),
+        host: contact && { at: contact.at, seen: contact.proxies?.[name], hasWindow },
+        certificate: view.tls === 'none' ? undefined : (presented.get(name) ?? certificate),
+        warnBefore: fleet.policy.warnBefore,
+        currentImage: image?.reference,
+        newestBootFiles,
+        fallback: fallbacks.get(idOf({ kind: 'proxy', name })),
+        ...notesOn('proxy', name),
+      };
+    });
+  }
+
+  async clusters(only?: ClusterRecord): Promise<ByName<ClusterFacts>> {
+    const [records, reports, backups, notesOn] = await Promise.all([
+      only ? new Map([[only.name, only]]) : this.read.clusters(),
+      this.read.reports(),
+      this.read.clusterBackups(),
+      this.notes(),
+    ]);
+    const newestBackups = new Map<string, number>();
+    for (const [key, takenAt = 0] of backups) {
+      const [cluster = ''] = key.split('/');
+      newestBackups.set(cluster, Math.max(takenAt, newestBackups.get(cluster) ?? 0));
+    }
+    return described(records, (record, name) => {
+      const heard = record.members.flatMap((member) => {
+        const last = reports.get(member.name);
+        return last?.enrolledAt === member.enrolledAt ? [{ ...last, member }] : [];
+      });
+      const current = heard.filter(({ member }) => member.state !== 'stale');
+      return {
+        view: viewFromStoredReports(record, reports, Date.now()),
+        lastContact:
+          heard.length > 0 ? new Date(Math.max(...heard.map(({ at }) => at))).toISOString() : undefined,
+        certificate: soonestCertificate(current.map(({ report }) => report)),
+        backups: {
+          every: millisecondsOf(record.configuration.backup.every),
+          dueFrom: newestBackups.get(name) ?? Math.min(...record.members.map(({ enrolledAt }) => enrolledAt)),
+          any: newestBackups.has(name),
+        },
+        ...notesOn('cluster', name),
+      };
+    });
+  }
+
+  async server(): Promise<ServerFacts> {
+    const { fleet } = this;
+    const [hold, backup, certificate, nodes, watcher, notesOn] = await Promise.all([
+      this.resuming.progress(),
+      unlessDamaged(() => lastBackupIn(fleet.store)),
+      unlessDamaged(async () =>
+        validityOf((await fleet.serverCertificates.get('gateway'))?.certificate ?? ''),
+      ),
+      this.read.nodes(),
+      this.read.watcher(),
+      this.notes(),
+    ]);
+    const { subjects, webhookFailure } = watcher.get(STATE_NAME) ?? {};
+    return {
+      ...subjects?.get('server/server'),
+      hold,
+      lastBackup: backup?.at,
+      firstJoin: [...nodes.values()].flatMap((node) => node?.joinedAt ?? []).sort()[0],
+      certificate,
+      renewalFailed: notesOn('gateway', 'gateway').renewalFailed,
+      webhookFailure,
+    };
+  }
+
+  private async isRevoked(kind: 'node' | 'proxy', name: string, incarnation?: string): Promise<boolean> {
+    return incarnation !== undefined && (await this.fleet.revocations.has({ kind, name, incarnation }));
+  }
+
+  /** What the renewals and the health watcher have noted of each subject. */
+  private async notes(): Promise<(role: Role, name: string) => Watched & { renewalFailed: boolean }> {
+    const [failures, watcher] = await Promise.all([this.fleet.renewalFailures.names(), this.read.watcher()]);
+    const failed = new Set(failures);
+    return (role, name) => ({
+      ...watcher.get(STATE_NAME)?.subjects.get(`${role}/${name}`),
+      renewalFailed: failed.has(pathOf({ role, name })),
+    });
+  }
+}
+
+async function described<Summary, Facts>(
+  summaries: ByName<Summary>,
+  describe: (summary: Summary, name: string) => Facts | Promise<Facts>,
+): Promise<ByName<Facts>> {
+  const all = new Map<string, Facts | undefined>();
+  for (const [name, summary] of summaries) all.set(name, summary && (await describe(summary, name)));
+  return all;
+}

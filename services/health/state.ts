@@ -1,0 +1,36 @@
+import { z } from 'zod';
+import { Collection } from '../../adapters/store/collection';
+import type { ObjectStore } from '../../adapters/store/object-store';
+import { stuckOperation } from '../../model/health/stuck';
+import { trackedProblem } from '../../model/health/tracking';
+import type { Watched } from '../../model/health/verdict';
+
+export const watcherState = z.object({
+  format: z.literal(1),
+  problems: z.array(trackedProblem),
+  stuck: z.array(stuckOperation),
+  /** Why the last message was not delivered. */
+  webhookFailure: z.string().optional(),
+});
+
+export type WatcherState = z.output<typeof watcherState>;
+
+export const STATE_NAME = 'watcher';
+
+/** Only the health watcher writes this, and every server reads it, so all of them give the same verdicts. */
+export function watcherStates(store: ObjectStore): Collection<typeof watcherState> {
+  return new Collection(store, 'health', watcherState);
+}
+
+/** Indexed by "KIND/NAME". */
+export function bySubject({ problems, stuck }: WatcherState): Map<string, Watched> {
+  const subjects = new Map<string, Watched>();
+  const of = ({ kind, name }: { kind: string; name: string }): Watched => {
+    const watched = subjects.get(`${kind}/${name}`) ?? {};
+    subjects.set(`${kind}/${name}`, watched);
+    return watched;
+  };
+  for (const each of problems) if (each.present) (of(each).firstSeen ??= {})[each.code] = each.since;
+  for (const each of stuck) of(each).stuck ??= each;
+  return subjects;
+}
