@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { enrolment, randomId, type Identity } from '../../model/certificates/identity';
 import { policyOf, type Policy } from '../../model/certificates/lifetimes';
 import { BeachheadError, noSuchNode, noSuchProxy } from '../../model/errors';
+import { nodeHttpProxy, uplinkRecord } from '../../model/fleet/addresses';
 import { change } from '../../model/fleet/file/changes';
 import { retentionOf, type Retention } from '../../model/fleet/retention';
 import { nodeContact } from '../../model/nodes/contact';
@@ -79,6 +80,8 @@ export class Fleet {
   readonly proxies: Collection<typeof proxyRecord>;
   readonly enrolments: Collection<typeof enrolment>;
   readonly statuses: Collection<typeof statusRecord>;
+  readonly uplinkReports: Record<Identity['kind'], Collection<typeof uplinkRecord>>;
+  readonly nodeHttpProxies: Collection<typeof nodeHttpProxy>;
   readonly revocations: Revocations;
   readonly revocationLists: RevocationLists;
   readonly hold: RestoreHold;
@@ -130,6 +133,11 @@ export class Fleet {
     }));
     this.enrolments = new Collection(store, 'enrolments/proxy', enrolment, { disposable: true });
     this.statuses = new Collection(store, 'contacts/proxy', statusRecord, { disposable: true });
+    this.uplinkReports = {
+      node: new Collection(store, 'contacts/node-uplink', uplinkRecord, { disposable: true }),
+      proxy: new Collection(store, 'contacts/proxy-uplink', uplinkRecord, { disposable: true }),
+    };
+    this.nodeHttpProxies = new Collection(store, 'node-http-proxies', nodeHttpProxy);
     this.parents = new Collection(store, 'parents', uyuniRecord);
     this.revocations = new Revocations(store);
     this.tarballs = new Tarballs(store, master);

@@ -13,8 +13,11 @@ export interface DamageSubject {
 }
 
 const SUBJECTS: [RegExp, DamageSubject['kind']][] = [
-  [/^(?:nodes|node-settings|memberships|(?:certificates|contacts)\/node|contacts\/member)\/([^/]+)/, 'node'],
-  [/^(?:proxies|tarballs|certificates\/(?:presented|interim)|\w+\/proxy)\/([^/]+)/, 'proxy'],
+  [
+    /^(?:nodes|node-[\w-]+|memberships|certificates\/node|contacts\/(?:node|node-uplink|member))\/([^/]+)/,
+    'node',
+  ],
+  [/^(?:proxies|tarballs|certificates\/(?:presented|interim)|\w+\/proxy(?:-uplink)?)\/([^/]+)/, 'proxy'],
   [/^(?:clusters|cluster-roots|cluster-backups|cluster-states)\/([^/]+)/, 'cluster'],
 ];
 
@@ -24,6 +27,7 @@ const REMEDIES: Partial<Record<string, (name: string) => string>> = {
   proxies: (name) => `run "beachhead proxy remove ${name}"`,
   clusters: (name) => `run "beachhead cluster remove ${name}"`,
   'node-settings': (name) => `give all of the node's settings again with "beachhead node set ${name}"`,
+  'node-http-proxies': (name) => `run "beachhead node set ${name} --http-proxy URL"`,
   secrets: (name) => `store it again with "beachhead secret set ${name}"`,
   'api-tokens': (digest) => `run "beachhead token revoke ${digest.slice(0, TOKEN_PREFIX_LENGTH)}"`,
   images: () => 'run "beachhead image push"',

@@ -43,7 +43,7 @@ export const FLEET_OPERATIONS = {
     subject: ({ node }) => ({ node }),
   }),
   collectGarbage: entry({
-    description: 'Delete old images, expired revocations and old audit entries',
+    description: 'Delete old images, expired revocations, old audit entries and old events',
     input: z.object({}),
     result: z.object({ imageObjects: z.int(), revocations: z.int(), auditEntries: z.int(), warnings }),
     summary: () => 'Collect garbage',

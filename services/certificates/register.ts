@@ -21,6 +21,7 @@ import {
 import { soonestCertificate } from '../../model/clusters/maintenance';
 import { managersOf } from '../../model/clusters/record';
 import { hasCode, invalid, messageOf } from '../../model/errors';
+import { withFormerNames } from '../../model/fleet/addresses';
 import { incarnationsOf } from '../fleet/shutting-out';
 import type { ServerNames } from './listeners';
 
@@ -226,7 +227,8 @@ export function serverEntry(
   policy: Policy,
 ): Entry {
   const facts = pem === undefined ? undefined : inspected(pem, trust, 'fleet', trust.fleet).facts;
-  return { role, name: role, facts, wanted: { lifetime: policy.lifetimes[role], names: names[role] } };
+  const wanted = role === 'gateway' ? withFormerNames(names.gateway ?? [], facts?.names ?? []) : names[role];
+  return { role, name: role, facts, wanted: { lifetime: policy.lifetimes[role], names: wanted } };
 }
 
 function inspected(

@@ -40,6 +40,7 @@ export async function forgetProxy({ fleet, revisions }: Services, name: Fqdn): P
     await fleet.renewalFailures.delete(pathOf({ role, name }));
   for (const records of [
     fleet.statuses,
+    fleet.uplinkReports.proxy,
     fleet.enrolments,
     fleet.identities.proxy,
     fleet.presented,

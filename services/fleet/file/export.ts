@@ -1,28 +1,73 @@
 import { stringify } from 'yaml';
 import { mapConcurrently } from '../../../adapters/store/collection';
 import type { Fleet } from '../../../adapters/store/fleet';
-import { memberOf } from '../../../model/clusters/record';
+import { abridged, Damage } from '../../../model/fleet/damage';
 import { entryOfCluster, entryOfNode, entryOfProxy } from '../../../model/fleet/file/export';
+import type { NodeRecord } from '../../../model/nodes/record';
 import { revisionsOf } from '../../../model/proxies/record';
+import { printable } from '../../../model/values/text';
+
+/**
+ * A damaged node or proxy is listed by its name alone. Such an entry changes nothing, and keeps `apply --prune` from
+ * removing its subject later. The warnings also head the file, for whoever did not see them.
+ */
+export async function fleetAsFile(fleet: Fleet): Promise<{ file: string; warnings: string[] }> {
+  const [clusters, nodes, proxies] = await Promise.all([
+    fleet.clusters.records.survey(),
+    fleet.nodes.survey(),
+    fleet.proxies.survey(),
+  ]);
+  const ofNodes = await mapConcurrently(nodes.records, (record) => exportNode(fleet, record));
+  const sections = {
+    clusters: clusters.records.map(entryOfCluster),
+    nodes: [
+      ...ofNodes.map(({ entry }) => entry),
+      ...nodes.damaged.map(({ subject }) => ({ name: subject?.name })),
+    ],
+    proxies: [
+      ...proxies.records.flatMap((record) =>
+        revisionsOf(record)
+          .slice(0, 1)
+          .map(({ spec }) => entryOfProxy(record.fqdn, spec)),
+      ),
+      ...proxies.damaged.map(({ subject }) => ({ fqdn: subject?.name })),
+    ],
+  };
+  const warnings = abridged([
+    ...clusters.damaged.map(
+      ({ subject, message }) =>
+        `This file lacks the cluster ${subject?.name ?? ''}, so do not prune by it. ${message}`,
+    ),
+    ...[...nodes.damaged, ...ofNodes.flatMap(({ damage }) => damage ?? []), ...proxies.damaged].map(
+      ({ subject, message }) => `This file lacks the settings of ${subject?.name ?? ''}. ${message}`,
+    ),
+  ]);
+  // Quoted so that a reader of either version of YAML gets the same.
+  const yaml = stringify(sections, { compat: 'yaml-1.1', aliasDuplicateObjects: false, lineWidth: 0 });
+  const comments = warnings.map((warning) => `# ${printable(warning).replace(/\s+/g, ' ')}\n`);
+  return { file: comments.join('') + yaml, warnings };
+}
 
 export async function exportFleet(fleet: Fleet): Promise<string> {
-  const clusters = (await fleet.clusters.records.all()).map(entryOfCluster);
-  const nodes = await mapConcurrently(await fleet.nodes.all(), async ({ name, joinedAt, join }) => {
-    const [settings, membership] = await Promise.all([fleet.nodeSettings.get(name), fleet.clusters.of(name)]);
-    const taken = membership && {
-      cluster: membership.record.name,
-      ...memberOf(membership.record, name)?.settings,
-    };
-    return entryOfNode(name, settings, taken ?? (joinedAt === undefined ? join.request : undefined));
-  });
-  const proxies = (await fleet.proxies.all()).flatMap((record) =>
-    revisionsOf(record)
-      .slice(0, 1)
-      .map(({ spec }) => entryOfProxy(record.fqdn, spec)),
-  );
-  // Quoted so that a reader of either version of YAML gets the same.
-  return stringify(
-    { clusters, nodes, proxies },
-    { compat: 'yaml-1.1', aliasDuplicateObjects: false, lineWidth: 0 },
-  );
+  return (await fleetAsFile(fleet)).file;
+}
+
+async function exportNode(
+  { nodeSettings, clusters }: Fleet,
+  { name, joinedAt, join }: NodeRecord,
+): Promise<{ entry: object; damage?: Damage }> {
+  const [settings, taken] = await Promise.all([
+    nodeSettings.read(name),
+    clusters.of(name).then(
+      (found) => found && { cluster: found.record.name, ...found.member.settings },
+      async (error: unknown) => {
+        if (!(error instanceof Damage)) throw error;
+        return { cluster: (await clusters.memberships.get(name))?.cluster };
+      },
+    ),
+  ]);
+  const membership = taken ?? (joinedAt === undefined ? join.request : undefined);
+  if (settings instanceof Damage)
+    return { entry: entryOfNode(name, undefined, membership), damage: settings };
+  return { entry: entryOfNode(name, settings, membership) };
 }
