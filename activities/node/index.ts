@@ -1,16 +1,16 @@
 import { cancellationSignal } from '@temporalio/activity';
-import { Mutex } from 'async-mutex';
 import type { Engine } from '../../adapters/engine/engine';
-import { imageOfWorker } from '../../adapters/engine/worker-container';
 import { unpackTarball } from '../../adapters/formats/archive';
 import type { Downloads } from '../../adapters/gateway/downloads';
 import { upload } from '../../adapters/gateway/sealed-transfers';
 import type { SiteIdentity } from '../../adapters/gateway/site-identity';
 import { pollFor } from '../../adapters/system/waiting';
-import { BeachheadError, hasCode, isOutageOf } from '../../model/errors';
+import { BeachheadError, hasCode } from '../../model/errors';
 import type { ImageSource } from '../../model/fleet/images';
 import { MAX_BYTES } from '../../model/limits';
+import { isAmong } from '../../model/nodes/kept-proxy';
 import {
+  LABEL,
   WORKER_CONTAINER,
   type CleanUpReport,
   type Deployment,
@@ -18,18 +18,21 @@ import {
   type Route,
   type StartReport,
 } from '../../model/sites/engine';
-import { VERSION } from '../../model/version';
 import type { Membership } from '../../node/cluster/membership';
 import { SwarmServices } from '../../node/cluster/swarm/services';
 import { HelperContainers } from '../../node/containers/helper-containers';
-import { ImageFetcher } from '../../node/containers/image-fetcher';
-import { incarnationsOf, ProxyContainers } from '../../node/containers/proxy-containers';
+import type { ImageFetcher } from '../../node/containers/image-fetcher';
+import { ProxyContainers } from '../../node/containers/proxy-containers';
+import { HOLDER_ROLE } from '../../node/containers/proxy-layout';
 import { ProxyProbe } from '../../node/containers/proxy-probe';
 import { WorkerReplacement } from '../../node/containers/worker-replacement';
+import type { Healer } from '../../node/healing/healer';
+import type { ProxyWatch } from '../../node/healing/proxy-watch';
 import { Firewall } from '../../node/host/firewall';
 import type { CertificatesVolume } from '../../node/join/certificates-volume';
-import { CheckIn } from '../../node/status/check-in';
+import type { CheckIn } from '../../node/status/check-in';
 import { describeHost } from '../../node/status/host-report';
+import type { Reporter } from '../../node/status/reporter';
 import { clusterActivities } from './clusters';
 import { kubeadmActivities } from './kubeadm';
 import { swarmActivities } from './swarm';
@@ -42,46 +45,54 @@ export interface NodeParts {
   downloads: Downloads;
   volume: CertificatesVolume;
   membership: Membership;
+  images: ImageFetcher;
+  healer: Healer;
+  checkIn: CheckIn;
+  reporter: Reporter;
 }
-
-// Serialises changes to proxies. When a link drops, Temporal retries a step whose first attempt may still be running.
-const changingProxies = new Mutex();
 
 /**
  * The activities that run on a node. Each is safe to run twice. Old workers stay deployed, so only ever add to these.
  */
-export const nodeActivities = ({ fleet, engine, identity, downloads, volume, membership }: NodeParts) => {
+export const nodeActivities = (parts: NodeParts) => {
+  const { fleet, engine, identity, downloads, volume, membership, images, healer, checkIn, reporter } = parts;
   const { gateway } = identity;
   const proxies = new ProxyContainers(engine, fleet);
-  const images = new ImageFetcher(engine, downloads, volume.downloads);
   const firewall = new Firewall(new HelperContainers(engine), volume.directory);
-  const checkIn = new CheckIn(gateway, volume.directory);
+
+  const changing = <Value>({ fqdn }: Deployment, work: (watch: ProxyWatch) => Promise<Value>) =>
+    healer.exclusively(() => healer.change(fqdn, work));
 
   /**
    * Checks in, then removes the proxies that the server has withdrawn and those of another fleet.
    * It asks the server as it runs, so a step that is delivered late cannot remove a proxy that has been added since.
    */
-  const clearLeftovers = (): Promise<CleanUpReport> =>
-    changingProxies.runExclusive(async () => {
-      const found = await proxies.installations().catch(async (error: unknown) => {
-        // Report the hanging engine. Otherwise the server would see a silent node, and could not say why.
-        if (isOutageOf('engine', error))
-          await checkIn.send({ version: VERSION, time: Date.now(), proxies: [], engineHangs: true });
-        throw error;
-      });
-      const withdrawn = await checkIn.send({
-        version: VERSION,
-        image: await imageOfWorker(engine).catch(() => undefined),
-        time: Date.now(),
-        proxies: found
-          .filter((each) => each.fleet === fleet)
-          .map((each) => ({ fqdn: each.fqdn, incarnations: incarnationsOf(each) })),
-      });
-      const leftovers = found.filter((each) => each.fleet !== fleet || withdrawn.includes(each.fqdn));
-      for (const leftover of leftovers) await proxies.remove(leftover);
-      const kept = found.filter((each) => !leftovers.includes(each)).map(({ fqdn }) => fqdn);
+  const clearLeftovers = async (): Promise<CleanUpReport> => {
+    const unwanted = await reporter.report();
+    // Waiting for a slow change would delay the next check-in, and the node would seem to be offline.
+    if (unwanted.length === 0 && healer.isChanging) return { removed: [], notes: [], warnings: [] };
+    return healer.exclusively(async () => {
+      const holdings = await reporter.holdings();
+      const leftovers = holdings.filter((each) => isAmong(unwanted, each));
+      for (const { fleet: owner, fqdn } of leftovers) {
+        await healer.change(fqdn, async (watch) => {
+          if (watch.kept?.fleet === owner) await watch.drop();
+          // Listed again, since a repair may have ended meanwhile.
+          await proxies.remove(await proxies.installationOf(fqdn, { fleet: owner }));
+        });
+      }
+      const kept = holdings.filter((each) => !leftovers.includes(each)).map(({ fqdn }) => fqdn);
       return { removed: leftovers.map(({ fqdn }) => fqdn), ...(await firewall.closeAllBut(kept)) };
     });
+  };
+
+  const stageTarball = async (deployment: Deployment): Promise<Route> => {
+    const { fqdn, tarball: reference } = deployment;
+    const { tarball, route } = await downloads.tarball(fqdn, reference, cancellationSignal());
+    const files = await unpackTarball(tarball);
+    await changing(deployment, (watch) => proxies.stage(deployment, files, watch.placedFiles));
+    return route;
+  };
 
   return {
     ...clusterActivities(membership, gateway),
@@ -110,7 +121,7 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
     },
 
     checkPorts(deployment: Deployment): Promise<void> {
-      return changingProxies.runExclusive(() => proxies.checkPorts(deployment));
+      return changing(deployment, () => proxies.checkPorts(deployment));
     },
 
     /** Returns when the proxy's ports are free. */
@@ -130,19 +141,10 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
       return proxies.configurationFolder(deployment);
     },
 
-    async stageTarball(deployment: Deployment): Promise<Route> {
-      const { tarball, route } = await downloads.tarball(
-        deployment.fqdn,
-        deployment.tarball,
-        cancellationSignal(),
-      );
-      const files = await unpackTarball(tarball);
-      await changingProxies.runExclusive(() => proxies.stage(deployment, files));
-      return route;
-    },
+    stageTarball,
 
     unstageTarball(deployment: Deployment): Promise<'in use' | 'dropped'> {
-      return changingProxies.runExclusive(() => proxies.unstage(deployment));
+      return changing(deployment, () => proxies.unstage(deployment));
     },
 
     async fetchImage(image: ImageSource): Promise<'present' | 'fetched'> {
@@ -154,10 +156,15 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
     async startProxy(deployment: Deployment): Promise<StartReport> {
       const probe = new ProxyProbe(deployment);
       const signal = cancellationSignal();
-      const { notes, warnings, container } = await changingProxies.runExclusive(async () => {
+      // No container uses these yet, so a prune may have taken them. The gateway refuses a tarball that was dropped.
+      if (!(await proxies.isStaged(deployment))) await stageTarball(deployment);
+      await images.fetch(deployment.image, signal);
+      const { notes, warnings, container } = await changing(deployment, async (watch) => {
         signal.throwIfAborted();
         const container = await proxies.activate(deployment, (name) => probe.proveServing(engine, name));
-        return { container, ...(await firewall.admit(deployment)) };
+        const unkept = await watch.keepProved(deployment.image);
+        const { notes, warnings } = await firewall.admit(deployment);
+        return { container, notes, warnings: [...unkept, ...warnings] };
       });
       // Check in now to get a copy of the proxy's record, in case the server is lost before the next check-in.
       await clearLeftovers().catch(() => undefined);
@@ -166,7 +173,11 @@ export const nodeActivities = ({ fleet, engine, identity, downloads, volume, mem
 
     async uploadLogs({ slot, proxy, tail }: { slot: string; proxy?: string; tail: number }): Promise<void> {
       const containers =
-        proxy === undefined ? [{ name: WORKER_CONTAINER }] : (await proxies.installationOf(proxy)).containers;
+        proxy === undefined
+          ? [{ name: WORKER_CONTAINER }]
+          : (await proxies.installationOf(proxy)).containers.filter(
+              ({ labels }) => labels[LABEL.role] !== HOLDER_ROLE,
+            );
       const [container] = containers.toSorted((a, b) => a.name.length - b.name.length);
       if (!container) throw new BeachheadError('NotFound', `This node has no container for ${proxy ?? ''}.`);
       await upload(

@@ -14,6 +14,7 @@ export type Labels = Partial<Record<string, string>>;
 export interface Container {
   name: string;
   image: string;
+  imageId: string;
   labels: Labels;
   state: string;
   status: string;
@@ -54,11 +55,14 @@ export class Engine {
     return this.calls.tolerating(404, action, request);
   }
 
-  async allContainers(): Promise<Container[]> {
-    const listed = await this.ask('list containers', (docker) => docker.listContainers({ all: true }));
-    return listed.map(({ Names, Image, Labels, State, Status, Ports }) => ({
+  async allContainers(filters: Record<string, string[]> = {}): Promise<Container[]> {
+    const listed = await this.ask('list containers', (docker) =>
+      docker.listContainers({ all: true, filters }),
+    );
+    return listed.map(({ Names, Image, ImageID, Labels, State, Status, Ports }) => ({
       name: (Names[0] ?? '').replace(/^\//, ''),
       image: Image,
+      imageId: ImageID,
       labels: (Labels as Labels | null) ?? {},
       state: State,
       status: Status,
@@ -68,8 +72,8 @@ export class Engine {
     }));
   }
 
-  async ourContainers(): Promise<Container[]> {
-    return (await this.allContainers()).filter(({ labels }) => LABEL.role in labels);
+  ourContainers(): Promise<Container[]> {
+    return this.allContainers({ label: [LABEL.role] });
   }
 
   /** Refuses a container that has one of our names but is somebody else's. */
@@ -91,8 +95,14 @@ export class Engine {
     await this.calls.tolerating(304, `start ${name}`, (docker) => docker.getContainer(name).start());
   }
 
-  async stop(name: string): Promise<void> {
-    await this.calls.tolerating(304, `stop ${name}`, (docker) => docker.getContainer(name).stop({ t: 15 }));
+  async stop(name: string, seconds = 15): Promise<void> {
+    await this.calls.tolerating(304, `stop ${name}`, (docker) =>
+      docker.getContainer(name).stop({ t: seconds }),
+    );
+  }
+
+  async unpause(name: string): Promise<void> {
+    await this.ask(`resume ${name}`, (docker) => docker.getContainer(name).unpause());
   }
 
   async rename(name: string, to: string): Promise<void> {
@@ -154,6 +164,21 @@ export class Engine {
       });
     });
     return content;
+  }
+
+  /** The plain files that are directly in a small folder. */
+  async readFolder(name: string, path: string): Promise<(PackedFile & { content: Buffer })[]> {
+    const files: (PackedFile & { content: Buffer })[] = [];
+    await this.ask(`read from ${name}`, async (docker) => {
+      const tar = await docker.getContainer(name).getArchive({ path });
+      await visitTar(capped(tar, 2 * MAX_BYTES.unpackedTarball, path), async (entry) => {
+        // The archive's names start with the folder's own.
+        const [, file, ...deeper] = entry.name.split('/').filter((part) => part !== '');
+        if (entry.type !== 'file' || file === undefined || deeper.length > 0 || file === COPY_MARKER) return;
+        files.push({ name: file, mode: entry.mode & 0o777, content: await entry.read() });
+      });
+    });
+    return files;
   }
 
   async ourVolumes(): Promise<Volume[]> {

@@ -20,8 +20,7 @@ import {
 } from '../../model/sites/engine';
 import { hostName } from '../../model/values/addresses';
 import { controllerAnswers, readControllerSettings } from '../cluster/controller';
-
-const ROLES = { controller: 'controller', declared: 'declared' };
+import { ROLES, RoleWatch } from '../healing/role-watch';
 
 type Wanted = Docker.ContainerCreateOptions & { name: string; Image: string };
 
@@ -29,10 +28,14 @@ type Wanted = Docker.ContainerCreateOptions & { name: string; Image: string };
  * The containers that a node runs for its role in a cluster. They are plain containers, so they outlive the cluster.
  */
 export class MemberContainers {
+  readonly watch: RoleWatch;
+
   constructor(
     private readonly engine: Engine,
     private readonly directory: string,
-  ) {}
+  ) {
+    this.watch = new RoleWatch(engine, directory);
+  }
 
   async fetchImages({ containers }: RoleConfiguration): Promise<void> {
     for (const [name, declared] of Object.entries(containers)) {
@@ -41,16 +44,18 @@ export class MemberContainers {
     }
   }
 
-  async converge({ containers, controller }: RoleConfiguration): Promise<void> {
+  converge({ containers, controller }: RoleConfiguration): Promise<void> {
     const kept = [...Object.keys(containers).map(nameOf), ...(controller ? [CONTROLLER_CONTAINER] : [])];
-    for (const { name, labels } of await this.engine.ourContainers()) {
-      if (Object.values(ROLES).includes(labels[LABEL.role] ?? '') && !kept.includes(name))
-        await this.engine.removeContainer(name);
-    }
-    if (controller) await this.runController(controller);
-    else await rm(join(this.directory, CONTROLLER_FILE), { force: true });
-    for (const [name, declared] of Object.entries(containers))
-      await this.run(ROLES.declared, optionsOf(name, declared));
+    return this.watch.change(kept, async () => {
+      for (const { name, labels } of await this.engine.ourContainers()) {
+        if (Object.values(ROLES).includes(labels[LABEL.role] ?? '') && !kept.includes(name))
+          await this.engine.removeContainer(name);
+      }
+      if (controller) await this.runController(controller);
+      else await rm(join(this.directory, CONTROLLER_FILE), { force: true });
+      for (const [name, declared] of Object.entries(containers))
+        await this.run(ROLES.declared, optionsOf(name, declared));
+    });
   }
 
   /** The root CA's key as it is on disk, which is the copy that the controller uses. */
@@ -101,6 +106,7 @@ export class MemberContainers {
       });
     }
     await this.engine.start(wanted.name);
+    await this.watch.keep(wanted.name);
   }
 }
 

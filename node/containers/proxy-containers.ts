@@ -1,22 +1,12 @@
-import {
-  BOUNDED_LOG,
-  type Container,
-  type Engine,
-  type Labels,
-  type Volume,
-} from '../../adapters/engine/engine';
+import type { Container, Engine, Labels, Volume } from '../../adapters/engine/engine';
 import type { PackedFile } from '../../adapters/formats/archive';
-import { sha256 } from '../../adapters/pki/digest';
 import { isTcpPortFree, isUdpPortFree } from '../../adapters/system/ports';
 import { BeachheadError } from '../../model/errors';
-import {
-  PLACED_FILES,
-  PROXY_CACHE_DIRECTORY,
-  PROXY_CONFIG_DIRECTORY,
-  PROXY_LOG_DIRECTORY,
-} from '../../model/proxies/files';
+import { specOf } from '../../model/nodes/kept-proxy';
+import { PLACED_FILES, PROXY_CONFIG_DIRECTORY } from '../../model/proxies/files';
 import { portsOfProxy } from '../../model/proxies/ports';
-import { LABEL, WORKER_CONTAINER, type ContainerChange, type Deployment } from '../../model/sites/engine';
+import { LABEL, type ContainerChange, type Deployment } from '../../model/sites/engine';
+import { configVolumeOf, ensureDataVolumes, namesOf, proxyOptions, withConfigVolume } from './proxy-layout';
 
 /** All that the engine holds of one proxy of one fleet. */
 export interface Installation {
@@ -27,23 +17,6 @@ export interface Installation {
 }
 
 type Revision = Pick<Deployment, 'fqdn' | 'incarnation' | 'tarball'>;
-
-/** Each revision has a configuration volume of its own, so the serving one is never written to. */
-function namesOf({
-  fqdn,
-  tarball,
-}: Revision): Record<'container' | 'previous' | 'stager' | 'cache' | 'logs' | 'config', string> {
-  // A volume's name becomes a folder's, and must fit in 255 bytes.
-  const base = `beachhead-proxy-${fqdn.length > 150 ? `${fqdn.slice(0, 130)}-${sha256(fqdn).slice(0, 16)}` : fqdn}`;
-  return {
-    container: base,
-    previous: `${base}_previous`,
-    stager: `${base}_staging`,
-    cache: `${base}_cache`,
-    logs: `${base}_logs`,
-    config: `${base}_config-${tarball.digest.slice(0, 12)}`,
-  };
-}
 
 export class ProxyContainers {
   constructor(
@@ -65,15 +38,19 @@ export class ProxyContainers {
     return [...found.values()];
   }
 
-  async installationOf(fqdn: string): Promise<Installation> {
-    const found = (await this.installations()).find(
-      (each) => each.fqdn === fqdn && each.fleet === this.fleet,
-    );
-    return found ?? { fleet: this.fleet, fqdn, containers: [], volumes: [] };
+  async installationOf(
+    fqdn: string,
+    { fleet }: Pick<Installation, 'fleet'> = { fleet: this.fleet },
+  ): Promise<Installation> {
+    const found = (await this.installations()).find((each) => each.fqdn === fqdn && each.fleet === fleet);
+    return found ?? { fleet, fqdn, containers: [], volumes: [] };
   }
 
   async remove({ containers, volumes }: Installation): Promise<void> {
-    for (const { name } of containers) await this.engine.removeContainer(name);
+    // The proxy's own container, which has the shortest name, goes last. After a crash, a lone one that was set aside
+    // would be taken for an interrupted change, and be started.
+    for (const { name } of containers.toSorted((a, b) => b.name.length - a.name.length))
+      await this.engine.removeContainer(name);
     // The cache and logs go first. They have no incarnation label, so a crash must not leave them as the only remains.
     const order = ({ labels }: Volume): number => Number(LABEL.incarnation in labels);
     for (const volume of volumes.toSorted((a, b) => order(a) - order(b)))
@@ -101,27 +78,24 @@ export class ProxyContainers {
     }
   }
 
-  async stage(revision: Deployment, files: PackedFile[]): Promise<void> {
-    const { container, config, stager } = namesOf(revision);
-    if ((await this.engine.container(container))?.labels[LABEL.tarball] === revision.tarball.digest) return;
-    await this.engine.ensureVolume(config, this.labelsOf('configuration', revision));
-    // An engine writes to a volume only through a container. The worker's image is the one sure to be here.
-    await this.engine.removeContainer(stager);
-    await this.engine.create({
-      name: stager,
-      Image: (await this.engine.container(WORKER_CONTAINER))?.image,
-      Labels: this.labelsOf('staging', revision),
-      HostConfig: { NetworkMode: 'none', Binds: [`${config}:${PROXY_CONFIG_DIRECTORY}:z`] },
-    });
-    await this.engine.writeFiles(stager, PROXY_CONFIG_DIRECTORY, [
-      ...files,
-      ...(await this.placedFiles(revision)),
-    ]);
-    await this.engine.removeContainer(stager);
+  /** `keptPlaced` is the certificate that was placed by hand, for when no container is left to copy it from. */
+  async stage(revision: Deployment, files: PackedFile[], keptPlaced: PackedFile[]): Promise<void> {
+    const running = await this.engine.container(namesOf(revision).container);
+    if (running?.labels[LABEL.tarball] === revision.tarball.digest) return;
+    // A certificate that was placed by hand is copied to each new revision, until a tarball has its own.
+    const needsPlaced = revision.ports.https !== undefined && revision.fingerprint === undefined;
+    const placed = needsPlaced ? (running ? await this.placedFilesIn(running) : keptPlaced) : [];
+    await withConfigVolume(this.engine, specOf(revision, this.fleet), (stager) =>
+      this.engine.writeFiles(stager, PROXY_CONFIG_DIRECTORY, [...files, ...placed]),
+    );
+  }
+
+  async isStaged(revision: Revision): Promise<boolean> {
+    return (await this.engine.ourVolumes()).some(({ name }) => name === configVolumeOf(revision));
   }
 
   configurationFolder(revision: Revision): Promise<string> {
-    return this.engine.mountpointOf(namesOf(revision).config);
+    return this.engine.mountpointOf(configVolumeOf(revision));
   }
 
   /**
@@ -146,13 +120,13 @@ export class ProxyContainers {
       await this.engine.start(names.container);
       await prove(names.container);
     } catch (error) {
-      await this.restorePrevious(deployment);
+      await restorePrevious(this.engine, deployment);
       throw error;
     }
     await this.engine.removeContainer(names.previous);
     const { volumes } = await this.installationOf(deployment.fqdn);
     for (const volume of volumes) {
-      if (![names.config, names.cache, names.logs].includes(volume.name))
+      if (![configVolumeOf(deployment), names.cache, names.logs].includes(volume.name))
         await this.engine.removeVolume(volume);
     }
     if (wanted) return running.state === 'running' ? 'kept' : 'started';
@@ -161,8 +135,8 @@ export class ProxyContainers {
 
   /** Drops what was staged for a revision, unless it is the one that runs. */
   async unstage(revision: Revision): Promise<'in use' | 'dropped'> {
-    const { stager, config } = namesOf(revision);
-    await this.engine.removeContainer(stager);
+    const config = configVolumeOf(revision);
+    await this.engine.removeContainer(namesOf(revision).stager);
     const { containers, volumes } = await this.installationOf(revision.fqdn);
     if (containers.some(({ labels }) => labels[LABEL.tarball] === revision.tarball.digest)) return 'in use';
     for (const volume of volumes) if (volume.name === config) await this.engine.removeVolume(volume);
@@ -194,23 +168,19 @@ export class ProxyContainers {
     );
   }
 
-  /** A certificate that was placed by hand is copied to each new revision, until a tarball has its own. */
-  private async placedFiles(deployment: Deployment): Promise<PackedFile[]> {
+  private async placedFilesIn(container: Container): Promise<PackedFile[]> {
     const files: PackedFile[] = [];
-    if (deployment.ports.https === undefined || deployment.fingerprint !== undefined) return files;
     for (const name of Object.values(PLACED_FILES)) {
-      const content = await this.engine.readSmallFile(
-        namesOf(deployment).container,
-        `${PROXY_CONFIG_DIRECTORY}/${name}`,
-      );
+      const content = await this.engine.readSmallFile(container.name, `${PROXY_CONFIG_DIRECTORY}/${name}`);
       if (content) files.push({ name, mode: 0o600, content });
     }
     return files;
   }
 
   private async replaceContainer(deployment: Deployment, occupied: boolean): Promise<void> {
-    const { container, previous, config, cache, logs } = namesOf(deployment);
-    if (!(await this.engine.ourVolumes()).some(({ name }) => name === config)) {
+    const { container, previous } = namesOf(deployment);
+    const spec = specOf(deployment, this.fleet);
+    if (!(await this.isStaged(deployment))) {
       throw new BeachheadError(
         'Refused',
         `This revision of ${deployment.fqdn} is no longer staged on the node.`,
@@ -219,62 +189,20 @@ export class ProxyContainers {
     // If `previous` exists, an earlier try was interrupted, and the container with the main name was never verified.
     if (await this.engine.container(previous)) await this.engine.removeContainer(container);
     else if (occupied) await this.engine.rename(container, previous);
-    for (const [role, volume] of Object.entries({ cache, logs }))
-      await this.engine.ensureVolume(volume, {
-        [LABEL.role]: role,
-        [LABEL.fleet]: this.fleet,
-        [LABEL.fqdn]: deployment.fqdn,
-      });
+    await ensureDataVolumes(this.engine, spec);
     await this.checkPorts(deployment);
     if (await this.engine.container(previous)) await this.engine.stop(previous);
-    await this.engine.create({
-      name: container,
-      Image: deployment.image.reference,
-      Labels: {
-        ...this.labelsOf('proxy', deployment),
-        [LABEL.ports]: portsOfProxy(deployment)
-          .map(({ port }) => port)
-          .join(),
-        [LABEL.source]: deployment.image.reference,
-        [LABEL.configuration]: deployment.configuration ?? '',
-      },
-      HostConfig: {
-        // No NAT: clients keep their addresses, and IPv6 works wherever the host has it.
-        NetworkMode: 'host',
-        // Under SELinux, "z" lets each of the proxy's containers in turn use the volumes.
-        Binds: [
-          `${config}:${PROXY_CONFIG_DIRECTORY}:ro,z`,
-          `${cache}:${PROXY_CACHE_DIRECTORY}:z`,
-          `${logs}:${PROXY_LOG_DIRECTORY}:z`,
-        ],
-        // Keys and tokens are kept here while it runs.
-        Tmpfs: { '/run': 'mode=755' },
-        RestartPolicy: { Name: 'unless-stopped' },
-        CapDrop: ['ALL'],
-        CapAdd: ['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'KILL', 'NET_BIND_SERVICE', 'SETGID', 'SETUID'],
-        SecurityOpt: ['no-new-privileges'],
-        LogConfig: BOUNDED_LOG,
-      },
-    });
+    await this.engine.create(proxyOptions(spec));
   }
+}
 
-  private async restorePrevious(revision: Revision): Promise<void> {
-    const { container, previous } = namesOf(revision);
-    if (!(await this.engine.container(previous))) return;
-    await this.engine.removeContainer(container);
-    await this.engine.start(previous);
-    await this.engine.rename(previous, container);
-  }
-
-  private labelsOf(role: string, { fqdn, incarnation, tarball }: Revision): Record<string, string> {
-    return {
-      [LABEL.role]: role,
-      [LABEL.fleet]: this.fleet,
-      [LABEL.fqdn]: fqdn,
-      [LABEL.incarnation]: incarnation,
-      [LABEL.tarball]: tarball.digest,
-    };
-  }
+/** Puts back the container that a change has set aside, if there is one. */
+export async function restorePrevious(engine: Engine, proxy: { fqdn: string }): Promise<void> {
+  const { container, previous } = namesOf(proxy);
+  if (!(await engine.container(previous))) return;
+  await engine.removeContainer(container);
+  await engine.start(previous);
+  await engine.rename(previous, container);
 }
 
 export function incarnationsOf({ containers, volumes }: Installation): string[] {

@@ -1,13 +1,41 @@
 import { Agent, request } from 'undici';
 import type { Engine } from '../../adapters/engine/engine';
 import { expecting } from '../../adapters/pki/handshake';
+import { readCapped } from '../../adapters/system/streams';
 import { pause } from '../../adapters/system/waiting';
-import { BeachheadError, hasCode, messageOf } from '../../model/errors';
+import { attempt, BeachheadError, hasCode, messageOf } from '../../model/errors';
+import { PROBE_TIMEOUT, START_WITHIN } from '../../model/nodes/healing';
 import { PROXY_HEALTH_PATH } from '../../model/proxies/files';
+import { proxyLinks, type ProxyLinks } from '../../model/proxies/status';
 import type { Deployment } from '../../model/sites/engine';
 import { SECOND } from '../../model/values/quantities';
 
-const START_WITHIN = 45 * SECOND;
+const MAX_ANSWER_BYTES = 16 * 1024;
+const loopback = new Agent({ connect: { timeout: PROBE_TIMEOUT } });
+
+export interface HealthAnswer {
+  links?: ProxyLinks;
+}
+
+/**
+ * Asks whether the proxy on this port still answers. It uses plain HTTP, which passes through nginx and the cache as
+ * HTTPS does: no restart would mend an expired certificate, and a renewed one is not known to the node.
+ */
+export async function askHealth(port: number): Promise<HealthAnswer | undefined> {
+  try {
+    // A new connection each time, since an open one proves nothing about the port.
+    const { statusCode, body } = await request(`http://127.0.0.1:${port}${PROXY_HEALTH_PATH}`, {
+      headers: { accept: 'application/json' },
+      signal: AbortSignal.timeout(PROBE_TIMEOUT),
+      reset: true,
+      dispatcher: loopback,
+    });
+    const text = String(await readCapped(body, MAX_ANSWER_BYTES, 'The answer'));
+    return statusCode === 200 ? { links: attempt(() => proxyLinks.parse(JSON.parse(text))) } : undefined;
+  } catch {
+    return undefined;
+  }
+}
 
 /** Asks the proxy on this host as a client would: by its name, over TLS verified against its CA if it has one. */
 export class ProxyProbe {

@@ -5,15 +5,21 @@ import { installRuntime } from '../../adapters/temporal/worker-runtime';
 import type { HostReport } from '../../model/sites/engine';
 import { Membership } from '../../node/cluster/membership';
 import { ClusterWatch } from '../../node/cluster/watch';
+import { ImageFetcher } from '../../node/containers/image-fetcher';
+import { Healer } from '../../node/healing/healer';
 import type { CertificatesVolume } from '../../node/join/certificates-volume';
 import { JOIN_TIMING, Joining } from '../../node/join/joining';
+import { CheckIn } from '../../node/status/check-in';
 import { serveStatus } from '../../node/status/endpoint';
 import { describeHost } from '../../node/status/host-report';
+import { Reporter } from '../../node/status/reporter';
 import { NodeSession, type NodeLink, type NodeWork } from './session';
 
 /** Join tokens are handled alongside the worker session, so a bad token cannot stop a node that is already working. */
 export class NodeWorker {
   private readonly membership: Membership;
+  private readonly healer: Healer;
+  private reporter: Reporter | undefined;
 
   constructor(
     private readonly volume: CertificatesVolume,
@@ -21,6 +27,7 @@ export class NodeWorker {
     private readonly log: Log,
   ) {
     this.membership = new Membership(engine, volume.directory);
+    this.healer = new Healer(engine, volume.directory, this.membership.containers.watch, log);
   }
 
   async run(stop: AbortSignal): Promise<void> {
@@ -43,14 +50,32 @@ export class NodeWorker {
     await Promise.all([
       joins,
       session.run(stop),
+      this.healer.run(stop, () => {
+        if (session.working) this.reporter?.reportNews();
+      }),
       new ClusterWatch(this.membership, this.volume, this.log).run(stop),
       serveStatus(status, this.log, stop),
     ]);
   }
 
   private workFor(link: NodeLink): NodeWork {
-    const { engine, volume, membership } = this;
-    const activities = nodeActivities({ ...link, engine, volume, membership });
+    const { engine, volume, membership, healer } = this;
+    const { directory } = volume;
+    const images = new ImageFetcher(engine, link.downloads, volume.downloads);
+    const checkIn = new CheckIn(link.identity.gateway, directory);
+    const reporter = new Reporter({ fleet: link.fleet, engine, healer, checkIn, directory });
+    this.reporter = reporter;
+    healer.fetchImage = (image, signal) => images.fetch(image, signal);
+    const activities = nodeActivities({
+      ...link,
+      engine,
+      volume,
+      membership,
+      images,
+      healer,
+      checkIn,
+      reporter,
+    });
     return { activities, checkIn: () => this.checkIn(activities) };
   }
 

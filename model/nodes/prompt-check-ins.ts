@@ -1,0 +1,33 @@
+/** When a node checks in ahead of its time, because what it sees has changed. */
+import { SECOND } from '../values/quantities';
+import type { CheckInRequest } from './check-in';
+
+const BURST = 5;
+/** With the time that a fault takes to be seen, this must stay under the 30 seconds within which the server knows. */
+const STEADY_INTERVAL = 10 * SECOND;
+
+export type Observations = Pick<CheckInRequest, 'proxies' | 'engineHangs' | 'repairs'>;
+
+/** Changes when the server should hear at once. It leaves out the words of a problem, which may differ at each try. */
+export function summaryOf({ proxies, engineHangs = false }: Observations): string {
+  const watched = proxies.flatMap(({ fqdn, seen }) => {
+    if (!seen) return [];
+    const { parent, saltProblem } = seen.links ?? {};
+    const problems = [seen.detail, parent?.problem, saltProblem].map((text) => text !== undefined);
+    return [[fqdn, seen.condition, parent?.reachable, ...problems].join()];
+  });
+  return [engineHangs, ...watched.sort()].join(' ');
+}
+
+export function hasNews(observations: Observations, lastSummary: string | undefined): boolean {
+  return (observations.repairs ?? []).length > 0 || summaryOf(observations) !== lastSummary;
+}
+
+/**
+ * A token bucket, kept as the time at which it is full again. Takes a token and returns the new time, or returns
+ * undefined if the bucket is empty.
+ */
+export function takeToken(fullAt: number, now: number): number | undefined {
+  const next = Math.max(fullAt, now) + STEADY_INTERVAL;
+  return next - now <= BURST * STEADY_INTERVAL ? next : undefined;
+}
