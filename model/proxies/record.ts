@@ -66,6 +66,8 @@ export const revision = z.object({
   configuration: sha256Hex.optional(),
   /** A digest of the fleet's roots as they were when the tarball was packed. */
   roots: sha256Hex.optional(),
+  /** The gateway's addresses as they were when the tarball was packed. */
+  gateways: z.array(z.string()).optional(),
   image: imageSource.optional(),
 });
 

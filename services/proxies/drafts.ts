@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { appliesTo, withInterim } from '../../model/certificates/interim';
 import type { Job } from '../../model/certificates/requests';
 import { BeachheadError, noSuchProxy } from '../../model/errors';
+import { isTarballCurrent } from '../../model/fleet/addresses';
 import type { ImageSource } from '../../model/fleet/images';
 import type { DraftRequest, RenewalDraft } from '../../model/proxies/drafts';
 import { checkSameProxy, deploymentOf, renewalsFor } from '../../model/proxies/plan';
@@ -61,9 +62,7 @@ export const proxyDrafts = (services: Services) => {
     },
 
     /** `image` and `tarball` are those of the proxy as it is, to tell afterwards whether it has changed. */
-    async planUpdate(
-      request: ProxyRequest,
-    ): Promise<{
+    async planUpdate(request: ProxyRequest): Promise<{
       before: ProxySpec;
       after: ProxySpec;
       image?: string;
@@ -185,7 +184,8 @@ export const proxyDrafts = (services: Services) => {
       const current = await revisions.interim.currentOf(record);
       if (!record || !current || (await revisions.isRevoked(fqdn, current))) return undefined;
       const successor = await revisions.successor(fqdn, current, { reason, replaces });
-      if (!successor && current.roots === (await fleet.authorities.read()).digest) return undefined;
+      const { digest } = await fleet.authorities.read();
+      if (!successor && isTarballCurrent(current, digest, revisions.gateways)) return undefined;
 
       const certificate = successor ?? current.certificate;
       await retireRevision(fleet, fqdn, record.draft, current);

@@ -29,7 +29,7 @@ export class ProxyRevisions {
   constructor(
     private readonly fleet: Fleet,
     private readonly planner: ProxyPlanner,
-    private readonly gateways: string[],
+    readonly gateways: string[],
   ) {
     this.interim = new InterimCertificates(fleet.store);
   }
@@ -156,7 +156,12 @@ export class ProxyRevisions {
   /** Puts the draft's tarball in the store. */
   async pack(fqdn: Fqdn, draft: Draft): Promise<Draft & Revision> {
     const { tarball, ...digests } = await this.build(fqdn, draft);
-    return { ...draft, ...digests, tarball: await this.fleet.tarballs.put(fqdn, tarball) };
+    return {
+      ...draft,
+      ...digests,
+      gateways: this.gateways,
+      tarball: await this.fleet.tarballs.put(fqdn, tarball),
+    };
   }
 
   async build(
