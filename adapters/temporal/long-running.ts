@@ -2,15 +2,15 @@
 import type { Client, WorkflowExecutionDescription } from '@temporalio/client';
 import { defineSearchAttributeKey } from '@temporalio/common';
 import pMap from 'p-map';
-import { STUCK_AFTER, type RunningOperation } from '../../model/health/stuck';
+import type { RunningOperation } from '../../model/health/stuck';
 import { NOT_YET, SEARCH_ATTRIBUTES, waitingOn } from '../../model/operations/steps';
 import { OPERATION_TYPES } from '../../model/operations/table';
 import { MINUTE } from '../../model/values/quantities';
 
 const TYPES = OPERATION_TYPES.filter((type) => type !== 'watchHealth').map((type) => `'${type}'`);
 
-export function longRunning(client: Client): Promise<RunningOperation[]> {
-  const before = new Date(Date.now() - STUCK_AFTER).toISOString();
+export function longRunning(client: Client, startedBefore: number): Promise<RunningOperation[]> {
+  const before = new Date(startedBefore).toISOString();
   const query = `WorkflowType IN (${TYPES.join()}) AND ExecutionStatus = 'Running' AND StartTime < '${before}'`;
   return client.withDeadline(Date.now() + MINUTE, () =>
     pMap(

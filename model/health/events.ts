@@ -1,6 +1,6 @@
 /** What `beachhead events` lists, and what the webhook gets. These are public: fields are only ever added. */
 import { z } from 'zod';
-import { keepingTime, waitingTime, wholeNumber } from '../values/quantities';
+import { lookBack, wholeNumber } from '../values/quantities';
 import { health, subjectKind } from './verdict';
 
 export const healthEvent = z.object({
@@ -30,7 +30,7 @@ export const eventsQuery = z.strictObject({
     .max(300)
     .optional()
     .describe('A node, a proxy, a cluster or "server"'),
-  since: waitingTime.or(keepingTime).default('7d').describe('How far back to look, such as 90m or 30d'),
+  since: lookBack.default('7d').describe('How far back to look, such as 90m or 30d'),
   limit: wholeNumber(1, 10_000).default(200),
 });
 

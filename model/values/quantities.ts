@@ -51,6 +51,7 @@ export const gracePeriod = duration(0, 3650 * DAY);
 export const credentialsLifetime = duration(SECOND, 7 * DAY);
 export const keepingTime = duration(DAY, 36_500 * DAY);
 export const offlineTime = duration(0, 365 * DAY);
+export const lookBack = duration(SECOND, 3650 * DAY);
 
 type Quantity = z.ZodType<number, number | string>;
 

@@ -4,7 +4,12 @@ import type { Log } from '../../adapters/system/log';
 import { postToWebhook } from '../../adapters/system/webhook';
 import { hasCode, messageOf } from '../../model/errors';
 import { webhookBody } from '../../model/health/message';
-import { stuckAmong, type RunningOperation, type StuckOperation } from '../../model/health/stuck';
+import {
+  STUCK_AFTER,
+  stuckAmong,
+  type RunningOperation,
+  type StuckOperation,
+} from '../../model/health/stuck';
 import { afterAnnouncing, dueAnnouncements, eventsOf, track, type Judged } from '../../model/health/tracking';
 import { MINUTE, SECOND } from '../../model/values/quantities';
 import type { Overview } from '../fleet/overview';
@@ -31,7 +36,7 @@ export class HealthWatcher {
 
   constructor(
     private readonly parts: { fleet: Fleet; overview: Overview; log: Log },
-    private readonly longRunning: () => Promise<RunningOperation[]>,
+    private readonly longRunning: (startedBefore: number) => Promise<RunningOperation[]>,
     private readonly alerting: Alerting,
   ) {
     this.events = new EventLog(parts.fleet.store);
@@ -71,7 +76,7 @@ export class HealthWatcher {
     if (performance.now() - this.operationsAskedAt < ASK_TEMPORAL_EVERY) return undefined;
     this.operationsAskedAt = performance.now();
     try {
-      return stuckAmong(await this.longRunning(), subjects, Date.now());
+      return stuckAmong(await this.longRunning(Date.now() - STUCK_AFTER), subjects, Date.now());
     } catch (error) {
       this.parts.log.warn(`Could not look for stuck operations: ${messageOf(error)}`);
       return undefined;

@@ -157,6 +157,7 @@ describe('doctor', () => {
         temporal: /^ok/,
         store: /^ok/,
         gateway: /^ok/,
+        health: /^(ok|warning)/,
         records: /^ok/,
         engines: /^ok/,
         clocks: /^ok/,

@@ -118,6 +118,8 @@ describeWithLab('the web page', () => {
     await proxy.post('/v1/proxy-check-in', { ...REPORT, problems: [MARKUP] });
     await follow('Go to the proxy');
     for (const text of [MARKUP, '192.0.2.7', 'No sync has run', `Onboard ${FQDN}`]) await shows(text);
+    expect(await page.locator('h1 .state').innerText()).toBe('degraded');
+    await shows(`beachhead proxy show ${FQDN}`);
     const plots = await page
       .getByRole('img')
       .evaluateAll((all) => all.map((each) => each.getAttribute('aria-label')));
@@ -176,15 +178,18 @@ describeWithLab('the web page', () => {
       );
     }
     await follow('Systems');
-    await shows('10,000 in all; 2 in need of attention.');
+    await shows('10,000 in all; 3 in need of attention.');
     const names = () => page.locator('tbody a').allInnerTexts();
-    expect([(await names()).slice(0, 3), (await names()).length]).toEqual([['n7000', FQDN, 'n0000'], 100]);
+    expect([(await names()).slice(0, 3), (await names()).length]).toEqual([
+      ['n7000', 'own.example.com', FQDN],
+      100,
+    ]);
     await picture('systems');
 
     await page.getByRole('button', { name: 'Next' }).click();
-    await eventually(async () => expect((await names())[0]).toBe('n0098'));
+    await eventually(async () => expect((await names())[0]).toBe('n0097'));
     await page.getByLabel('Search').fill('example');
-    await eventually(async () => expect(await names()).toEqual([FQDN, 'own.example.com']));
+    await eventually(async () => expect(await names()).toEqual(['own.example.com', FQDN]));
   });
 
   test.each(['?search=example', 'add-proxy', `proxy/${FQDN}`, 'node/shop1'])(

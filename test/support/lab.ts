@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pollFor } from '../../adapters/system/waiting';
+import { proxyView } from '../../model/views';
 import { down, up, type Forwards } from '../../scripts/src/lab';
 import { Host, hub } from '../../scripts/src/lab/host';
 import { SERVER_DATA } from '../../scripts/src/lab/hub';
@@ -98,9 +99,9 @@ export class Lab extends Operator {
     await eventually(async () => expect(await server()).not.toBe(pid));
   }
 
-  /** The record alone. `proxy show` adds figures that change by themselves. */
+  /** The record alone, without its health and the figures that change by themselves. */
   async recordOf(fqdn: string) {
-    return (await this.http('GET', `/proxies/${fqdn}`)).body;
+    return proxyView.parse((await this.http('GET', `/proxies/${fqdn}`)).body);
   }
 
   async serves(fqdn: string, port = 443) {

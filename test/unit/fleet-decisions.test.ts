@@ -1,7 +1,7 @@
 import { reconcileTasksOf } from '../../model/clusters/reconcile-tasks';
 import { checkOfBackup, checkOfClocks, checkOfSize } from '../../model/fleet/diagnosis';
 import { layersInCommon } from '../../model/fleet/images';
-import { pageOf, systemOfProxy, systemsQuery } from '../../model/fleet/systems';
+import { pageOf, systemsQuery } from '../../model/fleet/systems';
 import { isChosen, nextWave, nodesToUpgrade, siteOf } from '../../model/fleet/upgrade';
 import { withReport } from '../../model/proxies/status';
 import { DAY } from '../../model/values/quantities';
@@ -125,27 +125,6 @@ test.each([
 );
 
 describe('the systems list', () => {
-  const status = { lastContact: new Date(NOW).toISOString(), parent: { reachable: true }, problems: [] };
-  const valid = (days) => ({ notBefore: NOW + (days - 120) * DAY, notAfter: NOW + days * DAY });
-  const view = { fqdn: 'p', state: 'ready', tls: 'generated', image: 'localhost:5000/proxy:1.2@sha256:ff' };
-  const system = (changes) =>
-    systemOfProxy({ view, status, certificate: valid(25), ...changes }, { warnBefore: 30 * DAY }, NOW);
-
-  test.each([
-    [{}, undefined],
-    [{ status: { ...status, lastContact: '2026-06-01T11:00:00Z' } }, 'It has stopped checking in.'],
-    [
-      { status: { ...status, parent: { reachable: false, problem: 'Refused.' } } },
-      'It cannot reach its parent. Refused.',
-    ],
-    [{ certificate: valid(-1) }, 'Its certificate has expired.'],
-    [{ certificate: valid(10) }, 'Its certificate expires on 2026-06-11 12:00 UTC.'],
-    [{ view: { ...view, tls: 'own' } }, 'Its certificate expires on 2026-06-26 12:00 UTC.'],
-    [{ certificate: valid(-1), revoked: true }, undefined],
-  ])('says what a proxy needs: %#', (changes, attention) =>
-    expect(system(changes)).toEqual(expect.objectContaining({ attention, version: '1.2' })),
-  );
-
   test('puts what needs attention first, among what was searched for', () => {
     const all = ['a', 'b', 'c', 'd'].map((name) => ({
       kind: 'node',

@@ -138,7 +138,7 @@ async function start(
     register: new CertificateRegister(fleet, names),
     uplinks,
     overview,
-    watcher: new HealthWatcher({ fleet, overview, log }, () => longRunning(client), alerting),
+    watcher: new HealthWatcher({ fleet, overview, log }, (before) => longRunning(client, before), alerting),
     webhook: webhook && new Webhook(fleet.store, webhook),
   };
 
