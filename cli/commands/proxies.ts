@@ -9,8 +9,9 @@ import { SETTING_ENTRIES } from '../../model/proxies/setting-schemas';
 import type { Client } from '../../model/proxies/status';
 import type { ContainerChange } from '../../model/sites/engine';
 import { countOf, formatBytes, formatTime } from '../../model/values/text';
-import type { ProxyDetail, ProxyView } from '../../model/views';
+import type { ListedProxy, ProxyDetail } from '../../model/views';
 import { conclude, NO_WAIT, runOperation } from '../follow';
+import { describeHealth, healthCell, reasonCell } from '../health';
 import { readLimited } from '../options';
 import { fields, pairs, print, table, time, warn } from '../output';
 import { bodyFrom, withSettings, type SettingOptions } from '../proxy-settings';
@@ -49,12 +50,20 @@ export function addProxyCommands(program: Command): void {
     .description('list proxies')
     .action(async () => {
       const unknown = await reportUnknown('proxy');
-      print(await callApi<ProxyView[]>('GET', '/proxies'), (proxies) =>
+      print(await callApi<ListedProxy[]>('GET', '/proxies'), (proxies) =>
         table(
-          ['FQDN', 'STATE', 'NODE', 'PARENT', 'LABELS'],
+          ['FQDN', 'STATE', 'HEALTH', 'NODE', 'PARENT', 'LABELS', 'REASON'],
           [
-            ...proxies.map((each) => [each.fqdn, each.state, each.node, each.server, pairs(each.labels)]),
-            ...unknown.map((each) => [each.name, 'unknown', each.node, undefined, undefined]),
+            ...proxies.map((each) => [
+              each.fqdn,
+              each.state,
+              healthCell(each),
+              each.node,
+              each.server,
+              pairs(each.labels),
+              reasonCell(each),
+            ]),
+            ...unknown.map((each) => [each.name, 'unknown', 'unknown', each.node, undefined, undefined, '']),
           ],
           'No proxies yet. Add one with "beachhead proxy add FQDN --server PARENT".',
         ),
@@ -149,7 +158,7 @@ function describeProxy({ status, ...view }: ProxyDetail): string {
     ...titledSettingsOf(view),
     Image: view.image,
   });
-  if (!status) return `${settings}\n\nNo container has reported yet.`;
+  if (!status) return [settings, describeHealth(view), 'No container has reported yet.'].join('\n\n');
   const { hitRate, hits, misses, bootFiles } = status;
   const facts = fields({
     'Last contact': `${time(status.lastContact) ?? ''}${status.online ? '' : '; it does not answer now'}`,
@@ -167,7 +176,8 @@ function describeProxy({ status, ...view }: ProxyDetail): string {
         ? 'none yet'
         : undefined,
   });
-  return [settings, facts, ...status.problems].join('\n\n');
+  const others = status.problems.filter((each) => !view.problems.some(({ reason }) => reason.includes(each)));
+  return [settings, describeHealth(view), facts, ...others].join('\n\n');
 }
 
 function titledSettingsOf(view: Record<string, unknown>): Record<string, string | undefined> {
