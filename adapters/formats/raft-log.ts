@@ -10,7 +10,7 @@ import { attempt } from '../../model/errors';
 /** The name of a segment in an archive of a swarm's state. */
 export const SWARM_SEGMENT = /^\.\/raft\/wal[^/]*\/[^/]+\.wal$/;
 
-const RECORD = { entry: 2, state: 3 };
+export const RECORD = { entry: 2, state: 3, checksum: 4 };
 
 /** Reads one segment. A torn last record is passed over, as etcd does. */
 export function progressIn(segment: Buffer): Progress {
@@ -31,7 +31,7 @@ export function progressIn(segment: Buffer): Progress {
  * Splits a segment into records. Each starts with its length in seven bytes, then a byte that gives the size of its
  * padding. The unused end of the file is zeros.
  */
-function* framesOf(segment: Buffer): Generator<Buffer> {
+export function* framesOf(segment: Buffer): Generator<Buffer> {
   for (let at = 0; at + 8 <= segment.length;) {
     const start = at + 8;
     const length = segment.readUIntLE(at, 6);
@@ -42,7 +42,7 @@ function* framesOf(segment: Buffer): Generator<Buffer> {
 }
 
 /** A protobuf message's numbers and byte strings, by field number. */
-function fieldsOf(message: Uint8Array): (number | Uint8Array)[] {
+export function fieldsOf(message: Uint8Array): (number | Uint8Array)[] {
   const reader = Reader.create(message);
   const fields: (number | Uint8Array)[] = [];
   while (reader.pos < reader.len) {
