@@ -28,6 +28,8 @@ export const MAX_BYTES = {
   wholeSlot: 128 * MiB,
   slotPart: MiB,
   fleetFile: 16 * MiB,
+  /** One value in YAML, or one line of CSV. */
+  textValue: 256 * KiB,
 } as const;
 
 export const MAX_TARBALL_ENTRIES = 64;
@@ -44,9 +46,34 @@ export const MAX_SERVER_NAMES = 50;
 export const MAX_MEMBERS = 100;
 export const MAX_DECLARED_CONTAINERS = 20;
 export const MAX_FLEET_ENTRIES = 30_000;
+export const MAX_FLEET_LINES = 1_000_000;
+export const MAX_FLEET_WORDS = 1_000_000;
+/** For each of plan and apply. */
+export const FLEET_FILES_AT_ONCE = 2;
+export const FLEET_FILE_READER = { heapMiB: 1024, seconds: 60 };
 export const MAX_FLEET_CHANGES = 3000;
 /** An upgrade's result lists every node, and Temporal refuses payloads over 2 MB. */
 export const MAX_UPGRADED_NODES = 5000;
+
+export const MAX_YAML_DEPTH = 64;
+
+export interface YamlLimits {
+  /** Values, punctuation marks, runs of spaces and line ends. */
+  tokens: number;
+  /** In one list or mapping. */
+  items: number;
+  /** These two count an alias as all that it stands for. */
+  values: number;
+  characters: number;
+}
+
+export const YAML_LIMITS = {
+  /** Its words are counted before it is parsed, which is much quicker than counting its tokens. */
+  fleetFile: { tokens: Infinity, items: MAX_FLEET_ENTRIES, values: 2_000_000, characters: 64 * MiB },
+  /** Low enough to parse on the server's main thread. */
+  tarball: { tokens: 5000, items: 1000, values: 5000, characters: MiB },
+  other: { tokens: 100_000, items: 10_000, values: 50_000, characters: MiB },
+} satisfies Record<string, YamlLimits>;
 
 /** What one client may have open at a gateway. */
 export const GATEWAY_SHARE = {

@@ -1,27 +1,22 @@
-import { parseAllDocuments } from 'yaml';
 import { configurationFile, type ClusterConfiguration } from '../../model/clusters/configuration';
 import { invalid } from '../../model/errors';
-import { decodeText } from '../../model/values/decoding';
-import { asKubernetes, notYaml, parseFrom, parseYaml } from './yaml-file';
+import { YAML_LIMITS } from '../../model/limits';
+import { AS_KUBERNETES, AS_TEXT, openYaml, parseFrom, valueOf } from './yaml-file';
 
 const OUR_KIND = 'BeachheadConfiguration';
 
 /** Reads `--config`: our settings, or kubeadm's documents, or both in one file. */
 export function readClusterFile(bytes: Buffer, path: string): ClusterConfiguration {
-  const text = decodeText(bytes, path).replaceAll('\u00a0', ' ');
-  const typed = parseAllDocuments(text, {
-    version: '1.1',
-    customTags: asKubernetes,
-    logLevel: 'error',
-  }).filter(({ contents }) => contents?.toJSON() !== null);
+  const yaml = openYaml(bytes, path, YAML_LIMITS.other);
+  const asText = yaml.documents(AS_TEXT);
   const kubeadm: unknown[] = [];
   const ours: unknown[] = [];
-  for (const document of typed) {
-    const [error] = document.errors;
-    if (error) throw notYaml(path, error);
+  for (const [index, document] of yaml.documents(AS_KUBERNETES).entries()) {
+    const value = valueOf(yaml, document, path);
+    if (value === null) continue;
     const kind = document.get('kind');
-    if (kind !== undefined && kind !== OUR_KIND) kubeadm.push(document.toJS());
-    else ours.push(parseYaml(Buffer.from(text.slice(document.range[0], document.range[1])), path));
+    if (kind !== undefined && kind !== OUR_KIND) kubeadm.push(value);
+    else ours.push(valueOf(yaml, asText[index] ?? document, path));
   }
   if (ours.length > 1)
     throw invalid(

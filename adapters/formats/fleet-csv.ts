@@ -3,9 +3,12 @@ import { CsvError, parse, type Info } from 'csv-parse/sync';
 import { attempt } from '../../model/errors';
 import type { Finding } from '../../model/fleet/file/entries';
 import { fieldNamed, folded, noSuchField, type Written } from '../../model/fleet/file/spelling';
+import { checkCsvSize } from './fleet-size';
 
 const SEPARATORS = [',', ';', '\t', '|'];
 const TITLE_LINES = 30;
+/** Each title line is parsed once for each separator, and a line of JSON may be the whole file. */
+const LONGEST_HEADER = 8192;
 const REMARKS = ['note', 'notes', 'comment', 'comments', 'remark', 'remarks'];
 
 const LENIENT = { relax_column_count: true, relax_quotes: true, trim: true };
@@ -22,7 +25,8 @@ export interface Header {
 export function findHeader(text: string): Header | undefined {
   const candidates = text.split('\n', TITLE_LINES).flatMap((row, index) =>
     SEPARATORS.map((delimiter) => {
-      const [cells = []] = attempt(() => parse(row, { ...LENIENT, delimiter })) ?? [];
+      const [cells = []] =
+        attempt(() => parse(row.slice(0, LONGEST_HEADER), { ...LENIENT, delimiter })) ?? [];
       const fields = cells
         .filter((cell) => !/:$|^[-#]/.test(cell))
         .flatMap((cell) => fieldNamed('proxies', cell) ?? []);
@@ -34,12 +38,18 @@ export function findHeader(text: string): Header | undefined {
 
 export function readCsv(text: string, { line, delimiter }: Header, findings: Finding[]): Written[] {
   let rows: { record: string[]; info: Info }[];
+  const body = text
+    .split('\n')
+    .slice(line - 1)
+    .join('\n');
+  checkCsvSize(body, delimiter);
   try {
-    const body = text
-      .split('\n')
-      .slice(line - 1)
-      .join('\n');
-    rows = parse(body, { ...LENIENT, delimiter, info: true }) as unknown as typeof rows;
+    rows = parse(body, {
+      ...LENIENT,
+      delimiter,
+      info: true,
+      skip_empty_lines: true,
+    }) as unknown as typeof rows;
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;
     findings.push({
@@ -59,7 +69,7 @@ export function readCsv(text: string, { line, delimiter }: Header, findings: Fin
         line,
         message: `${noSuchField('proxies', title)}. Start a column's name with "#" to have it ignored`,
       });
-    return { title, label, ignored: remark || (title !== '' && !known) };
+    return { title, label, field: fieldNamed('proxies', title), ignored: remark || (title !== '' && !known) };
   });
 
   const entries = rest.flatMap(({ record, info }) => {
@@ -67,11 +77,11 @@ export function readCsv(text: string, { line, delimiter }: Header, findings: Fin
     const fields: Written['fields'] = [];
     const labels: string[] = [];
     for (const [index, value] of record.entries()) {
-      const { title = '', label, ignored } = columns[index] ?? {};
+      const { title = '', label, field, ignored } = columns[index] ?? {};
       if (value.trim() === '' || ignored) continue;
       if (title === '') findings.push({ line: at, message: `column ${index + 1} has a value and no name` });
       else if (label !== undefined) labels.push(`${label}=${value}`);
-      else if (fieldNamed('proxies', title) === 'labels') labels.push(value);
+      else if (field === 'labels') labels.push(value);
       else fields.push({ name: title, value: value.trim(), line: at });
     }
     if (labels.length > 0) fields.push({ name: 'labels', value: labels.join(), line: at });

@@ -1,38 +1,23 @@
-import {
-  isMap,
-  isNode,
-  isScalar,
-  isSeq,
-  LineCounter,
-  parseDocument,
-  type Document,
-  type YAMLMap,
-} from 'yaml';
+import { isMap, isNode, isScalar, isSeq, type Document, type YAMLMap } from 'yaml';
 import { attempt } from '../../model/errors';
 import { SECTIONS, type Finding, type Section } from '../../model/fleet/file/entries';
 import { folded, type Written } from '../../model/fleet/file/spelling';
+import { YAML_LIMITS } from '../../model/limits';
 import { quoted } from '../../model/values/text';
-import { asKubernetes, causeOf } from './yaml-file';
+import { BoundedYaml } from './bounded-yaml';
+import { checkYamlSize } from './fleet-size';
+import { AS_KUBERNETES, AS_TEXT } from './yaml-file';
 
-type Sections = Partial<Record<Section, Written[]>>;
+export type Sections = Partial<Record<Section, Written[]>>;
 
-/** Values stay text for the schema to read, or a node named 0042 would become the number 42. */
 export function readYaml(written: string, findings: Finding[]): Sections {
-  // Leading title lines are not YAML. They are blanked and not removed, so that errors give the right line numbers.
-  const text = written.replace(/^(?:[^:{[\n]*\n)+/, (title) => title.replace(/./g, ''));
-  const lineCounter = new LineCounter();
-  const document = parseDocument(text, {
-    schema: 'failsafe',
-    customTags: ['null'],
-    merge: true,
-    logLevel: 'error',
-    lineCounter,
-  });
-  const lineOf = (node: unknown): number =>
-    lineCounter.linePos(isNode(node) ? (node.range?.[0] ?? 0) : 0).line || 1;
+  checkYamlSize(written);
+  const yaml = new BoundedYaml(withoutTitle(written), 'file', YAML_LIMITS.fleetFile);
+  const document = yaml.document({ ...AS_TEXT, merge: true });
+  const lineOf = (node: unknown): number => yaml.lineAt(isNode(node) ? (node.range?.[0] ?? 0) : 0);
   const fault = (node: unknown, message: string): [] => (findings.push({ line: lineOf(node), message }), []);
   for (const error of document.errors)
-    findings.push({ line: error.linePos?.[0].line ?? 1, message: `is not valid YAML: ${causeOf(error)}` });
+    findings.push({ line: yaml.lineAt(error.pos[0]), message: `is not valid YAML: ${yaml.describe(error)}` });
   if (document.errors.length > 0) return {};
 
   if (!isMap(document.contents) || document.contents.items.length === 0) {
@@ -44,24 +29,26 @@ export function readYaml(written: string, findings: Finding[]): Sections {
   }
 
   let typed: Document | undefined;
-  /** kubeadm's documents need real numbers and booleans, so that part of the file is parsed again with types. */
-  const withTypes = (value: unknown, path: unknown[]): unknown => {
+  /** kubeadm's documents need real numbers and booleans, so an entry that has them is read again with types. */
+  const withTypes = (value: unknown, path: unknown[], field: string): unknown => {
     if (typeof value !== 'object' || value === null || !('kubeadm' in value)) return value;
-    typed ??= parseDocument(text, { version: '1.1', customTags: asKubernetes, logLevel: 'error' });
-    const found = typed.getIn([...path, 'kubeadm']);
-    return { ...value, kubeadm: isNode(found) ? (found.toJS(typed) as unknown) : value.kubeadm };
+    const again = (typed ??= yaml.document(AS_KUBERNETES));
+    const item = again.getIn(path);
+    const entry = attempt(() => (item as YAMLMap).toJS(again) as Partial<Record<string, typeof value>>);
+    return { ...value, kubeadm: entry?.[field]?.kubeadm ?? value.kubeadm };
   };
 
   const entryIn = (item: YAMLMap, path: unknown[]): Written | [] => {
     const values = attempt(() => item.toJS(document) as Record<string, unknown>);
-    if (!values) return fault(item, 'an alias names no anchor, or is repeated too often');
+    if (!values) return fault(item, '"<<" must be given a mapping, or a list of them');
+    const pairs = new Map(item.items.map((pair) => [String(pair.key), pair]));
     const fields = Object.entries(values).map(([name, value]) => {
-      const pair = item.items.find(({ key }) => String(key) === name);
+      const pair = pairs.get(name);
       // A key with no value leaves the setting as it is, whereas an explicit "null" removes the setting.
       const blank = isScalar(pair?.value) && pair.value.source === '' && pair.value.value === null;
       return {
         name,
-        value: blank ? undefined : withTypes(value, [...path, name]),
+        value: blank ? undefined : withTypes(value, path, name),
         line: lineOf(pair?.key ?? item),
       };
     });
@@ -89,4 +76,10 @@ export function readYaml(written: string, findings: Finding[]): Sections {
     }
   }
   return sections;
+}
+
+/** Leading title lines are not YAML. They are blanked and not removed, so that errors give the right line numbers. */
+function withoutTitle(text: string): string {
+  const start = text.lastIndexOf('\n', text.search(/[:{[]|$/)) + 1;
+  return text.slice(0, start).replace(/[^\n]+/g, '') + text.slice(start);
 }

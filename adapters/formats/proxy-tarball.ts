@@ -2,6 +2,7 @@ import { posix } from 'node:path';
 import { stringify } from 'yaml';
 import type { z } from 'zod';
 import { invalid } from '../../model/errors';
+import { YAML_LIMITS } from '../../model/limits';
 import {
   configYaml,
   httpdYaml,
@@ -88,7 +89,7 @@ export async function readUyuniTarball(tarball: Buffer): Promise<UyuniTarball> {
     if (content === undefined)
       throw invalid(`The tarball has no ${name}, so it is not a proxy's configuration.`);
     files.delete(name);
-    return parseYamlAs(schema, Buffer.from(content), name);
+    return parseYamlAs(schema, Buffer.from(content), name, YAML_LIMITS.tarball);
   };
   const config = read('config.yaml', configYaml);
   const { httpd } = read('httpd.yaml', httpdYaml);

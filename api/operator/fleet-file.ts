@@ -2,15 +2,16 @@ import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import { MAX_FLEET_FILE_BODY, planRequest, planView } from '../../model/fleet/file/changes';
 import { countOf } from '../../model/values/text';
-import { exportFleet } from '../../services/fleet/file/export';
+import { fleetAsFile } from '../../services/fleet/file/export';
 import { planFleet } from '../../services/fleet/file/planner';
+import { admitInTurns, signalOf } from './large-bodies';
 import type { OperatorParts, Routes } from './routes';
 import type { Starters } from './starting';
 
 export function fleetFileStarters(parts: OperatorParts): Starters {
   return {
-    async applyFleet(form, { start }) {
-      const plan = await planFleet(parts, form);
+    async applyFleet(form, { start, request }) {
+      const plan = await planFleet(parts, form, signalOf(request));
       const { changes } = plan;
       if (changes.length === 0) return planView.parse(plan);
       const id = randomBytes(8).toString('hex');
@@ -26,6 +27,8 @@ export function fleetFileStarters(parts: OperatorParts): Starters {
 
 export function fleetFileRoutes(app: Routes, parts: OperatorParts): void {
   const { fleet } = parts;
+  // Each has places of its own, so that a read-only token cannot keep an admin from applying.
+  for (const path of ['/fleet/plan', '/fleet/apply']) admitInTurns(app, path);
 
   app.post(
     '/fleet/plan',
@@ -38,7 +41,7 @@ export function fleetFileRoutes(app: Routes, parts: OperatorParts): void {
         response: { 200: planView },
       },
     },
-    async ({ body }) => planView.parse(await planFleet(parts, body)),
+    async (request) => planView.parse(await planFleet(parts, request.body, signalOf(request))),
   );
 
   app.get(
@@ -46,9 +49,9 @@ export function fleetFileRoutes(app: Routes, parts: OperatorParts): void {
     {
       schema: {
         summary: 'Write the fleet as a fleet file, without secrets',
-        response: { 200: z.object({ file: z.string() }) },
+        response: { 200: z.object({ file: z.string(), warnings: z.array(z.string()) }) },
       },
     },
-    async () => ({ file: await exportFleet(fleet) }),
+    () => fleetAsFile(fleet),
   );
 }

@@ -9,7 +9,7 @@ import { countOf, formatTime } from '../../model/values/text';
 import type { InvitationView } from '../../model/views';
 import { conclude, NO_WAIT } from '../follow';
 import { readText } from '../options';
-import { print, table, tell } from '../output';
+import { print, table, tell, warn } from '../output';
 
 const FILE = ['-f, --file <file>', 'the fleet file, in YAML or CSV, or - for standard input'] as const;
 const PRUNE = ['--prune', 'also remove what it does not list, of the kinds that it has'] as const;
@@ -30,10 +30,9 @@ export function addFleetFileCommands(program: Command): void {
     .requiredOption(...FILE)
     .option(...PRUNE)
     .action(async ({ file, prune }: { file: string; prune?: boolean }) => {
-      print(
-        await callApi<PlanView>('POST', '/fleet/plan', { file: await textOf(file), prune }),
-        describePlan,
-      );
+      const plan = await callApi<PlanView>('POST', '/fleet/plan', { file: await textOf(file), prune });
+      warn(plan.warnings);
+      print(plan, describePlan);
     });
 
   program
@@ -51,8 +50,9 @@ export function addFleetFileCommands(program: Command): void {
         file: await textOf(file),
         ...terms,
       });
-      const { operation } = plan;
-      if (!operation) print({ entries: [], warnings: [] }, () => describePlan(plan));
+      const { operation, warnings } = plan;
+      warn(warnings);
+      if (!operation) print({ entries: [], warnings }, () => describePlan(plan));
       else await conclude<'applyFleet'>({ operation }, { wait }, describeResults);
       if (joinCommands !== undefined) await saveJoinCommands(joinCommands, plan.unjoined);
     });
@@ -61,7 +61,9 @@ export function addFleetFileCommands(program: Command): void {
     .command('export')
     .description('print the fleet as a fleet file, without secrets')
     .action(async () => {
-      print(await callApi<{ file: string }>('GET', '/fleet'), ({ file }) => file.trimEnd());
+      const exported = await callApi<{ file: string; warnings: string[] }>('GET', '/fleet');
+      warn(exported.warnings);
+      print(exported, ({ file }) => file.trimEnd());
     });
 }
 

@@ -7,7 +7,7 @@ import type { OperationDetail } from '../../model/views';
 
 export class Api {
   constructor(
-    private readonly url: string,
+    readonly url: string,
     private readonly dataPath: string,
   ) {}
 
@@ -19,7 +19,7 @@ export class Api {
         authorization: `Bearer ${token ?? ''}`,
         ...(body && { 'content-type': 'application/json' }),
       },
-      body: body && JSON.stringify(body),
+      body: Buffer.isBuffer(body) ? body : body && JSON.stringify(body),
       signal: AbortSignal.timeout(3 * MINUTE),
     });
     if (!reply.ok) throw new Error(`${method} ${path} failed: ${await reply.text()}`);

@@ -42,6 +42,7 @@ export const planView = z.object({
   unchanged: z.int(),
   unlisted: z.array(z.object({ kind, name: z.string() })).describe('What "prune" would remove'),
   unjoined: z.array(z.string()).describe("The file's nodes that no host has joined as"),
+  warnings: z.array(z.string()).default([]).describe('What is left as it is, because its record is damaged'),
 });
 
 export type PlanView = z.output<typeof planView>;

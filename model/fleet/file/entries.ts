@@ -29,11 +29,20 @@ export const SECTIONS = Object.keys(ENTRIES) as Section[];
 
 export type Entry<Of extends Section> = z.output<(typeof ENTRIES)[Of]>;
 
-/** Returns the line of the file that has a field, or the entry's first line if the field is not written. */
-export type Locator = (path: PropertyKey[]) => number;
+/** An entry's first line in the file, and the line of each field that it has. */
+export interface Place {
+  line: number;
+  lines: Map<string, number>;
+}
+
+export function lineOf({ line, lines }: Place, field: PropertyKey | undefined): number {
+  return lines.get(String(field)) ?? line;
+}
+
+export type Placed<Of extends Section> = Place & { entry: Entry<Of> };
 
 /** A section that the file leaves out is not managed by it: not even `prune` removes anything of that kind. */
-export type FleetFile = { [Of in Section]?: { entry: Entry<Of>; lineOf: Locator }[] };
+export type FleetFile = { [Of in Section]?: Placed<Of>[] };
 
 export interface Finding {
   line: number;

@@ -1,10 +1,11 @@
 /** Reads entries as people write them, in YAML or in a spreadsheet. */
 import { z } from 'zod';
 import { subject } from '../../certificates/subject';
+import { MAX_BYTES } from '../../limits';
 import { isSwitch, SETTING_ENTRIES, settingsWhere } from '../../proxies/setting-schemas';
 import { examine } from '../../values/parse';
-import { quoted } from '../../values/text';
-import { ENTRIES, nameOf, type Entry, type Finding, type Locator, type Section } from './entries';
+import { formatBytes, quoted } from '../../values/text';
+import { ENTRIES, lineOf, nameOf, type Entry, type Finding, type Placed, type Section } from './entries';
 
 const LABELS_RULE = 'must be NAME=VALUE with no space in either, or several of them with commas between';
 
@@ -42,26 +43,32 @@ export function readSection<Of extends Section>(
   section: Of,
   written: Written[],
   findings: Finding[],
-): { entry: Entry<Of>; lineOf: Locator }[] {
+): Placed<Of>[] {
   const firstLines = new Map<string, number>();
   return written.flatMap(({ line, fields }) => {
-    const given = new Map<string, { value: unknown; line: number }>();
+    const given: Record<string, unknown> = {};
+    const place = { line, lines: new Map<string, number>() };
     for (const each of fields) {
       const field = fieldNamed(section, each.name);
       if (field === undefined) findings.push({ line: each.line, message: noSuchField(section, each.name) });
-      else if (given.has(field)) findings.push({ line: each.line, message: `${field}: is given twice` });
-      else given.set(field, { value: tidied(field, each.value), line: each.line });
+      else if (place.lines.has(field))
+        findings.push({ line: each.line, message: `${field}: is given twice` });
+      else {
+        given[field] = tidied(field, each.value);
+        place.lines.set(field, each.line);
+      }
     }
 
-    const lineOf: Locator = ([field]) => given.get(String(field))?.line ?? line;
-    const { value, faults } = examine(
-      ENTRIES[section],
-      Object.fromEntries([...given].map(([field, each]) => [field, each.value])),
-    );
+    // An entry becomes a workflow's input, so it may be no larger than a request for the same change.
+    if (JSON.stringify(given).length > MAX_BYTES.apiBody) {
+      findings.push({ line, message: `this entry is past the limit of ${formatBytes(MAX_BYTES.apiBody)}` });
+      return [];
+    }
+    const { value, faults } = examine(ENTRIES[section], given);
     for (const { path, message } of faults) {
-      const unread = path[0] === 'labels' && typeof given.get('labels')?.value === 'string';
+      const unread = path[0] === 'labels' && typeof given.labels === 'string';
       findings.push({
-        line: lineOf(path),
+        line: lineOf(place, path[0]),
         message: `${path.map(String).join('.')}: ${unread ? LABELS_RULE : message}`,
       });
     }
@@ -71,7 +78,7 @@ export function readSection<Of extends Section>(
     const earlier = firstLines.get(nameOf(entry));
     if (earlier === undefined) firstLines.set(nameOf(entry), line);
     else findings.push({ line, message: `${nameOf(entry)} is listed on line ${earlier} too` });
-    return earlier === undefined ? [{ entry, lineOf }] : [];
+    return earlier === undefined ? [{ entry, ...place }] : [];
   });
 }
 
@@ -82,12 +89,19 @@ function tidied(field: string, value: unknown): unknown {
     return Object.fromEntries(Object.entries(value).map(([key, each]) => [known(key), each]));
   }
   if (typeof value !== 'string') return value;
-  const items = value
-    .replace(/\s*=\s*/g, '=')
-    .split(/[\s,;|]+/)
-    .filter(Boolean);
-  if (LISTS.includes(field)) return items;
-  if (field === 'labels' && items.every((item) => item.includes('=')))
-    return Object.fromEntries(items.map((item) => [item.split('=')[0], item.replace(/^[^=]*=?/, '')]));
+  if (LISTS.includes(field)) return itemsOf(value);
+  if (field === 'labels' && itemsOf(value).every((item) => item.includes('=')))
+    return Object.fromEntries(
+      itemsOf(value).map((item) => [item.split('=')[0], item.replace(/^[^=]*=?/, '')]),
+    );
   return WORDS_OF_ANY_CASE.includes(field) ? value.trim().toLowerCase() : value;
+}
+
+function itemsOf(text: string): string[] {
+  // Runs of spaces are shortened first, or the search for "=" would start anew at each space of a long run.
+  return text
+    .replace(/\s+/g, ' ')
+    .replace(/ ?= ?/g, '=')
+    .split(/[ ,;|]+/)
+    .filter(Boolean);
 }

@@ -34,7 +34,10 @@ export function atEachSize<Result>(
 }
 
 /** The proxies are copies of one that has a wildcard certificate. Each record has an identity of its own. */
-async function recordMaker(server: OwnServer, kinds: Kind[]): Promise<(index: number) => Promise<void>> {
+export async function recordMaker(
+  server: OwnServer,
+  kinds: Kind[],
+): Promise<(index: number) => Promise<void>> {
   const { fleet } = server;
   const ca = (await fleet.authorities.read()).fleet;
   const own = await Authority.create('Own CA');

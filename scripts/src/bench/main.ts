@@ -6,6 +6,7 @@ import { down } from '../lab';
 import { measureBootFiles } from './boot';
 import { measureCache } from './cache';
 import { meets, type Figure } from './figures';
+import { measureFleetFiles } from './fleet-file';
 import { measureIdleNode } from './idle';
 import { measureListing } from './listing';
 import { measureOnboarding } from './onboarding';
@@ -28,6 +29,7 @@ const BENCHMARKS: Record<string, Benchmark> = {
   sweep: measureSweep,
   recovery: inLab(measureRecovery),
   listing: measureListing,
+  files: measureFleetFiles,
   start: measureStart,
   onboarding: inLab(measureOnboarding),
   tarballs: measureTarballs,

@@ -1,8 +1,10 @@
+import { setImmediate } from 'node:timers/promises';
 import { mapConcurrently } from '../../../adapters/store/collection';
 import type { Fleet } from '../../../adapters/store/fleet';
 import type { Operations } from '../../../adapters/temporal/operations';
 import type { ClusterRecord } from '../../../model/clusters/record';
 import { attempt, hasCode, invalid, messageOf, noSuchNode } from '../../../model/errors';
+import { abridged, Damage } from '../../../model/fleet/damage';
 import type { Change, PlanView } from '../../../model/fleet/file/changes';
 import {
   changeOfCluster,
@@ -12,17 +14,19 @@ import {
   removalOf,
 } from '../../../model/fleet/file/decisions';
 import {
+  lineOf,
   nameOf,
   type Entry,
   type FleetFile,
-  type Locator,
+  type Placed,
   type Section,
 } from '../../../model/fleet/file/entries';
 import { MAX_FLEET_CHANGES } from '../../../model/limits';
 import { completeSpec } from '../../../model/proxies/plan';
 import type { ProxySpec } from '../../../model/proxies/setting-schemas';
 import type { ProxyPlanner } from '../../proxies/planner';
-import { readFleetFile, refusalFor } from './read';
+import { readIsolated } from './isolated';
+import { refusalFor } from './read';
 
 const KINDS = { clusters: 'cluster', nodes: 'node', proxies: 'proxy' } as const;
 const DEEPEST = 10;
@@ -39,10 +43,12 @@ export type Plan = Omit<PlanView, 'changes'> & { changes: Change[] };
 export async function planFleet(
   parts: Parts,
   request: { file: string; prune: boolean; ttl?: string },
+  signal?: AbortSignal,
 ): Promise<Plan> {
   const { fleet } = parts;
-  // An invalid entry's name is unknown, so a name is reported as missing from a section only if that section `isWhole`.
-  const { file, findings, isWhole } = readFleetFile(request.file);
+  const { file, findings, omitted, incomplete } = await readIsolated(request.file, signal);
+  // An invalid entry's name is unknown, so a name is reported as missing from a section only if that section is whole.
+  const isWhole = (section: Section): boolean => !incomplete.includes(section);
   const existing = {
     clusters: await fleet.clusters.records.names(),
     nodes: await fleet.nodes.names(),
@@ -50,31 +56,44 @@ export async function planFleet(
   };
   const listed = (section: Section): string[] => file[section]?.map(({ entry }) => nameOf(entry)) ?? [];
   const unlisted = new Map<Section, string[]>();
+  let additions = 0;
   for (const section of ['clusters', 'nodes', 'proxies'] as const) {
     const kept = new Set(listed(section));
     unlisted.set(section, file[section] ? existing[section].filter((name) => !kept.has(name)) : []);
+    additions += kept.size - existing[section].filter((name) => kept.has(name)).length;
   }
+  // This is known before any record is read.
+  if (additions > MAX_FLEET_CHANGES)
+    throw findings.length > 0 ? refusalFor(findings, omitted) : tooManyChanges(`at least ${additions}`);
   const remaining = (section: Section): Set<string> =>
     new Set([...listed(section), ...(request.prune && file[section] ? [] : existing[section])]);
 
+  const skipped: string[] = [];
   const decideEach = <Of extends Section>(
-    entries: { entry: Entry<Of>; lineOf: Locator }[] | undefined,
+    entries: Placed<Of>[] | undefined,
     decide: (entry: Entry<Of>) => Promise<Change | undefined>,
   ): Promise<(Change | undefined)[]> =>
-    mapConcurrently(entries ?? [], ({ entry, lineOf }) =>
-      decide(entry).catch((error: unknown) => {
-        if (!hasCode(error, 'InvalidInput', 'Conflict', 'NotFound')) throw error;
-        findings.push({ line: lineOf(messageOf(error).split(/[.:]/, 1)), message: messageOf(error) });
+    mapConcurrently(entries ?? [], async ({ entry, ...place }) => {
+      // An entry that needs no record would otherwise never let the server attend to anything else.
+      await setImmediate();
+      signal?.throwIfAborted();
+      try {
+        return await decide(entry);
+      } catch (error) {
+        if (!hasCode(error, 'InvalidInput', 'Conflict', 'NotFound', 'Corrupt')) throw error;
+        const message = messageOf(error);
+        if (hasCode(error, 'Corrupt')) skipped.push(`${nameOf(entry)} is left as it is. ${message}`);
+        else findings.push({ line: lineOf(place, message.split(/[.:]/, 1)[0]), message });
         return undefined;
-      }),
-    );
+      }
+    });
 
   const clusters = new Map<string, ClusterRecord>();
   const keptClusters = remaining('clusters');
-  for (const record of await fleet.clusters.records.all())
+  for (const record of (await fleet.clusters.records.survey()).records)
     if (keptClusters.has(record.name)) clusters.set(record.name, record);
   const ofClusters = await decideEach<'clusters'>(file.clusters, (entry) =>
-    Promise.resolve(clusters.get(entry.name)).then((record) => {
+    fleet.clusters.records.get(entry.name).then((record) => {
       clusters.set(entry.name, clusterAfter(entry, record));
       return changeOfCluster(entry, record);
     }),
@@ -89,6 +108,8 @@ export async function planFleet(
       fleet.clusters.of(name),
     ]);
     const named = cluster === undefined ? undefined : clusters.get(cluster);
+    // This throws if the cluster's record is damaged, which is no fault of the file.
+    if (cluster !== undefined && !named) await fleet.clusters.records.get(cluster);
     if (!isWhole('clusters') && cluster !== undefined && !named) return undefined;
     if (certificateSecret !== undefined) await fleet.secrets.reveal('certificateSecret', certificateSecret);
     if (record?.joinedAt === undefined) unjoined.push(name);
@@ -102,35 +123,57 @@ export async function planFleet(
   });
 
   const nodes = remaining('nodes');
+  const pruned = new Set(unlisted.get('nodes'));
   const depthOf = depthsIn(file);
   const ofProxies = await decideEach<'proxies'>(file.proxies, async (entry) => {
     const { before, after } = await specsOf(parts, entry);
     if (after.node !== undefined && !nodes.has(after.node) && isWhole('nodes'))
       throw invalid(
-        `node: ${existing.nodes.includes(after.node) ? `${after.node} would be pruned. List it under nodes.` : noSuchNode(after.node).message}`,
+        `node: ${pruned.has(after.node) ? `${after.node} would be pruned. List it under nodes.` : noSuchNode(after.node).message}`,
       );
     return changeOfProxy(entry, before, after, depthOf(entry));
   });
-  if (findings.length > 0) throw refusalFor(findings);
+  if (findings.length > 0) throw refusalFor(findings, omitted);
 
   const decided = [...ofClusters, ...ofNodes, ...ofProxies];
-  const spare = [...unlisted].flatMap(([section, names]) =>
-    names.map((name) => ({ kind: KINDS[section], name })),
-  );
+  const { spare, damaged } = await prunable(fleet, unlisted);
   const changes = [
     ...decided.filter((each) => each !== undefined),
     ...(request.prune ? spare.map(({ kind, name }) => removalOf(kind, name)) : []),
   ];
-  if (changes.length > MAX_FLEET_CHANGES)
-    throw invalid(
-      `file: makes ${changes.length} changes, and the limit is ${MAX_FLEET_CHANGES}. Apply it in parts.`,
-    );
+  if (changes.length > MAX_FLEET_CHANGES) throw tooManyChanges(String(changes.length));
   return {
     changes: changes.sort((a, b) => a.stage - b.stage),
-    unchanged: decided.filter((each) => each === undefined).length,
+    unchanged: decided.filter((each) => each === undefined).length - skipped.length,
     unlisted: request.prune ? [] : spare,
     unjoined: unjoined.sort(),
+    warnings: abridged([...skipped, ...damaged]),
   };
+}
+
+/** A subject whose record is damaged is not pruned: the file may be an export that could not list it. */
+async function prunable(
+  fleet: Fleet,
+  unlisted: Map<Section, string[]>,
+): Promise<{ spare: PlanView['unlisted']; damaged: string[] }> {
+  const collections = { clusters: fleet.clusters.records, nodes: fleet.nodes, proxies: fleet.proxies };
+  const spare: PlanView['unlisted'] = [];
+  const damaged: string[] = [];
+  for (const [section, names] of unlisted) {
+    const damages = await mapConcurrently(names, async (name) => {
+      const record = await collections[section].read(name);
+      return { name, damage: record instanceof Damage ? record.message : undefined };
+    });
+    for (const { name, damage } of damages) {
+      if (damage === undefined) spare.push({ kind: KINDS[section], name });
+      else damaged.push(`${name} is never pruned while it is damaged. ${damage}`);
+    }
+  }
+  return { spare, damaged };
+}
+
+function tooManyChanges(count: string): Error {
+  return invalid(`file: makes ${count} changes, and the limit is ${MAX_FLEET_CHANGES}. Apply it in parts.`);
 }
 
 /** Does not check that the proxy's node exists, because the same file may add it. The caller checks that. */
