@@ -1,6 +1,20 @@
 /** How commands print a verdict. */
+import { callApi } from '../client/api';
+import type { System, SystemsPage } from '../model/fleet/systems';
 import { describeCommand, needsPerson, type Problem, type Verdict } from '../model/health/verdict';
 import { formatDuration, MINUTE } from '../model/values/quantities';
+import { warn } from './output';
+
+/** A list has no row for a subject whose record is damaged, and must not leave it out silently. */
+export async function warnOfUnreadable(kind: System['kind']): Promise<void> {
+  const { systems } = await callApi<SystemsPage>('GET', `/systems?kind=${kind}&search=unreadable`);
+  const damaged = systems.filter(({ state }) => state === 'unreadable');
+  warn(
+    damaged.map(
+      ({ name }) => `${name} is not listed, because its record is damaged. See "beachhead doctor".`,
+    ),
+  );
+}
 
 /** For a list's HEALTH column, as in "down (2h)". */
 export function healthCell({ health, healthSince }: Verdict): string {

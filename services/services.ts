@@ -4,7 +4,9 @@ import type { Operations } from '../adapters/temporal/operations';
 import type { Listeners } from './certificates/listeners';
 import type { CertificateRegister } from './certificates/register';
 import type { Webhook } from './certificates/webhook';
+import type { DamageFinder } from './fleet/damage';
 import type { Overview } from './fleet/overview';
+import type { ScheduledBackups } from './fleet/scheduled-backups';
 import type { Uplinks } from './fleet/uplinks';
 import type { HealthWatcher } from './health/watcher';
 import type { Invitations } from './nodes/invitations';
@@ -21,6 +23,8 @@ export interface Services {
   register: CertificateRegister;
   overview: Overview;
   uplinks: Uplinks;
+  backups: ScheduledBackups;
+  damage: DamageFinder;
   listeners: Listeners;
   watcher: HealthWatcher;
   webhook: Webhook | undefined;

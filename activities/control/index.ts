@@ -14,6 +14,7 @@ import { healthActivities } from './health';
 import { lockActivities } from './locks';
 import { proxyActivities } from './proxies';
 import { rotationActivities } from './rotation';
+import { serverBackupActivities } from './server-backups';
 
 /**
  * The activities that run on the server. Each is safe to run twice. Services that need no activity context are
@@ -35,6 +36,7 @@ export const controlActivities = (services: Services) =>
     ...fleetFileActivities(services),
     ...upgradePlanning(services),
     ...garbageCollection(services),
+    ...serverBackupActivities(services),
     ...healthActivities(services),
   }) as const;
 

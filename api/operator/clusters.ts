@@ -29,13 +29,17 @@ export function clusterStarters({ fleet }: OperatorParts): Starters {
 
   return {
     updateCluster: ifClusterExists,
-    removeCluster: ifClusterExists,
     upgradeCluster: ifClusterExists,
     backUpCluster: ifClusterExists,
     forceRecovery: ifClusterExists,
 
     createCluster(input, { start }) {
       checkFitsDriver(input.driver, input.initNode, input.configuration);
+      return start(input);
+    },
+
+    async removeCluster(input, { start }) {
+      await clusters.requireOnRecord(input.name);
       return start(input);
     },
 

@@ -1,4 +1,5 @@
 /** Routes that answer from the store alone, without waiting for any site. The web page polls these. */
+import { ignoreDamage } from '../../model/fleet/damage';
 import { pageOf, systemsPage, systemsQuery } from '../../model/fleet/systems';
 import { proxyName } from '../../model/proxies/record';
 import { reportView, viewOfStatus } from '../../model/proxies/status';
@@ -30,7 +31,7 @@ export function overviewRoutes(app: Routes, { fleet, overview }: OperatorParts):
       const [, last, newest] = await Promise.all([
         fleet.requireProxy(fqdn),
         fleet.statuses.get(fqdn),
-        fleet.bootTrees.newest(),
+        fleet.bootTrees.newest().catch(ignoreDamage),
       ]);
       return {
         status: last && viewOfStatus(last),

@@ -6,6 +6,7 @@ import { checkSameProxy } from '../../model/proxies/plan';
 import { proxyName, type ProxyRequest } from '../../model/proxies/record';
 import { listedProxy, type Accepted } from '../../model/views';
 import { requireUnknownProxy } from '../../services/fleet/unknown-sites';
+import { tarballToRun } from '../../services/proxies/download';
 import { chosenProxies } from '../../services/proxies/selection';
 import { formFrom, requestFrom } from './proxy-forms';
 import { asDownload, type OperatorParts, type Routes } from './routes';
@@ -59,7 +60,7 @@ export function proxyStarters(parts: OperatorParts): Starters {
     },
 
     async removeProxy(input, { start }) {
-      await fleet.requireProxy(input.fqdn);
+      await fleet.requireOnRecord({ kind: 'proxy', name: input.fqdn });
       return { ...input, ...(await start(input)) };
     },
 
@@ -102,8 +103,7 @@ export function proxyRoutes(app: Routes, parts: OperatorParts): void {
       schema: { summary: "Download a proxy's configuration tarball", params },
     },
     async ({ params: { fqdn } }, reply) => {
-      const { current } = await fleet.requireOnboarded(fqdn);
-      const tarball = await fleet.tarballs.get(fqdn, current.tarball.digest);
+      const tarball = await tarballToRun(parts, fqdn);
       return reply.headers(asDownload(`${fqdn}.tar.gz`)).send(tarball);
     },
   );

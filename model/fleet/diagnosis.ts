@@ -4,6 +4,7 @@ import { describeCounts, type FleetStatus } from '../health/status';
 import { CLOCK_TOLERANCE, CLOCK_WARNING } from '../sites/clock';
 import { DAY, formatDuration } from '../values/quantities';
 import { countOf, formatTime } from '../values/text';
+import type { Damage } from './damage';
 import { describeHold, describeUnknown, nodesNeeded, type HoldView, type UnknownSite } from './restore';
 
 /**
@@ -55,6 +56,15 @@ export function checkOfHealth({ counts, problems }: FleetStatus): Check {
     state: worst.health === 'down' ? 'failed' : 'warning',
     message: `${describeCounts(counts)} ${worst.name}: ${worst.reason} See "beachhead status".`,
   };
+}
+
+export function checksOfDamage(damage: Damage[]): Check[] {
+  if (damage.length === 0) return [{ check: 'damage', state: 'ok', message: 'Every record can be read.' }];
+  return damage.map(({ message, harmless }) => ({
+    check: 'damage',
+    state: harmless ? 'warning' : 'failed',
+    message,
+  }));
 }
 
 export function checkOfEngines(hanging: string[]): Check {

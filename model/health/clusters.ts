@@ -1,6 +1,6 @@
 import type { ClusterView } from '../clusters/views';
 import { countOf, formatTime } from '../values/text';
-import { certificateCheck, OPERATION_CHECK, type Certified } from './common-checks';
+import { certificateCheck, WATCHER_CHECKS, type Certified } from './common-checks';
 import { judge, verdictOf, type Checks, type Verdict, type Watched } from './verdict';
 
 export interface ClusterFacts extends Certified, Watched {
@@ -77,7 +77,7 @@ const CHECKS: Checks<ClusterFacts> = {
       command: `beachhead cluster backup ${view.name}`,
     },
 
-  ...OPERATION_CHECK,
+  ...WATCHER_CHECKS,
 };
 
 export function healthOfCluster(facts: ClusterFacts, now: number): Verdict {

@@ -1,5 +1,5 @@
 /** The checks that nodes, proxies and clusters have in common. */
-import { formatTime, shellQuote } from '../values/text';
+import { countOf, formatTime, shellQuote } from '../values/text';
 import type { Checks, Watched } from './verdict';
 
 export interface Validity {
@@ -43,7 +43,15 @@ export function certificateCheck<Facts extends Certified>(
   };
 }
 
-export const OPERATION_CHECK: Checks<Watched> = {
+export const WATCHER_CHECKS: Checks<Watched> = {
+  'damaged-record': ({ damage: [first, ...others] = [] }) =>
+    first !== undefined && {
+      health: 'degraded',
+      reason:
+        others.length > 0 ? `${first} It has ${countOf(others.length, 'other damaged object')}.` : first,
+      command: 'beachhead doctor',
+    },
+
   'operation-stuck': ({ stuck }) =>
     stuck && {
       health: 'degraded',

@@ -7,7 +7,7 @@ import type { NodeSummary } from '../views';
 import {
   certificateCheck,
   FALLBACK_CHECK,
-  OPERATION_CHECK,
+  WATCHER_CHECKS,
   type Certified,
   type Linked,
 } from './common-checks';
@@ -61,7 +61,7 @@ const CHECKS: Checks<NodeFacts> = {
     },
 
   ...FALLBACK_CHECK,
-  ...OPERATION_CHECK,
+  ...WATCHER_CHECKS,
 
   'image-behind': ({ view: { name, image }, currentImage }) =>
     isOtherImage(image, currentImage) && {

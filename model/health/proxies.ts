@@ -6,7 +6,7 @@ import type { ProxyView } from '../views';
 import {
   certificateCheck,
   FALLBACK_CHECK,
-  OPERATION_CHECK,
+  WATCHER_CHECKS,
   type Certified,
   type Linked,
 } from './common-checks';
@@ -116,7 +116,7 @@ const CHECKS: Checks<ProxyFacts> = {
   },
 
   ...FALLBACK_CHECK,
-  ...OPERATION_CHECK,
+  ...WATCHER_CHECKS,
 
   'image-behind': ({ view: { node, image }, currentImage }) =>
     node !== undefined &&
@@ -133,7 +133,7 @@ export function healthOfProxy(facts: ProxyFacts, now: number): Verdict {
   if (facts.view.state !== 'onboarding') return judge(CHECKS, facts, now, { at, working: 'It serves.' });
   const onboarding: Checks<ProxyFacts> = {
     onboarding: () => ({ health: 'unknown', reason: 'It is being onboarded.' }),
-    ...OPERATION_CHECK,
+    ...WATCHER_CHECKS,
   };
   return judge(onboarding, facts, now, { at, working: '' });
 }

@@ -1,12 +1,15 @@
 /** The problems that belong to no site. */
 import { describeHold, type HoldView } from '../fleet/restore';
+import type { BackupFacts } from '../fleet/server-backups';
 import { DAY } from '../values/quantities';
 import { formatTime } from '../values/text';
-import { certificateCheck, OPERATION_CHECK, type Certified } from './common-checks';
+import { certificateCheck, WATCHER_CHECKS, type Certified } from './common-checks';
 import { judge, type Checks, type Verdict, type Watched } from './verdict';
 
 export interface ServerFacts extends Certified, Watched {
   hold?: HoldView;
+  /** Absent if no Schedule takes backups. */
+  schedule?: BackupFacts;
   lastBackup?: string;
   /** When the oldest node joined. A fleet that has only just begun is not nagged about its backup. */
   firstJoin?: string;
@@ -23,12 +26,24 @@ const CHECKS: Checks<ServerFacts> = {
 
   ...certificateCheck(() => ({ command: 'beachhead cert renew gateway' })),
 
-  'backup-stale': ({ lastBackup, firstJoin }, now) =>
-    now - Date.parse(lastBackup ?? firstJoin ?? '') > 7 * DAY && {
+  'backup-failing': ({ schedule }) =>
+    schedule?.lastFailure && {
       health: 'degraded',
-      reason: lastBackup ? `Its last backup is from ${formatTime(lastBackup)}.` : 'It has no backup.',
-      command: 'beachhead server backup FILE',
+      reason: `Its scheduled backup failed. ${schedule.lastFailure.reason}`,
+      command: 'beachhead server backup-now',
     },
+
+  'backup-stale'({ schedule, lastBackup, firstJoin }, now) {
+    const last = schedule ? schedule.lastSuccess?.at : lastBackup;
+    const age = now - Date.parse(last ?? schedule?.since ?? firstJoin ?? '');
+    return (
+      age > (schedule ? 2 * schedule.every : 7 * DAY) && {
+        health: 'degraded',
+        reason: last === undefined ? 'It has no backup.' : `Its last backup is from ${formatTime(last)}.`,
+        command: schedule ? 'beachhead server backup-now' : 'beachhead server backup FILE',
+      }
+    );
+  },
 
   'webhook-failing': ({ webhookFailure }) =>
     webhookFailure !== undefined && {
@@ -37,7 +52,7 @@ const CHECKS: Checks<ServerFacts> = {
       command: 'beachhead events',
     },
 
-  ...OPERATION_CHECK,
+  ...WATCHER_CHECKS,
 };
 
 export function healthOfServer(facts: ServerFacts, now: number): Verdict {

@@ -42,6 +42,8 @@ export type Checks<Facts> = Record<
 export interface Watched {
   /** When each open problem was first seen, by its code. */
   firstSeen?: Partial<Record<string, string>>;
+  /** A sentence for each of its objects in the store that is damaged. */
+  damage?: string[];
   stuck?: { operation: string; reason: string; since: string };
 }
 

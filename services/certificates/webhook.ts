@@ -18,7 +18,7 @@ export class Webhook {
     store: ObjectStore,
     private readonly url: URL,
   ) {
-    this.sent = new Collection(store, 'alerts', sentRecord);
+    this.sent = new Collection(store, 'alerts', sentRecord, { disposable: true });
   }
 
   async shouldSend(alert: Alert): Promise<boolean> {

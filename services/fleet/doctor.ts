@@ -14,16 +14,23 @@ import {
   checkOfHold,
   checkOfRecords,
   checkOfSize,
+  checksOfDamage,
   type Check,
 } from '../../model/fleet/diagnosis';
 import { splitHostPort } from '../../model/values/addresses';
+import type { DamageFinder } from './damage';
 import type { Overview } from './overview';
 import { Resuming } from './resuming';
 
 /** Tests the services that a server depends on, from that server. */
 export class Doctor {
   constructor(
-    private readonly parts: { fleet: Fleet; operations: Operations; overview: Overview },
+    private readonly parts: {
+      fleet: Fleet;
+      operations: Operations;
+      overview: Overview;
+      damage: DamageFinder;
+    },
     private readonly setUp: { gateways: string[]; temporal: string; embedded: boolean },
   ) {}
 
@@ -59,6 +66,7 @@ export class Doctor {
       ...(hold ? [checkOfHold(hold)] : []),
       checkOfHealth(status),
       checkOfRecords(unknown, missing),
+      ...checksOfDamage(await this.parts.damage.find()),
       checkOfEngines(
         nodes
           .filter(({ view, contact }) => view.state === 'ready' && contact?.engineHangs)

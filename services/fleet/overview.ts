@@ -1,4 +1,3 @@
-import type { Fleet } from '../../adapters/store/fleet';
 import type { ClusterRecord } from '../../model/clusters/record';
 import type { ClusterView } from '../../model/clusters/views';
 import { BeachheadError } from '../../model/errors';
@@ -22,10 +21,9 @@ import type { NodeRecord } from '../../model/nodes/record';
 import type { ProxyRecord } from '../../model/proxies/record';
 import { selects, type Labels } from '../../model/values/labels';
 import type { ListedProxy, NodeView } from '../../model/views';
-import { FactFinder } from '../health/facts';
+import { FactFinder, type FactSources } from '../health/facts';
 import type { ByName } from './summaries';
 import { listUnknown } from './unknown-sites';
-import type { Uplinks } from './uplinks';
 
 /** Facts whose view has the verdict on them. */
 export type WithHealth<Facts extends { view: object }> = Facts & { view: Verdict };
@@ -36,11 +34,8 @@ const FOLDERS = { cluster: 'clusters', node: 'nodes', proxy: 'proxies' };
 export class Overview {
   private readonly facts: FactFinder;
 
-  constructor(
-    private readonly fleet: Fleet,
-    uplinks: Uplinks,
-  ) {
-    this.facts = new FactFinder(fleet, uplinks);
+  constructor(private readonly sources: FactSources) {
+    this.facts = new FactFinder(sources);
   }
 
   /** With a selector, a proxy has its node's labels too, and a cluster is chosen if any of its nodes is. */
@@ -87,7 +82,7 @@ export class Overview {
   }
 
   unknown(): Promise<UnknownSite[]> {
-    return listUnknown(this.fleet);
+    return listUnknown(this.sources.fleet);
   }
 
   async nodes(): Promise<WithHealth<NodeFacts>[]> {

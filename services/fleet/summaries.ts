@@ -4,7 +4,8 @@ import { Collection } from '../../adapters/store/collection';
 import type { Fleet } from '../../adapters/store/fleet';
 import { Listing } from '../../adapters/store/listing';
 import { backupRecord } from '../../model/clusters/backups';
-import { attempt, BeachheadError, hasCode } from '../../model/errors';
+import { attempt, BeachheadError } from '../../model/errors';
+import { ignoreDamage } from '../../model/fleet/damage';
 import type { Validity } from '../../model/health/common-checks';
 import { viewOfProxy, type ProxyRecord } from '../../model/proxies/record';
 import { faultsOf, viewOfStatus } from '../../model/proxies/status';
@@ -65,16 +66,6 @@ export function validityOf(pem: string): Validity {
   return { notBefore: Date.parse(certificate.validFrom), notAfter: Date.parse(certificate.validTo) };
 }
 
-/** For a fact that many subjects share. If its record is damaged, they are judged without it. */
-export async function unlessDamaged<Value>(read: () => Promise<Value>): Promise<Value | undefined> {
-  try {
-    return await read();
-  } catch (error) {
-    if (!hasCode(error, 'Corrupt')) throw error;
-    return undefined;
-  }
-}
-
 function reader<Schema extends z.ZodType, Summary>(
   records: Collection<Schema>,
   summarise: (record: z.output<Schema>) => Summary,
@@ -85,5 +76,5 @@ function reader<Schema extends z.ZodType, Summary>(
     return record === undefined ? undefined : summarise(record);
   };
   return async (name) =>
-    name === undefined ? listing.read() : new Map([[name, await unlessDamaged(() => one(name))]]);
+    name === undefined ? listing.read() : new Map([[name, await one(name).catch(ignoreDamage)]]);
 }

@@ -5,7 +5,6 @@ import { Collection, mapConcurrently, READS_AT_ONCE } from '../../adapters/store
 import type { ObjectStore } from '../../adapters/store/object-store';
 import { healthEvent, type EventsQuery, type HealthEvent } from '../../model/health/events';
 import { DAY, millisecondsOf } from '../../model/values/quantities';
-import { unlessDamaged } from '../fleet/summaries';
 
 const FOLDER = 'events';
 const MAX_TAGS = 10;
@@ -21,10 +20,10 @@ const batch = z.object({ format: z.literal(1), events: z.array(healthEvent) });
  * of its newest event and a short digest of each name in it, so that a query reads few that it does not need.
  */
 export class EventLog {
-  private readonly batches: Collection<typeof batch>;
+  readonly batches: Collection<typeof batch>;
 
   constructor(private readonly store: ObjectStore) {
-    this.batches = new Collection(store, FOLDER, batch);
+    this.batches = new Collection(store, FOLDER, batch, { disposable: true });
   }
 
   async add(events: HealthEvent[]): Promise<void> {
@@ -47,7 +46,10 @@ export class EventLog {
     let found: HealthEvent[] = [];
     // Go on while an unread batch may hold an event that is newer than the oldest of those wanted.
     while ((unread[0] ?? '') >= stampOf(found[limit - 1]?.at ?? from)) {
-      const read = await mapConcurrently(unread.splice(0, READS_AT_ONCE), (key) => this.eventsIn(key));
+      const read = await mapConcurrently(
+        unread.splice(0, READS_AT_ONCE),
+        async (key) => (await this.batches.get(key))?.events ?? [],
+      );
       found = [
         ...found,
         ...read.flat().filter((each) => each.at >= from && (name ?? each.name) === each.name),
@@ -74,11 +76,6 @@ export class EventLog {
       this.store.list(`${FOLDER}/${day.toISOString().slice(0, 10)}/`),
     );
     return keys.flat().map((key) => key.slice(FOLDER.length + 1));
-  }
-
-  /** A damaged batch loses only its own events. `doctor` names it. */
-  private async eventsIn(name: string): Promise<HealthEvent[]> {
-    return (await unlessDamaged(() => this.batches.get(name)))?.events ?? [];
   }
 }
 

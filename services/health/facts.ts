@@ -5,6 +5,7 @@ import { pathOf, type Role } from '../../model/certificates/requests';
 import { soonestCertificate } from '../../model/clusters/maintenance';
 import type { ClusterRecord } from '../../model/clusters/record';
 import { viewFromStoredReports } from '../../model/clusters/stored-reports';
+import { ignoreDamage } from '../../model/fleet/damage';
 import type { ClusterFacts } from '../../model/health/clusters';
 import type { NodeFacts } from '../../model/health/nodes';
 import type { ProxyFacts } from '../../model/health/proxies';
@@ -16,22 +17,29 @@ import type { ProxyRecord } from '../../model/proxies/record';
 import { idOf } from '../../model/values/names';
 import { millisecondsOf } from '../../model/values/quantities';
 import { Resuming } from '../fleet/resuming';
-import { summariesOf, summaryOfProxy, unlessDamaged, validityOf, type ByName } from '../fleet/summaries';
+import type { ScheduledBackups } from '../fleet/scheduled-backups';
+import { summariesOf, summaryOfProxy, validityOf, type ByName } from '../fleet/summaries';
 import type { Uplinks } from '../fleet/uplinks';
 import { STATE_NAME } from './state';
+
+export interface FactSources {
+  fleet: Fleet;
+  uplinks: Uplinks;
+  backups: ScheduledBackups;
+}
 
 /**
  * Reads all that the health checks look at, from the store and without calling any site. Given a record, a method reads
  * only what concerns that one.
  */
 export class FactFinder {
+  private readonly fleet;
   private readonly read;
   private readonly resuming;
 
-  constructor(
-    private readonly fleet: Fleet,
-    private readonly uplinks: Uplinks,
-  ) {
+  constructor(private readonly sources: FactSources) {
+    const { fleet } = sources;
+    this.fleet = fleet;
     this.read = summariesOf(fleet);
     this.resuming = new Resuming(fleet);
   }
@@ -44,8 +52,8 @@ export class FactFinder {
       read.settings(only?.name),
       read.identities(only?.name),
       this.notes(),
-      this.uplinks.problems(),
-      unlessDamaged(() => fleet.images.find('node')),
+      this.sources.uplinks.problems(),
+      fleet.images.find('node').catch(ignoreDamage),
     ]);
     return described(records, async (record, name) => {
       const { identity, joinedAt, join } = record;
@@ -91,9 +99,9 @@ export class FactFinder {
         ofHosts(read.contacts),
         ofHosts(read.settings),
         this.notes(),
-        this.uplinks.problems(),
-        unlessDamaged(() => fleet.images.find('proxy')),
-        unlessDamaged(() => fleet.bootTrees.newest()),
+        this.sources.uplinks.problems(),
+        fleet.images.find('proxy').catch(ignoreDamage),
+        fleet.bootTrees.newest().catch(ignoreDamage),
       ]);
     return described(records, async ({ view, incarnation, certificate }, name) => {
       const contact = contacts.get(view.node ?? '');
@@ -149,12 +157,14 @@ export class FactFinder {
 
   async server(): Promise<ServerFacts> {
     const { fleet } = this;
-    const [hold, backup, certificate, nodes, watcher, notesOn] = await Promise.all([
+    const [hold, backup, certificate, schedule, nodes, watcher, notesOn] = await Promise.all([
       this.resuming.progress(),
-      unlessDamaged(() => lastBackupIn(fleet.store)),
-      unlessDamaged(async () =>
-        validityOf((await fleet.serverCertificates.get('gateway'))?.certificate ?? ''),
-      ),
+      lastBackupIn(fleet.store).catch(ignoreDamage),
+      fleet.serverCertificates
+        .get('gateway')
+        .then((own) => own && validityOf(own.certificate))
+        .catch(ignoreDamage),
+      this.sources.backups.facts(),
       this.read.nodes(),
       this.read.watcher(),
       this.notes(),
@@ -163,6 +173,7 @@ export class FactFinder {
     return {
       ...subjects?.get('server/server'),
       hold,
+      schedule,
       lastBackup: backup?.at,
       firstJoin: [...nodes.values()].flatMap((node) => node?.joinedAt ?? []).sort()[0],
       certificate,

@@ -3,12 +3,13 @@ import { Collection } from '../../adapters/store/collection';
 import type { ObjectStore } from '../../adapters/store/object-store';
 import { stuckOperation } from '../../model/health/stuck';
 import { trackedProblem } from '../../model/health/tracking';
-import type { Watched } from '../../model/health/verdict';
+import { subjectKind, type Watched } from '../../model/health/verdict';
 
 export const watcherState = z.object({
   format: z.literal(1),
   problems: z.array(trackedProblem),
   stuck: z.array(stuckOperation),
+  damaged: z.array(z.object({ kind: subjectKind, name: z.string(), message: z.string() })),
   /** Why the last message was not delivered. */
   webhookFailure: z.string().optional(),
 });
@@ -19,11 +20,11 @@ export const STATE_NAME = 'watcher';
 
 /** Only the health watcher writes this, and every server reads it, so all of them give the same verdicts. */
 export function watcherStates(store: ObjectStore): Collection<typeof watcherState> {
-  return new Collection(store, 'health', watcherState);
+  return new Collection(store, 'health', watcherState, { disposable: true });
 }
 
 /** Indexed by "KIND/NAME". */
-export function bySubject({ problems, stuck }: WatcherState): Map<string, Watched> {
+export function bySubject({ problems, stuck, damaged }: WatcherState): Map<string, Watched> {
   const subjects = new Map<string, Watched>();
   const of = ({ kind, name }: { kind: string; name: string }): Watched => {
     const watched = subjects.get(`${kind}/${name}`) ?? {};
@@ -32,5 +33,6 @@ export function bySubject({ problems, stuck }: WatcherState): Map<string, Watche
   };
   for (const each of problems) if (each.present) (of(each).firstSeen ??= {})[each.code] = each.since;
   for (const each of stuck) of(each).stuck ??= each;
+  for (const each of damaged) (of(each).damage ??= []).push(each.message);
   return subjects;
 }

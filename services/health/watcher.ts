@@ -1,8 +1,7 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Fleet } from '../../adapters/store/fleet';
 import type { Log } from '../../adapters/system/log';
 import { postToWebhook } from '../../adapters/system/webhook';
-import { hasCode, messageOf } from '../../model/errors';
+import { messageOf } from '../../model/errors';
 import { webhookBody } from '../../model/health/message';
 import {
   STUCK_AFTER,
@@ -11,13 +10,19 @@ import {
   type StuckOperation,
 } from '../../model/health/stuck';
 import { afterAnnouncing, dueAnnouncements, eventsOf, track, type Judged } from '../../model/health/tracking';
+import { SERVER } from '../../model/health/verdict';
+import { idOf } from '../../model/values/names';
 import { MINUTE, SECOND } from '../../model/values/quantities';
+import type { DamageFinder } from '../fleet/damage';
 import type { Overview } from '../fleet/overview';
 import { EventLog } from './event-log';
 import { STATE_NAME, watcherStates, type WatcherState } from './state';
 
 const LOOK_EVERY = 10 * SECOND;
-const ASK_TEMPORAL_EVERY = MINUTE;
+const LOOKS_PER_SEARCH = 6;
+const MAX_DAMAGE_KEPT = 1000;
+
+const EMPTY: WatcherState = { format: 1, problems: [], stuck: [], damaged: [] };
 
 export interface Alerting {
   webhook: URL | undefined;
@@ -32,54 +37,60 @@ export interface Alerting {
 export class HealthWatcher {
   private readonly events;
   private readonly states;
-  private operationsAskedAt = -Infinity;
+  private readonly interval;
+  private searchedAt = -Infinity;
 
   constructor(
-    private readonly parts: { fleet: Fleet; overview: Overview; log: Log },
+    private readonly parts: { fleet: Fleet; overview: Overview; damage: DamageFinder; log: Log },
     private readonly longRunning: (startedBefore: number) => Promise<RunningOperation[]>,
     private readonly alerting: Alerting,
   ) {
     this.events = new EventLog(parts.fleet.store);
+    this.interval = Math.min(LOOK_EVERY, alerting.gather);
     this.states = watcherStates(parts.fleet.store);
   }
 
   /** The time until the next look. A slow store must not put it off for long, whatever `wanted` is. */
   intervalAfter(wanted: number): number {
-    return Math.round(Math.max(Math.min(LOOK_EVERY, this.alerting.gather), Math.min(wanted, MINUTE)));
+    return Math.round(Math.max(this.interval, Math.min(wanted, MINUTE)));
   }
 
+  /** If its state is damaged, it begins anew, and announces every open problem once more. */
   async look(): Promise<void> {
-    const [before, subjects] = await Promise.all([this.lastState(), this.parts.overview.subjects()]);
-    const { tracked, events } = track(before.problems, subjects, Date.now());
+    const [before, subjects] = await Promise.all([
+      this.states.get(STATE_NAME),
+      this.parts.overview.subjects(),
+    ]);
+    const { tracked, events } = track(before?.problems ?? [], subjects, Date.now());
     await this.events.add(events);
-    const after = await this.announce(
-      { ...before, problems: tracked, stuck: (await this.findStuck(subjects)) ?? before.stuck },
-      subjects,
-    );
-    if (!isDeepStrictEqual(after, before)) await this.states.put(STATE_NAME, after);
+    const state = { ...EMPTY, ...before, ...(await this.searchIfDue(subjects)), problems: tracked };
+    const after = await this.announce(state, subjects);
+    if (JSON.stringify(after) !== JSON.stringify(before)) await this.states.put(STATE_NAME, after);
   }
 
-  /** A damaged state is begun anew, and every open problem is then announced once more. */
-  private async lastState(): Promise<WatcherState> {
-    const empty: WatcherState = { format: 1, problems: [], stuck: [] };
+  /** These findings cost too much for every list to make. They reach the verdicts through the saved state. */
+  private async searchIfDue(subjects: Judged[]): Promise<Partial<WatcherState>> {
+    if (performance.now() - this.searchedAt < this.interval * LOOKS_PER_SEARCH) return {};
+    this.searchedAt = performance.now();
     try {
-      return (await this.states.get(STATE_NAME)) ?? empty;
+      const [running, damage] = await Promise.all([
+        this.longRunning(Date.now() - STUCK_AFTER),
+        this.parts.damage.find(({ disposable }) => !disposable),
+      ]);
+      const known = new Set(subjects.map(({ kind, name }) => `${kind}/${name}`));
+      return {
+        stuck: stuckAmong(running, subjects, Date.now()),
+        damaged: damage
+          .filter(({ harmless }) => harmless === undefined)
+          .slice(0, MAX_DAMAGE_KEPT)
+          .map(({ subject, message }) => ({
+            ...(subject && known.has(idOf(subject)) ? subject : SERVER),
+            message,
+          })),
+      };
     } catch (error) {
-      if (!hasCode(error, 'Corrupt')) throw error;
-      await this.states.put(STATE_NAME, empty);
-      return empty;
-    }
-  }
-
-  /** Gives nothing if it is too soon to ask again, or if Temporal does not answer. */
-  private async findStuck(subjects: Judged[]): Promise<StuckOperation[] | undefined> {
-    if (performance.now() - this.operationsAskedAt < ASK_TEMPORAL_EVERY) return undefined;
-    this.operationsAskedAt = performance.now();
-    try {
-      return stuckAmong(await this.longRunning(Date.now() - STUCK_AFTER), subjects, Date.now());
-    } catch (error) {
-      this.parts.log.warn(`Could not look for stuck operations: ${messageOf(error)}`);
-      return undefined;
+      this.parts.log.warn(`Could not look for stuck operations and damaged records: ${messageOf(error)}`);
+      return {};
     }
   }
 

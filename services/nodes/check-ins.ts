@@ -18,7 +18,6 @@ import { revisionsOf, revisionsOn, type Revision } from '../../model/proxies/rec
 import type { Fqdn, NodeName } from '../../model/values/names';
 import { DAY } from '../../model/values/quantities';
 import { Resuming } from '../fleet/resuming';
-import { unlessDamaged } from '../fleet/summaries';
 import { EventLog } from '../health/event-log';
 import { RecordCopies } from '../proxies/record-copies';
 
@@ -67,7 +66,7 @@ export class CheckIns {
     const upload = await this.wantsListOf(report);
     const keepsCopies = held !== undefined && !hold;
     const findings = await mapConcurrently(proxies, (found) => this.judge(node, found, keepsCopies));
-    const before = await unlessDamaged(() => fleet.contacts.get(name));
+    const before = await fleet.contacts.get(name);
     // A node whose engine hangs cannot list its proxies or name its image, so keep the values from its last check-in.
     const missing = engineHangs
       ? (before?.missing ?? [])

@@ -159,6 +159,7 @@ describe('doctor', () => {
         gateway: /^ok/,
         health: /^(ok|warning)/,
         records: /^ok/,
+        damage: /^ok/,
         engines: /^ok/,
         clocks: /^ok/,
         size: /^ok: 2 /,

@@ -271,6 +271,17 @@ test.each([
   ['with no nodes', {}, 'ok'],
   ['that has never been backed up', { firstJoin: ago(8 * DAY) }, 'degraded backup-stale'],
   ['whose backup is old', { lastBackup: ago(8 * DAY) }, 'degraded backup-stale'],
+  [
+    'that has missed two scheduled backups',
+    { schedule: { every: HOUR, since: ago(3 * HOUR) } },
+    'degraded backup-stale',
+  ],
+  [
+    'whose scheduled backup failed',
+    { schedule: { every: DAY, since: ago(0), lastFailure: { reason: 'No room.' } } },
+    'degraded backup-failing',
+  ],
+  ['with a damaged token', { damage: ['It is cut short.'] }, 'degraded damaged-record'],
   ['on hold', { hold: { nodes: 2, heard: 0 } }, 'down on-hold'],
   ['whose webhook fails', { webhookFailure: '500' }, 'degraded webhook-failing'],
 ])('a server %s', (_, facts, expected) => expect(outline(healthOfServer(facts, NOW))).toBe(expected));

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { lock } from 'proper-lockfile';
 import { controlActivities } from '../../activities/control';
+import { records } from '../../adapters/store/object-kinds';
 import type { DataDirectory } from '../../adapters/system/data-directory';
 import { DIST } from '../../adapters/system/installation';
 import { createLog, type Log } from '../../adapters/system/log';
@@ -32,16 +33,25 @@ import { millisecondsOf, MINUTE, SECOND } from '../../model/values/quantities';
 import { Listeners } from '../../services/certificates/listeners';
 import { CertificateRegister } from '../../services/certificates/register';
 import { Webhook } from '../../services/certificates/webhook';
+import { DamageFinder } from '../../services/fleet/damage';
 import { Doctor } from '../../services/fleet/doctor';
 import { Overview } from '../../services/fleet/overview';
 import { Uplinks } from '../../services/fleet/uplinks';
+import { EventLog } from '../../services/health/event-log';
 import { HealthWatcher } from '../../services/health/watcher';
 import { Invitations } from '../../services/nodes/invitations';
 import { ProxyPlanner } from '../../services/proxies/planner';
 import { ProxyRevisions } from '../../services/proxies/revisions';
 import { planAddresses } from './addresses';
+import { scheduledBackups } from './backup-plan';
 import { openFleet } from './first-start';
-import { parentDefaults, reconcileSchedules, restoreBackupSchedules, webhookIn } from './schedules';
+import {
+  parentDefaults,
+  reconcileSchedules,
+  restoreBackupSchedules,
+  scheduleServerBackups,
+  webhookIn,
+} from './schedules';
 import { planTemporal, type Defer } from './temporal';
 
 /** What the server says once it is ready. */
@@ -105,6 +115,7 @@ async function start(
   };
   const startTemporal = await planTemporal(data, settings.temporal, addresses.apiUrl);
   const { fleet, firstStart } = await openFleet(data, settings);
+  const backups = await scheduledBackups(data, settings, fleet);
 
   const { namespace } = settings.temporal;
   const temporal = await startTemporal({ fleet, log }, defer);
@@ -126,7 +137,8 @@ async function start(
   const listeners = new Listeners(fleet, names, log);
   const operations = new Operations(client, temporal.uiUrl);
   const uplinks = new Uplinks(fleet, gateways);
-  const overview = new Overview(fleet, uplinks);
+  const overview = new Overview({ fleet, uplinks, backups });
+  const damage = new DamageFinder(fleet, [records(new EventLog(fleet.store).batches)]);
   const parts = {
     fleet,
     log,
@@ -137,12 +149,19 @@ async function start(
     revisions: new ProxyRevisions(fleet, planner, gateways),
     register: new CertificateRegister(fleet, names),
     uplinks,
+    backups,
+    damage,
     overview,
-    watcher: new HealthWatcher({ fleet, overview, log }, (before) => longRunning(client, before), alerting),
+    watcher: new HealthWatcher(
+      { fleet, overview, damage, log },
+      (before) => longRunning(client, before),
+      alerting,
+    ),
     webhook: webhook && new Webhook(fleet.store, webhook),
   };
 
   await restoreBackupSchedules(fleet, parts.operations);
+  await scheduleServerBackups(client, backups);
 
   const workflowBundle = { codePath: join(DIST, 'workflow-bundle.js') };
   await restartOutdated(client, workflowBundle, log);
