@@ -110,7 +110,7 @@ export const nodeActivities = (parts: NodeParts) => {
     },
 
     describeHost(): Promise<HostReport> {
-      return describeHost(engine, membership, gateway.route.certificate);
+      return describeHost(engine, membership, healer, gateway.route.certificate);
     },
 
     /** Callers pass an argument, because workers of release 1 fail without one. */

@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { memberStatus } from '../clusters/reports';
 import type { BlobReference, ImageSource } from '../fleet/images';
+import { proxyObservation } from '../nodes/observations';
 import type { Fqdn, NodeName } from '../values/names';
 
 /** Only containers and volumes with the `role` label are ever touched. */
@@ -79,6 +80,8 @@ export const hostReport = z.object({
   images: z.array(z.object({ reference: shortText, role: shortText, id: shortText, size: z.number() })),
   identity: z.object({ name: shortText, uri: shortText, expiresAt: shortText }).optional(),
   cluster: memberStatus.optional(),
+  /** What the node sees of the proxies that it keeps. Older workers do not say. */
+  proxies: z.array(proxyObservation.extend({ fqdn: shortText })).optional(),
 });
 
 export type HostReport = z.output<typeof hostReport>;

@@ -6,11 +6,13 @@ import { readIdentity } from '../../model/certificates/identity';
 import { LABEL, type HostReport } from '../../model/sites/engine';
 import { VERSION } from '../../model/version';
 import type { Membership } from '../cluster/membership';
+import type { Healer } from '../healing/healer';
 
 /** A node's status: what its endpoint answers, and what `node status` and `cluster status` ask it for. */
 export async function describeHost(
   engine: Engine,
   membership: Membership,
+  healer: Healer,
   certificate: string | undefined,
 ): Promise<HostReport> {
   const containers = (await engine.ourContainers()).map(({ name, labels, image, state, status }) => ({
@@ -31,6 +33,7 @@ export async function describeHost(
     images: await engine.images.ours(),
     identity: certificate === undefined ? undefined : identityIn(new X509Certificate(certificate)),
     cluster: await membership.status(),
+    proxies: healer.proxies.map(({ kept, seen }) => ({ fqdn: kept.fqdn, ...seen })),
   };
 }
 

@@ -21,6 +21,7 @@ describeWithLab('an onboarding that is interrupted', () => {
     expect(state).toBe('done');
     const base = `beachhead-proxy-${fqdn}`;
     expect(await thingsOn(n1, fqdn)).toEqual([
+      `container beachhead-holder-${fqdn}`,
       `container ${base}`,
       `volume ${base}_cache`,
       expect.stringContaining('_config-'),

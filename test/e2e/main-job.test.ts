@@ -102,6 +102,7 @@ describeWithLab('the main job', () => {
     const { host, ...status } = await lab.json('node', 'status', 'n1');
     expect(status).toMatchObject({ state: 'ready', proxies: [FQDN] });
     expect(host.containers.map(({ name, state }) => `${name} ${state}`).sort()).toEqual([
+      `beachhead-holder-${FQDN} running`,
       'beachhead-node running',
       `${CONTAINER} running`,
     ]);
@@ -151,6 +152,7 @@ describeWithLab('the main job', () => {
       'X-Cache-Status: HIT',
     );
     expect(await thingsOn(n1, FQDN)).toEqual([
+      `container beachhead-holder-${FQDN}`,
       `container ${CONTAINER}`,
       `volume ${CONTAINER}_cache`,
       expect.stringContaining('_config-'),

@@ -214,7 +214,7 @@ describeWithLab("a host's life", () => {
     await lab.serves('proxy.n3.lab.test');
     expect(
       (await sh(n3, "docker inspect -f '{{.Config.Image}}' $(docker ps -q)")).split('\n').sort(),
-    ).toEqual([pinned.node, pinned.proxy]);
+    ).toEqual([pinned.node, pinned.proxy, pinned.proxy]);
   });
 
   test("joining another fleet clears the first one's proxies and certificates, and nothing else", async () => {

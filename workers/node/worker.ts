@@ -46,7 +46,12 @@ export class NodeWorker {
       if (!stop.aborted) throw error;
     });
     const status = async (): Promise<HostReport> =>
-      describeHost(this.engine, this.membership, (await this.volume.readIdentity())?.certificate);
+      describeHost(
+        this.engine,
+        this.membership,
+        this.healer,
+        (await this.volume.readIdentity())?.certificate,
+      );
     await Promise.all([
       joins,
       session.run(stop),
