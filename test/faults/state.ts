@@ -12,7 +12,8 @@ const FILE = join(__dirname, 'undisturbed.json');
 export const UNDISTURBED = Boolean(process.env.UNDISTURBED);
 
 /** How many of these there are depends on how often the test or a site has asked, or on the images' layers. */
-const INCIDENTAL = /^(audit|contacts|revocation-lists|image-archives|unused-images|boot\/blobs)\//;
+const INCIDENTAL =
+  /^(audit|contacts|events|health|revocation-lists|image-archives|unused-images|boot\/blobs)\//;
 
 const withoutIds = (text: string) =>
   text.replaceAll(`:${VERSION}`, ':').replace(/\d{8}-\d{6}-\w+|(?=[a-f]*\d)[\da-f-]{8,}/g, '#');

@@ -4,10 +4,14 @@ import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { say } from '../../../adapters/system/progress';
 import { pause } from '../../../adapters/system/waiting';
+import type { AddressesView } from '../../../model/fleet/addresses';
+import type { SystemsPage } from '../../../model/fleet/systems';
+import type { FleetStatus } from '../../../model/health/status';
 import { PROXY_CONFIG_DIRECTORY } from '../../../model/proxies/files';
 import { CERTIFICATES_VOLUME, WORKER_CONTAINER } from '../../../model/sites/engine';
 import { MINUTE, SECOND } from '../../../model/values/quantities';
 import type { ProxyView } from '../../../model/views';
+import { namesOf } from '../../../node/containers/proxy-layout';
 import { hub, type Host } from '../lab/host';
 import { SERVER_DATA } from '../lab/hub';
 import { allHistories, keysInStore, processesIn, processOfService, thingsOn } from '../lab/inspection';
@@ -43,17 +47,19 @@ export async function orphans({ api }: SoakedFleet): Promise<string[]> {
   };
 
   for (const host of HOSTS) {
-    const names = proxies.filter(({ node }) => node === host.name).map(({ fqdn }) => containerOf(fqdn));
+    const own = proxies.filter(({ node }) => node === host.name).map(namesOf);
+    const names = own.map(({ container }) => container);
+    const containers = [WORKER_CONTAINER, ...names, ...own.map(({ holder }) => holder)];
     const volumes = names.flatMap((name) => ['cache', 'config', 'logs'].map((use) => `${name}_${use}`));
     compare(
       host.name,
       (await thingsOn(host, '')).map((thing) => thing.replace(/_config-\w+$/, '_config')),
       [
-        ...[WORKER_CONTAINER, ...names].map((name) => `container ${name}`),
+        ...containers.map((name) => `container ${name}`),
         ...[CERTIFICATES_VOLUME, ...volumes].map((name) => `volume ${name}`),
       ],
     );
-    compare(`What runs on ${host.name}`, await runningOn(host), [WORKER_CONTAINER, ...names]);
+    compare(`What runs on ${host.name}`, await runningOn(host), containers);
   }
 
   const keys = await keysInStore();
@@ -66,6 +72,24 @@ export async function orphans({ api }: SoakedFleet): Promise<string[]> {
   const ofProxies = keys.filter((key) => key.includes('.lab.test') && !key.startsWith('revocations/'));
   const strays = ofProxies.filter((key) => !proxies.some(({ fqdn }) => key.includes(fqdn)));
   return [...problems, ...strays.map((key) => `The store has ${key}, of a proxy that is gone`)];
+}
+
+export async function unhealthy({ api }: SoakedFleet): Promise<string[]> {
+  const { systems } = await api.call<SystemsPage>('GET', '/systems');
+  const { problems } = await api.call<FleetStatus>('GET', '/status');
+  return [
+    ...systems.flatMap(({ name, health, healthReason }) =>
+      health === 'ok' ? [] : `${name} is ${health}: ${healthReason}`,
+    ),
+    ...problems.flatMap(({ kind, reason }) => (kind === 'server' ? `The server: ${reason}` : [])),
+  ];
+}
+
+export async function sitesOnOldAddress({ api }: SoakedFleet): Promise<string[]> {
+  const { addresses } = await api.call<AddressesView>('GET', '/addresses');
+  return addresses.flatMap(({ address, advertised, neededBy }) =>
+    advertised ? [] : neededBy.map((site) => `${site} still needs ${address}`),
+  );
 }
 
 export async function leakedSecrets({ client, joinSecrets }: SoakedFleet): Promise<string[]> {

@@ -10,12 +10,18 @@ import { up } from '../lab';
 import { Host, LAB_DIRECTORY } from '../lab/host';
 import { SERVER_DATA } from '../lab/hub';
 import { apiOf, beachhead, joinHost } from '../lab/operating';
+import { gatewayAddress } from '../lab/renaming';
 
 /** Nothing on the first is ever killed, so that a leak has time to show. The last has a small disk for its cache. */
 export const NEVER_KILLED = new Host('n1');
 export const ORDINARY = new Host('n2');
 export const SMALL_DISK = new Host('n3');
 export const HOSTS = [NEVER_KILLED, ORDINARY, SMALL_DISK];
+
+export const GATEWAY_NAMES = { before: 'old', after: 'new' };
+
+/** A cache that is allowed more than its small disk has room for is rightly shown as degraded. */
+const SMALL_CACHE = ['--max-cache', '40'];
 
 export const FOLDER = join(LAB_DIRECTORY, 'soak');
 export const SERVING_CA = join(LAB_DIRECTORY, 'serving.pem');
@@ -31,7 +37,12 @@ export interface SoakedFleet {
 }
 
 export async function startFleet(): Promise<SoakedFleet> {
-  const forwards = await up(HOSTS.length, { settings: { certificates: { lifetime: '6m', every: '15s' } } });
+  const forwards = await up(HOSTS.length, {
+    settings: {
+      advertise: gatewayAddress(GATEWAY_NAMES.before),
+      certificates: { lifetime: '6m', every: '15s' },
+    },
+  });
   const api = apiOf(forwards);
   const lines = await Promise.all(HOSTS.map((host) => joinHost(host)));
 
@@ -51,7 +62,16 @@ export async function startFleet(): Promise<SoakedFleet> {
   ]);
   await Promise.all(
     HOSTS.map((host) =>
-      beachhead('proxy', 'add', permanentProxyOf(host), '--node', host.name, '--tftp', '--no-salt'),
+      beachhead(
+        'proxy',
+        'add',
+        permanentProxyOf(host),
+        '--node',
+        host.name,
+        '--tftp',
+        '--no-salt',
+        ...(host === SMALL_DISK ? SMALL_CACHE : []),
+      ),
     ),
   );
   await writeFile(SERVING_CA, (await beachhead<{ bundle: string }>('cert', 'root', 'serving')).bundle);

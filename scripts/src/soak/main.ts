@@ -6,9 +6,21 @@ import { pause } from '../../../adapters/system/waiting';
 import { MINUTE, SECOND } from '../../../model/values/quantities';
 import { runToExit } from '../../../workers/entry';
 import { down } from '../lab';
-import { growth, leakedSecrets, orphans, unexplainedOperations, usageNow, type Usage } from './checks';
+import { retireGatewayName } from '../lab/renaming';
+import {
+  growth,
+  leakedSecrets,
+  orphans,
+  sitesOnOldAddress,
+  unexplainedOperations,
+  unhealthy,
+  usageNow,
+  type Usage,
+} from './checks';
 import { FaultInjector } from './fault-injector';
-import { HOSTS, startFleet } from './fleet';
+import { GATEWAY_RENAMED, LONG_FAULTS } from './faults';
+import { GATEWAY_NAMES, HOSTS, startFleet } from './fleet';
+import { HonestyCheck } from './honesty';
 import { SeededRandom } from './seeded-random';
 import { Work } from './work';
 
@@ -18,8 +30,8 @@ runToExit(async () => {
     seed: { type: 'string', default: randomBytes(4).toString('hex') },
   } as const;
   const { minutes, seed } = parseArgs({ options }).values;
-  if (!(Number(minutes) >= 1 && Number(minutes) <= 1440))
-    throw new Error('--minutes: must be a number from 1 to 1440');
+  if (!(Number(minutes) >= 5 && Number(minutes) <= 1440))
+    throw new Error('--minutes: must be a number from 5 to 1440');
   say(`Seed ${seed}`);
 
   const problems = await soak(Number(minutes) * MINUTE, seed);
@@ -37,19 +49,28 @@ async function soak(duration: number, seed: string): Promise<string[]> {
   // The server is killed only in the first third, so that both measurements of its size are of the same process.
   const faults = new FaultInjector();
   const usages: Usage[] = [];
+  const honesty = new HonestyCheck(fleet.api, () => faults.connectedSince);
+  const leftBehind: string[] = [];
   for (const third of [1, 2, 3]) {
     const over = AbortSignal.timeout(Math.round(duration / 3));
+    const first = third === 1 ? [GATEWAY_RENAMED] : LONG_FAULTS.slice(third - 2, third - 1);
     await Promise.all([
-      faults.run(new SeededRandom(`${seed}/${third}`), third > 1, over),
+      faults.run(new SeededRandom(`${seed}/${third}`), first, third > 1, over),
       keepWorking(work, `${seed}/${third}`, over),
+      honesty.run(over),
     ]);
     if (third > 1) usages.push(await usageNow());
+    else {
+      leftBehind.push(...(await eventually(() => sitesOnOldAddress(fleet))));
+      await retireGatewayName(GATEWAY_NAMES.before);
+    }
   }
 
   const { whole, cutShort, wrong } = work.downloads;
   say(
     `${work.acknowledged.length} operations; ${whole} whole downloads, and ${cutShort} that failed or were cut short`,
   );
+  say(`Health was read ${honesty.occasions} times while a site's clients had failed for a minute`);
   const random = new SeededRandom(seed);
   const silentProxies = async (): Promise<string[]> =>
     (
@@ -64,6 +85,9 @@ async function soak(duration: number, seed: string): Promise<string[]> {
     ...(await unexplainedOperations(fleet, work.acknowledged)),
     ...(await eventually(() => orphans(fleet))),
     ...(await eventually(silentProxies)),
+    ...leftBehind,
+    ...honesty.problems(),
+    ...(await eventually(() => unhealthy(fleet))),
     ...wrong.map((url) => `${url} had wrong bytes`),
     ...(await leakedSecrets(fleet)),
     ...growth(usages[0] ?? [], usages[1] ?? []),
@@ -90,10 +114,10 @@ async function keepWorking(work: Work, seed: string, over: AbortSignal): Promise
 }
 
 /**
- * Repeats a check until it passes or time is up: a node cleans up at its next check-in, and a renewal may be running.
+ * Repeats a check until it passes or time is up: a site acts at its next check-in, and a renewal may be running.
  */
 async function eventually(check: () => Promise<string[]>): Promise<string[]> {
-  const timeout = AbortSignal.timeout(3 * MINUTE);
+  const timeout = AbortSignal.timeout(6 * MINUTE);
   for (;;) {
     const problems = await check();
     if (problems.length === 0 || timeout.aborted) return problems;
