@@ -35,7 +35,7 @@ export type ErrorCode = keyof typeof STATUS_OF;
 /** Structured details of an error, so that code never has to match on its message. */
 export interface ErrorFacts {
   /** The part that is unavailable. */
-  part?: 'engine' | 'store';
+  part?: 'engine' | 'store' | 'gateway';
 }
 
 /** An error whose message is written for the operator: it gives the cause and the next step. */

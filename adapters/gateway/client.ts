@@ -2,6 +2,7 @@ import { request, type Dispatcher } from 'undici';
 import type { z } from 'zod';
 import { BeachheadError, isErrorCode, messageOf } from '../../model/errors';
 import { errorReply } from '../../model/sites/gateway';
+import { UPLINK_HEADER } from '../../model/sites/uplinks';
 import { parseDocument } from '../../model/values/parse';
 import { SECOND } from '../../model/values/quantities';
 import { httpClient, type Reply } from '../system/http-client';
@@ -28,7 +29,9 @@ interface Call {
 
 /** HTTP calls to the gateway. It stays with an address while that one answers, then tries the others. */
 export class GatewayClient {
-  readonly addresses: string[];
+  addresses: string[];
+  /** The digest of the uplink that the server wants, by its reply to the last check-in. */
+  uplinkDigest: string | undefined;
   private agent: Dispatcher;
   /** The agents of earlier routes, kept until their transfers have finished. */
   private readonly draining = new Set<Dispatcher>();
@@ -57,6 +60,7 @@ export class GatewayClient {
 
   async send(path: string, call: Call = {}): Promise<Reply> {
     const reply = await this.reach(path, call);
+    this.uplinkDigest = reply.headers[UPLINK_HEADER]?.toString() ?? this.uplinkDigest;
     if (reply.statusCode < 400) return reply;
     const error = errorReply.safeParse(await reply.body.json().catch(() => undefined)).data?.error;
     const code = isErrorCode(error?.code) ? error.code : 'Unavailable';
@@ -80,17 +84,20 @@ export class GatewayClient {
 
   private async reach(path: string, call: Call): Promise<Reply> {
     const failures: string[] = [];
-    for (const address of [...this.addresses]) {
+    for (const address of this.addresses) {
       try {
         const reply = await request(`https://${address}${path}`, { ...call, dispatcher: this.agent });
-        this.addresses.unshift(...this.addresses.splice(this.addresses.indexOf(address), 1));
+        // The list may have been replaced during the call.
+        if (this.addresses.includes(address)) this.addresses = [...new Set([address, ...this.addresses])];
         return reply;
       } catch (error) {
         call.signal?.throwIfAborted();
         failures.push(`${address} (${messageOf(error)})`);
       }
     }
-    throw new BeachheadError('Unavailable', `Cannot reach the gateway at ${failures.join(' or ')}.`);
+    throw new BeachheadError('Unavailable', `Cannot reach the gateway at ${failures.join(' or ')}.`, {
+      part: 'gateway',
+    });
   }
 }
 

@@ -21,6 +21,11 @@ import type { GatewayClient } from './client';
 
 const AVOID_BUCKET_FOR = 10 * MINUTE;
 const SEAL_OVERHEAD = 64;
+const BUCKET_TIMEOUTS = {
+  connect: { timeout: 5 * SECOND },
+  headersTimeout: 15 * SECOND,
+  bodyTimeout: MINUTE,
+};
 
 interface Opened {
   reply: Reply;
@@ -30,17 +35,15 @@ interface Opened {
 
 /** Fetches objects from the bucket where the site can reach it, and through the gateway where it cannot. */
 export class Downloads {
-  private readonly bucket: Dispatcher;
+  /** By HTTP proxy, since the gateway's client may go over to another. */
+  private readonly bucketClients = new Map<string | undefined, Dispatcher>();
   private readonly pacer = new Pacer();
   private avoidBucketUntil = 0;
 
   constructor(
     private readonly gateway: GatewayClient,
     private readonly log: Log,
-  ) {
-    const options = { connect: { timeout: 5 * SECOND }, headersTimeout: 15 * SECOND, bodyTimeout: MINUTE };
-    this.bucket = httpClient(options, gateway.route.httpProxy);
-  }
+  ) {}
 
   async tarball(
     fqdn: string,
@@ -130,8 +133,15 @@ export class Downloads {
     );
   }
 
-  close(): Promise<void> {
-    return this.bucket.destroy();
+  async close(): Promise<void> {
+    await Promise.all([...this.bucketClients.values()].map((client) => client.destroy()));
+  }
+
+  private get bucket(): Dispatcher {
+    const { httpProxy } = this.gateway.route;
+    const client = this.bucketClients.get(httpProxy) ?? httpClient(BUCKET_TIMEOUTS, httpProxy);
+    this.bucketClients.set(httpProxy, client);
+    return client;
   }
 
   private async fetch<Value>(

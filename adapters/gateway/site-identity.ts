@@ -27,6 +27,8 @@ export class SiteIdentity {
   /** Reconnects the site's Temporal worker with the current certificate. The worker session sets this. */
   reconnect: () => Promise<void> = () => Promise.resolve();
   private readonly renewing = new Mutex();
+  /** Cached, because the worker session asks every second. */
+  private expiry: { certificate?: string; at: number } = { at: 0 };
 
   constructor(
     readonly gateway: GatewayClient,
@@ -41,7 +43,12 @@ export class SiteIdentity {
 
   get expiresAt(): number {
     const { certificate } = this.gateway.route;
-    return certificate ? Date.parse(new X509Certificate(certificate).validTo) : 0;
+    if (certificate !== this.expiry.certificate)
+      this.expiry = {
+        certificate,
+        at: certificate ? Date.parse(new X509Certificate(certificate).validTo) : 0,
+      };
+    return this.expiry.at;
   }
 
   /**

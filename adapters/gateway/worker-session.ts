@@ -1,19 +1,25 @@
 import { NativeConnection, Worker } from '@temporalio/worker';
-import { hasCode, messageOf } from '../../model/errors';
+import { hasCode } from '../../model/errors';
 import { underRecordedNames } from '../../model/operations/recorded-names';
 import { endpointOf, joinHostPort } from '../../model/values/addresses';
-import { SECOND } from '../../model/values/quantities';
+import { MINUTE, SECOND } from '../../model/values/quantities';
 import { loginOf } from '../system/http-client';
-import type { Log } from '../system/log';
 import { firstOf, pause } from '../system/waiting';
-import { COMMON_WORKER_OPTIONS } from '../temporal/worker-runtime';
+import { COMMON_WORKER_OPTIONS, sdkWarnedAt } from '../temporal/worker-runtime';
 import type { GatewayRoute } from './client';
+import type { OutageLog } from './outage-log';
 import type { SiteIdentity } from './site-identity';
+import { describeUplink, type Uplink } from './uplink';
 
 const RETRY_WHEN_EXPIRED = 10 * SECOND;
+const RETRY_IN_OUTAGE = 30 * SECOND;
+const RETRY_WHEN_REJECTED = 15 * MINUTE;
+/** The SDK also warns while only Temporal is down, and then the whole fleet checks in this often. */
+const RECHECK_AFTER_SDK_WARNING = MINUTE;
 
 export interface WorkerSession {
   identity: SiteIdentity;
+  uplink: Uplink;
   taskQueue: string;
   activities: object;
   checkIn: () => Promise<unknown>;
@@ -21,29 +27,69 @@ export interface WorkerSession {
   onReady: () => void;
 }
 
-/**
- * Runs a node's or a proxy's activities through the gateway. It returns when `end` fires, or when a check-in has failed
- * over to another of the gateway's addresses. It throws when the gateway rejects the site's identity.
- */
-export async function runWorkerSession(session: WorkerSession, log: Log, end: AbortSignal): Promise<void> {
-  const { identity, taskQueue, activities } = session;
-  const { gateway } = identity;
-  const checkIn = (): Promise<unknown> => identity.upToDate(session.checkIn);
-  // Check in before taking work: that removes another fleet's proxies, whose names or ports an activity may need.
-  await checkIn();
-  const { address } = gateway;
-  let connection = await connect(address, gateway.route);
+/** Runs one session after another until `end` fires, and backs off while they fail. */
+export async function repeatSessions(
+  run: () => Promise<void>,
+  outages: OutageLog,
+  end: AbortSignal,
+): Promise<void> {
+  for (let failures = 0; !end.aborted;) {
+    await run().catch(async (error: unknown) => {
+      if (end.aborted) return;
+      if (!outages.ongoing) failures = 0;
+      outages.failed(error);
+      const backoff = Math.min(2 ** failures++ * 250, RETRY_IN_OUTAGE);
+      await pause(outages.isRejection(error) ? RETRY_WHEN_REJECTED : backoff, end);
+    });
+  }
+}
 
+/**
+ * Runs a node's or a proxy's activities through the gateway. It returns when `end` fires, or when the site has moved to
+ * another uplink. It throws when the gateway rejects the site's identity.
+ */
+export async function runWorkerSession(
+  session: WorkerSession,
+  outages: OutageLog,
+  end: AbortSignal,
+): Promise<void> {
+  const { identity, uplink, taskQueue, activities } = session;
+  const { gateway } = identity;
+  const checkIn = (signal: AbortSignal): Promise<unknown> =>
+    uplink.withFailover(() => identity.upToDate(session.checkIn), signal);
+  // Check in before taking work: that removes another fleet's proxies, whose names or ports an activity may need.
+  await checkIn(end);
+  const { address, route } = gateway;
+  const hasMoved = (): boolean => gateway.address !== address || gateway.route.httpProxy !== route.httpProxy;
+  let connection = await connect(address, route);
+
+  let checkedInAt = performance.now();
+  const isCheckInDue = (): boolean => {
+    const intervals = [
+      session.checkInEvery,
+      outages.ongoing && RETRY_IN_OUTAGE,
+      sdkWarnedAt() > checkedInAt && RECHECK_AFTER_SDK_WARNING,
+    ];
+    const elapsed = performance.now() - checkedInAt;
+    // Only a check-in can renew an expired certificate, so check in right after expiry, and often from then on.
+    const overdue = Date.now() - identity.expiresAt;
+    if (overdue > SECOND && (overdue < elapsed || elapsed >= RETRY_WHEN_EXPIRED)) return true;
+    return intervals.some((interval) => interval !== false && elapsed >= interval);
+  };
   const checkInPeriodically = async (signal: AbortSignal): Promise<void> => {
-    while (gateway.address === address) {
-      // Only a check-in can renew an expired certificate, so check in right after expiry, and often from then on.
-      const left = identity.expiresAt + SECOND - Date.now();
-      await pause(Math.min(session.checkInEvery, left > 0 ? left : RETRY_WHEN_EXPIRED), signal);
+    while (!hasMoved()) {
+      await pause(Math.min(session.checkInEvery, SECOND), signal);
       if (signal.aborted) return;
-      await checkIn().catch((error: unknown) => {
+      if (!outages.ongoing) await uplink.review(signal);
+      if (!isCheckInDue()) continue;
+      try {
+        await checkIn(signal);
+        if (outages.ongoing) outages.ended(`Checked in at ${describeUplink(gateway)}`);
+      } catch (error) {
         if (hasCode(error, 'Revoked', 'Unauthorized')) throw error;
-        log.warn(messageOf(error));
-      });
+        if (!end.aborted) outages.failed(error);
+      }
+      checkedInAt = performance.now();
     }
   };
   try {
@@ -63,6 +109,9 @@ export async function runWorkerSession(session: WorkerSession, log: Log, end: Ab
     };
     session.onReady();
     await firstOf(end, [(signal) => worker.runUntil(checkInPeriodically(signal))]);
+  } catch (error) {
+    // A worker may not stop cleanly on an uplink that is dead, and that is no outage of the new one.
+    if (!hasMoved()) throw error;
   } finally {
     await connection.close().catch(() => undefined);
   }

@@ -1,4 +1,5 @@
 import { ApplicationFailure, CancelledFailure, type Context } from '@temporalio/activity';
+import { SdkComponent } from '@temporalio/common';
 import {
   Runtime,
   type ActivityInterceptorsFactory,
@@ -11,9 +12,29 @@ import { ENGINE_HANGS, NOT_YET } from '../../model/operations/steps';
 import { SECOND } from '../../model/values/quantities';
 import type { Log } from '../system/log';
 
+/** A site's worker has no workflows by design, and its session reports a failure of the worker itself. */
+const EXPECTED_AT_A_SITE = /^(No workflows registered|Worker failed|Failed to finalize shutdown)/;
+
+let lastCoreWarningAt = -Infinity;
+
+/** When the SDK last warned at a site, by `performance.now()`. It has no other way to say that its calls are failing. */
+export function sdkWarnedAt(): number {
+  return lastCoreWarningAt;
+}
+
+/** Like `installRuntime`, but without the warnings that the SDK's core logs for every call that fails in an outage. */
+export function installSiteRuntime(log: Log): void {
+  installRuntime(log, (message, { sdkComponent }) => {
+    if (sdkComponent !== SdkComponent.core) return EXPECTED_AT_A_SITE.test(message);
+    lastCoreWarningAt = performance.now();
+    return true;
+  });
+}
+
 /** Sends the SDK's log to ours, and stops the SDK from handling signals. Call it once, before any other SDK use. */
-export function installRuntime(log: Log): void {
+export function installRuntime(log: Log, isNoise?: (message: string, details: LogMetadata) => boolean): void {
   const write = (level: LogLevel, message: string, { error, ...details }: LogMetadata = {}): void => {
+    if (isNoise?.(message, details)) return;
     const fields = { ...details, error: error instanceof Error ? error.message : (error as unknown) };
     log[level === 'ERROR' ? 'error' : level === 'WARN' ? 'warn' : 'debug'](fields, message);
   };

@@ -7,13 +7,14 @@ import {
   MAX_REVOCATION_LIST_BYTES,
   type CheckInReply,
 } from '../../model/nodes/check-in';
+import { UPLINK_HEADER } from '../../model/sites/uplinks';
 import { Resuming } from '../../services/fleet/resuming';
 import { CheckIns } from '../../services/nodes/check-ins';
 import type { Services } from '../../services/services';
 import type { Callers } from './callers';
 import type { GatewayRequest, GatewayRoutes } from './routes';
 
-export function checkInRoutes(app: GatewayRoutes, { fleet }: Services, callers: Callers): void {
+export function checkInRoutes(app: GatewayRoutes, { fleet, uplinks }: Services, callers: Callers): void {
   const checkIns = new CheckIns(fleet);
   const resuming = new Resuming(fleet);
   const forNodes = {
@@ -27,9 +28,12 @@ export function checkInRoutes(app: GatewayRoutes, { fleet }: Services, callers: 
   app.post(
     '/v1/check-in',
     { ...forNodes, schema: { body: checkInRequest }, bodyLimit: MAX_CHECK_IN_BYTES },
-    async (request): Promise<CheckInReply> => {
+    async (request, reply): Promise<CheckInReply> => {
       const { caller, known } = await callers.identifyNodeOrUnknown(request);
-      if (known) return checkIns.take(caller, request.ip, request.body);
+      if (known) {
+        void reply.header(UPLINK_HEADER, (await uplinks.wantedBy(caller)).digest);
+        return checkIns.take(caller, request.ip, request.body);
+      }
       // Accept a revocation list even from an unknown node: it is sealed, so it cannot be forged, and may be the
       // newest.
       if (await checkIns.wantsListOf(request.body)) return { placements: {}, revocationList: 'upload' };

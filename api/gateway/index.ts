@@ -22,6 +22,7 @@ import { objectRoutes } from './objects';
 import { proxyRoutes } from './proxies';
 import { relayRoutes } from './relay';
 import { renewalRoutes } from './renewal';
+import { uplinkRoutes } from './uplinks';
 
 export interface GatewayParts extends Services {
   temporal: { pool: ConnectionPool; namespace: string };
@@ -77,6 +78,7 @@ export async function startGateway(
   renewalRoutes(app, parts, callers);
   objectRoutes(app, parts, callers);
   checkInRoutes(app, parts, callers);
+  uplinkRoutes(app, parts, callers);
   nodeRoutes(app, parts, callers);
   clusterRoutes(app, parts, callers);
   relayRoutes(app, parts, callers);

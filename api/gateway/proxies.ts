@@ -11,6 +11,7 @@ import { revisionsOf } from '../../model/proxies/record';
 import type { ProxySpec } from '../../model/proxies/setting-schemas';
 import { proxyReport, withReport } from '../../model/proxies/status';
 import { proxyEnrolmentRequest, ticketRequest, tlsEnquiry, type TlsUpdate } from '../../model/sites/gateway';
+import { UPLINK_HEADER } from '../../model/sites/uplinks';
 import { bindingWindow } from '../../model/values/link-policy';
 import { fqdn, type Fqdn } from '../../model/values/names';
 import { certify } from '../../services/certificates/issuing';
@@ -22,7 +23,7 @@ import type { GatewayRoutes } from './routes';
 
 export function proxyRoutes(
   app: GatewayRoutes,
-  { fleet, operations, planner, revisions }: Services,
+  { fleet, operations, planner, revisions, uplinks }: Services,
   callers: Callers,
   limiter: AuthenticationLimiter,
 ): void {
@@ -101,8 +102,9 @@ export function proxyRoutes(
         await callers.identify(request, 'proxy');
       },
     },
-    async (request) => {
-      const { name } = await callers.identify(request, 'proxy');
+    async (request, reply) => {
+      const { kind, name } = await callers.identify(request, 'proxy');
+      void reply.header(UPLINK_HEADER, (await uplinks.wantedBy({ kind, name })).digest);
       await fleet.statuses.put(name, withReport(await fleet.statuses.get(name), request.body, Date.now()));
       return {};
     },

@@ -2,9 +2,10 @@ import { z } from 'zod';
 import { describeCertificate } from '../../adapters/pki/certificates';
 import { missingImage } from '../../adapters/store/images';
 import { BeachheadError, isErrorCode } from '../../model/errors';
+import { uplinkFields } from '../../model/fleet/addresses';
 import { sameJoin, withoutClusterFields, type JoinRequest, type Offer } from '../../model/nodes/join';
 import { joinCommand } from '../../model/nodes/join-token';
-import { logsRequest, nodeChange, nodeRequest, type NodeRecord } from '../../model/nodes/record';
+import { logsRequest, nodeChangeForm, nodeRequest, type NodeRecord } from '../../model/nodes/record';
 import { MESSAGES } from '../../model/operations/steps';
 import {
   certificateView,
@@ -23,7 +24,7 @@ import { accept, type OperatorParts, type Routes } from './routes';
 import type { Starters } from './starting';
 
 export function nodeStarters(parts: OperatorParts): Starters {
-  const { fleet } = parts;
+  const { fleet, uplinks } = parts;
   return {
     async join(form) {
       const stash = fleet.secrets.stashFor({ kind: 'node', name: form.name });
@@ -32,6 +33,7 @@ export function nodeStarters(parts: OperatorParts): Starters {
       await checkSecretsOf(request, stash);
       if (cluster !== undefined) await checkEnrolment(fleet, cluster, name, request);
       await stash.save();
+      await uplinks.resetHttpProxy(name, request.httpProxySecret);
       const record = await fleet.nodes.get(name);
       // The workflow does this too, but only once it has the node's lock.
       if (replace) await shutOutNode(fleet, name, 'replaced');
@@ -46,7 +48,7 @@ export function nodeStarters(parts: OperatorParts): Starters {
     },
 
     async removeNode(input, { start }) {
-      await fleet.requireNode(input.name);
+      await fleet.requireOnRecord({ kind: 'node', name: input.name });
       // The workflow does this too, but Temporal may be down or busy.
       await shutOutNode(fleet, input.name, 'removed');
       return start(input);
@@ -55,7 +57,7 @@ export function nodeStarters(parts: OperatorParts): Starters {
 }
 
 export function nodeRoutes(app: Routes, parts: OperatorParts): void {
-  const { fleet, overview } = parts;
+  const { fleet, overview, uplinks } = parts;
   const params = nodeRequest;
 
   app.post(
@@ -89,22 +91,32 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
     '/nodes/:name',
     {
       schema: {
-        summary: "Change a node's labels, bandwidth or window",
+        summary: "Change a node's labels, bandwidth, window or HTTP proxy",
         params,
-        body: nodeChange.omit({ name: true }),
-        response: { 200: nodeView },
+        body: nodeChangeForm,
+        response: { 200: nodeView.extend(uplinkFields.shape) },
       },
     },
-    async ({ params: { name }, body }) => {
-      await changeNodeSettings(parts, { name, ...body });
-      return overview.node(await fleet.requireNode(name));
+    async ({ params: { name }, body: { httpProxy, httpProxySecret, ...settings } }) => {
+      await uplinks.setHttpProxy(name, { httpProxy, httpProxySecret });
+      await changeNodeSettings(parts, { name, ...settings });
+      return { ...(await overview.node(await fleet.requireNode(name))), ...(await uplinks.ofNode(name)) };
     },
   );
 
   app.get(
     '/nodes/:name/status',
-    { schema: { summary: 'Ask a node what it runs', params, response: { 200: nodeStatus } } },
-    (request) => statusOfNode(parts, request.params.name),
+    {
+      schema: {
+        summary: 'Ask a node what it runs',
+        params,
+        response: { 200: nodeStatus.extend(uplinkFields.shape) },
+      },
+    },
+    async ({ params: { name } }) => ({
+      ...(await statusOfNode(parts, name)),
+      ...(await uplinks.ofNode(name)),
+    }),
   );
 
   app.get(

@@ -3,10 +3,13 @@ import { callApi, segment, send } from '../../client/api';
 import { startOperation } from '../../client/operations';
 import type { MemberStatus } from '../../model/clusters/reports';
 import { BeachheadError, hasCode } from '../../model/errors';
+import type { UplinkFields } from '../../model/fleet/addresses';
+import { problemsIn } from '../../model/sites/uplinks';
 import { countOf, formatBytes, formatTime } from '../../model/values/text';
 import type { CertificateView, InvitationView, NodeStatus, NodeView } from '../../model/views';
 import { describeComponents, DESTROYED, memberFields, withMemberOptions } from '../cluster-options';
 import { NO_WAIT, resultOf, runOperation } from '../follow';
+import { describeHealth, healthCell, reasonCell } from '../health';
 import {
   HTTP_PROXY,
   HTTP_PROXY_SECRET,
@@ -18,6 +21,8 @@ import {
 } from '../options';
 import { fields, output, pairs, print, table, tell, time, warn } from '../output';
 import { addNodeAdoption, reportUnknown } from './restoring';
+
+const UNSETTABLE = { ...LINK_LIMITS, 'http-proxy': { httpProxy: null } };
 
 const pathOf = (name: string): string => `/nodes/${segment('name', name)}`;
 
@@ -64,16 +69,26 @@ export function addNodeCommands(program: Command): void {
       const unknown = await reportUnknown('node');
       print(await callApi<NodeView[]>('GET', '/nodes'), (nodes) =>
         table(
-          ['NAME', 'STATE', 'LAST CONTACT', 'ADDRESS', 'VERSION'],
+          ['NAME', 'STATE', 'HEALTH', 'LAST CONTACT', 'ADDRESS', 'VERSION', 'REASON'],
           [
             ...nodes.map((each) => [
               each.name,
               each.state,
+              healthCell(each),
               time(each.lastContact),
               each.address,
               each.version,
+              reasonCell(each),
             ]),
-            ...unknown.map((each) => [each.name, 'unknown', time(each.lastContact), undefined, undefined]),
+            ...unknown.map((each) => [
+              each.name,
+              'unknown',
+              'unknown',
+              time(each.lastContact),
+              undefined,
+              undefined,
+              undefined,
+            ]),
           ],
           'No nodes yet. Add one with "beachhead node add NAME".',
         ),
@@ -82,20 +97,26 @@ export function addNodeCommands(program: Command): void {
 
   node
     .command('set <name>')
-    .description("change a node's labels, and what its upgrades may take of its link")
+    .description("change a node's labels, its HTTP proxy, and what its upgrades may take of its link")
     .option(...LABEL)
     .option('--bandwidth <rate>', 'the most that fetching images may take, such as 2Mbit')
     .option('--window <hours>', 'when it may be upgraded, such as "22:00-05:00 Europe/Berlin"')
-    .option(...unsetOption(LINK_LIMITS))
-    .action(async (name: string, { label, unset, ...limits }: { label?: string[]; unset?: string[] }) => {
+    .option(...HTTP_PROXY)
+    .option(...HTTP_PROXY_SECRET)
+    .option(...unsetOption(UNSETTABLE))
+    .action(async (name: string, { label, unset, ...settings }: { label?: string[]; unset?: string[] }) => {
       const body = {
-        ...unsetFields(LINK_LIMITS, unset),
-        ...limits,
+        ...unsetFields(UNSETTABLE, unset),
+        ...settings,
         labels: labelsIn(label),
       };
-      print(await callApi<NodeView>('PATCH', pathOf(name), body), (view) =>
+      print(await callApi<NodeView & UplinkFields>('PATCH', pathOf(name), body), (view) =>
         fields({ Name: view.name, ...settingsOf(view) }),
       );
+      if ('httpProxy' in body && !output.json)
+        tell(
+          `\n${name} tries this at its next check-in. "beachhead node status ${name}" then shows the outcome.`,
+        );
     });
 
   node
@@ -201,7 +222,7 @@ async function awaitJoin(name: string): Promise<void> {
   }
 }
 
-function describeStatus({ host, ...status }: NodeStatus): string {
+function describeStatus({ host, ...status }: NodeStatus & UplinkFields): string {
   const facts = fields({
     Name: status.name,
     State: status.state,
@@ -212,6 +233,7 @@ function describeStatus({ host, ...status }: NodeStatus): string {
     Worker: host?.version ?? status.version,
     Image: status.image,
     ...settingsOf(status),
+    ...uplinkOf(status),
     Engine: host && [host.engineKind, host.engine, host.architecture].filter(Boolean).join(' '),
     'Identity expires': time(host?.identity?.expiresAt),
     Cluster: host?.cluster && describeMembership(host.cluster),
@@ -220,11 +242,32 @@ function describeStatus({ host, ...status }: NodeStatus): string {
     'Last join failed': status.failure,
   });
   const rows = host?.containers.map((each) => [each.name, each.status, each.image]);
-  return rows ? `${facts}\n\n${table(['CONTAINER', 'STATUS', 'IMAGE'], rows)}` : facts;
+  return [facts, describeHealth(status), rows && table(['CONTAINER', 'STATUS', 'IMAGE'], rows)]
+    .filter(Boolean)
+    .join('\n\n');
 }
 
-function settingsOf({ labels, bandwidth, window }: NodeView): Record<string, string | undefined> {
-  return { Labels: pairs(labels), Bandwidth: bandwidth, Window: window };
+function settingsOf({
+  labels,
+  bandwidth,
+  window,
+  httpProxy,
+}: NodeView & UplinkFields): Record<string, string | undefined> {
+  return {
+    Labels: pairs(labels),
+    Bandwidth: bandwidth,
+    Window: window,
+    'HTTP proxy': httpProxy === null ? 'none' : httpProxy,
+  };
+}
+
+function uplinkOf({ uplink }: UplinkFields): Record<string, string | undefined> {
+  if (!uplink) return {};
+  const { address, httpProxy } = uplink;
+  return {
+    Gateway: `${address}, ${httpProxy === undefined ? 'directly' : `through ${httpProxy}`}`,
+    'Failed its proof': problemsIn(uplink).join(' '),
+  };
 }
 
 function describeMembership({

@@ -1,7 +1,7 @@
 /** The server's view of its addresses, and of how each site reaches it. */
 import { z } from 'zod';
 import { uplinkReport, type UplinkReport } from '../sites/uplinks';
-import { joinHostPort, splitHostPort } from '../values/addresses';
+import { splitHostPort } from '../values/addresses';
 
 /** A server with no `advertise` may have a new host name at every start, so the list needs a limit. */
 const MAX_GATEWAY_NAMES = 32;
@@ -54,11 +54,8 @@ export function viewOfAddresses(
   sites: AddressesView['sites'],
 ): AddressesView {
   const known = [...new Set([...advertised, ...sites.flatMap(({ uplink }) => uplink?.proved ?? [])])];
-  // A certificate has names without ports, so a former name that no site reports is shown with the present port.
-  const { port } = splitHostPort(advertised[0] ?? '');
-  const unused = certified
-    .filter((name) => !known.some((address) => splitHostPort(address).host === name))
-    .map((host) => joinHostPort({ host, port }));
+  // A certificate has names without ports, so a former name that no site reports is shown without one.
+  const unused = certified.filter((name) => !known.some((address) => splitHostPort(address).host === name));
   const needs = (address: string, uplink: UplinkReport | undefined): boolean =>
     !uplink ||
     (uplink.proved.includes(address) &&

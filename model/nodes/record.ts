@@ -2,9 +2,10 @@ import { z } from 'zod';
 import { randomId, sha256Hex } from '../certificates/identity';
 import { destroyed } from '../clusters/requests';
 import { MAX_LOG_LINES } from '../limits';
+import { httpProxyUrl } from '../values/addresses';
 import { labelChanges, withLabelChanges } from '../values/labels';
 import { bandwidth, maintenanceWindow } from '../values/link-policy';
-import { fqdn, nodeName } from '../values/names';
+import { fqdn, nodeName, secretName } from '../values/names';
 import { wholeNumber } from '../values/quantities';
 import { joinRequest } from './join';
 
@@ -45,6 +46,12 @@ export const nodeChange = nodeRequest.extend({
 });
 
 export type NodeChange = z.output<typeof nodeChange>;
+
+/** The HTTP proxy is not part of `nodeChange`, since that is also an entry of a fleet file, and a workflow's input. */
+export const nodeChangeForm = nodeChange.omit({ name: true }).extend({
+  httpProxy: httpProxyUrl.nullish(),
+  httpProxySecret: secretName.optional().describe("The stored secret with the HTTP proxy's password"),
+});
 
 /** Stored apart from the node's record, because a join holds the record's lock until somebody runs its command. */
 export const nodeSettings = z.object({

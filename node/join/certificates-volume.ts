@@ -1,3 +1,4 @@
+import { Mutex } from 'async-mutex';
 import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
@@ -8,6 +9,7 @@ import { pause } from '../../adapters/system/waiting';
 import { randomId } from '../../model/certificates/identity';
 import { BeachheadError } from '../../model/errors';
 import { JOIN_STATUS_FILE, TOKEN_FILE, type JoinStatus } from '../../model/sites/engine';
+import { uplinkState, type UplinkState } from '../../model/sites/uplinks';
 import { decodeLoosely } from '../../model/values/decoding';
 import { nodeName } from '../../model/values/names';
 import { parseJson } from '../../model/values/parse';
@@ -16,21 +18,21 @@ import { parseJson } from '../../model/values/parse';
 export const IDENTITY_FILE = 'identity.json';
 const PENDING_KEY_FILE = 'pending-key.pem';
 
-const nodeIdentity = z.object({
+const nodeIdentity = uplinkState.extend({
   format: z.literal(1),
   fleet: randomId,
   node: nodeName,
-  gateways: z.array(z.string()),
   root: z.string(),
   certificate: z.string(),
   key: z.string(),
-  httpProxy: z.string().optional(),
 });
 
 export type NodeIdentity = z.output<typeof nodeIdentity>;
 
 /** The files that outlive the worker's container. */
 export class CertificatesVolume {
+  private readonly changingIdentity = new Mutex();
+
   constructor(readonly directory: string) {}
 
   get downloads(): string {
@@ -43,19 +45,18 @@ export class CertificatesVolume {
   }
 
   async saveIdentity(identity: NodeIdentity): Promise<void> {
-    await writeAtomically(join(this.directory, IDENTITY_FILE), JSON.stringify(identity, null, 2));
+    await this.changingIdentity.runExclusive(() => this.writeIdentity(identity));
     await rm(join(this.directory, PENDING_KEY_FILE), { force: true });
   }
 
-  /** Refuses if a join has replaced the identity during the renewal, so that the newer identity is not overwritten. */
-  async renewIdentity(replaced: string | undefined, credentials: Credentials): Promise<void> {
-    const held = await this.readIdentity();
-    if (!held || held.certificate !== replaced)
-      throw new BeachheadError('Unavailable', 'This host has joined again while it renewed its certificate.');
-    await writeAtomically(
-      join(this.directory, IDENTITY_FILE),
-      JSON.stringify({ ...held, ...credentials }, null, 2),
-    );
+  /** Refuses if a join has replaced the identity with `certificate`, so that the newer one is not overwritten. */
+  updateIdentity(certificate: string | undefined, changes: Credentials | UplinkState): Promise<void> {
+    return this.changingIdentity.runExclusive(async () => {
+      const held = await this.readIdentity();
+      if (!held || held.certificate !== certificate)
+        throw new BeachheadError('Unavailable', 'This host has got another certificate meanwhile.');
+      await this.writeIdentity({ ...held, ...changes });
+    });
   }
 
   /**
@@ -82,6 +83,10 @@ export class CertificatesVolume {
     if ((await this.read(TOKEN_FILE)) !== token) return;
     if (status.state !== 'retrying') await rm(join(this.directory, TOKEN_FILE), { force: true });
     await writeAtomically(join(this.directory, JOIN_STATUS_FILE), JSON.stringify(status));
+  }
+
+  private writeIdentity(identity: NodeIdentity): Promise<void> {
+    return writeAtomically(join(this.directory, IDENTITY_FILE), JSON.stringify(identity, null, 2));
   }
 
   private async read(name: string): Promise<string | undefined> {

@@ -3,6 +3,7 @@ import { X509Certificate } from 'node:crypto';
 import { z } from 'zod';
 import { GatewayClient, withGateway } from '../../adapters/gateway/client';
 import { SiteIdentity, type IdentitySource } from '../../adapters/gateway/site-identity';
+import { Uplink } from '../../adapters/gateway/uplink';
 import { fingerprintOf } from '../../adapters/pki/certificates';
 import { sha256 } from '../../adapters/pki/digest';
 import { createCsr } from '../../adapters/pki/keys';
@@ -36,7 +37,8 @@ export async function redeem(
     (await stillKnown({ ...held, gateways, httpProxy }, signal))
   ) {
     const moved = held.gateways.join() !== gateways.join() || held.httpProxy !== httpProxy;
-    if (moved) await volume.saveIdentity({ ...held, gateways, httpProxy });
+    if (moved)
+      await volume.saveIdentity({ ...held, gateways, httpProxy, wanted: undefined, fallbacks: undefined });
     return moved;
   }
 
@@ -56,9 +58,18 @@ export function identityOfNode(held: NodeIdentity, volume: CertificatesVolume, l
   const gateway = new GatewayClient(held.gateways, held);
   const source: IdentitySource = {
     request: (csr) => gateway.post('/v1/identity/renewal', { csr }, enrolmentReply),
-    save: (credentials) => volume.renewIdentity(gateway.route.certificate, credentials),
+    save: (credentials) => volume.updateIdentity(gateway.route.certificate, credentials),
   };
   return new SiteIdentity(gateway, source, log);
+}
+
+export function uplinkOfNode(
+  held: NodeIdentity,
+  gateway: GatewayClient,
+  volume: CertificatesVolume,
+  log: Log,
+): Uplink {
+  return new Uplink(gateway, held, (state) => volume.updateIdentity(gateway.route.certificate, state), log);
 }
 
 /** The server's reason, if it has ended the join that this token was part of. */

@@ -7,7 +7,7 @@ import type { Log } from '../../adapters/system/log';
 import { pause } from '../../adapters/system/waiting';
 import { planRanges, type BlobRange, type WantedFile } from '../../model/boot/fetching';
 import { bootTerms, type BootOutcome, type BootSyncRequest, type BootTerms } from '../../model/boot/sync';
-import { attempt, BeachheadError, hasCode, messageOf } from '../../model/errors';
+import { attempt, BeachheadError, hasCode, isOutageOf, messageOf } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { PROXY_CHECK_IN_INTERVAL, type ServedTree } from '../../model/proxies/status';
 import { bytesPerSecond, nextSpan } from '../../model/values/link-policy';
@@ -98,7 +98,8 @@ export class BootSync {
     } catch (error) {
       signal.throwIfAborted();
       this.problem = `The boot files could not be brought up to date. ${messageOf(error)}`;
-      this.log.warn(this.problem);
+      // The worker logs an outage once, and this is tried every minute.
+      if (!isOutageOf('gateway', error)) this.log.warn(this.problem);
       if (hasCode(error, 'ENOSPC'))
         throw new BeachheadError('DiskFull', 'The cache volume is full. Enlarge it, or lower --max-cache.');
       throw error;

@@ -50,7 +50,7 @@ export class Listeners {
       this.fleet.policy,
     );
     if (stored && !reasonToRenew(entry, Date.now())) return stored;
-    const { pair } = await this.issue(role);
+    const { pair } = await this.issue(role, stored);
     await this.fleet.serverCertificates.put(role, pair);
     return pair;
   }
@@ -68,7 +68,7 @@ export class Listeners {
       if (stored && fingerprintOf(stored.certificate) !== replaces) return;
 
       const before = listener.pair;
-      const { pair, root } = await this.issue(role);
+      const { pair, root } = await this.issue(role, stored);
       try {
         present(listener, pair);
         await prove(listener, {
@@ -111,10 +111,15 @@ export class Listeners {
     }
   }
 
-  private async issue(role: ServerRole): Promise<{ pair: KeyAndCertificate; root: string }> {
-    const { fleet: ca, bridges } = await this.fleet.authorities.read();
+  private async issue(
+    role: ServerRole,
+    stored: KeyAndCertificate | undefined,
+  ): Promise<{ pair: KeyAndCertificate; root: string }> {
+    const trust = await this.fleet.authorities.read();
+    const { fleet: ca, bridges } = trust;
+    const { wanted } = serverEntry(role, stored?.certificate, this.names, trust, this.fleet.policy);
     const { key, certificate } = await ca.issueServer(
-      this.names[role] ?? [],
+      wanted?.names ?? [],
       {},
       this.fleet.policy.lifetimes[role],
     );

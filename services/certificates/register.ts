@@ -21,7 +21,7 @@ import {
 import { soonestCertificate } from '../../model/clusters/maintenance';
 import { managersOf } from '../../model/clusters/record';
 import { hasCode, invalid, messageOf } from '../../model/errors';
-import { withFormerNames } from '../../model/fleet/addresses';
+import { isTarballCurrent, withFormerNames } from '../../model/fleet/addresses';
 import { incarnationsOf } from '../fleet/shutting-out';
 import type { ServerNames } from './listeners';
 
@@ -39,6 +39,7 @@ export class CertificateRegister {
   constructor(
     private readonly fleet: Fleet,
     private readonly serverNames: ServerNames,
+    private readonly gateways?: string[],
   ) {}
 
   /** Reads a few records at a time, so that memory use does not grow with the fleet. */
@@ -184,7 +185,7 @@ export class CertificateRegister {
       role: 'proxy',
       name,
       revoked: identity.revoked,
-      staleRoots: current.roots !== trust.digest,
+      staleRoots: !isTarballCurrent(current, trust.digest, this.gateways ?? current.gateways ?? []),
       // If the record has no certificate, the one that the proxy presents was placed on its host by hand.
       ...(recorded ? { facts: recorded, presented } : { facts: presented }),
       wanted:

@@ -1,14 +1,12 @@
 import { createHmac, X509Certificate } from 'node:crypto';
 import { factsOf } from '../../adapters/pki/certificates';
-import { Collection } from '../../adapters/store/collection';
 import type { Fleet } from '../../adapters/store/fleet';
 import { Listing } from '../../adapters/store/listing';
 import type { Identity } from '../../model/certificates/identity';
 import { hasCode } from '../../model/errors';
 import {
-  nodeHttpProxy,
   uplinkProblemOf,
-  uplinkRecord,
+  type uplinkRecord,
   viewOfAddresses,
   type AddressesView,
   type UplinkFields,
@@ -21,28 +19,20 @@ type Site = Pick<Identity, 'kind' | 'name'>;
 
 /** Tells sites how to reach the gateway, and keeps what they report of that. */
 export class Uplinks {
-  private readonly httpProxies: Collection<typeof nodeHttpProxy>;
-  private readonly reports: Record<Site['kind'], Collection<typeof uplinkRecord>>;
   private readonly listings: Record<Site['kind'], Listing<typeof uplinkRecord, UplinkReport>>;
 
   constructor(
     private readonly fleet: Fleet,
     readonly advertised: string[],
   ) {
-    const { store } = fleet;
-    this.httpProxies = new Collection(store, 'node-http-proxies', nodeHttpProxy);
-    this.reports = {
-      node: new Collection(store, 'contacts/node-uplink', uplinkRecord),
-      proxy: new Collection(store, 'contacts/proxy-uplink', uplinkRecord),
-    };
     this.listings = {
-      node: new Listing(this.reports.node, (record) => uplinkReport.parse(record)),
-      proxy: new Listing(this.reports.proxy, (record) => uplinkReport.parse(record)),
+      node: new Listing(fleet.uplinkReports.node, (record) => uplinkReport.parse(record)),
+      proxy: new Listing(fleet.uplinkReports.proxy, (record) => uplinkReport.parse(record)),
     };
   }
 
   async wantedBy({ kind, name }: Site): Promise<WantedUplink> {
-    const httpProxy = kind === 'node' ? await unlessDamaged(this.httpProxyOf(name)) : undefined;
+    const httpProxy = kind === 'node' ? await httpProxySetFor(this.fleet, name) : undefined;
     const wanted = { addresses: this.advertised, httpProxy };
     // Keyed, because a plain digest would let its reader test guesses at the password.
     const hmac = createHmac('sha256', this.fleet.master.keyFor('uplink')).update(JSON.stringify(wanted));
@@ -50,47 +40,43 @@ export class Uplinks {
   }
 
   async record({ kind, name }: Site, report: UplinkReport): Promise<void> {
-    await this.reports[kind].put(name, { format: 1, ...report });
+    await this.fleet.uplinkReports[kind].put(name, { format: 1, ...report });
   }
 
-  async forget({ kind, name }: Site): Promise<void> {
-    await this.reports[kind].delete(name);
-    if (kind === 'node') await this.httpProxies.delete(name);
-  }
-
-  /** Null takes the node's HTTP proxy away. */
+  /** Null takes the node's HTTP proxy away, and undefined leaves it. */
   async setHttpProxy(
     name: NodeName,
-    given: { httpProxy: string | null; httpProxySecret?: string },
+    given: { httpProxy?: string | null; httpProxySecret?: string },
   ): Promise<void> {
     const { secrets } = this.fleet;
     const { join } = await this.fleet.requireNode(name);
     const stash = secrets.stashFor({ kind: 'node', name });
     const { httpProxy, httpProxySecret } = { ...given, ...stash.holdPasswordOf(given) };
     checkHttpProxyLogin({ httpProxy: httpProxy ?? undefined, httpProxySecret });
+    if (httpProxy === undefined) return;
     if (httpProxySecret !== undefined) await stash.reveal('httpProxySecret', httpProxySecret);
     await stash.save();
 
-    const before = await unlessDamaged(this.httpProxies.get(name));
+    const before = await this.fleet.nodeHttpProxies.getIfSound(name);
     if (before?.httpProxy === httpProxy && before.httpProxySecret === httpProxySecret) return;
     // The last failure was that of another setting.
-    const report = await unlessDamaged(this.reports.node.get(name));
-    if (report) await this.reports.node.put(name, { ...report, httpProxyProblem: undefined });
-    await this.httpProxies.put(name, { format: 1, httpProxy, httpProxySecret });
+    const report = await this.fleet.uplinkReports.node.get(name);
+    if (report) await this.fleet.uplinkReports.node.put(name, { ...report, httpProxyProblem: undefined });
+    await this.fleet.nodeHttpProxies.put(name, { format: 1, httpProxy, httpProxySecret });
     await this.dropPassword(name, before?.httpProxySecret, [httpProxySecret, join.request.httpProxySecret]);
   }
 
   /** A new join says for itself how the node connects. */
   async resetHttpProxy(name: NodeName, joinSecret: string | undefined): Promise<void> {
-    const before = await unlessDamaged(this.httpProxies.get(name));
-    await this.httpProxies.delete(name);
+    const before = await this.fleet.nodeHttpProxies.getIfSound(name);
+    await this.fleet.nodeHttpProxies.delete(name);
     await this.dropPassword(name, before?.httpProxySecret, [joinSecret]);
   }
 
   async ofNode(name: string): Promise<UplinkFields> {
     const [setting, uplink] = await Promise.all([
-      unlessDamaged(this.httpProxies.get(name)),
-      unlessDamaged(this.reports.node.get(name)),
+      this.fleet.nodeHttpProxies.getIfSound(name),
+      this.fleet.uplinkReports.node.get(name),
     ]);
     return { httpProxy: setting?.httpProxy, uplink };
   }
@@ -124,11 +110,6 @@ export class Uplinks {
     return viewOfAddresses(this.advertised, pem ? factsOf(new X509Certificate(pem)).names : [], sites);
   }
 
-  private async httpProxyOf(name: string): Promise<string | null | undefined> {
-    const setting = await this.httpProxies.get(name);
-    return setting && ((await this.fleet.secrets.httpProxyOf(setting)) ?? null);
-  }
-
   private async dropPassword(
     name: NodeName,
     secret: string | undefined,
@@ -139,11 +120,13 @@ export class Uplinks {
   }
 }
 
-/** A damaged record or a lost secret must not keep a site from checking in, or the setting from being replaced. */
-async function unlessDamaged<Value>(reading: Promise<Value>): Promise<Value | undefined> {
+/** The URL that `node set` gave a node, with its password. Null means none, and undefined that nothing was set. */
+export async function httpProxySetFor(fleet: Fleet, name: string): Promise<string | null | undefined> {
+  const setting = await fleet.nodeHttpProxies.getIfSound(name);
   try {
-    return await reading;
+    return setting && ((await fleet.secrets.httpProxyOf(setting)) ?? null);
   } catch (error) {
+    // A lost or damaged secret must not keep the node from checking in.
     if (hasCode(error, 'Corrupt', 'InvalidInput')) return undefined;
     throw error;
   }

@@ -4,6 +4,7 @@ import type { JoinRequest } from '../../model/nodes/join';
 import type { JoinToken } from '../../model/nodes/join-token';
 import type { NodeRecord } from '../../model/nodes/record';
 import { checkHttpProxyLogin } from '../../model/values/addresses';
+import { httpProxySetFor } from '../fleet/uplinks';
 
 /** Turns the workflow's numbered attempts into tokens, and secrets back into attempts. */
 export class Invitations {
@@ -14,12 +15,13 @@ export class Invitations {
 
   async token({ name, join }: NodeRecord, invitation: string, attempt: number): Promise<JoinToken> {
     const { master, authorities, secrets } = this.fleet;
+    const setSince = await httpProxySetFor(this.fleet, name);
     return {
       node: name,
       gateways: this.gateways,
       pin: (await authorities.read()).fleet.fingerprint,
       secret: master.joinSecret(name, invitation, attempt),
-      httpProxy: await secrets.httpProxyOf(join.request),
+      httpProxy: setSince === undefined ? await secrets.httpProxyOf(join.request) : (setSince ?? undefined),
     };
   }
 

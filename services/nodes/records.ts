@@ -100,13 +100,14 @@ export const nodeRecords = ({ fleet }: Services) => {
     async shutOutNode({ name }: Named): Promise<string | undefined> {
       // Release 1 deleted the node's record first, so an interrupted removal may have left proxies on a node that has
       // no record. Let the removal continue in that case.
-      if ((await shutOutNode(fleet, name, 'removed')).length === 0) await fleet.requireNode(name);
+      if ((await shutOutNode(fleet, name, 'removed')).length === 0)
+        await fleet.requireOnRecord({ kind: 'node', name });
       return (await fleet.clusters.of(name))?.record.name;
     },
 
     /** Marks the node as being removed, and revokes it again, since a join may have admitted another host meanwhile. */
     async closeNode({ name }: Named): Promise<void> {
-      const record = await fleet.nodes.get(name);
+      const record = await fleet.nodes.getIfSound(name);
       if (record) await fleet.nodes.put(name, { ...record, removing: true });
       await shutOutNode(fleet, name, 'removed');
     },
@@ -115,7 +116,14 @@ export const nodeRecords = ({ fleet }: Services) => {
     async deleteNode({ name }: Named): Promise<void> {
       await fleet.renewalFailures.delete(pathOf({ role: 'node', name }));
       await fleet.secrets.dropStashOf({ kind: 'node', name });
-      for (const records of [fleet.nodeSettings, fleet.identities.node, fleet.contacts, fleet.nodes])
+      for (const records of [
+        fleet.nodeSettings,
+        fleet.nodeHttpProxies,
+        fleet.uplinkReports.node,
+        fleet.identities.node,
+        fleet.contacts,
+        fleet.nodes,
+      ])
         await records.delete(name);
     },
 

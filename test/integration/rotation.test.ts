@@ -160,7 +160,7 @@ test("the API's certificate is renewed, and a remote CLI with the first root sti
   expect(
     (await server.json('cert', 'list')).filter(({ role }) => ['api', 'gateway'].includes(role)),
   ).toMatchObject([
-    { state: 'valid', names: ['localhost'] },
+    { state: 'valid', names: ['localhost', '127.0.0.1'] },
     { state: 'valid', names: ['localhost', '127.0.0.1', '::1'] },
   ]);
 

@@ -1,10 +1,11 @@
 import { X509Certificate } from 'node:crypto';
 import { withGateway } from '../../adapters/gateway/client';
+import { OutageLog } from '../../adapters/gateway/outage-log';
 import { runWorkerSession } from '../../adapters/gateway/worker-session';
 import { createLog } from '../../adapters/system/log';
 import { installRuntime } from '../../adapters/temporal/worker-runtime';
 import { CertificatesVolume } from '../../node/join/certificates-volume';
-import { identityOfNode, redeem } from '../../node/join/enrolment';
+import { identityOfNode, redeem, uplinkOfNode } from '../../node/join/enrolment';
 import { CheckIn } from '../../node/status/check-in';
 import type { Operator } from './operator';
 import { scratch } from './shell';
@@ -37,7 +38,8 @@ export class WorkingNode {
 
   /** Resolves once it polls, and rejects with what the gateway says if it is shut out. */
   async switchOn() {
-    const identity = identityOfNode(await this.held(), this.volume, log);
+    const held = await this.held();
+    const identity = identityOfNode(held, this.volume, log);
     const checkIn = () => this.checkIn(identity.gateway);
     const activities = {
       answer: () => undefined,
@@ -45,11 +47,13 @@ export class WorkingNode {
       renewIdentity: ({ replaces }) => identity.renew(replaces),
       ...this.steps,
     };
+    const outages = new OutageLog(log, { codes: [], advice: '' });
     const stop = new AbortController();
     this.gateway = identity.gateway;
     await new Promise((onReady, reject) => {
       const session = {
         identity,
+        uplink: uplinkOfNode(held, identity.gateway, this.volume, log),
         activities,
         checkIn,
         onReady,
@@ -58,7 +62,7 @@ export class WorkingNode {
       };
       const work = async () => {
         // A session also ends when the node has gone over to another gateway.
-        while (!stop.signal.aborted) await runWorkerSession(session, log, stop.signal);
+        while (!stop.signal.aborted) await runWorkerSession(session, outages, stop.signal);
       };
       this.session = {
         stop,

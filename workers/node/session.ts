@@ -1,14 +1,15 @@
 import { Downloads } from '../../adapters/gateway/downloads';
+import { OutageLog } from '../../adapters/gateway/outage-log';
 import type { SiteIdentity } from '../../adapters/gateway/site-identity';
-import { runWorkerSession, type WorkerSession } from '../../adapters/gateway/worker-session';
+import { describeUplink } from '../../adapters/gateway/uplink';
+import { repeatSessions, runWorkerSession, type WorkerSession } from '../../adapters/gateway/worker-session';
 import type { Log } from '../../adapters/system/log';
-import { fired, pause } from '../../adapters/system/waiting';
-import { hasCode, messageOf } from '../../model/errors';
+import { fired } from '../../adapters/system/waiting';
+import { BeachheadError, hasCode, messageOf } from '../../model/errors';
 import { CHECK_IN_INTERVAL } from '../../model/nodes/contact';
 import { idOf } from '../../model/values/names';
-import { MINUTE, SECOND } from '../../model/values/quantities';
-import type { CertificatesVolume, NodeIdentity } from '../../node/join/certificates-volume';
-import { identityOfNode } from '../../node/join/enrolment';
+import type { CertificatesVolume } from '../../node/join/certificates-volume';
+import { identityOfNode, uplinkOfNode } from '../../node/join/enrolment';
 
 export interface NodeLink {
   fleet: string;
@@ -22,12 +23,23 @@ export type NodeWork = Pick<WorkerSession, 'activities' | 'checkIn'>;
 export class NodeSession {
   working = false;
   private identityReplaced = new AbortController();
+  private readonly outages: OutageLog;
 
   constructor(
     private readonly volume: CertificatesVolume,
     private readonly workFor: (link: NodeLink) => NodeWork,
     private readonly log: Log,
-  ) {}
+  ) {
+    this.outages = new OutageLog(log, {
+      codes: ['Revoked', 'Unauthorized'],
+      advice: 'Paste a new join line, or run "beachhead uninstall".',
+    });
+  }
+
+  /** Whether it is working, and its last check-in succeeded. */
+  get connected(): boolean {
+    return this.working && !this.outages.ongoing;
+  }
 
   /** Starts again with the identity that the volume holds now. */
   restart(): void {
@@ -37,48 +49,38 @@ export class NodeSession {
   async run(stop: AbortSignal): Promise<void> {
     while (!stop.aborted) {
       this.identityReplaced = new AbortController();
-      await this.workUntil(AbortSignal.any([stop, this.identityReplaced.signal]));
+      const end = AbortSignal.any([stop, this.identityReplaced.signal]);
+      await repeatSessions(() => this.work(end), this.outages, end);
     }
   }
 
-  private async workUntil(end: AbortSignal): Promise<void> {
-    for (let failures = 0; !end.aborted; failures++) {
-      try {
-        const identity = await this.volume.readIdentity();
-        if (!identity) {
-          this.log.info('Waiting for a join secret');
-          await fired(end);
-          return;
-        }
-        await this.work(identity, end);
-        failures = 0;
-      } catch (error) {
-        const rejected = hasCode(error, 'Revoked', 'Unauthorized', 'Corrupt');
-        const advice = rejected ? 'Paste a new join line, or run "beachhead uninstall".' : 'Will try again.';
-        this.log.warn(`${messageOf(error)} ${advice}`);
-        await pause(rejected ? 15 * MINUTE : Math.min(2 ** failures * SECOND, 30 * SECOND), end);
-      }
+  private async work(end: AbortSignal): Promise<void> {
+    const held = await this.volume.readIdentity().catch((error: unknown) => {
+      // Only a join mends a damaged identity, whereas a damaged record on the server may be restored at any moment.
+      throw hasCode(error, 'Corrupt') ? new BeachheadError('Unauthorized', messageOf(error)) : error;
+    });
+    if (!held) {
+      this.log.info('Waiting for a join secret');
+      return fired(end);
     }
-  }
-
-  private async work(held: NodeIdentity, end: AbortSignal): Promise<void> {
     const identity = identityOfNode(held, this.volume, this.log);
     const { gateway } = identity;
     const downloads = new Downloads(gateway, this.log);
     const { activities, checkIn } = this.workFor({ fleet: held.fleet, identity, downloads });
     const session = {
       identity,
+      uplink: uplinkOfNode(held, gateway, this.volume, this.log),
       activities,
       taskQueue: idOf({ kind: 'node', name: held.node }),
       checkIn,
       checkInEvery: CHECK_IN_INTERVAL,
       onReady: (): void => {
         this.working = true;
-        this.log.info(`Working as ${held.node} through ${gateway.address}`);
+        this.outages.ended(`Working as ${held.node} through ${describeUplink(gateway)}`);
       },
     };
     try {
-      await runWorkerSession(session, this.log, end);
+      await runWorkerSession(session, this.outages, end);
     } finally {
       this.working = false;
       await Promise.allSettled([gateway.close(), downloads.close()]);

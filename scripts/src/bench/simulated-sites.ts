@@ -12,7 +12,9 @@ import { unpackTarball } from '../../../adapters/formats/archive';
 import { parseYamlAs } from '../../../adapters/formats/yaml-file';
 import { GatewayClient } from '../../../adapters/gateway/client';
 import { Downloads } from '../../../adapters/gateway/downloads';
+import { OutageLog } from '../../../adapters/gateway/outage-log';
 import { SiteIdentity, type IdentitySource } from '../../../adapters/gateway/site-identity';
+import { Uplink } from '../../../adapters/gateway/uplink';
 import { runWorkerSession, type WorkerSession } from '../../../adapters/gateway/worker-session';
 import { createLog } from '../../../adapters/system/log';
 import { pollFor } from '../../../adapters/system/waiting';
@@ -108,14 +110,18 @@ async function startProxy(fqdn: string, access: GatewayAccess): Promise<void> {
 }
 
 /** Resolves once the worker polls. */
-function keepWorking(session: Omit<WorkerSession, 'onReady'>): Promise<void> {
+function keepWorking(session: Omit<WorkerSession, 'onReady' | 'uplink'>): Promise<void> {
   const activities = {
     ...session.activities,
     answer: (): undefined => undefined,
     renewIdentity: ({ replaces }: { replaces?: string }): Promise<void> => session.identity.renew(replaces),
   };
+  const { gateway } = session.identity;
+  const uplink = new Uplink(gateway, { gateways: gateway.addresses }, () => Promise.resolve(), log);
+  const outages = new OutageLog(log, { codes: [], advice: '' });
   return new Promise(
-    (onReady) => void withRetries(() => runWorkerSession({ ...session, activities, onReady }, log, NEVER)),
+    (onReady) =>
+      void withRetries(() => runWorkerSession({ ...session, uplink, activities, onReady }, outages, NEVER)),
   );
 }
 
