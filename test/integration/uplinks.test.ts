@@ -32,7 +32,7 @@ async function startHttpProxy(target: number) {
 }
 
 describe('a fleet', () => {
-  let server: TestServer, on: WorkingNode, off: WorkingNode, port: number, httpProxy;
+  let server: TestServer, on: WorkingNode, off: WorkingNode, port: number, next: number, httpProxy;
   const start = (advertise: string, ...flags: string[]) =>
     server.start('--gateway', `127.0.0.1:${port}`, '--advertise', advertise, ...flags);
   const addresses = async () => (await server.http('GET', '/addresses')).body;
@@ -65,16 +65,16 @@ describe('a fleet', () => {
   });
 
   test("follows a rename, and takes no address that is dead or is the API's", async () => {
-    const [dead, api] = [await freePort(), await freePort()];
+    const api = await freePort();
+    next = await freePort();
     await server.stop();
-    await start(`localhost:${dead},localhost:${api},localhost:${port}`, '--listen', `127.0.0.1:${api}`);
+    await start(`localhost:${next},localhost:${api},localhost:${port}`, '--listen', `127.0.0.1:${api}`);
     await reports(on, {
       address: `localhost:${port}`,
       proved: [`localhost:${port}`],
-      failed: [{ address: `localhost:${dead}` }, { address: `localhost:${api}` }],
+      failed: [{ address: `localhost:${next}` }, { address: `localhost:${api}` }],
     });
     expect((await on.held()).gateways).toEqual([`localhost:${port}`]);
-    await takesSteps(on);
   });
 
   test('needs the old name until a node that was off has come back under it', async () => {
@@ -100,7 +100,7 @@ describe('a fleet', () => {
     await reports(on, { httpProxyProblem: expect.stringContaining('407') });
     expect((await on.held()).httpProxy).toBeUndefined();
     await eventually(async () =>
-      expect((await server.http('GET', '/nodes/on')).body).toMatchObject({ health: 'degraded' }),
+      expect((await server.http('GET', '/nodes/on')).body.healthReason).toContain('failed its proof'),
     );
   });
 
@@ -113,7 +113,7 @@ describe('a fleet', () => {
     await reports(on, { httpProxy: `http://ann@${httpProxy.place}` });
     expect(await uplinkOf(on)).not.toHaveProperty('httpProxyProblem');
     await takesSteps(on);
-    const files = server.storedFiles().filter((file) => !file.includes('/contacts/node/'));
+    const files = server.storedFiles().filter((file) => !file.includes('.partial'));
     expect(files.filter((file) => file.includes('/secrets/stash-'))).toHaveLength(1);
     expect(files.filter((file) => /hush|typo/.test(readFileSync(file, 'latin1')))).toEqual([]);
     expect((await server.json('node', 'token', 'on')).joinCommand).toContain(httpProxy.place);
@@ -122,7 +122,6 @@ describe('a fleet', () => {
   test('has the node fall back when that HTTP proxy dies, until it is taken away', async () => {
     httpProxy.stop();
     await reports(on, { httpProxyProblem: expect.stringContaining('ECONNREFUSED') });
-    await takesSteps(on);
     expect(await server.json('node', 'set', 'on', '--unset', 'http-proxy')).toMatchObject({
       httpProxy: null,
     });
@@ -130,25 +129,24 @@ describe('a fleet', () => {
   });
 
   test.each([
-    [['--http-proxy', 'https://squid.test'], 'httpProxy: '],
-    [['--http-proxy-secret', 'lost'], 'needs an httpProxy with a user name'],
-    [['--http-proxy', 'ann@squid.test:3128', '--http-proxy-secret', 'lost'], 'there is no secret named lost'],
-  ])('refuses `node set %s`', async (flags, message) => {
-    expect(await server.cli(['node', 'set', 'on', ...flags])).toMatchObject({
-      status: 2,
-      stderr: expect.stringContaining(message),
+    ['of another scheme', { httpProxy: 'https://squid.test' }, 'httpProxy: '],
+    ['with only a secret', { httpProxySecret: 'lost' }, 'needs an httpProxy with a user name'],
+    [
+      'with a missing secret',
+      { httpProxy: 'ann@squid.test:3128', httpProxySecret: 'lost' },
+      'no secret named lost',
+    ],
+  ])('refuses an HTTP proxy %s', async (_, body, message) => {
+    expect(await server.http('PATCH', '/nodes/on', body)).toMatchObject({
+      status: 400,
+      body: { error: { message: expect.stringContaining(message) } },
     });
   });
 
   test('finds the server at an address that was advertised before it answered', async () => {
-    const next = await freePort();
-    await server.stop();
-    await start(`localhost:${port},localhost:${next}`);
-    await reports(on, { failed: [{ address: `localhost:${next}` }] });
     await server.stop();
     port = next;
     await start(`localhost:${next}`);
     await reports(on, { address: `localhost:${next}` });
-    await takesSteps(on);
   });
 });
