@@ -32,7 +32,7 @@ export const clusterActivities = ({ fleet, operations }: Services) => {
     return sha256(
       JSON.stringify([
         record.revision,
-        [...reports].map(([name, report]) => [name, report.held, hasQuorum(report)]),
+        [...reports].map(([name, report]) => [name, report.held, report.moved, hasQuorum(report)]),
       ]),
     );
   };

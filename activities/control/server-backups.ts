@@ -9,7 +9,7 @@ export const serverBackupActivities = ({ backups }: { backups: ScheduledBackups 
       return backups.take(time, cancellationSignal());
     },
 
-    pruneServerBackups({ proved }: { proved: string }): Promise<string[]> {
+    pruneServerBackups({ proved }: { proved: string }): Promise<number> {
       return backups.prune(proved);
     },
 

@@ -6,7 +6,7 @@ import type { ServerInfo } from '../../workers/server';
 import { keyToDecrypt, keyToEncrypt, type BackupKeyOptions } from '../backup-keys';
 import { collect } from '../options';
 import { fields, output, print, warn } from '../output';
-import { addResumeCommand } from './restoring';
+import { addBackupNowCommand, addResumeCommand } from './restoring';
 
 interface ServerOptions {
   data?: string;
@@ -81,16 +81,26 @@ export function addHostCommands(program: Command): void {
       print(taken, ({ objects, store }) => `Wrote ${objects} objects of ${store} into ${file}.`);
     });
 
+  addBackupNowCommand(server);
+
   server
     .command('restore <file>')
     .description('fill the empty store that the settings name from a backup')
+    .option('--only <key...>', "restore just these damaged or missing records, into the fleet's live store")
     .addOption(passphraseFile)
     .option('--identity <file>', "a file with a recipient's secret key, or - for standard input")
     .addOption(unencrypted('expect a file that is not encrypted'))
-    .action(async (file: string, options: BackupKeyOptions) => {
+    .action(async (file: string, { only, ...options }: BackupKeyOptions & { only?: string[] }) => {
       const { data, settings } = await dataAndSettingsOf(server.opts());
-      const { restoreServer } = await import('../../workers/server/backup.js');
-      const restored = await restoreServer(data, settings, file, await keyToDecrypt(file, options));
+      const { restoreRecords, restoreServer } = await import('../../workers/server/backup.js');
+      const key = await keyToDecrypt(file, options);
+      if (only) {
+        const result = await restoreRecords(data, settings, { file, key, only });
+        warn(result.warnings);
+        print(result, describeRestored);
+        return;
+      }
+      const restored = await restoreServer(data, settings, file, key);
       warn(restored.warnings);
       print(restored, ({ objects, store }) => `Restored ${objects} objects into ${store}. Start the server.`);
     });
@@ -120,6 +130,13 @@ async function dataAndSettingsOf({
   const { loadSettings } = await import('../../adapters/formats/settings-file.js');
   const sources = { file: file ?? data.file('settings.yaml'), fileRequired: file !== undefined };
   return { data, settings: await loadSettings({ ...sources, environment: process.env, flags }) };
+}
+
+function describeRestored({ restored, unchanged }: Record<'restored' | 'unchanged', string[]>): string {
+  return [
+    ...restored.map((key) => `Restored ${key}`),
+    ...unchanged.map((key) => `${key} is as in the backup already.`),
+  ].join('\n');
 }
 
 function describeServer(info: ServerInfo): string {

@@ -1,4 +1,4 @@
-/** Commands for after a restore. */
+/** Commands about backups and restores that ask the running server. */
 import type { Command } from 'commander';
 import { callApi } from '../../client/api';
 import { describeUnknown, type Resumption, type UnknownSite } from '../../model/fleet/restore';
@@ -13,6 +13,22 @@ export function addResumeCommand(server: Command): void {
       const result = await callApi<Resumption>('POST', '/server/resume');
       warn(result.warnings);
       print(result, ({ resumed }) => (resumed ? 'The hold has ended.' : 'The server is not on hold.'));
+    });
+}
+
+export function addBackupNowCommand(server: Command): void {
+  server
+    .command('backup-now')
+    .description('have the running server take one of its scheduled backups now')
+    .option(...NO_WAIT)
+    .action(async (options: { wait: boolean }) => {
+      await runOperation(
+        'backUpServer',
+        {},
+        options,
+        ({ objects, file, destination }) =>
+          `Wrote ${objects} objects into ${file} in ${destination}, and read them back.`,
+      );
     });
 }
 

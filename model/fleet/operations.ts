@@ -3,6 +3,7 @@ import { entry, warnings } from '../operations/entry';
 import { operationLink } from '../views';
 import { applyForm, applyRequest, entryResult, MAX_FLEET_FILE_BODY, planView } from './file/changes';
 import { imageRole } from './images';
+import { provedBackup } from './server-backups';
 import { siteOutcome, siteUpgradeRequest, upgradeForm, upgradeRun } from './upgrade';
 
 export const FLEET_OPERATIONS = {
@@ -47,6 +48,15 @@ export const FLEET_OPERATIONS = {
     input: z.object({}),
     result: z.object({ imageObjects: z.int(), revocations: z.int(), auditEntries: z.int(), warnings }),
     summary: () => 'Collect garbage',
+  }),
+  backUpServer: entry({
+    description: 'Back up the server to where its settings say, and read the backup back',
+    input: z.object({}),
+    result: provedBackup.extend({ deleted: z.int().describe('How many old backups were deleted') }),
+    summary: () => 'Back up the server',
+    role: 'admin',
+    route: 'POST /server/backups',
+    command: 'server backup-now',
   }),
   probe: entry({
     description: 'Show that Temporal and a control worker work together',

@@ -19,7 +19,7 @@ export class Resuming {
   async beginHold(backupTakenAt: string): Promise<void> {
     await this.fleet.hold.begin({ id: randomBytes(8).toString('hex'), backupTakenAt });
     await this.fleet.apiTokens.revokeAll('local');
-    await this.audit('Restore the fleet', `from the backup of ${formatTime(backupTakenAt)}`);
+    await auditAsServer(this.fleet, 'Restore the fleet', `from the backup of ${formatTime(backupTakenAt)}`);
   }
 
   /** Gives nothing if there is no hold. */
@@ -37,7 +37,8 @@ export class Resuming {
   async mergeList(node: string, sealed: string): Promise<void> {
     const added = await this.fleet.revocationLists.merge(sealed);
     if (added.length > 0)
-      await this.audit(
+      await auditAsServer(
+        this.fleet,
         'Recover revocations',
         `${countOf(added.length, 'revocation')} from the list of ${node}`,
       );
@@ -48,7 +49,7 @@ export class Resuming {
     if (!progress || progress.heard < nodesNeeded(progress.nodes) || !(await this.fleet.hold.current()))
       return;
     await this.fleet.hold.end();
-    await this.audit('End the hold after a restore', describeHold(progress));
+    await auditAsServer(this.fleet, 'End the hold after a restore', describeHold(progress));
   }
 
   async resumeNow(): Promise<Resumption> {
@@ -61,9 +62,10 @@ export class Resuming {
       'may work again until a node that knows of it checks in. Revoke it anew.';
     return { resumed: true, warnings: [warning] };
   }
+}
 
-  private audit(action: string, request: string): Promise<void> {
-    const entry = { at: new Date().toISOString(), token: '(server)', address: hostname(), action, request };
-    return this.fleet.audit.write(randomBytes(4).toString('hex'), entry);
-  }
+/** For what the server or a command on its machine does, with no request to the API. */
+export function auditAsServer({ audit }: Fleet, action: string, request: string): Promise<void> {
+  const entry = { at: new Date().toISOString(), token: '(server)', address: hostname(), action, request };
+  return audit.write(randomBytes(4).toString('hex'), entry);
 }

@@ -100,8 +100,8 @@ export class ScheduledBackups {
     return { file, destination: destination.location, takenAt, objects, bytes, warnings };
   }
 
-  /** Returns the files that it has deleted. */
-  async prune(proved: string): Promise<string[]> {
+  /** Returns how many it has deleted. */
+  async prune(proved: string): Promise<number> {
     const plan = this.requirePlan();
     const [destination, { lastSound }] = await Promise.all([plan.destination(), this.note()]);
     const folder = backupFolderOf(this.fleet.id);
@@ -112,7 +112,7 @@ export class ScheduledBackups {
     });
     for (const file of expired) await destination.delete(file);
     await destination.deleteAbandoned?.(folder);
-    return expired;
+    return expired.length;
   }
 
   async noteFailure(reason: string): Promise<void> {

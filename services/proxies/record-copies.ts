@@ -6,7 +6,7 @@ import type { RecordCopy } from '../../model/nodes/check-in';
 import { revision, type Revision } from '../../model/proxies/record';
 import type { Fqdn } from '../../model/values/names';
 
-const SECRET_FIELDS = ['keySecret', 'httpProxySecret', 'registrationSecret'] as const;
+export const SECRET_FIELDS = ['keySecret', 'httpProxySecret', 'registrationSecret'] as const;
 
 /**
  * `secrets` has those that the settings name. The node has them all in the tarball already, so the copy adds no risk.

@@ -1,11 +1,14 @@
 /** `server backup` and `server restore`. They work on the store itself, and need neither a server nor Temporal. */
 import { createReadStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
+import { buffer } from 'node:stream/consumers';
 import { decryptionWith, encryptionTo } from '../../adapters/formats/age';
 import { MasterKey } from '../../adapters/pki/sealing';
-import { Fleet } from '../../adapters/store/fleet';
+import { Fleet, rootsIn } from '../../adapters/store/fleet';
 import {
   backUp,
   examineBackup,
+  isHalfRestored,
   restore,
   type BackupSource,
   type Manifest,
@@ -13,8 +16,10 @@ import {
 import type { DataDirectory } from '../../adapters/system/data-directory';
 import { BeachheadError } from '../../model/errors';
 import type { DecryptionKey, EncryptionKey } from '../../model/fleet/backup-keys';
+import { Damage } from '../../model/fleet/damage';
 import type { Settings } from '../../model/settings';
 import { formatTime } from '../../model/values/text';
+import { RecordRestore, type RestoredRecords } from '../../services/fleet/record-restore';
 import { Resuming } from '../../services/fleet/resuming';
 import { masterKeyOf, storeFor } from './first-start';
 
@@ -81,6 +86,45 @@ export async function restoreServer(
     encrypted: key !== undefined,
     warnings: [warning],
   };
+}
+
+/** It opens the fleet by the backup's root record, so that the store's own can be among those that are restored. */
+export async function restoreRecords(
+  data: DataDirectory,
+  settings: Settings,
+  { file, key, only }: { file: string; key: DecryptionKey | undefined; only: string[] },
+): Promise<RestoredRecords> {
+  const store = await storeFor(data, settings.s3);
+  const refusal = (cause: string): BeachheadError =>
+    new BeachheadError('Conflict', `${cause} Nothing was changed.`);
+  // Every fleet has a token, which shows that this is its store even if the root record is gone.
+  if (
+    (await isHalfRestored(store)) ||
+    !((await Fleet.existsIn(store)) || (await store.list('api-tokens/')).length > 0)
+  )
+    throw refusal(
+      `${store.location} holds no fleet. Give the server's --data and --settings, or leave out --only.`,
+    );
+  if (settings.s3.bucket === undefined && (await stat(store.location)).uid !== process.getuid?.())
+    throw refusal(`The server could not read what you write. Run this as the owner of ${store.location}.`);
+  const masterKey = await masterKeyOf(data, false, store);
+
+  const source = sourceOf(file, key);
+  let rootCopy: Buffer = Buffer.alloc(0);
+  const backup = await examineBackup(source, async (name, content) => {
+    if (name === 'fleet/root') rootCopy = await buffer(content);
+  });
+  const copy = rootsIn(store).parse('root', rootCopy);
+  if (copy instanceof Damage) throw refusal(`fleet/root is damaged in ${file}. Try another backup.`);
+  const live = await rootsIn(store).getIfSound('root');
+  if (backup.masterKey !== masterKey || (live && live.id !== copy.id))
+    throw refusal(`${file} is a backup of another fleet.`);
+
+  const fleet = await Fleet.open(store, new MasterKey(Buffer.from(masterKey, 'hex')), settings, copy);
+  // A backup's own listing shows each key under "store/".
+  return new RecordRestore(fleet, source, backup).restore([
+    ...new Set(only.map((each) => each.replace(/^store\//, ''))),
+  ]);
 }
 
 function sourceOf(file: string, key: DecryptionKey | undefined): BackupSource {
