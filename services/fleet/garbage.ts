@@ -5,6 +5,7 @@ import { hasCode, messageOf } from '../../model/errors';
 import { abridged } from '../../model/fleet/damage';
 import type { Collected } from '../../model/fleet/retention';
 import { revisionsOf } from '../../model/proxies/record';
+import { EventLog } from '../health/event-log';
 import type { Services } from '../services';
 import { DamageFinder } from './damage';
 
@@ -41,7 +42,9 @@ export const garbageCollection = ({ fleet }: Services) => {
       return { count: deleted.filter(Boolean).length, warnings: abridged(warnings) };
     },
 
-    collectAudit(): Promise<number> {
+    /** Deletes old events too, and counts the audit entries. */
+    async collectAudit(): Promise<number> {
+      await new EventLog(fleet.store).deleteBefore(before('events'));
       return fleet.audit.deleteBefore(before('audit'));
     },
   } as const;

@@ -17,6 +17,7 @@ import { nextSpan, type Span } from '../../model/values/link-policy';
 import type { NodeName } from '../../model/values/names';
 import { countOf } from '../../model/values/text';
 import type { ProxyView } from '../../model/views';
+import { firstExpiryAmong } from '../proxies/expiry';
 import type { Services } from '../services';
 import { DamageFinder } from './damage';
 
@@ -122,6 +123,9 @@ export const upgradePlanning = ({ fleet, overview }: Services) => {
       if (record instanceof Damage) return record.message;
       if (settings instanceof Damage) return settings.message;
       const site = siteOf(await overview.node(record), (await proxiesByNode()).get(node) ?? [], images);
+      // Such a site is skipped before anything is restarted, and does not halt the upgrade of the others.
+      const expired = await firstExpiryAmong(fleet, site.proxies);
+      if (expired !== undefined) return expired;
       return { ...site, span: site.window === undefined ? undefined : nextSpan(site.window, Date.now()) };
     },
 

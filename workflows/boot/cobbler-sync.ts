@@ -44,7 +44,9 @@ export const cobblerSync = operation(BOOT_OPERATIONS.cobblerSync, async (request
   const tree = await holding(run, COBBLER_LOCKS.tree, 'wait', async () => {
     const label = upload.snapshot === undefined ? 'Find the newest snapshot' : 'Publish the snapshot';
     const newest = await run.onServer(label, (server) => server.publishBootTree({ ...upload, operation }));
-    await run.onServer('Collect old blobs', (server) => server.collectBootBlobs());
+    await run.onServer('Collect old blobs', async (server, { endAs }) => {
+      if ((await server.collectBootBlobs()) === 0) endAs('skipped', 'there are none');
+    });
     return newest;
   });
 

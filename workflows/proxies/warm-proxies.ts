@@ -50,7 +50,7 @@ export const warmProxies = operation(PROXY_OPERATIONS.warmProxies, async (reques
 
 function surveyOf(run: Runbook, fqdn: Fqdn, order: WarmSpec): Promise<Readiness> {
   const label = `Find what ${fqdn} lacks`;
-  return run.step(label, async ({ note }) => {
+  return run.step(label, async ({ note, endAs }) => {
     const found = readinessOf(
       fqdn,
       await callSite(asProxy(fqdn), label, { within: 2 * HOUR }, (proxy) =>
@@ -58,6 +58,7 @@ function surveyOf(run: Runbook, fqdn: Fqdn, order: WarmSpec): Promise<Readiness>
       ),
     );
     note(`${describeMissing([found])}, of ${formatBytes(found.bytes ?? 0)}`);
+    if (found.state === 'failed') endAs('failed', found.reason);
     return found;
   });
 }
