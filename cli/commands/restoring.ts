@@ -3,6 +3,7 @@ import type { Command } from 'commander';
 import { callApi } from '../../client/api';
 import { describeUnknown, type Resumption, type UnknownSite } from '../../model/fleet/restore';
 import { NO_WAIT, runOperation } from '../follow';
+import { warnOfUnreadable } from '../health';
 import { print, warn } from '../output';
 
 export function addResumeCommand(server: Command): void {
@@ -64,6 +65,7 @@ export function addProxyAdoption(proxy: Command): void {
 
 /** Returns the unknown sites of one kind, and prints on standard error how to adopt each. */
 export async function reportUnknown(kind: UnknownSite['kind']): Promise<UnknownSite[]> {
+  await warnOfUnreadable(kind);
   const unknown = (await callApi<UnknownSite[]>('GET', '/unknown')).filter((each) => each.kind === kind);
   warn(unknown.map(describeUnknown));
   return unknown;

@@ -1,4 +1,4 @@
-import { stringify } from 'yaml';
+import { writeFleetYaml } from '../../../adapters/formats/fleet-writer';
 import { mapConcurrently } from '../../../adapters/store/collection';
 import type { Fleet } from '../../../adapters/store/fleet';
 import { abridged, Damage } from '../../../model/fleet/damage';
@@ -42,14 +42,9 @@ export async function fleetAsFile(fleet: Fleet): Promise<{ file: string; warning
       ({ subject, message }) => `This file lacks the settings of ${subject?.name ?? ''}. ${message}`,
     ),
   ]);
-  // Quoted so that a reader of either version of YAML gets the same.
-  const yaml = stringify(sections, { compat: 'yaml-1.1', aliasDuplicateObjects: false, lineWidth: 0 });
+  const yaml = await writeFleetYaml(sections);
   const comments = warnings.map((warning) => `# ${printable(warning).replace(/\s+/g, ' ')}\n`);
   return { file: comments.join('') + yaml, warnings };
-}
-
-export async function exportFleet(fleet: Fleet): Promise<string> {
-  return (await fleetAsFile(fleet)).file;
 }
 
 async function exportNode(
