@@ -13,6 +13,10 @@ groups:
       - alert: BeachheadBackupMissing
         expr: time() - max(beachhead_backup_timestamp_seconds) > 7 * 86400
         annotations: { summary: 'No backup has been made for a week. Run "beachhead server backup".' }
+      - alert: BeachheadSiteDown
+        expr: max by (kind, name, code) (beachhead_system_problem{health="down", code!="offline"}) == 1
+        for: 5m
+        annotations: { summary: '{{ $labels.name }} is down: {{ $labels.code }}. Run "beachhead status".' }
       - alert: BeachheadSiteSilent
         expr: time() - max by (kind, name) (beachhead_system_last_contact_timestamp_seconds) > 3600
         annotations: { summary: 'The {{ $labels.kind }} {{ $labels.name }} has not checked in for an hour.' }
