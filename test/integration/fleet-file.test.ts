@@ -1,5 +1,6 @@
 import { ApplicationFailure } from '@temporalio/common';
 import { readFileSync, statSync } from 'node:fs';
+import { request } from 'node:http';
 import { join } from 'node:path';
 import { parse } from 'yaml';
 import { saved } from '../support/certificates';
@@ -40,6 +41,36 @@ describe('a fleet file', () => {
       ['line 12: node', 'line 14: httpsPort', 'line 15: fqdn'],
     ]);
     expect(await server.json('operation', 'list')).toEqual([]);
+  });
+
+  test('past a limit is refused, while other requests wait their turn and are answered', async () => {
+    const plan = async (file: unknown) => {
+      const { status, body } = await server.http('POST', '/fleet/plan', { file });
+      return body.error?.message ?? status;
+    };
+    const nodes = (count: number) =>
+      `nodes:\n${Array.from({ length: count }, (_, i) => `- n${i}\n`).join('')}`;
+    const files = [nodes(150_000), nodes(3001), ' '.repeat(17 * 2 ** 20), Array(5000).fill({}), FLEET];
+    expect(await Promise.all(files.map(plan))).toEqual([
+      expect.stringContaining('past the limit of 30000 entries'),
+      expect.stringContaining('makes at least 3001 changes'),
+      'The file is larger than the limit of 16 MiB.',
+      expect.stringContaining('the text of the file in its field "file"'),
+      200,
+    ]);
+  });
+
+  test('whose client goes away does not keep its place', async () => {
+    const headers = { authorization: `Bearer ${server.apiToken}`, 'content-type': 'application/json' };
+    const uploads = Array.from({ length: 4 }, () => {
+      const upload = request(`${server.apiUrl}/api/v1/fleet/plan`, { method: 'POST', headers });
+      upload.on('error', () => undefined).write('{"file": "');
+      return upload;
+    });
+    // Applying has places of its own.
+    expect((await server.http('POST', '/fleet/apply', { file: 'nodes: []' })).status).toBe(200);
+    for (const upload of uploads) upload.destroy();
+    expect((await server.http('POST', '/fleet/plan', { file: FLEET })).status).toBe(200);
   });
 
   test('is planned, and then applied with a result for each entry', async () => {
