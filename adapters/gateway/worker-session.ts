@@ -80,7 +80,7 @@ export async function runWorkerSession(
     while (!hasMoved()) {
       await pause(Math.min(session.checkInEvery, SECOND), signal);
       if (signal.aborted) return;
-      if (!outages.ongoing) await uplink.review(signal);
+      await uplink.review(signal);
       if (!isCheckInDue()) continue;
       try {
         await checkIn(signal);
