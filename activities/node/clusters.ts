@@ -19,10 +19,11 @@ import {
   type Peer,
 } from '../../model/clusters/reports';
 import { hasCode } from '../../model/errors';
+import { ipAddress } from '../../model/values/addresses';
 import { parseJson } from '../../model/values/parse';
 import type { MemberRoleChange } from '../../node/cluster/driver';
 import type { Membership } from '../../node/cluster/membership';
-import { addressesOf, hostAddresses } from '../../node/host/addresses';
+import { addressesOf, addressToward, hasAddress, hostAddresses } from '../../node/host/addresses';
 
 interface Fenced {
   order: FencingToken;
@@ -120,6 +121,7 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
           async () => {
             await memberState.change({
               made: adopted ? undefined : { incarnation: order.incarnation, clusterId },
+              advertise: arrival.advertise,
             });
             await driver.join(admission, arrival);
           },
@@ -192,9 +194,11 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       endpoint?: string;
     }): Promise<Examination> {
       return membership.fenced(order, async (driver) => {
+        const observed = await membership.observe(order.driver);
         const report = {
-          ...(await membership.observe(order.driver)),
-          addresses: hostAddresses(),
+          ...observed,
+          addresses: await addressesWith(observed.held?.address),
+          defaultAddress: ipAddress.safeParse(await addressToward()).data,
           endpointAddresses: endpoint === undefined ? undefined : await addressesOf(endpoint),
         };
         if (report.held?.role !== 'manager') return report;
@@ -231,13 +235,19 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       if (!keep) await rm(path, { force: true });
     },
 
-    /** Forces a new cluster from this manager's state or, with `slot`, from the backup in that slot. */
+    /** Forces a new cluster from this manager's state or, with `slot`, from the backup in that slot, at `address` if given. */
     async forceCluster({
       order,
       clusterId,
       arrival,
       slot,
-    }: Fenced & { clusterId: string; arrival: JoinSettings; slot?: string }): Promise<MemberReport> {
+      address,
+    }: Fenced & {
+      clusterId: string;
+      arrival: JoinSettings;
+      slot?: string;
+      address?: string;
+    }): Promise<MemberReport> {
       // Force only once in each generation. Forcing again would throw out the managers that have joined since.
       const isDue = async (): Promise<boolean> => (await memberState.read())?.forced !== order.generation;
       const backup =
@@ -247,7 +257,11 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       return membership.fenced(order, async (driver) => {
         if (await isDue()) {
           if (backup !== undefined) await membership.leave(order, () => true);
-          await driver.force(clusterId, arrival, backup);
+          await driver.force(
+            clusterId,
+            arrival,
+            backup === undefined ? undefined : { archive: backup, address },
+          );
           await memberState.change({ forced: order.generation });
         }
         await rm(membership.downloads, { recursive: true, force: true });
@@ -265,3 +279,9 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
     },
   } as const;
 };
+
+/** The advertised address must count while its cable has no link, or a recovery would move the cluster off it. */
+async function addressesWith(advertised: string | undefined): Promise<string[]> {
+  const own = advertised !== undefined && (await hasAddress(advertised)) ? [advertised] : [];
+  return [...new Set([...own, ...hostAddresses()])].slice(0, 200);
+}

@@ -3,10 +3,11 @@ import { Mutex } from 'async-mutex';
 import type { GatewayClient } from '../../adapters/gateway/client';
 import { download } from '../../adapters/gateway/sealed-transfers';
 import { hasQuorum } from '../../model/clusters/quorum';
-import type { BootstrapReport } from '../../model/clusters/reports';
+import type { BootstrapReport, FencingToken } from '../../model/clusters/reports';
 import { BeachheadError } from '../../model/errors';
 import type { Membership } from '../../node/cluster/membership';
 import type { SwarmServices } from '../../node/cluster/swarm/services';
+import { withReaddressed } from '../../node/cluster/swarm/state';
 
 /**
  * One lock for each target node. Two bootstrap tasks for the same node would get the same service name, as would an
@@ -14,9 +15,20 @@ import type { SwarmServices } from '../../node/cluster/swarm/services';
  */
 const bootstrapTasks = new Map<string, Mutex>();
 
-/** A Swarm manager's steps for the nodes that somebody joins with plain `docker swarm join`. */
+/** The steps that only Swarm has. Most are for the nodes that somebody joins with plain `docker swarm join`. */
 export const swarmActivities = (services: SwarmServices, membership: Membership, gateway: GatewayClient) =>
   ({
+    /** Tries the change of address on a copy of this host's state, if it has one. */
+    checkMove({ order, address }: { order: FencingToken; address: string }): Promise<void> {
+      return membership.fenced(order, async (driver) => {
+        if ((await driver.observe()).held?.role !== 'manager') return;
+        await membership.withScratchFile(async (path) => {
+          await driver.archive(path);
+          await withReaddressed(path, address, () => Promise.resolve());
+        });
+      });
+    },
+
     keepWorkers({ image }: { image: string }): Promise<void> {
       return services.keepWorkers(image);
     },

@@ -4,6 +4,7 @@ import { join, resolve } from 'node:path';
 import { callApi, segment } from '../../client/api';
 import { startOperation } from '../../client/operations';
 import type { ClusterStatus, ClusterView, CredentialsView } from '../../model/clusters/views';
+import type { Verdict } from '../../model/health/verdict';
 import { countOf, formatTime, shellQuote } from '../../model/values/text';
 import type { Accepted } from '../../model/views';
 import {
@@ -16,6 +17,7 @@ import {
   withMemberOptions,
 } from '../cluster-options';
 import { conclude, NO_WAIT, runOperation } from '../follow';
+import { describeHealth, healthCell, reasonCell, warnOfUnreadable } from '../health';
 import { fields, print, table, tell, time, warn } from '../output';
 import { addRecoveryCommands } from './recovery';
 
@@ -79,16 +81,19 @@ export function addClusterCommands(program: Command): void {
     .command('list')
     .description('list clusters, as their nodes last reported')
     .action(async () => {
-      print(await callApi<ClusterView[]>('GET', '/clusters'), (clusters) =>
+      await warnOfUnreadable('cluster');
+      print(await callApi<(ClusterView & Verdict)[]>('GET', '/clusters'), (clusters) =>
         table(
-          ['NAME', 'DRIVER', 'STATE', 'NODES', 'SPARE MANAGERS', 'GENERATION'],
+          ['NAME', 'DRIVER', 'STATE', 'HEALTH', 'NODES', 'SPARE MANAGERS', 'GENERATION', 'REASON'],
           clusters.map((each) => [
             each.name,
             each.driver,
             each.state,
+            healthCell(each),
             each.members.length,
             each.spareManagers,
             each.generation,
+            reasonCell(each),
           ]),
           'No clusters yet. Make one with "beachhead cluster create".',
         ),
@@ -99,9 +104,11 @@ export function addClusterCommands(program: Command): void {
     .command('status <name>')
     .description("ask a cluster's nodes how it is")
     .action(async (name: string) => {
-      const status = await callApi<ClusterStatus>('GET', clusterPath(name));
+      const status = await callApi<ClusterStatus & Verdict>('GET', clusterPath(name));
       print(status, describeStatus);
-      warn(status.warnings);
+      warn(
+        status.warnings.filter((warning) => !status.problems.some(({ reason }) => reason.includes(warning))),
+      );
     });
 
   cluster
@@ -229,7 +236,7 @@ function addCredentialsCommand(cluster: Command): void {
     });
 }
 
-function describeStatus(status: ClusterStatus): string {
+function describeStatus(status: ClusterStatus & Verdict): string {
   const facts = fields({
     Name: status.name,
     State: status.state,
@@ -259,5 +266,5 @@ function describeStatus(status: ClusterStatus): string {
     rows,
     'No nodes yet.',
   );
-  return [facts, nodes, reasons.join('\n')].filter(Boolean).join('\n\n');
+  return [facts, describeHealth(status), nodes, reasons.join('\n')].filter(Boolean).join('\n\n');
 }

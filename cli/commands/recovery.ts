@@ -55,7 +55,7 @@ export function addRecoveryCommands(cluster: Command): void {
 
   cluster
     .command('recover <name>')
-    .description('bring back a cluster that has lost quorum')
+    .description('bring back a cluster that has lost quorum, or whose managers all have new addresses')
     .option('--lost <nodes>', 'the managers that cannot be reached, with commas between', collect)
     .option('--from-backup <id>', 'when no manager survives: the backup to restore, or "latest"')
     .option('--dry-run', 'show the plan, and change nothing')
@@ -69,7 +69,7 @@ export function addRecoveryCommands(cluster: Command): void {
         { wait, approver: askAtTerminal },
         ({ name, state, plan }) => {
           if (state === 'recovered')
-            return `${name} has quorum again, on ${plan.survivor}, as generation ${plan.generation}${plan.backup ? `, from the backup ${plan.backup}` : ''}.`;
+            return `${name} has quorum again, on ${plan.survivor}${plan.move ? ` at ${plan.move.to}` : ''}, as generation ${plan.generation}${plan.backup ? `, from the backup ${plan.backup}` : ''}.`;
           const flags = [
             ...(plan.lost.length > 0 ? [`--lost ${plan.lost.join()}`] : []),
             ...(plan.backup ? [`--from-backup ${plan.backup}`] : []),

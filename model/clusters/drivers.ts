@@ -13,8 +13,8 @@ interface Traits {
   rootIsItsCa: boolean;
   /** A manager can start a worker on a host that was joined by hand. */
   enrolsUnmanagedNodes: boolean;
-  /** A backup works on a host that has another address. */
-  restoresAnywhere: boolean;
+  /** A manager's address is part of its state, and has to be rewritten when that is restored at another. */
+  stateHoldsAddress: boolean;
 }
 
 export const DRIVERS: Record<DriverName, Traits> = {
@@ -23,13 +23,13 @@ export const DRIVERS: Record<DriverName, Traits> = {
     namesAreIds: false,
     rootIsItsCa: false,
     enrolsUnmanagedNodes: true,
-    restoresAnywhere: false,
+    stateHoldsAddress: true,
   },
   kubeadm: {
     changesRoleInPlace: false,
     namesAreIds: true,
     rootIsItsCa: true,
     enrolsUnmanagedNodes: false,
-    restoresAnywhere: true,
+    stateHoldsAddress: false,
   },
 };

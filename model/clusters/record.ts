@@ -127,6 +127,10 @@ export function managersOf({ members }: ClusterRecord): Member[] {
   return members.filter(({ role }) => role === 'manager');
 }
 
+export function namesOf(members: Member[]): NodeName[] {
+  return members.map(({ name }) => name);
+}
+
 export function withMember(record: ClusterRecord, node: string, changes: Partial<Member>): ClusterRecord {
   return {
     ...record,

@@ -1,24 +1,24 @@
 /** Whether a cluster may be recovered by force, on which node, and at what cost. */
 
 import { z } from 'zod';
-import { BeachheadError, invalid } from '../errors';
-import { isAddress, nodeName, type NodeName } from '../values/names';
+import { invalid } from '../errors';
+import { nodeName, type NodeName } from '../values/names';
 import { formatDuration, millisecondsOf, SECOND } from '../values/quantities';
 import { formatTime } from '../values/text';
 import type { Backup, ChosenBackup } from './backups';
-import { DRIVERS } from './drivers';
 import { isInForeignCluster } from './entry';
-import { endpointOfCluster } from './kubeadm-file';
+import { isStranded } from './moves';
 import { quorateManagerOf } from './quorum';
 import {
   identified,
   idsOf,
   managersOf,
   markedForReconciling,
-  memberOf,
+  namesOf,
   type ClusterRecord,
   type Member,
 } from './record';
+import { endpointAdvice, moveOf, planMove, refusal } from './recovery-addresses';
 import type { Examination, Progress } from './reports';
 
 export const recoveryPlan = z.object({
@@ -26,6 +26,10 @@ export const recoveryPlan = z.object({
   survivor: nodeName,
   evidence: z.array(z.string()),
   backup: z.string().optional(),
+  move: z
+    .object({ from: z.string(), to: z.string() })
+    .optional()
+    .describe("The survivor's old and new address"),
   others: z.array(nodeName).describe('Managers that answer, which leave and join again'),
   lost: z.array(nodeName).describe('Managers that do not answer'),
   unnamed: z.array(nodeName).describe('Those of the lost that the operator has yet to name'),
@@ -48,6 +52,7 @@ export interface RecoveryFacts {
 interface Log extends Progress {
   name: NodeName;
   followed: number;
+  moved: boolean;
 }
 
 export function planRecovery(facts: RecoveryFacts): RecoveryPlan {
@@ -64,11 +69,13 @@ export function planRecovery(facts: RecoveryFacts): RecoveryPlan {
   const logs = logsOf(facts);
   const { survivor, evidence, risk } = backup ? fromBackup(facts, backup, logs) : fromLogs(record, logs);
   const lost = managers.filter((each) => !answers(each));
+  const move = planMove(facts, survivor);
   return {
     generation: record.generation + 1,
     survivor,
     evidence,
     backup: backup?.id,
+    move,
     others: namesOf(managers.filter((each) => answers(each) && each.name !== survivor)),
     lost: namesOf(lost),
     // A stale manager was named as lost in an earlier recovery, and need not be named again.
@@ -77,7 +84,7 @@ export function planRecovery(facts: RecoveryFacts): RecoveryPlan {
     risks: [
       risk,
       ...splitRisk(namesOf(lost), managers.length),
-      ...endpointAdvice(facts, survivor, lost),
+      ...endpointAdvice(facts, survivor, lost, move?.to),
       'Workloads on the managers may restart, and so may those on agents.',
     ],
   };
@@ -95,9 +102,14 @@ export function checkLostAreNamed({ lost, unnamed }: RecoveryPlan): void {
  */
 export function checkStillApproved(approved: RecoveryPlan, now: RecoveryPlan): void {
   checkLostAreNamed(now);
-  if (now.survivor === approved.survivor && now.generation === approved.generation) return;
+  if (
+    now.survivor === approved.survivor &&
+    now.generation === approved.generation &&
+    now.move?.to === approved.move?.to
+  )
+    return;
   throw refusal(
-    `The plan has changed since it was approved: it is now generation ${now.generation} on ${now.survivor}. Start the recovery again.`,
+    `The plan has changed since it was approved: it is now generation ${now.generation} on ${now.survivor}${now.move ? ` at ${now.move.to}` : ''}. Start the recovery again.`,
   );
 }
 
@@ -107,6 +119,9 @@ export function describePlan(plan: RecoveryPlan): string[] {
   return [
     `Survivor: ${plan.survivor}, as generation ${plan.generation}.`,
     ...plan.evidence,
+    ...(plan.move
+      ? [`The cluster moves from ${plan.move.from} to ${plan.move.to}. Agents may have to join again.`]
+      : []),
     ...listed('To leave and join again', plan.others),
     ...listed('Lost', plan.lost),
     ...plan.risks,
@@ -153,7 +168,7 @@ function checkNeeded({ record, examinations }: RecoveryFacts): void {
   // managers under a raised generation.
   if (record.recovering) return;
   const manager = quorateManagerOf(record, examinations);
-  if (manager)
+  if (manager && !isStranded(record, manager, (each) => moveOf(record, each, examinations.get(each.name))))
     throw refusal(
       `${name} has quorum, as ${manager.name} shows, and needs no recovery. Remove or replace a dead manager instead.`,
     );
@@ -178,15 +193,18 @@ function checkNeeded({ record, examinations }: RecoveryFacts): void {
 function logsOf({ record, examinations, approved }: RecoveryFacts): Log[] {
   const favour = ({ name }: Log): number => Number(name === approved);
   return managersOf(record)
-    .flatMap(({ name }) => {
+    .flatMap((member) => {
+      const { name } = member;
       const { held, progress, followed = 0 } = examinations.get(name) ?? {};
-      return held?.clusterId === record.id && progress ? [{ name, followed, ...progress }] : [];
+      const moved = moveOf(record, member, examinations.get(name)) !== undefined;
+      return held?.clusterId === record.id && progress ? [{ name, followed, moved, ...progress }] : [];
     })
     .sort(
       (a, b) =>
         b.followed - a.followed ||
         b.commit - a.commit ||
         favour(b) - favour(a) ||
+        Number(a.moved) - Number(b.moved) ||
         b.term - a.term ||
         b.index - a.index,
     );
@@ -198,11 +216,14 @@ interface Source {
   risk: string;
 }
 
-function fromLogs({ name, driver }: ClusterRecord, logs: Log[]): Source {
+function fromLogs({ name, driver, recovering }: ClusterRecord, logs: Log[]): Source {
   const [best] = logs;
   if (!best)
     throw refusal(
-      `No manager of ${name} that answers has its state. If none will return, join a new host as one and use --from-backup.`,
+      `No manager of ${name} that answers has its state. ` +
+        (recovering
+          ? 'If the last recovery stopped while it restored an archive, go on with --from-backup latest.'
+          : 'If none will return, join a new host as one and use --from-backup.'),
     );
   return {
     survivor: best.name,
@@ -225,18 +246,12 @@ function fromBackup({ record, examinations }: RecoveryFacts, backup: ChosenBacku
   const atItsAddress = answering.find(({ name }) =>
     examinations.get(name)?.addresses.includes(backup.address),
   );
-  const host = atItsAddress ?? (DRIVERS[record.driver].restoresAnywhere ? answering[0] : undefined);
-  if (answering.length === 0)
+  const host = atItsAddress ?? answering[0];
+  const examined = host && examinations.get(host.name);
+  if (!examined)
     throw refusal(
       `No manager of ${record.name} answers. Join a new host as one with "beachhead node add NAME --replace".`,
     );
-  const examined = host && examinations.get(host.name);
-  if (!examined) {
-    throw refusal(
-      `The backup ${backup.id} was taken at ${backup.address}, and no manager that answers has that address. Restored elsewhere, ` +
-        'it would go on advertising it, and no node could join. Give a manager that address, or choose another backup.',
-    );
-  }
   if (isInForeignCluster(record, examined) && !host.settings.leaveOtherCluster)
     throw refusal(`${host.name} is to be the survivor, but is in a cluster that Beachhead did not make.`);
   return {
@@ -254,33 +269,4 @@ function splitRisk(lost: string[], managers: number): string[] {
   return [
     `${lost.join(', ')} may have a quorum of their own while they are cut off. Whatever they write is lost when they return.`,
   ];
-}
-
-/** Advice on repointing kubeadm's control plane endpoint, through which every kubelet and every join goes. */
-function endpointAdvice({ record, examinations }: RecoveryFacts, survivor: string, lost: Member[]): string[] {
-  if (!record.configuration.kubeadm) return [];
-  const { host } = endpointOfCluster(record.configuration.kubeadm);
-  const { endpointAddresses = [], addresses = [] } = examinations.get(survivor) ?? {};
-  if (endpointAddresses.length > 0 && endpointAddresses.every((each) => addresses.includes(each))) return [];
-  const target = `${survivor} (${memberOf(record, survivor)?.address ?? addresses.join(' or ')})`;
-  // The other managers are reset during the recovery, so an endpoint that leads to them stops working too.
-  const behind = managersOf(record).filter(
-    ({ name, address = '' }) => name !== survivor && endpointAddresses.includes(address),
-  );
-  if (behind.length === 0) {
-    const rest = lost.length > 0 ? `, and not to ${namesOf(lost).join(', ')} until they have rejoined` : '';
-    return [`See that the endpoint ${host} leads to ${target}${rest}.`];
-  }
-  const remedy = isAddress(host) ? `Give that address to ${target}` : `Repoint it to ${target}`;
-  return [
-    `The endpoint ${host} leads to ${namesOf(behind).join(', ')}. ${remedy}, or no other node can follow.`,
-  ];
-}
-
-function namesOf(members: Member[]): NodeName[] {
-  return members.map(({ name }) => name);
-}
-
-function refusal(message: string): BeachheadError {
-  return new BeachheadError('RecoveryRefused', message);
 }

@@ -12,6 +12,12 @@ export interface MemberRoleChange {
   formerId?: string;
 }
 
+export interface Restore {
+  archive: string;
+  /** The address that the host takes in the cluster, in place of the one in the archive. */
+  address?: string;
+}
+
 /**
  * The operations that differ between Swarm and kubeadm. They act on this host and, if it is a manager, on the cluster.
  * Every change is safe to repeat. Paths are in the worker's volume.
@@ -29,6 +35,8 @@ export interface ClusterDriver {
   /** On a manager: removes what would block another node's join, and returns the secret credentials for that join. */
   admission(joiner: Pick<JoinSettings, 'name' | 'role'>): Promise<Buffer>;
   join(admission: Buffer, settings: JoinSettings): Promise<void>;
+  /** For a host that has lost the address `from`: where it would join again, if no other manager answers there. */
+  unreachableJoinAddress(from: string): Promise<string | undefined>;
   /** Erases the host's state. */
   leave(): Promise<void>;
 
@@ -43,8 +51,8 @@ export interface ClusterDriver {
   archive(path: string): Promise<void>;
   /** How far the Raft log in an archive goes. Returns undefined if the archive holds no log. */
   progressOf(path: string): Promise<Progress | undefined>;
-  /** Forces a new cluster with this host as its only manager. If given, `archive` first replaces the host's state. */
-  force(clusterId: string, settings: JoinSettings, archive?: string): Promise<void>;
+  /** Forces a new cluster with this host as its only manager. If given, `backup` first replaces the host's state. */
+  force(clusterId: string, settings: JoinSettings, backup?: Restore): Promise<void>;
   /**
    * Stores the generation in the cluster itself. This proves that the cluster takes writes, and distinguishes a
    * recovered cluster from the one that it replaced.

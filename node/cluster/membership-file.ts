@@ -16,6 +16,10 @@ const memberState = order.extend({
   followed: z.int(),
   /** The generation for which this host has forced a new cluster. */
   forced: z.int().optional(),
+  /** The address that the host advertises in its cluster, once it has been seen on one of the host's interfaces. */
+  ownAddress: z.string().optional(),
+  /** The address that the operator chose when the host joined. A kubeadm agent's driver cannot tell it. */
+  advertise: z.string().optional(),
   /** The cluster that Beachhead made here. It is written before an init, and gets its id after. */
   made: z.object({ incarnation: randomId, clusterId: driverId.optional() }).optional(),
 });

@@ -17,6 +17,7 @@ import { MemberContainers } from '../containers/member-containers';
 import type { ClusterDriver } from './driver';
 import { KubeadmDriver } from './kubeadm/driver';
 import { MemberStateFile } from './membership-file';
+import { MoveDetector } from './moves';
 import { SwarmDriver } from './swarm/driver';
 
 const ARCHIVES_OF_A_KIND = 2;
@@ -32,6 +33,7 @@ export class Membership {
   /** The cluster's quorum, as the server last reported it. An agent has no other source for it. */
   quorum: QuorumStatus | undefined;
   private readonly changing = new Mutex();
+  private readonly moves: MoveDetector;
   private leaderlessSince: number | undefined;
 
   constructor(
@@ -39,6 +41,7 @@ export class Membership {
     private readonly directory: string,
   ) {
     this.memberState = new MemberStateFile(directory);
+    this.moves = new MoveDetector(this.memberState);
     this.containers = new MemberContainers(engine, directory);
     this.helpers = new HelperContainers(engine);
     this.drivers = {
@@ -49,15 +52,18 @@ export class Membership {
 
   async observe(driver: DriverName): Promise<MemberReport> {
     const observation = await this.drivers[driver].observe();
-    const { held, consensus } = observation;
+    const { consensus } = observation;
     if (consensus) await this.memberState.change({ followed: consensus.generation });
-    const { made, followed = 0 } = (await this.memberState.read()) ?? {};
+    const { made, advertise, followed = 0 } = (await this.memberState.read()) ?? {};
+    const held = observation.held && { ...observation.held, address: observation.held.address ?? advertise };
 
     // Measured from when this worker first saw no leader, so a restart can only make it too short, never too long.
     const leaderless = held?.role === 'manager' && !hasQuorum(observation);
     this.leaderlessSince = leaderless ? (this.leaderlessSince ?? performance.now()) : undefined;
     return {
       ...observation,
+      held,
+      moved: await this.moves.look(held?.address, this.drivers[driver]),
       followed,
       madeFor:
         held && made && (made.clusterId ?? held.clusterId) === held.clusterId ? made.incarnation : undefined,
@@ -113,7 +119,7 @@ export class Membership {
     await this.archive(token, 'leaving');
     if (!(await wanted())) return;
     await this.drivers[token.driver].leave();
-    await this.memberState.change({ followed: 0, made: undefined });
+    await this.memberState.change({ followed: 0, made: undefined, advertise: undefined });
   }
 
   /** Ends the membership on this host, and removes its copy of the root CA's key and its role's containers. */

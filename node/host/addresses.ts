@@ -31,9 +31,14 @@ export function hostAddresses(): string[] {
     .slice(0, 200);
 }
 
+/** An interface without a carrier is not among `hostAddresses`, but keeps its address and its routes. */
+export async function hasAddress(address: string): Promise<boolean> {
+  return hostAddresses().includes(address) || (await addressToward(address)) === address;
+}
+
 /** Whether a TCP connection to the address succeeds. */
-export async function accepts(address: HostPort): Promise<boolean> {
-  const socket = connect({ ...address, signal: AbortSignal.timeout(5 * SECOND) });
+export async function accepts(address: HostPort, within = 5 * SECOND): Promise<boolean> {
+  const socket = connect({ ...address, signal: AbortSignal.timeout(within) });
   return once(socket, 'connect')
     .then(
       () => true,

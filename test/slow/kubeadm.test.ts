@@ -9,24 +9,10 @@ import { PARENT_FOLDER } from '../../scripts/src/lab/hub';
 import { prepareKubernetes } from '../../scripts/src/lab/kubernetes';
 import { helmProgram } from '../../scripts/src/tools';
 import { describeWithLab, eventually, thread } from '../support/conditions';
-import { kubeadmFile, NEWER } from '../support/kubeadm';
+import { balancerFor, kubeadmFile, NEWER } from '../support/kubeadm';
 import { hostsFrom, hub, Lab, paste, sh } from '../support/lab';
 import { scratch } from '../support/shell';
 import { archivesOn, isHealthy, isLeaderlessLongEnough, listed, statusOn } from '../support/swarm';
-
-const balancerFor = (managers) => `
-defaults
-  timeout connect 500ms
-  timeout client 1h
-  timeout server 1h
-  retries 3
-  option redispatch 1
-listen api
-  bind :6443
-  option httpchk GET /readyz
-  default-server check check-ssl verify none inter 500ms fall 2 rise 2 on-marked-down shutdown-sessions
-${managers.map(({ name, address }) => `  server ${name} ${address}:6443`).join('\n')}
-`;
 
 const kernelSettings = () =>
   ['vm/overcommit_memory', 'kernel/panic', 'kernel/panic_on_oops'].map((name) =>

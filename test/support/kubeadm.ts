@@ -39,3 +39,18 @@ recoverAfter: 3s
 backup: { every: 0 }
 install: ln -sf ${newerPrograms}/$PACKAGE /usr/local/bin/
 `;
+
+/** HAProxy's configuration. */
+export const balancerFor = (managers) => `
+defaults
+  timeout connect 500ms
+  timeout client 1h
+  timeout server 1h
+  retries 3
+  option redispatch 1
+listen api
+  bind :6443
+  option httpchk GET /readyz
+  default-server check check-ssl verify none inter 500ms fall 2 rise 2 on-marked-down shutdown-sessions
+${managers.map(({ name, address }) => `  server ${name} ${address}:6443`).join('\n')}
+`;

@@ -84,7 +84,7 @@ describe('a recovery plan', () => {
     const names = NAMES.slice(0, hosts.length);
     const examinations = hosts.flatMap(({ state }, index) => {
       const base = state?.quorate ? leading(names[index], votes, 2) : holding(names[index]);
-      return state ? [[names[index], { ...base, ...state, addresses: [] }]] : [];
+      return state ? [[names[index], { ...base, ...state, addresses: ['192.0.2.1'] }]] : [];
     });
     try {
       return planRecovery({

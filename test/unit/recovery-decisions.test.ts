@@ -17,7 +17,7 @@ const stranded = (name, [commit, term, index], changes = {}) =>
   holding(name, 'manager', {
     leaderlessFor: 90_000,
     progress: { commit, term, index },
-    addresses: [],
+    addresses: ['192.0.2.1'],
     ...changes,
   });
 const wiped = (address) => ({ ...EMPTY, addresses: [address] });
@@ -72,7 +72,12 @@ describe('a recovery plan', () => {
   });
 
   test.each([
-    ['a cluster that has quorum', { a: leading('a', { a: 'leader' }) }, {}, /has quorum, as a shows/],
+    [
+      'a cluster that has quorum',
+      { a: { ...leading('a', { a: 'leader' }), addresses: ['192.0.2.1'] } },
+      {},
+      /has quorum, as a shows/,
+    ],
     [
       'one that has only just lost it',
       { a: stranded('a', [1, 1, 1]), b: stranded('b', [1, 1, 1], { leaderlessFor: 20_000 }) },
@@ -100,13 +105,16 @@ describe('a recovery plan', () => {
       { backup: { ...BACKUP, clusterId: 'other' } },
       /is of the cluster other/,
     ],
-    ['a backup from another address', { a: wiped('192.0.2.9') }, { backup: BACKUP }, /taken at 192.0.2.2/],
   ])('refuses %s', (_, examinations, more, message) =>
     expect(() => plan(examinations, more)).toThrow(message),
   );
 
   test('goes on from a recovery that was stopped, though its survivor has a quorum of one', () => {
-    const forced = { ...leading('a', { a: 'leader' }, 2), progress: { commit: 9, term: 3, index: 9 } };
+    const forced = {
+      ...leading('a', { a: 'leader' }, 2),
+      addresses: ['192.0.2.1'],
+      progress: { commit: 9, term: 3, index: 9 },
+    };
     expect(plan({ a: forced }, { record: cluster(FIVE, { generation: 2, recovering: true }) })).toMatchObject(
       { survivor: 'a', generation: 3 },
     );

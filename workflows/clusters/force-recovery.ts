@@ -2,6 +2,7 @@ import { isCancellation, patched } from '@temporalio/workflow';
 import { z } from 'zod';
 import type { NodeActivities } from '../../activities/node';
 import type { Backup } from '../../model/clusters/backups';
+import { DRIVERS } from '../../model/clusters/drivers';
 import { endpointOfCluster } from '../../model/clusters/kubeadm-file';
 import { CLUSTER_OPERATIONS } from '../../model/clusters/operations';
 import type { ClusterRecord } from '../../model/clusters/record';
@@ -33,6 +34,7 @@ import { asNode, callSite, checked, IF_ONLINE, type Bounded } from '../lib/site-
 import { withSlot } from '../lib/slots';
 import { COPYING, takeBackup, uploadBackup, type PendingBackup } from './steps/backups';
 import { Cluster, queryAll } from './steps/cluster';
+import { checkMove, keepSurvivor } from './steps/moving';
 import { reconcileEach } from './steps/reconcile';
 
 /** Reading a manager's log requires archiving its state, which may be large. */
@@ -65,13 +67,16 @@ export const forceRecovery = operation(CLUSTER_OPERATIONS.forceRecovery, async (
   for (const line of describePlan(plan)) run.say(line);
   if (!request.yes) await run.approval('Wait for approval', 'Read the plan above.');
 
-  const pending: PendingBackup[] = [];
+  const archives = new Map<string, Backup | PendingBackup>();
   await Cluster.holding(run, name, 'evict', async (cluster) => {
     const { survivor } = plan;
-    const archived = await archiveManagers(cluster, [survivor, ...plan.others], pending);
+    const archived = await archiveManagers(cluster, [survivor, ...plan.others], archives);
     const facts = { record: cluster.record, examinations: archived, named, backup, approved: survivor };
     checkStillApproved(plan, planRecovery(facts));
     if (!backup) await checkRestore(cluster, survivor);
+    const move = plan.move && patched('move-survivor') ? plan.move : undefined;
+    if (move && DRIVERS[cluster.record.driver].stateHoldsAddress) await checkMove(cluster, survivor, move);
+    const source = backup ?? (move && (await keepSurvivor(cluster, survivor, archives)));
 
     await cluster.save(`Raise the generation to ${plan.generation}`, {
       ...cluster.record,
@@ -79,7 +84,7 @@ export const forceRecovery = operation(CLUSTER_OPERATIONS.forceRecovery, async (
       recovering: true,
     });
     await Promise.all(plan.others.map((node) => takeOut(cluster, node, archived.get(node))));
-    const id = await force(cluster, survivor, backup);
+    const id = await force(cluster, survivor, source, move?.to);
     await cluster.on(
       survivor,
       'Prove a write',
@@ -103,6 +108,7 @@ export const forceRecovery = operation(CLUSTER_OPERATIONS.forceRecovery, async (
     ROUNDS_FOR_EACH,
   );
   const { record } = await Cluster.read(run, name);
+  const pending = [...archives.values()].filter((each) => 'archive' in each);
   const notUploaded = await Promise.all(pending.map((each) => uploadOrWarn(run, record, each)));
   return {
     name,
@@ -124,13 +130,13 @@ function examineAll({ run, record }: Cluster): Promise<ReadonlyMap<string, Exami
 }
 
 /**
- * Archives and examines the managers again, so that the caller can check that the plan still holds. Archives that have
- * yet to be uploaded are added to `pending`.
+ * Archives and examines the managers again, so that the caller can check that the plan still holds. Each manager's
+ * archive is added to `archives`.
  */
 function archiveManagers(
   cluster: Cluster,
   nodes: NodeName[],
-  pending: PendingBackup[],
+  archives: Map<string, Backup | PendingBackup>,
 ): Promise<ReadonlyMap<string, Examination>> {
   const { run, record } = cluster;
   const label = `Archive the state of ${nodes.join(', ')}`;
@@ -138,7 +144,8 @@ function archiveManagers(
     const taken = await takeBackup(record, node, 'recovery', (slot) =>
       callSite(asNode(node), label, ONCE_EXAMINED, (site) => examine(site, record, node, slot)),
     );
-    if (taken.pending) pending.push(taken.pending);
+    const archive = taken.pending ?? taken.backup;
+    if (archive) archives.set(node, archive);
     return taken.examination;
   });
 }
@@ -166,13 +173,13 @@ async function checkRestore(cluster: Cluster, node: NodeName): Promise<void> {
  */
 function uploadOrWarn(run: Runbook, record: ClusterRecord, pending: PendingBackup): Promise<string[]> {
   const { node } = pending.backup;
-  return run.step(`Upload the archive of ${node}`, async ({ note }) => {
+  return run.step(`Upload the archive of ${node}`, async ({ endAs }) => {
     try {
       await uploadBackup(record, pending);
       return [];
     } catch (error) {
       if (isCancellation(error)) throw error;
-      note('not uploaded');
+      endAs('skipped', 'not uploaded');
       return [
         `The state of ${node} from before the recovery was not uploaded (${reasonOf(error)}). ` +
           `It is on that host, as cluster/archives/${pending.archive.name} in the volume ${CERTIFICATES_VOLUME}.`,
@@ -212,7 +219,12 @@ async function takeOut(cluster: Cluster, node: NodeName, found: Examination | un
 }
 
 /** Gives the id that the survivor has afterwards. */
-async function force(cluster: Cluster, node: NodeName, backup: Backup | undefined): Promise<string> {
+async function force(
+  cluster: Cluster,
+  node: NodeName,
+  backup: Backup | undefined,
+  address: string | undefined,
+): Promise<string> {
   const { name, id: clusterId = '' } = cluster.record;
   const forceFrom = (label: string, slot?: string): Promise<MemberReport> =>
     cluster.on(
@@ -221,7 +233,13 @@ async function force(cluster: Cluster, node: NodeName, backup: Backup | undefine
       (site, order) =>
         checked(
           memberReport,
-          site.forceCluster({ order, clusterId, arrival: joinSettingsOf(cluster.record, node), slot }),
+          site.forceCluster({
+            order,
+            clusterId,
+            arrival: joinSettingsOf(cluster.record, node),
+            slot,
+            address,
+          }),
         ),
       'open-ended',
     );

@@ -14,10 +14,11 @@ import { joinHostPort } from '../../../model/values/addresses';
 import { parseJson } from '../../../model/values/parse';
 import { MINUTE, SECOND } from '../../../model/values/quantities';
 import type { HelperContainers } from '../../containers/helper-containers';
-import { accepts, addressToward } from '../../host/addresses';
-import type { ClusterDriver, MemberRoleChange } from '../driver';
+import { accepts, addressesOf, addressToward, hostAddresses } from '../../host/addresses';
+import type { ClusterDriver, MemberRoleChange, Restore } from '../driver';
 import { KubeadmHost } from './host';
 import { SHARED_KEYS } from './installation';
+import { STATUS_TIMEOUT } from './json-client';
 import { KubeadmMaintenance } from './maintenance';
 import { observationOf } from './observation';
 import { KubeadmState } from './state';
@@ -117,6 +118,18 @@ export class KubeadmDriver implements ClusterDriver {
     );
   }
 
+  /** An endpoint that leads only to this host would be gone as soon as the host is reset. */
+  async unreachableJoinAddress(from: string): Promise<string | undefined> {
+    const endpoint = (await this.host.installation()).controlPlane?.endpoint;
+    if (!endpoint) return undefined;
+    const own = [from, ...hostAddresses()];
+    const others = (await addressesOf(endpoint.host)).filter((each) => !own.includes(each));
+    const answers = await Promise.all(
+      others.map((host) => accepts({ host, port: endpoint.port }, STATUS_TIMEOUT)),
+    );
+    return answers.includes(true) ? undefined : joinHostPort(endpoint);
+  }
+
   leave(): Promise<void> {
     return this.host.reset();
   }
@@ -162,10 +175,14 @@ export class KubeadmDriver implements ClusterDriver {
     return this.state.progressOf(path);
   }
 
-  async force(clusterId: string, settings: JoinSettings, archive?: string): Promise<void> {
+  async force(clusterId: string, settings: JoinSettings, backup?: Restore): Promise<void> {
     const { kubeadm = [] } = settings;
-    if (archive === undefined) await this.state.forceInPlace(clusterId, kubeadm);
-    else await this.state.restoreBackup(archive, clusterId, kubeadm, await nodeOf(settings));
+    if (!backup) return this.state.forceInPlace(clusterId, kubeadm);
+    const node = await nodeOf(settings);
+    await this.state.restoreBackup(backup.archive, clusterId, kubeadm, {
+      ...node,
+      address: backup.address ?? node.address,
+    });
   }
 
   async stamp(generation: number): Promise<void> {

@@ -1,4 +1,3 @@
-import { mkdir, rm } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
@@ -7,6 +6,7 @@ import type { KubeadmDocument } from '../../../model/clusters/kubeadm-file';
 import { BeachheadError, messageOf } from '../../../model/errors';
 import { SECOND } from '../../../model/values/quantities';
 import type { HelperContainers } from '../../containers/helper-containers';
+import { withFolder } from '../folders';
 import {
   ETC,
   FILES,
@@ -137,16 +137,6 @@ export class KubeadmHost {
       return use(stage);
     });
   }
-}
-
-/** Runs `use` with an empty folder, which is deleted afterwards. */
-export async function withFolder<Value>(
-  folder: string,
-  use: (folder: string) => Promise<Value>,
-): Promise<Value> {
-  await rm(folder, { recursive: true, force: true });
-  await mkdir(folder, { recursive: true, mode: 0o700 });
-  return use(folder).finally(() => rm(folder, { recursive: true, force: true }));
 }
 
 /** Extracts the cause of a failure, which kubeadm prints last, after the log of every phase. */

@@ -5,7 +5,7 @@ import { factsOf } from '../../../adapters/pki/certificates';
 import { keyDigest } from '../../../adapters/pki/keys';
 import { memberReport, type Observation } from '../../../model/clusters/reports';
 import { attempt } from '../../../model/errors';
-import { joinHostPort } from '../../../model/values/addresses';
+import { endpointOf, joinHostPort, type HostPort } from '../../../model/values/addresses';
 import { Etcd } from './etcd';
 import { Kubernetes } from './kubernetes';
 
@@ -63,6 +63,7 @@ const pod = z.object({
 });
 
 const kubeconfig = z.object({
+  clusters: z.array(z.object({ cluster: z.object({ server: z.string() }) })),
   users: z.tuple(
     [z.object({ user: z.object({ 'client-certificate-data': z.string(), 'client-key-data': z.string() }) })],
     z.unknown(),
@@ -71,6 +72,8 @@ const kubeconfig = z.object({
 
 export interface ControlPlane {
   address: string;
+  /** The cluster's controlPlaneEndpoint. */
+  endpoint: HostPort | undefined;
   version: string;
   etcd: Etcd;
   kubernetes: Kubernetes;
@@ -108,7 +111,8 @@ function controlPlaneIn(files: Files): ControlPlane | undefined {
   });
   if (!etcd || !api) return undefined;
 
-  const admin = attempt(() => kubeconfig.parse(parse(text('admin.conf'))).users[0].user);
+  const { users, clusters } = attempt(() => kubeconfig.parse(parse(text('admin.conf')))) ?? {};
+  const admin = users?.[0].user;
   const [cert = '', key = ''] = [admin?.['client-certificate-data'], admin?.['client-key-data']].map((data) =>
     atob(data ?? ''),
   );
@@ -120,6 +124,7 @@ function controlPlaneIn(files: Files): ControlPlane | undefined {
   const [soonest] = leaves.sort((a, b) => a.notAfter - b.notAfter);
   return {
     address,
+    endpoint: attempt(() => endpointOf(new URL(clusters?.[0]?.cluster.server ?? ''))),
     version: /:(v[\d.]+)/.exec(api.image.replace(/^.*\//, ''))?.[1] ?? '',
     etcd: new Etcd(etcdUrl, {
       ca: text('pki/etcd/ca.crt'),

@@ -15,8 +15,9 @@ import { BeachheadError } from '../../../model/errors';
 import { joinHostPort } from '../../../model/values/addresses';
 import { parseJson } from '../../../model/values/parse';
 import { checkId } from '../driver';
+import { withFolder } from '../folders';
 import { EtcdData, type LocalMember } from './etcd-data';
-import { withFolder, type KubeadmHost } from './host';
+import type { KubeadmHost } from './host';
 import { ETC, FILES, installationIn, MEMBER_FILE, PARKED } from './installation';
 
 /** A host's state as an archive: /etc/kubernetes and, on a manager, etcd's database and its last applied index. */

@@ -16,6 +16,7 @@ export interface EngineInfo {
     LocalNodeState: string;
     ControlAvailable: boolean;
     Error: string;
+    RemoteManagers?: { NodeID: string; Addr: string }[] | null;
   };
 }
 

@@ -11,11 +11,11 @@ import { splitHostPort } from '../../../model/values/addresses';
 import { parseJson } from '../../../model/values/parse';
 import { SECOND } from '../../../model/values/quantities';
 import type { HelperContainers } from '../../containers/helper-containers';
-import { addressToward } from '../../host/addresses';
-import { checkId, type ClusterDriver, type MemberRoleChange } from '../driver';
+import { accepts, addressToward } from '../../host/addresses';
+import { checkId, type ClusterDriver, type MemberRoleChange, type Restore } from '../driver';
 import { peerOf, SwarmApi, type EngineInfo, type SwarmNode } from './api';
 import { SwarmServices } from './services';
-import { readArchive, SwarmState } from './state';
+import { optionsForForcing, readArchive, SwarmState, withReaddressed } from './state';
 
 const GENERATION_LABEL = 'io.beachhead.generation';
 
@@ -34,6 +34,7 @@ export class SwarmDriver implements ClusterDriver {
   private readonly services: SwarmServices;
   private last: Observation | undefined;
   private folder: string | undefined;
+  private otherManagers: string[] = [];
   private workerServiceChecked = false;
 
   constructor(
@@ -101,6 +102,12 @@ export class SwarmDriver implements ClusterDriver {
     );
   }
 
+  async unreachableJoinAddress(): Promise<string | undefined> {
+    const managers = this.otherManagers.slice(0, 5);
+    const answers = await Promise.all(managers.map((each) => accepts(splitHostPort(each), ANSWER_WITHIN)));
+    return answers.includes(true) ? undefined : managers.join(' or ') || undefined;
+  }
+
   async leave(): Promise<void> {
     await this.api.ask('leave the swarm', (docker) => docker.swarmLeave({ force: true }));
     this.last = undefined;
@@ -160,24 +167,21 @@ export class SwarmDriver implements ClusterDriver {
   /**
    * With an empty state directory, forcing silently makes a new swarm. So the cluster id is checked before and after.
    */
-  async force(clusterId: string, _: JoinSettings, archive?: string): Promise<void> {
+  async force(clusterId: string, _: JoinSettings, backup?: Restore): Promise<void> {
     const state = await this.state();
-    if (archive !== undefined) {
+    if (backup) {
+      const { archive, address } = backup;
       const { identity, progress } = await readArchive(archive);
       checkId('The backup', progress && identity, clusterId);
-      await state.unpack(archive);
+      if (address === undefined) await state.unpack(archive);
+      else await withReaddressed(archive, address, (copy) => state.replaceWith(copy));
     }
-    const [identity, { ListenAddr = '0.0.0.0:2377', AdvertiseAddr, LocalAddr, DataPathAddr }] =
-      await Promise.all([state.identity(), state.addresses()]);
+    const [identity, started] = await Promise.all([state.identity(), state.addresses()]);
     checkId("This host's state", identity, clusterId);
-    const options = {
-      ForceNewCluster: true,
-      ListenAddr,
-      AdvertiseAddr: AdvertiseAddr || LocalAddr,
-      DataPathAddr,
-    };
+    const options = optionsForForcing(started, backup?.address);
     await this.api.ask('force a new cluster', (docker) => docker.swarmInit(options));
     checkId('The forced swarm', { clusterId: (await this.api.swarm()).ID }, clusterId);
+    if (backup?.address !== undefined) await this.checkListedAt(identity?.id ?? '', backup.address);
   }
 
   stamp(generation: number): Promise<void> {
@@ -192,8 +196,22 @@ export class SwarmDriver implements ClusterDriver {
     );
   }
 
+  /** The next manager to join would cost the swarm its quorum if this one were listed at another address. */
+  private async checkListedAt(id: string, address: string): Promise<void> {
+    const node = await this.api.node(id);
+    const listed = node && peerOf(node).address;
+    if (listed === address) return;
+    throw new BeachheadError(
+      'Corrupt',
+      `The swarm lists this manager at ${listed ?? 'no address'}, and not at ${address}. Give the host its old address, and recover again.`,
+    );
+  }
+
   private async observationOf({ Swarm, DockerRootDir }: EngineInfo): Promise<Observation> {
     this.folder = `${DockerRootDir}/swarm`;
+    this.otherManagers =
+      Swarm?.RemoteManagers?.flatMap(({ NodeID, Addr }) => (NodeID === Swarm.NodeID ? [] : Addr)).sort() ??
+      [];
     if (!Swarm?.LocalNodeState || Swarm.LocalNodeState === 'inactive') return {};
     const active = Swarm.LocalNodeState === 'active';
     const known =

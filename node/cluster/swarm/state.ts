@@ -1,14 +1,21 @@
 import { X509Certificate } from 'node:crypto';
 import { createReadStream } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { z } from 'zod';
 import { visitTar } from '../../../adapters/formats/archive';
 import { progressIn, progressOver, SWARM_SEGMENT } from '../../../adapters/formats/raft-log';
+import { runProgram } from '../../../adapters/system/programs';
 import type { MemberRole } from '../../../model/clusters/record';
 import type { Progress } from '../../../model/clusters/reports';
 import { attempt } from '../../../model/errors';
+import { joinHostPort, splitHostPort } from '../../../model/values/addresses';
 import type { HelperContainers } from '../../containers/helper-containers';
+import { hostAddresses } from '../../host/addresses';
+import { withFolder } from '../folders';
+import { readdress } from './readdress';
 
 /** Leaves out `worker`, the node's own list of tasks, and *.tmp, which are preallocated log segments not yet in use. */
 const PACK = `
@@ -19,6 +26,8 @@ const PACK = `
   mv "$0.part" "$0"`;
 
 const UNPACK = 'find /swarm -mindepth 1 -delete; tar -xzf "$0" -C /swarm';
+
+const REPLACE = 'find /swarm -mindepth 1 -delete; cp -a "$0/." /swarm';
 
 const CERTIFICATE = 'certificates/swarm-node.crt';
 
@@ -73,6 +82,44 @@ export class SwarmState {
       [`${this.folder}:/swarm`],
     );
   }
+
+  async replaceWith(copy: string): Promise<void> {
+    await this.helpers.run(
+      "put the swarm's state in place",
+      ['sh', '-ec', REPLACE, copy],
+      [`${this.folder}:/swarm`],
+    );
+  }
+}
+
+/** Runs `use` with a temporary folder that holds the archive's state, with its manager at `address`. */
+export function withReaddressed(
+  archive: string,
+  address: string,
+  use: (copy: string) => Promise<void>,
+): Promise<void> {
+  return withFolder(`${archive}.readdressed`, async (copy) => {
+    await runProgram(['tar', '-xzf', archive, '-C', copy]);
+    await readdress(copy, identityIn(await readFile(join(copy, CERTIFICATE)))?.id ?? '', address);
+    await use(copy);
+  });
+}
+
+/** The options with which the node was started, at `address` if that is given. */
+export function optionsForForcing(
+  started: z.output<typeof startOptions>,
+  address: string | undefined,
+): object {
+  const { ListenAddr = '0.0.0.0:2377', AdvertiseAddr, LocalAddr, DataPathAddr } = started;
+  if (address === undefined)
+    return { ForceNewCluster: true, ListenAddr, AdvertiseAddr: AdvertiseAddr || LocalAddr, DataPathAddr };
+  const at = (host: string, like: string): string => joinHostPort({ host, port: splitHostPort(like).port });
+  return {
+    ForceNewCluster: true,
+    ListenAddr: at(address.includes(':') ? '::' : '0.0.0.0', ListenAddr),
+    AdvertiseAddr: at(address, AdvertiseAddr || ListenAddr),
+    DataPathAddr: hostAddresses().find((each) => each === DataPathAddr),
+  };
 }
 
 export async function readArchive(path: string): Promise<{ identity?: StoredIdentity; progress?: Progress }> {

@@ -235,25 +235,9 @@ export function swarmLife(lab: Lab, step, planted: string[]) {
         await sh(host, joinCommand);
         await lab.reaches(operation.id, { label: expect.stringMatching(/^Wait, because no manager/) });
       };
-      await Promise.all(managers.filter(({ name }) => name !== backup.node).map(rejoin));
-      const elsewhere = await lab.cli([
-        'cluster',
-        'recover',
-        'shop',
-        '--from-backup',
-        backup.id,
-        '--lost',
-        backup.node,
-        '--yes',
-      ]);
-      expect(elsewhere).toMatchObject({
-        status: 1,
-        stderr: expect.stringContaining(`was taken at ${backup.address}`),
-      });
-
-      await rejoin(managers.find(({ name }) => name === backup.node));
+      await Promise.all(managers.map(rejoin));
       expect(await lab.json('cluster', 'recover', 'shop', '--from-backup', backup.id, '--yes')).toMatchObject(
-        { generation: 2, warnings: [] },
+        { generation: 2, warnings: [], plan: { survivor: backup.node } },
       );
       await isOneSwarm(managers, [n4]);
       expect(await swarmId(n2)).toBe(id);

@@ -139,7 +139,7 @@ export function queryAll<Answer>(
   question: (node: NodeName) => Promise<Answer>,
   { enough, required }: QueryTerms<Answer> = {},
 ): Promise<ReadonlyMap<string, Answer>> {
-  return run.step(label, async ({ note }) => {
+  return run.step(label, async ({ note, endAs }) => {
     const answers = new Map<string, Answer>();
     const failures = new Map<string, unknown>();
     for (const node of nodes) {
@@ -151,12 +151,11 @@ export function queryAll<Answer>(
     await condition(() => answers.size + failures.size === nodes.length || enough?.(answers) === true);
     if (required !== undefined && failures.has(required) && !isTransient(failures.get(required)))
       throw failures.get(required);
-    if (failures.size > 0)
-      note(
-        [...failures]
-          .map(([node, error]) => (isTransient(error) ? reasonOf(error) : `${node}: ${reasonOf(error)}`))
-          .join('; '),
-      );
+    const silent = [...failures]
+      .map(([node, error]) => (isTransient(error) ? reasonOf(error) : `${node}: ${reasonOf(error)}`))
+      .join('; ');
+    if (answers.size === 0 && failures.size > 0) endAs('skipped', silent);
+    else if (failures.size > 0) note(silent);
     return new Map(answers);
   });
 }

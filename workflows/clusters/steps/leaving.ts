@@ -83,12 +83,12 @@ export async function dismiss(cluster: Cluster, member: Member, leaves: boolean)
   const node = member.name;
   const dismissal = await recordDismissal(cluster, member, leaves);
   const label = leaves ? `Have ${node} archive its state and leave` : `Have ${node} give up its role`;
-  return run.step(label, ({ note }) =>
+  return run.step(label, ({ endAs }) =>
     callSite(asNode(node), label, IF_ONLINE, (site) => site.dismissMember(dismissal)).then(
       () => true,
       (error: unknown) => {
         if (isCancellation(error)) throw error;
-        note(reasonOf(error));
+        endAs('deferred', reasonOf(error));
         return false;
       },
     ),
