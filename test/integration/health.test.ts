@@ -171,6 +171,7 @@ describe('health', () => {
   });
 
   test('finds an operation that waits for approval, and not a join that waits for its host', async () => {
+    await server.json('proxy', 'remove', FQDN);
     const { operation } = await server.json('cert', 'rotate-ca', 'serving', '--no-wait');
     const later = Date.now() + HOUR;
     await eventually(async () => {
@@ -189,6 +190,11 @@ describe('health', () => {
   test('is watched by one workflow, whose history does not grow', async () => {
     const query = "WorkflowType = 'watchHealth'";
     const ids = await server.withTemporal(async (client) => {
+      const schedule = client.schedule.getHandle('watchHealth');
+      await schedule.trigger('SKIP');
+      await eventually(async () =>
+        expect((await schedule.describe()).info.numActionsSkippedOverlap).toBeGreaterThan(0),
+      );
       const found = [];
       for await (const { workflowId } of client.workflow.list({ query })) found.push(workflowId);
       return found;

@@ -147,7 +147,7 @@ async function start(
     operations,
     invitations: new Invitations(fleet, gateways),
     revisions: new ProxyRevisions(fleet, planner, gateways),
-    register: new CertificateRegister(fleet, names),
+    register: new CertificateRegister(fleet, names, gateways),
     uplinks,
     backups,
     damage,
