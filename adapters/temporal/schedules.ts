@@ -42,11 +42,9 @@ export async function reconcileSchedule(
     policies: { overlap: 'SKIP' as const, catchupWindow: Math.max(wanted.every, 10 * SECOND) },
   };
   try {
-    await client.schedule.create({
-      scheduleId: id,
-      ...terms,
-      state: { triggerImmediately: wanted.startAtOnce },
-    });
+    await client.schedule.create({ scheduleId: id, ...terms });
+    // The SDK's `triggerImmediately` starts a run that the Schedule does not track, and so would not skip the next.
+    if (wanted.startAtOnce) await handle.trigger('SKIP');
   } catch (error) {
     if (!(error instanceof ScheduleAlreadyRunning)) throw error;
     await handle.update(({ state }) => ({ ...terms, state }));
