@@ -62,11 +62,11 @@ export class Healer {
 
   async run(stop: AbortSignal, afterLook: () => void): Promise<void> {
     await this.ready();
-    for (let lookedAt = performance.now(); ; afterLook()) {
-      await pause(Math.max(0, lookedAt + LOOK_EVERY - performance.now()), stop);
-      if (stop.aborted) return;
-      lookedAt = performance.now();
+    while (!stop.aborted) {
+      const next = performance.now() + LOOK_EVERY;
       await this.look();
+      afterLook();
+      await pause(Math.max(0, next - performance.now()), stop);
     }
   }
 

@@ -18,6 +18,16 @@ import type { RepairLog } from './repair-log';
 
 export const ROLES = { controller: 'controller', declared: 'declared' };
 
+/** The ones that we set. The others hold an engine's defaults, which it may not accept back. */
+const HOST_OPTIONS = [
+  'Binds',
+  'PortBindings',
+  'NetworkMode',
+  'SecurityOpt',
+  'RestartPolicy',
+  'LogConfig',
+] as const;
+
 const keptContainer = z.object({
   format: z.literal(1),
   name: z.string(),
@@ -54,9 +64,9 @@ export class RoleWatch {
   async keep(name: string): Promise<void> {
     const { Config, HostConfig } = await this.engine.inspect(name);
     const { Image: image, Entrypoint, Cmd, Env, ExposedPorts, Labels } = Config;
-    const { Binds, PortBindings, NetworkMode, SecurityOpt, RestartPolicy, LogConfig } =
-      HostConfig as Docker.HostConfig & { PortBindings: object; SecurityOpt: string[] };
-    const access = { Binds, PortBindings, NetworkMode, SecurityOpt, RestartPolicy, LogConfig };
+    const access = Object.fromEntries(
+      HOST_OPTIONS.map((option): [string, unknown] => [option, HostConfig[option]]),
+    );
     const options = { Entrypoint, Cmd, Env, ExposedPorts, Labels, HostConfig: access };
     await this.files.put(name, { format: 1, name, image, options });
   }

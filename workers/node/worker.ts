@@ -1,12 +1,13 @@
 import { nodeActivities, type NodeActivities } from '../../activities/node';
 import type { Engine } from '../../adapters/engine/engine';
 import type { Log } from '../../adapters/system/log';
-import { installRuntime } from '../../adapters/temporal/worker-runtime';
+import { installSiteRuntime } from '../../adapters/temporal/worker-runtime';
 import type { HostReport } from '../../model/sites/engine';
 import { Membership } from '../../node/cluster/membership';
 import { ClusterWatch } from '../../node/cluster/watch';
 import { ImageFetcher } from '../../node/containers/image-fetcher';
 import { Healer } from '../../node/healing/healer';
+import { ResolverWatch } from '../../node/host/resolver-watch';
 import type { CertificatesVolume } from '../../node/join/certificates-volume';
 import { JOIN_TIMING, Joining } from '../../node/join/joining';
 import { CheckIn } from '../../node/status/check-in';
@@ -31,7 +32,7 @@ export class NodeWorker {
   }
 
   async run(stop: AbortSignal): Promise<void> {
-    installRuntime(this.log);
+    installSiteRuntime(this.log);
     const session = new NodeSession(this.volume, (link) => this.workFor(link), this.log);
     const joining = new Joining({
       volume: this.volume,
@@ -52,6 +53,8 @@ export class NodeWorker {
         this.healer,
         (await this.volume.readIdentity())?.certificate,
       );
+    const isInTrouble = (): boolean =>
+      !session.connected || this.healer.proxies.some(({ seen }) => seen.links?.parent.reachable === false);
     await Promise.all([
       joins,
       session.run(stop),
@@ -59,6 +62,7 @@ export class NodeWorker {
         if (session.working) this.reporter?.reportNews();
       }),
       new ClusterWatch(this.membership, this.volume, this.log).run(stop),
+      new ResolverWatch(this.engine, isInTrouble, this.log).run(stop),
       serveStatus(status, this.log, stop),
     ]);
   }
