@@ -153,7 +153,7 @@ describe('backups into a folder, encrypted to a public key', () => {
     await server.stop();
     server.configure({ backup: backup() });
     expect(await server.cli(['server', '--listen', '127.0.0.1:0', '--gateway', '127.0.0.1:0'])).toMatchObject(
-      { status: 1, stderr: expect.stringContaining(refusal) },
+      { status: 2, stderr: expect.stringContaining(refusal) },
     );
   });
 });
