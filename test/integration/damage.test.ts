@@ -187,7 +187,7 @@ describe('with a record of every kind damaged', () => {
 
     test('a token that was revoked is not restored, though its revocation is damaged', async () => {
       const outcome = await restore('nodes/hurt', `api-tokens/${sha256(revokedToken)}`);
-      expect(outcome).toMatchObject({ status: 1, stderr: expect.stringContaining('has been revoked') });
+      expect(outcome).toMatchObject({ status: 2, stderr: expect.stringContaining('has been revoked') });
       expect(await doctor()).toContain('nodes/hurt');
     });
 
@@ -222,7 +222,7 @@ describe('a restore of single records', () => {
   test('refuses a sound record that has changed, a key that it lacks, and another fleet', async () => {
     await server.http('PATCH', '/nodes/sound', { labels: { newer: 'yes' } });
     const { status, stderr } = await restore('node-settings/sound', '../master.key');
-    expect(status).toBe(1);
+    expect(status).toBe(2);
     expect(stderr).toContain('node-settings/sound is sound, and has changed since the backup');
     expect(stderr).toContain('../master.key is not in this backup');
     expect(server.file('store/node-settings/sound')).toContain('newer');
