@@ -1,6 +1,7 @@
 /** What fleet files cost a server: those of a large fleet, and those that are past a limit. */
 import { setTimeout } from 'node:timers/promises';
 import { packTarball } from '../../../adapters/formats/archive';
+import { say } from '../../../adapters/system/progress';
 import { messageOf } from '../../../model/errors';
 import { readFleetFile } from '../../../services/fleet/file/read';
 import { forEachOf, median, secondsFor, type Figure } from './figures';
@@ -92,21 +93,29 @@ async function measureServer(server: OwnServer): Promise<Figure[]> {
   };
   const plan = (file: string, expected: RegExp): Promise<Cost> => costOf('/fleet/plan', { file }, expected);
 
-  await plan('nodes: [a]', /accepted/);
-  const small = await plan('nodes: [a]', /accepted/);
+  const typical = async (what: string, measure: () => Promise<Cost>): Promise<Cost> => {
+    const costs = [await measure(), await measure(), await measure()];
+    const cost = {
+      seconds: median(costs.map(({ seconds }) => seconds)),
+      stall: median(costs.map(({ stall }) => stall)),
+    };
+    say(`${what}: ${cost.seconds.toFixed(2)} s, with a stall of ${cost.stall.toFixed(0)} ms`);
+    return cost;
+  };
+
+  const small = await typical('One entry', () => plan('nodes: [a]', /accepted/));
   const refusals = new Map<string, Cost>();
+  const refuse = async (what: string, path: string, body: object, refusal: RegExp): Promise<void> => {
+    refusals.set(what, await typical(what, () => costOf(path, body, refusal)));
+  };
   for (const [what, [make, refusal]] of Object.entries(PAST_A_LIMIT))
-    refusals.set(what, await plan(make(), refusal));
+    await refuse(what, '/fleet/plan', { file: make() }, refusal);
   const content = times(200_000, (i) => `key-number-${i}: v`);
   const tarball = (await packTarball([{ name: 'config.yaml', mode: 0o644, content }])).toString('base64');
-  refusals.set('a tarball with 4 MB of keys', await costOf('/proxy-imports', { tarball }, /past the limit/));
-  refusals.set(
-    'JSON of 5 million values',
-    await costOf('/fleet/plan', { file: Array(5e6).fill({}) }, /must be JSON/),
-  );
+  await refuse('a tarball with 4 MB of keys', '/proxy-imports', { tarball }, /past the limit/);
+  await refuse('JSON of 5 million values', '/fleet/plan', { file: Array(5e6).fill({}) }, /must be JSON/);
 
-  const fleet = await largeFleet(server);
-  const large = await plan(fleet, /accepted/);
+  const large = await plan(await largeFleet(server), /accepted/);
   const stalls = [large, ...refusals.values()].map(({ stall }) => stall);
   return [
     { what: 'A plan of one entry, seconds', value: small.seconds },

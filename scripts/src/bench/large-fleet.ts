@@ -65,6 +65,7 @@ export async function recordMaker(
     }
     const identity = { incarnation, keyDigest: keyDigest(publicKey), invitation: incarnation };
     const joined = { operation: 'join', invitation: incarnation, request: { name }, state: 'done' };
-    return fleet.nodes.put(name, nodeRecord.parse({ format: 1, name, identity, join: joined }));
+    const joinedAt = new Date().toISOString();
+    return fleet.nodes.put(name, nodeRecord.parse({ format: 1, name, identity, joinedAt, join: joined }));
   };
 }
