@@ -35,7 +35,6 @@ describeWithLab('Swarm, when hosts are cut off or get new addresses', () => {
     const cutAt = Date.now();
     await eventually(async () => expect((await listed(lab, 'shop')).state).toBe('no-quorum'));
     const after = Date.now() - cutAt;
-    console.log(`The list said no-quorum after ${after} ms`);
     await Promise.all([n2.heal(), n3.heal()]);
     // A report expires no sooner than two minutes after the cut, so only newer evidence can have done this.
     expect(after).toBeLessThan(120_000);
