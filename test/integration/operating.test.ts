@@ -130,8 +130,8 @@ describeWithLab('metrics', () => {
     const read = parse(readFileSync(rules, 'utf8')).groups[0].rules.flatMap(
       ({ expr }) => expr.match(/beachhead_\w+/g) ?? [],
     );
-    expect([read.length, read.filter((name) => !text.includes(`# TYPE ${name} `))]).toEqual([7, []]);
-    expect(await runProgram([await promtoolProgram(), 'check', 'rules', rules])).toContain('7 rules found');
+    expect([read.length, read.filter((name) => !text.includes(`# TYPE ${name} `))]).toEqual([8, []]);
+    expect(await runProgram([await promtoolProgram(), 'check', 'rules', rules])).toContain('8 rules found');
   });
 });
 

@@ -215,7 +215,11 @@ describeWithLab('the web page', () => {
         images: [],
         cluster: { name: 'shop', membership: 'member', generation: 1, ...stranded },
       }),
-      examineMember: () => ({ ...stranded, addresses: [], progress: { commit: 41, term: 2, index: 41 } }),
+      examineMember: () => ({
+        ...stranded,
+        addresses: ['192.0.2.1'],
+        progress: { commit: 41, term: 2, index: 41 },
+      }),
     });
     mkdirSync(join(server.data, 'store/clusters'));
     writeFileSync(
