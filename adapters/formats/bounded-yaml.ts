@@ -16,6 +16,7 @@ import {
   type DocumentOptions,
   type Node,
   type SchemaOptions,
+  type YAMLError,
 } from 'yaml';
 import { invalid } from '../../model/errors';
 import { MAX_BYTES, MAX_YAML_DEPTH, type YamlLimits } from '../../model/limits';
@@ -82,7 +83,7 @@ export class BoundedYaml {
   }
 
   /** It quotes no line of the file, which may hold a key. */
-  describe({ message, pos: [offset] }: YAMLParseError): string {
+  describe({ message, pos: [offset] }: YAMLError): string {
     const { line, col } = this.lines.linePos(offset);
     return `${message.replace(/:?\n[^]*/, '').slice(0, 200)} at line ${line}, column ${col}`;
   }

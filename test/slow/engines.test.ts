@@ -92,7 +92,7 @@ describeWithLab('a join that the server delivers itself', () => {
         const { steps } = await lab.operation(operation.id);
         expect(steps).toContainEqual({
           label: expect.stringMatching(/^Attempt 1 /),
-          state: 'done',
+          state: 'skipped',
           note: expect.stringMatching(/^it was refused/),
         });
       });
