@@ -1,16 +1,18 @@
 import { z } from 'zod';
 import { cobblerLogin } from './boot/sync';
+import { backupSettings } from './fleet/backup-settings';
 import { pinnedImage } from './fleet/images';
 import { hostPort, webAddress, webhookUrl } from './values/addresses';
-import { certificateLifetime, gracePeriod, keepingTime, waitingTime, wholeNumber } from './values/quantities';
+import { certificateLifetime, gracePeriod, keepingTime, waitingTime } from './values/quantities';
 
 const text = z.string().trim().min(1, 'must not be empty');
 
 const flag = z.stringbool('must be true or false');
 
-const atCommas = (value: unknown): unknown => (typeof value === 'string' ? value.split(',') : value);
-
-const addresses = z.preprocess(atCommas, z.array(hostPort).min(1).max(8));
+const addresses = z.preprocess(
+  (value) => (typeof value === 'string' ? value.split(',') : value),
+  z.array(hostPort).min(1).max(8),
+);
 
 /** Every setting whose name ends in "File" is a path: secrets never sit in the settings themselves. */
 const SETTING_GROUPS = {
@@ -159,33 +161,7 @@ const SETTING_GROUPS = {
         'How long a problem must be gone before its end is announced. If it returns sooner, it is still the same problem.',
       ),
   }),
-  backup: z.strictObject({
-    folder: text
-      .startsWith('/', 'must be an absolute path')
-      .optional()
-      .describe(
-        "The folder into which the Schedule `backUpServer` writes the server's backups. It must exist. Without it or `bucket`, there is no schedule.",
-      ),
-    bucket: text
-      .optional()
-      .describe(
-        'The bucket for them, in place of `folder`. It is reached as the settings under `s3` say, unless `region`, `endpoint` or `accessKeyId` is set here.',
-      ),
-    prefix: text.optional().describe('A prefix for their keys in that bucket.'),
-    region: text.optional().describe("That bucket's region."),
-    endpoint: webAddress.optional().describe("The URL of that bucket's S3 server."),
-    accessKeyId: text.optional().describe("The id of that bucket's access key."),
-    secretAccessKeyFile: text.optional().describe("A file that holds that access key's secret."),
-    recipients: z
-      .preprocess(atCommas, z.array(text).min(1).max(20))
-      .optional()
-      .describe('The age public key that backups are encrypted to, or a list of up to 20.'),
-    passphraseFile: text
-      .optional()
-      .describe('A file that holds a passphrase to encrypt them to, in place of `recipients`.'),
-    every: waitingTime.optional().describe('The time between backups. By default it is one day.'),
-    keep: wholeNumber(1, 10_000).default(7).describe('How many backups to keep.'),
-  }),
+  backup: backupSettings,
   retention: z.strictObject({
     events: keepingTime.default('90d').describe('How long events are kept.'),
     audit: keepingTime.default('730d').describe('How long entries stay in the audit trail.'),
@@ -261,12 +237,6 @@ const NEEDS: [group: keyof typeof SETTING_GROUPS, given: string, needed: string]
   ['backup', 'secretAccessKeyFile', 'accessKeyId'],
 ];
 
-/** A backup holds the master key, so there is no way to schedule one that is not encrypted. */
-const BACKUP_CHOICES = [
-  ['folder', 'bucket'],
-  ['recipients', 'passphraseFile'],
-] as const;
-
 export const settings = fields.superRefine((parsed, context) => {
   for (const [group, given, needed] of NEEDS) {
     const values: Record<string, unknown> = parsed[group];
@@ -276,16 +246,6 @@ export const settings = fields.superRefine((parsed, context) => {
       path: [group, needed],
       message: `is required with ${group}.${given}`,
     });
-  }
-  const { backup } = parsed;
-  if ([...BACKUP_CHOICES.flat(), 'every' as const].every((name) => backup[name] === undefined)) return;
-  for (const [one, other] of BACKUP_CHOICES) {
-    if ((backup[one] === undefined) !== (backup[other] === undefined)) continue;
-    const rule =
-      backup[one] === undefined
-        ? `is required, or else backup.${other}`
-        : `has no use with backup.${other}; give one of the two`;
-    context.addIssue({ code: 'custom', path: ['backup', one], message: rule });
   }
 });
 

@@ -184,7 +184,8 @@ export class RecordRestore {
 
   private async isRevoked(key: string): Promise<boolean> {
     const { nodes, proxies, revocations } = this.fleet;
-    const [node, proxy] = [this.copyIn(nodes, key), this.copyIn(proxies, key)];
+    const node = this.copyIn(nodes, key);
+    const proxy = this.copyIn(proxies, key);
     if (node?.identity) return revocations.has({ kind: 'node', name: node.name, ...node.identity });
     return proxy?.current ? revocations.has({ kind: 'proxy', name: proxy.fqdn, ...proxy.current }) : false;
   }
