@@ -79,6 +79,7 @@ describeWithLab('health, as real sites report it', () => {
       fqdn,
       '--node',
       'n2',
+      '--no-salt',
       '--http-proxy',
       `http://shop:wrong@${hub.fqdn}:3128`,
     );
