@@ -1,5 +1,6 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { proxyView } from '../../model/views';
 import { ProxyHost } from '../support/proxy-host';
 import { stopEverything, TestServer } from '../support/server';
 
@@ -26,7 +27,8 @@ describe('a node with 200 proxies', () => {
   });
 
   test('is refused one more, new or moved, and nothing changes', async () => {
-    const before = await server.json('proxy', 'list');
+    const records = async () => (await server.json('proxy', 'list')).map((each) => proxyView.parse(each));
+    const before = await records();
     for (const [verb, fqdn] of [
       ['add', 'one-more.example.com'],
       ['set', 'elsewhere.example.com'],
@@ -34,7 +36,7 @@ describe('a node with 200 proxies', () => {
       expect((await server.cli(['proxy', verb, fqdn, '--node', 'full'])).stderr).toMatch(
         /full has 200 proxies, which is the limit\. Choose another node/,
       );
-    expect(await server.json('proxy', 'list')).toEqual(before);
+    expect(await records()).toEqual(before);
   });
 
   test('still checks in with more, as release 1 may have given it', async () => {
