@@ -9,6 +9,7 @@ import { FQDN, proxyTour } from './proxy-tour';
 import { ACTIVITIES, KUBEADM_WORKFLOWS, neverRun, OF_KUBEADM, Saboteur } from './saboteur';
 import { isAsUndisturbed, UNDISTURBED } from './state';
 import { swarmTour } from './swarm-tour';
+import { moveAndDamageCluster, takeScheduledBackups } from './upkeep-tour';
 
 describeWithLab(
   'with every activity failed before its effect and after it, and hung, the state is that of an undisturbed run',
@@ -83,6 +84,10 @@ describeWithLab(
       // The last step of an upgrade has met only two of the faults so far.
       await lab.execute('upgradeSite', { node: 'n1', images: {}, upgrade: 'none' });
     });
+
+    when('the server has been backed up on a schedule', () => takeScheduledBackups(lab));
+
+    when('a swarm has moved, and has been removed with a damaged record', () => moveAndDamageCluster(lab));
 
     when('no workflow or activity has been left out, but those of kubeadm', async () => {
       const types = OPERATION_TYPES.filter((type) => !KUBEADM_WORKFLOWS.includes(type));

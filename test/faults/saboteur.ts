@@ -52,6 +52,9 @@ export const KUBEADM_WORKFLOWS = ['upgradeCluster'];
 /** "after" is last, because a step's effect may end the need for another attempt, as a delivered secret does. */
 const FAULTS = ['before', 'hang', 'after'];
 
+/** The health watcher's step polls for ever, so it has no success whose reply could be lost. */
+const NEVER_SUCCEEDS = 'after beachhead lookAtHealth';
+
 /**
  * Stands between the server and Temporal, where the tasks of every worker pass, so the product knows nothing of it.
  * It fails each activity before a worker has it and after a worker has done it, and has one attempt of each hang.
@@ -111,7 +114,7 @@ export class Saboteur {
   spared(activities: string[]) {
     return activities
       .flatMap((name) => FAULTS.map((fault) => `${fault} ${name}`))
-      .filter((fault) => !this.struck.has(fault));
+      .filter((fault) => !this.struck.has(fault) && fault !== NEVER_SUCCEEDS);
   }
 
   private async handle({ headers, body, forward }) {
