@@ -1,4 +1,5 @@
 import { NativeConnection, Worker } from '@temporalio/worker';
+import { setTimeout } from 'node:timers/promises';
 import { hasCode } from '../../model/errors';
 import { underRecordedNames } from '../../model/operations/recorded-names';
 import { endpointOf, joinHostPort } from '../../model/values/addresses';
@@ -16,6 +17,8 @@ const RETRY_IN_OUTAGE = 30 * SECOND;
 const RETRY_WHEN_REJECTED = 15 * MINUTE;
 /** The SDK also warns while only Temporal is down, and then the whole fleet checks in this often. */
 const RECHECK_AFTER_SDK_WARNING = MINUTE;
+/** The worker's grace time, and a little more for its cancelled activities to report. */
+const STOP_WITHIN = COMMON_WORKER_OPTIONS.shutdownGraceTime + 3 * SECOND;
 
 export interface WorkerSession {
   identity: SiteIdentity;
@@ -108,13 +111,22 @@ export async function runWorkerSession(
       await old.close();
     };
     session.onReady();
-    await firstOf(end, [(signal) => worker.runUntil(checkInPeriodically(signal))]);
+    await firstOf(end, [(signal) => runUntil(worker, checkInPeriodically(signal))]);
   } catch (error) {
     // A worker may not stop cleanly on an uplink that is dead, and that is no outage of the new one.
     if (!hasMoved()) throw error;
   } finally {
     await connection.close().catch(() => undefined);
   }
+}
+
+/**
+ * A worker's last call has no deadline, so on a connection that hangs it never finishes stopping, whatever its
+ * `shutdownForceTime`. It takes no more tasks by then, so it is left to finish by itself.
+ */
+function runUntil(worker: Worker, done: Promise<void>): Promise<void> {
+  const overdue = done.finally(() => setTimeout(STOP_WITHIN, undefined, { ref: false }));
+  return Promise.race([worker.runUntil(done), overdue]);
 }
 
 function connect(address: string, route: GatewayRoute): Promise<NativeConnection> {

@@ -16,19 +16,26 @@ const PROXY = 'proxy.example.com';
 /** An HTTP proxy that opens tunnels to one port of the loopback address, for one user. */
 async function startHttpProxy(target: number) {
   const sockets = new Set();
+  let failing = false;
   const server = createServer().on('connect', ({ headers, url }, client) => {
     sockets.add(client.on('error', () => undefined));
+    // Only the HTTP client sends this header. It is refused at once to save time, and the SDK is left to hang.
+    if (failing) return headers['proxy-connection'] && client.end('HTTP/1.1 503 Unavailable\r\n\r\n');
     if (headers['proxy-authorization'] !== `Basic ${btoa(`ann:${PASSWORD}`)}` || !url.endsWith(`:${target}`))
       return client.end('HTTP/1.1 407 Proxy Authentication Required\r\n\r\n');
     const upstream = connect(target, '127.0.0.1', () => client.write('HTTP/1.1 200 OK\r\n\r\n'));
     pipeline(client, upstream, client, () => undefined);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  const stop = () => {
-    server.close();
+  const fail = () => {
+    failing = true;
     for (const socket of sockets) socket.destroy();
   };
-  return { place: `127.0.0.1:${server.address().port}`, stop };
+  const stop = () => {
+    server.close();
+    fail();
+  };
+  return { place: `127.0.0.1:${server.address().port}`, fail, stop };
 }
 
 describe('a fleet', () => {
@@ -119,9 +126,9 @@ describe('a fleet', () => {
     expect((await server.json('node', 'token', 'on')).joinCommand).toContain(httpProxy.place);
   });
 
-  test('has the node fall back when that HTTP proxy dies, until it is taken away', async () => {
-    httpProxy.stop();
-    await reports(on, { httpProxyProblem: expect.stringContaining('ECONNREFUSED') });
+  test('has the node fall back when that HTTP proxy hangs, until it is taken away', async () => {
+    httpProxy.fail();
+    await reports(on, { httpProxyProblem: expect.stringContaining('503') });
     expect(await server.json('node', 'set', 'on', '--unset', 'http-proxy')).toMatchObject({
       httpProxy: null,
     });
