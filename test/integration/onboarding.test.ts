@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { parse } from 'yaml';
 import { Authority } from '../../adapters/pki/authority';
 import { runProgram } from '../../adapters/system/programs';
+import { proxyView } from '../../model/views';
 import { eventually } from '../support/conditions';
 import { stopEverything, TestServer } from '../support/server';
 import { scratch, succeeded } from '../support/shell';
@@ -244,12 +245,13 @@ describe('onboarding, on the embedded defaults', () => {
 
   test('leaves a proxy as it was when a change that waits for a node is cancelled', async () => {
     await server.json('proxy', 'add', 'steady.example.com', ...PARENT);
-    const before = await server.json('proxy', 'show', 'steady.example.com');
+    const record = async () => proxyView.parse(await server.json('proxy', 'show', 'steady.example.com'));
+    const before = await record();
     const change = ['--node', 'shipped', '--cname', 'new.example.com', '--no-wait'];
     const { id } = (await server.json('proxy', 'set', 'steady.example.com', ...change)).operation;
     await server.reaches(id, { label: 'Check that its ports are free on shipped' });
     await server.json('operation', 'cancel', id);
-    expect(await server.json('proxy', 'show', 'steady.example.com')).toEqual(before);
+    expect(await record()).toEqual(before);
     expect(new X509Certificate((await unpacked('steady.example.com')).httpd.server_crt).subjectAltName).toBe(
       'DNS:steady.example.com',
     );
