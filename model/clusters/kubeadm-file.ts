@@ -19,6 +19,9 @@ const VERSIONS: Partial<Record<string, string>> = {
 /** Kubelet arguments that are specific to one host, so other nodes must not inherit them from the file. */
 const OWN_ARGUMENTS = ['node-ip', 'hostname-override', 'provider-id'];
 
+/** Far more than kubeadm's own types have, and little enough to fit in a fleet file. */
+const MAX_DOCUMENT_DEPTH = 32;
+
 const document = z.looseObject({ apiVersion: z.string(), kind: z.string() });
 export type KubeadmDocument = z.output<typeof document>;
 
@@ -57,6 +60,10 @@ const FIELDS: Partial<Record<string, z.ZodType>> = {
 
 export const kubeadmDocuments = z
   .array(document)
+  .refine((documents) => !isDeeperThan(MAX_DOCUMENT_DEPTH, documents), {
+    error: `must not be nested more than ${MAX_DOCUMENT_DEPTH} levels deep`,
+    abort: true,
+  })
   .superRefine((documents, context) => {
     for (const message of faultsIn(documents)) context.addIssue({ code: 'custom', message });
   })
@@ -184,6 +191,11 @@ export function upgradeFile(documents: KubeadmDocument[], version: string): Kube
       node: { ...inherited, ...own.node },
     },
   ];
+}
+
+function isDeeperThan(levels: number, value: unknown): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return levels === 0 || Object.values(value).some((each) => isDeeperThan(levels - 1, each));
 }
 
 function faultsIn(documents: KubeadmDocument[]): string[] {
