@@ -74,8 +74,8 @@ export class ArchivingNode {
         await copyFile(this.state.path, path);
       },
       progressOf: () => ({ commit: this.state.commit, term: 1, index: this.state.commit }),
-      force: async (_id, _arrival, archive) => {
-        this.restored = archive && (await sha256OfFile(archive));
+      force: async (_id, _arrival, backup) => {
+        this.restored = backup && (await sha256OfFile(backup.archive));
         this.condition = 'leading';
       },
       stamp: (generation) => void (this.generation = generation),
