@@ -6,6 +6,9 @@ import { configurationFile, workerImage } from '../support/swarm';
 import { healsCutOff } from './healing/cut-off';
 import { PRUNE, Site } from './healing/site';
 
+/** "docker restart" would let a paused worker run on for a moment. */
+const KILL_AND_START_WORKER = ['kill beachhead-node', 'start beachhead-node'];
+
 describeWithLab('healing', () => {
   const lab = Lab.with(4, {}, { kinds: { n2: 'podman' } });
 
@@ -116,7 +119,7 @@ function keepsWhatItFinds(lab: Lab, site: Site, step) {
     const volume = await site.engine("volume inspect -f '{{.Mountpoint}}' beachhead-certificates");
     await site.engine('pause beachhead-node', `rm -f ${holder}`);
     await sh(host, `rm -r ${volume}/proxies ${volume}/cluster/containers`);
-    await site.engine('restart -t 0 beachhead-node');
+    await site.engine(...KILL_AND_START_WORKER);
     await eventually(async () => expect((await inspect(host, holder)).State.Running).toBe(true));
 
     placed = certificate(`/CN=${fqdn}`, { names: [fqdn] });
@@ -153,7 +156,7 @@ function keepsWhatItFinds(lab: Lab, site: Site, step) {
     const { operation } = await lab.json('proxy', 'set', fqdn, '--max-cache', '100', '--no-wait');
     await interruption;
     await host.cut();
-    await site.engine(`stop ${container}_previous`, `rm -f ${container}`, 'restart -t 0 beachhead-node');
+    await site.engine(`stop ${container}_previous`, `rm -f ${container}`, ...KILL_AND_START_WORKER);
     await site.isBack();
     await eventually(async () => expect(await site.id()).toBe(id));
 
