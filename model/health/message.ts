@@ -15,7 +15,8 @@ export function webhookBody(unsorted: HealthEvent[]): object {
     unsorted
       .filter((each) => each.type === type)
       .sort((a, b) => worstFirst({ health: a.health ?? 'ok' }, { health: b.health ?? 'ok' }));
-  const [started, ended] = [ofType('started'), ofType('ended')];
+  const started = ofType('started');
+  const ended = ofType('ended');
   const counts = [
     ...(started.length > 0 ? [`${countOf(started.length, 'problem')} started`] : []),
     ...(ended.length > 0 ? [`${countOf(ended.length, 'problem')} ended`] : []),
@@ -24,7 +25,9 @@ export function webhookBody(unsorted: HealthEvent[]): object {
   const events = [...started, ...ended];
   const lines = alike(events).map(lineOf);
 
-  for (let [shown, kept] = [MAX_LINES, events.length]; ;) {
+  let shown = MAX_LINES;
+  let kept = events.length;
+  for (;;) {
     const more =
       lines.length > shown ? ['There is more: see "beachhead status" and "beachhead events".'] : [];
     const body = {

@@ -79,7 +79,8 @@ export function healthOfNode(facts: NodeFacts, now: number): Verdict {
     case 'revoked':
       return verdictOf([{ code: 'revoked', health: 'unknown', reason: 'It is revoked.' }], lastContact);
     case 'failed': {
-      const [code, command] = ['join-failed', `beachhead node token ${name}`];
+      const code = 'join-failed';
+      const command = `beachhead node token ${name}`;
       return verdictOf([{ code, health: 'down', reason: failure, since: facts.firstSeen?.[code], command }]);
     }
     default:

@@ -3,12 +3,7 @@ import type { Log } from '../../adapters/system/log';
 import { postToWebhook } from '../../adapters/system/webhook';
 import { messageOf } from '../../model/errors';
 import { webhookBody } from '../../model/health/message';
-import {
-  STUCK_AFTER,
-  stuckAmong,
-  type RunningOperation,
-  type StuckOperation,
-} from '../../model/health/stuck';
+import { STUCK_AFTER, stuckAmong, type RunningOperation } from '../../model/health/stuck';
 import { afterAnnouncing, dueAnnouncements, eventsOf, track, type Judged } from '../../model/health/tracking';
 import { SERVER } from '../../model/health/verdict';
 import { idOf } from '../../model/values/names';

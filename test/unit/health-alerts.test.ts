@@ -6,7 +6,7 @@ const GATHER = 90 * SECOND;
 const problem = (code) => ({ code, health: 'down', reason: `It is ${code}.`, command: 'beachhead status' });
 
 /** Looks every ten seconds, as the server does. `problemsAt` gives each node's codes at a time. */
-function watch(duration: number, problemsAt, takes = (_now) => true) {
+function watch(duration: number, problemsAt, takesFrom = 0) {
   const [events, messages] = [[], []];
   let tracked = [];
   for (let now = 0; now < duration; now += 10 * SECOND) {
@@ -19,7 +19,7 @@ function watch(duration: number, problemsAt, takes = (_now) => true) {
     const look = track(tracked, subjects, now);
     events.push(...look.events);
     const due = dueAnnouncements((tracked = look.tracked), GATHER, now);
-    if (due.length === 0 || !takes(now)) continue;
+    if (due.length === 0 || now < takesFrom) continue;
     messages.push(eventsOf(due, subjects).map(({ type, name, code }) => `${name} ${code} ${type}`));
     tracked = afterAnnouncing(tracked, due);
   }
@@ -70,11 +70,7 @@ test.each([1, 4, 10, 30])(
 );
 
 test('what the webhook does not take is sent when it is back', () => {
-  const { messages } = watch(
-    DAY,
-    () => ({ a: ['offline'] }),
-    (now) => now > HOUR,
-  );
+  const { messages } = watch(DAY, () => ({ a: ['offline'] }), HOUR);
   expect(messages).toEqual([['a offline started']]);
 });
 

@@ -33,7 +33,9 @@ export class HonestyCheck {
 
   private async watch(host: Host, over: AbortSignal): Promise<void> {
     const fqdn = permanentProxyOf(host);
-    for (let servedAt = Date.now(); !over.aborted; await pause(2 * SECOND, over)) {
+    let servedAt = Date.now();
+    while (!over.aborted) {
+      await pause(2 * SECOND, over);
       // Health is read first. Read after a failed download, it might rightly show a proxy that has just come back.
       const failingSince = Math.max(servedAt, this.connectedSince());
       const overdue = Date.now() - failingSince >= MINUTE;
