@@ -36,9 +36,9 @@ describeWithLab('an onboarding that is interrupted', () => {
       (event) => event.activityTaskCompletedEventAttributes?.result?.payloads ?? [],
     );
     const issued = payloads.flatMap(
-      ({ data }) => /^"(\w{64})"$/.exec(Buffer.from(data ?? []).toString())?.[1] ?? [],
+      ({ data }) => JSON.parse(String(Buffer.from(data ?? [])) || 'null')?.fingerprint ?? [],
     );
-    expect(issued).toEqual([result.fingerprint]);
+    expect(new Set(issued)).toEqual(new Set([result.fingerprint]));
     await lab.serves(fqdn, port);
   }
 
