@@ -154,7 +154,7 @@ describe('a restore from a backup that the fleet has moved on from', () => {
     ]);
 
     const listed = await heir.cli(['proxy', 'list']);
-    expect(listed.stdout).toMatch(/added\.example\.com +unknown +b/);
+    expect(listed.stdout).toMatch(/added\.example\.com +unknown +unknown +b/);
     expect(listed.stderr).toContain(`beachhead proxy adopt ${ADDED}`);
     expect((await heir.cli(['node', 'list'])).stdout).toMatch(/late +unknown/);
     expect(await heir.json('proxy', 'list')).toMatchObject([
