@@ -48,7 +48,7 @@ describe('the first message after a restart', () => {
       holding(name, 'manager', {
         leaderlessFor: 3_600_000,
         progress: { commit: 9, term: 1, index: 9 },
-        addresses: [],
+        addresses: ['192.0.2.1'],
       });
     const afterTheOther = () => {
       const { workflowId } = Context.current().info.workflowExecution;

@@ -16,7 +16,7 @@ const stepsOf = (name: string, commit: number) => ({
   examineMember: () => ({
     ...holding(name),
     leaderlessFor: HOUR,
-    addresses: [],
+    addresses: ['192.0.2.1'],
     progress: { commit, term: 0, index: commit },
     archive: { name: 'state.tar.gz', digest: '0'.repeat(64), size: 1 },
   }),

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { tryPort } from '../../adapters/system/ports';
 import { runProgram } from '../../adapters/system/programs';
 import { splitHostPort } from '../../model/values/addresses';
+import { proxyView } from '../../model/views';
 import { eventually } from '../support/conditions';
 import { temporalOf } from '../support/embedded-temporal';
 import { beachhead, stopEverything, TestServer } from '../support/server';
@@ -53,7 +54,7 @@ test('a first start founds a fleet, and later starts keep it', async () => {
   await server.start('--gateway', info.gateway[0]);
   expect(server.local.info.firstStart).toBe(false);
   expect(await server.json('cert', 'fingerprint')).toEqual(fingerprints);
-  expect(proxy).toMatchObject(await server.json('proxy', 'show', 'kept.example.com'));
+  expect(proxy).toMatchObject(proxyView.parse(await server.json('proxy', 'show', 'kept.example.com')));
   expect((await server.json('node', 'token', 'kept')).joinCommand).toBe(joinCommand);
   await server.stop();
 
