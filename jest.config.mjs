@@ -22,6 +22,8 @@ export default {
   ],
   // A bound on hangs. No test passes or fails by how long it takes.
   testTimeout: 5 * 60_000,
+  // A site abandons a Temporal worker whose connection hangs. That worker's threads would keep jest alive for ever.
+  forceExit: true,
   // Every test of a thread is started at once, and waits for its turn.
   maxConcurrency: 100,
 };
