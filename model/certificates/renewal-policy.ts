@@ -179,11 +179,16 @@ function warningFor(entry: Entry, { grace, warnBefore }: Policy, now: number): s
   if (role === 'node' && now > until)
     return `${name} is out of date. It returns by itself if it is online before ${formatTime(until + grace)}.`;
 
-  const share = OVERDUE * (facts.notAfter - facts.notBefore - BACKDATING);
+  const share = overdueWithin(facts);
   const notice = wanted ? share : isAuthority(role) ? Math.max(share, warnBefore) : warnBefore;
   if (facts.notAfter - now > notice) return undefined;
   const when = `${now > facts.notAfter ? 'expired' : 'expires'} on ${formatTime(facts.notAfter)}`;
   return `${titleOf(entry)} ${when}. ${adviceFor(entry)}`;
+}
+
+/** A certificate with less than this left should have been renewed. Backdating is no part of its lifetime. */
+export function overdueWithin({ notBefore, notAfter }: Pick<Facts, 'notBefore' | 'notAfter'>): number {
+  return OVERDUE * (notAfter - notBefore - BACKDATING);
 }
 
 function adviceFor({ role, name, wanted, presented }: Entry): string {

@@ -1,4 +1,5 @@
 /** The checks that nodes, proxies and clusters have in common. */
+import { overdueWithin } from '../certificates/renewal-policy';
 import { countOf, formatTime, shellQuote } from '../values/text';
 import type { Checks, Watched } from './verdict';
 
@@ -31,9 +32,8 @@ export function certificateCheck<Facts extends Certified>(
       }
       if (facts.renewalFailed)
         return { health: 'degraded', reason: 'The renewal of its certificate failed.', command };
-      // Beachhead renews a certificate when a third of its lifetime is left, so one with only a sixth left is overdue.
       return (
-        notAfter - now < (warnBefore ?? (notAfter - notBefore) / 6) && {
+        notAfter - now < (warnBefore ?? overdueWithin({ notBefore, notAfter })) && {
           health: 'degraded',
           reason: `Its certificate expires on ${formatTime(notAfter)}.`,
           command,

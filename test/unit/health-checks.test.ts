@@ -41,6 +41,11 @@ describe('a node', () => {
     ['with what a full cache leaves of a large disk', disk(20, 4000), 'ok'],
     ['whose clock is a minute behind', { contact: { clockOffset: -MINUTE } }, 'degraded clock-adrift'],
     ['whose renewal is late', { certificate: valid(10) }, 'degraded certificate-overdue'],
+    [
+      'with five of six minutes left, and an hour of backdating',
+      { certificate: { notBefore: NOW - 61 * MINUTE, notAfter: NOW + 5 * MINUTE } },
+      'ok',
+    ],
     ['whose renewal failed', { renewalFailed: true }, 'degraded certificate-overdue'],
     ['on an older image', { currentImage: 'node:3' }, 'degraded image-behind'],
     ['that works by a fallback', { fallback: 'Its HTTP proxy failed.' }, 'degraded on-fallback'],
