@@ -33,7 +33,7 @@ const CHECKS: Checks<ProxyFacts> = {
   'container-missing': inCondition('missing', 'Its container is gone.'),
   'container-stopped': inCondition('stopped', 'Its container has stopped.'),
   'crash-loop': inCondition('crash-loop', 'Its container keeps crashing.'),
-  'not-serving': inCondition('not-serving', 'Its container runs, and does not answer.'),
+  'not-serving': inCondition('not-serving', 'Its container does not answer.'),
 
   'not-deployed': ({ view: { state, fqdn }, host }) =>
     state === 'pending' &&
