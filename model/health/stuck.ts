@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import type { Subjects } from '../operations/entry';
 import { describeWait, type WaitingOn } from '../operations/waits';
+import { idOf } from '../values/names';
 import { MINUTE } from '../values/quantities';
 import type { Judged } from './tracking';
 import { SERVER, subjectKind } from './verdict';
@@ -36,7 +37,7 @@ export function stuckAmong(
   subjects: Judged[],
   now: number,
 ): StuckOperation[] {
-  const known = new Set(subjects.map(({ kind, name }) => `${kind}/${name}`));
+  const known = new Set(subjects.map(idOf));
   const silent = ['offline', 'not-reporting', 'never-reported', 'engine-not-answering'];
   const away = new Set(
     subjects.flatMap(({ name, problems }) =>
@@ -48,7 +49,9 @@ export function stuckAmong(
       const since = each.waitingOn?.since ?? each.startedAt;
       const reason = now - Date.parse(since) >= STUCK_AFTER && whyStuck(each, away);
       if (!reason) return [];
-      const kind = (['proxy', 'node'] as const).find((of) => known.has(`${of}/${each[of] ?? ''}`));
+      const kind = (['proxy', 'node'] as const).find((of) =>
+        known.has(idOf({ kind: of, name: each[of] ?? '' })),
+      );
       const subject = kind ? { kind, name: each[kind] ?? '' } : SERVER;
       return [{ ...subject, operation: each.id, reason, since }];
     })

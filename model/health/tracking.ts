@@ -3,6 +3,7 @@
  * later and less: only of what lasts, in batches, and ever more rarely of a problem that keeps coming back.
  */
 import { z } from 'zod';
+import { idOf } from '../values/names';
 import { DAY, HOUR } from '../values/quantities';
 import type { HealthEvent } from './events';
 import { needsPerson, problem, subjectKind, type Verdict } from './verdict';
@@ -80,13 +81,13 @@ export function afterAnnouncing(tracked: TrackedProblem[], sent: TrackedProblem[
 }
 
 export function eventsOf(changes: TrackedProblem[], subjects: Judged[]): HealthEvent[] {
-  const healths = new Map(subjects.map(({ kind, name, health }) => [`${kind}/${name}`, health]));
+  const healths = new Map(subjects.map((each) => [idOf(each), each.health]));
   return changes.map(({ kind, name, code, reason, since, command, onHost, changedAt, present }) => ({
     at: new Date(changedAt).toISOString(),
     type: present ? 'started' : 'ended',
     kind,
     name,
-    health: healths.get(`${kind}/${name}`),
+    health: healths.get(idOf({ kind, name })),
     code,
     message: reason,
     since,
@@ -95,5 +96,5 @@ export function eventsOf(changes: TrackedProblem[], subjects: Judged[]): HealthE
 }
 
 function keyOf({ kind, name, code }: Pick<TrackedProblem, 'kind' | 'name' | 'code'>): string {
-  return `${kind}/${name}/${code}`;
+  return `${idOf({ kind, name })}/${code}`;
 }

@@ -68,7 +68,7 @@ export interface Lockable {
 
 export const CONTROL_QUEUE = 'beachhead';
 
-/** Names a subject's task queue, and also the workflow that locks it. */
-export function idOf({ kind, name }: Lockable): string {
+/** Names a subject's task queue, the workflow that locks it, and its entry in a map of mixed subjects. */
+export function idOf({ kind, name }: { kind: 'server' | Lockable['kind']; name: string }): string {
   return `${kind}/${name}`;
 }

@@ -2,8 +2,9 @@ import { z } from 'zod';
 import { Collection } from '../../adapters/store/collection';
 import type { ObjectStore } from '../../adapters/store/object-store';
 import { stuckOperation } from '../../model/health/stuck';
-import { trackedProblem } from '../../model/health/tracking';
+import { trackedProblem, type Judged } from '../../model/health/tracking';
 import { subjectKind, type Watched } from '../../model/health/verdict';
+import { idOf } from '../../model/values/names';
 
 export const watcherState = z.object({
   format: z.literal(1),
@@ -26,9 +27,9 @@ export function watcherStates(store: ObjectStore): Collection<typeof watcherStat
 /** Indexed by "KIND/NAME". */
 export function bySubject({ problems, stuck, damaged }: WatcherState): Map<string, Watched> {
   const subjects = new Map<string, Watched>();
-  const of = ({ kind, name }: { kind: string; name: string }): Watched => {
-    const watched = subjects.get(`${kind}/${name}`) ?? {};
-    subjects.set(`${kind}/${name}`, watched);
+  const of = (subject: Pick<Judged, 'kind' | 'name'>): Watched => {
+    const watched = subjects.get(idOf(subject)) ?? {};
+    subjects.set(idOf(subject), watched);
     return watched;
   };
   for (const each of problems) if (each.present) (of(each).firstSeen ??= {})[each.code] = each.since;

@@ -72,7 +72,7 @@ export class HealthWatcher {
         this.longRunning(Date.now() - STUCK_AFTER),
         this.parts.damage.find(({ disposable }) => !disposable),
       ]);
-      const known = new Set(subjects.map(({ kind, name }) => `${kind}/${name}`));
+      const known = new Set(subjects.map(idOf));
       return {
         stuck: stuckAmong(running, subjects, Date.now()),
         damaged: damage
