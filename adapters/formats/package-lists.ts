@@ -3,36 +3,24 @@ import { spawn } from 'node:child_process';
 import { createReadStream } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
+import type { Checksum, ListedFile, ListedPackage } from '../../model/proxies/cache/listings';
 import { endOf } from '../system/programs';
 import { childOf, elementsIn, type XmlElement } from './xml';
 
-export interface Checksum {
-  /** As `createHash` takes it. */
-  algorithm: string;
-  /** In lower case. */
-  hex: string;
-}
-
-export interface ListedFile {
-  /** Relative to the repository. */
-  location: string;
-  size: number;
-  /** The strongest that is stated. */
-  checksum?: Checksum;
-}
-
-export interface ListedPackage extends ListedFile {
-  name: string;
-  architecture: string;
-  version: string;
-}
+export type { Checksum, ListedFile, ListedPackage };
 
 /** The number of digits that each algorithm gives, the strongest first. */
 const DIGITS = new Map(
   Object.entries({ sha512: 128, sha384: 96, sha256: 64, sha224: 56, sha1: 40, md5: 32 }),
 );
 
-const UNPACKERS: Partial<Record<string, string>> = { gz: 'gzip', xz: 'xz', zst: 'zstd', bz2: 'bzip2' };
+const UNPACKERS: Partial<Record<string, string>> = {
+  gz: 'gzip',
+  xz: 'xz',
+  lzma: 'xz',
+  zst: 'zstd',
+  bz2: 'bzip2',
+};
 
 /** Streams a file's content, unpacked as the ending of `name` says. */
 export async function* unpacked(path: string, name: string): AsyncGenerator<Buffer> {
@@ -59,26 +47,33 @@ export async function* unpacked(path: string, name: string): AsyncGenerator<Buff
 export async function repomdFiles(source: AsyncIterable<Buffer>): Promise<Map<string, ListedFile>> {
   const files = new Map<string, ListedFile>();
   for await (const data of elementsIn(source, 'data')) {
-    const location = childOf(data, 'location')?.attributes.href;
-    const size = Number(childOf(data, 'size')?.text) || 0;
-    if (location !== undefined)
-      files.set(data.attributes.type ?? '', { location, size, checksum: checksumIn(data) });
+    const file = fileIn(data, childOf(data, 'size')?.text);
+    if (file.location !== '') files.set(data.attributes.type ?? '', file);
   }
   return files;
 }
 
 export async function* rpmPackages(primary: AsyncIterable<Buffer>): AsyncGenerator<ListedPackage> {
-  for await (const element of elementsIn(primary, 'package')) {
-    const { epoch, ver = '', rel = '' } = childOf(element, 'version')?.attributes ?? {};
-    yield {
-      name: childOf(element, 'name')?.text ?? '',
-      architecture: childOf(element, 'arch')?.text ?? '',
-      version: `${Number(epoch) || 0}:${ver}-${rel}`,
-      location: childOf(element, 'location')?.attributes.href ?? '',
-      size: Number(childOf(element, 'size')?.attributes.package) || 0,
-      checksum: checksumIn(element),
-    };
-  }
+  for await (const element of elementsIn(primary, 'package')) yield rpmPackageIn(element);
+}
+
+export function rpmPackageIn(element: XmlElement): ListedPackage {
+  return {
+    name: childOf(element, 'name')?.text ?? '',
+    architecture: childOf(element, 'arch')?.text ?? '',
+    version: rpmVersionIn(childOf(element, 'version')),
+    ...fileIn(element, childOf(element, 'size')?.attributes.package),
+  };
+}
+
+export function rpmVersionIn(element: XmlElement | undefined): string {
+  const { epoch, ver = '', rel } = element?.attributes ?? {};
+  return `${Number(epoch) || 0}:${ver}${rel ? `-${rel}` : ''}`;
+}
+
+function fileIn(element: XmlElement, size: string | undefined): ListedFile {
+  const { href = '', 'xml:base': base } = childOf(element, 'location')?.attributes ?? {};
+  return { location: href, base, size: Number(size) || 0, checksum: checksumIn(element) };
 }
 
 /** The files that a Release or an InRelease names. */
@@ -92,35 +87,46 @@ export function releaseFiles(text: string): ListedFile[] {
   return [...files.values()];
 }
 
-export async function* debianPackages(list: AsyncIterable<Buffer>): AsyncGenerator<ListedPackage> {
-  let fields = new Map<string, string>();
-  const finished = (): ListedPackage[] => {
-    const [name = '', architecture = '', version = '', location, size, ...digests] = FIELDS.map((each) =>
-      fields.get(each),
-    );
-    fields = new Map();
-    if (location === undefined) return [];
-    return [{ name, architecture, version, location, size: Number(size) || 0, checksum: strongest(digests) }];
-  };
-  for await (const line of createInterface({ input: Readable.from(list), crlfDelay: Infinity })) {
-    const [, name, value = ''] = /^(\w+):\s*(.*?)\s*$/.exec(line) ?? [];
-    if (name !== undefined) fields.set(name.toLowerCase(), value);
-    else if (line.trim() === '') yield* finished();
-  }
-  yield* finished();
+/** A field of a Release or an InRelease, or an empty text. */
+export function releaseField(text: string, name: string): string {
+  return new RegExp(`^${name}:(.*)`, 'im').exec(text)?.[1]?.trim() ?? '';
 }
 
-const FIELDS = [
-  'package',
-  'architecture',
-  'version',
-  'filename',
-  'size',
-  'sha512',
-  'sha256',
-  'sha1',
-  'md5sum',
-];
+export async function* debianPackages(list: AsyncIterable<Buffer>): AsyncGenerator<ListedPackage> {
+  for await (const stanza of debianStanzas(list)) yield debianPackageIn(stanza);
+}
+
+/** A package's fields, by their names in lower case. */
+export type Stanza = Map<string, string>;
+
+/** Only those that name a file. */
+export async function* debianStanzas(list: AsyncIterable<Buffer>): AsyncGenerator<Stanza> {
+  let stanza: Stanza = new Map();
+  let name = '';
+  for await (const line of createInterface({ input: Readable.from(list), crlfDelay: Infinity })) {
+    if (line.trim() === '') {
+      if (stanza.has('filename')) yield stanza;
+      stanza = new Map();
+    } else if (/^\s/.test(line)) stanza.set(name, `${stanza.get(name) ?? ''}${line}`.trim());
+    else {
+      const colon = line.indexOf(':');
+      name = line.slice(0, Math.max(0, colon)).toLowerCase();
+      stanza.set(name, line.slice(colon + 1).trim());
+    }
+  }
+  if (stanza.has('filename')) yield stanza;
+}
+
+export function debianPackageIn(stanza: Stanza): ListedPackage {
+  return {
+    name: stanza.get('package') ?? '',
+    architecture: stanza.get('architecture') ?? '',
+    version: stanza.get('version') ?? '',
+    location: stanza.get('filename') ?? '',
+    size: Number(stanza.get('size')) || 0,
+    checksum: strongest(['sha512', 'sha256', 'sha1', 'md5sum'].map((name) => stanza.get(name))),
+  };
+}
 
 function checksumIn(element: XmlElement): Checksum | undefined {
   const checksum = childOf(element, 'checksum');
