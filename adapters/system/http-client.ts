@@ -1,3 +1,4 @@
+import type { Readable } from 'node:stream';
 import type { ConnectionOptions } from 'node:tls';
 import { Agent, Pool, ProxyAgent, type Dispatcher } from 'undici';
 
@@ -39,6 +40,6 @@ export function authorizationOf(url: URL): string | undefined {
 }
 
 /** Lets go of a body that will not be read, however large it is. */
-export function discard({ body }: Reply): void {
+export function discard({ body }: { body: Readable }): void {
   body.on('error', () => undefined).destroy();
 }

@@ -1,18 +1,27 @@
-import { discard, type Reply } from '../../adapters/system/http-client';
+import { discard } from '../../adapters/system/http-client';
 import { firstOf, pause } from '../../adapters/system/waiting';
-import { compareVersions, SMALL_FILE, versionIn } from '../../model/proxies/cache/freshness';
+import { isGiven } from '../../model/proxies/cache/content';
+import { SMALL_FILE } from '../../model/proxies/cache/freshness';
 import { isIndex } from '../../model/proxies/cache/repositories';
-import type { Wanted } from '../../model/proxies/cache/requests';
+import { withCookie } from '../../model/proxies/cache/requests';
 import { SECOND } from '../../model/values/quantities';
-import type { Authorisations } from './authorisations';
+import { textReply, type FileReply } from './bodies';
+import type { Checksums } from './checksums';
 import { matchesItsIndex } from './coherence';
 import { Unreachable, type Parent } from './parent';
+import { isUnchanged, type Revalidation } from './revalidation';
 import type { Entry, Store } from './store';
-import { Transfer } from './transfer';
-import type { CacheRequest, Transfers } from './transfers';
+import { WrongChecksum, type Transfer } from './transfer';
+import type { Transfers } from './transfers';
+import { NotTheFile, type CacheRequest } from './upstream';
+import type { Verdicts } from './verdicts';
+import type { Verification } from './verification';
 
 /** How long a client waits for the parent's answer when the cache has a stale copy that it could serve instead. */
 const PARENT_TIMEOUT = { whileUp: 8 * SECOND, whileDown: SECOND };
+
+/** Another of the parent's back ends may have the right content. */
+const TRIES_FOR_CHECKSUM = 3;
 
 const NEVER = new AbortController().signal;
 
@@ -21,16 +30,17 @@ export type CacheStatus = 'HIT' | 'REVALIDATED' | 'SHARED' | 'STALE' | 'MISS';
 export type Answer =
   | { from: 'store'; entry: Entry; status: CacheStatus }
   | { from: 'transfer'; transfer: Transfer; status: CacheStatus }
-  /** The parent's own reply, which is passed on uncached. */
-  | { from: 'parent'; reply: Reply; method: 'GET' | 'HEAD' };
+  /** The parent's own reply, which is passed on uncached. With `HEAD`, it has no body. */
+  | { from: 'parent'; reply: FileReply; method: 'GET' | 'HEAD' };
 
 export interface CacheParts {
   store: Store;
   parent: Parent;
-  authorisations: Authorisations;
+  revalidation: Revalidation;
+  checksums: Checksums;
+  verification: Verification;
+  verdicts: Verdicts;
   transfers: Transfers;
-  /** For how long cached metadata and authorisations stay usable while the parent is unreachable. */
-  offline: number;
 }
 
 /** Decides where each request is answered from. */
@@ -40,143 +50,173 @@ export class Cache {
 
   constructor(private readonly parts: CacheParts) {}
 
-  /** With `headOnly`, nothing is fetched. */
-  async answer(cacheRequest: CacheRequest, headOnly = false): Promise<Answer> {
+  /** With `headOnly`, nothing is stored. */
+  async answer(request: CacheRequest, headOnly = false): Promise<Answer> {
+    // A load balancer's cookie is no credential, so a cookie counts as one only where the parent refuses without it.
+    const member = withCookie(request);
+    if (!member) return this.onlineOrStale(request, headOnly);
+    if (!this.parts.verdicts.hasAccepted(member)) {
+      const answer = await this.onlineOrStale(request, headOnly).catch(unlessNotTheFile);
+      if (answer && (answer.from !== 'parent' || ![401, 403].includes(answer.reply.statusCode)))
+        return answer;
+      if (answer) discard(answer.reply);
+    }
+    return this.onlineOrStale(member, headOnly);
+  }
+
+  private async onlineOrStale(request: CacheRequest, headOnly: boolean, tries = 1): Promise<Answer> {
+    const { store, checksums, verdicts } = this.parts;
     try {
-      return await this.whenWhole(await this.online(cacheRequest, headOnly), cacheRequest);
+      return await this.whenWhole(await this.online(request, headOnly), request);
     } catch (error) {
-      if (!(error instanceof Unreachable) || cacheRequest.background) throw error;
-      const entry = this.staleEntry(cacheRequest);
+      if (error instanceof WrongChecksum && tries < TRIES_FOR_CHECKSUM && request.kind !== 'package')
+        return this.onlineOrStale(request, headOnly, tries + 1);
+      if (!(error instanceof Unreachable) || request.background) throw error;
+      const entry = verdicts.staleEntry(request);
       if (!entry) throw error;
       if (
         entry.state === 'absent' ||
-        cacheRequest.kind === 'package' ||
-        (await matchesItsIndex(this.parts.store, entry))
+        request.kind === 'package' ||
+        (await matchesItsIndex(store, checksums, entry))
       )
         return { from: 'store', entry, status: 'STALE' };
       throw new Unreachable(
         error.status,
         `${error.message} The cached copy does not match its repository's index.`,
+        error,
       );
     }
   }
 
-  private async online(cacheRequest: CacheRequest, headOnly: boolean): Promise<Answer> {
-    const { store, transfers } = this.parts;
-    const { path } = cacheRequest;
+  private async online(request: CacheRequest, headOnly: boolean): Promise<Answer> {
+    const { revalidation, verdicts } = this.parts;
     const arrivedAt = Date.now();
     let outdated: Entry | undefined;
     let waited = false;
     for (;;) {
-      const transfer = transfers.of(path);
-      const known = transfer?.entry ?? store.get(path);
-      const found = (entry: Entry, status: CacheStatus): Answer =>
-        transfer && entry.state === 'partial'
-          ? { from: 'transfer', transfer, status: 'SHARED' }
-          : { from: 'store', entry, status };
-
-      if (known && known !== outdated && known.state !== 'absent' && this.isAuthorised(cacheRequest, known)) {
-        if (cacheRequest.kind === 'package' && !known.doubted) return found(known, 'HIT');
-        if (known.checkedAt > arrivedAt) return found(known, 'REVALIDATED');
+      const held = this.heldAt(request.path);
+      if (held && held !== outdated && verdicts.allows(request, held)) {
+        if (request.kind === 'package' && !held.doubted) return this.from(held, 'HIT');
+        if (held.checkedAt > arrivedAt) return this.from(held, 'REVALIDATED');
       }
-      const opening = this.opening.get(path);
+      const opening = this.opening.get(request.path);
       if (opening) {
-        await opening;
+        await opening.catch(unlessNotTheFile);
         waited = true;
         continue;
       }
-      // If the GET that we waited for cached nothing, all waiters send a HEAD in parallel. With a GET each, they would
-      // queue behind one another just to learn of a 404.
-      if (!headOnly && !waited && known === outdated) return this.open(cacheRequest);
+      // If the GET that we waited for cached nothing, all waiters ask in parallel. Taking turns, they would queue behind
+      // one another just to learn of a 404.
+      if (!headOnly && !waited && held === outdated) return this.open(request);
 
       waited = false;
-      const reply = await this.check(cacheRequest);
-      if (reply.statusCode !== 200) return { from: 'parent', reply, method: 'HEAD' };
-      if (known && isUnchanged(known, reply, cacheRequest)) {
-        const restricted = known.restricted && cacheRequest.credential !== undefined;
-        store.update(known, { checkedAt: Date.now(), doubted: false, restricted });
-        if (store.holds(known)) return found(known, 'REVALIDATED');
-      }
-      if (headOnly) return { from: 'parent', reply, method: 'HEAD' };
-      outdated = known && store.holds(known) ? known : undefined;
+      const found = await this.unlessSlow(request, async () => {
+        const reply = await revalidation.byHead(request);
+        return reply ?? this.get(request, headOnly);
+      });
+      if ('from' in found) return found;
+      if (held && isUnchanged(held, found, request) && (await this.confirm(held, request)))
+        return this.from(held, 'REVALIDATED');
+      if (headOnly) return { from: 'parent', reply: found, method: 'HEAD' };
+      outdated = held && this.parts.store.holds(held) ? held : undefined;
     }
   }
 
-  private async open(cacheRequest: CacheRequest): Promise<Answer> {
-    const opening = this.parts.transfers.begin(cacheRequest).then((begun): Answer => {
-      const started = begun instanceof Transfer;
-      this.recordAnswer(cacheRequest, started ? 200 : begun.statusCode);
-      return started
-        ? { from: 'transfer', transfer: begun, status: 'MISS' }
-        : { from: 'parent', reply: begun, method: 'GET' };
-    });
-    const settled = opening.finally(() => this.opening.delete(cacheRequest.path));
-    this.opening.set(cacheRequest.path, settled);
-    return settled;
+  private open(request: CacheRequest): Promise<Answer> {
+    const opening = this.get(request, false).finally(() => this.opening.delete(request.path));
+    this.opening.set(request.path, opening);
+    return opening;
   }
 
-  /** Asks the parent whether this client may have the file, and which version it has now. */
-  private async check(cacheRequest: CacheRequest): Promise<Reply> {
-    const { parent } = this.parts;
-    const ask = async (method: string): Promise<Reply> => {
-      const reply = await parent.fetch(cacheRequest, { method, headers: cacheRequest.headers });
+  /** Asks the parent with a GET, which alone can refuse a client, declare a file gone, or bring a new version. */
+  private async get(request: CacheRequest, headOnly: boolean): Promise<Answer> {
+    const { revalidation, verification, verdicts, transfers } = this.parts;
+    const { path } = request;
+    const held = this.heldAt(path);
+    const resume = headOnly ? undefined : transfers.resumption(path);
+    let reply;
+    try {
+      reply = await revalidation.byGet(request, {
+        held,
+        resume,
+        isListed: () => verification.isListed(path),
+      });
+    } catch (error) {
+      if (!(error instanceof NotTheFile) || (!request.credential && request.channel === undefined))
+        throw error;
+      reply = textReply(403, error.message);
+    }
+    if (reply === 'unchanged' || (await this.isOverruled(reply, request))) {
+      if (reply !== 'unchanged') discard(reply);
+      const same = reply === 'unchanged' ? held : this.heldAt(path);
+      return same && (await this.confirm(same, request))
+        ? this.from(same, 'REVALIDATED')
+        : this.get(request, headOnly);
+    }
+
+    await verdicts.record(request, reply);
+    if (headOnly) {
       discard(reply);
-      if (method === 'HEAD' && [405, 501].includes(reply.statusCode)) return ask('GET');
-      this.recordAnswer(cacheRequest, reply.statusCode);
-      return reply;
-    };
-    if (cacheRequest.background || !this.staleEntry(cacheRequest)) return ask('HEAD');
-    // A dead link takes long to time out, so stop waiting early. The request goes on, and its answer is still recorded.
+      return { from: 'parent', reply, method: 'HEAD' };
+    }
+    const begun = transfers.begin(request, reply);
+    if (begun === 'cannot resume') return this.get(request, headOnly);
+    if (!begun) return { from: 'parent', reply, method: 'GET' };
+    if (reply.statusCode === 206) verdicts.given(request);
+    return { from: 'transfer', transfer: begun, status: 'MISS' };
+  }
+
+  /** Whether what the cache holds stands, in spite of a reply that brings a file or says that there is none. */
+  private async isOverruled(reply: FileReply, request: CacheRequest): Promise<boolean> {
+    const { verification, verdicts } = this.parts;
+    const held = this.heldAt(request.path);
+    if (!held) return false;
+    const given = isGiven(request, reply);
+    // Another client's GET may have begun to bring the same version meanwhile.
+    if (given && isUnchanged(held, reply, request)) return true;
+    const disputed = given || (reply.statusCode === 404 && verdicts.allows(request, held));
+    return disputed && held.state === 'whole' && verification.isProvenRight(held, request);
+  }
+
+  /** Records that the parent has this version for this client. Says whether the cache still has it to serve. */
+  private async confirm(held: Entry, request: CacheRequest): Promise<boolean> {
+    const { store, verification, verdicts } = this.parts;
+    // A package may be rebuilt with the same date and size, or have been damaged before its list was cached.
+    if (held.doubted && (await verification.isProvenWrong(held, request))) store.remove(held);
+    verdicts.given(request);
+    const restricted = held.restricted && request.credential !== undefined;
+    store.update(held, { checkedAt: Date.now(), doubted: false, restricted });
+    return store.holds(held);
+  }
+
+  /** A dead link takes long to time out, so stop waiting early. The work goes on, and its answer is still recorded. */
+  private unlessSlow(
+    request: CacheRequest,
+    ask: () => Promise<Answer | FileReply>,
+  ): Promise<Answer | FileReply> {
+    const { parent, verdicts } = this.parts;
+    const asking = ask();
+    if (request.background || !verdicts.staleEntry(request)) return asking;
     return firstOf(NEVER, [
-      () => ask('HEAD'),
+      () => asking,
       async (signal) => {
         await pause(parent.state.reachable ? PARENT_TIMEOUT.whileUp : PARENT_TIMEOUT.whileDown, signal);
+        if (!signal.aborted) asking.then(letGo, () => undefined);
         throw new Unreachable(504, parent.state.problem ?? `The parent ${parent.url.host} does not answer.`);
       },
     ]);
   }
 
-  private recordAnswer(wanted: Wanted, status: number): void {
-    const { store, authorisations, transfers } = this.parts;
-    const { path, credential } = wanted;
-    const entry = store.get(path);
-    if (status === 200 && (credential !== undefined || wanted.channel !== undefined))
-      authorisations.accept(wanted);
-    if (status === 401 || status === 403) {
-      authorisations.refuse(wanted);
-      if (entry && !credential) store.update(entry, { restricted: true });
-    }
-    // Some servers answer 404 to unauthorised clients, so an anonymous client's 404 must not evict a restricted file.
-    if (
-      status === 404 &&
-      (!entry || entry.state === 'absent' || this.isAuthorised(wanted, entry, this.parts.offline))
-    ) {
-      const now = Date.now();
-      if (entry?.state === 'absent') store.update(entry, { checkedAt: now });
-      else
-        transfers.create({
-          path,
-          state: 'absent',
-          version: {},
-          date: now,
-          restricted: false,
-          checkedAt: now,
-        });
-    }
+  private heldAt(path: string): Entry | undefined {
+    const entry = this.parts.transfers.of(path)?.entry ?? this.parts.store.get(path);
+    return entry?.state === 'absent' ? undefined : entry;
   }
 
-  /** The entry that may be served while the parent is unreachable, if there is one. */
-  private staleEntry(wanted: Wanted): Entry | undefined {
-    const { store, offline } = this.parts;
-    const entry = store.get(wanted.path);
-    if (!entry || !this.isAuthorised(wanted, entry, offline)) return undefined;
-    const immutable = wanted.kind === 'package' && entry.state === 'whole';
-    return immutable || Date.now() - entry.checkedAt < offline ? entry : undefined;
-  }
-
-  private isAuthorised(wanted: Wanted, entry: Entry, lifetime?: number): boolean {
-    const open = !entry.restricted && wanted.channel === undefined;
-    return open || this.parts.authorisations.timeLeft(wanted, lifetime) > 0;
+  private from(entry: Entry, status: CacheStatus): Answer {
+    const transfer = this.parts.transfers.of(entry.path);
+    return transfer?.entry === entry
+      ? { from: 'transfer', transfer, status: 'SHARED' }
+      : { from: 'store', entry, status };
   }
 
   /**
@@ -195,9 +235,11 @@ export class Cache {
   }
 }
 
-function isUnchanged(known: Entry, { headers }: Reply, { kind }: Wanted): boolean {
-  const likeness = compareVersions(known.version, versionIn(headers));
-  if (known.state === 'partial') return likeness !== 'different';
-  const unsure = known.unsettled === true && kind !== 'package' && (known.version.size ?? 0) <= SMALL_FILE;
-  return likeness === 'same' && !unsure;
+function unlessNotTheFile(error: unknown): undefined {
+  if (error instanceof NotTheFile) return undefined;
+  throw error;
+}
+
+function letGo(found: Answer | FileReply): void {
+  if ('from' in found && found.from === 'parent') discard(found.reply);
 }

@@ -4,23 +4,30 @@ import { open } from 'node:fs/promises';
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import parseRange from 'range-parser';
-import { discard, type Reply } from '../../adapters/system/http-client';
+import { discard } from '../../adapters/system/http-client';
 import type { Log } from '../../adapters/system/log';
 import { messageOf } from '../../model/errors';
 import { compareVersions, validatorsFor, versionIn } from '../../model/proxies/cache/freshness';
-import { asksForOwnImage, channelToken, single, wantedBy } from '../../model/proxies/cache/requests';
+import {
+  asksForOwnImage,
+  channelToken,
+  single,
+  wantedBy,
+  withCookie,
+} from '../../model/proxies/cache/requests';
 import { PROXY_HEALTH_PATH } from '../../model/proxies/files';
 import type { ProxyLinks } from '../../model/proxies/status';
 import { SECOND } from '../../model/values/quantities';
 import { FILES, INTERNAL } from '../layout';
 import { readNote } from '../notes';
 import type { Authorisations } from './authorisations';
+import type { FileReply } from './bodies';
 import type { Cache, CacheStatus } from './cache';
 import { Unreachable, type Parent } from './parent';
 import type { Relay } from './relay';
 import { fileOf, type Entry } from './store';
 import type { Transfer } from './transfer';
-import type { CacheRequest } from './transfers';
+import type { CacheRequest, Upstream } from './upstream';
 
 /** A range that starts this far past the downloaded bytes is fetched separately, or its client would wait too long. */
 const FAR_AHEAD = 8 * 1024 * 1024;
@@ -38,6 +45,7 @@ export interface FrontParts {
   cache: Cache;
   relay: Relay;
   parent: Parent;
+  upstream: Upstream;
   authorisations: Authorisations;
   /** Until the store is loaded, every file would look like a miss. */
   loaded: Promise<unknown>;
@@ -50,6 +58,8 @@ export function front(parts: FrontParts): RequestListener {
       // After the headers, only a broken connection can tell a client that the body is incomplete.
       if (response.headersSent || response.closed) return void response.destroy();
       if (!(error instanceof Unreachable)) parts.log.error(messageOf(error));
+      else if (error.retryAt !== undefined)
+        response.setHeader('retry-after', Math.max(1, Math.ceil((error.retryAt - Date.now()) / SECOND)));
       response.writeHead(error instanceof Unreachable ? error.status : 500, { 'content-type': 'text/plain' });
       return void response.end(`${messageOf(error)}\n`);
     });
@@ -86,7 +96,7 @@ class Exchange {
     if (answer.from === 'store') return void this.sendStored(answer.entry, answer.status).end();
     if (answer.from === 'transfer') return this.sendGrowing(answer.transfer, answer.status, cacheRequest);
     if (answer.method === 'HEAD') return void this.sendHeadersOnly(answer.reply).end();
-    return this.sendUncached(answer.reply, cacheRequest);
+    return this.sendUncached(answer.reply, withCookie(cacheRequest) ?? cacheRequest);
   }
 
   /** The node asks for JSON, and so can report a parent that is away even if the proxy cannot reach the server. */
@@ -126,7 +136,7 @@ class Exchange {
   }
 
   /** Passes on a refusal, or the answer to a client's own HEAD, with the validators that a GET would have. */
-  private sendHeadersOnly({ statusCode, headers }: Reply): ServerResponse {
+  private sendHeadersOnly({ statusCode, headers }: FileReply): ServerResponse {
     const { modified, size } = versionIn(headers);
     const location = single(headers.location);
     const found = {
@@ -148,18 +158,28 @@ class Exchange {
     return this.response.writeHead(statusCode, Object.fromEntries(given));
   }
 
-  private async sendUncached(first: Reply, cacheRequest: CacheRequest): Promise<void> {
-    const { parent, relay } = this.parts;
+  private async sendUncached(first: FileReply, cacheRequest: CacheRequest): Promise<void> {
+    const { upstream, relay } = this.parts;
     let reply = first;
     // The cache asked for the whole file, which is not what this client wants.
     if (reply.statusCode === 200 && CONDITIONS.some((name) => name in this.request.headers)) {
       discard(reply);
+      const { modified, size, etag = '' } = versionIn(reply.headers);
+      if (this.rangeOf(size, { ...validatorsFor(modified, undefined), etag }) === 'unsatisfiable')
+        return this.refuseRange(size);
       const asked = [...CONDITIONS, 'if-range'].map((name) => [name, this.request.headers[name]] as const);
-      const headers = { ...cacheRequest.headers, ...Object.fromEntries(asked) };
-      reply = await parent.fetch(cacheRequest, { method: 'GET', headers, signal: this.hungUp.signal });
+      reply = await upstream.get(cacheRequest, Object.fromEntries(asked), this.hungUp.signal);
     }
+    // A client that got a load balancer's cookie would send it back, and some of its requests would pass the cache by.
+    if (cacheRequest.kind !== 'other' || reply.statusCode === 404) delete reply.headers['set-cookie'];
     if (reply.statusCode < 400) this.response.setHeader(CACHE_STATUS, 'BYPASS');
     await relay.sendOn(reply, this.response);
+    return undefined;
+  }
+
+  private refuseRange(size: number | undefined): undefined {
+    this.response.writeHead(416, { 'content-range': `bytes */${String(size)}` }).end();
+    return undefined;
   }
 
   private async sendGrowing(
@@ -169,14 +189,17 @@ class Exchange {
   ): Promise<void> {
     const { request, response } = this;
     const { entry } = transfer;
+    // With no size, a range cannot be answered. One that starts within the file gets the whole of it.
+    const from = /^bytes=(\d+)-/.exec(request.headers.range ?? '')?.[1];
+    if (from !== undefined && entry.version.size === undefined)
+      await transfer.reach(Number(from), this.hungUp.signal);
     const { size } = entry.version;
     const validators = validatorsFor(entry.date, size);
     const headers = { ...headersOf(entry, status), ...validators, 'accept-ranges': 'bytes' };
     if (fresh(request.headers, validators)) return void response.writeHead(304, headers).end();
 
     const range = this.rangeOf(size, validators);
-    if (range === 'unsatisfiable')
-      return void response.writeHead(416, { 'content-range': `bytes */${String(size)}` }).end();
+    if (range === 'unsatisfiable') return this.refuseRange(size);
     const { start, end } = range ?? { start: 0, end: (size ?? Infinity) - 1 };
     const begin = (): ServerResponse =>
       response.writeHead(range ? 206 : 200, {
@@ -218,13 +241,12 @@ class Exchange {
     cacheRequest: CacheRequest,
     start: number,
     end: number,
-  ): Promise<Reply | undefined> {
-    const headers = { ...cacheRequest.headers, range: `bytes=${start}-${end}` };
-    const reply = await this.parts.parent.fetch(cacheRequest, {
-      method: 'GET',
-      headers,
-      signal: this.hungUp.signal,
-    });
+  ): Promise<FileReply | undefined> {
+    const reply = await this.parts.upstream.get(
+      cacheRequest,
+      { range: `bytes=${start}-${end}` },
+      this.hungUp.signal,
+    );
     const exact = single(reply.headers['content-range'])?.startsWith(`bytes ${start}-${end}/`);
     if (exact && compareVersions(entry.version, versionIn(reply.headers)) === 'same') return reply;
     discard(reply);

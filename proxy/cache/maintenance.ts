@@ -1,13 +1,31 @@
 /** Changes to many entries at once. */
+import { createReadStream } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
 import { setImmediate } from 'node:timers/promises';
+import { formOf, START_LENGTH } from '../../model/proxies/cache/content';
 import { PACKAGE_LIFETIME } from '../../model/proxies/cache/freshness';
+import { kindOf } from '../../model/proxies/cache/requests';
 import type { Purged } from '../../model/proxies/jobs';
-import { isPackage, type Entry, type Store } from './store';
+import { fileOf, isPackage, type Entry, type Store } from './store';
 
 /** The packages stay cached, but each is revalidated with the parent when it is next asked for. */
 export function requireRevalidation(store: Store, which: (entry: Entry) => boolean): void {
   for (const entry of store.all())
     if (!entry.doubted && which(entry) && isPackage(entry)) store.markForRevalidation(entry);
+}
+
+/** Entries that were stored with no look at their content may be a sign-in page or a fault. Those are dropped. */
+export async function examineOldEntries(store: Store): Promise<void> {
+  for (const entry of store.all().filter(({ state, form }) => state === 'whole' && form === undefined)) {
+    const start = await buffer(createReadStream(fileOf(entry), { end: START_LENGTH })).catch(() => undefined);
+    const form = start && formOf(entry.path, start);
+    if (!form || form === 'fault' || (form === 'page' && kindOf(entry.path) !== 'other')) store.remove(entry);
+    else
+      store.update(entry, {
+        form,
+        doubted: entry.doubted === true || (form === 'wrong' && isPackage(entry)),
+      });
+  }
 }
 
 export function revalidateOldPackages(store: Store): void {

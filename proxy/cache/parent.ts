@@ -4,24 +4,38 @@ import { discard, type Reply } from '../../adapters/system/http-client';
 import type { Log } from '../../adapters/system/log';
 import { pause } from '../../adapters/system/waiting';
 import { hasCode } from '../../model/errors';
-import { afterReply, describeRefusals, type Refusals } from '../../model/proxies/cache/refusals';
-import { single, type Headers, type Wanted } from '../../model/proxies/cache/requests';
+import {
+  afterReply,
+  describeRefusals,
+  isAway,
+  isStillRefused,
+  retryTimeIn,
+  type Refusals,
+} from '../../model/proxies/cache/refusals';
+import type { Headers, Wanted } from '../../model/proxies/cache/requests';
 import { MAX_SENTENCE_LENGTH, type ParentState } from '../../model/proxies/status';
 import { describeLinkFailure, isTimeout } from '../../model/sites/link-failures';
 import { MINUTE, SECOND } from '../../model/values/quantities';
 
-const MAX_REDIRECTS = 5;
 const TRIES_AFTER_RESET = 3;
 const FIRST_PROBE_AFTER = 10 * SECOND;
 const LAST_PROBE_AFTER = 2 * MINUTE;
 
 /** The parent gave no usable answer. Clients get this status and message. */
 export class Unreachable extends Error {
+  /** The parent's own status, if it sent one. */
+  readonly answered?: number;
+  /** When the parent wants to be asked again. */
+  readonly retryAt?: number;
+
   constructor(
     readonly status: number,
     message: string,
+    { answered, retryAt }: Pick<Unreachable, 'answered' | 'retryAt'> = {},
   ) {
     super(message);
+    this.answered = answered;
+    this.retryAt = retryAt;
   }
 }
 
@@ -30,14 +44,15 @@ export interface ParentCall {
   headers: Headers;
   body?: Readable | string;
   signal?: AbortSignal;
-  bodyTimeout?: number;
 }
 
 /** The server or proxy above this one, and what was last seen of it. */
 export class Parent {
   private outage: string | undefined;
   private refusals: Refusals | undefined;
-  private readonly prefix: string;
+  /** By origin, since a mirror may send a Retry-After too. */
+  private readonly retries = new Map<string, Unreachable>();
+  readonly prefix: string;
 
   constructor(
     readonly url: URL,
@@ -59,47 +74,33 @@ export class Parent {
   }
 
   /** `target` is a path and query as a client writes them. */
-  async send(target: string, call: ParentCall): Promise<Reply> {
-    try {
-      const reply = await this.request(this.url.origin, this.prefix + target, call);
-      // These come from something in between, such as a proxy above us whose own parent is down.
-      const failed = [502, 503, 504].includes(reply.statusCode);
-      this.note(failed ? this.answered(reply) : undefined);
-      return reply;
-    } catch (error) {
-      if (error instanceof Unreachable) this.note(error.message);
-      throw error;
-    }
+  send(target: string, call: ParentCall): Promise<Reply> {
+    return this.observed(this.request(this.url.origin, this.prefix + target, call), call);
   }
 
-  /** Asks for a file with a client's credential. A server error from the parent is thrown as `Unreachable`. */
-  async fetch(wanted: Wanted, call: ParentCall): Promise<Reply> {
-    const { spelling, credential, kind } = wanted;
-    const { query, ...proof } = credential ?? {};
-    const plain = { ...call.headers, 'accept-encoding': 'identity' };
-    const target = query === undefined ? spelling : `${spelling}?${query}`;
-    let reply = await this.send(target, { ...call, headers: { ...plain, ...proof } });
-
-    // Follow redirects here, because a site's clients may not be able to reach the mirror that they point to.
-    let place = new URL(this.url.origin + this.prefix + target);
-    for (let hops = 0; kind !== 'other' && isRedirect(reply); hops++) {
-      discard(reply);
-      const location = single(reply.headers.location) ?? '';
-      if (hops === MAX_REDIRECTS || !URL.canParse(location, place.href))
-        throw new Unreachable(502, `The parent ${this.url.host} redirects without end.`);
-      place = new URL(location, place);
-      const headers = place.origin === this.url.origin ? { ...plain, ...proof } : withoutOurHeaders(plain);
-      // A presigned URL is often valid for GET only.
-      reply = await this.request(place.origin, place.pathname + place.search, {
-        ...call,
-        method: 'GET',
-        headers,
-      });
-    }
-    this.refusals = afterReply(this.refusals, wanted, reply.statusCode);
-    if (reply.statusCode < 500 || reply.statusCode === 501) return reply;
+  /** Asks the parent or a mirror for a file. An answer that says "not now" is thrown as `Unreachable`. */
+  async fetch(origin: string, path: string, call: ParentCall, again = true): Promise<Reply> {
+    const waiting = this.waitingFor(origin);
+    if (waiting) throw waiting;
+    const asking = this.request(origin, path, call);
+    const reply = await (origin === this.url.origin ? this.observed(asking, call) : asking);
+    const { statusCode: answered, headers } = reply;
+    if (!isAway(answered)) return reply;
     discard(reply);
-    throw new Unreachable(reply.statusCode === 504 ? 504 : 502, this.answered(reply));
+
+    const retryAt = retryTimeIn(answered, headers, Date.now());
+    // A load balancer sends these for one dead back end among several.
+    if (again && call.method === 'GET' && retryAt === undefined && [502, 503].includes(answered))
+      return this.fetch(origin, path, call, false);
+    const status = answered === 429 || retryAt !== undefined ? 503 : answered === 504 ? 504 : 502;
+    const failure = new Unreachable(status, this.answered(reply), { answered, retryAt });
+    if (retryAt !== undefined) this.retries.set(origin, failure);
+    throw failure;
+  }
+
+  /** Counts the answer to a GET. `substitute` says what came in place of the file. */
+  count(wanted: Wanted, status: number, substitute?: string): void {
+    this.refusals = afterReply(this.refusals, wanted, status, substitute);
   }
 
   /** Turns an address on the parent into the same one on this proxy. */
@@ -110,13 +111,17 @@ export class Parent {
 
   /** Brings `state` up to date. */
   async probe(): Promise<void> {
+    if (this.waitingFor(this.url.origin)) return;
     const { refusals } = this;
-    const reply = await this.send(refusals?.spelling ?? '/', { method: 'HEAD', headers: {} }).catch(
-      () => undefined,
-    );
-    if (!reply) return;
-    discard(reply);
-    if (reply.statusCode !== refusals?.status) this.refusals = undefined;
+    const ask = (method: string): Promise<Reply | undefined> =>
+      this.send(refusals?.spelling ?? '/', { method, headers: {} }).then(
+        (reply) => (discard(reply), reply),
+        () => undefined,
+      );
+    const head = refusals ? undefined : await ask('HEAD');
+    const reply = head && head.statusCode < 500 ? head : await ask('GET');
+    if (reply && refusals && !isStillRefused(refusals, reply.statusCode, reply.headers))
+      this.refusals = undefined;
   }
 
   /** Asks a troubled parent again, ever more rarely. Otherwise a problem would last until the next client's request. */
@@ -126,6 +131,26 @@ export class Parent {
       await pause(wait, stop);
       if (this.state.problem !== undefined) await this.probe();
       wait = this.state.problem === undefined ? FIRST_PROBE_AFTER : Math.min(wait * 1.25, LAST_PROBE_AFTER);
+    }
+  }
+
+  private waitingFor(origin: string): Unreachable | undefined {
+    if ((this.retries.get(origin)?.retryAt ?? 0) <= Date.now()) this.retries.delete(origin);
+    return this.retries.get(origin);
+  }
+
+  /** A HEAD that fails is no sign of an outage, since some parents fail every HEAD. One that times out is. */
+  private async observed(asking: Promise<Reply>, { method }: ParentCall): Promise<Reply> {
+    try {
+      const reply = await asking;
+      // These come from something in between, such as a proxy above us whose own parent is down.
+      if (![502, 503, 504].includes(reply.statusCode)) this.note(undefined);
+      else if (method !== 'HEAD') this.note(this.answered(reply));
+      return reply;
+    } catch (error) {
+      if (error instanceof Unreachable && (method !== 'HEAD' || error.status === 504))
+        this.note(error.message);
+      throw error;
     }
   }
 
@@ -156,12 +181,4 @@ export class Parent {
     this.log[problem === undefined ? 'info' : 'warn'](problem ?? 'The parent answers again.');
     this.outage = problem;
   }
-}
-
-function isRedirect({ statusCode, headers }: Reply): boolean {
-  return [301, 302, 303, 307, 308].includes(statusCode) && headers.location !== undefined;
-}
-
-function withoutOurHeaders(headers: Headers): Headers {
-  return Object.fromEntries(Object.entries(headers).filter(([name]) => !name.startsWith('x-')));
 }

@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import { discard, type Reply } from '../../adapters/system/http-client';
 import { isClientInfo, single, type Headers } from '../../model/proxies/cache/requests';
+import type { FileReply } from './bodies';
 import type { Parent } from './parent';
 import type { UyuniLogin } from './uyuni-login';
 
@@ -55,7 +56,7 @@ export class Relay {
     await this.sendOn(reply, response);
   }
 
-  async sendOn({ statusCode, headers, body }: Reply, response: ServerResponse): Promise<void> {
+  async sendOn({ statusCode, headers, body }: FileReply, response: ServerResponse): Promise<void> {
     const location = single(headers.location);
     response.writeHead(statusCode, {
       ...without(headers, (name) => name === 'x-cache-status'),

@@ -23,16 +23,21 @@ import { parentCasOf } from '../tls/renewed';
 import { AccessLog, type Access } from './access-log';
 import { Authorisations } from './authorisations';
 import { Cache } from './cache';
+import { Checksums } from './checksums';
 import { front } from './front';
-import { changeParent, purge, revalidateOldPackages } from './maintenance';
+import { changeParent, examineOldEntries, purge, revalidateOldPackages } from './maintenance';
 import { connectedMinions } from './minions';
 import { Parent } from './parent';
 import { Relay } from './relay';
+import { Revalidation } from './revalidation';
 import { StateFile } from './state-file';
 import { Store } from './store';
 import { Transfers } from './transfers';
+import { Upstream } from './upstream';
 import { UsageCounters } from './usage-counters';
 import { UyuniLogin } from './uyuni-login';
+import { Verdicts } from './verdicts';
+import { Verification } from './verification';
 import { Warming } from './warming';
 
 const SYSTEM_CAS = '/etc/ssl/certs/ca-certificates.crt';
@@ -58,8 +63,15 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
       ? undefined
       : new UyuniLogin(parent, settings.fqdn, settings.systemId, log);
   const store = new Store(settings.capacity);
-  const transfers = new Transfers(store, parent, (bytes) => (usage.counters.fetchedBytes += bytes), log);
-  const cache = new Cache({ store, parent, authorisations, transfers, offline: settings.offline });
+  const upstream = new Upstream(parent);
+  const revalidation = new Revalidation(upstream);
+  const checksums = new Checksums(store);
+  const verification = new Verification(store, checksums, revalidation);
+  const onFetched = (bytes: number): number => (usage.counters.fetchedBytes += bytes);
+  const transfers = new Transfers(store, upstream, verification, onFetched, log);
+  const { offline } = settings;
+  const verdicts = new Verdicts({ store, authorisations, upstream, revalidation, transfers, offline });
+  const cache = new Cache({ store, parent, revalidation, checksums, verification, verdicts, transfers });
   const accessLog = new AccessLog((access) => {
     record(access, usage, store);
   });
@@ -72,7 +84,7 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
   if (!sameParent) await loaded;
   await listen(
     FILES.cacheSocket,
-    front({ cache, relay: new Relay(parent, login), parent, authorisations, loaded, log }),
+    front({ cache, relay: new Relay(parent, login), parent, upstream, authorisations, loaded, log }),
   );
   await loaded;
 
@@ -117,6 +129,9 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
     }
   };
   void parent.watch(stop);
+  examineOldEntries(store).catch((error: unknown) => {
+    log.warn(messageOf(error));
+  });
   await Promise.all([
     every(SECOND / 4, accessLog.catchUp.bind(accessLog)),
     every(2 * SECOND, store.shrink.bind(store)),

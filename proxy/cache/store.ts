@@ -7,7 +7,9 @@ import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { z } from 'zod';
+import { formSchema } from '../../model/proxies/cache/content';
 import { roomForCache } from '../../model/proxies/cache/disk-space';
+import { mayBePackageList } from '../../model/proxies/cache/repositories';
 import { isInChannel, kindOf } from '../../model/proxies/cache/requests';
 import { CACHE } from '../layout';
 import { addLink, dropLink, dropLinkAndFolders, hasLink } from './links';
@@ -20,13 +22,18 @@ const EVICTIONS_AT_ONCE = 200;
 /** Every record is in memory. */
 const MAX_ENTRIES = 250_000;
 
+const versionSchema = z.object({ etag: z.string(), modified: z.number(), size: z.number() }).partial();
+
 const entrySchema = z.object({
   format: z.literal(1),
   id: z.string(),
   path: z.string(),
   /** `absent` remembers a 404, which package managers need to hear during an outage too. */
   state: z.enum(['partial', 'whole', 'absent']),
-  version: z.object({ etag: z.string(), modified: z.number(), size: z.number() }).partial(),
+  version: versionSchema,
+  /** Other versions that proved to have the same bytes, as those of a parent's several back ends do. */
+  aliases: z.array(versionSchema).optional(),
+  form: formSchema.optional(),
   /** The Last-Modified that clients get. */
   date: z.number(),
   type: z.string().optional(),
@@ -50,6 +57,8 @@ export class Store {
   private readonly costs = new Map<Entry, number>();
   /** Being written, so not to be evicted. */
   private readonly pinned = new Set<Entry>();
+  /** The whole entries that may list packages. */
+  readonly lists = new Set<Entry>();
   usedBytes = 0;
 
   constructor(private readonly capacity: number) {}
@@ -164,6 +173,7 @@ export class Store {
     if (this.holds(entry)) {
       if (isPackage(entry)) dropLinkAndFolders(entry.path);
       this.entries.delete(keyOf(entry));
+      this.lists.delete(entry);
     }
     if (this.pinned.has(entry)) return;
     deleteObject(entry.id);
@@ -175,6 +185,7 @@ export class Store {
     const before = this.entries.get(keyOf(entry));
     if (before) this.remove(before);
     this.entries.set(keyOf(entry), entry);
+    if (entry.state === 'whole' && mayBePackageList(entry.path)) this.lists.add(entry);
     this.charge(entry, costOf(size));
   }
 

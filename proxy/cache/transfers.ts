@@ -1,33 +1,30 @@
 import { LRUCache } from 'lru-cache';
-import { readFileSync, statSync } from 'node:fs';
-import { discard, type Reply } from '../../adapters/system/http-client';
+import { statSync } from 'node:fs';
+import { discard } from '../../adapters/system/http-client';
 import type { Log } from '../../adapters/system/log';
 import { messageOf } from '../../model/errors';
+import { isGiven } from '../../model/proxies/cache/content';
 import {
   compareVersions,
   dateToShow,
+  hasValidator,
   isJustModified,
   mayKeep,
-  SMALL_FILE,
   versionIn,
 } from '../../model/proxies/cache/freshness';
 import { isIndex, repositoryOf } from '../../model/proxies/cache/repositories';
-import { single, type Headers, type Wanted } from '../../model/proxies/cache/requests';
-import { HOUR, SECOND } from '../../model/values/quantities';
+import { single, type Headers } from '../../model/proxies/cache/requests';
+import { HOUR } from '../../model/values/quantities';
+import type { FileReply } from './bodies';
+import { digestOf } from './digests';
 import { requireRevalidation } from './maintenance';
-import type { Parent } from './parent';
 import { fileOf, type Entry, type Store } from './store';
-import { resumeHeaders, Transfer, UnusableDownload, type Background } from './transfer';
+import { resumeHeaders, Transfer, UnusableDownload, WrongChecksum } from './transfer';
+import type { CacheRequest, Upstream } from './upstream';
+import type { Verification } from './verification';
 
-/** A dropped link gives no error, so a silent connection is abandoned after this long, and a new one resumes. */
-const STALLED_AFTER = 20 * SECOND;
-
-/** One request, as the cache handles it. */
-export interface CacheRequest extends Wanted {
-  /** The headers that describe the client to the parent. */
-  headers: Headers;
-  background?: Background;
-}
+/** One for each of the parent's other back ends. */
+const MAX_ALIASES = 7;
 
 /** The transfers that are under way: at most one for each path, and what becomes of them. */
 export class Transfers {
@@ -37,7 +34,8 @@ export class Transfers {
 
   constructor(
     private readonly store: Store,
-    private readonly parent: Parent,
+    private readonly upstream: Upstream,
+    private readonly verification: Verification,
     private readonly onFetched: (bytes: number) => void,
     private readonly log: Log,
   ) {}
@@ -47,42 +45,44 @@ export class Transfers {
     return partial && this.running.get(partial);
   }
 
-  /** Asks the parent for a file. Gives its reply back if that is an error, or nothing that we may keep. */
-  async begin(cacheRequest: CacheRequest): Promise<Transfer | Reply> {
-    const left = this.of(cacheRequest.path) ? undefined : this.store.partial(cacheRequest.path);
-    const held = left ? (statSync(fileOf(left), { throwIfNoEntry: false })?.size ?? 0) : 0;
-    const reply = await this.request(cacheRequest, left ? resumeHeaders(left, held) : {});
-    const version = versionIn(reply.headers);
-    const restricted = cacheRequest.credential !== undefined;
+  /** The headers that ask for the rest of a file whose transfer was put aside, if there is one. */
+  resumption(path: string): Headers | undefined {
+    const left = this.leftAt(path);
+    return left && resumeHeaders(left, sizeOnDisk(left));
+  }
 
-    if (left && [206, 416].includes(reply.statusCode)) {
-      const same = reply.statusCode === 206 && compareVersions(left.version, version) === 'same';
-      if (same && this.store.holds(left)) {
+  /** Gives nothing if the reply is an error, or nothing that we may keep. */
+  begin(request: CacheRequest, reply: FileReply): Transfer | 'cannot resume' | undefined {
+    const { path, kind } = request;
+    const { statusCode, headers, form } = reply;
+    const version = versionIn(headers);
+    const restricted = request.credential !== undefined;
+
+    if (statusCode === 206 || statusCode === 416) {
+      const left = this.leftAt(path);
+      if (left && statusCode === 206 && compareVersions(left.version, version) === 'same') {
         this.store.update(left, { checkedAt: Date.now(), restricted: left.restricted && restricted });
-        return this.start(left, held, reply, cacheRequest);
+        return this.start(left, sizeOnDisk(left), reply, request);
       }
+      if (!left && !this.of(path)) return undefined;
       discard(reply);
-      this.store.remove(left);
-      return this.begin(cacheRequest);
+      if (left) this.store.remove(left);
+      return 'cannot resume';
     }
-    if (
-      reply.statusCode !== 200 ||
-      !mayKeep(cacheRequest.kind, reply.headers) ||
-      this.oversized.has(cacheRequest.path)
-    )
-      return reply;
+    if (!isGiven(request, reply) || !mayKeep(kind, headers) || this.oversized.has(path)) return undefined;
 
     const entry = this.create({
-      path: cacheRequest.path,
+      path,
       state: 'partial',
       version,
+      form,
       restricted,
       checkedAt: Date.now(),
-      date: dateToShow(version, this.wholeAt(cacheRequest.path)?.date, Date.now()),
-      type: single(reply.headers['content-type']),
-      unsettled: isJustModified(reply.headers, Date.now()),
+      date: dateToShow(version, this.wholeAt(path)?.date, Date.now()),
+      type: single(headers['content-type']),
+      unsettled: isJustModified(headers, Date.now()),
     });
-    return entry ? this.start(entry, 0, reply, cacheRequest) : reply;
+    return entry && this.start(entry, 0, reply, request);
   }
 
   /** Returns undefined if the disk is full or failing, so that the file is served uncached. */
@@ -95,20 +95,16 @@ export class Transfers {
     }
   }
 
-  private request(cacheRequest: CacheRequest, headers: Headers, signal?: AbortSignal): Promise<Reply> {
-    const call = {
-      method: 'GET',
-      headers: { ...cacheRequest.headers, ...headers },
-      signal,
-      bodyTimeout: STALLED_AFTER,
-    };
-    return this.parent.fetch(cacheRequest, call);
-  }
-
-  private start(entry: Entry, held: number, reply: Reply, cacheRequest: CacheRequest): Transfer {
+  private start(entry: Entry, held: number, reply: FileReply, request: CacheRequest): Transfer {
     this.store.pin(entry, held);
+    this.verification.prepareFor(entry.path);
+    let twin: Entry | undefined;
     const parts = {
-      request: (headers: Headers, signal: AbortSignal) => this.request(cacheRequest, headers, signal),
+      request: (headers: Headers, signal: AbortSignal) => this.upstream.get(request, headers, signal),
+      verify: async (size: number): Promise<void> => {
+        if (await this.verification.isProvenWrong(entry, request)) throw new WrongChecksum();
+        twin = await this.twinOf(entry, size);
+      },
       beforeWrite: (size: number, added: number): void => {
         this.onFetched(added);
         if (this.store.pin(entry, size)) return;
@@ -118,28 +114,35 @@ export class Transfers {
       onEnd: (failure: Error | undefined, size: number): void => {
         this.running.delete(entry);
         this.store.unpin(entry);
-        if (failure && !cacheRequest.background?.signal.aborted)
+        if (failure && !request.background?.signal.aborted)
           this.log.warn({ path: entry.path }, failure.message);
         if (failure instanceof UnusableDownload) this.store.remove(entry);
         // An entry that was purged or superseded during its transfer is not kept.
-        else if (!failure && this.store.holds(entry)) this.keep(entry, size);
+        else if (!failure && this.store.holds(entry)) this.keep(entry, size, twin);
       },
     };
-    const transfer = new Transfer(entry, held, reply, parts, cacheRequest.background);
+    const transfer = new Transfer(entry, held, reply, parts, request.background);
     this.running.set(entry, transfer);
     return transfer;
   }
 
-  private keep(entry: Entry, size: number): void {
+  /** The cached version before this one, if it has the same bytes. */
+  private async twinOf(entry: Entry, size: number): Promise<Entry | undefined> {
     const before = this.wholeAt(entry.path);
-    const unchanged =
-      before?.version.size === size &&
-      size <= SMALL_FILE &&
-      readFileSync(fileOf(before)).equals(readFileSync(fileOf(entry)));
+    if (before?.version.size !== size) return undefined;
+    return (await digestOf(before, 'sha256')) === (await digestOf(entry, 'sha256')) ? before : undefined;
+  }
+
+  private keep(entry: Entry, size: number, twin: Entry | undefined): void {
+    const before = this.wholeAt(entry.path);
     const version = { ...entry.version, size };
-    if (unchanged) {
-      const restricted = before.restricted && entry.restricted;
-      this.store.complete(entry, { version, restricted, date: before.date, changedAt: before.changedAt });
+    if (twin && twin === before) {
+      const { date, changedAt } = twin;
+      const aliases = [twin.version, ...(twin.aliases ?? [])]
+        .filter((each) => hasValidator(each) && compareVersions(each, version) === 'different')
+        .slice(0, MAX_ALIASES);
+      const restricted = twin.restricted && entry.restricted;
+      this.store.complete(entry, { version, aliases, restricted, date, changedAt });
       return;
     }
     this.store.complete(entry, { version, changedAt: before && entry.checkedAt });
@@ -152,8 +155,16 @@ export class Transfers {
     );
   }
 
+  private leftAt(path: string): Entry | undefined {
+    return this.of(path) ? undefined : this.store.partial(path);
+  }
+
   private wholeAt(path: string): Entry | undefined {
     const entry = this.store.get(path);
     return entry?.state === 'whole' ? entry : undefined;
   }
+}
+
+function sizeOnDisk(entry: Entry): number {
+  return statSync(fileOf(entry), { throwIfNoEntry: false })?.size ?? 0;
 }

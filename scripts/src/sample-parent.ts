@@ -100,3 +100,11 @@ async function debianPackage(control: string): Promise<Buffer> {
   ]);
   return Buffer.concat([Buffer.from('!<arch>\n'), ...parts]);
 }
+
+/** Random bytes that begin as a package of that name does, or a proxy would not keep them. */
+export function randomFile(path: string, size: number): Buffer {
+  const bytes = randomBytes(size);
+  if (path.endsWith('rpm')) bytes.write('edabeedb', 'hex');
+  if (path.endsWith('deb')) bytes.write('!<arch>\n');
+  return bytes;
+}

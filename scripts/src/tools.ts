@@ -1,7 +1,7 @@
 /** Installs the outside programs that the lab, the demo and the tests use, saying so first. */
 import { existsSync } from 'node:fs';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { condaPackage } from '../../adapters/system/conda';
 import { installMissing, obstacleToInstalling, type Packages } from '../../adapters/system/debian-packages';
 import { cacheDirectory } from '../../adapters/system/files';
@@ -86,18 +86,27 @@ export async function helmProgram(): Promise<string> {
   return findOnPath('helm') ?? join(await condaPackage('kubernetes-helm=4.2', say), 'bin', 'helm');
 }
 
-/** Only unpacked, since installing Debian's package would start a Prometheus. */
-export async function promtoolProgram(): Promise<string> {
+export function promtoolProgram(): Promise<string> {
+  return unpackedProgram('usr/bin/promtool', ['promtool', 'prometheus']);
+}
+
+export function nginxProgram(): Promise<string> {
+  return unpackedProgram('usr/sbin/nginx', ['nginx']);
+}
+
+/** Takes one program from the first of these Debian packages that exists. Installing it would start a server. */
+async function unpackedProgram(path: string, packages: string[]): Promise<string> {
+  const name = basename(path);
   const unpack = async (folder: string): Promise<void> => {
-    say(`Unpacking Debian's promtool into ${folder}`);
+    say(`Unpacking Debian's ${name} into ${folder}`);
     const script = `apt-get -q update
-      apt-get -q download promtool || apt-get -q download prometheus
+      ${packages.map((each) => `apt-get -q download ${each}`).join(' || ')}
       dpkg-deb -x ./*.deb root
-      mv root/usr/bin/promtool .
+      mv root/${path} .
       rm -r root *.deb`;
     await runProgram(['env', '--chdir', folder, 'sh', '-ec', script]);
   };
-  return findOnPath('promtool') ?? join(await prepared('promtool', unpack), 'promtool');
+  return findOnPath(name) ?? join(await prepared(name, unpack), name);
 }
 
 export async function composeProgram(): Promise<string> {

@@ -123,13 +123,14 @@ describeWithLab('the container, run by hand from a tarball that Uyuni made', () 
     test('a package that is rebuilt under its old name shows once its repository is republished', async () => {
       const fetchAll = async () => {
         await client.get('/own/repodata/repomd.xml');
-        return [(await client.get('/own/a.rpm')).text, (await client.get('/own/b.rpm')).text];
+        return [(await client.get('/own/a.rpm')).body, (await client.get('/own/b.rpm')).body];
       };
-      for (const name of ['repodata/repomd.xml', 'a.rpm', 'b.rpm']) parent.put(`/own/${name}`, 'old');
+      const publish = (name) => parent.put(`/own/${name}`, 10);
+      const [, , b] = ['repodata/repomd.xml', 'a.rpm', 'b.rpm'].map(publish);
       await fetchAll();
-      for (const name of ['repodata/repomd.xml', 'a.rpm']) parent.put(`/own/${name}`, 'new');
-      expect(await fetchAll()).toEqual(['new', 'old']);
-      expect(await fetchAll()).toEqual(['new', 'old']);
+      const [, a] = ['repodata/repomd.xml', 'a.rpm'].map(publish);
+      expect(await fetchAll()).toEqual([a, b]);
+      expect(await fetchAll()).toEqual([a, b]);
       expect(parent.asked('/own/b.rpm').map(({ method }) => method)).toEqual(['GET', 'HEAD']);
     });
 
@@ -192,7 +193,7 @@ describeWithLab('the container, run by hand from a tarball that Uyuni made', () 
       parent.put('/private', 'mine', {
         headers: { 'cache-control': 'private', 'x-accel-redirect': '/.beachhead/health' },
       });
-      parent.put('/choice.rpm', 'any');
+      parent.put('/choice.rpm', 10);
       for (const path of ['/private', '/private', '/choice.rpm', '/choice.rpm?version=2'])
         expect((await client.get(path)).text).toBe(parent.files.get(path.split('?')[0]).content.toString());
       expect([parent.asked('/private', 'GET').length, parent.asked('/choice.rpm', 'GET').length]).toEqual([
@@ -231,7 +232,7 @@ describeWithLab('the container, run by hand from a tarball that Uyuni made', () 
         expect(parent.asked(path, 'GET')).toHaveLength(1);
 
         const elsewhere = parent.grant(['other']);
-        parent.put('/rhn/manager/download/other/getPackage/x.rpm', 1);
+        parent.put('/rhn/manager/download/other/getPackage/x.rpm', 10);
         expect((await FORMS[name]('/rhn/manager/download/other/getPackage/x.rpm', elsewhere)).status).toBe(
           200,
         );

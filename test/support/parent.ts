@@ -5,6 +5,8 @@ import { createServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import { join, relative } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { gzipSync } from 'node:zlib';
+import { randomFile } from '../../scripts/src/sample-parent';
 import { UyuniApi } from './uyuni';
 
 const DOWNLOADS = '/rhn/manager/download/';
@@ -25,6 +27,8 @@ export class StandInParent {
   readonly api: UyuniApi;
   /** How it fails, if it does. */
   outage: 'reset' | 503 | undefined;
+  /** Something that stands before it, and gets each request first. It returns a true value if it has answered. */
+  before: ((request, response) => unknown) | undefined;
   private readonly servers = [];
   private readonly releases = new EventEmitter().setMaxListeners(0);
 
@@ -34,7 +38,7 @@ export class StandInParent {
 
   /** `options` are fields of the file: see `send`. Each version is a minute newer than the last. */
   put(path: string, content: Buffer | string | number, options = {}) {
-    const bytes = typeof content === 'number' ? randomBytes(content) : Buffer.from(content);
+    const bytes = typeof content === 'number' ? randomFile(path, content) : Buffer.from(content);
     this.files.set(path, { content: bytes, modified: (clock += 60_000), ranges: true, ...options });
     return bytes;
   }
@@ -105,6 +109,7 @@ export class StandInParent {
       at: Date.now(),
     };
     this.requests.push(record);
+    if (await this.before?.(request, response)) return undefined;
 
     if (method === 'POST' && ['/rpc/api', '/XMLRPC'].includes(path))
       return response.end(await this.api.answer(path, await text(request)));
@@ -129,16 +134,27 @@ export class StandInParent {
     return this.send(file, record, response);
   }
 
+  /** Answers as another back end would, whose copy of the file differs in these fields. */
+  async sendOther(request, response, differences) {
+    const record = this.requests.findLast(({ headers }) => headers === request.headers);
+    await this.send({ ...this.files.get(record.path), ...differences }, record, response);
+    return true;
+  }
+
   private async send(file, record, response) {
     const { content, modified, etag, ranges, holdAt, cutEvery, chunked } = file;
+    const tag = etag && `"${etag === true ? digest(content) : etag}"`;
+    const { 'if-none-match': known, 'if-modified-since': since } = record.headers;
+    // Like Tomcat's and Apache's, the 304 has no date.
+    if (known ? known === tag : Date.parse(since) >= modified) return response.writeHead(304).end();
     const [, from, to] = (ranges && /^bytes=(\d+)-(\d*)$/.exec(record.headers.range ?? '')) || [];
-    const [start, end] = [Number(from ?? 0), to ? Number(to) + 1 : content.length];
+    const [start, end] = [Number(from ?? 0), Math.min(to ? Number(to) + 1 : Infinity, content.length)];
     if (from && start >= content.length) return response.writeHead(416).end();
     response.writeHead(from ? 206 : 200, {
       ...(!chunked && { 'content-length': end - start }),
       ...(from && { 'content-range': `bytes ${start}-${end - 1}/${content.length}` }),
       ...(modified && { 'last-modified': new Date(modified).toUTCString() }),
-      ...(etag && { etag: `"${digest(content)}"` }),
+      ...(tag && { etag: tag }),
       ...file.headers,
     });
     if (record.method === 'HEAD') return response.end();
@@ -155,4 +171,32 @@ export class StandInParent {
     await write(stop, end);
     return response.end();
   }
+}
+
+let edition = 0;
+
+/** Puts an index and a list of these packages on a parent. Returns their paths, in the order that a client reads them. */
+export function publishLists(parent, layout: string, root: string, packages: Record<string, Buffer>) {
+  const described = (describe) => Object.entries(packages).map(describe).join('\n');
+  const put = (files) => Object.keys(files).filter((path) => parent.put(path, files[path]));
+  if (layout === 'rpm') {
+    const located = (name, content) =>
+      `<checksum type="sha256">${digest(content)}</checksum><location href="${name}"/>`;
+    const elements = described(([name, content]) => `<package>${located(name, content)}</package>`);
+    const primary = gzipSync(`<metadata>${elements}</metadata>`);
+    const data = `<data type="primary">${located('repodata/primary.xml.gz', primary)}</data>`;
+    return put({
+      [`${root}/repodata/repomd.xml`]: `<repomd><revision>${edition++}</revision>${data}</repomd>`,
+      [`${root}/repodata/primary.xml.gz`]: primary,
+    });
+  }
+  const list = gzipSync(
+    described(([name, content]) => `Package: a\nFilename: ${name}\nSHA256: ${digest(content)}\n`),
+  );
+  const [folder, name] =
+    layout === 'flat' ? [root, 'Packages.gz'] : [`${root}/dists/stable`, 'main/binary-amd64/Packages.gz'];
+  return put({
+    [`${folder}/Release`]: `Version: ${edition++}\nSHA256:\n ${digest(list)} ${list.length} ${name}\n`,
+    [`${folder}/${name}`]: list,
+  });
 }

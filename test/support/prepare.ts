@@ -5,6 +5,7 @@ import {
   ensurePrograms,
   garageProgram,
   minioPrograms,
+  nginxProgram,
   obstacleTo,
   promtoolProgram,
   temporalProgram,
@@ -49,6 +50,7 @@ export default async function prepare() {
     // Under CI the tests that use these have no network.
     await promtoolProgram();
     await composeProgram();
+    await nginxProgram();
   }
 
   for (const reason of [process.env.TEST_WITHOUT_S3, process.env.TEST_WITHOUT_LAB].filter(Boolean)) {

@@ -2,7 +2,8 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
-import { request } from 'node:https';
+import { request as plainRequest } from 'node:http';
+import { request as tlsRequest } from 'node:https';
 import { join } from 'node:path';
 import type { Host } from '../../scripts/src/lab/host';
 import { eventually } from './conditions';
@@ -35,9 +36,16 @@ export async function wireFrom(host: Host, address: string) {
   return path;
 }
 
-/** An HTTPS client on a lab host, which verifies the server. */
+/** An HTTPS client on a lab host, which verifies the server, or a plain one on loopback. */
 export class LabClient {
-  private constructor(private readonly options: object) {}
+  private constructor(
+    private readonly options: object,
+    private readonly request = tlsRequest,
+  ) {}
+
+  static onLoopback(port: number) {
+    return new LabClient({ host: '127.0.0.1', port, agent: false }, plainRequest);
+  }
 
   static async on(host: Host, fqdn: string, ca: string, port = 443) {
     return new LabClient({
@@ -51,7 +59,10 @@ export class LabClient {
 
   /** Resolves at the headers. `whole` resolves when the body ends, and is false if it was broken off. */
   async open(path: string, headers = {}, method = 'GET', body?: string) {
-    const [response] = await once(request({ ...this.options, path, headers, method }).end(body), 'response');
+    const [response] = await once(
+      this.request({ ...this.options, path, headers, method }).end(body),
+      'response',
+    );
     const chunks: Buffer[] = [];
     const download = {
       status: response.statusCode,

@@ -58,7 +58,8 @@ test.each([
   ['package', { 'content-encoding': 'gzip' }, false],
   ['other', { etag: 'a', vary: 'Accept-Encoding' }, true],
   ['other', { etag: 'a', vary: 'User-Agent' }, false],
-  ['other', { etag: 'a', 'set-cookie': 'a=b' }, false],
+  ['other', { etag: 'a', 'set-cookie': 'a=b', 'content-type': 'text/html' }, false],
+  ['other', { etag: 'a', 'set-cookie': 'a=b' }, true],
   ['other', {}, false],
 ] as const)('a file of the kind %s with %j is kept: %s', (kind, headers, kept) =>
   expect(mayKeep(kind, headers)).toBe(kept),

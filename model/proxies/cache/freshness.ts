@@ -26,7 +26,7 @@ export function versionIn(headers: Headers): Version {
   return {
     etag: single(headers.etag),
     modified: timeIn(headers['last-modified']),
-    size: Number.isSafeInteger(size) ? size : undefined,
+    size: Number.isSafeInteger(size) && !isEncoded(headers) ? size : undefined,
   };
 }
 
@@ -39,8 +39,23 @@ export function compareVersions(a: Version, b: Version): 'same' | 'different' | 
   const shared = (['etag', 'modified', 'size'] as const).filter(
     (field) => a[field] !== undefined && b[field] !== undefined,
   );
-  if (shared.some((field) => a[field] !== b[field])) return 'different';
+  if (shared.some((field) => plain(a[field]) !== plain(b[field]))) return 'different';
   return shared.some((field) => field !== 'size') ? 'same' : 'unknown';
+}
+
+/** A server or a filter that compresses a body marks its ETag, though the file is the same. */
+function plain(validator: string | number | undefined): string {
+  return String(validator).replace(/^W\/|-(gzip|br)(?="$)/g, '');
+}
+
+/** The headers of a GET that gets 304 if the parent has this version. */
+export function conditionsFor({ etag, modified }: Version): Headers {
+  if (etag !== undefined) return { 'if-none-match': etag };
+  return modified === undefined ? {} : { 'if-modified-since': new Date(modified).toUTCString() };
+}
+
+export function isEncoded(headers: Headers): boolean {
+  return (single(headers['content-encoding']) ?? 'identity') !== 'identity';
 }
 
 /**
@@ -56,11 +71,12 @@ export function isJustModified(headers: Headers, now: number): boolean {
  * Packages and metadata are cached whatever the parent's cache headers say, because the proxy revalidates them itself.
  */
 export function mayKeep(kind: FileKind, headers: Headers): boolean {
-  if ((single(headers['content-encoding']) ?? 'identity') !== 'identity') return false;
+  if (isEncoded(headers)) return false;
   if (kind !== 'other') return true;
   const personal =
     /no-store|private/i.test(String(headers['cache-control'])) ||
-    headers['set-cookie'] !== undefined ||
+    // A load balancer sets its cookie on every file.
+    (headers['set-cookie'] !== undefined && /html|json/.test(String(headers['content-type']))) ||
     !/^(accept-encoding)?$/i.test(String(headers.vary ?? ''));
   return !personal && hasValidator(versionIn(headers));
 }

@@ -3,6 +3,8 @@
  * the checksums of the other metadata.
  */
 
+import type { Checksum } from './listings';
+
 const INDEX = /\/(repodata\/repomd\.xml|InRelease|Release)$/;
 
 export function isIndex(path: string): boolean {
@@ -18,19 +20,41 @@ export function repositoryOf(index: string): string {
 
 /** Every path at which an index that lists this file could be. */
 export function indexesAbove(path: string): string[] {
-  const folders = [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index + 1));
-  return folders
+  return foldersOf(path)
     .flatMap((folder) => ['repomd.xml', 'InRelease', 'Release'].map((name) => folder + name))
     .filter((index) => index !== path && isIndex(index));
 }
 
-export function indexLists(index: string, text: string, path: string): boolean {
-  const name = path.slice(index.lastIndexOf('/') + 1);
-  return text.includes(` ${name}\n`) || text.includes(`repodata/${name}"`);
+/** Whether a file may list packages. Under by-hash, only its index can tell. */
+export function mayBePackageList(path: string): boolean {
+  return /(\/Packages|\/repodata\/[^/]*primary\.xml)(\.(gz|xz|lzma|zst|bz2))?$|\/binary-[^/]+\/by-hash\//.test(
+    path,
+  );
+}
+
+/** The locations under which a list could name the package at this path. */
+export function locationsIn(list: string, path: string): string[] {
+  const under = (root: string): string[] => (path.startsWith(root) ? [path.slice(root.length)] : []);
+  const root = repositoryOf(list);
+  if (list.includes('/dists/') || list.includes('primary.xml')) return under(root);
+  // A flat repository's names start from whichever folder above it the client's URL ends in. A bare name at such a
+  // folder would be another repository's file.
+  const above = foldersOf(root).flatMap(under);
+  return [...under(root), ...above.filter((location) => location.includes('/'))];
+}
+
+/** apt's by-hash files are named by their checksums. */
+export function checksumInName(path: string): Checksum | undefined {
+  const [, name, hex] = /\/by-hash\/(SHA512|SHA256|SHA1|MD5Sum)\/([\da-f]{32,})$/.exec(path) ?? [];
+  return name && hex ? { algorithm: name.replace('Sum', '').toLowerCase(), hex } : undefined;
 }
 
 /** The index that a detached signature signs, if the path is one. */
 export function indexSignedBy(path: string): string | undefined {
   const index = path.replace(/\.(asc|gpg)$/, '');
   return index !== path && isIndex(index) ? index : undefined;
+}
+
+function foldersOf(path: string): string[] {
+  return [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index + 1));
 }

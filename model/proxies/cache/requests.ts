@@ -18,6 +18,8 @@ export interface Wanted {
   /** Set under Uyuni's download path, where a token grants access to a whole channel and nothing is public. */
   channel?: string;
   credential?: Credential;
+  /** Sent to the parent only if it refuses the file without. */
+  cookie?: string;
 }
 
 // nginx's configuration uses these two patterns too, so they must mean the same in PCRE and in JavaScript.
@@ -92,7 +94,8 @@ export function wantedBy(method: string, target: string, headers: Headers): Want
   }
   if (API.test(path) || (kind === 'other' && AUTOINSTALLATION.test(path))) return undefined;
   // Query parameters and cookies may select the content, so the path alone would not be a safe cache key.
-  if (query.includes('=') || headers.cookie !== undefined) return undefined;
+  const cookie = single(headers.cookie);
+  if (query.includes('=') || (cookie !== undefined && kind === 'other')) return undefined;
   // Any "x-" header that we do not know could be an API key. Treat it as a credential, so that the response is not
   // served to other clients.
   const credentials = Object.keys(headers)
@@ -105,7 +108,14 @@ export function wantedBy(method: string, target: string, headers: Headers): Want
     spelling,
     kind,
     credential: credentials.length > 0 ? Object.fromEntries(credentials) : undefined,
+    cookie,
   };
+}
+
+/** The same request with its cookie as a part of its credential, if it has one. */
+export function withCookie<Request extends Wanted>(wanted: Request): Request | undefined {
+  const { cookie, credential } = wanted;
+  return cookie === undefined ? undefined : { ...wanted, credential: { ...credential, cookie } };
 }
 
 export function kindOf(path: string): FileKind {

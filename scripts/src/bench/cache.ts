@@ -1,5 +1,4 @@
 /** The proxy beside bare nginx and beside Apache with Squid, in one run on one lab host. */
-import { randomBytes } from 'node:crypto';
 import { mkdir, truncate, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Authority } from '../../../adapters/pki/authority';
@@ -14,6 +13,7 @@ import { ensurePrograms } from '../tools';
 import { memoryOf } from '../usage';
 import { baselineImage, PORTS, startBaselines } from './baselines';
 import { median, MiB, secondsFor, type Figure } from './figures';
+import { randomFile } from '../sample-parent';
 
 const SMALL_SIZE = 64 * 1024;
 const ROUNDS = 15;
@@ -40,10 +40,10 @@ async function setUp(): Promise<void> {
     [SMALL]: SMALL_SIZE,
     '/small.rpm': SMALL_SIZE,
     '/large.rpm': 64 * MiB,
-    '/256.rpm': 0,
-    '/2048.rpm': 0,
+    '/256.rpm': SMALL_SIZE,
+    '/2048.rpm': SMALL_SIZE,
   };
-  for (const [path, size] of Object.entries(sizes)) await writeFile(join(www, path), randomBytes(size));
+  for (const [path, size] of Object.entries(sizes)) await writeFile(join(www, path), randomFile(path, size));
   for (const size of [256, 2048]) await truncate(join(www, `${size}.rpm`), size * MiB);
 
   await joinHost(site);

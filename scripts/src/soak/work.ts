@@ -1,5 +1,4 @@
 /** What operators and clients do during the soak. */
-import { randomBytes } from 'node:crypto';
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { SECOND } from '../../../model/values/quantities';
@@ -10,6 +9,7 @@ import { PARENT_FOLDER } from '../lab/hub';
 import { beachhead } from '../lab/operating';
 import { FOLDER, HOSTS, permanentProxyOf, SERVING_CA, temporaryProxyOf } from './fleet';
 import type { SeededRandom } from './seeded-random';
+import { randomFile } from '../sample-parent';
 
 const PACKAGES = 100;
 const BOOT_FILES = 8;
@@ -103,7 +103,7 @@ export class Work {
   }
 
   private async publish(folder: string, path: string, kibibytes: number): Promise<void> {
-    const content = randomBytes(kibibytes * 1024);
+    const content = randomFile(path, kibibytes * 1024);
     this.published.set(path, [...(this.published.get(path) ?? []), content]);
     await writeFile(join(folder, path), content);
   }
