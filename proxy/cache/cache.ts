@@ -57,7 +57,7 @@ export class Cache {
     if (!member) return this.onlineOrStale(request, headOnly);
     if (!this.parts.verdicts.hasAccepted(member)) {
       const answer = await this.onlineOrStale(request, headOnly).catch(unlessNotTheFile);
-      if (answer && (answer.from !== 'parent' || ![401, 403].includes(answer.reply.statusCode)))
+      if (answer && (answer.from !== 'parent' || ![401, 403, 404].includes(answer.reply.statusCode)))
         return answer;
       if (answer) discard(answer.reply);
     }
@@ -181,12 +181,13 @@ export class Cache {
   /** Records that the parent has this version for this client. Says whether the cache still has it to serve. */
   private async confirm(held: Entry, request: CacheRequest): Promise<boolean> {
     const { store, verification, verdicts } = this.parts;
-    // A package may be rebuilt with the same date and size, or have been damaged before its list was cached.
-    if (held.doubted && (await verification.isProvenWrong(held, request))) store.remove(held);
+    // The back end that answered may lag, or the file may have changed and kept its date and size.
+    const inDoubt = request.kind === 'package' ? held.doubted : held.state === 'whole';
+    if (inDoubt && (await verification.isProvenWrong(held, request))) store.remove(held);
     verdicts.given(request);
     const restricted = held.restricted && request.credential !== undefined;
     store.update(held, { checkedAt: Date.now(), doubted: false, restricted });
-    return store.holds(held);
+    return this.heldAt(held.path) === held;
   }
 
   /** A dead link takes long to time out, so stop waiting early. The work goes on, and its answer is still recorded. */

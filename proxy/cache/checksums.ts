@@ -10,6 +10,7 @@ import {
   rpmPackages,
   unpacked,
 } from '../../adapters/formats/package-lists';
+import { sha256 } from '../../adapters/pki/digest';
 import type { Checksum, ListedFile } from '../../model/proxies/cache/listings';
 import { checksumInName, indexesAbove, locationsIn } from '../../model/proxies/cache/repositories';
 import { kindOf } from '../../model/proxies/cache/requests';
@@ -17,8 +18,10 @@ import { HOUR } from '../../model/values/quantities';
 import { digestOf } from './digests';
 import { fileOf, type Entry, type Store } from './store';
 
-/** About 250 bytes of memory each. A large distribution lists 70,000. */
-const MAX_CHECKSUMS = 200_000;
+/** Enough for about half a million packages. A large distribution lists 70,000. */
+const MEMORY_FOR_LISTS = 48 * 1024 * 1024;
+
+const PACKAGE_LIST = /(Packages|primary\.xml)(\.\w+)?$/;
 
 export interface Statement {
   checksum: Checksum;
@@ -26,19 +29,17 @@ export interface Statement {
   source?: Entry;
 }
 
-type Table = Map<string, Checksum>;
-
 export class Checksums {
+  private readonly indexes = new WeakMap<Entry, Promise<ListedFile[]>>();
   /** A list is read when a package first needs it. Equal requests share the reading. */
-  private readonly tables = new LRUCache<Entry, Table, string>({
-    max: 1000,
-    maxSize: MAX_CHECKSUMS,
-    sizeCalculation: (table) => Math.min(table.size + 1, MAX_CHECKSUMS),
+  private readonly tables = new LRUCache<Entry, Buffer, string>({
+    maxSize: MEMORY_FOR_LISTS,
+    sizeCalculation: (table) => Math.min(table.length + 1, MEMORY_FOR_LISTS),
     ttl: HOUR,
     ttlAutopurge: true,
     updateAgeOnGet: true,
     ignoreFetchAbort: true,
-    fetchMethod: tableOf,
+    fetchMethod: (list, _, { context }) => tableOf(list, context),
   });
 
   constructor(private readonly store: Store) {}
@@ -51,11 +52,11 @@ export class Checksums {
 
   private async inIndexes(path: string): Promise<Statement | undefined> {
     for (const source of this.indexesOver(path)) {
-      const folder = posix
-        .dirname(source.path)
-        .replace(source.path.endsWith('.xml') ? /\/repodata$/ : /$^/, '');
-      const checksum = await this.lookUp(source, posix.relative(folder || '/', path));
-      if (checksum) return { checksum, source };
+      const folder = posix.join(source.path, source.path.endsWith('.xml') ? '../..' : '..');
+      const listed = (await this.filesIn(source)).find(
+        ({ location }) => posix.join(folder, location) === path,
+      );
+      if (listed?.checksum) return { checksum: listed.checksum, source };
     }
     return undefined;
   }
@@ -64,11 +65,9 @@ export class Checksums {
     for (const list of latestFirst([...this.store.lists])) {
       const locations = locationsIn(list.path, path);
       const current = locations.length > 0 ? await this.currentList(list) : undefined;
-      if (!current) continue;
-      for (const location of locations) {
-        const checksum = await this.lookUp(list, location, current.name);
-        if (checksum) return { checksum, source: current.source };
-      }
+      const table = current && (await this.tables.fetch(list, { context: current.name }));
+      const checksum = table && locations.map((location) => lookUp(table, location)).find(Boolean);
+      if (checksum) return { checksum, source: current.source };
     }
     return undefined;
   }
@@ -76,11 +75,10 @@ export class Checksums {
   /** A list counts only while its index names it. apt fetches lists by their checksums, so the index gives the name. */
   private async currentList(list: Entry): Promise<{ name: string; source: Entry } | undefined> {
     const [source] = this.indexesOver(list.path);
-    if (!source) return list.path.includes('/by-hash/') ? undefined : { name: list.path, source: list };
-    const listed = [...((await this.tables.fetch(source, { context: source.path })) ?? [])];
-    for (const [name, { algorithm, hex }] of listed)
-      if (/(Packages|primary\.xml)(\.\w+)?$/.test(name) && (await digestOf(list, algorithm)) === hex)
-        return { name, source };
+    if (!source) return PACKAGE_LIST.test(list.path) ? { name: list.path, source: list } : undefined;
+    for (const { location, checksum } of await this.filesIn(source))
+      if (checksum && PACKAGE_LIST.test(location) && (await matches(list, { checksum })))
+        return { name: location, source };
     return undefined;
   }
 
@@ -89,9 +87,10 @@ export class Checksums {
     return latestFirst(held.filter((index): index is Entry => index?.state === 'whole'));
   }
 
-  private async lookUp(list: Entry, location: string, name = list.path): Promise<Checksum | undefined> {
-    const table = await this.tables.fetch(list, { context: name });
-    return table?.get(location);
+  private filesIn(index: Entry): Promise<ListedFile[]> {
+    const files = this.indexes.get(index) ?? readIndex(index).catch(() => []);
+    this.indexes.set(index, files);
+    return files;
   }
 }
 
@@ -103,28 +102,34 @@ function latestFirst(entries: Entry[]): Entry[] {
   return entries.sort((a, b) => b.checkedAt - a.checkedAt);
 }
 
-/** A list that cannot be read states nothing. Its packages are then judged by how they begin. */
-async function tableOf(list: Entry, _: unknown, { context: name }: { context: string }): Promise<Table> {
-  const table: Table = new Map();
+async function readIndex(index: Entry): Promise<ListedFile[]> {
+  if (!index.path.endsWith('.xml')) return releaseFiles(await readFile(fileOf(index), 'utf8'));
+  return [...(await repomdFiles(createReadStream(fileOf(index)))).values()];
+}
+
+/**
+ * A line for each package, in a third of the memory that a Map would take. A list that cannot be read states nothing,
+ * and its packages are judged by how they begin.
+ */
+async function tableOf(list: Entry, name: string): Promise<Buffer> {
+  const packagesIn = name.includes('primary.xml') ? rpmPackages : debianPackages;
+  const lines: Buffer[] = [];
   try {
-    for await (const { location, checksum } of await filesIn(fileOf(list), name))
-      if (checksum) table.set(copy(posix.join('.', location)), { ...checksum, hex: copy(checksum.hex) });
+    for await (const { location, checksum } of packagesIn(unpacked(fileOf(list), name)))
+      if (checksum) lines.push(Buffer.from(`${keyOf(location)}${checksum.algorithm} ${checksum.hex}\n`));
+    return Buffer.concat(lines);
   } catch {
-    table.clear();
+    return Buffer.alloc(0);
   }
-  return table;
 }
 
-async function filesIn(
-  file: string,
-  name: string,
-): Promise<Iterable<ListedFile> | AsyncIterable<ListedFile>> {
-  if (name.endsWith('/repomd.xml')) return (await repomdFiles(createReadStream(file))).values();
-  if (name.endsWith('Release')) return releaseFiles(await readFile(file, 'utf8'));
-  return (name.includes('primary.xml') ? rpmPackages : debianPackages)(unpacked(file, name));
+function lookUp(table: Buffer, location: string): Checksum | undefined {
+  const start = table.indexOf(keyOf(location));
+  const [, algorithm, hex] =
+    start < 0 ? [] : table.toString('latin1', start, table.indexOf('\n', start)).split(' ');
+  return algorithm && hex ? { algorithm, hex } : undefined;
 }
 
-/** A slice of a string keeps the whole in memory, which here would be the whole list. */
-function copy(text: string): string {
-  return Buffer.from(text).toString();
+function keyOf(location: string): string {
+  return `#${sha256(posix.join('.', location)).slice(0, 16)} `;
 }

@@ -166,7 +166,7 @@ class Exchange {
       discard(reply);
       const { modified, size, etag = '' } = versionIn(reply.headers);
       if (this.rangeOf(size, { ...validatorsFor(modified, undefined), etag }) === 'unsatisfiable')
-        return this.refuseRange(size);
+        return void this.refuseRange(size).end();
       const asked = [...CONDITIONS, 'if-range'].map((name) => [name, this.request.headers[name]] as const);
       reply = await upstream.get(cacheRequest, Object.fromEntries(asked), this.hungUp.signal);
     }
@@ -177,9 +177,8 @@ class Exchange {
     return undefined;
   }
 
-  private refuseRange(size: number | undefined): undefined {
-    this.response.writeHead(416, { 'content-range': `bytes */${String(size)}` }).end();
-    return undefined;
+  private refuseRange(size: number | undefined): ServerResponse {
+    return this.response.writeHead(416, { 'content-range': `bytes */${String(size)}` });
   }
 
   private async sendGrowing(
@@ -199,7 +198,7 @@ class Exchange {
     if (fresh(request.headers, validators)) return void response.writeHead(304, headers).end();
 
     const range = this.rangeOf(size, validators);
-    if (range === 'unsatisfiable') return this.refuseRange(size);
+    if (range === 'unsatisfiable') return void this.refuseRange(size).end();
     const { start, end } = range ?? { start: 0, end: (size ?? Infinity) - 1 };
     const begin = (): ServerResponse =>
       response.writeHead(range ? 206 : 200, {

@@ -1,7 +1,7 @@
 /** Finds out whether the parent still has the version that the cache holds, and would give it to this client. */
 import { createHash } from 'node:crypto';
 import { discard } from '../../adapters/system/http-client';
-import { isSuspect } from '../../model/proxies/cache/content';
+import { isGiven, isSuspect } from '../../model/proxies/cache/content';
 import {
   compareVersions,
   conditionsFor,
@@ -95,7 +95,7 @@ export class Revalidation {
       reply = [206, 416].includes(part.statusCode) ? await this.upstream.get(request) : part;
     }
     if (!held || reply.statusCode !== 200) return reply;
-    const unchanged = isUnchanged(held, reply, request);
+    const unchanged = isGiven(request, reply) && isUnchanged(held, reply, request);
     const worse = isSuspect(reply.form) && !isSuspect(held.form);
     if (unchanged || worse) discard(reply);
     if (worse) throw new NotTheFile('something that does not begin as the cached copy does');

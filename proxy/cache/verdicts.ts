@@ -81,7 +81,8 @@ export class Verdicts {
   private absent(wanted: Wanted): void {
     const { store, transfers, offline } = this.parts;
     const { path } = wanted;
-    const [entry, now] = [store.get(path), Date.now()];
+    const entry = store.get(path);
+    const now = Date.now();
     if (entry?.state === 'absent') store.update(entry, { checkedAt: now });
     // Some servers answer 404 to unauthorised clients, so an anonymous client's 404 must not evict a restricted file.
     else if (!entry || this.allows(wanted, entry, offline))

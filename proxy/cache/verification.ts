@@ -16,6 +16,9 @@ const NEVER = new AbortController().signal;
  * whether that index has changed.
  */
 export class Verification {
+  /** The lookups that have outlasted the wait. While there is one, no client waits for a list in vain again. */
+  private overdue = 0;
+
   constructor(
     private readonly store: Store,
     private readonly checksums: Checksums,
@@ -23,7 +26,7 @@ export class Verification {
   ) {}
 
   async isListed(path: string): Promise<boolean> {
-    return (await soon(this.checksums.statementOn(path)))?.source !== undefined;
+    return (await this.isKnownSoon(path)) && (await this.checksums.statementOn(path))?.source !== undefined;
   }
 
   /** Starts to read the list that a download will be checked against. */
@@ -38,10 +41,19 @@ export class Verification {
   /** If the answer takes too long, it is a no. An entry that then turns out to be wrong is removed. */
   async isProvenWrong(entry: Entry, request: CacheRequest): Promise<boolean> {
     const proof = this.proves(false, entry, request);
-    if (await soon(this.checksums.statementOn(entry.path).then(() => true))) return proof;
+    if (await this.isKnownSoon(entry.path)) return proof;
     void proof.then((wrong) => {
       if (wrong) this.store.remove(entry);
     });
+    return false;
+  }
+
+  private async isKnownSoon(path: string): Promise<boolean> {
+    const lookup = this.checksums.statementOn(path).then(() => true);
+    const wait = this.overdue > 0 ? WAIT_FOR_LISTS / 100 : WAIT_FOR_LISTS;
+    if (await firstOf(NEVER, [() => lookup, (signal) => pause(wait, signal).then(() => false)])) return true;
+    this.overdue++;
+    void lookup.then(() => this.overdue--);
     return false;
   }
 
@@ -51,11 +63,4 @@ export class Verification {
     const { source } = statement;
     return !source || !(await this.revalidation.hasChanged(forPath(request, source.path), source));
   }
-}
-
-function soon<Value>(work: Promise<Value>): Promise<Value | undefined> {
-  return firstOf<Value | undefined>(NEVER, [
-    () => work,
-    (signal) => pause(WAIT_FOR_LISTS, signal).then(() => undefined),
-  ]);
 }

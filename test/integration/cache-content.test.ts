@@ -39,11 +39,11 @@ describeWithLab('the cache', () => {
     'an empty answer': (response) => response.end(),
     'an XML fault': (response) => response.writeHead(200, { 'content-type': 'text/xml' }).end(faultOf(-33)),
   };
-  const substitute = (name, when = (_url) => true) => {
+  const substitute = (name, when?) => {
     parent.put('/login', PAGE, { headers: { 'content-type': 'text/html' } });
     parent.put('/notice', 'Blocked by policy', { headers: { 'content-type': 'text/plain' } });
     parent.before = ({ url }, response) =>
-      !/^\/(login|notice)/.test(url) && when(url) && SUBSTITUTES[name](response);
+      !/^\/(login|notice)/.test(url) && (when?.(url) ?? true) && SUBSTITUTES[name](response);
   };
 
   describe.each(Object.keys(SUBSTITUTES))('given %s', (name) => {

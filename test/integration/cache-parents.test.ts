@@ -208,6 +208,17 @@ describeWithLab('the cache, behind', () => {
       expect((await cache.get('/synced/a.rpm')).body).toEqual(content);
     });
 
+    test('does not let the one that lags confirm a list that the index has replaced', async () => {
+      const paths = publishLists(parent, 'dists', '/confirmed', {});
+      for (const path of paths) await cache.get(path);
+      const old = parent.files.get(paths[1]);
+      publishLists(parent, 'dists', '/confirmed', { 'a.deb': Buffer.from('a') });
+      await cache.get(paths[0]);
+      parent.before = (request, response) =>
+        request.method === 'HEAD' && parent.sendOther(request, response, old);
+      expect((await cache.get(paths[1])).body).toEqual(parent.files.get(paths[1]).content);
+    });
+
     test.each([502, 503])('asks again when one of them answers %d', async (status) => {
       const content = parent.put(`/down-${status}.rpm`, 1000);
       second((_, response) => response.writeHead(status).end());

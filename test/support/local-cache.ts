@@ -5,7 +5,7 @@ import { writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { freePort } from '../../adapters/system/ports';
 import { PROXY_CACHE_DIRECTORY, PROXY_LOG_DIRECTORY } from '../../model/proxies/files';
-import { CACHE, RUN } from '../../proxy/layout';
+import { CACHE, FILES, RUN } from '../../proxy/layout';
 import { renderNginxConfig } from '../../proxy/nginx-config';
 import { nginxProgram } from '../../scripts/src/tools';
 import { eventually } from './conditions';
@@ -52,6 +52,10 @@ export class LocalCache {
       cache.parent.close();
     });
     return cache;
+  }
+
+  get controlSocket() {
+    return `/proc/${this.process.pid}/root${FILES.controlSocket}`;
   }
 
   get(path: string, headers = {}, method = 'GET') {

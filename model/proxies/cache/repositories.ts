@@ -4,6 +4,7 @@
  */
 
 import type { Checksum } from './listings';
+import { isInChannel } from './requests';
 
 const INDEX = /\/(repodata\/repomd\.xml|InRelease|Release)$/;
 
@@ -36,7 +37,9 @@ export function mayBePackageList(path: string): boolean {
 export function locationsIn(list: string, path: string): string[] {
   const under = (root: string): string[] => (path.startsWith(root) ? [path.slice(root.length)] : []);
   const root = repositoryOf(list);
-  if (list.includes('/dists/') || list.includes('primary.xml')) return under(root);
+  if (list.includes('primary.xml') !== path.endsWith('rpm')) return [];
+  if (isInChannel(list) ? !path.startsWith(root) : list.includes('/dists/') || list.includes('primary.xml'))
+    return under(root);
   // A flat repository's names start from whichever folder above it the client's URL ends in. A bare name at such a
   // folder would be another repository's file.
   const above = foldersOf(root).flatMap(under);

@@ -28,7 +28,8 @@ export const CHANNEL_PATTERN = String.raw`/rhn/manager/download/[\w.+/-]+?(?=/(?
 
 const PACKAGE = new RegExp(PACKAGE_PATTERN);
 const CHANNEL = new RegExp(`^${CHANNEL_PATTERN}`);
-const METADATA = /\/(repodata|dists|media\.1)\/|\/(InRelease|Release|Packages|Sources)(\.\w+)?$/;
+const METADATA =
+  /\/(repodata|dists|media\.1|by-hash)\/|\/(InRelease|Release|Packages|Sources)(\.\w+)?$|\/(Translation-|Contents-|gpg-pubkey)[^/]*$/;
 const DOWNLOADS = '/rhn/manager/download/';
 const BOOT_IMAGES = /^\/(os-images|saltboot|tftp)\//;
 

@@ -1,4 +1,5 @@
 /** The proxy beside bare nginx and beside Apache with Squid, in one run on one lab host. */
+import { randomBytes } from 'node:crypto';
 import { mkdir, truncate, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Authority } from '../../../adapters/pki/authority';
