@@ -130,11 +130,17 @@ export function tlsFilesStamp(directory: string): string {
   ]);
 }
 
+export interface TlsFiles {
+  certificate?: Buffer | string;
+  key?: Buffer | string;
+}
+
 /** The certificate and key as they were found, unchecked. Files win over the YAML. */
 export async function readTlsFiles(
   directory: string,
-): Promise<{ certificate?: Buffer | string; key?: Buffer | string; placed: boolean }> {
-  for (const { certificate, key } of tlsPlaces(directory)) {
+  { skipPlaced = false } = {},
+): Promise<TlsFiles & { placed: boolean }> {
+  for (const { certificate, key } of skipPlaced ? [MOUNTED] : tlsPlaces(directory)) {
     const found = {
       certificate: await unlessMissing(readFile(certificate)),
       key: await unlessMissing(readFile(key)),

@@ -56,7 +56,10 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
   const renewed = settings.worker && new RenewedFiles(settings.worker.sealingKey);
   const { parentCas = [], retiredCas = [] } = (await renewed?.kept()) ?? {};
   settings.cache.renewedCas = { parentCas, retiredCas };
-  const certificate = new ServingCertificate({ directory, renewed, check }, log);
+  const certificate = new ServingCertificate(
+    { directory, renewed, check, cas: settings.cache.parentCas },
+    log,
+  );
   await certificate.refresh();
   await writeConfig(FILES.nginxConfig, certificate.installed ? LIVE_CERTIFICATE : undefined);
   const nginxCommand = [...NGINX, FILES.nginxConfig];

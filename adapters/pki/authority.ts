@@ -1,12 +1,14 @@
 import forge from 'node-forge';
-import { createPrivateKey, randomBytes, sign, X509Certificate } from 'node:crypto';
+import { createPrivateKey, randomBytes, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import { BACKDATING } from '../../model/certificates/renewal-policy';
 import type { Subject } from '../../model/certificates/subject';
 import { DAY } from '../../model/values/quantities';
 import { fingerprintOf, readCertificates } from './certificates';
-import { bytesOf, issuerFields, partsOf, universal, type Node } from './der';
-import { newPrivateKey, publicKeyOf, SHA256_WITH_RSA, toBeSigned } from './keys';
+import { bytesOf } from './der';
+import { constraintsOf, keyIdentifierOf, subjectBytesOf } from './fields';
+import { newPrivateKey, publicKeyOf } from './keys';
+import { signCertificate } from './signing';
 
 const { asn1, pki } = forge;
 
@@ -21,8 +23,6 @@ const CA_EXTENSIONS = [
   { name: 'keyUsage', critical: true, keyCertSign: true, cRLSign: true },
   { name: 'subjectKeyIdentifier' },
 ];
-
-const SIGNATURES: Partial<Record<string, string>> = { ec: '1.2.840.10045.4.3.2', ed25519: '1.3.101.112' };
 
 /** In the usual order, each with the kind of string that X.509 asks for. */
 const ATTRIBUTES: [keyof Subject, name: string, type: forge.asn1.Type][] = [
@@ -63,12 +63,23 @@ export class Authority {
     const key = await newPrivateKey(3072);
     const root = blankCertificate(publicKeyOf(key), { commonName }, ROOT_LIFETIME);
     root.setExtensions(structuredClone(CA_EXTENSIONS));
-    return { key, certificate: finish(root, key, pki.distinguishedNameToAsn1(root.subject)) };
+    const name = bytesOf(pki.distinguishedNameToAsn1(root.subject));
+    return { key, certificate: signCertificate(root, createPrivateKey(key), name) };
   }
 
   /** The CA's own certificate, which for an intermediate is not the root. */
   get signer(): string {
     return String(this.own);
+  }
+
+  /** Whether it, or a CA above it, has name constraints. */
+  get limitsNames(): boolean {
+    return this.chain.some((pem) => constraintsOf(new X509Certificate(pem)) !== undefined);
+  }
+
+  /** What a server sends after its own certificate. */
+  get intermediates(): string {
+    return this.chain.slice(0, -1).join('');
   }
 
   signed(certificate: X509Certificate): boolean {
@@ -87,13 +98,16 @@ export class Authority {
 
   /** Makes a new key, and a certificate with which it can serve the given names. Any intermediates follow it. */
   async issueServer(hosts: string[], subject: Subject = {}, lifetime?: number): Promise<KeyAndCertificate> {
-    const key = await newPrivateKey();
+    return this.certifyServer(await newPrivateKey(), hosts, subject, lifetime);
+  }
+
+  certifyServer(key: string, hosts: string[], subject: Subject, lifetime?: number): KeyAndCertificate {
     const names = [...new Set(hosts)].map((host) =>
       isIP(host) ? { type: ALT_NAME.address, ip: host } : { type: ALT_NAME.dns, value: host },
     );
     const commonName = subject.commonName ?? hosts[0];
     const leaf = this.issue(publicKeyOf(key), { ...subject, commonName }, 'serverAuth', names, lifetime);
-    return { key, certificate: [leaf, ...this.chain.slice(0, -1)].join('') };
+    return { key, certificate: leaf + this.intermediates };
   }
 
   /** Identity certificates allow client authentication only, so no site can pose as the gateway. */
@@ -116,16 +130,16 @@ export class Authority {
       { name: 'basicConstraints', critical: true, cA: false },
       { name: 'keyUsage', critical: true, digitalSignature: true, keyEncipherment: use === 'serverAuth' },
       { name: 'extKeyUsage', [use]: true },
-      { name: 'subjectAltName', altNames },
+      ...(altNames.length > 0 ? [{ name: 'subjectAltName', altNames }] : []),
       { name: 'subjectKeyIdentifier' },
     ]);
   }
 
   private sign(certificate: forge.pki.Certificate, extensions: object[]): string {
-    const { name, keyIdentifier } = issuerFields(this.signer);
+    const keyIdentifier = keyIdentifierOf(this.own)?.toString('binary');
     const pointer = keyIdentifier === undefined ? [] : [{ name: 'authorityKeyIdentifier', keyIdentifier }];
     certificate.setExtensions([...extensions, ...pointer]);
-    return finish(certificate, this.key, name);
+    return signCertificate(certificate, createPrivateKey(this.key), subjectBytesOf(this.own));
   }
 }
 
@@ -139,27 +153,11 @@ function blankCertificate(publicKey: string, subject: Subject, lifetime: number)
   const values = { ...subject, commonName: subject.commonName?.slice(0, MAX_COMMON_NAME) };
   certificate.setSubject(
     // node-forge reads a string's type from this misnamed field.
-    ATTRIBUTES.filter(([field]) => values[field] !== undefined).map(([field, name, type]) => ({
+    ATTRIBUTES.filter(([field]) => values[field]).map(([field, name, type]) => ({
       name,
       value: values[field],
       valueTagClass: type as unknown as forge.asn1.Class,
     })),
   );
   return certificate;
-}
-
-/** node-forge lays out the contents. The issuer and the signature are ours, since the CA's key may be of any kind. */
-function finish(certificate: forge.pki.Certificate, signingKey: string, issuer: Node): string {
-  const key = createPrivateKey(signingKey);
-  const oid = SIGNATURES[key.asymmetricKeyType ?? ''];
-  const algorithm = universal(asn1.Type.SEQUENCE, [
-    universal(asn1.Type.OID, asn1.oidToDer(oid ?? SHA256_WITH_RSA).getBytes()),
-    ...(oid === undefined ? [universal(asn1.Type.NULL, '')] : []),
-  ]);
-  certificate.siginfo.algorithmOid = SHA256_WITH_RSA;
-  const contents = toBeSigned.getTBSCertificate(certificate);
-  partsOf(contents).splice(2, 2, algorithm, issuer);
-  const signature = sign(key.asymmetricKeyType === 'ed25519' ? null : 'sha256', bytesOf(contents), key);
-  const bits = universal(asn1.Type.BITSTRING, `\0${signature.toString('binary')}`);
-  return new X509Certificate(bytesOf(universal(asn1.Type.SEQUENCE, [contents, algorithm, bits]))).toString();
 }

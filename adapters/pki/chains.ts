@@ -3,6 +3,8 @@ import { X509Certificate } from 'node:crypto';
 import { rootCertificates } from 'node:tls';
 import { invalid } from '../../model/errors';
 import { formatTime } from '../../model/values/text';
+import { allowsSignatures, constraintsOf } from './fields';
+import { handshakeFailure } from './handshake';
 import type { UserSupplied } from './user-supplied';
 
 export interface Pair {
@@ -30,14 +32,15 @@ export function pairUp(files: UserSupplied[]): Pair {
   throw invalid(`key: is the wrong key; it does not match the certificate of ${nameOf(likeliest?.subject)}`);
 }
 
-/** Ends a chain at its root, which may also be a public one or among `known`, and checks every date. */
-export function completeChain(
-  { chain: given }: Pair,
-  known: X509Certificate[],
-  now: number,
-): X509Certificate[] {
+/** Follows a chain as far towards its root as it can, through `known` and the public roots too. */
+export function extendChain(given: X509Certificate[], known: X509Certificate[]): X509Certificate[] {
   const candidates = [...given, ...known, ...rootCertificates.map((pem) => new X509Certificate(pem))];
-  const chain = given[0] ? buildChain(given[0], candidates.sort(latestFirst)) : [];
+  return given[0] ? buildChain(given[0], candidates.sort(latestFirst)) : [];
+}
+
+/** Ends a chain at its root, which may also be a public one or among `known`, and checks every date. */
+export function completeChain(pair: Pair, known: X509Certificate[], now: number): X509Certificate[] {
+  const chain = extendChain(pair.chain, known);
   for (const { subject, validFrom, validTo } of chain) {
     if (Date.parse(validTo) < now)
       throw invalid(`certificate: ${nameOf(subject)} expired on ${formatTime(validTo)}`);
@@ -54,7 +57,7 @@ export function completeChain(
   return chain;
 }
 
-/** Checks that a TLS client would accept the leaf certificate for each of `names`. */
+/** Checks that the leaf certificate is a server's, and is for each of `names`. */
 export function checkServes(chain: X509Certificate[], names: string[]): void {
   const [leaf] = chain;
   if (!leaf) return;
@@ -75,10 +78,34 @@ export function checkServes(chain: X509Certificate[], names: string[]): void {
     throw invalid('key: is too weak for TLS; it must have at least 2048 bits');
 }
 
+/**
+ * Why clients that trust the last certificate of the chain would refuse the first, if they would. That covers name
+ * constraints, path lengths, key usages, dates, critical extensions and strength.
+ */
+export async function refusalOf({ key, chain }: Pair): Promise<string | undefined> {
+  const { served, root } = splitRoot(chain);
+  const failure = await handshakeFailure(key, served, root);
+  // GnuTLS, and so apt, enforces this, and OpenSSL does not.
+  if (failure === undefined)
+    return chain.slice(0, 1).every(allowsSignatures)
+      ? undefined
+      : 'its key usage does not allow digital signatures';
+  const limits = chain.flatMap((each) => {
+    const rules = constraintsOf(each);
+    return rules === undefined ? [] : `${nameOf(each.subject)} ${rules}`;
+  });
+  // Node has no error code for these failures.
+  return failure.includes('subtree') ? `${failure}: by its name constraints, ${limits.join('; ')}` : failure;
+}
+
+export async function checkAccepted(pair: Pair): Promise<void> {
+  const refusal = await refusalOf(pair);
+  if (refusal !== undefined)
+    throw invalid(`certificate: clients would refuse it (${refusal}). Ask its CA for another.`);
+}
+
 export function checkSigns([own]: X509Certificate[]): void {
   if (!own?.ca) throw invalid(`certificate: ${nameOf(own?.subject)} is not a CA, so it cannot sign others`);
-  if (!['rsa', 'ec', 'ed25519'].includes(own.publicKey.asymmetricKeyType ?? ''))
-    throw invalid('key: must be RSA, ECDSA or Ed25519');
 }
 
 /** Splits a chain into the part that a server sends and the root. A lone self-signed certificate is both. */
@@ -92,7 +119,7 @@ function buildChain(start: X509Certificate, candidates: X509Certificate[]): X509
   const chain = [start];
   for (let top = start; !signs(top, top);) {
     const below = top;
-    const issuers = candidates.filter((each) => each.ca && !chain.includes(each) && signs(each, below));
+    const issuers = candidates.filter((each) => !chain.includes(each) && signs(each, below));
     // A root may be present twice, self-signed and cross-signed by an older root. Prefer the self-signed form.
     const issuer = issuers.find((each) => signs(each, each)) ?? issuers[0];
     if (!issuer) break;

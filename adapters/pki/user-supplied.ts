@@ -1,16 +1,15 @@
 /** Reads certificates and keys in the forms that people have them: PEM, DER, PKCS #7 and PKCS #12. */
-import forge from 'node-forge';
 import { createPrivateKey, X509Certificate, type KeyObject, type PrivateKeyInput } from 'node:crypto';
 import { attempt, invalid, messageOf, type BeachheadError } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { decodeLoosely } from '../../model/values/decoding';
 import { tooLarge } from '../system/streams';
 import { normaliseBundle, readCertificates, splitPem } from './certificates';
-import { bytesOf, partsOf, treeOf, universal } from './der';
-
-const { asn1, pki, pkcs12 } = forge;
+import { elementAt, oidOf, partsOf, TAG, type Element } from './der';
+import { unpackPkcs12, WrongPassword } from './pkcs12';
 
 const SIGNED_DATA = '1.2.840.113549.1.7.2';
+const PKCS12_VERSION = 3;
 const BASE64 = /^[A-Za-z\d+/=\s]+$/;
 
 export interface UserSupplied {
@@ -75,20 +74,15 @@ class Reader {
   }
 
   der(bytes: Buffer): UserSupplied {
-    const tree = attempt(() => treeOf(bytes));
-    const [first, second] = partsOf(tree);
-    if (!tree || !first || !second) return { certificates: [], keys: [] };
-    if (first.type === asn1.Type.OID && asn1.derToOid(first.value as string) === SIGNED_DATA) {
-      const set = partsOf(partsOf(second)[0]).find(
-        ({ tagClass }) => tagClass === asn1.Class.CONTEXT_SPECIFIC,
-      );
-      return { certificates: partsOf(set).map(certificateIn), keys: [] };
-    }
-    if (first.type === asn1.Type.INTEGER && first.value === '\x03') return this.pkcs12(tree);
+    const [first, second] = attempt(() => partsOf(elementAt(bytes))) ?? [];
+    if (!first || !second) return { certificates: [], keys: [] };
+    if (oidOf(first) === SIGNED_DATA) return this.pkcs7(second);
+    if (first.tag === TAG.integer && first.content[0] === PKCS12_VERSION)
+      return this.pkcs12(elementAt(bytes));
 
     const certificate = attempt(() => new X509Certificate(bytes));
     if (certificate) return { certificates: [certificate], keys: [] };
-    if (first.type === asn1.Type.SEQUENCE && second.type === asn1.Type.OCTETSTRING)
+    if (first.tag === TAG.sequence && second.tag === TAG.octets)
       return { certificates: [], keys: [this.key({ key: bytes, format: 'der', type: 'pkcs8' }, true)] };
     const keys = (['pkcs8', 'pkcs1', 'sec1'] as const).flatMap(
       (type) => attempt(() => createPrivateKey({ key: bytes, format: 'der', type })) ?? [],
@@ -96,36 +90,24 @@ class Reader {
     return { certificates: [], keys: keys.slice(0, 1) };
   }
 
-  private pkcs12(tree: forge.asn1.Asn1): UserSupplied {
-    const bags = this.bagsIn(tree);
-    // node-forge parses only RSA, and leaves any other kind as it found it.
-    const ofType = (pattern: RegExp): forge.pkcs12.Bag[] =>
-      bags.filter(({ type }) => pattern.test(pki.oids[type] ?? ''));
-    return {
-      certificates: ofType(/^certBag$/).map((bag) =>
-        certificateIn(bag.cert ? pki.certificateToAsn1(bag.cert) : bag.asn1),
-      ),
-      keys: ofType(/keyBag$/i).map((bag) =>
-        createPrivateKey(
-          bag.key ? pki.privateKeyToPem(bag.key) : { key: bytesOf(bag.asn1), format: 'der', type: 'pkcs8' },
-        ),
-      ),
-    };
+  private pkcs7(content: Element): UserSupplied {
+    const certificates = attempt(() => {
+      const set = partsOf(partsOf(content)[0]).find(({ tag }) => tag === TAG.explicit);
+      return partsOf(set).map(({ bytes }) => new X509Certificate(bytes));
+    });
+    if (!certificates) throw invalid(`${this.field}: has a certificate that is damaged; copy it again`);
+    return { certificates, keys: [] };
   }
 
-  private bagsIn(tree: forge.asn1.Asn1): forge.pkcs12.Bag[] {
-    const open = (file: forge.asn1.Asn1, password: string): forge.pkcs12.Bag[] =>
-      pkcs12.pkcs12FromAsn1(file, false, password).safeContents.flatMap(({ safeBags }) => safeBags);
-    const password = this.password ?? '';
+  private pkcs12(file: Element): UserSupplied {
     try {
-      return open(tree, password);
+      const { certificates, keys } = unpackPkcs12(file, this.password ?? '');
+      return {
+        certificates: certificates.map((bytes) => new X509Certificate(bytes)),
+        keys: keys.map((key) => createPrivateKey({ key, format: 'der', type: 'pkcs8' })),
+      };
     } catch (error) {
-      if (/MAC could not be verified/.test(messageOf(error))) throw this.wrongPassword();
-      // Newer ciphers take the password as UTF-8, while the MAC takes it as UTF-16, and node-forge uses one form for
-      // both. The MAC has passed already, so drop it and try again with UTF-8.
-      const unchecked = universal(asn1.Type.SEQUENCE, partsOf(tree).slice(0, 2));
-      const bags = attempt(() => open(unchecked, forge.util.encodeUtf8(password)));
-      if (bags) return bags;
+      if (error instanceof WrongPassword) throw this.wrongPassword();
       throw invalid(`${this.field}: cannot be read (${messageOf(error)}). Convert it with "openssl pkcs12".`);
     }
   }
@@ -147,8 +129,4 @@ class Reader {
         : `${this.field}: the password is wrong`,
     );
   }
-}
-
-function certificateIn(node: forge.asn1.Asn1): X509Certificate {
-  return new X509Certificate(bytesOf(node));
 }

@@ -1,5 +1,6 @@
 /** Routes for the fleet's CAs and its Uyuni server. */
 import { z } from 'zod';
+import { Authority } from '../../adapters/pki/authority';
 import { describeCertificate, normaliseBundle } from '../../adapters/pki/certificates';
 import { checkSigns, completeChain, pairUp } from '../../adapters/pki/chains';
 import { readUserSupplied } from '../../adapters/pki/user-supplied';
@@ -9,6 +10,7 @@ import { describeSkipped } from '../../model/fleet/damage';
 import { keyPassword, userSuppliedFile } from '../../model/proxies/record';
 import { uyuniRequest } from '../../model/proxies/uyuni';
 import { certificateView, uyuniView } from '../../model/views';
+import { checkImport } from '../../services/certificates/serving';
 import type { OperatorParts, Routes } from './routes';
 
 const caImport = z.strictObject({
@@ -59,11 +61,10 @@ export function trustRoutes(app: Routes, { fleet }: OperatorParts): void {
         ...body.ca.map((each) => readUserSupplied('ca', each)),
       ]);
       checkSigns(pair.chain);
-      const { certificate } = await fleet.authorities.importServing(
-        completeChain(pair, [], Date.now()).join(''),
-        pair.key,
-      );
+      const chain = completeChain(pair, [], Date.now()).join('');
       const { records, damaged } = await fleet.proxies.survey();
+      await checkImport(new Authority(chain, pair.key), records);
+      const { certificate } = await fleet.authorities.importServing(chain, pair.key);
       const behind = records.filter(
         ({ current }) =>
           current?.spec.tls === 'generated' &&

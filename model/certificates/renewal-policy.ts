@@ -55,6 +55,8 @@ export interface Entry extends CertificateRef {
   withoutTls?: boolean;
   /** Set if the record of the node, proxy or cluster cannot be read, and says why. */
   unreadable?: string;
+  /** Why clients refuse the certificate on record. */
+  refused?: string;
   /** Why the last attempt to renew the certificate with this fingerprint failed. */
   failure?: string;
 }
@@ -67,12 +69,13 @@ export function renewalTime({ fingerprint, notBefore, notAfter }: Facts, lifetim
   return issuedAt + Math.min(notAfter - issuedAt, lifetime) * (RENEW_AT - SPREAD * jitter);
 }
 
-export function reasonToRenew({ facts, wanted, revoked }: Entry, now: number): Reason | undefined {
+export function reasonToRenew({ facts, wanted, revoked, refused }: Entry, now: number): Reason | undefined {
   if (!wanted || revoked) return undefined;
   if (!facts) return 'missing';
   if (!facts.rightIssuer) return 'issuer';
   if (wanted.names && !sameNames(wanted.names, facts.names)) return 'names';
-  return now >= renewalTime(facts, wanted.lifetime) ? 'age' : undefined;
+  if (now >= renewalTime(facts, wanted.lifetime)) return 'age';
+  return refused === undefined ? undefined : 'refused';
 }
 
 /** The renewal job that a sweep should start for an entry, if any. */
@@ -164,6 +167,7 @@ function stateOf(entry: Entry, policy: Policy, now: number): CertificateStatus['
   if (entry.role === 'node' && now > usableUntil(inUse) + policy.grace) return 'lapsed';
   if (now > usableUntil(inUse)) return 'expired';
   if (entry.presented) return 'undelivered';
+  if (entry.refused !== undefined) return 'refused';
   if (reasonToRenew(entry, now)) return 'due';
   return warningFor(entry, policy, now) ? 'expiring' : 'valid';
 }
@@ -178,6 +182,9 @@ function warningFor(entry: Entry, { grace, warnBefore }: Policy, now: number): s
   if (role === 'node' && now > until + grace) return lapsed(name, until, grace);
   if (role === 'node' && now > until)
     return `${name} is out of date. It returns by itself if it is online before ${formatTime(until + grace)}.`;
+
+  if (entry.refused !== undefined && now <= until)
+    return `${titleOf(entry)} is one that clients refuse (${entry.refused}). ${adviceFor({ ...entry, presented: undefined })}`;
 
   const share = overdueWithin(facts);
   const notice = wanted ? share : isAuthority(role) ? Math.max(share, warnBefore) : warnBefore;

@@ -45,6 +45,7 @@ export const REASONS = {
   age: 'two thirds of its lifetime are gone',
   names: 'its names have changed',
   issuer: 'another CA signs now',
+  refused: 'clients refuse it',
   missing: 'there is none on record',
   roots: 'its tarball has other roots than the fleet',
   asked: 'an operator asked',
@@ -152,7 +153,17 @@ export function describeStragglers({ count, listed }: Stragglers): string {
 export const certificateStatus = z.object({
   role,
   name: z.string(),
-  state: z.enum(['valid', 'due', 'undelivered', 'expiring', 'expired', 'lapsed', 'revoked', 'missing']),
+  state: z.enum([
+    'valid',
+    'due',
+    'undelivered',
+    'expiring',
+    'expired',
+    'refused',
+    'lapsed',
+    'revoked',
+    'missing',
+  ]),
   /** Whether Beachhead renews it. */
   renews: z.boolean(),
   oldRoot: z.boolean(),

@@ -24,6 +24,7 @@ import { hasCode, invalid, messageOf } from '../../model/errors';
 import { isTarballCurrent, withFormerNames } from '../../model/fleet/addresses';
 import { incarnationsOf } from '../fleet/shutting-out';
 import type { ServerNames } from './listeners';
+import { refusalOfStored } from './serving';
 
 /** A kind of holder, a slash and a name. Entries are read in the order of their keys. */
 type Key = string;
@@ -179,6 +180,8 @@ export class CertificateRegister {
     const { spec, certificate } = current;
     const inspect = (pem: string): Facts => inspected(pem, trust, 'serving', trust.issuerFor(spec)).facts;
     const recorded = certificate && inspect(certificate.pem);
+    // An intermediate may be issued again with the same key, and its former certificate then runs out.
+    if (recorded) recorded.rightIssuer &&= certificate.pem.endsWith(trust.issuerFor(spec).intermediates);
     const same = seen && certificate?.pem.startsWith(seen.pem);
     const presented = seen && !same && spec.tls !== 'none' ? inspect(seen.pem) : undefined;
     const serving: Entry = {
@@ -193,6 +196,7 @@ export class CertificateRegister {
           ? { lifetime: this.fleet.policy.lifetimes.proxy, names: [name, ...spec.cnames] }
           : undefined,
       withoutTls: spec.tls === 'none',
+      refused: await refusalOfStored(this.fleet, name, current),
     };
     // A proxy that has never run has no identity certificate to renew.
     return identity.facts ? [serving, identity] : [serving];

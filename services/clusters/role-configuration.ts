@@ -1,6 +1,13 @@
 import { stringify } from 'yaml';
 import type { KeyAndCertificate } from '../../adapters/pki/authority';
-import { checkServes, completeChain, pairUp, splitRoot } from '../../adapters/pki/chains';
+import {
+  checkAccepted,
+  checkServes,
+  completeChain,
+  pairUp,
+  splitRoot,
+  type Pair,
+} from '../../adapters/pki/chains';
 import { issueCredentials } from '../../adapters/pki/cluster-credentials';
 import { readUserSupplied } from '../../adapters/pki/user-supplied';
 import type { SecretSource } from '../../adapters/store/credentials';
@@ -105,14 +112,14 @@ async function kubeconfigFor(
 async function externalCertificate(
   secrets: SecretSource,
   { certificateSecret }: MemberSettings,
-): Promise<{ key: string; served: string; root: string } | undefined> {
+): Promise<(Pair & { served: string; root: string }) | undefined> {
   if (certificateSecret === undefined) return undefined;
   const pair = pairUp([
     readUserSupplied('certificateSecret', await secrets.reveal('certificateSecret', certificateSecret)),
   ]);
   const chain = completeChain(pair, [], Date.now());
   checkServes(chain, []);
-  return { key: pair.key, ...splitRoot(chain) };
+  return { key: pair.key, chain, ...splitRoot(chain) };
 }
 
 /** Validates a node's cluster settings early, so that a mistake fails the request and not the join hours later. */
@@ -124,5 +131,6 @@ export async function checkEnrolment(
 ): Promise<void> {
   enrolled(await fleet.clusters.require(cluster), node, settings, Date.now());
   await fleet.clusters.checkFree(node, cluster);
-  await externalCertificate(fleet.secrets, settings);
+  const external = await externalCertificate(fleet.secrets, settings);
+  if (external) await checkAccepted(external);
 }

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { appliesTo, withInterim } from '../../model/certificates/interim';
-import type { Job } from '../../model/certificates/requests';
+import { pathOf, type Job } from '../../model/certificates/requests';
 import { BeachheadError, noSuchProxy } from '../../model/errors';
 import { isTarballCurrent } from '../../model/fleet/addresses';
 import type { ImageSource } from '../../model/fleet/images';
@@ -221,6 +221,13 @@ export const proxyDrafts = (services: Services) => {
       await fleet.proxies.put(fqdn, committed);
       await fleet.tarballs.prune(fqdn, current.tarball.digest);
       await dropSecretsOf(fleet, fqdn, record?.current, current);
+      // A renewal that failed for another certificate or another CA must not go on counting against the proxy's health.
+      const before = record?.current;
+      if (
+        current.certificate?.fingerprint !== before?.certificate?.fingerprint ||
+        current.spec.ourCa !== before?.spec.ourCa
+      )
+        await fleet.renewalFailures.delete(pathOf({ role: 'proxy', name: fqdn }));
       const interim = await revisions.interim.get(fqdn);
       if (interim && !appliesTo(interim, current)) await revisions.interim.delete(fqdn);
       // A retry cannot tell whether the limits changed, because the record is written already, so it always signals.

@@ -1,15 +1,16 @@
 import { normaliseBundle, readCertificates } from '../../adapters/pki/certificates';
-import { checkServes, completeChain, pairUp, type Pair } from '../../adapters/pki/chains';
+import { checkAccepted, checkServes, completeChain, pairUp, type Pair } from '../../adapters/pki/chains';
 import { readUserSupplied } from '../../adapters/pki/user-supplied';
 import type { SecretSource } from '../../adapters/store/credentials';
 import type { Fleet } from '../../adapters/store/fleet';
 import { invalid, noSuchNode, noSuchProxy } from '../../model/errors';
 import { ignoreDamage } from '../../model/fleet/damage';
-import { completeSpec, type ParentDefaults } from '../../model/proxies/plan';
+import { completeSpec, renewalsFor, type ParentDefaults } from '../../model/proxies/plan';
 import type { ProxyRecord, ProxyRequest } from '../../model/proxies/record';
 import type { ProxySpec } from '../../model/proxies/setting-schemas';
 import { uyuniCaNeeded, type UyuniServer } from '../../model/proxies/uyuni';
 import { endpointOf } from '../../model/values/addresses';
+import { checkCertifiable } from '../certificates/serving';
 
 type Request = ProxyRequest & { registrationSecret?: string };
 
@@ -28,7 +29,9 @@ export class ProxyPlanner {
     const under = request.uyuni ?? (await this.leadsTo(uyuni, request.server ?? uyuni?.url));
     const isParent = uyuni && (under || (request.server ?? uyuni.url) === uyuni.url);
     const base = isParent ? { server: uyuni.url, serverCa: uyuni.ca } : this.defaults;
-    return this.complete({ ...request, uyuni: under }, base, secrets);
+    const spec = await this.complete({ ...request, uyuni: under }, base, secrets);
+    await this.checkIssuer(request, spec);
+    return spec;
   }
 
   async change(
@@ -42,7 +45,10 @@ export class ProxyPlanner {
     const uyuni = moves ? await this.fleet.uyuni() : undefined;
     const joins = await this.leadsTo(uyuni, request.server);
     const base = joins ? { ...before, uyuni: true, serverCa: uyuni?.ca ?? before.serverCa } : before;
-    return { before, after: await this.complete(request, base, secrets) };
+    const after = await this.complete(request, base, secrets);
+    if (renewalsFor(before, after).certificate || before.ourCa !== after.ourCa)
+      await this.checkIssuer(request, after);
+    return { before, after };
   }
 
   async checkNode({ node }: ProxySpec): Promise<void> {
@@ -97,18 +103,24 @@ export class ProxyPlanner {
     for (const field of ['httpProxySecret', 'registrationSecret'] as const)
       if (spec[field] !== undefined) await secrets.reveal(field, spec[field]);
 
+    const names = [request.fqdn, ...spec.cnames];
     // Check the chain only if this request supplies it, so that an expired certificate does not block other changes.
     if (spec.keySecret !== undefined && (request.certificate ?? request.keySecret) !== undefined) {
       const key = readUserSupplied('keySecret', await secrets.reveal('keySecret', spec.keySecret));
-      spec.certificate = await this.chainOf(
-        pairUp([readUserSupplied('certificate', spec.certificate), key]),
-        spec.serverCa,
-      );
-    }
-    if (spec.certificate !== undefined)
-      checkServes(readCertificates('certificate', spec.certificate), [request.fqdn, ...spec.cnames]);
+      const pair = pairUp([readUserSupplied('certificate', spec.certificate), key]);
+      spec.certificate = await this.chainOf(pair, spec.serverCa);
+      const chain = readCertificates('certificate', spec.certificate);
+      checkServes(chain, names);
+      await checkAccepted({ ...pair, chain });
+    } else if (spec.certificate !== undefined)
+      checkServes(readCertificates('certificate', spec.certificate), names);
     if (spec.uyuni) await this.checkUnderUyuni(request, spec);
     return spec;
+  }
+
+  private async checkIssuer({ fqdn }: Request, spec: ProxySpec): Promise<void> {
+    if (spec.tls === 'generated')
+      await checkCertifiable((await this.fleet.authorities.read()).issuerFor(spec), fqdn, spec);
   }
 
   private async checkUnderUyuni({ fqdn }: Request, spec: ProxySpec): Promise<void> {

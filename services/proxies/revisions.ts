@@ -19,6 +19,7 @@ import type { ProxySpec } from '../../model/proxies/setting-schemas';
 import { registration, type Registration } from '../../model/proxies/uyuni';
 import type { TlsUpdate } from '../../model/sites/gateway';
 import type { Fqdn } from '../../model/values/names';
+import { issueServing, obstacleTo } from '../certificates/serving';
 import { expiryOfSupplied, hasExpired } from './expiry';
 import type { ProxyPlanner } from './planner';
 
@@ -48,7 +49,7 @@ export class ProxyRevisions {
       kept === undefined ||
       renew?.certificate === true ||
       hasExpired(kept) ||
-      (await this.hasOtherIssuer(kept, spec));
+      ((await this.hasOtherIssuer(kept, spec)) && (await this.canReissue(fqdn, spec)));
     // Beachhead cannot reissue a user-supplied certificate, so it stays until the user supplies another.
     const userSupplied = spec.certificate !== undefined && spec.certificate === current?.spec.certificate;
     const newKey = (): string =>
@@ -67,9 +68,10 @@ export class ProxyRevisions {
   /** Whether another CA would sign the certificate now, as after `cert import-ca` or during a rotation. */
   async hasOtherIssuer({ certificate }: Pick<Revision, 'certificate'>, spec: ProxySpec): Promise<boolean> {
     if (spec.tls !== 'generated' || !certificate) return false;
-    return !(await this.fleet.authorities.read())
-      .issuerFor(spec)
-      .signed(new X509Certificate(certificate.pem));
+    const issuer = (await this.fleet.authorities.read()).issuerFor(spec);
+    return (
+      !issuer.signed(new X509Certificate(certificate.pem)) || !certificate.pem.endsWith(issuer.intermediates)
+    );
   }
 
   /** Gives nothing for a proxy without TLS, or whose certificate is to be placed by hand. */
@@ -82,11 +84,7 @@ export class ProxyRevisions {
     });
     if (spec.tls === 'generated') {
       const issuer = (await this.fleet.authorities.read()).issuerFor(spec);
-      const { certificate, key } = await issuer.issueServer(
-        [fqdn, ...spec.cnames],
-        spec.subject,
-        this.fleet.policy.lifetimes.proxy,
-      );
+      const { certificate, key } = await issueServing(issuer, fqdn, spec, this.fleet.policy.lifetimes.proxy);
       return sealed(certificate, key, issuer.certificate);
     }
     if (spec.keySecret === undefined) return undefined;
@@ -129,10 +127,10 @@ export class ProxyRevisions {
     const rightIssuer = !(await this.hasOtherIssuer(revision, spec));
     const facts = { ...factsOf(new X509Certificate(certificate.pem)), rightIssuer };
     const wanted = { lifetime: this.fleet.policy.lifetimes.proxy };
-    const stale =
-      certificate.fingerprint === inService
-        ? Date.now() >= facts.notAfter
-        : reasonToRenew({ role: 'proxy', name: fqdn, facts, wanted }, Date.now()) !== undefined;
+    const due =
+      certificate.fingerprint !== inService &&
+      reasonToRenew({ role: 'proxy', name: fqdn, facts, wanted }, Date.now()) !== undefined;
+    const stale = Date.now() >= facts.notAfter || (due && (await this.canReissue(fqdn, spec)));
     return stale ? this.certificate(fqdn, spec) : certificate;
   }
 
@@ -221,6 +219,11 @@ export class ProxyRevisions {
     const { key } = this.opened(fqdn, certificate);
     const root = this.fleet.authorities.rootOf(revision);
     return { ...roots, certificate: { pem: certificate.pem, key, root, brought: spec.tls === 'own' } };
+  }
+
+  /** If not, a certificate that still works is kept, so that an upgrade or an unrelated change can go on. */
+  private async canReissue(fqdn: Fqdn, spec: ProxySpec): Promise<boolean> {
+    return !(await obstacleTo((await this.fleet.authorities.read()).issuerFor(spec), fqdn, spec));
   }
 
   /** The roots to trust for the parent. Empty unless the parent is one of our own proxies. */

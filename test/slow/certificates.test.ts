@@ -102,7 +102,8 @@ describeWithLab('certificates that last four minutes', () => {
   });
 
   test('the Schedule takes a node and a proxy through two renewals under load, and no request fails', async () => {
-    const [ca, since, large] = [await roots(), await startedAt(), randomBytes(64 << 20)];
+    const [ca, since] = [await roots(), await startedAt()];
+    const large = Buffer.concat([Buffer.from('!<arch>\n'), randomBytes(64 << 20)]);
     writeFileSync(join(PARENT_FOLDER, 'www/debian/large.deb'), large);
     const finish = load(MAIN, '/debian/beachhead-hello_1.0_all.deb', ca);
     const download = await open(MAIN, '/debian/large.deb', { ca, agent: false });
@@ -277,6 +278,30 @@ describeWithLab('certificates that last four minutes', () => {
         await lab.json('proxy', 'show', CHAINED);
         expect(await lab.certificateStatus('proxy', CHAINED)).toMatchObject({ state: 'expiring', notAfter });
       });
+    });
+
+    test('a placed certificate that clients refuse does not replace one that works, even after a restart', async () => {
+      const ca = certificate('/CN=Limited', { more: 'nameConstraints=critical,permitted;DNS:other.test' });
+      const placed = certificate(`/CN=${AWAY}`, { issuer: ca, names: [AWAY] });
+      const container = `beachhead-proxy-${AWAY}`;
+      const { Source: folder } = (await inspect(n2, container)).Mounts.find(
+        ({ Destination }) => Destination === '/etc/uyuni',
+      );
+      const isReported = () =>
+        eventually(async () =>
+          expect((await lab.json('proxy', 'show', AWAY)).status.problems).toContainEqual(
+            expect.stringMatching(/is not in use.*permits only other\.test/),
+          ),
+        );
+      await sh(
+        n2,
+        `cp ${placed.keyFile} ${folder}/server.key; cat ${placed.crt} ${ca.crt} >${folder}/server.crt`,
+      );
+      await isReported();
+      await isCurrent(AWAY);
+      await sh(n2, `docker restart ${container}`);
+      await isReported();
+      await isCurrent(AWAY);
     });
   });
 });
