@@ -1,5 +1,6 @@
 import { shellQuote } from '../values/text';
 import type { ProxyView } from '../views';
+import { minionScript, withoutSaltScript } from './minion-setup';
 
 /**
  * A script that points a client at a proxy: it trusts the proxy's CA, and replaces the parent with the proxy in the
@@ -13,15 +14,16 @@ export function clientSetupScript(proxy: ProxyView, roots: string[]): string {
   const place = `${pattern(parent.hostname)}${parentPort}${pattern(parent.pathname.replace(/\/$/, ''))}`;
   const edits = {
     // A repository's address may have a login in it, and apt's auth.conf names it with no scheme.
-    repositories: `s#https?://([^/@ ]*@)?${place}([/? ]|$)#https://\\1${proxy.fqdn}${port}\\${parent.port === '' ? 3 : 2}#gI`,
-    logins: `s#^(machine +)(https?://)?${place}([/ ]|$)#\\1${proxy.fqdn}${port}\\${parent.port === '' ? 4 : 3}#I`,
-    salt: `s#^(master: *)["']?${pattern(parent.hostname)}["']? *$#\\1${proxy.fqdn}#I`,
+    repositories: `s#https?://([^/@ ]*@)?${place}([/?[:space:]]|$)#https://\\1${proxy.fqdn}${port}\\${parent.port === '' ? 3 : 2}#gI`,
+    logins: `s#^(machine +)(https?://)?${place}([/[:space:]]|$)#\\1${proxy.fqdn}${port}\\${parent.port === '' ? 4 : 3}#I`,
   };
 
   return `#!/bin/sh
 # Points this machine at ${proxy.fqdn}. Run it as root. Running it again changes nothing.
 # Each file that it changes is first copied to the same path under /var/backups/beachhead.
 set -eu
+# In another locale, sed skips a line with bytes that are not text there.
+export LC_ALL=C
 
 # Arguments: a sed expression, then files. Succeeds if it changed any.
 rewrite() {
@@ -43,7 +45,7 @@ rewrite ${shellQuote(edits.repositories)} \\
   /etc/apt/sources.list /etc/apt/sources.list.d/* /etc/yum.repos.d/*.repo /etc/zypp/repos.d/*.repo ||
   echo ${shellQuote(`No repository here names ${parent.host}.`)}
 rewrite ${shellQuote(edits.logins)} /etc/apt/auth.conf /etc/apt/auth.conf.d/* || true
-${proxy.salt ? saltScript(edits.salt) : ''}`;
+${proxy.salt ? minionScript(parent.hostname, proxy.fqdn) : withoutSaltScript(proxy.fqdn)}`;
 }
 
 /** OpenSSL's folder of hashed names leaves out a file with two certificates, so each root gets its own. */
@@ -61,15 +63,5 @@ for folder in /etc/pki/trust/anchors /etc/pki/ca-trust/source/anchors /usr/local
 done
 if command -v update-ca-trust >/dev/null; then update-ca-trust; else update-ca-certificates >/dev/null; fi
 echo "Trusting the CA of ${fqdn}"
-`;
-}
-
-function saltScript(edit: string): string {
-  return `
-for minion in salt venv-salt-minion; do
-  rewrite ${shellQuote(edit)} /etc/$minion/minion /etc/$minion/minion.d/*.conf || continue
-  service=\${minion%-minion}-minion
-  systemctl try-restart "$service" 2>/dev/null || echo "Restart $service to finish."
-done
 `;
 }

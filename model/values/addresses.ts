@@ -139,7 +139,7 @@ function readHost(text: string): string | Broken {
   }
 }
 
-function unbracket(host: string): string {
+export function unbracket(host: string): string {
   return host.replace(/^\[(.*)\]$/, '$1');
 }
 
