@@ -4,7 +4,7 @@ import type { z } from 'zod';
 import { parseYamlAs } from '../adapters/formats/yaml-file';
 import { sha256 } from '../adapters/pki/digest';
 import { stampOf, unlessMissing } from '../adapters/system/files';
-import type { Redirection } from '../model/boot/rewriting';
+import type { Redirection } from '../model/boot/redirection';
 import { BeachheadError } from '../model/errors';
 import { DEFAULT_OFFLINE } from '../model/proxies/cache/freshness';
 import {
@@ -57,7 +57,7 @@ export interface WorkerSettings {
   boot?: BootSettings;
 }
 
-export type BootSettings = Pick<Redirection, 'fqdn' | 'from' | 'parentPort' | 'ports'>;
+export type BootSettings = Pick<Redirection, 'fqdn' | 'from' | 'parentPort' | 'ports' | 'salt'>;
 
 /** Each service gets its own part, and so no secret that it has no use for. */
 export interface ProxyConfiguration {
@@ -84,6 +84,7 @@ export async function readConfiguration(directory: string): Promise<ProxyConfigu
   const boot = {
     fqdn,
     ports,
+    salt,
     from: config.replace_fqdns ?? [],
     parentPort: endpointOf(new URL(parent)).port,
   };

@@ -6,12 +6,14 @@ import type { Fleet } from '../../adapters/store/fleet';
 import { bootEnquiry, type BootTerms } from '../../model/boot/sync';
 import { readIdentity, shutOut, withNewestKey, type Identity } from '../../model/certificates/identity';
 import { BeachheadError, invalid } from '../../model/errors';
+import { ignoreDamage } from '../../model/fleet/damage';
 import { MAX_BYTES } from '../../model/limits';
 import { revisionsOf } from '../../model/proxies/record';
 import type { ProxySpec } from '../../model/proxies/setting-schemas';
 import { proxyReport, withReport } from '../../model/proxies/status';
 import { proxyEnrolmentRequest, ticketRequest, tlsEnquiry, type TlsUpdate } from '../../model/sites/gateway';
 import { UPLINK_HEADER } from '../../model/sites/uplinks';
+import { endpointOf } from '../../model/values/addresses';
 import { bindingWindow } from '../../model/values/link-policy';
 import { fqdn, type Fqdn } from '../../model/values/names';
 import { certify } from '../../services/certificates/issuing';
@@ -116,9 +118,14 @@ export function proxyRoutes(
     const { bandwidth, windows } = await limitsOf(fleet, spec);
     const { has } = request.body;
     const behind = newest !== undefined && has !== undefined && has !== newest.snapshot;
+    const parents = await planner.parentsOf(spec);
+    const uyuni = spec.uyuni ? await fleet.uyuni().catch(ignoreDamage) : undefined;
+    const above = [...parents, ...(uyuni ? [uyuni.url] : [])].map((url) => endpointOf(new URL(url)).host);
     return {
       snapshot: newest?.snapshot,
-      serverNames: [...(newest?.serverNames ?? []), ...(await planner.namesAbove(spec))],
+      serverNames: [...(newest?.serverNames ?? []), ...above],
+      parents,
+      httpsPort: spec.tls === 'none' ? 443 : undefined,
       bandwidth,
       window: bindingWindow(windows, Date.now()),
       inTurns: behind && (await operations.running(newest.operation)) !== undefined,

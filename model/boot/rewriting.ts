@@ -1,78 +1,93 @@
-/** Points boot configuration at a proxy, so that what a machine installs comes through it. */
-
-import { normalAddress } from '../values/addresses';
-import { isAddress } from '../values/names';
-
-export interface Redirection {
-  /** The server's names and addresses, normalised. */
-  from: string[];
-  /** The port on which the proxy reaches its parent. */
-  parentPort: number;
-  fqdn: string;
-  /** The proxy's addresses. An installer may have no DNS, so an address is replaced with an address, not a name. */
-  ipv4?: string;
-  ipv6?: string;
-  ports: { http: number; https: number };
-}
-
 /**
- * Kernel arguments that are never rewritten: the server may also be the router or name server, and the proxy is not.
+ * Points boot configuration at a proxy, so that what a machine installs comes through it. Only the forms listed here
+ * are rewritten. Any other mention of the server may be for NFS, FTP, syslog or DNS, and a proxy serves none of those.
  */
-const NETWORK_SETTING = /^(ip|ifcfg|(.*[/_.])?(gateways?|nameservers?|dns|ntp(server)?))=/i;
+import { isServer, onProxy, proxyFor, type Redirection, type Service } from './redirection';
+import { redirectVariables, VARIABLE, variableName, variablesIn, type Variables } from './variables';
 
-const NAME = String.raw`[\w-]+(?:\.[\w-]+)*`;
-const IPV6 = String.raw`(?<![\w:])[\da-f]{0,4}(?::[\da-f]{0,4}){2,7}(?![\w:])`;
+const NAME = String.raw`[\w-]+(?:\.[\w-]+)*\.?`;
+const IPV6 = String.raw`[\da-f]{0,4}(?::[\da-f]{0,4}){2,7}`;
 
-/** Each host is matched whole, so a name is never found inside a longer one. */
-const HOST = new RegExp(
-  String.raw`(?:\b(https?)://)?(?:\[(${IPV6})\]|(${IPV6})|(?<![\w.-])(${NAME}))(?::(\d{1,5})(?![\w.:-]))?`,
-  'gi',
+/** A host is matched whole, so a name is never found inside a longer one. */
+const PLACE =
+  String.raw`(?<host>\[${IPV6}\]|${IPV6}|${NAME}|${VARIABLE})(?::(?<port>\d{1,5}))?(?![\w.:@-]|${VARIABLE}\.)` +
+  String.raw`(?<close>\)?)(?<path>(?:/[\w.~%+-]+)*)`;
+
+/** What comes before a place. Its `kind` is a scheme, or the name of a setting. */
+const form = (lead: string, end = ''): RegExp => new RegExp(`(?<lead>${lead})${PLACE}${end}`, 'gi');
+
+/** A forward proxy is named with a URL too, and ours is not one. */
+const URLS = form(String.raw`\b(?<!proxy(?:[_-]?url)?[= ]["']?)(?<kind>https?|tftp)://(?:[^ \t/?#@"']*@)?`);
+const GRUB_DEVICES = form(
+  String.raw`(?:\(|\b(?:root|prefix)=["']?)(?<kind>(?:https?|tftp)(?=,)|pxe(?=:)).`,
+  '(?!,)',
 );
+const OPTIONS = form(String.raw`(?<![^ \t"';])(?:set[ \t]+)?(?<kind>[\w./-]+)=["']?`);
+const IPXE_SETTINGS = form(String.raw`\bset[ \t]+(?<kind>[\w./-]+)(?::\w+)?[ \t]+["']?`);
+/** PXELINUX reads HOST::FILE by TFTP. */
+const TFTP_FILES = new RegExp(String.raw`(?<=^|[ \t,]|\binitrd=)${NAME}(?=::(?!:))`, 'gi');
+
+/** A machine reads its boot files from the proxy, so these hold the proxy's address unless the file sets them. */
+const BOOT_SERVER = /^((\w+\/)?next-server|(net|pxe)_default_server|net_\w+_next_server)$/;
+
+/** The settings that take a host without a scheme, and what each asks of that host. */
+const SETTINGS: [RegExp, Service][] = [
+  [/^((rd\.)?salt(boot)?[._-]?)?master$/, 'salt'],
+  [/^(tftp[_-]?(server|host)?|next_server)$/, 'tftp'],
+  [BOOT_SERVER, 'tftp'],
+  [/^(mirror\/http\/hostname|apt-setup\/security_host|(preseed\/)?url|http[_-]?(server|host))$/, 'http'],
+  [/^mirror\/https\/hostname$/, 'https'],
+  [/^((boot|cobbler|web)[_-]?)?(server|host)$/, 'web'],
+];
+
+/** SUSE's installer can take the protocol from one option and the host from `server`. */
+const OTHER_PROTOCOL = /\b(install|instmode)=(nfs|ftp|smb|cifs)(?!:\/\/\w)/i;
+
+type Found = Record<'lead' | 'kind' | 'host' | 'close' | 'path', string> & { port: string | undefined };
 
 export function rewrite(text: string, redirection: Redirection): string {
-  // Only ASCII white space ends a word, since the text may be in any encoding.
-  return text.replace(/[^ \t\r\n"']+/g, (word) =>
-    NETWORK_SETTING.test(word) || !/[.:=,]/.test(word) ? word : rewriteWord(word, redirection),
-  );
+  const lines = text.split('\n');
+  const variables = variablesIn(lines);
+  const direct = (line: string): string => rewriteLine(line, variables, redirection);
+  return redirectVariables(lines, variables, redirection, direct).map(direct).join('\n');
 }
 
-function rewriteWord(word: string, redirection: Redirection): string {
-  const { from, fqdn, ipv4 = fqdn, ipv6 } = redirection;
-  type Groups = [...(string | undefined)[], number, string];
+function rewriteLine(line: string, { values, used }: Variables, redirection: Redirection): string {
+  const holdsProxy = (name: string): boolean =>
+    BOOT_SERVER.test(name) && (values.get(name) ?? []).every((value) => isServer(value, redirection));
 
-  return word.replace(HOST, (match, ...groups: Groups) => {
-    const [scheme, bracketed, bare, name, port] = groups as (string | undefined)[];
-    const before = word.slice(0, groups[5] as number);
-    const host = name?.toLowerCase() ?? normalAddress(bracketed ?? bare ?? '');
-    if (host === undefined || !from.includes(host)) return match;
-    if (scheme === undefined && !isUsedAsHost(host, before, word.slice(before.length + match.length)))
-      return match;
+  const redirect =
+    (serviceOf: (found: Found, offset: number) => Service | undefined) =>
+    (match: string, ...rest: unknown[]): string => {
+      const found = rest.at(-1) as Found;
+      const isVariable = found.host.startsWith('$');
+      if (!(isVariable ? holdsProxy(variableName(found.host)) : isServer(found.host, redirection)))
+        return match;
+      const service = serviceOf(found, rest.at(-3) as number);
+      const place = service && onProxy(service, found, redirection);
+      if (!place) return match;
+      const host = isVariable ? found.host : proxyFor(found.host, redirection);
+      const address =
+        place.port === undefined ? host : `${host.replace(/^[\da-f]*:.*/, '[$&]')}:${place.port}`;
+      return found.lead + address + found.close + place.path;
+    };
 
-    const address6 = ipv6 && (bracketed === undefined ? ipv6 : `[${ipv6}]`);
-    const proxy = name === undefined ? (address6 ?? fqdn) : isAddress(host) ? ipv4 : fqdn;
-    if (scheme === undefined) return port === undefined ? proxy : `${proxy}:${port}`;
-    return `${scheme}://${proxy}${portOn(redirection, scheme.toLowerCase() === 'http' ? 'http' : 'https', port)}`;
+  const byScheme = redirect(({ kind }) => kind.toLowerCase().replace('pxe', 'tftp') as Service);
+  const bySetting = redirect(({ lead, kind }, offset) => {
+    // If the file uses a variable, then its uses say what it is for, and its name does not.
+    if (used.has(kind) && (/^set\s/.test(lead) || line.slice(0, offset).trim() === '')) return undefined;
+    const [, service] = SETTINGS.find(([name]) => name.test(kind.toLowerCase())) ?? [];
+    return service === 'web' && OTHER_PROTOCOL.test(line) ? undefined : service;
   });
-}
 
-/**
- * Whether a match without a URL scheme is really used as a host. A distribution or a machine may be named after the
- * server, and a short host name may be any word, and those must not be rewritten.
- */
-function isUsedAsHost(host: string, before: string, after: string): boolean {
-  if (/(:\/\/([^/]*@)?|\((tftp|http),)$/.test(before)) return true;
-  if (before.endsWith('/')) return false;
-  return /[.:]/.test(host) || (/(server|master|host)=$/i.test(before) && after === '');
-}
-
-/** Maps the default port and the parent's port to the proxy's. Any other port is another service, and is kept. */
-function portOn(
-  { parentPort, ports }: Redirection,
-  scheme: 'http' | 'https',
-  written: string | undefined,
-): string {
-  const usual = scheme === 'http' ? 80 : 443;
-  const port = Number(written ?? usual);
-  const wanted = port === usual || port === parentPort ? ports[scheme] : port;
-  return wanted === usual && (written === undefined || wanted !== port) ? '' : `:${wanted}`;
+  const { http } = redirection.ports;
+  const defaultDevice =
+    http !== 80 && holdsProxy('net_default_server') ? `(http,$net_default_server:${http})` : '(http)';
+  return line
+    .replace(URLS, byScheme)
+    .replace(GRUB_DEVICES, byScheme)
+    .replace(OPTIONS, bySetting)
+    .replace(IPXE_SETTINGS, bySetting)
+    .replace(TFTP_FILES, (host) => (isServer(host, redirection) ? proxyFor(host, redirection) : host))
+    .replace(/\(http\)(?=\/)|(?<=\broot=["']?)\(http\)/g, () => defaultDevice);
 }

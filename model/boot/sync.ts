@@ -92,6 +92,10 @@ export const bootEnquiry = z.object({ has: sha256Hex.optional() });
 export const bootTerms = z.object({
   snapshot: sha256Hex.optional(),
   serverNames: z.array(z.string()),
+  /** The URL of the proxy's parent, then that of each server above it. */
+  parents: z.array(z.url()).optional(),
+  /** Set if a TLS terminator answers for the proxy, whatever HTTPS port the proxy has. */
+  httpsPort: z.int().optional(),
   bandwidth: z.string().optional(),
   window: z.string().optional(),
   /** A workflow is distributing this snapshot a few proxies at a time, so the proxy should wait for its turn. */

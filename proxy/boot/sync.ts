@@ -160,7 +160,7 @@ export class BootSync {
     const same = held !== undefined && sha256(held) === terms.snapshot;
     const blob = same ? held : await downloads.bootManifest(terms.snapshot, signal);
     const tree = unpackManifest(blob);
-    const redirection = await redirectionFor(this.settings, [...terms.serverNames, ...tree.serverNames]);
+    const redirection = await redirectionFor(this.settings, terms, tree.serverNames);
     if (same && !rebuild && state?.names === digestOf(redirection)) return;
 
     const served = same ? tree : held && attempt(() => unpackManifest(held));

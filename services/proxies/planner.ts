@@ -63,17 +63,14 @@ export class ProxyPlanner {
     return this.fleet.proxies.get(endpointOf(new URL(server)).host);
   }
 
-  /** The host names above a proxy: its parent, and so on for as long as the parent is one of ours. */
-  async namesAbove(spec: ProxySpec): Promise<string[]> {
-    const names = new Set<string>();
-    for (let server: string | undefined = spec.server; server !== undefined;) {
-      const { host } = endpointOf(new URL(server));
-      if (names.has(host)) break;
-      names.add(host);
+  /** The URLs above a proxy: its parent, and so on for as long as the parent is one of ours. */
+  async parentsOf(spec: ProxySpec): Promise<string[]> {
+    const parents = new Set<string>();
+    for (let server: string | undefined = spec.server; server !== undefined && !parents.has(server);) {
+      parents.add(server);
       server = (await this.parentRecord(server).catch(ignoreDamage))?.current?.spec.server;
     }
-    const uyuni = spec.uyuni ? await this.fleet.uyuni().catch(ignoreDamage) : undefined;
-    return [...names, ...(uyuni ? [endpointOf(new URL(uyuni.url)).host] : [])];
+    return [...parents];
   }
 
   /** The chain of a user-supplied certificate, as PEM text. The user may leave out a root that the server knows. */

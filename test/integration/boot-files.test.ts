@@ -285,6 +285,7 @@ describe('boot files at the server', () => {
       expect(await b.post('/v1/boot-terms', { has: sha256('older') })).toEqual({
         snapshot: newest().snapshot,
         serverNames: ['alias.example.com', A, 'up.example.com'],
+        parents: [`https://${A}`, 'https://up.example.com'],
         bandwidth: '1Mbit',
         inTurns: true,
       });

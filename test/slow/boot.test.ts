@@ -18,7 +18,8 @@ const PER_MAC = 'pxelinux.cfg/01-52-54-00-12-34-56';
 const MiB = 1 << 20;
 
 const menuFor = (name: string, address: string) =>
-  `label till\r\n append inst.ks=http://${name}/ks repo=http://${address}/os other=http://not${hub.fqdn}/\r\n`;
+  `label till\r\n append inst.ks=http://${name}/ks repo=http://${address}/os other=http://not${hub.fqdn}/\r\n` +
+  ` append nfsroot=${hub.address}:/srv inst.syslog=${hub.fqdn} url=ftp://${hub.fqdn}/a.iso\r\n`;
 
 // A node runs the first proxy on n1's network. The one below it runs on n2, behind a published port. Cobbler is on n3.
 describeWithLab('boot files', () => {
@@ -193,6 +194,19 @@ describeWithLab('boot files', () => {
     expect((await sync('--now')).proxies[1]).toMatchObject({ state: 'current' });
     expect(await text(CHAINED, 'news')).toBe('urgent');
     await lab.json('proxy', 'remove', CHAINED);
+  });
+
+  test("after the proxy's port is moved, a rewritten line leads to the parent's file", async () => {
+    const source = `http://${hub.fqdn}/debian/Packages`;
+    plant({ 'grub/moved.cfg': `(http,${hub.fqdn}:443) ${source}` }, tree);
+    await sync();
+    await lab.json('proxy', 'set', FIRST, '--http-port', '8080');
+    const url = `http://${FIRST}:8080/debian/Packages`;
+    await eventually(async () =>
+      expect(await text(FIRST, 'grub/moved.cfg')).toBe(`(http,${FIRST}:8080) ${url}`),
+    );
+    expect(await sh(n3, `curl -fsS ${url}`)).toContain('Package: beachhead-hello');
+    await lab.json('proxy', 'set', FIRST, '--http-port', '80');
   });
 
   describe('from a real Cobbler', () => {

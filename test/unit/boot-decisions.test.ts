@@ -3,7 +3,6 @@ import { join } from 'node:path';
 import { packManifest } from '../../adapters/boot/manifests';
 import { sha256 } from '../../adapters/pki/digest';
 import { planRanges } from '../../model/boot/fetching';
-import { rewrite } from '../../model/boot/rewriting';
 import { checkWhole, isConfiguration, manifest } from '../../model/boot/tree';
 import { Trees } from '../../proxy/boot/trees';
 import { removeScratch, scratch } from '../support/shell';
@@ -19,46 +18,7 @@ const redirection = {
   ports: { http: 80, https: 443 },
 };
 
-describe('rewriting', () => {
-  test.each([
-    ['a URL', 'inst.ks=http://uyuni.example.com/cblr/x', 'inst.ks=http://proxy.shop.example.com/cblr/x'],
-    ['any case', 'url=HTTP://Uyuni.Example.COM:80/', 'url=HTTP://proxy.shop.example.com:80/'],
-    ['a value', 'MASTER=uyuni.example.com\r\n', 'MASTER=proxy.shop.example.com\r\n'],
-    ['a word', 'set server uyuni.example.com', 'set server proxy.shop.example.com'],
-    ['a GRUB device', 'linux (http,uyuni.example.com)/k', 'linux (http,proxy.shop.example.com)/k'],
-    ['a login', 'ftp://me:pw@uyuni.example.com/', 'ftp://me:pw@proxy.shop.example.com/'],
-    ['an address', 'tftp://192.0.2.1/k next=192.0.2.1', 'tftp://10.1.0.2/k next=10.1.0.2'],
-    ['IPv6, however spelt', 'http://[2001:DB8:0::1]/ s=2001:db8::1', 'http://[fd00::2]/ s=fd00::2'],
-    ['NFS', 'repo=nfs:uyuni.example.com:/srv', 'repo=nfs:proxy.shop.example.com:/srv'],
-    [
-      'a short name as a host',
-      'http://cobbler/cobbler/ server=cobbler',
-      'http://proxy.shop.example.com/cobbler/ server=proxy.shop.example.com',
-    ],
-    ["the parent's port", 'https://uyuni.example.com:8443/', 'https://proxy.shop.example.com/'],
-    ['another port', 'http://uyuni.example.com:9000/', 'http://proxy.shop.example.com:9000/'],
-  ])('changes %s', (_, before, after) => expect(rewrite(before, redirection)).toBe(after));
-
-  test.each([
-    [
-      'longer names',
-      'http://myuyuni.example.com/ http://a.uyuni.example.com/ x=uyuni.example.com.au x=uyuni.example.com-2',
-    ],
-    ['longer addresses', 'a=192.0.2.10 b=1192.0.2.1 c=192.0.2.1.5 d=[2001:db8::1:2] e=2001:db8::12'],
-    ['a name with other characters for its dots', 'x=uyuni-example.com y=192a0.2.1'],
-    ['paths', 'kernel /images/uyuni.example.com/linux ks=http://other.example/system/uyuni.example.com'],
-    ['a short name as a word', 'menu title cobbler | label=cobbler /cobbler/x'],
-    ['network settings', 'nameserver=192.0.2.1 netcfg/get_gateway=192.0.2.1 ip=192.0.2.9::192.0.2.1:24'],
-    ['bytes that are no UTF-8', 'menu label Caf\xe9\xa0\x85 hwaddr=aa:bb:cc:dd:ee:ff'],
-  ])('leaves %s alone', (_, text) => expect(rewrite(text, redirection)).toBe(text));
-
-  test('gives a proxy its own ports, and its name where it has no address', () => {
-    const moved = { ...redirection, ipv4: undefined, ipv6: undefined, ports: { http: 8080, https: 443 } };
-    expect(rewrite('http://192.0.2.1/ https://[2001:db8::1]/', moved)).toBe(
-      'http://proxy.shop.example.com:8080/ https://proxy.shop.example.com/',
-    );
-  });
-
+describe('a tree', () => {
   test.each([
     ['pxelinux.cfg/01-aa-bb', '', true],
     ['grub/system/aa:bb', '', true],
