@@ -73,6 +73,9 @@ export class Cache {
         return this.onlineOrStale(request, headOnly, tries + 1);
       if (!(error instanceof Unreachable) || request.background) throw error;
       const entry = verdicts.staleEntry(request);
+      // zypper and wget send their login only after a 401.
+      if (!entry && verdicts.lacksLogin(request) && !(error instanceof NotTheFile))
+        return { from: 'parent', reply: challenge(error), method: 'GET' };
       if (!entry) throw error;
       if (
         entry.state === 'absent' ||
@@ -239,6 +242,11 @@ export class Cache {
 function unlessNotTheFile(error: unknown): undefined {
   if (error instanceof NotTheFile) return undefined;
   throw error;
+}
+
+function challenge({ message }: Unreachable): FileReply {
+  const reply = textReply(401, `${message} The cached copy needs a login.`);
+  return { ...reply, headers: { ...reply.headers, 'www-authenticate': 'Basic realm="repository"' } };
 }
 
 function letGo(found: Answer | FileReply): void {

@@ -2,7 +2,7 @@
 import { LRUCache } from 'lru-cache';
 import { discard } from '../../adapters/system/http-client';
 import { isGiven } from '../../model/proxies/cache/content';
-import type { Wanted } from '../../model/proxies/cache/requests';
+import { lacksPassword, type Wanted } from '../../model/proxies/cache/requests';
 import type { Authorisations } from './authorisations';
 import type { FileReply } from './bodies';
 import type { Revalidation } from './revalidation';
@@ -33,6 +33,12 @@ export class Verdicts {
 
   hasAccepted(wanted: Wanted): boolean {
     return this.parts.authorisations.timeLeft(wanted, this.parts.offline) > 0;
+  }
+
+  lacksLogin({ path, credential, channel }: Wanted): boolean {
+    return (
+      lacksPassword(credential) && channel === undefined && this.parts.store.get(path)?.restricted === true
+    );
   }
 
   /** The entry that may be served while the parent is unreachable, if there is one. */

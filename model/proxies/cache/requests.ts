@@ -152,6 +152,14 @@ export function expiryOf(credential: Credential | undefined): number {
   }
 }
 
+/** zypper sends nothing at first, then its user name alone, and only then its password. */
+export function lacksPassword(credential: Credential | undefined): boolean {
+  return (
+    !credential ||
+    credential.authorization === `Basic ${btoa(`${basicUser(credential.authorization) ?? ''}:`)}`
+  );
+}
+
 export function single(header: string | string[] | undefined): string | undefined {
   return (Array.isArray(header) ? header[0] : header) || undefined;
 }
