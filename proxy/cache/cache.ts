@@ -1,6 +1,5 @@
 import { discard } from '../../adapters/system/http-client';
 import { firstOf, pause } from '../../adapters/system/waiting';
-import { isGiven } from '../../model/proxies/cache/content';
 import { SMALL_FILE } from '../../model/proxies/cache/freshness';
 import { isIndex } from '../../model/proxies/cache/repositories';
 import { withCookie } from '../../model/proxies/cache/requests';
@@ -8,14 +7,13 @@ import { SECOND } from '../../model/values/quantities';
 import { textReply, type FileReply } from './bodies';
 import type { Checksums } from './checksums';
 import { matchesItsIndex } from './coherence';
+import type { Answer, Fetcher } from './fetcher';
 import { Unreachable, type Parent } from './parent';
 import { isUnchanged, type Revalidation } from './revalidation';
 import type { Entry, Store } from './store';
-import { WrongChecksum, type Transfer } from './transfer';
-import type { Transfers } from './transfers';
+import { WrongChecksum } from './transfer';
 import { NotTheFile, type CacheRequest } from './upstream';
 import type { Verdicts } from './verdicts';
-import type { Verification } from './verification';
 
 /** How long a client waits for the parent's answer when the cache has a stale copy that it could serve instead. */
 const PARENT_TIMEOUT = { whileUp: 8 * SECOND, whileDown: SECOND };
@@ -25,22 +23,13 @@ const TRIES_FOR_CHECKSUM = 3;
 
 const NEVER = new AbortController().signal;
 
-export type CacheStatus = 'HIT' | 'REVALIDATED' | 'SHARED' | 'STALE' | 'MISS';
-
-export type Answer =
-  | { from: 'store'; entry: Entry; status: CacheStatus }
-  | { from: 'transfer'; transfer: Transfer; status: CacheStatus }
-  /** The parent's own reply, which is passed on uncached. With `HEAD`, it has no body. */
-  | { from: 'parent'; reply: FileReply; method: 'GET' | 'HEAD' };
-
 export interface CacheParts {
   store: Store;
   parent: Parent;
   revalidation: Revalidation;
   checksums: Checksums;
-  verification: Verification;
   verdicts: Verdicts;
-  transfers: Transfers;
+  fetcher: Fetcher;
 }
 
 /** Decides where each request is answered from. */
@@ -92,15 +81,15 @@ export class Cache {
   }
 
   private async online(request: CacheRequest, headOnly: boolean): Promise<Answer> {
-    const { revalidation, verdicts } = this.parts;
+    const { fetcher, revalidation, verdicts } = this.parts;
     const arrivedAt = Date.now();
     let outdated: Entry | undefined;
     let waited = false;
     for (;;) {
-      const held = this.heldAt(request.path);
+      const held = fetcher.heldAt(request.path);
       if (held && held !== outdated && verdicts.allows(request, held)) {
-        if (request.kind === 'package' && !held.doubted) return this.from(held, 'HIT');
-        if (held.checkedAt > arrivedAt) return this.from(held, 'REVALIDATED');
+        if (request.kind === 'package' && !held.doubted) return fetcher.from(held, 'HIT');
+        if (held.checkedAt > arrivedAt) return fetcher.from(held, 'REVALIDATED');
       }
       const opening = this.opening.get(request.path);
       if (opening) {
@@ -115,82 +104,20 @@ export class Cache {
       waited = false;
       const found = await this.unlessSlow(request, async () => {
         const reply = await revalidation.byHead(request);
-        return reply ?? this.get(request, headOnly);
+        return reply ?? fetcher.get(request, headOnly);
       });
       if ('from' in found) return found;
-      if (held && isUnchanged(held, found, request) && (await this.confirm(held, request)))
-        return this.from(held, 'REVALIDATED');
+      if (held && isUnchanged(held, found, request) && (await fetcher.confirm(held, request)))
+        return fetcher.from(held, 'REVALIDATED');
       if (headOnly) return { from: 'parent', reply: found, method: 'HEAD' };
       outdated = held && this.parts.store.holds(held) ? held : undefined;
     }
   }
 
   private open(request: CacheRequest): Promise<Answer> {
-    const opening = this.get(request, false).finally(() => this.opening.delete(request.path));
+    const opening = this.parts.fetcher.get(request, false).finally(() => this.opening.delete(request.path));
     this.opening.set(request.path, opening);
     return opening;
-  }
-
-  /** Asks the parent with a GET, which alone can refuse a client, declare a file gone, or bring a new version. */
-  private async get(request: CacheRequest, headOnly: boolean): Promise<Answer> {
-    const { revalidation, verification, verdicts, transfers } = this.parts;
-    const { path } = request;
-    const held = this.heldAt(path);
-    const resume = headOnly ? undefined : transfers.resumption(path);
-    let reply;
-    try {
-      reply = await revalidation.byGet(request, {
-        held,
-        resume,
-        isListed: () => verification.isListed(path),
-      });
-    } catch (error) {
-      if (!(error instanceof NotTheFile) || (!request.credential && request.channel === undefined))
-        throw error;
-      reply = textReply(403, error.message);
-    }
-    if (reply === 'unchanged' || (await this.isOverruled(reply, request))) {
-      if (reply !== 'unchanged') discard(reply);
-      const same = reply === 'unchanged' ? held : this.heldAt(path);
-      return same && (await this.confirm(same, request))
-        ? this.from(same, 'REVALIDATED')
-        : this.get(request, headOnly);
-    }
-
-    await verdicts.record(request, reply);
-    if (headOnly) {
-      discard(reply);
-      return { from: 'parent', reply, method: 'HEAD' };
-    }
-    const begun = transfers.begin(request, reply);
-    if (begun === 'cannot resume') return this.get(request, headOnly);
-    if (!begun) return { from: 'parent', reply, method: 'GET' };
-    if (reply.statusCode === 206) verdicts.given(request);
-    return { from: 'transfer', transfer: begun, status: 'MISS' };
-  }
-
-  /** Whether what the cache holds stands, in spite of a reply that brings a file or says that there is none. */
-  private async isOverruled(reply: FileReply, request: CacheRequest): Promise<boolean> {
-    const { verification, verdicts } = this.parts;
-    const held = this.heldAt(request.path);
-    if (!held) return false;
-    const given = isGiven(request, reply);
-    // Another client's GET may have begun to bring the same version meanwhile.
-    if (given && isUnchanged(held, reply, request)) return true;
-    const disputed = given || (reply.statusCode === 404 && verdicts.allows(request, held));
-    return disputed && held.state === 'whole' && verification.isProvenRight(held, request);
-  }
-
-  /** Records that the parent has this version for this client. Says whether the cache still has it to serve. */
-  private async confirm(held: Entry, request: CacheRequest): Promise<boolean> {
-    const { store, verification, verdicts } = this.parts;
-    // The back end that answered may lag, or the file may have changed and kept its date and size.
-    const inDoubt = request.kind === 'package' ? held.doubted : held.state === 'whole';
-    if (inDoubt && (await verification.isProvenWrong(held, request))) store.remove(held);
-    verdicts.given(request);
-    const restricted = held.restricted && request.credential !== undefined;
-    store.update(held, { checkedAt: Date.now(), doubted: false, restricted });
-    return this.heldAt(held.path) === held;
   }
 
   /** A dead link takes long to time out, so stop waiting early. The work goes on, and its answer is still recorded. */
@@ -209,18 +136,6 @@ export class Cache {
         throw new Unreachable(504, parent.state.problem ?? `The parent ${parent.url.host} does not answer.`);
       },
     ]);
-  }
-
-  private heldAt(path: string): Entry | undefined {
-    const entry = this.parts.transfers.of(path)?.entry ?? this.parts.store.get(path);
-    return entry?.state === 'absent' ? undefined : entry;
-  }
-
-  private from(entry: Entry, status: CacheStatus): Answer {
-    const transfer = this.parts.transfers.of(entry.path);
-    return transfer?.entry === entry
-      ? { from: 'transfer', transfer, status: 'SHARED' }
-      : { from: 'store', entry, status };
   }
 
   /**

@@ -24,6 +24,7 @@ import { AccessLog, type Access } from './access-log';
 import { Authorisations } from './authorisations';
 import { Cache } from './cache';
 import { Checksums } from './checksums';
+import { Fetcher } from './fetcher';
 import { front } from './front';
 import { changeParent, examineOldEntries, purge, revalidateOldPackages } from './maintenance';
 import { connectedMinions } from './minions';
@@ -71,7 +72,8 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
   const transfers = new Transfers(store, upstream, verification, onFetched, log);
   const { offline } = settings;
   const verdicts = new Verdicts({ store, authorisations, upstream, revalidation, transfers, offline });
-  const cache = new Cache({ store, parent, revalidation, checksums, verification, verdicts, transfers });
+  const fetcher = new Fetcher({ store, revalidation, verification, verdicts, transfers });
+  const cache = new Cache({ store, parent, revalidation, checksums, verdicts, fetcher });
   const accessLog = new AccessLog((access) => {
     record(access, usage, store);
   });

@@ -27,8 +27,7 @@ export class Verdicts {
   constructor(private readonly parts: VerdictParts) {}
 
   allows(wanted: Wanted, entry: Entry, lifetime?: number): boolean {
-    const open = !entry.restricted && wanted.channel === undefined;
-    return open || this.parts.authorisations.timeLeft(wanted, lifetime) > 0;
+    return isOpen(wanted, entry) || this.parts.authorisations.timeLeft(wanted, lifetime) > 0;
   }
 
   hasAccepted(wanted: Wanted): boolean {
@@ -114,4 +113,8 @@ export class Verdicts {
     if (typeof reply === 'object') discard(reply);
     return reply === 'unchanged' || reply?.form === 'right';
   }
+}
+
+export function isOpen({ channel }: Wanted, { restricted }: Entry): boolean {
+  return !restricted && channel === undefined;
 }

@@ -103,6 +103,14 @@ describeWithLab('the cache', () => {
     expect((await cache.get(`${path}?${token}`)).status).toBe(502);
   });
 
+  test('a 404 for a listed file does not renew a login', async () => {
+    const headers = { authorization: `Basic ${btoa('ann:old')}` };
+    const paths = publishLists(parent, 'flat', '/hidden', {});
+    for (const path of paths) await cache.get(path, headers);
+    parent.before = ({ url }, response) => url === paths[1] && response.writeHead(404).end();
+    expect((await cache.get(paths[1], headers)).status).toBe(404);
+  });
+
   test("a portal's page does not replace a script, and a page is still served as one", async () => {
     parent.put('/pub/bootstrap.sh', '#!/bin/sh\n');
     await cache.get('/pub/bootstrap.sh');
@@ -110,6 +118,12 @@ describeWithLab('the cache', () => {
     expect((await cache.get('/pub/bootstrap.sh')).text).toBe('#!/bin/sh\n');
     for (const path of ['/pub/help', '/debian/dists/README.html'])
       expect((await cache.get(path)).text).toBe(PAGE);
+  });
+
+  test('a page for an optional file is a 404, since some sites send their home page for all that they lack', async () => {
+    substitute('a redirect to a sign-in page');
+    const statusOf = async (name) => (await cache.get(`/soft/${name}`)).status;
+    expect([await statusOf('media.1/media'), await statusOf('repodata/repomd.xml')]).toEqual([404, 502]);
   });
 
   test('a page that an earlier version kept as a package is dropped at the start', async () => {
