@@ -69,7 +69,9 @@ export class Transfers {
       if (left) this.store.remove(left);
       return 'cannot resume';
     }
-    if (!isGiven(request, reply) || !mayKeep(kind, headers) || this.oversized.has(path)) return undefined;
+    // Odd metadata is no yes to a credential, but it is all that the parent has where no better copy is held.
+    const isFile = isGiven(request, reply) || (statusCode === 200 && kind !== 'package' && !request.channel);
+    if (!isFile || !mayKeep(kind, headers) || this.oversized.has(path)) return undefined;
 
     const entry = this.create({
       path,
