@@ -54,7 +54,7 @@ export function rewrite(text: string, redirection: Redirection): string {
 
 function rewriteLine(line: string, { values, used }: Variables, redirection: Redirection): string {
   const holdsProxy = (name: string): boolean =>
-    BOOT_SERVER.test(name) && (values.get(name) ?? []).every((value) => isServer(value, redirection));
+    BOOT_SERVER.test(name) && [...(values.get(name) ?? [])].every((value) => isServer(value, redirection));
 
   const redirect =
     (serviceOf: (found: Found, offset: number) => Service | undefined) =>

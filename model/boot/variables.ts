@@ -11,7 +11,7 @@ const DEFINITIONS = /(\bset[ \t]+([\w./-]+)(?::\w+)?(?:=|[ \t]+)["']?|^[ \t]*(\w
 
 export interface Variables {
   /** Every value that the file gives to each. */
-  values: Map<string, string[]>;
+  values: Map<string, Set<string>>;
   used: Set<string>;
 }
 
@@ -20,11 +20,11 @@ export function variableName(use: string): string {
 }
 
 export function variablesIn(lines: string[]): Variables {
-  const values = new Map<string, string[]>();
+  const values = new Map<string, Set<string>>();
   for (const line of lines.filter((each) => !/^[ \t]*#/.test(each)))
     for (const [, , set, assigned = '', value = ''] of line.matchAll(DEFINITIONS)) {
       const name = set ?? assigned;
-      values.set(name, [...new Set(values.get(name)).add(value)]);
+      values.set(name, (values.get(name) ?? new Set<string>()).add(value));
     }
   return { values, used: new Set(lines.flatMap(usesIn)) };
 }
@@ -41,7 +41,7 @@ export function redirectVariables(
 ): string[] {
   let lines = original;
   for (const name of used) {
-    const all = values.get(name) ?? [];
+    const all = [...(values.get(name) ?? [])];
     for (const value of all) {
       const proxy = replacementFor(value, redirection);
       if (proxy === undefined) continue;

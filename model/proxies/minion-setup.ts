@@ -1,6 +1,6 @@
 /**
- * The part of a client's script that changes Salt's `master`. A client may have no YAML parser, so sed changes the usual
- * forms in place, and the script names each file that it leaves.
+ * The part of a client's script that changes Salt's `master`. A client may have no YAML parser, so sed changes the
+ * usual forms in place, and the script names each file that it leaves.
  */
 import { unbracket } from '../values/addresses';
 import { shellQuote } from '../values/text';
@@ -27,14 +27,16 @@ export function minionScript(parent: string, fqdn: string): string {
     ...(parent.startsWith('[') ? [`s/^([^#]*["'])${literal(parent)}${AFTER_HOST}/\\1${fqdn}\\2/I`] : []),
     `s/${BEFORE_HOST}${bare}${AFTER_HOST}/\\1${fqdn}\\2/I`,
   ].join('; ');
-  const word = (host: string): string =>
-    shellQuote(String.raw`^([^#]*[^[:alnum:]#._-]|)${host}\.?([^[:alnum:]._-]|$)`);
+  const word = (host: string): string => {
+    const inName = host.includes(':') ? '[:alnum:]:._-' : '[:alnum:]._-';
+    return shellQuote(String.raw`^([^#]*[^#${inName}]|)${host}\.?([^${inName}]|$)`);
+  };
   const ports = Object.values(SALT_PORTS).join('|');
 
   return `
 is_parent=${word(bare)}
 is_proxy=${word(literal(fqdn))}
-master_in() { sed -nE ${shellQuote(`${ONLY_MASTER}; x; p`)} "$1"; }
+master_in() { sed -nE ${shellQuote(`${ONLY_MASTER}; x; s/${MASTER_KEY}//; p`)} "$1"; }
 has_master() { master_in "$1" | grep -qiE "$2"; }
 
 for minion in ${MINIONS.join(' ')}; do

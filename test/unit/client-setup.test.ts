@@ -60,12 +60,13 @@ describe.each([
 
 test.each([
   [`https://${PARENT}`, 'HUB.example.com.', PROXY],
+  ['https://master', 'master', PROXY],
   ['https://[fd00::1]', 'fd00::1', PROXY],
   ['https://[fd00::1]', '"[fd00::1]:4506"', `${PROXY}:4506`],
   ['https://[fd00::1]', '["fd00::1", "fd00::1:2"]', [PROXY, 'fd00::1:2']],
 ])('under %s, the master %s becomes %j', async (server, master, after) => {
   const { run, read } = client({ [DROP_IN]: `master: ${master}\n` }, { server });
-  await run();
+  expect((await run()).join()).not.toContain('Left');
   expect(parse(read())).toEqual({ master: after });
 });
 
