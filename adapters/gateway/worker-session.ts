@@ -1,6 +1,6 @@
 import { NativeConnection, Worker } from '@temporalio/worker';
 import { setTimeout } from 'node:timers/promises';
-import { hasCode } from '../../model/errors';
+import { BeachheadError, hasCode } from '../../model/errors';
 import { underRecordedNames } from '../../model/operations/recorded-names';
 import { endpointOf, joinHostPort } from '../../model/values/addresses';
 import { MINUTE, SECOND } from '../../model/values/quantities';
@@ -49,7 +49,7 @@ export async function repeatSessions(
 
 /**
  * Runs a node's or a proxy's activities through the gateway. It returns when `end` fires, or when the site has moved to
- * another uplink. It throws when the gateway rejects the site's identity.
+ * another uplink. It throws when the gateway rejects the site's identity or its polls.
  */
 export async function runWorkerSession(
   session: WorkerSession,
@@ -79,10 +79,14 @@ export async function runWorkerSession(
     if (overdue > SECOND && (overdue < elapsed || elapsed >= RETRY_WHEN_EXPIRED)) return true;
     return intervals.some((interval) => interval !== false && elapsed >= interval);
   };
-  const checkInPeriodically = async (signal: AbortSignal): Promise<void> => {
+  const checkInPeriodically = async (worker: Worker, signal: AbortSignal): Promise<void> => {
     while (!hasMoved()) {
       await pause(Math.min(session.checkInEvery, SECOND), signal);
       if (signal.aborted) return;
+      // A worker fails once its polls have been refused for a minute, but its `run` never ends. The site would go on
+      // checking in, and take no task ever again.
+      if (worker.getState() === 'FAILED')
+        throw new BeachheadError('Unavailable', 'The gateway has refused to give this site its tasks.');
       await uplink.review(signal);
       if (!isCheckInDue()) continue;
       try {
@@ -111,7 +115,7 @@ export async function runWorkerSession(
       await old.close();
     };
     session.onReady();
-    await firstOf(end, [(signal) => runUntil(worker, checkInPeriodically(signal))]);
+    await firstOf(end, [(signal) => runUntil(worker, checkInPeriodically(worker, signal))]);
   } catch (error) {
     // A worker may not stop cleanly on an uplink that is dead, and that is no outage of the new one.
     if (!hasMoved()) throw error;
