@@ -139,6 +139,7 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
     every(2 * SECOND, store.shrink.bind(store)),
     every(5 * SECOND, save),
     every(MINUTE, recordMinions),
+    every(MINUTE, () => login?.retryIfFailed()),
     every(HOUR, revalidateOldPackages.bind(undefined, store)),
   ]);
   accessLog.catchUp();

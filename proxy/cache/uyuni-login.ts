@@ -24,14 +24,20 @@ export class UyuniLogin {
   token(): Promise<string | undefined> {
     if (this.session && performance.now() < this.session.until) return this.session.token;
     const token = this.logIn().catch((error: unknown) => {
-      this.problem = `Cannot log in to Uyuni, which autoinstallation needs: ${messageOf(error).slice(0, 500)}`;
-      this.log.warn(this.problem);
+      const problem = `Cannot log in to Uyuni, which autoinstallation needs: ${messageOf(error).slice(0, 500)}`;
+      if (problem !== this.problem) this.log.warn(problem);
+      this.problem = problem;
       session.until = performance.now() + RETRY_AFTER;
       return undefined;
     });
     const session = { token, until: performance.now() + LOG_IN_EVERY };
     this.session = session;
     return token;
+  }
+
+  /** Without this, a failure would count against the proxy's health until the next autoinstallation. */
+  async retryIfFailed(): Promise<void> {
+    if (this.problem !== undefined) await this.token();
   }
 
   /**
