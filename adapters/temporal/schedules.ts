@@ -7,7 +7,7 @@ export interface Recurrence {
   input: object;
   /** Each run is put off by up to this much, so that many Schedules do not all fire at once. */
   jitter?: number;
-  /** A new Schedule does not wait for its first turn. */
+  /** Starts a run now too, unless one is going on or the Schedule is paused. */
   startAtOnce?: boolean;
 }
 
@@ -43,10 +43,10 @@ export async function reconcileSchedule(
   };
   try {
     await client.schedule.create({ scheduleId: id, ...terms });
-    // The SDK's `triggerImmediately` starts a run that the Schedule does not track, and so would not skip the next.
-    if (wanted.startAtOnce) await handle.trigger('SKIP');
   } catch (error) {
     if (!(error instanceof ScheduleAlreadyRunning)) throw error;
     await handle.update(({ state }) => ({ ...terms, state }));
   }
+  // The SDK's `triggerImmediately` starts a run that the Schedule does not track, and so would not skip the next.
+  if (wanted.startAtOnce && !(await handle.describe()).state.paused) await handle.trigger('SKIP');
 }

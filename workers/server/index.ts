@@ -18,7 +18,6 @@ import { HISTORY_RETENTION } from '../../adapters/temporal/embedded';
 import { longRunning } from '../../adapters/temporal/long-running';
 import { Operations } from '../../adapters/temporal/operations';
 import { restartOutdated } from '../../adapters/temporal/outdated';
-import { reconcileSchedule } from '../../adapters/temporal/schedules';
 import { COMMON_WORKER_OPTIONS, installRuntime } from '../../adapters/temporal/worker-runtime';
 import { startGateway } from '../../api/gateway';
 import { publishJoinScript } from '../../api/gateway/join-script';
@@ -29,7 +28,7 @@ import { underRecordedNames } from '../../model/operations/recorded-names';
 import type { Settings } from '../../model/settings';
 import { splitHostPort } from '../../model/values/addresses';
 import { CONTROL_QUEUE } from '../../model/values/names';
-import { millisecondsOf, MINUTE, SECOND } from '../../model/values/quantities';
+import { millisecondsOf, SECOND } from '../../model/values/quantities';
 import { Listeners } from '../../services/certificates/listeners';
 import { CertificateRegister } from '../../services/certificates/register';
 import { Webhook } from '../../services/certificates/webhook';
@@ -45,13 +44,7 @@ import { ProxyRevisions } from '../../services/proxies/revisions';
 import { planAddresses } from './addresses';
 import { scheduledBackups } from './backup-plan';
 import { openFleet } from './first-start';
-import {
-  parentDefaults,
-  reconcileSchedules,
-  restoreBackupSchedules,
-  scheduleServerBackups,
-  webhookIn,
-} from './schedules';
+import { parentDefaults, reconcileSchedules, restoreBackupSchedules, webhookIn } from './schedules';
 import { planTemporal, type Defer } from './temporal';
 
 /** What the server says once it is ready. */
@@ -128,9 +121,7 @@ async function start(
   if (embedded) await setRetention(connection, namespace, HISTORY_RETENTION);
 
   const client = new Client({ connection, namespace });
-  await reconcileSchedules(client, settings, fleet, log);
-  // Its workflow never ends by itself. The Schedule starts another if it has been cancelled or terminated.
-  await reconcileSchedule(client, 'watchHealth', { every: 5 * MINUTE, input: {}, startAtOnce: true });
+  await reconcileSchedules(client, settings, { fleet, backups, log });
 
   const planner = new ProxyPlanner(fleet, defaults);
   const names = { gateway: gateways.map((address) => splitHostPort(address).host), api: addresses.apiNames };
@@ -161,7 +152,6 @@ async function start(
   };
 
   await restoreBackupSchedules(fleet, parts.operations);
-  await scheduleServerBackups(client, backups);
 
   const workflowBundle = { codePath: join(DIST, 'workflow-bundle.js') };
   await restartOutdated(client, workflowBundle, log);

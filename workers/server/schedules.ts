@@ -13,7 +13,7 @@ import type { ParentDefaults } from '../../model/proxies/plan';
 import type { Settings } from '../../model/settings';
 import { webhookUrl } from '../../model/values/addresses';
 import { parseInput } from '../../model/values/parse';
-import { DAY, millisecondsOf } from '../../model/values/quantities';
+import { DAY, millisecondsOf, MINUTE } from '../../model/values/quantities';
 import type { ScheduledBackups } from '../../services/fleet/scheduled-backups';
 
 export async function parentDefaults({ server, caFile }: Settings['parent']): Promise<ParentDefaults> {
@@ -23,21 +23,20 @@ export async function parentDefaults({ server, caFile }: Settings['parent']): Pr
 export async function reconcileSchedules(
   client: Client,
   settings: Settings,
-  fleet: Fleet,
-  log: Log,
+  { fleet, backups, log }: { fleet: Fleet; backups: ScheduledBackups; log: Log },
 ): Promise<void> {
   await reconcileSchedule(client, 'cobblerSync', await cobblerSchedule(settings.cobbler));
   await reconcileSchedule(client, 'renewCertificates', renewalSchedule(fleet.policy, log));
   await reconcileSchedule(client, 'collectGarbage', { every: DAY, input: {} });
+  await reconcileSchedule(client, 'backUpServer', await backupSchedule(backups));
+  // Its workflow never ends by itself. The Schedule starts another if it has been cancelled or terminated.
+  await reconcileSchedule(client, 'watchHealth', { every: 5 * MINUTE, input: {}, startAtOnce: true });
 }
 
-export async function scheduleServerBackups(client: Client, backups: ScheduledBackups): Promise<void> {
-  const atOnce = await backups.begin();
+async function backupSchedule(backups: ScheduledBackups): Promise<Recurrence | undefined> {
+  const startAtOnce = await backups.begin();
   const facts = await backups.facts();
-  await reconcileSchedule(client, 'backUpServer', facts && { every: facts.every, input: {} });
-  if (!atOnce) return;
-  const schedule = client.schedule.getHandle('backUpServer');
-  if (!(await schedule.describe()).state.paused) await schedule.trigger('SKIP');
+  return facts && { every: facts.every, input: {}, startAtOnce };
 }
 
 async function cobblerSchedule({
