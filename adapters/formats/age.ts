@@ -23,13 +23,14 @@ export async function keyNeededFor(path: string): Promise<'passphrase' | 'identi
   return head.includes('\n-> scrypt ') ? 'passphrase' : 'identity';
 }
 
-export function encryptionTo(key: EncryptionKey): Cipher {
+/** `field` is where the recipients were given, for a refusal. */
+export function encryptionTo(key: EncryptionKey, field = 'recipient'): Cipher {
   const encrypter = new Encrypter();
   if ('passphrase' in key) encrypter.setPassphrase(key.passphrase);
   else
     addEach(key.recipients, encrypter.addRecipient.bind(encrypter), (which) =>
       invalid(
-        `recipient: ${which} is not an age public key (age1...), or is mistyped. "age-keygen -y FILE" prints one. SSH and plugin keys are not supported.`,
+        `${field}: ${which} is not an age public key (age1...), or is mistyped. "age-keygen -y FILE" prints one. SSH and plugin keys are not supported.`,
       ),
     );
   return async (source) => Readable.from(await encrypter.encrypt(webStreamOf(source)));

@@ -5,8 +5,8 @@ export type EncryptionKey = { passphrase: string } | { recipients: string[] };
 export type DecryptionKey = { passphrase: string } | { identities: string[] };
 
 /** Refuses a passphrase that could not be typed at a prompt, because the file may be lost along with the server. */
-export function parsePassphraseFile(text: string): string {
-  const refusal = (rule: string): Error => invalid(`passphrase-file: ${rule}`);
+export function parsePassphraseFile(text: string, field = 'passphrase-file'): string {
+  const refusal = (rule: string): Error => invalid(`${field}: ${rule}`);
   const [passphrase, ...others] = text.split('\n').filter((line) => line.trim() !== '');
   if (passphrase === undefined) throw refusal('is empty');
   if (/[\p{Cc}\uFFFD]/u.test(passphrase)) throw refusal('must be UTF-8 text, with no control characters');

@@ -7,7 +7,7 @@ import type { Fleet } from '../../adapters/store/fleet';
 import type { ObjectStore } from '../../adapters/store/object-store';
 import type { DataDirectory } from '../../adapters/system/data-directory';
 import { readNamedText, unlessMissing } from '../../adapters/system/files';
-import { BeachheadError, invalid, messageOf } from '../../model/errors';
+import { BeachheadError, invalid } from '../../model/errors';
 import { parsePassphraseFile, type EncryptionKey } from '../../model/fleet/backup-keys';
 import type { Settings } from '../../model/settings';
 import { millisecondsOf } from '../../model/values/quantities';
@@ -53,16 +53,12 @@ function isWithin(inner = '', outer = ''): boolean {
 }
 
 async function keyIn({ recipients, passphraseFile = '' }: Settings['backup']): Promise<EncryptionKey> {
-  const setting = recipients ? 'backup.recipients' : 'backup.passphraseFile';
-  const text = recipients ? '' : await readNamedText(setting, passphraseFile);
-  try {
-    const key = recipients ? { recipients } : { passphrase: parsePassphraseFile(text) };
-    encryptionTo(key);
-    return key;
-  } catch (error) {
-    // The refusal names the command's option.
-    throw invalid(messageOf(error).replace(/^[\w-]+/, setting));
+  if (recipients) {
+    encryptionTo({ recipients }, 'backup.recipients');
+    return { recipients };
   }
+  const setting = 'backup.passphraseFile';
+  return { passphrase: parsePassphraseFile(await readNamedText(setting, passphraseFile), setting) };
 }
 
 /** The folder is never made: if its disk is not mounted, the backups would land on the server's own. */
