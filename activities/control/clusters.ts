@@ -26,13 +26,17 @@ export const clusterActivities = ({ fleet, operations }: Services) => {
    * without calling any site.
    */
   const digestOf = async (record: ClusterRecord, node: string): Promise<string> => {
-    const reports = await clusters.recentReports(
+    const reports = await clusters.currentReports(
+      record,
       record.members.filter(({ name, role }) => role === 'manager' || name === node),
     );
     return sha256(
       JSON.stringify([
         record.revision,
-        [...reports].map(([name, report]) => [name, report.held, report.moved, hasQuorum(report)]),
+        // Sorted, since the reports come in the order of their arrival, which changes at every check-in.
+        [...reports]
+          .map(([name, report]) => JSON.stringify([name, report.held, report.moved, hasQuorum(report)]))
+          .sort(),
       ]),
     );
   };

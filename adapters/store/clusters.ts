@@ -2,9 +2,9 @@ import { z } from 'zod';
 import { randomId } from '../../model/certificates/identity';
 import { clusterRecord, memberOf, type ClusterRecord, type Member } from '../../model/clusters/record';
 import { dismissal, memberReport, type Reports } from '../../model/clusters/reports';
+import { currentReports } from '../../model/clusters/stored-reports';
 import { BeachheadError, noSuchCluster } from '../../model/errors';
 import { Damage } from '../../model/fleet/damage';
-import { CHECK_IN_INTERVAL } from '../../model/nodes/contact';
 import { clusterName } from '../../model/values/names';
 import { Authority, type KeyAndCertificate } from '../pki/authority';
 import type { MasterKey } from '../pki/sealing';
@@ -127,15 +127,12 @@ export class Clusters {
     );
   }
 
-  /** The last reports of those members that are still checking in. */
-  async recentReports(members: Member[]): Promise<Reports> {
-    const found = await Promise.all(
-      members.map(async (member) => {
-        const last = await this.reports.get(member.name);
-        return last && isRecent(last, member) ? [[member.name, last.report] as const] : [];
-      }),
+  /** What these members have said that still holds. */
+  async currentReports(record: ClusterRecord, members: Member[]): Promise<Reports> {
+    const stored = await Promise.all(
+      members.map(async ({ name }) => [name, await this.reports.get(name)] as const),
     );
-    return new Map(found.flat());
+    return currentReports(record, new Map(stored), Date.now());
   }
 
   /** Creates the cluster's root CA, unless the stored one already has this `id`. So it is safe to repeat. */
@@ -169,8 +166,4 @@ export class Clusters {
     await this.roots.delete(name);
     await this.records.delete(name);
   }
-}
-
-export function isRecent({ at, enrolledAt }: z.output<typeof lastReport>, member: Member): boolean {
-  return enrolledAt === member.enrolledAt && Date.now() - at < 3 * CHECK_IN_INTERVAL;
 }

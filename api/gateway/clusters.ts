@@ -10,7 +10,6 @@ import {
   type MemberReport,
   type Reports,
 } from '../../model/clusters/reports';
-import { currentReports } from '../../model/clusters/stored-reports';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { roleConfigurationFor } from '../../services/clusters/role-configuration';
 import type { Services } from '../../services/services';
@@ -26,12 +25,8 @@ export function clusterRoutes(
   const { clusters } = fleet;
   transferRoutes(app, fleet.slots, callers);
 
-  const reportsOfManagers = async (record: ClusterRecord): Promise<Reports> => {
-    const stored = await Promise.all(
-      managersOf(record).map(async ({ name }) => [name, await clusters.reports.get(name)] as const),
-    );
-    return currentReports(record, new Map(stored), Date.now());
-  };
+  const reportsOfManagers = (record: ClusterRecord): Promise<Reports> =>
+    clusters.currentReports(record, managersOf(record));
 
   const startReconcileTasks = async (
     record: ClusterRecord,

@@ -123,7 +123,7 @@ export class Metrics {
     );
     const statuses = (await register.statuses()).filter(({ state }) => state !== 'revoked');
     add('certificate', CERTIFICATES, statuses, ({ role, name }) => ({ role, name }));
-    const subjects = await overview.subjects();
+    const { subjects } = await overview.survey();
     const systems = subjects.filter((each): each is System => each.kind !== 'server');
     add('system', SYSTEMS, systems, ({ kind, name }) => ({ kind, name }));
     add(

@@ -32,15 +32,18 @@ export function viewFromStoredReports(
   return viewOfCluster(record, reports, quorateManagerOf({ ...record, members }, reports));
 }
 
+/** Each member's last report, however old, unless it is from before the member's present enrolment. */
+export function lastReports({ members }: ClusterRecord, stored: StoredReports): Received[] {
+  return members.flatMap((member) => {
+    const last = stored.get(member.name);
+    return last?.enrolledAt === member.enrolledAt ? { ...last, member } : [];
+  });
+}
+
 /** The reports that have neither expired nor been contradicted, the newest first. */
 export function currentReports(record: ClusterRecord, stored: StoredReports, now: number): Reports {
-  const recent = record.members
-    .flatMap((member) => {
-      const last = stored.get(member.name);
-      return last?.enrolledAt === member.enrolledAt && now - last.at < EXPIRED_AFTER
-        ? { ...last, member }
-        : [];
-    })
+  const recent = lastReports(record, stored)
+    .filter(({ at }) => now - at < EXPIRED_AFTER)
     .sort((a, b) => b.at - a.at);
   return new Map(
     recent

@@ -2,7 +2,6 @@ import { randomUUID } from 'node:crypto';
 import { fingerprintOf } from '../../adapters/pki/certificates';
 import { shakeHands } from '../../adapters/pki/handshake';
 import type { Fleet } from '../../adapters/store/fleet';
-import { lastBackupIn } from '../../adapters/store/fleet-backup';
 import { readWhole } from '../../adapters/store/object-store';
 import type { Operations } from '../../adapters/temporal/operations';
 import { messageOf } from '../../model/errors';
@@ -17,10 +16,10 @@ import {
   checksOfDamage,
   type Check,
 } from '../../model/fleet/diagnosis';
+import { statusOf } from '../../model/health/status';
 import { splitHostPort } from '../../model/values/addresses';
 import type { DamageFinder } from './damage';
 import type { Overview } from './overview';
-import { Resuming } from './resuming';
 
 /** Tests the services that a server depends on, from that server. */
 export class Doctor {
@@ -36,7 +35,6 @@ export class Doctor {
 
   /** `clocks` has the clock offsets that the caller already knows, such as the CLI's. */
   async examine(clocks: [string, number][]): Promise<Check[]> {
-    const { fleet, overview } = this.parts;
     const tried = await Promise.all([
       trial('temporal', 'Check the settings under "temporal".', () => this.tryTemporal()),
       trial('store', 'Check the settings under "s3", and the room on its disks.', () =>
@@ -48,14 +46,8 @@ export class Doctor {
         ),
       ),
     ]);
-    const [status, hold, unknown, nodes, proxies, backup] = await Promise.all([
-      overview.status(),
-      new Resuming(fleet).progress(),
-      overview.unknown(),
-      overview.nodes(),
-      fleet.proxies.names(),
-      lastBackupIn(fleet.store),
-    ]);
+    const { subjects, server, unknown, proxies, nodes: byName } = await this.parts.overview.survey();
+    const nodes = [...byName.values()].filter((facts) => facts !== undefined);
     for (const { view, contact: { clockOffset } = {} } of nodes)
       if (view.state === 'ready' && clockOffset !== undefined) clocks.push([view.name, clockOffset]);
     const missing = nodes.flatMap(({ view, contact: { missing = [] } = {} }) =>
@@ -63,8 +55,8 @@ export class Doctor {
     );
     return [
       ...tried,
-      ...(hold ? [checkOfHold(hold)] : []),
-      checkOfHealth(status),
+      ...(server.hold ? [checkOfHold(server.hold)] : []),
+      checkOfHealth(statusOf(subjects)),
       checkOfRecords(unknown, missing),
       ...checksOfDamage(await this.parts.damage.find()),
       checkOfEngines(
@@ -73,8 +65,8 @@ export class Doctor {
           .map(({ view }) => view.name),
       ),
       checkOfClocks(clocks),
-      checkOfBackup(backup?.at, Date.now()),
-      checkOfSize(nodes.length + proxies.length, this.setUp.embedded),
+      checkOfBackup(server.lastBackup, Date.now()),
+      checkOfSize(nodes.length + proxies.size, this.setUp.embedded),
     ];
   }
 

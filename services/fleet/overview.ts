@@ -13,7 +13,7 @@ import {
 import { healthOfCluster, type ClusterFacts } from '../../model/health/clusters';
 import { healthOfNode, type NodeFacts } from '../../model/health/nodes';
 import { healthOfProxy, type ProxyFacts } from '../../model/health/proxies';
-import { healthOfServer } from '../../model/health/server';
+import { healthOfServer, type ServerFacts } from '../../model/health/server';
 import { statusOf, type FleetStatus } from '../../model/health/status';
 import type { Judged } from '../../model/health/tracking';
 import { SERVER, type Verdict } from '../../model/health/verdict';
@@ -28,6 +28,13 @@ import { listUnknown } from './unknown-sites';
 /** Facts whose view has the verdict on them. */
 export type WithHealth<Facts extends { view: object }> = Facts & { view: Verdict };
 
+interface Sites {
+  unknown: UnknownSite[];
+  clusters: ByName<ClusterFacts>;
+  nodes: ByName<NodeFacts>;
+  proxies: ByName<ProxyFacts>;
+}
+
 const FOLDERS = { cluster: 'clusters', node: 'nodes', proxy: 'proxies' };
 
 /** Every list, page and metric gets its verdicts here, so they all agree. It calls no site. */
@@ -40,45 +47,18 @@ export class Overview {
 
   /** With a selector, a proxy has its node's labels too, and a cluster is chosen if any of its nodes is. */
   async systems(selector?: string): Promise<System[]> {
-    const { facts } = this;
-    const [unknown, clusters, nodes, proxies] = await Promise.all([
-      this.unknown(),
-      facts.clusters(),
-      facts.nodes(),
-      facts.proxies(),
-    ]);
-    const listed = <Facts>(
-      kind: System['kind'],
-      all: ByName<Facts>,
-      row: (facts: Facts) => System,
-    ): System[] =>
-      [...all].map(([name, each]) =>
-        each ? row(each) : unreadableSystem(kind, name, `${FOLDERS[kind]}/${name}`),
-      );
-    const rows = [
-      ...listed('cluster', clusters, (each) => systemOfCluster(judged(each, healthOfCluster))),
-      ...listed('node', nodes, (each) => systemOfNode(judged(each, healthOfNode))),
-      ...listed('proxy', proxies, (each) => systemOfProxy(judged(each, healthOfProxy))),
-    ];
-
-    const ofNode = (name = ''): Labels | undefined => nodes.get(name)?.view.labels;
-    const labelSets = ({ kind, name, labels }: System): (Labels | undefined)[] => {
-      if (kind === 'cluster') return clusters.get(name)?.view.members.map((each) => ofNode(each.name)) ?? [];
-      return [kind === 'node' ? labels : { ...ofNode(proxies.get(name)?.view.node), ...labels }];
-    };
-    return withUnknown(rows, unknown).filter(
-      (each) => selector === undefined || labelSets(each).some((labels) => selects(selector, labels)),
-    );
+    return systemsOf(await this.sites(), selector);
   }
 
-  /** The systems, and the server itself. */
-  async subjects(): Promise<Judged[]> {
-    const [server, systems] = await Promise.all([this.facts.server(), this.systems()]);
-    return [{ ...SERVER, ...healthOfServer(server, Date.now()) }, ...systems];
+  /** `subjects` has the verdicts on the systems and on the server itself. The rest is what they were judged by. */
+  async survey(): Promise<Sites & { server: ServerFacts; subjects: Judged[] }> {
+    const [server, sites] = await Promise.all([this.facts.server(), this.sites()]);
+    const subjects = [{ ...SERVER, ...healthOfServer(server, Date.now()) }, ...systemsOf(sites)];
+    return { ...sites, server, subjects };
   }
 
   async status(selector?: string): Promise<FleetStatus> {
-    return statusOf(selector === undefined ? await this.subjects() : await this.systems(selector));
+    return statusOf(selector === undefined ? (await this.survey()).subjects : await this.systems(selector));
   }
 
   unknown(): Promise<UnknownSite[]> {
@@ -114,6 +94,38 @@ export class Overview {
     const facts = theOne(await this.facts.clusters(record));
     return { ...view, ...healthOfCluster({ ...facts, view }, Date.now()) };
   }
+
+  private async sites(): Promise<Sites> {
+    const { facts } = this;
+    const [unknown, clusters, nodes, proxies] = await Promise.all([
+      this.unknown(),
+      facts.clusters(),
+      facts.nodes(),
+      facts.proxies(),
+    ]);
+    return { unknown, clusters, nodes, proxies };
+  }
+}
+
+function systemsOf({ unknown, clusters, nodes, proxies }: Sites, selector?: string): System[] {
+  const listed = <Facts>(kind: System['kind'], all: ByName<Facts>, row: (facts: Facts) => System): System[] =>
+    [...all].map(([name, each]) =>
+      each ? row(each) : unreadableSystem(kind, name, `${FOLDERS[kind]}/${name}`),
+    );
+  const rows = [
+    ...listed('cluster', clusters, (each) => systemOfCluster(judged(each, healthOfCluster))),
+    ...listed('node', nodes, (each) => systemOfNode(judged(each, healthOfNode))),
+    ...listed('proxy', proxies, (each) => systemOfProxy(judged(each, healthOfProxy))),
+  ];
+
+  const ofNode = (name = ''): Labels | undefined => nodes.get(name)?.view.labels;
+  const labelSets = ({ kind, name, labels }: System): (Labels | undefined)[] => {
+    if (kind === 'cluster') return clusters.get(name)?.view.members.map((each) => ofNode(each.name)) ?? [];
+    return [kind === 'node' ? labels : { ...ofNode(proxies.get(name)?.view.node), ...labels }];
+  };
+  return withUnknown(rows, unknown).filter(
+    (each) => selector === undefined || labelSets(each).some((labels) => selects(selector, labels)),
+  );
 }
 
 function judged<Facts extends { view: object }>(

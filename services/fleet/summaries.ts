@@ -39,6 +39,8 @@ export const summariesOf = (fleet: Fleet) =>
     clusterBackups: reader(new Collection(fleet.store, 'cluster-backups', backupRecord), ({ takenAt }) =>
       Date.parse(takenAt),
     ),
+    /** By `pathOf` the certificate. */
+    renewalFailures: reader(fleet.renewalFailures, () => true),
     watcher: reader(watcherStates(fleet.store), (state) => ({
       subjects: bySubject(state),
       webhookFailure: state.webhookFailure,

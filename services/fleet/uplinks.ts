@@ -81,16 +81,15 @@ export class Uplinks {
     return { httpProxy: setting?.httpProxy, uplink };
   }
 
-  /** By `idOf` each site that works only by a fallback, the reason. It reads only the reports that have changed. */
-  async problems(): Promise<Map<string, string>> {
-    const problems = new Map<string, string>();
-    for (const kind of ['node', 'proxy'] as const) {
-      for (const [name, report] of await this.listings[kind].read()) {
-        const problem = report && uplinkProblemOf(report, this.advertised);
-        if (problem !== undefined) problems.set(idOf({ kind, name }), problem);
-      }
-    }
-    return problems;
+  /** By name, why each site of a kind, or `only` one, works only by a fallback. Undefined for a site that does not. */
+  async problems(kind: Site['kind'], only?: string): Promise<Map<string, string | undefined>> {
+    const reports =
+      only === undefined
+        ? await this.listings[kind].read()
+        : new Map([[only, await this.fleet.uplinkReports[kind].get(only)]]);
+    return new Map(
+      [...reports].map(([name, report]) => [name, report && uplinkProblemOf(report, this.advertised)]),
+    );
   }
 
   async addresses(): Promise<AddressesView> {

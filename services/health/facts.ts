@@ -4,7 +4,7 @@ import { linkTo } from '../../adapters/temporal/operations';
 import { pathOf, type Role } from '../../model/certificates/requests';
 import { soonestCertificate } from '../../model/clusters/maintenance';
 import type { ClusterRecord } from '../../model/clusters/record';
-import { viewFromStoredReports } from '../../model/clusters/stored-reports';
+import { lastReports, viewFromStoredReports } from '../../model/clusters/stored-reports';
 import { ignoreDamage } from '../../model/fleet/damage';
 import type { ClusterFacts } from '../../model/health/clusters';
 import type { NodeFacts } from '../../model/health/nodes';
@@ -14,7 +14,6 @@ import type { Watched } from '../../model/health/verdict';
 import { stateOfNode } from '../../model/nodes/contact';
 import type { NodeRecord } from '../../model/nodes/record';
 import type { ProxyRecord } from '../../model/proxies/record';
-import { idOf } from '../../model/values/names';
 import { millisecondsOf } from '../../model/values/quantities';
 import { Resuming } from '../fleet/resuming';
 import type { ScheduledBackups } from '../fleet/scheduled-backups';
@@ -51,8 +50,8 @@ export class FactFinder {
       read.contacts(only?.name),
       read.settings(only?.name),
       read.identities(only?.name),
-      this.notes(),
-      this.sources.uplinks.problems(),
+      this.notes('node', only?.name),
+      this.sources.uplinks.problems('node', only?.name),
       fleet.images.find('node').catch(ignoreDamage),
     ]);
     return described(records, async (record, name) => {
@@ -80,8 +79,8 @@ export class FactFinder {
         contact,
         certificate: ofThisHost(identities)?.validity,
         currentImage: image?.reference,
-        fallback: fallbacks.get(idOf({ kind: 'node', name })),
-        ...notesOn('node', name),
+        fallback: fallbacks.get(name),
+        ...notesOn(name),
       };
     });
   }
@@ -98,8 +97,8 @@ export class FactFinder {
         read.presented(only?.fqdn),
         ofHosts(read.contacts),
         ofHosts(read.settings),
-        this.notes(),
-        this.sources.uplinks.problems(),
+        this.notes('proxy', only?.fqdn),
+        this.sources.uplinks.problems('proxy', only?.fqdn),
         fleet.images.find('proxy').catch(ignoreDamage),
         fleet.bootTrees.newest().catch(ignoreDamage),
       ]);
@@ -116,8 +115,8 @@ export class FactFinder {
         warnBefore: fleet.policy.warnBefore,
         currentImage: image?.reference,
         newestBootFiles,
-        fallback: fallbacks.get(idOf({ kind: 'proxy', name })),
-        ...notesOn('proxy', name),
+        fallback: fallbacks.get(name),
+        ...notesOn(name),
       };
     });
   }
@@ -127,7 +126,7 @@ export class FactFinder {
       only ? new Map([[only.name, only]]) : this.read.clusters(),
       this.read.reports(),
       this.read.clusterBackups(),
-      this.notes(),
+      this.notes('cluster', only?.name),
     ]);
     const newestBackups = new Map<string, number>();
     for (const [key, takenAt = 0] of backups) {
@@ -135,10 +134,7 @@ export class FactFinder {
       newestBackups.set(cluster, Math.max(takenAt, newestBackups.get(cluster) ?? 0));
     }
     return described(records, (record, name) => {
-      const heard = record.members.flatMap((member) => {
-        const last = reports.get(member.name);
-        return last?.enrolledAt === member.enrolledAt ? [{ ...last, member }] : [];
-      });
+      const heard = lastReports(record, reports);
       const current = heard.filter(({ member }) => member.state !== 'stale');
       return {
         view: viewFromStoredReports(record, reports, Date.now()),
@@ -150,7 +146,7 @@ export class FactFinder {
           dueFrom: newestBackups.get(name) ?? Math.min(...record.members.map(({ enrolledAt }) => enrolledAt)),
           any: newestBackups.has(name),
         },
-        ...notesOn('cluster', name),
+        ...notesOn(name),
       };
     });
   }
@@ -167,7 +163,7 @@ export class FactFinder {
       this.sources.backups.facts(),
       this.read.nodes(),
       this.read.watcher(),
-      this.notes(),
+      this.notes('gateway', 'gateway'),
     ]);
     const { subjects, webhookFailure } = watcher.get(STATE_NAME) ?? {};
     return {
@@ -177,7 +173,7 @@ export class FactFinder {
       lastBackup: backup?.at,
       firstJoin: [...nodes.values()].flatMap((node) => node?.joinedAt ?? []).sort()[0],
       certificate,
-      renewalFailed: notesOn('gateway', 'gateway').renewalFailed,
+      renewalFailed: notesOn('gateway').renewalFailed,
       webhookFailure,
     };
   }
@@ -186,13 +182,18 @@ export class FactFinder {
     return incarnation !== undefined && (await this.fleet.revocations.has({ kind, name, incarnation }));
   }
 
-  /** What the renewals and the health watcher have noted of each subject. */
-  private async notes(): Promise<(role: Role, name: string) => Watched & { renewalFailed: boolean }> {
-    const [failures, watcher] = await Promise.all([this.fleet.renewalFailures.names(), this.read.watcher()]);
-    const failed = new Set(failures);
-    return (role, name) => ({
+  /** What the renewals and the health watcher have noted of each subject of a kind, or of `only` one. */
+  private async notes(
+    role: Role,
+    only?: string,
+  ): Promise<(name: string) => Watched & { renewalFailed: boolean }> {
+    const [failures, watcher] = await Promise.all([
+      this.read.renewalFailures(only && pathOf({ role, name: only })),
+      this.read.watcher(),
+    ]);
+    return (name) => ({
       ...watcher.get(STATE_NAME)?.subjects.get(`${role}/${name}`),
-      renewalFailed: failed.has(pathOf({ role, name })),
+      renewalFailed: failures.get(pathOf({ role, name })) ?? false,
     });
   }
 }

@@ -52,9 +52,9 @@ export class HealthWatcher {
 
   /** If its state is damaged, it begins anew, and announces every open problem once more. */
   async look(): Promise<void> {
-    const [before, subjects] = await Promise.all([
+    const [before, { subjects }] = await Promise.all([
       this.states.get(STATE_NAME),
-      this.parts.overview.subjects(),
+      this.parts.overview.survey(),
     ]);
     const { tracked, events } = track(before?.problems ?? [], subjects, Date.now());
     await this.events.add(events);
