@@ -1,5 +1,6 @@
 import { pathOf } from '../../model/certificates/requests';
 import { BeachheadError } from '../../model/errors';
+import { Damage } from '../../model/fleet/damage';
 import { MAX_BYTES } from '../../model/limits';
 import type { JoinRequest } from '../../model/nodes/join';
 import type { NodeRecord } from '../../model/nodes/record';
@@ -102,7 +103,14 @@ export const nodeRecords = ({ fleet }: Services) => {
       // no record. Let the removal continue in that case.
       if ((await shutOutNode(fleet, name, 'removed')).length === 0)
         await fleet.requireOnRecord({ kind: 'node', name });
-      return (await fleet.clusters.of(name))?.record.name;
+      try {
+        return (await fleet.clusters.of(name))?.record.name;
+      } catch (error) {
+        // The removal goes on to the cluster's step, which fails on the same record and says that the node is shut out.
+        const membership = error instanceof Damage && (await fleet.clusters.memberships.get(name));
+        if (!membership) throw error;
+        return membership.cluster;
+      }
     },
 
     /** Marks the node as being removed, and revokes it again, since a join may have admitted another host meanwhile. */

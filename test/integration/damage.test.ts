@@ -278,6 +278,24 @@ test('a push or a sync replaces a damaged image or snapshot', async () => {
   undo();
 });
 
+test("the removal of a damaged cluster's node shuts it out, and says what is left to do", async () => {
+  await ProxyHost.join(server, 'lost').then(({ node }) => node.switchOff());
+  plant(
+    { 'memberships/lost': JSON.stringify({ format: 1, cluster: 'torn' }), 'clusters/torn': '{' },
+    pathOf(''),
+  );
+  expect(await server.cli(['node', 'remove', 'lost'])).toMatchObject({
+    status: 1,
+    stderr: expect.stringMatching(
+      /lost is shut out, but is still in torn\..*--only clusters\/torn.*Run "beachhead node remove lost" again/,
+    ),
+  });
+  expect(await get('/nodes/lost')).toMatchObject({ state: 'revoked' });
+
+  await server.json('cluster', 'remove', 'torn');
+  expect(await server.json('node', 'remove', 'lost')).toMatchObject({ state: 'removed' });
+});
+
 describe('the usual command removes', () => {
   const empty = DAMAGE.empty;
 
