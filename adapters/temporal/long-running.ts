@@ -25,6 +25,7 @@ export function longRunning(client: Client, startedBefore: number): Promise<Runn
           startedAt: startTime.toISOString(),
           node: subject(SEARCH_ATTRIBUTES.node),
           proxy: subject(SEARCH_ATTRIBUTES.proxy),
+          cluster: typeof memo?.cluster === 'string' ? memo.cluster : undefined,
           waitingOn: wait,
           // Thousands may wait for a join or a site, so only the others cost a call each.
           failing: wait ? undefined : retriesOf(await client.workflow.getHandle(id, runId).describe()),

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { entry, warnings } from '../operations/entry';
+import { entry, warnings, type Subjects } from '../operations/entry';
 import { hostReport } from '../sites/engine';
 import { memberRole } from './record';
 import { recoveryPlan } from './recovery';
@@ -21,12 +21,16 @@ import { backupView } from './views';
 const clusterResult = z.object({ name: z.string(), warnings });
 const memberResult = clusterResult.extend({ node: z.string(), role: memberRole.optional() });
 
+const ofCluster = ({ name }: { name: string }): Subjects => ({ cluster: name });
+const ofMember = ({ name, node }: { name: string; node?: string }): Subjects => ({ cluster: name, node });
+
 export const CLUSTER_OPERATIONS = {
   createCluster: entry({
     description: 'Create a cluster',
     input: creationRequest,
     result: clusterResult.extend({ initNode: z.string() }),
     summary: ({ name }) => `Create ${name}`,
+    subject: ofCluster,
     role: 'admin',
     route: 'POST /clusters',
     command: 'cluster create',
@@ -40,7 +44,7 @@ export const CLUSTER_OPERATIONS = {
       image: z.string().optional(),
     }),
     summary: ({ name }) => `Adopt ${name}`,
-    subject: ({ node }) => ({ node }),
+    subject: ofMember,
     role: 'admin',
     route: 'POST /clusters/:name/adoption',
     command: 'cluster adopt',
@@ -50,6 +54,7 @@ export const CLUSTER_OPERATIONS = {
     input: clusterChange,
     result: clusterResult,
     summary: ({ name }) => `Change ${name}`,
+    subject: ofCluster,
     role: 'admin',
     route: 'PATCH /clusters/:name',
     command: 'cluster set',
@@ -59,7 +64,7 @@ export const CLUSTER_OPERATIONS = {
     input: memberChange,
     result: memberResult,
     summary: ({ name, node }) => `Set ${node} in ${name}`,
-    subject: ({ node }) => ({ node }),
+    subject: ofMember,
     role: 'admin',
     route: 'PUT /clusters/:name/members/:node',
     command: 'cluster join',
@@ -69,7 +74,7 @@ export const CLUSTER_OPERATIONS = {
     input: memberRemoval,
     result: memberResult,
     summary: ({ name, node }) => `Take ${node} out of ${name}`,
-    subject: ({ node }) => ({ node }),
+    subject: ofMember,
     role: 'admin',
     route: 'DELETE /clusters/:name/members/:node',
     command: 'cluster leave',
@@ -79,6 +84,7 @@ export const CLUSTER_OPERATIONS = {
     input: clusterRemoval,
     result: clusterResult.extend({ state: z.literal('removed') }),
     summary: ({ name }) => `Remove ${name}`,
+    subject: ofCluster,
     role: 'admin',
     route: 'DELETE /clusters/:name',
     command: 'cluster remove',
@@ -88,6 +94,7 @@ export const CLUSTER_OPERATIONS = {
     input: upgradeRequest,
     result: clusterResult.extend({ version: z.string() }),
     summary: ({ name, version }) => `Upgrade ${name} to ${version}`,
+    subject: ofCluster,
     role: 'admin',
     route: 'POST /clusters/:name/upgrade',
     command: 'cluster upgrade',
@@ -97,6 +104,7 @@ export const CLUSTER_OPERATIONS = {
     input: clusterRequest,
     result: clusterResult.extend(backupView.shape),
     summary: ({ name }) => `Back up ${name}`,
+    subject: ofCluster,
     role: 'admin',
     route: 'POST /clusters/:name/backups',
     command: 'cluster backup',
@@ -110,6 +118,7 @@ export const CLUSTER_OPERATIONS = {
       plan: recoveryPlan,
     }),
     summary: ({ name }) => `Recover ${name}`,
+    subject: ofCluster,
     role: 'admin',
     route: 'POST /clusters/:name/recovery',
     command: 'cluster recover',
@@ -119,6 +128,7 @@ export const CLUSTER_OPERATIONS = {
     input: clusterRequest,
     result: z.array(z.tuple([z.string(), hostReport])),
     summary: ({ name }) => `Inspect ${name}`,
+    subject: ofCluster,
     role: 'read-only',
     command: 'cluster status',
     unlisted: true,
@@ -128,19 +138,20 @@ export const CLUSTER_OPERATIONS = {
     input: memberRequest,
     result: memberResult,
     summary: ({ name, node }) => `Bring ${node} up to date in ${name}`,
-    subject: ({ node }) => ({ node }),
+    subject: ofMember,
   }),
   welcomeMember: entry({
     description: 'Make a node of a host that was joined to a swarm by hand',
     input: autoEnrolmentRequest,
     result: memberResult.optional(),
     summary: ({ name, id }) => `Enrol ${id} in ${name}`,
+    subject: ofCluster,
   }),
   catchUpGeneration: entry({
     description: 'Record a recovery that a restored store does not know of',
     input: memberRequest,
     result: clusterResult,
     summary: ({ name }) => `Learn the generation of ${name}`,
-    subject: ({ node }) => ({ node }),
+    subject: ofMember,
   }),
 };

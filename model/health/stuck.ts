@@ -31,7 +31,7 @@ export const stuckOperation = z.object({
 
 export type StuckOperation = z.output<typeof stuckOperation>;
 
-/** Each is laid to its proxy, or else to its node, or else to the server. The oldest come first. */
+/** Each is laid to its proxy, its node or its cluster, in that order, or else to the server. The oldest come first. */
 export function stuckAmong(
   operations: RunningOperation[],
   subjects: Judged[],
@@ -49,7 +49,7 @@ export function stuckAmong(
       const since = each.waitingOn?.since ?? each.startedAt;
       const reason = now - Date.parse(since) >= STUCK_AFTER && whyStuck(each, away);
       if (!reason) return [];
-      const kind = (['proxy', 'node'] as const).find((of) =>
+      const kind = (['proxy', 'node', 'cluster'] as const).find((of) =>
         known.has(idOf({ kind: of, name: each[of] ?? '' })),
       );
       const subject = kind ? { kind, name: each[kind] ?? '' } : SERVER;

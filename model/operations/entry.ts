@@ -4,6 +4,8 @@ import type { TokenView } from '../fleet/access';
 export interface Subjects {
   node?: string;
   proxy?: string;
+  /** Only noted, and not searchable: a third search attribute would have to be registered by hand in Temporal Cloud. */
+  cluster?: string;
 }
 
 /** An entry of the table of operations. Its key there is the workflow's type. */
@@ -14,7 +16,7 @@ export interface Operation<Input extends z.ZodType = z.ZodType, Result extends z
   result: Result;
   /** Its line in lists. Without this function, the code that starts the operation and the workflow each supply one. */
   summary?(input: z.output<Input>): string;
-  /** The node and the proxy by which it can be found. */
+  /** What it concerns. It can be found by its node and its proxy. */
   subject?(input: z.output<Input>): Subjects;
   /** The least privileged role that may start it. Without a role, only the server and other operations start it. */
   role?: TokenView['role'];

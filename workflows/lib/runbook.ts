@@ -80,7 +80,8 @@ export class Runbook {
   /** Sets the operation's summary in lists, and the node and proxy by which it can be searched for. */
   begin(summary: string, subjects: Subjects = {}): void {
     this.summary = summary;
-    upsertMemo({ summary });
+    const { cluster } = subjects;
+    upsertMemo({ summary, ...(cluster !== undefined && { cluster }) });
     this.concerns(subjects);
     this.publish();
   }
