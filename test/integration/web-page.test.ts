@@ -243,6 +243,16 @@ describeWithLab('the web page', () => {
     await page.goto(`${server.apiUrl}/#/node/shop1`);
   });
 
+  test('shows the renewal of a node that is cut off as failed', async () => {
+    await (await WorkingNode.join(server, 'away')).switchOff();
+    const { operation } = await server.json('cert', 'renew', 'away', '--no-wait');
+    await page.goto(`${server.apiUrl}/#/operation/${operation.id}`);
+    await shows('The identity of away: offline');
+    expect(await page.locator('h1').innerText()).toMatch(/failed$/);
+    expect(await page.locator('.steps .failed').first().innerText()).toContain('away');
+    await page.goto(`${server.apiUrl}/#/node/shop1`);
+  });
+
   test('offers a read-only token nothing to change, and signs it out when it is revoked', async () => {
     await page.getByRole('button', { name: 'Sign out' }).click();
     await signIn((await server.json('token', 'create', 'viewer', '--read-only')).token);

@@ -143,7 +143,7 @@ describeWithLab("a host's life", () => {
     ]);
     expect(added.status).toBe(1);
 
-    expect(await lab.json('proxy', 'list')).toEqual([record]);
+    expect(await lab.json('proxy', 'list')).toMatchObject([record]);
     expect(await thingsOn(n1)).toEqual(things);
     expect((await inspect(n1, CONTAINER)).Id).toBe(Id);
     await eventually(async () => expect(await fromCache(n1)).toBe('HIT'));

@@ -37,6 +37,12 @@ export function twoOfThreeLost(lab: Lab, step, planted: string[]) {
     await eventually(async () =>
       expect(await nodesSeenBy(n7)).toContainEqual(expect.stringMatching(/^n9 .*Unreachable/)),
     );
+    await eventually(async () =>
+      expect(await listed(lab, 'plant')).toMatchObject({
+        health: 'degraded',
+        healthReason: expect.stringContaining('Quorum is at risk: with 1 of 3 managers away'),
+      }),
+    );
     for (const words of [
       ['cluster', 'demote', 'plant', 'n8'],
       ['cluster', 'leave', 'plant', 'n8'],
