@@ -162,7 +162,9 @@ describe('with a record of every kind damaged', () => {
         proxies: [{ fqdn: 'sound.test', node: 'sound' }, { fqdn: 'hurt.test' }],
       });
       const { body } = await server.http('POST', '/fleet/apply', { file, prune: true });
-      expect(body).toMatchObject({ changes: [], unchanged: 2, warnings: naming(...keys) });
+      // The node has two damaged records, and the one that is read first is named.
+      const named = naming('clusters/shop', 'hurt is left as it is', 'proxies/hurt.test');
+      expect(body).toMatchObject({ changes: [], unchanged: 2, warnings: named });
     });
 
     test('a warming and an upgrade go on with the others, and name what they leave out', async () => {
