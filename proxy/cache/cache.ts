@@ -1,6 +1,7 @@
+import { basename } from 'node:path';
 import { discard } from '../../adapters/system/http-client';
 import { firstOf, pause } from '../../adapters/system/waiting';
-import { SMALL_FILE } from '../../model/proxies/cache/freshness';
+import { checksumIn, SMALL_FILE } from '../../model/proxies/cache/freshness';
 import { isIndex } from '../../model/proxies/cache/repositories';
 import { withCookie } from '../../model/proxies/cache/requests';
 import { SECOND } from '../../model/values/quantities';
@@ -9,7 +10,7 @@ import type { Checksums } from './checksums';
 import { matchesItsIndex } from './coherence';
 import type { Answer, Fetcher } from './fetcher';
 import { Unreachable, type Parent } from './parent';
-import { isUnchanged, type Revalidation } from './revalidation';
+import { describes, type Revalidation } from './revalidation';
 import type { Entry, Store } from './store';
 import { WrongChecksum } from './transfer';
 import { NotTheFile, type CacheRequest } from './upstream';
@@ -53,6 +54,27 @@ export class Cache {
     return this.onlineOrStale(member, headOnly);
   }
 
+  /**
+   * Each installation reads its tree under a code of its own, so its files are kept by their checksums. The parent's
+   * HEAD is also its yes to that code. Gives nothing if the file has no checksum, and so cannot be cached.
+   */
+  async answerByChecksum(request: CacheRequest, headOnly: boolean): Promise<Answer | undefined> {
+    const { store, revalidation } = this.parts;
+    const reply = await revalidation.byHead(request);
+    const checksum = reply && checksumIn(reply.headers);
+    if (!checksum) return undefined;
+    // No request can name this path, and a credential keeps nginx from serving it by itself.
+    const path = `/ty/;${checksum.hex}/${basename(request.path)}`;
+    const entry = store.get(path);
+    if (entry?.state !== 'whole')
+      return this.onlineOrStale(
+        { ...request, path, checksum, credential: { ...request.credential } },
+        headOnly,
+      );
+    store.touch(path);
+    return { from: 'store', entry, status: 'REVALIDATED' };
+  }
+
   private async onlineOrStale(request: CacheRequest, headOnly: boolean, tries = 1): Promise<Answer> {
     const { store, checksums, verdicts } = this.parts;
     try {
@@ -84,6 +106,7 @@ export class Cache {
     const { fetcher, revalidation, verdicts } = this.parts;
     const arrivedAt = Date.now();
     let outdated: Entry | undefined;
+    let { checksum } = request;
     let waited = false;
     for (;;) {
       const held = fetcher.heldAt(request.path);
@@ -99,7 +122,7 @@ export class Cache {
       }
       // If the GET that we waited for cached nothing, all waiters ask in parallel. Taking turns, they would queue behind
       // one another just to learn of a 404.
-      if (!headOnly && !waited && held === outdated) return this.open(request);
+      if (!headOnly && !waited && held === outdated) return this.open({ ...request, checksum });
 
       waited = false;
       const found = await this.unlessSlow(request, async () => {
@@ -107,9 +130,10 @@ export class Cache {
         return reply ?? fetcher.get(request, headOnly);
       });
       if ('from' in found) return found;
-      if (held && isUnchanged(held, found, request) && (await fetcher.confirm(held, request)))
+      if (held && (await describes(found, held, request)) && (await fetcher.confirm(held, request)))
         return fetcher.from(held, 'REVALIDATED');
       if (headOnly) return { from: 'parent', reply: found, method: 'HEAD' };
+      checksum = checksumIn(found.headers);
       outdated = held && this.parts.store.holds(held) ? held : undefined;
     }
   }

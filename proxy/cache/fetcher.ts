@@ -95,7 +95,8 @@ export class Fetcher {
   async confirm(held: Entry, request: CacheRequest): Promise<boolean> {
     const { store, verification, verdicts } = this.parts;
     // The back end that answered may lag, or the file may have changed and kept its date and size.
-    const inDoubt = request.kind === 'package' ? held.doubted : held.state === 'whole';
+    const inDoubt =
+      held.state === 'whole' && (request.kind !== 'package' || (request.checksum ?? held.doubted));
     if (inDoubt && (await verification.isProvenWrong(held, request))) store.remove(held);
     verdicts.given(request);
     const restricted = held.restricted && request.credential !== undefined;

@@ -11,6 +11,7 @@ import { compareVersions, validatorsFor, versionIn } from '../../model/proxies/c
 import {
   asksForOwnImage,
   channelToken,
+  isForOneInstallation,
   single,
   wantedBy,
   withCookie,
@@ -93,7 +94,10 @@ class Exchange {
     if (!wanted) return relay.pass(request, response, this.hungUp.signal);
     await loaded;
     const cacheRequest = { ...wanted, headers: await relay.clientHeaders(request) };
-    const answer = await cache.answer(cacheRequest, method === 'HEAD');
+    const answer = isForOneInstallation(wanted.path)
+      ? await cache.answerByChecksum(cacheRequest, method === 'HEAD')
+      : await cache.answer(cacheRequest, method === 'HEAD');
+    if (!answer) return relay.pass(request, response, this.hungUp.signal);
     if (answer.from === 'store') return void this.sendStored(answer.entry, answer.status).end();
     if (answer.from === 'transfer') return this.sendGrowing(answer.transfer, answer.status, cacheRequest);
     if (answer.method === 'HEAD') return void this.sendHeadersOnly(answer.reply).end();

@@ -3,6 +3,7 @@ import { createHash } from 'node:crypto';
 import { discard } from '../../adapters/system/http-client';
 import { isGiven, isSuspect } from '../../model/proxies/cache/content';
 import {
+  checksumIn,
   compareVersions,
   conditionsFor,
   hasValidator,
@@ -41,7 +42,9 @@ export class Revalidation {
       const isPage =
         single(reply.headers['content-type'])?.startsWith('text/html') && request.kind !== 'other';
       const isFile = reply.statusCode === 200 && !isPage && !isSuspect(reply.form);
-      return isFile && hasValidator(versionIn(reply.headers)) ? reply : undefined;
+      return isFile && (checksumIn(reply.headers) ?? hasValidator(versionIn(reply.headers)))
+        ? reply
+        : undefined;
     } catch (error) {
       // After a timeout, a GET would only wait as long again.
       if (error instanceof Unreachable && error.status === 502) return undefined;
@@ -101,6 +104,14 @@ export class Revalidation {
     if (worse) throw new NotTheFile('something that does not begin as the cached copy does');
     return unchanged ? 'unchanged' : reply;
   }
+}
+
+/** Whether the reply to a HEAD describes the file that is held. */
+export async function describes(reply: FileReply, held: Entry, wanted: Wanted): Promise<boolean> {
+  const checksum = held.state === 'whole' ? checksumIn(reply.headers) : undefined;
+  return checksum
+    ? (await digestOf(held, checksum.algorithm)) === checksum.hex
+    : isUnchanged(held, reply, wanted);
 }
 
 export function isUnchanged(held: Entry, { headers }: FileReply, wanted: Wanted): boolean {

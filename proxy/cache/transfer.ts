@@ -16,6 +16,8 @@ import { fileOf, type Entry } from './store';
  * from the same second.
  */
 const OVERLAP = 4096;
+/** Uyuni holds a whole range in memory, and answers an open one wrongly. */
+const LONGEST_RANGE = 64 * 1024 * 1024;
 const GIVE_UP_AFTER = 3 * MINUTE;
 /** A dropped link gives no error, so a silent connection is abandoned after this long, and a new one resumes. */
 const STALLED_AFTER = 20 * SECOND;
@@ -57,7 +59,9 @@ export interface TransferParts {
 
 /** The headers for resuming after `held` bytes. With no validator, the whole file is fetched and compared instead. */
 export function resumeHeaders({ version }: Entry, held: number): Headers {
-  return hasValidator(version) && held > OVERLAP ? { range: `bytes=${held - OVERLAP}-` } : {};
+  if (!hasValidator(version) || held <= OVERLAP) return {};
+  const last = version.size === undefined ? '' : Math.min(version.size, held + LONGEST_RANGE) - 1;
+  return { range: `bytes=${held - OVERLAP}-${last}` };
 }
 
 /** One version of one file on its way from the parent. Any number of clients read it as it grows. */
@@ -167,7 +171,7 @@ export class Transfer {
     const { held } = this;
     let position = this.startOf(reply);
     for await (const received of this.untilSilent(reply.body)) {
-      // Uyuni adds a byte to an open range.
+      // A parent may send more than the size that it has stated.
       const chunk = received.subarray(0, (this.entry.version.size ?? Infinity) - position);
       this.stopping.signal.throwIfAborted();
       const known = Math.min(this.held - position, chunk.length);

@@ -3,6 +3,7 @@ import { discard } from '../../adapters/system/http-client';
 import { messageOf } from '../../model/errors';
 import { mayBeTheFile, saysCutOff } from '../../model/proxies/cache/content';
 import { isEncoded } from '../../model/proxies/cache/freshness';
+import type { Checksum } from '../../model/proxies/cache/listings';
 import { kindOf, single, type Headers, type Wanted } from '../../model/proxies/cache/requests';
 import { examined, type FileReply } from './bodies';
 import { Unreachable, type Parent, type ParentCall } from './parent';
@@ -16,6 +17,8 @@ export interface CacheRequest extends Wanted {
   /** The headers that describe the client to the parent. */
   headers: Headers;
   background?: Background;
+  /** What the parent has just stated for the file. */
+  checksum?: Checksum;
 }
 
 /** The parent answered with something else, such as a sign-in page. To a credential, that is a no. */
@@ -39,6 +42,7 @@ export function forPath(request: CacheRequest, path: string): CacheRequest {
     path,
     spelling: path.split('/').map(encodeURIComponent).join('/'),
     kind: kindOf(path),
+    checksum: undefined,
   };
 }
 

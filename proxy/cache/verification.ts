@@ -1,7 +1,7 @@
 /** Holds cached files against the checksums that their repositories state. */
 import { firstOf, pause } from '../../adapters/system/waiting';
 import { SECOND } from '../../model/values/quantities';
-import { matches, type Checksums } from './checksums';
+import { matches, type Checksums, type Statement } from './checksums';
 import type { Revalidation } from './revalidation';
 import type { Entry, Store } from './store';
 import { forPath, type CacheRequest } from './upstream';
@@ -58,7 +58,10 @@ export class Verification {
   }
 
   private async proves(right: boolean, entry: Entry, request: CacheRequest): Promise<boolean> {
-    const statement = await this.checksums.statementOn(entry.path);
+    const { checksum } = request;
+    const statement: Statement | undefined = checksum
+      ? { checksum }
+      : await this.checksums.statementOn(entry.path);
     if (!statement || (await matches(entry, statement)) !== right) return false;
     const { source } = statement;
     return !source || !(await this.revalidation.hasChanged(forPath(request, source.path), source));

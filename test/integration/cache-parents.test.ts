@@ -230,7 +230,7 @@ describeWithLab('the cache, behind', () => {
     ['404, as Uyuni may', (response) => response.writeHead(404).end()],
     ['403, as a filter may', (response) => response.writeHead(403).end()],
     [
-      "a byte too many, as Uyuni's install trees do",
+      'a byte too many',
       (response, from, { content, modified }) =>
         response
           .writeHead(206, {

@@ -9,6 +9,7 @@ import { gzipSync } from 'node:zlib';
 import { randomFile } from '../../scripts/src/sample-parent';
 import { UyuniApi } from './uyuni';
 
+const INSTALL_TREES = /^\/(ks\/dist|ty)\//;
 const DOWNLOADS = '/rhn/manager/download/';
 
 let clock = Date.parse('2024-01-01');
@@ -131,6 +132,7 @@ export class StandInParent {
     if (file.apiKey !== headers['x-api-key']) return response.writeHead(403).end();
     if (file.redirect) return response.writeHead(302, { location: file.redirect }).end();
     if (method === 'HEAD' && file.noHead) return response.writeHead(405).end();
+    if (INSTALL_TREES.test(path)) return this.sendFromTree(file, record, response);
     return this.send(file, record, response);
   }
 
@@ -139,6 +141,24 @@ export class StandInParent {
     const record = this.requests.findLast(({ headers }) => headers === request.headers);
     await this.send({ ...this.files.get(record.path), ...differences }, record, response);
     return true;
+  }
+
+  /** Uyuni's HEAD has a checksum and no date here. Its GET ignores conditions, and adds a byte to an open range. */
+  private sendFromTree(file, record, response) {
+    const { content } = file;
+    if (record.method === 'HEAD')
+      return response
+        .writeHead(200, { 'content-length': content.length, 'x-rhn-checksum': digest(content) })
+        .end();
+    delete record.headers['if-modified-since'];
+    const from = /^bytes=(\d+)-$/.exec(record.headers.range ?? '')?.[1];
+    if (!from) return this.send(file, record, response);
+    const headers = { 'content-range': `bytes ${from}-${content.length}/${content.length}` };
+    return this.send(
+      { ...file, content: Buffer.concat([content, Buffer.alloc(1)]), headers },
+      record,
+      response,
+    );
   }
 
   private async send(file, record, response) {

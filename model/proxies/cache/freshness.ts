@@ -1,5 +1,6 @@
 /** When a proxy may cache a parent's response, and whether two responses are the same version of a file. */
 import { DAY, SECOND } from '../../values/quantities';
+import type { Checksum } from './listings';
 import { single, type FileKind, type Headers } from './requests';
 
 /** How long the parent's acceptance of a credential is cached before the parent is asked again. */
@@ -28,6 +29,21 @@ export function versionIn(headers: Headers): Version {
     modified: timeIn(headers['last-modified']),
     size: Number.isSafeInteger(size) && !isEncoded(headers) ? size : undefined,
   };
+}
+
+const ALGORITHMS: Partial<Record<number, string>> = {
+  32: 'md5',
+  40: 'sha1',
+  64: 'sha256',
+  96: 'sha384',
+  128: 'sha512',
+};
+
+/** In an install tree, Uyuni answers HEAD with the file's checksum, and with no date. */
+export function checksumIn(headers: Headers): Checksum | undefined {
+  const hex = /^[\da-f]+$/.exec(single(headers['x-rhn-checksum'])?.toLowerCase() ?? '')?.[0] ?? '';
+  const algorithm = ALGORITHMS[hex.length];
+  return algorithm === undefined ? undefined : { algorithm, hex };
 }
 
 export function hasValidator({ etag, modified }: Version): boolean {

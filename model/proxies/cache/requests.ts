@@ -38,7 +38,7 @@ const BOOT_IMAGES = /^\/(os-images|saltboot|tftp)\//;
  * autoinstallation paths except repositories.
  */
 const API = /^\/(rhn|rpc|XMLRPC|cobbler_api)(\/|$)/;
-const AUTOINSTALLATION = /^\/(cblr|cobbler|download|ks\/cfg|ty|ty-cksm)(\/|$)/;
+const AUTOINSTALLATION = /^\/(cblr|cobbler|download|ks\/cfg|ty-cksm)(\/|$)/;
 
 /** Headers that describe the client or the request's route, and that are not credentials. */
 const CLIENT_INFO =
@@ -122,6 +122,11 @@ export function withCookie<Request extends Wanted>(wanted: Request): Request | u
 export function kindOf(path: string): FileKind {
   if (PACKAGE.test(path)) return 'package';
   return METADATA.test(path) || path.startsWith(DOWNLOADS) || BOOT_IMAGES.test(path) ? 'metadata' : 'other';
+}
+
+/** Under /ty/CODE, Uyuni serves an install tree to one installation. */
+export function isForOneInstallation(path: string): boolean {
+  return path.startsWith('/ty/');
 }
 
 export function isInChannel(path: string): boolean {
