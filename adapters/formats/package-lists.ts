@@ -20,6 +20,8 @@ const UNPACKERS: Partial<Record<string, string>> = {
   lzma: 'xz',
   zst: 'zstd',
   bz2: 'bzip2',
+  // zstd reads this format too.
+  lz4: 'zstd',
 };
 
 /** Streams a file's content, unpacked as the ending of `name` says. */
@@ -51,6 +53,14 @@ export async function repomdFiles(source: AsyncIterable<Buffer>): Promise<Map<st
     if (file.location !== '') files.set(data.attributes.type ?? '', file);
   }
   return files;
+}
+
+/** The texts under repomd.xml's `tags`. */
+export async function repomdTags(source: AsyncIterable<Buffer>): Promise<string[]> {
+  const texts: string[] = [];
+  for await (const { children } of elementsIn(source, 'tags'))
+    texts.push(...children.map(({ text }) => text));
+  return texts;
 }
 
 export async function* rpmPackages(primary: AsyncIterable<Buffer>): AsyncGenerator<ListedPackage> {

@@ -93,7 +93,7 @@ export type WarmSpec = z.output<typeof warmSpec>;
 
 const count = z.int().nonnegative();
 
-/** The newest packages and the metadata of some repositories, and how much of that a cache lacks. */
+/** The packages and the metadata that clients fetch from some repositories, and how much of that a cache lacks. */
 export const survey = z.object({
   files: count,
   bytes: count,
@@ -102,6 +102,8 @@ export const survey = z.object({
   fits: z.boolean(),
   /** The first few files that could not be fetched from the parent. */
   failures: z.array(z.string().max(1000)).max(10),
+  /** Why a client may fail even once all that the parent has is fetched. */
+  warning: z.string().max(1000).optional(),
 });
 
 export type Survey = z.output<typeof survey>;
@@ -110,7 +112,7 @@ export const purged = z.object({ files: count, bytes: count });
 export type Purged = z.output<typeof purged>;
 
 export const readiness = survey
-  .omit({ fits: true, failures: true })
+  .omit({ fits: true, failures: true, warning: true })
   .partial()
   .extend({
     fqdn: z.string(),
@@ -135,8 +137,8 @@ export const purgeOutcome = purged.partial().extend({
   reason: z.string().optional(),
 });
 
-export function readinessOf(fqdn: Fqdn, { fits, failures, ...counts }: Survey): Readiness {
-  if (counts.missingFiles === 0) return { fqdn, state: 'ready', ...counts };
+export function readinessOf(fqdn: Fqdn, { fits, failures, warning, ...counts }: Survey): Readiness {
+  if (counts.missingFiles === 0) return { fqdn, state: 'ready', ...counts, reason: warning };
   if (!fits)
     return {
       fqdn,
@@ -144,5 +146,6 @@ export function readinessOf(fqdn: Fqdn, { fits, failures, ...counts }: Survey): 
       ...counts,
       reason: 'It would not fit. Raise --max-cache, free some of its disk, or name an --arch.',
     };
-  return { fqdn, state: failures.length > 0 ? 'failed' : 'incomplete', ...counts, reason: failures[0] };
+  const state = failures.length > 0 ? 'failed' : 'incomplete';
+  return { fqdn, state, ...counts, reason: failures[0] ?? warning };
 }

@@ -1,60 +1,110 @@
 /** Finds what a client would fetch from a repository to be fully patched. */
-import { posix } from 'node:path';
 import {
-  debianPackages,
+  releaseField,
   releaseFiles,
   repomdFiles,
-  rpmPackages,
+  repomdTags,
   unpacked,
-  type ListedFile,
-  type ListedPackage,
 } from '../../adapters/formats/package-lists';
+import { CandidateReader, moduleStreams } from '../../adapters/formats/package-relations';
 import { readCapped } from '../../adapters/system/streams';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
-import { debianOrder, rpmOrder, type VersionOrder } from '../../model/proxies/cache/package-versions';
-import { repositoryOf } from '../../model/proxies/cache/repositories';
+import { isInstallable } from '../../model/proxies/cache/architectures';
+import type { Candidate, ListedFile } from '../../model/proxies/cache/listings';
+import {
+  aptIndexes,
+  companionsOf,
+  isPackageList,
+  laterCompressions,
+  releaseOf,
+  rootsOf,
+  unlistedAptIndexes,
+  type Release,
+} from '../../model/proxies/cache/apt-files';
+import { joined, type Form, type NeededFile } from '../../model/proxies/cache/needed-files';
+import {
+  describeBypass,
+  isChangeLog,
+  placeRpmFile,
+  rpmSideFiles,
+  type Site,
+} from '../../model/proxies/cache/rpm-files';
+import { choosePackages, type Format } from '../../model/proxies/cache/package-choice';
 import { Unreachable } from './parent';
+import { fileOf } from './store';
+import { asRefusal, describeFailure, NotKept, Refusal, type Finding, type WarmFiles } from './warm-files';
 
-/** Brings a file into the cache and says where it lies, or gives nothing if the parent does not have it. */
-export type Obtain = (path: string) => Promise<string | undefined>;
+/** How many packages are looked for to find a flat repository's root. The parent may lack one. */
+const SAMPLES = 3;
 
-/** Decoded paths, each with the size that the repository states, or 0 if it states none. */
-export type Catalogue = Map<string, number>;
+export interface Catalogue {
+  /** All but the files that were read to make the catalogue. */
+  files: NeededFile[];
+  /** Why clients would fail, whatever is fetched. */
+  problems: string[];
+  /** Why some clients may. */
+  warnings: string[];
+}
 
-/** What dnf and zypper read. The rest are the same data in other forms, and change logs. */
-const RPM_METADATA =
-  /^(primary|filelists|updateinfo|modules|group(_gz|_xz)?|susedata|suseinfo|products|patterns)$/;
-
-/** In the order in which apt prefers them. */
-const COMPRESSIONS = ['.xz', '.bz2', '.gz', '.zst', ''];
-
-const FOR_ANY_ARCHITECTURE = ['noarch', 'all'];
+interface PackageList {
+  format: Format;
+  candidates: Candidate[];
+  need: (file: ListedFile) => NeededFile;
+}
 
 export class CatalogueReader {
-  readonly catalogue: Catalogue = new Map();
-  private refusal: BeachheadError | undefined;
+  private readonly metadata: NeededFile[] = [];
+  private readonly lists: PackageList[] = [];
+  private readonly problems = new Set<string>();
+  private readonly warnings = new Set<string>();
+  private readonly candidates = new CandidateReader();
+  /** Of the repository that is being read. */
+  private readonly refusals = new Map<string, Refusal>();
 
   constructor(
-    private readonly obtain: Obtain,
+    private readonly files: WarmFiles,
+    private readonly site: Site,
     private readonly architectures: string[] | undefined,
   ) {}
 
-  /** `repository` is an rpm or a flat apt repository, or a suite such as /debian/dists/stable. */
-  async add(repository: string): Promise<void> {
-    this.refusal = undefined;
+  /** Each is an rpm or a flat apt repository, or a suite such as /debian/dists/stable. */
+  async read(repositories: string[]): Promise<Catalogue> {
+    for (const repository of repositories) await this.add(repository);
+    const packages = (['rpm', 'deb'] as const).flatMap((format) => {
+      const lists = this.lists.filter((list) => list.format === format);
+      const chosen = choosePackages(
+        lists.map(({ candidates }) => candidates),
+        format,
+        this.architectures,
+      );
+      return lists.flatMap(({ candidates, need }) => candidates.filter((each) => chosen.has(each)).map(need));
+    });
+    // Suites share a pool, and the lists of several architectures share their packages for "all".
+    const once = new Map(
+      [...this.metadata, ...packages].map((file) => [file.forms[0]?.paths.join('\n'), file]),
+    );
+    return { files: [...once.values()], problems: [...this.problems], warnings: [...this.warnings] };
+  }
+
+  private async add(repository: string): Promise<void> {
+    this.refusals.clear();
+    let found: boolean;
     try {
-      if ((await this.addRpm(repository)) || (await this.addDebian(repository))) return;
+      found = (await this.addRpm(repository)) || (await this.addDebian(repository));
     } catch (error) {
       if (error instanceof BeachheadError || error instanceof Unreachable) throw error;
-      throw new BeachheadError(
-        'ParentRefused',
-        `Cannot read the metadata of ${repository}: ${messageOf(error)}`,
-      );
+      throw new Refusal(`Cannot read the metadata of ${repository}: ${messageOf(error)}`);
     }
-    throw this.refusalOr(
-      `The parent has no repository at ${repository || '/'}. Name the folder that holds repodata, Release or Packages.`,
-    );
+    const [refusal] = this.refusals.values();
+    if (!found)
+      throw (
+        refusal ??
+        new Refusal(
+          `The parent has no repository at ${repository || '/'}. Name the folder that holds repodata, Release or Packages.`,
+        )
+      );
+    for (const [path, { status }] of this.refusals) if (status) this.files.rememberAbsent(path);
   }
 
   private async addRpm(repository: string): Promise<boolean> {
@@ -62,89 +112,138 @@ export class CatalogueReader {
     const repomd = await this.lookFor(index);
     if (repomd === undefined) return false;
     // Clients ask for these too. Cache the answers, even a 404, so that clients get the same ones during an outage.
-    for (const path of [`${index}.asc`, `${index}.key`, `${repository}/media.1/media`])
-      await this.lookFor(path);
+    for (const name of rpmSideFiles(await repomdTags(unpacked(repomd, index))))
+      await this.lookFor(`${repository}/${name}`);
 
-    const files = await repomdFiles(unpacked(repomd, index));
-    for (const [type, file] of files) if (RPM_METADATA.test(type)) this.list(repository, file);
-    const primary = await this.require(
-      repository,
-      files.get('primary')?.location ?? 'repodata/primary.xml.gz',
-    );
-    await this.listNewest(repository, rpmPackages(primary), rpmOrder);
+    const need = (file: ListedFile): NeededFile => {
+      const { paths, bypass } = placeRpmFile(repository, file, this.site);
+      if (bypass)
+        this[bypass.to === 'elsewhere' ? 'problems' : 'warnings'].add(describeBypass(repository, bypass));
+      // The problem says more than "the parent lacks it" would.
+      return { forms: [formOf(file, paths)], optional: bypass?.to === 'elsewhere' };
+    };
+    const listed = await repomdFiles(unpacked(repomd, index));
+    const read = async (type: string): Promise<AsyncIterable<Buffer> | undefined> => {
+      const file = listed.get(type);
+      listed.delete(type);
+      if (!file) return undefined;
+      const needed = need(file);
+      const finding = await this.files.fetch(needed);
+      const content = this.contentOf(needed, finding);
+      if (!content) throw new Refusal(describeFailure(needed, finding));
+      return content;
+    };
+    const modules = await read('modules');
+    const streams = modules && (await moduleStreams(modules));
+    const primary = await read('primary');
+    if (!primary) throw new Error('repomd.xml names no list of packages');
+    this.lists.push({
+      format: 'rpm',
+      candidates: await this.installable(this.candidates.rpm(primary, streams)),
+      need,
+    });
+
+    // zypper fetches even the types that it does not know. dnf prefers the forms `_zck`, and yum the forms `_db`.
+    for (const [type, file] of listed) this.metadata.push({ ...need(file), optional: isChangeLog(type) });
     return true;
   }
 
   private async addDebian(folder: string): Promise<boolean> {
-    const signed = await this.lookFor(`${folder}/InRelease`);
-    const release = signed ?? (await this.lookFor(`${folder}/Release`));
-    if (signed === undefined) await this.lookFor(`${folder}/Release.gpg`);
-    const text =
-      release && (await readCapped(unpacked(release, ''), MAX_BYTES.repositoryIndex, 'The Release file'));
-    const listed = releaseFiles(String(text ?? '')).map(({ location }) => location);
+    const release = await this.readRelease(folder);
+    const listed = aptIndexes(folder, release, this.architectures);
+    const indexes = release.files.length > 0 ? listed : unlistedAptIndexes(folder);
 
-    const lists = new Set(listed.flatMap((name) => /^(.*\/)?Packages(?=\.\w+$|$)/.exec(name)?.[0] ?? []));
-    const repository = repositoryOf(`${folder}/Release`);
-    let found = false;
-    for (const list of lists.size > 0 ? lists : ['Packages']) {
-      const architecture = /binary-([^/]+)\//.exec(list)?.[1];
-      if (list.includes('debian-installer/') || (architecture && !this.wants(architecture))) continue;
-      // A Release file lists compressions, and often architectures, that the mirror does not have.
-      for (const name of COMPRESSIONS.map((ending) => list + ending)) {
-        const file =
-          lists.size === 0 || listed.includes(name) ? await this.lookFor(`${folder}/${name}`) : undefined;
-        if (file === undefined) continue;
-        await this.listNewest(repository, debianPackages(unpacked(file, name)), debianOrder);
-        found = true;
-        break;
-      }
+    const found = new Set<string>();
+    let refusal: Refusal | undefined;
+    for (const [name, needed] of indexes) {
+      if (!isPackageList(name)) continue;
+      const finding = await this.files.fetch(needed);
+      const content = this.contentOf(needed, finding);
+      if (finding.state === 'absent') refusal ??= finding.refusal;
+      // A Release file often lists components and architectures that the mirror does not have.
+      if (!content) continue;
+      if ('form' in finding) this.metadata.push(...laterCompressions(needed, finding.form));
+      const candidates = await this.installable(this.candidates.debian(content));
+      const root = await this.findRoot(folder, name, candidates);
+      const need = (file: ListedFile): NeededFile => ({
+        forms: [formOf(file, [joined(root, file.location)])],
+      });
+      this.lists.push({ format: 'deb', candidates, need });
+      found.add(name);
     }
-    return found;
+    if (found.size === 0 && release.files.length > 0)
+      throw (
+        refusal ??
+        new Refusal(
+          `The parent has no package list in ${folder}${this.architectures ? ` for ${this.architectures.join(' or ')}` : ''}.`,
+        )
+      );
+
+    if (found.size === 0) return false;
+
+    const required = new Set([...found].flatMap((name) => companionsOf(name, release)));
+    for (const [name, needed] of indexes)
+      if (!found.has(name) && (required.has(name) || !isPackageList(name)))
+        await this.addAptIndex({ ...needed, optional: !required.has(name) });
+    return true;
+  }
+
+  private async addAptIndex(needed: NeededFile): Promise<void> {
+    const finding = await this.files.inspect(needed).catch(asRefusal);
+    if ('form' in finding) {
+      const forms = needed.forms.slice(needed.forms.indexOf(finding.form));
+      this.metadata.push({ ...needed, forms }, ...laterCompressions(needed, finding.form));
+    } else if (!needed.optional || finding instanceof Refusal) this.metadata.push(needed);
+  }
+
+  /** Lists no files if there is no Release file. */
+  private async readRelease(folder: string): Promise<Release> {
+    const plain = await this.lookFor(`${folder}/Release`);
+    await this.lookFor(`${folder}/Release.gpg`);
+    // It comes last, because during an outage files are checked against the index that was confirmed last.
+    const file = (await this.lookFor(`${folder}/InRelease`)) ?? plain;
+    const text = file
+      ? String(await readCapped(unpacked(file, ''), MAX_BYTES.repositoryIndex, 'The Release file'))
+      : '';
+    const validUntil = releaseField(text, 'Valid-Until');
+    if (Date.parse(validUntil) < Date.now())
+      this.problems.add(
+        `The Release file of ${folder} expired on ${validUntil}, so apt refuses it. Update the mirror.`,
+      );
+    return releaseOf(releaseFiles(text), (name) => releaseField(text, name));
+  }
+
+  private async findRoot(folder: string, list: string, candidates: Candidate[]): Promise<string> {
+    const roots = rootsOf(folder, list, candidates[0]?.location ?? '');
+    for (const { location, size } of roots.length > 1 ? candidates.slice(-SAMPLES) : [])
+      for (const root of roots) if (await this.files.exists(joined(root, location), size)) return root;
+    return roots[0] ?? folder;
   }
 
   /** Fetches an optional file. S3 answers 403 for a missing file, so a refusal is reported only if nothing is found. */
-  private lookFor(path: string): Promise<string | undefined> {
-    return this.obtain(path).catch((error: unknown) => {
-      if (!(error instanceof BeachheadError)) throw error;
-      this.refusal ??= error;
-      return undefined;
-    });
+  private async lookFor(path: string): Promise<string | undefined> {
+    const found = await this.files.obtain(path).catch(asRefusal);
+    if (!(found instanceof Refusal)) return found && fileOf(found);
+    if (found instanceof NotKept) this.problems.add(found.message);
+    this.refusals.set(path, found);
+    return undefined;
   }
 
-  private refusalOr(message: string): BeachheadError {
-    return this.refusal ?? new BeachheadError('ParentRefused', message);
+  /** A list that its index does not vouch for is still read, as its packages are the best guess of what is needed. */
+  private contentOf(needed: NeededFile, finding: Finding): AsyncIterable<Buffer> | undefined {
+    if (finding.state === 'wrong') this.problems.add(describeFailure(needed, finding));
+    return 'entry' in finding ? unpacked(fileOf(finding.entry), finding.form.location) : undefined;
   }
 
-  private async require(repository: string, location: string): Promise<AsyncIterable<Buffer>> {
-    const file = await this.obtain(posix.join('/', repository, location));
-    if (file === undefined) throw new Error(`the parent lacks ${location}`);
-    return unpacked(file, location);
+  private async installable(candidates: AsyncIterable<Candidate>): Promise<Candidate[]> {
+    const kept: Candidate[] = [];
+    for await (const each of candidates)
+      if (isInstallable(each.architecture, this.architectures)) kept.push(each);
+    return kept;
   }
+}
 
-  private async listNewest(
-    repository: string,
-    packages: AsyncIterable<ListedPackage>,
-    order: VersionOrder,
-  ): Promise<void> {
-    const newest = new Map<string, ListedPackage>();
-    for await (const found of packages) {
-      const key = `${found.name} ${found.architecture}`;
-      const rival = newest.get(key);
-      if (!this.wants(found.architecture) || (rival && order(found.version, rival.version) <= 0)) continue;
-      // A copy, since a piece of a string keeps the whole chunk that it was cut from in memory.
-      newest.set(structuredClone(key), structuredClone(found));
-    }
-    for (const file of newest.values()) this.list(repository, file);
-  }
-
-  private list(repository: string, { location, size }: ListedFile): void {
-    // With "deb URL folder/", as Uyuni has it, a package is named from the folder above.
-    const fromAbove = location.endsWith('deb') && location.startsWith(`${posix.basename(repository)}/`);
-    this.catalogue.set(posix.join('/', repository, fromAbove ? '..' : '.', location), size);
-  }
-
-  private wants(architecture: string): boolean {
-    if (this.architectures) return [...this.architectures, ...FOR_ANY_ARCHITECTURE].includes(architecture);
-    return !['src', 'nosrc'].includes(architecture);
-  }
+/** Leaves out a package's relations, which would stay in memory for the whole warming. */
+function formOf({ location, size, checksum }: ListedFile, paths: string[]): Form {
+  return { location, size, checksum, paths };
 }

@@ -90,7 +90,7 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
   );
   await loaded;
 
-  const warming = { cache, store, pacer: new Pacer() };
+  const warming = { cache, store, pacer: new Pacer(), site: settings };
   const faults = (): Faults => ({ uyuni: login?.problem, disk: lackOfRoom(store.limit, settings.capacity) });
   const handlers: ControlHandlers = {
     survey: (job, signal) => new Warming(warming, job, signal).survey(),

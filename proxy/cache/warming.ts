@@ -1,132 +1,169 @@
-import { discard } from '../../adapters/system/http-client';
+import { X509Certificate } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { isIP } from 'node:net';
+import pMap from 'p-map';
 import type { Pacer } from '../../adapters/system/pacer';
-import { BeachheadError, hasCode, messageOf } from '../../model/errors';
-import { isInChannel, kindOf, wantedBy, type Headers } from '../../model/proxies/cache/requests';
+import { attempt, messageOf } from '../../model/errors';
+import type { NeededFile } from '../../model/proxies/cache/needed-files';
+import { isIndex } from '../../model/proxies/cache/repositories';
 import type { Survey, WarmSpec } from '../../model/proxies/jobs';
 import { bytesPerSecond } from '../../model/values/link-policy';
+import { FILES } from '../layout';
 import type { Cache } from './cache';
 import { CatalogueReader, type Catalogue } from './catalogue';
-import { costOf, fileOf, type Store } from './store';
+import { costOf, type Store } from './store';
 import { UnusableDownload } from './transfer';
+import { describeFailure, Refusal, WarmFiles, type Finding } from './warm-files';
 
 /** Enough to hide a distant parent's delay between small files. */
 const DOWNLOADS_AT_ONCE = 3;
 const MAX_FAILURES_REPORTED = 10;
+const MAX_MESSAGE_LENGTH = 1000;
+/** A repository that is republished during a warming is read again, but not for ever. */
+const MAX_ROUNDS = 3;
 
 export interface WarmJob extends Omit<WarmSpec, 'ticket'> {
   token?: string;
 }
 
+interface WarmingParts {
+  cache: Cache;
+  store: Store;
+  pacer: Pacer;
+  site: { parent: string; fqdn: string };
+}
+
+/** One reading of the repositories, and what has become of each file. */
+interface Round {
+  catalogue: Catalogue;
+  files: WarmFiles;
+  findings: Map<NeededFile, Finding>;
+  /** Ends its downloads. */
+  ending: AbortController;
+}
+
 /** One warming of this proxy's cache. It can be repeated: what is there already is not fetched. */
 export class Warming {
-  private readonly failures: string[] = [];
-
   constructor(
-    private readonly parts: { cache: Cache; store: Store; pacer: Pacer },
+    private readonly parts: WarmingParts,
     private readonly job: WarmJob,
     private readonly cancelled: AbortSignal,
   ) {}
 
-  /** Only metadata crosses the link. */
+  /** Only indexes and package lists cross the link. */
   async survey(): Promise<Survey> {
-    return this.count(await this.readCatalogue());
+    return this.count(await this.inspect(), []);
   }
 
   async fill(): Promise<Survey> {
-    const catalogue = await this.readCatalogue();
-    if (!this.count(catalogue).fits) return this.count(catalogue);
-    // What we hold already must not be evicted to make room for the rest.
-    for (const path of catalogue.keys()) this.parts.store.touch(path);
+    for (let rounds = 1; ; rounds++) {
+      const round = await this.inspect();
+      const before = this.count(round, []);
+      if (!before.fits) return before;
+      const failures = await this.fetchMissing(round);
+      // A failure ends the warming, so none is reported while a later window can still fetch other files.
+      if (!failures) return this.count(round, []);
+      const republished = round.files.lost().some(({ path }) => isIndex(path));
+      if (!republished || rounds === MAX_ROUNDS)
+        return this.count(round, [...round.catalogue.problems, ...failures]);
+    }
+  }
 
+  private async inspect(): Promise<Round> {
+    const { pacer, site } = this.parts;
+    const { token, bandwidth, architectures, repos } = this.job;
     const ending = new AbortController();
-    const { until } = this.job;
-    const closing = until === undefined ? [] : [AbortSignal.timeout(Math.max(0, until - Date.now()))];
-    const signal = AbortSignal.any([this.cancelled, ending.signal, ...closing]);
-    const queue = catalogue.entries();
-    const work = async (): Promise<void> => {
-      for (const [path, size] of queue) if (!signal.aborted) await this.fetch(path, size, signal);
-    };
-    try {
-      await Promise.all(Array.from({ length: DOWNLOADS_AT_ONCE }, work));
-    } catch (error) {
-      if (!closing.some(({ aborted }) => aborted)) throw error;
-    } finally {
-      ending.abort();
-    }
-    return this.count(catalogue);
-  }
-
-  private async readCatalogue(): Promise<Catalogue> {
-    const reader = new CatalogueReader((path) => this.obtain(path, this.cancelled), this.job.architectures);
-    for (const repository of this.job.repos) await reader.add(decodeURIComponent(repository));
-    return reader.catalogue;
-  }
-
-  /**
-   * A file that the parent refuses is recorded and skipped. An unreachable parent is thrown, for the caller to retry.
-   */
-  private async fetch(path: string, size: number, signal: AbortSignal): Promise<void> {
-    const { store } = this.parts;
-    const held = store.get(path);
-    if (this.has(path, size) && kindOf(path) === 'package' && !held?.doubted) return;
-    if (held && !this.has(path, size)) store.remove(held);
-    try {
-      if ((await this.obtain(path, signal)) === undefined) this.failures.push(`The parent lacks ${path}.`);
-      else if (!this.has(path, size))
-        this.failures.push(`${path} does not have the size that its repository states.`);
-    } catch (error) {
-      if (!hasCode(error, 'ParentRefused') && !(error instanceof UnusableDownload)) throw error;
-      this.failures.push(messageOf(error));
-    }
-  }
-
-  private async obtain(path: string, signal: AbortSignal): Promise<string | undefined> {
-    const spelling = path.split('/').map(encodeURIComponent).join('/');
-    const wanted = wantedBy('GET', ...this.withToken(spelling));
-    if (!wanted) throw new BeachheadError('ParentRefused', `${path} is not a path that the proxy caches.`);
-    const { bandwidth } = this.job;
+    const signal = AbortSignal.any([this.cancelled, ending.signal]);
     const pace = async (bytes: number): Promise<void> => {
-      if (bandwidth !== undefined) await this.parts.pacer.pace(bytes, bytesPerSecond(bandwidth), signal);
+      if (bandwidth !== undefined) await pacer.pace(bytes, bytesPerSecond(bandwidth), signal);
     };
-    const headers = { 'user-agent': 'beachhead-warming' };
-    const answer = await this.parts.cache.answer({ ...wanted, headers, background: { signal, pace } });
-    if (answer.from !== 'parent')
-      return fileOf(answer.from === 'store' ? answer.entry : answer.transfer.entry);
+    const files = new WarmFiles(this.parts, token, { signal, pace });
+    const reader = new CatalogueReader(
+      files,
+      { parent: site.parent, isOwnName: ownNames(site.fqdn) },
+      architectures,
+    );
+    const catalogue = await reader.read(repos.map(decodeURIComponent));
 
-    discard(answer.reply);
-    const { statusCode } = answer.reply;
-    if (statusCode === 404) return undefined;
-    const cause =
-      statusCode === 200
-        ? 'There is no room in the cache or on its disk for'
-        : `The parent answers ${statusCode}${[401, 403].includes(statusCode) ? ', so a valid --token-secret is needed,' : ''} for`;
-    throw new BeachheadError('ParentRefused', `${cause} ${path}.`);
+    const findings = new Map<NeededFile, Finding>();
+    const inspect = async (needed: NeededFile): Promise<void> => {
+      findings.set(needed, await files.inspect(needed).catch(asFinding));
+    };
+    await pMap(catalogue.files, inspect, { concurrency: DOWNLOADS_AT_ONCE, signal });
+    return { catalogue, files, findings, ending };
   }
 
-  private withToken(spelling: string): [target: string, headers: Headers] {
-    const { token } = this.job;
-    if (token === undefined) return [spelling, {}];
-    if (isInChannel(spelling) || !token.includes(':'))
-      return [`${spelling}?${encodeURIComponent(token)}`, {}];
-    return [spelling, { authorization: `Basic ${Buffer.from(token).toString('base64')}` }];
+  /** Returns why files could not be fetched, or undefined if the time ran out. */
+  private async fetchMissing({ files, findings, ending }: Round): Promise<string[] | undefined> {
+    const { until } = this.job;
+    const end = (): void => {
+      ending.abort();
+    };
+    const closing =
+      until === undefined ? undefined : setTimeout(end, Math.min(until - Date.now(), 2 ** 31 - 1));
+    const failures: string[] = [];
+    const fetch = async ([needed, before]: [NeededFile, Finding]): Promise<void> => {
+      if (!isLacking(needed, before)) return;
+      const finding = await files.fetch(needed).catch(asFinding);
+      findings.set(needed, finding);
+      if (isLacking(needed, finding)) failures.push(describeFailure(needed, finding));
+    };
+    try {
+      const signal = AbortSignal.any([this.cancelled, ending.signal]);
+      await pMap(findings, fetch, { concurrency: DOWNLOADS_AT_ONCE, signal });
+      return failures;
+    } catch (error) {
+      if (!ending.signal.aborted) throw error;
+      return undefined;
+    } finally {
+      clearTimeout(closing);
+      end();
+    }
   }
 
-  private has(path: string, size: number): boolean {
-    const entry = this.parts.store.get(path);
-    return entry?.state === 'whole' && (size === 0 || entry.version.size === size);
-  }
-
-  private count(catalogue: Catalogue): Survey {
-    const sum = (sizes: number[]): number => sizes.reduce((total, size) => total + size, 0);
-    const sizes = [...catalogue.values()];
-    const missing = [...catalogue].filter(([path, size]) => !this.has(path, size)).map(([, size]) => size);
+  private count({ catalogue, files, findings }: Round, failures: string[]): Survey {
+    const counted = [...findings].filter(
+      ([needed, finding]) => finding.state === 'held' || isLacking(needed, finding),
+    );
+    const lacking = counted.filter(([, { state }]) => state !== 'held');
+    const sizes = (all: typeof counted): number[] =>
+      all.map(([{ forms }, finding]) => ('form' in finding ? finding.form : forms[0])?.size ?? 0);
+    const missing = [...sizes(lacking), ...files.lost().map(({ version }) => version.size ?? 0)];
+    const held = [...files.used.values()].map(({ version }) => version.size ?? 0);
+    const warning = catalogue.problems[0] ?? catalogue.warnings[0];
     return {
-      files: sizes.length,
-      bytes: sum(sizes),
-      missingFiles: missing.length,
+      files: counted.length,
+      bytes: sum(sizes(counted)),
+      // A problem counts as a missing file, so that the cache is not called ready.
+      missingFiles: missing.length + catalogue.problems.length,
       missingBytes: sum(missing),
-      fits: sum(sizes.map(costOf)) <= this.parts.store.limit,
-      failures: this.failures.slice(0, MAX_FAILURES_REPORTED).map((failure) => failure.slice(0, 1000)),
+      fits: sum([...held, ...sizes(lacking)].map(costOf)) <= this.parts.store.limit,
+      failures: failures.slice(0, MAX_FAILURES_REPORTED).map((each) => each.slice(0, MAX_MESSAGE_LENGTH)),
+      warning: warning?.slice(0, MAX_MESSAGE_LENGTH),
     };
   }
+}
+
+function isLacking({ optional }: NeededFile, finding: Finding): boolean {
+  return finding.state !== 'held' && !(optional && finding.state === 'absent');
+}
+
+/** A file that the parent refuses or spoils is recorded and skipped. An unreachable parent is thrown, to be retried. */
+function asFinding(error: unknown): Finding {
+  if (!(error instanceof Refusal || error instanceof UnusableDownload)) throw error;
+  return { state: 'failed', reason: messageOf(error) };
+}
+
+/** The proxy's other names are known only from its certificate. */
+function ownNames(fqdn: string): (hostname: string) => boolean {
+  const certificate = attempt(() => new X509Certificate(readFileSync(FILES.tls)));
+  return (hostname) =>
+    hostname === fqdn ||
+    (isIP(hostname)
+      ? certificate?.checkIP(hostname)
+      : certificate?.checkHost(hostname, { wildcards: false })) !== undefined;
+}
+
+function sum(numbers: number[]): number {
+  return numbers.reduce((total, each) => total + each, 0);
 }

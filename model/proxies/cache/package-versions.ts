@@ -26,6 +26,10 @@ export const debianOrder = byParts((a, b) => {
   );
 });
 
+export function withoutRelease(version: string): string {
+  return version.replace(/-[^-]*$/, '');
+}
+
 function byParts(compare: VersionOrder): VersionOrder {
   const partsOf = (text: string): string[] => {
     const [, epoch = '0', version = '', release = ''] = /^(?:(\d+):)?(.*?)(?:-([^-]*))?$/s.exec(text) ?? [];
