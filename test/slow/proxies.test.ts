@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { certificate, saved } from '../support/certificates';
 import { describeWithLab, eventually } from '../support/conditions';
 import { hub, inspect, Lab, n1, n2, n3, n4, paste, sh, thingsOn } from '../support/lab';
-import { StandInParent } from '../support/parent';
+import { digest, StandInParent } from '../support/parent';
 import { install, Repository } from '../support/repositories';
 import { scratch, succeeded } from '../support/shell';
 import { daemonOn, socketOn } from '../support/wires';
@@ -17,6 +17,9 @@ const CHANNELS = {
 const PASSWORD = 'Pa55.w0rd-of_the-proxy';
 
 // Uyuni's stand-in is on n3, and the clients on n4. The lower proxy and its node reach the world only by HTTP proxy.
+/** It begins as an rpm does, or the cache would not keep it. */
+const SMALL_RPM = Buffer.from('\xed\xab\xee\xdbsix', 'latin1');
+
 describeWithLab('proxies under Uyuni', () => {
   const lab = Lab.with(4);
   const uyuni = new StandInParent('uyuni.n3.lab.test');
@@ -260,10 +263,13 @@ describeWithLab('proxies under Uyuni', () => {
       JSON.parse((await lab.cli(['proxy', 'warm', UPPER, '--json', ...flags])).stdout).proxies[0].reason;
     expect(await reason('--repo', CHANNELS.dnf)).toContain('a valid --token-secret is needed');
     expect(await reason('--repo', '/nothing')).toContain('The parent has no repository at /nothing');
-    uyuni.put('/vast/dists/stable/Release', `SHA256:\n ${'0'.repeat(64)} 1 main/binary-amd64/Packages\n`);
-    uyuni.put(
+    const list = uyuni.put(
       '/vast/dists/stable/main/binary-amd64/Packages',
       'Package: a\nArchitecture: amd64\nVersion: 1\nFilename: pool/a.deb\nSize: 999000000000\n',
+    );
+    uyuni.put(
+      '/vast/dists/stable/Release',
+      `SHA256:\n ${digest(list)} ${list.length} main/binary-amd64/Packages\n`,
     );
     expect(await reason('--repo', '/vast/dists/stable')).toContain('It would not fit');
   });
@@ -303,7 +309,7 @@ describeWithLab('proxies under Uyuni', () => {
   });
 
   test('IPv6 works on both sides, and the cache outlasts a change of parent', async () => {
-    const content = uyuni.put('/pub/six.rpm', 'six');
+    const content = uyuni.put('/pub/six.rpm', SMALL_RPM);
     await curl(`https://${UPPER}/pub/six.rpm`);
     await lab.json(
       'proxy',
@@ -441,9 +447,11 @@ describeWithLab('proxies under Uyuni', () => {
         expect((await statusOf(FQDN)).problems).toContainEqual(expect.stringContaining('is the wrong key')),
       );
       await sh(n1, `cp ${own.keyFile} ${folder}/server.key`);
-      await eventually(async () => expect(await curl(`https://${FQDN}/pub/six.rpm`)).toBe('six'));
+      await eventually(async () =>
+        expect(await curl(`https://${FQDN}/pub/six.rpm`)).toBe(SMALL_RPM.toString()),
+      );
       await lab.json('proxy', 'set', FQDN, '--max-cache', '100');
-      expect(await curl(`https://${FQDN}/pub/six.rpm`)).toBe('six');
+      expect(await curl(`https://${FQDN}/pub/six.rpm`)).toBe(SMALL_RPM.toString());
       await lab.keepHistory('onboard-awaiting-a-certificate', operation.id);
     });
 
