@@ -244,6 +244,7 @@ describeWithLab('certificates that last four minutes', () => {
       );
 
       await n2.boot();
+      wires[AWAY] = await wireFrom(n2, '127.0.0.1:443');
       await eventually(async () =>
         expect(
           (await lab.json('cert', 'list')).filter(({ oldRoot, state }) => oldRoot && state !== 'revoked'),
