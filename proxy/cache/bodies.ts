@@ -8,7 +8,7 @@ import {
   isOwnCompression,
   SIGNATURE_LENGTH,
   START_LENGTH,
-  type Form,
+  type BodyForm,
 } from '../../model/proxies/cache/content';
 import { single, type Headers } from '../../model/proxies/cache/requests';
 
@@ -17,7 +17,7 @@ export interface FileReply {
   headers: Headers;
   body: Readable;
   /** Only of a GET that got 200. */
-  form?: Form;
+  form?: BodyForm;
 }
 
 const DECODERS: Partial<Record<string, () => Transform>> = {

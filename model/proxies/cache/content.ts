@@ -8,7 +8,7 @@ import { single, type Headers, type Wanted } from './requests';
  * JSON under a name that says otherwise) and a `fault` (XML-RPC's) are what servers send in a file's place.
  */
 export const formSchema = z.enum(['right', 'unknown', 'wrong', 'page', 'fault']);
-export type Form = z.output<typeof formSchema>;
+export type BodyForm = z.output<typeof formSchema>;
 
 /** Enough bytes for any binary signature, and enough for all else. */
 export const SIGNATURE_LENGTH = 8;
@@ -46,7 +46,7 @@ const TEXTS: [name: RegExp, isRight: (text: string) => boolean][] = [
   [/\/repomd\.xml\.asc$/, (text) => SIGNED.test(text)],
 ];
 
-export function formOf(path: string, start: Buffer): Form {
+export function formOf(path: string, start: Buffer): BodyForm {
   const ending = path.slice(path.lastIndexOf('.') + 1);
   const signatures = SIGNATURES.get(ending);
   if (signatures && beginsWith(start, signatures)) return 'right';
@@ -65,7 +65,7 @@ export function formOf(path: string, start: Buffer): Form {
 }
 
 /** Whether the form speaks against a body, where nothing else is known of it. */
-export function isSuspect(form: Form | undefined): boolean {
+export function isSuspect(form: BodyForm | undefined): boolean {
   return form === 'wrong' || form === 'page' || form === 'fault';
 }
 
@@ -75,7 +75,7 @@ export function isSuspect(form: Form | undefined): boolean {
  */
 export function isGiven(
   { kind, channel }: Wanted,
-  { statusCode, headers, form }: { statusCode: number; headers: Headers; form?: Form },
+  { statusCode, headers, form }: { statusCode: number; headers: Headers; form?: BodyForm },
 ): boolean {
   if (statusCode !== 200) return false;
   if (form === 'right') return true;
