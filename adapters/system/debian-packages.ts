@@ -25,7 +25,8 @@ export async function installMissing(packages: Packages): Promise<void> {
   const names = [...new Set(missingOf(packages).map(([, name]) => name))];
   if (names.length === 0) return;
   say(`Installing with apt-get: ${names.join(', ')}`);
-  const apt = ['env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', '-qy'];
+  // Without the timeout, apt fails at once while an unattended upgrade holds its lock.
+  const apt = ['env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', '-qy', '-o', 'DPkg::Lock::Timeout=300'];
   await runProgram([...apt, 'update']);
   await runProgram([...apt, 'install', '--no-install-recommends', ...names]);
   // Debian 13 has the docker command in a package of its own.
