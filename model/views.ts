@@ -75,6 +75,7 @@ export const proxyView = z.object({
   state: z.enum(['onboarding', 'pending', 'ready']),
   ...shownSettings.shape,
   salt: z.boolean(),
+  ssh: z.boolean(),
   fingerprint: z.string().optional(),
   tarballDigest: z.string().optional(),
   image: z.string().optional(),

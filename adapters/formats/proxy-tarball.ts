@@ -5,6 +5,7 @@ import { invalid } from '../../model/errors';
 import { YAML_LIMITS } from '../../model/limits';
 import {
   configYaml,
+  DEFAULT_SSH_PORT,
   httpdYaml,
   sshYaml,
   type beachheadYaml,
@@ -12,6 +13,7 @@ import {
 } from '../../model/proxies/files';
 import { carriesSalt } from '../../model/proxies/record';
 import type { ContainerSettings } from '../../model/proxies/setting-schemas';
+import { furtherKeys } from '../../model/proxies/ssh-keys';
 import type { Registration } from '../../model/proxies/uyuni';
 import { endpointOf } from '../../model/values/addresses';
 import type { KeyAndCertificate } from '../pki/authority';
@@ -28,6 +30,8 @@ export interface TarballContents {
   /** The HTTP proxy's URL, including its password. */
   httpProxy: string | undefined;
   registration: Registration | undefined;
+  /** Public SSH keys of the proxy's parent and of the Uyuni server. */
+  keysAbove: string[];
   gateway: GatewayAccess;
 }
 
@@ -38,10 +42,18 @@ export function buildProxyTarball(contents: TarballContents): Promise<Buffer> {
   const ours: z.input<typeof beachheadYaml> = {
     format: 1,
     parent: { url: spec.server, ca_crt: contents.parentCas || undefined },
-    ports: { http: spec.httpPort, https: spec.httpsPort },
+    // Defaults are left out, or a proxy's tarball would change, and its container be replaced, for no reason.
+    ports: {
+      http: spec.httpPort,
+      https: spec.httpsPort,
+      ssh: spec.sshPort === DEFAULT_SSH_PORT ? undefined : spec.sshPort,
+    },
     http_proxy: contents.httpProxy,
     offline: spec.offline,
     salt: carriesSalt(spec),
+    ssh: spec.ssh,
+    ssh_keys: furtherKeys(contents.keysAbove, registration),
+    allow_paths: spec.allowPaths.length > 0 ? spec.allowPaths : undefined,
     tftp: spec.tftp || undefined,
     uyuni: registration !== undefined,
     gateway,
@@ -63,7 +75,7 @@ export function buildProxyTarball(contents: TarballContents): Promise<Buffer> {
         server_key: serving.key,
       },
     }),
-    // We do not carry Salt SSH, and Uyuni's tools insist on the file. Keys that Uyuni made are kept for them.
+    // Uyuni's tools insist on the file and its keys, even where they are empty.
     yamlFile('ssh.yaml', 0o600, {
       ssh: { server_ssh_key_pub: '', server_ssh_push: '', server_ssh_push_pub: '', ...registration?.ssh },
     }),

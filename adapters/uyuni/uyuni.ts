@@ -8,9 +8,6 @@ import type { RpcValue } from '../formats/xml-rpc';
 import { readCertificates } from '../pki/certificates';
 import { RpcServer } from './rpc-endpoint';
 
-/** Uyuni's API requires an SSH port for a proxy, though nothing of ours listens there. */
-const SSH_PORT = 8022;
-
 export class Uyuni {
   constructor(
     private readonly server: UyuniServer,
@@ -24,13 +21,13 @@ export class Uyuni {
   /** Registers a proxy. Registering again keeps its system id. Uyuni reads a proxy's other names only from `tls`. */
   async register(
     fqdn: string,
-    { server, maxCacheMb, email = '' }: ProxySpec,
+    { server, sshPort, maxCacheMb, email = '' }: ProxySpec,
     tls: { certificate: string; key: string; root: string } | undefined,
   ): Promise<Registration> {
     const [leaf = '', ...intermediates] = tls
       ? readCertificates('certificate', tls.certificate).map(String)
       : [];
-    const parameters = [fqdn, SSH_PORT, endpointOf(new URL(server)).host, maxCacheMb, email];
+    const parameters = [fqdn, sshPort, endpointOf(new URL(server)).host, maxCacheMb, email];
     const tarball = await this.inSession((call) =>
       call('proxy.containerConfig', ...parameters, ...(tls ? [tls.root, intermediates, leaf, tls.key] : [])),
     );

@@ -146,6 +146,7 @@ function describeProxy({ status, ...view }: ProxyDetail): string {
       `${view.httpPort} (HTTP)`,
       view.tls !== 'none' && `${view.httpsPort} (HTTPS)`,
       view.salt && '4505, 4506 (Salt)',
+      view.ssh && `${view.sshPort} (Salt SSH)`,
       view.tftp && '69/udp (TFTP)',
     ]
       .filter(Boolean)

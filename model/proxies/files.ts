@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { hostPort, httpProxyUrl, webAddress } from '../values/addresses';
 import { fqdn } from '../values/names';
 import { flag, megabytes, offlineTime, port, wholeNumber } from '../values/quantities';
+import { pathPrefix } from './forwarding';
 
 export const PROXY_CONFIG_DIRECTORY = '/etc/uyuni';
 export const PROXY_CACHE_DIRECTORY = '/var/cache/beachhead';
@@ -15,6 +16,7 @@ export const PLACED_FILES = { certificate: 'server.crt', key: 'server.key' };
 export const PROXY_HEALTH_PATH = '/.beachhead/health';
 
 export const SALT_PORTS = { publish: 4505, request: 4506 };
+export const DEFAULT_SSH_PORT = 8022;
 export const TFTP_PORT = 69;
 
 /** A YAML key with an empty value is treated as absent. */
@@ -55,10 +57,16 @@ export type GatewayAccess = z.output<typeof gatewayAccess>;
 export const beachheadYaml = z.object({
   format: z.literal([1, '1']),
   parent: z.object({ url: webAddress, ca_crt: text }).optional(),
-  ports: z.object({ http: port, https: port }).optional(),
+  ports: z.object({ http: port, https: port, ssh: port.optional() }).optional(),
   http_proxy: httpProxyUrl.optional(),
   offline: offlineTime.optional(),
   salt: flag.optional(),
+  ssh: flag.optional(),
+  /** Beside those of ssh.yaml: public keys that may log in, and private keys for onward connections. */
+  ssh_keys: z
+    .object({ authorised: z.array(z.string()).optional(), identities: z.array(z.string()).optional() })
+    .optional(),
+  allow_paths: z.array(pathPrefix).optional(),
   tftp: flag.optional(),
   /** Whether an Uyuni server issued the system id, so that logging in with it can work. */
   uyuni: flag.optional(),

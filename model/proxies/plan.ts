@@ -4,7 +4,7 @@ import { checkHttpProxyLogin, endpointOf } from '../values/addresses';
 import { withLabelChanges } from '../values/labels';
 import type { Fqdn } from '../values/names';
 import { PLACED_FILES, PROXY_CONFIG_DIRECTORY, SALT_PORTS } from './files';
-import { carriesSalt, type ProxyRequest, type Revision } from './record';
+import { carriesSalt, carriesSsh, type ProxyRequest, type Revision } from './record';
 import { HIDDEN_SETTINGS, proxySpec, settingsWhere, type ProxySpec } from './setting-schemas';
 import type { ProxySetting } from './settings';
 
@@ -34,7 +34,9 @@ export function completeSpec(request: ProxyRequest, base: Partial<ProxySpec>): P
   }
   const spec = proxySpec.parse(merged);
   spec.cnames = [...new Set(spec.cnames)].filter((name) => name !== request.fqdn).sort();
+  spec.allowPaths = [...new Set(spec.allowPaths)].sort();
   checkAddresses(request.fqdn, spec);
+  checkUyuniOnly(request, spec);
   checkTls(request, spec);
   return spec;
 }
@@ -45,10 +47,22 @@ function checkAddresses(fqdn: Fqdn, spec: ProxySpec): void {
     throw invalid(`httpsPort: must differ from httpPort, ${spec.httpPort}`);
   if (carriesSalt(spec) && Object.values(SALT_PORTS).some((port) => ports.includes(port)))
     throw invalid('salt: needs the ports 4505 and 4506; choose others for HTTP and HTTPS');
+  const taken = [...ports, ...(carriesSalt(spec) ? Object.values(SALT_PORTS) : [])];
+  if (carriesSsh(spec) && taken.includes(spec.sshPort))
+    throw invalid(
+      `sshPort: ${spec.sshPort} is another of its ports; choose another, or leave SSH out with --no-ssh`,
+    );
   const parent = endpointOf(new URL(spec.server));
   if ([fqdn, ...spec.cnames].some((name) => name === parent.host) && ports.includes(parent.port))
     throw invalid(`server: ${spec.server} is this proxy itself; give the server or proxy above it`);
   checkHttpProxyLogin(spec);
+}
+
+function checkUyuniOnly({ ssh, allowPaths = [] }: ProxyRequest, { uyuni }: ProxySpec): void {
+  if (uyuni) return;
+  if (ssh) throw invalid('ssh: needs a proxy under Uyuni, which makes the keys; leave it out');
+  if (allowPaths.length > 0)
+    throw invalid('allowPaths: has no use, since a proxy that is not under Uyuni forwards every path');
 }
 
 function checkTls(request: ProxyRequest, { tls, certificate, keySecret }: ProxySpec): void {
@@ -110,7 +124,11 @@ export function deploymentOf(fqdn: Fqdn, revision: Revision, servingCa: string):
     tarball,
     configuration,
     image,
-    ports: { http: spec.httpPort, https: spec.tls === 'none' ? undefined : spec.httpsPort },
+    ports: {
+      http: spec.httpPort,
+      https: spec.tls === 'none' ? undefined : spec.httpsPort,
+      ssh: carriesSsh(spec) ? spec.sshPort : undefined,
+    },
     salt: carriesSalt(spec),
     tftp: spec.tftp,
     firewall: spec.firewall,
@@ -127,10 +145,11 @@ export function awaitsCertificate({ tls, certificate }: ProxySpec): boolean {
 export function nextStepsFor(fqdn: Fqdn, spec: ProxySpec, folder?: string): string[] {
   if (spec.tls === 'none') {
     const salt = carriesSalt(spec) ? ' Pass TCP ports 4505 and 4506 through untouched, for Salt.' : '';
+    const ssh = carriesSsh(spec) ? ` Pass TCP port ${spec.sshPort} through for Salt SSH.` : '';
     return [
       `It serves plain HTTP only. Your TLS terminator must answer on port 443 with a certificate for ` +
         `${[fqdn, ...spec.cnames].join(', ')}, and forward to port ${spec.httpPort} with the path, the query and the ` +
-        `Authorization and X-Mgr-Auth headers unchanged. It must set X-Forwarded-For, and must not cache.${salt}`,
+        `Authorization and X-Mgr-Auth headers unchanged. It must set X-Forwarded-For, and must not cache.${salt}${ssh}`,
     ];
   }
   if (!awaitsCertificate(spec)) return [];

@@ -15,6 +15,7 @@ export function portsOfProxy({ ports, salt, tftp }: Deployment): ProxyPort[] {
     tcp(ports.http, 'choose another with --http-port'),
     ...(ports.https === undefined ? [] : [tcp(ports.https, 'choose another with --https-port')]),
     ...(salt ? Object.values(SALT_PORTS).map((port) => tcp(port, 'leave Salt out with --no-salt')) : []),
+    ...(ports.ssh === undefined ? [] : [tcp(ports.ssh, 'choose another with --ssh-port, or give --no-ssh')]),
     ...(tftp ? [{ port: TFTP_PORT, protocol: 'udp' as const, remedy: 'leave TFTP out with --no-tftp' }] : []),
   ];
 }

@@ -46,6 +46,11 @@ export function carriesSalt({ salt, httpPort, httpsPort }: ContainerSettings): b
   return salt ?? (httpPort === 80 || httpsPort === 443);
 }
 
+/** Only Uyuni makes the keys for it. */
+export function carriesSsh(spec: ContainerSettings): boolean {
+  return spec.uyuni && (spec.ssh ?? carriesSalt(spec));
+}
+
 /** One complete version of a proxy: what was asked for, and everything made for it. */
 export const revision = z.object({
   spec: proxySpec,
@@ -106,6 +111,7 @@ export function viewOfProxy(record: ProxyRecord): ProxyView {
     state: !record.current ? 'onboarding' : record.undeployed ? 'pending' : 'ready',
     ...shownSettings.parse(shown.spec),
     salt: carriesSalt(shown.spec),
+    ssh: carriesSsh(shown.spec),
     fingerprint: record.current?.certificate?.fingerprint,
     tarballDigest: record.current?.tarball.digest,
     image: record.current?.image?.reference,

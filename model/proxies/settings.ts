@@ -9,6 +9,8 @@ import { fqdn, nodeName, secretName } from '../values/names';
 import { megabytes, offlineTime, port } from '../values/quantities';
 import { formatBytes } from '../values/text';
 import { DEFAULT_OFFLINE } from './cache/freshness';
+import { DEFAULT_SSH_PORT } from './files';
+import { MAX_ALLOWED_PATHS, pathPrefix } from './forwarding';
 
 /** PEM text. What is in it is checked on the server, since workflows cannot read certificates. */
 export const caBundle = z
@@ -173,6 +175,31 @@ export const PROXY_SETTINGS = {
     flag: '--salt',
     input: z.boolean(),
     stored: z.boolean().optional(),
+    container: true,
+  },
+  ssh: {
+    help: 'carry Salt SSH (at first: if it is under Uyuni and carries Salt)',
+    flag: '--ssh',
+    input: z.boolean(),
+    stored: z.boolean().optional(),
+    container: true,
+  },
+  sshPort: {
+    help: 'its port for Salt SSH',
+    flag: '--ssh-port <port>',
+    columns: ['proxyport', 'proxysshport'],
+    input: port,
+    stored: z.int().default(DEFAULT_SSH_PORT),
+    container: true,
+    renews: ['registration'],
+  },
+  allowPaths: {
+    help: 'a further prefix of paths to forward under Uyuni',
+    flag: '--allow-path <prefix>',
+    columns: ['allowpath'],
+    title: 'Also forwards',
+    input: z.array(pathPrefix).max(MAX_ALLOWED_PATHS),
+    stored: z.array(z.string()).default([]),
     container: true,
   },
   tftp: {

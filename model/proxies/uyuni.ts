@@ -26,12 +26,13 @@ export const registration = z.object({
   serverVersion: z.string().optional(),
   replaceFqdns: z.array(z.string()).optional(),
   ssh: sshYaml.shape.ssh.partial().optional(),
+  /** The private keys that later registrations made, the newest first. `ssh` keeps the first pair. */
+  laterKeys: z.array(z.string()).optional(),
 });
 
 export type Registration = z.output<typeof registration>;
 
 export const NOT_CARRIED = [
-  'Salt SSH is not carried: clients that Uyuni reaches by SSH through this proxy will be cut off.',
   'Traditional clients, jabber, SLP and traceback mail are not carried.',
   'TFTP is served only with --tftp, and only what "beachhead cobbler sync" has published.',
   'The stock proxy\'s cache is not taken over. Fill the new one with "beachhead proxy warm".',

@@ -55,7 +55,7 @@ export interface Deployment {
   /** Revisions that have this in common differ only in certificates, which need no new container. */
   configuration?: string;
   image: ImageSource;
-  ports: { http: number; https?: number };
+  ports: { http: number; https?: number; ssh?: number };
   salt?: boolean;
   tftp?: boolean;
   /** False if the host's firewall is to be left alone. */

@@ -12,10 +12,12 @@ import { identityUri } from '../../model/certificates/identity';
 import { reasonToRenew } from '../../model/certificates/renewal-policy';
 import type { Job } from '../../model/certificates/requests';
 import { noSuchProxy } from '../../model/errors';
+import { ignoreDamage } from '../../model/fleet/damage';
 import type { GatewayAccess } from '../../model/proxies/files';
 import { renewalsFor } from '../../model/proxies/plan';
 import type { Draft, Revision } from '../../model/proxies/record';
 import type { ProxySpec } from '../../model/proxies/setting-schemas';
+import { keepingKeys } from '../../model/proxies/ssh-keys';
 import { registration, type Registration } from '../../model/proxies/uyuni';
 import type { TlsUpdate } from '../../model/sites/gateway';
 import type { Fqdn } from '../../model/values/names';
@@ -146,7 +148,9 @@ export class ProxyRevisions {
     if (server && (current || spec.registrationSecret === undefined)) {
       const uyuni = new Uyuni(server, await fleet.secrets.reveal('passwordSecret', server.passwordSecret));
       const tls = certificate && { ...this.opened(fqdn, certificate), root: fleet.authorities.rootOf(draft) };
-      made = JSON.stringify(await uyuni.register(fqdn, spec, tls));
+      made = JSON.stringify(
+        keepingKeys(this.registrationOf(fqdn, current), await uyuni.register(fqdn, spec, tls)),
+      );
     } else made = await fleet.secrets.reveal('registrationSecret', spec.registrationSecret ?? '');
     return fleet.master.sealText(`registration/${fqdn}`, made);
   }
@@ -175,8 +179,8 @@ export class ProxyRevisions {
       fqdn,
       spec,
       httpProxy: await fleet.secrets.httpProxyOf(spec),
-      registration:
-        draft.registration === undefined ? undefined : this.openedRegistration(fqdn, draft.registration),
+      registration: this.registrationOf(fqdn, draft),
+      keysAbove: spec.uyuni ? await this.sshKeysAbove(spec) : [],
     };
     const gateway = (root: string): GatewayAccess => ({
       addresses: this.gateways,
@@ -239,7 +243,32 @@ export class ProxyRevisions {
     return { certificate: pem, key: this.fleet.master.openText(`serving-key/${fqdn}`, sealedKey) };
   }
 
-  private openedRegistration(fqdn: Fqdn, sealed: string): Registration {
-    return registration.parse(JSON.parse(this.fleet.master.openText(`registration/${fqdn}`, sealed)));
+  /**
+   * The lasting key of a parent in this fleet, and the server's. Uyuni names only the parent's newest, yet connects
+   * straight to a proxy unless that proxy's host is one of its minions.
+   */
+  private async sshKeysAbove(spec: ProxySpec): Promise<string[]> {
+    const parents = await this.planner.parentsOf(spec);
+    const keysOf = async (server: string | undefined): Promise<Registration['ssh']> => {
+      const record = server && (await this.planner.parentRecord(server).catch(ignoreDamage));
+      return record ? this.registrationOf(record.fqdn, record.current)?.ssh : undefined;
+    };
+    const uyuni = await this.fleet.uyuni();
+    const endsAtUyuni =
+      uyuni && new URL(uyuni.url).hostname === new URL(parents.at(-1) ?? spec.server).hostname;
+    const [parent, topmost] = await Promise.all([keysOf(spec.server), keysOf(parents.at(-2))]);
+    return [parent?.server_ssh_push_pub, endsAtUyuni ? topmost?.server_ssh_key_pub : undefined].filter(
+      (key) => key !== undefined,
+    );
+  }
+
+  private registrationOf(
+    fqdn: Fqdn,
+    revision: Pick<Revision, 'registration'> | undefined,
+  ): Registration | undefined {
+    if (revision?.registration === undefined) return undefined;
+    return registration.parse(
+      JSON.parse(this.fleet.master.openText(`registration/${fqdn}`, revision.registration)),
+    );
   }
 }

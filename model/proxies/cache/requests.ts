@@ -58,14 +58,8 @@ const OWN_IMAGE = /^\/(v2|v1\/repositories)\/((library|localhost)\/)*beachhead-/
  * is checked.
  */
 export function asksForOwnImage(target: string): boolean {
-  const [written = ''] = target.replace(/^[a-z]+:\/\/[^/]*/i, '').split('?');
-  const once = percentDecoded(written);
-  return [written, once, percentDecoded(once)].some((reading) => {
-    const names = reading
-      .toLowerCase()
-      .split(/[/\\]/)
-      .map((name) => name.split(';')[0] ?? '')
-      .filter((name) => name !== '' && name !== '.');
+  return readingsOf(target).some((reading) => {
+    const names = reading.map((name) => name.toLowerCase());
     const resolved: string[] = [];
     for (const name of names) {
       if (name === '..') resolved.pop();
@@ -73,6 +67,18 @@ export function asksForOwnImage(target: string): boolean {
     }
     return [names, resolved].some((each) => OWN_IMAGE.test(percentDecoded(`/${each.join('/')}`)));
   });
+}
+
+/** The names in a request's path, as servers may read them: not decoded, decoded once, and decoded twice. */
+export function readingsOf(target: string): [written: string[], once: string[], twice: string[]] {
+  const [written = ''] = target.replace(/^[a-z]+:\/\/[^/]*/i, '').split('?');
+  const once = percentDecoded(written);
+  const namesIn = (path: string): string[] =>
+    path
+      .split(/[/\\]/)
+      .map((name) => name.split(';')[0] ?? '')
+      .filter((name) => name !== '' && name !== '.');
+  return [namesIn(written), namesIn(once), namesIn(percentDecoded(once))];
 }
 
 /** Unlike `decodeURIComponent`, it does not give up on a text with one bad escape. */
