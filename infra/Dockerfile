@@ -24,14 +24,19 @@ CMD ["run"]
 
 FROM common AS proxy
 # The three unpackers are for reading repository metadata when a cache is warmed.
+# OpenSSH would pull in all of systemd for its sysusers, and makes host keys that every proxy would then share.
 RUN apt-get update \
  && apt-get install -y --no-install-recommends ca-certificates dnsmasq-base nginx tini bzip2 xz-utils zstd \
+    systemd-standalone-sysusers openssh-server \
+ && rm -f /etc/ssh/ssh_host_* \
+ && groupadd --gid 10022 mgrsshtunnel \
+ && useradd --uid 10022 --gid 10022 --home-dir /run/beachhead/ssh --shell /bin/sh --password '*' mgrsshtunnel \
  && ln -s /var/cache/beachhead/boot/current/tree /srv/tftpboot \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/* /var/cache/debconf/*-old
 LABEL io.beachhead.image=proxy
 COPY proxy /opt/beachhead
 VOLUME ["/var/cache/beachhead", "/var/log/beachhead"]
-EXPOSE 80 443 4505 4506 69/udp
+EXPOSE 80 443 4505 4506 8022 69/udp
 HEALTHCHECK --interval=30s --timeout=10s --start-period=60s CMD ["node", "/opt/beachhead/proxy.js", "health"]
 ENV MALLOC_ARENA_MAX=1
 ENTRYPOINT ["tini", "--", "node", "--optimize-for-size", "--v8-pool-size=1", "/opt/beachhead/proxy.js"]

@@ -17,8 +17,14 @@ export async function gatherFaults(
   boot: BootSync | undefined,
   ofRenewal?: string,
 ): Promise<Faults> {
-  const [tls, salt] = await Promise.all([readNote(FILES.tlsNote), readNote(FILES.saltFault)]);
-  const all = { ...ofCache, tls: [tls, ofRenewal].filter(Boolean).join(' '), salt, bootFiles: boot?.problem };
+  const [tls, salt, ssh] = await Promise.all([FILES.tlsNote, FILES.saltFault, FILES.sshFault].map(readNote));
+  const all = {
+    ...ofCache,
+    tls: [tls, ofRenewal].filter(Boolean).join(' '),
+    salt,
+    ssh,
+    bootFiles: boot?.problem,
+  };
   return Object.fromEntries(
     Object.entries(all).flatMap(([name, fault]) =>
       fault ? [[name, fault.slice(0, MAX_SENTENCE_LENGTH)]] : [],

@@ -9,11 +9,14 @@ import { BeachheadError } from '../model/errors';
 import { DEFAULT_OFFLINE } from '../model/proxies/cache/freshness';
 import {
   beachheadYaml,
+  DEFAULT_SSH_PORT,
   configYaml,
   httpdYaml,
   PLACED_FILES,
+  sshYaml,
   type GatewayAccess,
 } from '../model/proxies/files';
+import { UYUNI_PREFIXES } from '../model/proxies/forwarding';
 import type { ParentTrust } from '../model/sites/gateway';
 import { endpointOf } from '../model/values/addresses';
 import { millisecondsOf, SECOND } from '../model/values/quantities';
@@ -40,10 +43,21 @@ export interface CacheSettings {
   salt: boolean;
   /** Set only if Uyuni issued the system id. */
   systemId?: string;
+  /** The prefixes of the paths that it forwards, if not all. */
+  forwarded?: string[];
 }
 
 export interface SaltSettings {
   master: string;
+}
+
+export interface SshSettings {
+  port: number;
+  /** The public keys that may log in. */
+  authorised: string[];
+  /** All are offered onward. The first is the host key, and `publicKey` is its half. */
+  privateKeys: string[];
+  publicKey: string;
 }
 
 export interface WorkerSettings {
@@ -64,6 +78,7 @@ export interface ProxyConfiguration {
   ports: { http: number; https: number };
   cache: CacheSettings;
   salt?: SaltSettings;
+  ssh?: SshSettings;
   worker?: WorkerSettings;
 }
 
@@ -80,7 +95,8 @@ export async function readConfiguration(directory: string): Promise<ProxyConfigu
   const parent = ours?.parent?.url ?? config.server;
   const salt = ours?.salt ?? true;
   const underUyuni = ours?.uyuni ?? ours?.gateway === undefined;
-  const ports = ours?.ports ?? { http: 80, https: 443 };
+  const systemId = underUyuni ? ((await text(MOUNTED.systemId)) ?? httpd.system_id) : undefined;
+  const { ssh: sshPort = DEFAULT_SSH_PORT, ...ports } = ours?.ports ?? { http: 80, https: 443 };
   const boot = {
     fqdn,
     ports,
@@ -102,9 +118,11 @@ export async function readConfiguration(directory: string): Promise<ProxyConfigu
       capacity: config.max_cache_size_mb * 1024 * 1024,
       offline: millisecondsOf(ours?.offline ?? DEFAULT_OFFLINE),
       timeout: config.timeout * SECOND,
-      systemId: underUyuni ? ((await text(MOUNTED.systemId)) ?? httpd.system_id) : undefined,
+      systemId,
+      forwarded: systemId === undefined ? undefined : [...UYUNI_PREFIXES, ...(ours?.allow_paths ?? [])],
     },
     salt: salt ? { master: endpointOf(new URL(parent)).host } : undefined,
+    ssh: (ours?.ssh ?? salt) ? await readSshSettings(directory, sshPort, ours?.ssh_keys) : undefined,
     worker: ours?.gateway && {
       fqdn,
       httpProxy,
@@ -113,6 +131,22 @@ export async function readConfiguration(directory: string): Promise<ProxyConfigu
       sealingKey: sha256(JSON.stringify([ours.gateway, httpd.server_crt])),
       boot: ours.tftp ? boot : undefined,
     },
+  };
+}
+
+/** A proxy that Uyuni has made no key for does not carry Salt SSH. */
+async function readSshSettings(
+  directory: string,
+  port: number,
+  further: z.output<typeof beachheadYaml>['ssh_keys'],
+): Promise<SshSettings | undefined> {
+  const keys = (await readDocument(directory, 'ssh.yaml', sshYaml.partial()))?.ssh;
+  if (keys?.server_ssh_push === undefined) return undefined;
+  return {
+    port,
+    authorised: [keys.server_ssh_key_pub ?? '', ...(further?.authorised ?? [])],
+    privateKeys: [keys.server_ssh_push, ...(further?.identities ?? [])],
+    publicKey: keys.server_ssh_push_pub ?? '',
   };
 }
 

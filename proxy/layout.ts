@@ -2,13 +2,15 @@
 import { PROXY_CACHE_DIRECTORY, PROXY_LOG_DIRECTORY } from '../model/proxies/files';
 
 /** Each user id is also its group's id. Only the supervisor runs as root, and it opens no socket. */
-export const USERS = { tftp: 10069, web: 10080, salt: 10450, worker: 10743 };
+export const USERS = { ssh: 10022, tftp: 10069, web: 10080, salt: 10450, worker: 10743 };
 
 export const RUN_DIRECTORY = '/run/beachhead';
 
 export const RUN = {
   web: `${RUN_DIRECTORY}/web`,
   salt: `${RUN_DIRECTORY}/salt`,
+  /** The home of the account that the Dockerfile makes. */
+  ssh: `${RUN_DIRECTORY}/ssh`,
   worker: `${RUN_DIRECTORY}/worker`,
   /** Shared by the cache and the worker. */
   control: `${RUN_DIRECTORY}/control`,
@@ -33,9 +35,18 @@ export const FILES = {
   tlsNote: `${RUN.notes}/tls`,
   saltNote: `${RUN.notes}/salt`,
   saltFault: `${RUN.notes}/salt-fault`,
+  sshFault: `${RUN.notes}/ssh-fault`,
   lastSaltMaster: `${PROXY_CACHE_DIRECTORY}/salt/master`,
   accessLog: `${PROXY_LOG_DIRECTORY}/access.log`,
   serviceLog: `${PROXY_LOG_DIRECTORY}/services.log`,
+};
+
+export const SSH_FILES = {
+  serverConfig: `${RUN.ssh}/sshd_config`,
+  clientConfig: `${RUN.ssh}/ssh_config`,
+  authorised: `${RUN.ssh}/authorized_keys`,
+  publicKey: `${RUN.ssh}/public-key`,
+  knownHosts: `${RUN.ssh}/known_hosts`,
 };
 
 export const CACHE = {

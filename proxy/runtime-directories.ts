@@ -17,6 +17,7 @@ export async function prepareRuntimeDirectories(): Promise<void> {
   await mkdir(RUN_DIRECTORY, { recursive: true, mode: 0o755 });
   await freshFolder(RUN.web, 0o700, USERS.web);
   await freshFolder(RUN.salt, 0o700, USERS.salt);
+  await freshFolder(RUN.ssh, 0o700, USERS.ssh);
   await freshFolder(RUN.worker, 0o700, USERS.worker);
   await freshFolder(RUN.control, 0o750, USERS.web, USERS.worker);
   await freshFolder(RUN.notes, 0o755, 0);

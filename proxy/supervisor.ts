@@ -13,8 +13,10 @@ import { FILES, RUN, TFTP_ROOT, USERS } from './layout';
 import { LIVE_CERTIFICATE, renderNginxConfig } from './nginx-config';
 import { handOver, prepareRuntimeDirectories } from './runtime-directories';
 import { createServiceLog, withoutQueries, writeServiceLog } from './service-log';
+import { runSsh } from './ssh/service';
 import { RenewedFiles } from './tls/renewed';
 import { ServingCertificate } from './tls/serving-certificate';
+import { asUser } from './users';
 
 /** With Node's default flags, the idle container uses about 50% more memory. */
 const NODE = [process.execPath, '--optimize-for-size', '--liftoff-only', '--v8-pool-size=1'];
@@ -38,7 +40,7 @@ const DNSMASQ = [
 
 /** Runs the container's services until told to stop. `programs` is the folder of their bundles. */
 export async function runProxy(directory: string, programs: string, stop: AbortSignal): Promise<void> {
-  const { ports, ...settings } = await readConfiguration(directory);
+  const { ports, ssh, ...settings } = await readConfiguration(directory);
   await prepareRuntimeDirectories();
   const log = createServiceLog();
 
@@ -106,6 +108,9 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
       }),
     );
   }
+  // Without a certificate, a tunnel must go to whatever ends TLS for this proxy.
+  const https = certificate.installed ? `127.0.0.1:${ports.https}` : `${settings.cache.fqdn}:443`;
+  const sshEnded = ssh && runSsh(ssh, [...NODE, join(programs, 'ssh-command.js'), https], log, stop);
   log.info(
     `Serving ${settings.cache.fqdn} from ${settings.cache.parent}${certificate.installed ? '' : ', by HTTP only'}`,
   );
@@ -121,12 +126,7 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
   }
   // An engine kills the container after ten seconds. nginx stops first, since its last requests need the cache.
   await nginx.stop('SIGQUIT', 5 * SECOND);
-  await Promise.all(services.map((service) => service.stop('SIGTERM', 3 * SECOND)));
-}
-
-function asUser(user: number, capability?: string): string[] {
-  const kept = capability === undefined ? [] : [`--inh-caps=${capability}`, `--ambient-caps=${capability}`];
-  return ['setpriv', `--reuid=${user}`, `--regid=${user}`, '--clear-groups', '--no-new-privs', ...kept];
+  await Promise.all([sshEnded, ...services.map((service) => service.stop('SIGTERM', 3 * SECOND))]);
 }
 
 async function requireFree(ports: number[]): Promise<void> {

@@ -54,7 +54,10 @@ const servedTree = z.object({ snapshot: sha256Hex, files: count, since: z.iso.da
 export type ServedTree = z.output<typeof servedTree>;
 
 /** The problems that count against a proxy's health, by what they concern. */
-const faults = z.partialRecord(z.enum(['uyuni', 'disk', 'tls', 'salt', 'bootFiles', 'other']), sentence);
+const faults = z.partialRecord(
+  z.enum(['uyuni', 'disk', 'tls', 'salt', 'ssh', 'bootFiles', 'other']),
+  sentence,
+);
 export type Faults = z.output<typeof faults>;
 
 /** Every note of the Salt broker starts with this. */

@@ -3,7 +3,7 @@ import type { PackedFile } from '../../adapters/formats/archive';
 import { isTcpPortFree, isUdpPortFree } from '../../adapters/system/ports';
 import { BeachheadError } from '../../model/errors';
 import { specOf } from '../../model/nodes/kept-proxy';
-import { PLACED_FILES, PROXY_CONFIG_DIRECTORY } from '../../model/proxies/files';
+import { DEFAULT_SSH_PORT, PLACED_FILES, PROXY_CONFIG_DIRECTORY } from '../../model/proxies/files';
 import { portsOfProxy } from '../../model/proxies/ports';
 import { LABEL, type ContainerChange, type Deployment } from '../../model/sites/engine';
 import { configVolumeOf, ensureDataVolumes, namesOf, proxyOptions, withConfigVolume } from './proxy-layout';
@@ -62,7 +62,12 @@ export class ProxyContainers {
     const { fqdn, node } = deployment;
     const containers = await this.engine.allContainers();
     for (const { port, protocol, remedy } of portsOfProxy(deployment)) {
-      const users = containers.filter((each) => portsOf(each).includes(port));
+      // The proxy's own container may hold SSH's default port with no label for it, if an older worker made it.
+      const unlabelled =
+        port === DEFAULT_SSH_PORT && port === deployment.ports.ssh
+          ? namesOf(deployment).container
+          : undefined;
+      const users = containers.filter((each) => portsOf(each).includes(port) || each.name === unlabelled);
       const other = users.find(({ labels }) => !(LABEL.role in labels) || labels[LABEL.fqdn] !== fqdn);
       if (
         !other &&

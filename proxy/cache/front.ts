@@ -17,8 +17,10 @@ import {
   withCookie,
 } from '../../model/proxies/cache/requests';
 import { PROXY_HEALTH_PATH } from '../../model/proxies/files';
+import { isForwarded, notForwarded } from '../../model/proxies/forwarding';
 import type { ProxyLinks } from '../../model/proxies/status';
 import { SECOND } from '../../model/values/quantities';
+import type { CacheSettings } from '../configuration';
 import { FILES, INTERNAL } from '../layout';
 import { readNote } from '../notes';
 import type { Authorisations } from './authorisations';
@@ -49,6 +51,7 @@ export interface FrontParts {
   parent: Parent;
   upstream: Upstream;
   authorisations: Authorisations;
+  site: Pick<CacheSettings, 'fqdn' | 'forwarded'>;
   /** Until the store is loaded, every file would look like a miss. */
   loaded: Promise<unknown>;
   log: Log;
@@ -82,13 +85,16 @@ class Exchange {
   }
 
   async run(): Promise<void> {
-    const { cache, relay, loaded } = this.parts;
+    const { cache, relay, loaded, site } = this.parts;
+    const { fqdn, forwarded } = site;
     const { request, response } = this;
     const { method = '', url = '', headers } = request;
     if (url === PROXY_HEALTH_PATH) return this.answerHealth();
     if (url === INTERNAL.authorisation) return void response.writeHead(...this.authorise()).end();
     if (asksForOwnImage(url))
       return void response.writeHead(404, { 'content-type': 'application/json' }).end(NO_OWN_IMAGES);
+    if (forwarded && !isForwarded(url, forwarded))
+      return void response.writeHead(403, { 'content-type': 'text/plain' }).end(`${notForwarded(fqdn)}\n`);
 
     const wanted = wantedBy(method, url, headers);
     if (!wanted) return relay.pass(request, response, this.hungUp.signal);

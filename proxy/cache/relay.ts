@@ -12,7 +12,8 @@ const NOT_FORWARDED =
 
 /** Uyuni puts the proxy's name into what it serves here, which it does only for a proxy that has logged in. */
 const NEEDS_LOGIN = /^\/(cblr|cobbler|download|ks|ty|ty-cksm|XMLRPC)([/?]|$)/;
-const AUTOINSTALLATION = /^\/cblr\/svc\/op\/(ks|autoinstall)\//;
+/** Under /download, Uyuni answers these with the proxy's name in place of its own. */
+const RENAMING = /^\/(cblr\/svc\/op\/(ks|autoinstall)\/|cobbler_api([/?]|$))/;
 
 /** Forwards the requests that are not cacheable. */
 export class Relay {
@@ -20,6 +21,7 @@ export class Relay {
     private readonly parent: Parent,
     /** Only under Uyuni. */
     private readonly login: UyuniLogin | undefined,
+    private readonly fqdn: string,
   ) {}
 
   /** The headers that describe a client to the parent, apart from its credential. */
@@ -33,6 +35,7 @@ export class Relay {
       ...appended('x-rhn-ip-path', single(headers['x-real-ip'])),
       ...appended('x-rhn-proxy-auth', token),
       ...(this.login && {
+        'x-forwarded-host': single(headers['x-forwarded-host']) ?? this.fqdn,
         'x-rhn-proxy-version': '5.5.0',
         'x-rhn-transport-capability': 'follow-redirects=3',
       }),
@@ -41,7 +44,7 @@ export class Relay {
 
   async pass(request: IncomingMessage, response: ServerResponse, signal: AbortSignal): Promise<void> {
     const { method = 'GET', url = '/' } = request;
-    const target = this.login && AUTOINSTALLATION.test(url) ? `/download${url}` : url;
+    const target = this.login && RENAMING.test(url) ? `/download${url}` : url;
     const hasBody = Number(request.headers['content-length']) > 0 || 'transfer-encoding' in request.headers;
     const send = async (): Promise<Reply> => {
       const headers = { ...without(request.headers), ...(await this.clientHeaders(request)) };

@@ -86,7 +86,16 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
   if (!sameParent) await loaded;
   await listen(
     FILES.cacheSocket,
-    front({ cache, relay: new Relay(parent, login), parent, upstream, authorisations, loaded, log }),
+    front({
+      cache,
+      relay: new Relay(parent, login, settings.fqdn),
+      parent,
+      upstream,
+      authorisations,
+      site: settings,
+      loaded,
+      log,
+    }),
   );
   await loaded;
 

@@ -3,11 +3,13 @@ import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import pMap from 'p-map';
 import type { Pacer } from '../../adapters/system/pacer';
-import { attempt, messageOf } from '../../model/errors';
+import { attempt, invalid, messageOf } from '../../model/errors';
 import type { NeededFile } from '../../model/proxies/cache/needed-files';
 import { isIndex } from '../../model/proxies/cache/repositories';
+import { isForwarded, notForwarded } from '../../model/proxies/forwarding';
 import type { Survey, WarmSpec } from '../../model/proxies/jobs';
 import { bytesPerSecond } from '../../model/values/link-policy';
+import type { CacheSettings } from '../configuration';
 import { FILES } from '../layout';
 import type { Cache } from './cache';
 import { CatalogueReader, type Catalogue } from './catalogue';
@@ -30,7 +32,7 @@ interface WarmingParts {
   cache: Cache;
   store: Store;
   pacer: Pacer;
-  site: { parent: string; fqdn: string };
+  site: Pick<CacheSettings, 'parent' | 'fqdn' | 'forwarded'>;
 }
 
 /** One reading of the repositories, and what has become of each file. */
@@ -72,6 +74,8 @@ export class Warming {
   private async inspect(): Promise<Round> {
     const { pacer, site } = this.parts;
     const { token, bandwidth, architectures, repos } = this.job;
+    const closed = repos.find((repo) => site.forwarded && !isForwarded(repo, site.forwarded));
+    if (closed !== undefined) throw invalid(`${closed}: ${notForwarded(site.fqdn)}`);
     const ending = new AbortController();
     const signal = AbortSignal.any([this.cancelled, ending.signal]);
     const pace = async (bytes: number): Promise<void> => {

@@ -38,7 +38,10 @@ async function bundleImages(): Promise<void> {
       'node-controller': 'workers/node/controller.ts',
       'proxy/proxy': 'workers/proxy/main.ts',
       ...Object.fromEntries(
-        ['cache', 'salt', 'worker'].map((name) => [`proxy/${name}`, `workers/proxy/${name}.ts`]),
+        ['cache', 'salt', 'ssh-command', 'worker'].map((name) => [
+          `proxy/${name}`,
+          `workers/proxy/${name}.ts`,
+        ]),
       ),
     },
     // A process keeps its whole source in memory.

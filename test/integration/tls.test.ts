@@ -368,6 +368,41 @@ describe('under Uyuni', () => {
     expect(stored().filter((file) => /(proxies|tarballs)\/b\./.test(file))).toEqual([]);
   });
 
+  test('a proxy keeps its first SSH pair when it is registered again, and one below it lets in that and the server', async () => {
+    const pairOf = (fqdn: string) => uyuni.api.systems.get(fqdn).ssh;
+    const first = pairOf('a.example.com');
+    const flags = ['--ssh-port', '2222', '--allow-path', 'docs/*', '--allow-path', '/docs/'];
+    expect(await server.json('proxy', 'set', 'a.example.com', ...flags)).toMatchObject({ ssh: true });
+    const second = pairOf('a.example.com');
+    expect(uyuni.api.systems.get('a.example.com').sshPort).toBe(2222);
+    expect(await filesOf('a.example.com')).toMatchObject({
+      ssh: { server_ssh_push: first.key, server_ssh_push_pub: first.pub },
+      ours: {
+        ports: { ssh: 2222 },
+        allow_paths: ['/docs'],
+        ssh_keys: { authorised: [], identities: [second.key] },
+      },
+    });
+
+    await server.json('proxy', 'add', 'below.example.com', '--server', 'a.example.com');
+    expect(await filesOf('below.example.com')).toMatchObject({
+      ssh: { server_ssh_key_pub: second.pub },
+      ours: { ssh_keys: { authorised: [first.pub, uyuni.api.sshPair.pub] } },
+    });
+    expect(await server.allHistories()).not.toContain(first.key.split('\n')[10]);
+
+    await refuses(
+      ['proxy', 'set', 'a.example.com', '--ssh-port', '443'],
+      'sshPort: 443 is another of its ports',
+    );
+    await refuses(
+      ['proxy', 'set', 'a.example.com', '--allow-path', 'https://a/b'],
+      'must be the start of a path',
+    );
+    await refuses(['proxy', 'set', 'later.example.com', '--ssh'], 'ssh: needs a proxy under Uyuni');
+    await refuses(['proxy', 'set', 'later.example.com', '--allow-path', '/a'], 'forwards every path');
+  });
+
   test('`proxy import` keeps the system id and the certificate, adds our identity, and warns', async () => {
     const between = certificate('/CN=Between', { issuer: root });
     const own = certificate('/CN=stock', {
@@ -399,13 +434,13 @@ describe('under Uyuni', () => {
       maxCacheMb: 300,
       tls: 'own',
     });
-    expect(result.warnings).toContainEqual(expect.stringContaining('Salt SSH is not carried'));
+    expect(result.warnings).toContainEqual(expect.stringContaining('Traditional clients'));
     expect(await filesOf('stock.example.com')).toMatchObject({
       httpd: {
         system_id: uyuni.api.systems.get('stock.example.com').systemId,
         server_crt: own.certificate + between.certificate,
       },
-      ssh: { server_ssh_push_pub: 'ssh-rsa B' },
+      ssh: { server_ssh_push_pub: uyuni.api.systems.get('stock.example.com').ssh.pub },
       ours: { uyuni: true, gateway: { identity: expect.stringContaining('/proxy/stock.example.com/') } },
     });
     expect(await server.json('proxy', 'import', file)).toMatchObject({ changed: false });

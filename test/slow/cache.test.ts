@@ -3,9 +3,10 @@ import { join } from 'node:path';
 import { ensureImages } from '../../adapters/engine/image-build';
 import { certificate, saved } from '../support/certificates';
 import { describeWithLab, eventually } from '../support/conditions';
-import { inspect, Lab, n1, n2, n3, sh } from '../support/lab';
+import { inspect, Lab, n1, n2, n3, paste, sh } from '../support/lab';
 import { digest, StandInParent } from '../support/parent';
-import { scratch } from '../support/shell';
+import { hop, READ_KEY } from '../support/salt-ssh';
+import { scratch, succeeded } from '../support/shell';
 import { LabClient, socketOn } from '../support/wires';
 
 const FQDN = 'proxy.n1.lab.test';
@@ -56,8 +57,13 @@ describeWithLab('the container, run by hand from a tarball that Uyuni made', () 
     config = scratch();
     const { tag, archive } = (await ensureImages()).proxy;
     await sh(n1, `tar -xpzf ${saved(tarball)} -C ${config} && docker load -i ${archive}`);
+    // The repositories of these tests are not all where Uyuni would have them.
+    writeFileSync(join(config, 'beachhead.yaml'), 'format: 1\nallow_paths: [/]\n');
     const mounts = `-v ${config}:/etc/uyuni:ro -v cache:/var/cache/beachhead -v logs:/var/log/beachhead`;
-    await sh(n1, `docker run -d --name proxy -p 80:80 -p 443:443 --health-interval 2s ${mounts} ${tag}`);
+    await sh(
+      n1,
+      `docker run -d --name proxy -p 80:80 -p 443:443 -p 8022:8022 --health-interval 2s ${mounts} ${tag}`,
+    );
     client = await LabClient.on(n2, FQDN, root.certificate);
     await serving();
   });
@@ -452,6 +458,14 @@ describeWithLab('the container, run by hand from a tarball that Uyuni made', () 
     });
   });
 
+  test("the server's key reads the proxy's public key by SSH, and gets no shell", async () => {
+    const ssh = (command: string) => paste(n3, `${hop(parent.api.sshPair.file, FQDN)} ${command}`);
+    await eventually(async () =>
+      expect(succeeded(await ssh(READ_KEY))).toBe(parent.api.systems.get(FQDN).ssh.pub),
+    );
+    expect(await ssh('id')).toMatchObject({ status: 1, stdout: '' });
+  });
+
   describe('housekeeping', () => {
     const processes = async () =>
       (await sh(n1, 'docker top proxy -o pid,uid,stat,args'))
@@ -459,7 +473,7 @@ describeWithLab('the container, run by hand from a tarball that Uyuni made', () 
         .slice(1)
         .map((row) => row.trim().split(/\s+/));
 
-    test.each(['nginx: master', 'cache.js', 'salt.js'])(
+    test.each(['nginx: master', 'cache.js', 'salt.js', 'sshd'])(
       '%s is not root, and is started again when it dies',
       async (name) => {
         const running = async () =>

@@ -88,6 +88,6 @@ describeWithLab('delivery from the tarball alone', () => {
     for (const name of ['config.yaml', 'httpd.yaml', 'beachhead.yaml'])
       expect(atob(objects.Secret.data[name])).toBe(readFileSync(join(folder, name), 'utf8'));
     expect(objects.Deployment.spec).toMatchObject({ replicas: 1, strategy: { type: 'Recreate' } });
-    expect(objects.Service.spec.ports.map(({ port }) => port)).toEqual([80, 443, 4505, 4506, 69]);
+    expect(objects.Service.spec.ports.map(({ port }) => port)).toEqual([80, 443, 4505, 4506, 8022, 69]);
   });
 });

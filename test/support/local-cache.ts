@@ -36,11 +36,12 @@ export class LocalCache {
   client: LabClient;
   port: number;
   parentUrl: string;
+  settings = {};
   private process;
 
   /** Starts one for the tests of a `describe`, and clears what stands before its parent after each. */
-  static forTests() {
-    const cache = new LocalCache();
+  static forTests(settings = {}) {
+    const cache = Object.assign(new LocalCache(), { settings });
     beforeAll(async () => {
       const server = await cache.parent.listen({ host: '127.0.0.1', port: 0 });
       cache.parentUrl = `http://127.0.0.1:${server.address().port}`;
@@ -74,6 +75,7 @@ export class LocalCache {
       offline: 3_600_000,
       timeout: 120_000,
       salt: false,
+      ...this.settings,
     };
     const words = [this.volume, await nginxProgram(), process.execPath, '-e', RUN_CACHE];
     this.process = spawn(

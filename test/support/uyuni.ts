@@ -1,6 +1,10 @@
+import { execFileSync } from 'node:child_process';
 import { randomBytes, X509Certificate } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { packTarball } from '../../adapters/formats/archive';
+import { scratch } from './shell';
 
 const escape = (text: string) => text.replaceAll('&', '&amp;').replaceAll('<', '&lt;');
 const unescape = (text: string) => text.replace(/&#(\d+);/g, (_, code) => String.fromCharCode(code));
@@ -8,6 +12,12 @@ const unescape = (text: string) => text.replace(/&#(\d+);/g, (_, code) => String
 /** Uyuni puts OpenSSL's description of a certificate before it. */
 const described = (pem: string) =>
   `Certificate:\n    Data:\n        Subject: ${new X509Certificate(pem).subject}\n${pem}`;
+
+export function sshPair() {
+  const file = join(scratch(), 'key');
+  execFileSync('ssh-keygen', ['-q', '-t', 'rsa', '-b', '2048', '-N', '', '-f', file]);
+  return { file, key: readFileSync(file, 'utf8'), pub: readFileSync(`${file}.pub`, 'utf8') };
+}
 
 /** A stand-in for the calls of Uyuni that Beachhead makes. It shares no code with Beachhead's XML-RPC. */
 export class UyuniApi {
@@ -18,7 +28,14 @@ export class UyuniApi {
   readonly proxyTokens = new Set<string>();
   readonly calls: string[] = [];
 
+  private ownPair;
+
   constructor(private readonly hostname: string) {}
+
+  /** The pair with which the server logs in to proxies and clients. */
+  get sshPair() {
+    return (this.ownPair ??= sshPair());
+  }
 
   async answer(endpoint: string, xml: string) {
     const method = /<methodName>(.*?)</.exec(xml)![1];
@@ -68,7 +85,9 @@ export class UyuniApi {
       this.systems.get(name)?.systemId ??
       `<?xml version="1.0"?>\n<params><param><value><struct><member><name>system_id</name><value><string>ID-${id}</string></value></member>` +
         `<member><name>checksum</name><value><string>${randomBytes(32).toString('hex')}</string></value></member></struct></value></param></params>`;
-    this.systems.set(name, { id, systemId, server, maxCache, email, certificate });
+    // Each call makes a new pair, and names the parent's newest.
+    const [ssh, ofParent] = [sshPair(), this.systems.get(server)?.ssh ?? this.sshPair];
+    this.systems.set(name, { id, systemId, server, maxCache, email, certificate, ssh });
     const file = (name, mode, document) => ({ name, mode, content: stringify(document) });
     const config = {
       server,
@@ -82,7 +101,7 @@ export class UyuniApi {
       file('config.yaml', 0o644, { ...config, ca_crt: root, replace_fqdns: [this.hostname] }),
       file('httpd.yaml', 0o600, { httpd: { system_id: systemId, server_crt: chain, server_key: key } }),
       file('ssh.yaml', 0o600, {
-        ssh: { server_ssh_key_pub: 'ssh-rsa A', server_ssh_push: 'key', server_ssh_push_pub: 'ssh-rsa B' },
+        ssh: { server_ssh_key_pub: ofParent.pub, server_ssh_push: ssh.key, server_ssh_push_pub: ssh.pub },
       }),
     ]);
   }
@@ -103,7 +122,9 @@ export class UyuniApi {
         const [name, sshPort, ...others] = rest;
         if (!this.sessions.has(first) || typeof sshPort !== 'number')
           throw new Error('Could not find session');
-        return this.containerConfig(name, ...(others as [string, number, string]));
+        const tarball = this.containerConfig(name, ...(others as [string, number, string]));
+        this.systems.get(name).sshPort = sshPort;
+        return tarball;
       }
       case '/XMLRPC proxy.login 1': {
         const system = [...this.systems.values()].find(({ systemId }) => systemId === first);

@@ -155,6 +155,7 @@ describe('a proxy', () => {
       own(0, { parent: { reachable: true, problem: '429' } }),
       'degraded parent-refusing',
     ],
+    ['that cannot carry Salt SSH', own(0, { faults: { ssh: 'In use.' } }), 'degraded salt-ssh-down'],
     ['whose Salt master is away', own(0, { faults: { salt: 'Gone.' } }), 'degraded salt-master-away'],
     ['whose certificate has expired', { certificate: valid(-1) }, 'down certificate-overdue'],
     ['whose own certificate expires in 25 days', being({ tls: 'own' }), 'degraded certificate-overdue'],

@@ -1,3 +1,4 @@
+{{- $ssh := ((fromYaml .Values.global.beachhead).ports | default dict).ssh | default 8022 }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -17,4 +18,5 @@ spec:
     - { name: https, port: 443, targetPort: https }
     - { name: salt-publish, port: 4505 }
     - { name: salt-request, port: 4506 }
+    - { name: salt-ssh, port: {{ $ssh }} }
     - { name: tftp, port: 69, protocol: UDP }
