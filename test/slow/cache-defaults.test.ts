@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { ensureImages } from '../../adapters/engine/image-build';
 import { certificate, saved } from '../support/certificates';
 import { describeWithLab, eventually } from '../support/conditions';
@@ -36,6 +38,7 @@ describeWithLab('a container with the default cache size, on a small disk', () =
       own.key,
     );
     const config = scratch();
+    writeFileSync(join(config, 'beachhead.yaml'), 'format: 1\nallow_paths: [/]\n');
     const { tag, archive } = (await ensureImages()).proxy;
     await sh(
       n1,
