@@ -14,8 +14,10 @@ import {
 import { carriesSalt } from '../../model/proxies/record';
 import type { ContainerSettings } from '../../model/proxies/setting-schemas';
 import { furtherKeys } from '../../model/proxies/ssh-keys';
+import { configurationFolderIn, EXPORTED_SECRETS } from '../../model/proxies/stock-proxy';
 import type { Registration } from '../../model/proxies/uyuni';
 import { endpointOf } from '../../model/values/addresses';
+import { decodeText } from '../../model/values/decoding';
 import type { KeyAndCertificate } from '../pki/authority';
 import { sha256 } from '../pki/digest';
 import { packTarball, unpackTarball, type PackedFile } from './archive';
@@ -87,36 +89,51 @@ export interface UyuniTarball {
   config: z.output<typeof configYaml>;
   httpd: z.output<typeof httpdYaml>['httpd'];
   registration: Registration;
-  /** The names of files that are none of Uyuni's three. */
+  /** Whether its files are in a folder, which those of Uyuni's own tarball are not. */
+  isFolder: boolean;
+  /** The names of the files that were not read. */
   others: string[];
 }
 
-/** Reads a tarball that Uyuni made, or that somebody packed again from its folder. */
+/** Reads a tarball that Uyuni made, or one of mgrpxy's folder. Podman's secrets override the YAML, as under mgrpxy. */
 export async function readUyuniTarball(tarball: Buffer): Promise<UyuniTarball> {
-  const files = new Map(
-    (await unpackTarball(tarball)).map(({ name, content }) => [posix.basename(name), content]),
-  );
+  const files = new Map((await unpackTarball(tarball)).map(({ name, content }) => [name, content]));
+  const folder = configurationFolderIn([...files.keys()]);
+  const take = (path: string): Buffer | undefined => {
+    const content = files.get(path);
+    files.delete(path);
+    return content === undefined ? undefined : Buffer.from(content);
+  };
   const read = <Schema extends z.ZodType>(name: string, schema: Schema): z.output<Schema> => {
-    const content = files.get(name);
-    if (content === undefined)
-      throw invalid(`The tarball has no ${name}, so it is not a proxy's configuration.`);
-    files.delete(name);
-    return parseYamlAs(schema, Buffer.from(content), name, YAML_LIMITS.tarball);
+    const content = take(folder + name);
+    if (!content) throw invalid(`The tarball has no ${name}, so it is not a proxy's configuration.`);
+    return parseYamlAs(schema, content, name, YAML_LIMITS.tarball);
+  };
+  const secret = (name: keyof typeof EXPORTED_SECRETS): string | undefined => {
+    const content = take(EXPORTED_SECRETS[name]);
+    return content && decodeText(content, EXPORTED_SECRETS[name]).trim();
   };
   const config = read('config.yaml', configYaml);
   const { httpd } = read('httpd.yaml', httpdYaml);
-  if (httpd.system_id === undefined)
+  config.ca_crt = secret('ca') ?? config.ca_crt;
+  httpd.server_crt = secret('certificate') ?? httpd.server_crt;
+  httpd.server_key = secret('key') ?? httpd.server_key;
+  const systemId = secret('systemId') ?? httpd.system_id;
+  if (systemId === undefined)
     throw invalid(
-      'httpd.yaml has no system_id. Use the tarball as Uyuni made it, not the folder that mgrpxy keeps.',
+      "httpd.yaml has no system_id. Import from the proxy's host, as ssh://HOST, or use Uyuni's tarball.",
     );
   const registration = {
-    systemId: httpd.system_id,
+    systemId,
     serverVersion: config.server_version,
     replaceFqdns: config.replace_fqdns ?? undefined,
-    ssh: files.has('ssh.yaml') ? read('ssh.yaml', sshYaml).ssh : undefined,
+    ssh: files.has(`${folder}ssh.yaml`) ? read('ssh.yaml', sshYaml).ssh : undefined,
   };
-  // tar on macOS adds a hidden "._NAME" file for each file.
-  return { config, httpd, registration, others: [...files.keys()].filter((name) => !name.startsWith('.')) };
+  const others = [...files.keys()]
+    // tar on macOS adds a hidden "._NAME" file for each file.
+    .filter((path) => !posix.basename(path).startsWith('.'))
+    .map((path) => (path.startsWith(folder) ? path.slice(folder.length) : path));
+  return { config, httpd, registration, isFolder: folder !== '', others };
 }
 
 function yamlFile(name: string, mode: number, document: object): PackedFile {

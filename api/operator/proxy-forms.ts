@@ -1,12 +1,14 @@
 /** Turns an API request into a workflow's input, in which secrets appear only by name. */
+import type { X509Certificate } from 'node:crypto';
 import { readUyuniTarball } from '../../adapters/formats/proxy-tarball';
 import { pairUp } from '../../adapters/pki/chains';
 import { readUserSupplied } from '../../adapters/pki/user-supplied';
 import type { Stash } from '../../adapters/store/credentials';
 import { BeachheadError, hasCode, invalid, messageOf } from '../../model/errors';
 import { proxyForm, type ProxyForm, type ProxyRequest } from '../../model/proxies/record';
+import { warningWithoutCertificate } from '../../model/proxies/stock-proxy';
 import type { Registration } from '../../model/proxies/uyuni';
-import { fqdn } from '../../model/values/names';
+import { fqdn, type Fqdn } from '../../model/values/names';
 import { parseInput } from '../../model/values/parse';
 import type { Services } from '../../services/services';
 
@@ -36,14 +38,15 @@ export async function formFrom(
   tarball: Buffer,
   changes: Omit<ProxyForm, 'fqdn'>,
 ): Promise<{ form: ProxyForm; registration: Registration; warnings: string[] }> {
-  const { config, httpd, registration, others } = await readUyuniTarball(tarball).catch((error: unknown) => {
-    throw error instanceof BeachheadError && !hasCode(error, 'Corrupt') ? error : invalid(messageOf(error));
-  });
+  const { config, httpd, registration, isFolder, others } = await readUyuniTarball(tarball).catch(
+    (error: unknown) => {
+      throw error instanceof BeachheadError && !hasCode(error, 'Corrupt') ? error : invalid(messageOf(error));
+    },
+  );
   const userSupplied = { certificate: httpd.server_crt, key: httpd.server_key };
   const keepsCertificate =
     (changes.tls ?? 'own') === 'own' && (changes.certificate ?? changes.key) === undefined;
   const [leaf] = readUserSupplied('server_crt', userSupplied.certificate).certificates;
-  const names = leaf?.subjectAltName?.match(/(?<=DNS:)[^,]+/g) ?? [];
   const form = parseInput(proxyForm, {
     fqdn: config.proxy_fqdn,
     server: config.server,
@@ -51,11 +54,18 @@ export async function formFrom(
     uyuni: true,
     maxCacheMb: config.max_cache_size_mb,
     email: config.email?.trim().split(/[\s,]+/)[0],
-    // Wildcards and short names stay in the certificate, but do not become the proxy's `cnames`.
-    cnames: names.filter((name) => fqdn.safeParse(name).success),
+    cnames: otherNamesIn(leaf),
     ...(keepsCertificate && (leaf ? userSupplied : { tls: 'none' })),
     ...changes,
   });
   const warnings = others.map((name) => `The tarball's file ${name} is not taken over.`);
+  if (keepsCertificate && !leaf && changes.tls === undefined)
+    warnings.push(warningWithoutCertificate(isFolder));
   return { form, registration, warnings };
+}
+
+/** Wildcards and short names stay in the certificate, but do not become the proxy's `cnames`. */
+export function otherNamesIn(leaf: X509Certificate | undefined): Fqdn[] {
+  const names = leaf?.subjectAltName?.match(/(?<=DNS:)[^,]+/g) ?? [];
+  return names.flatMap((name) => fqdn.safeParse(name).data ?? []);
 }

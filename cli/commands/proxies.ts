@@ -3,7 +3,6 @@ import { chmod, stat, writeFile } from 'node:fs/promises';
 import { callApi, segment, send } from '../../client/api';
 import { startOperation } from '../../client/operations';
 import { BeachheadError, messageOf } from '../../model/errors';
-import { MAX_BYTES } from '../../model/limits';
 import type { ResultOf } from '../../model/operations/table';
 import { SETTING_ENTRIES } from '../../model/proxies/setting-schemas';
 import type { Client } from '../../model/proxies/status';
@@ -12,9 +11,9 @@ import { countOf, formatBytes, formatTime } from '../../model/values/text';
 import type { ListedProxy, ProxyDetail } from '../../model/views';
 import { conclude, NO_WAIT, runOperation } from '../follow';
 import { describeHealth, healthCell, reasonCell } from '../health';
-import { readLimited } from '../options';
 import { fields, pairs, print, table, time, warn } from '../output';
 import { bodyFrom, withSettings, type SettingOptions } from '../proxy-settings';
+import { tarballFrom } from '../stock-proxy';
 import { addCacheCommands } from './cache';
 import { addProxyAdoption, reportUnknown } from './restoring';
 
@@ -35,10 +34,10 @@ export function addProxyCommands(program: Command): void {
       await runOperation('updateProxy', { fqdn, ...(await bodyFrom(options)) }, options, describeResult);
     });
 
-  withSettings(proxy.command('import <file>'))
-    .description('take over a stock proxy, from the tarball that Uyuni made for it')
-    .action(async (file: string, options: SettingOptions) => {
-      const tarball = (await readLimited('tarball', file, MAX_BYTES.tarball)).toString('base64');
+  withSettings(proxy.command('import <source>'))
+    .description("take over a stock proxy, from ssh://HOST, from mgrpxy's folder, or from Uyuni's tarball")
+    .action(async (source: string, options: SettingOptions) => {
+      const tarball = (await tarballFrom(source)).toString('base64');
       const body = { tarball, ...(await bodyFrom(options)) };
       const started = await startOperation('importProxy', body);
       warn(started.warnings);
