@@ -29,16 +29,25 @@ export function applyConventions<Server extends RawServerBase>(app: FastifyInsta
   });
 
   app.setErrorHandler((thrown: FastifyError, request, reply) => {
-    const { code, message, facts } = translate(thrown, request.routeOptions.bodyLimit);
-    const status = STATUS_OF[code];
-    // The route's pattern, not the URL: a caller must not be able to write what it likes into our log.
-    if (status >= 500)
-      log.warn({ route: request.routeOptions.url, err: code === 'Internal' ? thrown : undefined }, message);
+    const { code, message, facts } = errorToReport(thrown, request.routeOptions, log);
     void reply
-      .code(status)
+      .code(STATUS_OF[code])
       .type('application/json')
       .send({ error: { code, message, ...facts } });
   });
+}
+
+/** What the caller is told of a failure. One that is the server's fault is also logged. */
+export function errorToReport(
+  thrown: FastifyError,
+  route: { url: string | undefined; bodyLimit: number },
+  log: Log,
+): BeachheadError {
+  const error = translate(thrown, route.bodyLimit);
+  // The route's pattern, not the URL: a caller must not be able to write what it likes into our log.
+  if (STATUS_OF[error.code] >= 500)
+    log.warn({ route: route.url, err: error.code === 'Internal' ? thrown : undefined }, error.message);
+  return error;
 }
 
 function translate(error: FastifyError, bodyLimit: number): BeachheadError {

@@ -108,6 +108,11 @@ export class Operations {
     return this.ask(() => handle.result() as Promise<ResultOf<Type>>, 140 * SECOND);
   }
 
+  /** Waits for an operation to end, and throws `Unavailable` if it has not by then. */
+  outcome(type: OperationType, id: string, within: number): Promise<Outcome> {
+    return this.ask(() => outcomeOf(type, this.handle(id)), within);
+  }
+
   /** Returns the handler's answer, or nothing if the workflow has ended. A refusal is thrown. */
   update<Result>(id: string, name: string, ...args: unknown[]): Promise<Result | undefined> {
     return this.ask(async () => {

@@ -9,6 +9,7 @@ import { MAX_BYTES } from '../../model/limits';
 import { VERSION } from '../../model/version';
 import { applyConventions, ROUTER_OPTIONS } from '../conventions';
 import { temporalUiRoutes } from '../temporal/ui';
+import { uyuniRoutes } from '../uyuni/routes';
 import { pageRoutes } from '../web/routes';
 import { accessRoutes, guard } from './access';
 import { addressRoutes } from './addresses';
@@ -74,6 +75,7 @@ export async function createApi(
   pageRoutes(app);
   if (parts.temporalUi) temporalUiRoutes(app, parts, parts.temporalUi);
   sessionRoutes(app.withTypeProvider<ZodTypeProvider>(), parts);
+  await uyuniRoutes(app, parts);
 
   await app.register(
     (scope, _, done) => {
