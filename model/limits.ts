@@ -21,6 +21,8 @@ export const MAX_BYTES = {
   bootBlob: 8 * MiB,
   bootManifest: 64 * MiB,
   bootConfiguration: 16 * MiB,
+  /** A boot loader's configuration from a parent, which the proxy rewrites in memory. */
+  bootMenu: 4 * MiB,
   clusterConfiguration: 64 * KiB,
   admission: 256 * KiB,
   clusterState: 16 * 1024 * MiB,
@@ -42,6 +44,7 @@ export const MAX_REPOSITORIES = 50;
 export const MAX_LOG_LINES = 10_000;
 export const WRONG_SECRETS_PER_MINUTE = 30;
 export const MAX_BOOT_FILES = 100_000;
+export const MAX_TFTP_TRANSFERS = 500;
 export const MAX_SERVER_NAMES = 50;
 export const MAX_MEMBERS = 100;
 export const MAX_DECLARED_CONTAINERS = 20;

@@ -4,6 +4,7 @@ import type { z } from 'zod';
 import { parseYamlAs } from '../adapters/formats/yaml-file';
 import { sha256 } from '../adapters/pki/digest';
 import { stampOf, unlessMissing } from '../adapters/system/files';
+import { tftpSourceOf, withParent } from '../model/boot/on-demand';
 import type { Redirection } from '../model/boot/redirection';
 import { BeachheadError } from '../model/errors';
 import { DEFAULT_OFFLINE } from '../model/proxies/cache/freshness';
@@ -13,6 +14,7 @@ import {
   configYaml,
   httpdYaml,
   PLACED_FILES,
+  TFTP_PORT,
   sshYaml,
   type GatewayAccess,
 } from '../model/proxies/files';
@@ -45,6 +47,8 @@ export interface CacheSettings {
   systemId?: string;
   /** The prefixes of the paths that it forwards, if not all. */
   forwarded?: string[];
+  /** Set if it serves its parent's boot files by TFTP. */
+  tftp?: { port: number; redirection: Redirection };
 }
 
 export interface SaltSettings {
@@ -67,7 +71,7 @@ export interface WorkerSettings {
   /** The key for `RenewedFiles`, derived from the tarball's enrolment key, roots and certificate. */
   sealingKey: string;
   httpProxy?: string;
-  /** Set if it serves TFTP. */
+  /** Set if it serves synced boot files. */
   boot?: BootSettings;
 }
 
@@ -104,6 +108,7 @@ export async function readConfiguration(directory: string): Promise<ProxyConfigu
     from: config.replace_fqdns ?? [],
     parentPort: endpointOf(new URL(parent)).port,
   };
+  const tftpFrom = tftpSourceOf(ours);
 
   return {
     ports,
@@ -120,6 +125,7 @@ export async function readConfiguration(directory: string): Promise<ProxyConfigu
       timeout: config.timeout * SECOND,
       systemId,
       forwarded: systemId === undefined ? undefined : [...UYUNI_PREFIXES, ...(ours?.allow_paths ?? [])],
+      tftp: tftpFrom === 'parent' ? { port: TFTP_PORT, redirection: withParent(boot, parent) } : undefined,
     },
     salt: salt ? { master: endpointOf(new URL(parent)).host } : undefined,
     ssh: (ours?.ssh ?? salt) ? await readSshSettings(directory, sshPort, ours?.ssh_keys) : undefined,
@@ -129,7 +135,7 @@ export async function readConfiguration(directory: string): Promise<ProxyConfigu
       gateway: ours.gateway,
       httpsPort: ports.https,
       sealingKey: sha256(JSON.stringify([ours.gateway, httpd.server_crt])),
-      boot: ours.tftp ? boot : undefined,
+      boot: tftpFrom === 'sync' ? boot : undefined,
     },
   };
 }

@@ -6,6 +6,7 @@ import { runProgram } from '../adapters/system/programs';
 import { SupervisedChild } from '../adapters/system/supervised-child';
 import { pause } from '../adapters/system/waiting';
 import { BeachheadError } from '../model/errors';
+import { MAX_TFTP_TRANSFERS } from '../model/limits';
 import { TFTP_PORT } from '../model/proxies/files';
 import { SECOND } from '../model/values/quantities';
 import { readConfiguration } from './configuration';
@@ -35,7 +36,7 @@ const DNSMASQ = [
   `--tftp-root=${TFTP_ROOT}`,
   '--tftp-no-fail',
   '--tftp-single-port',
-  '--tftp-max=500',
+  `--tftp-max=${MAX_TFTP_TRANSFERS}`,
 ];
 
 /** Runs the container's services until told to stop. `programs` is the folder of their bundles. */
@@ -67,24 +68,30 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
   const nginxCommand = [...NGINX, FILES.nginxConfig];
   // Check first, so that a port in use or a bad configuration ends the container and does not restart nginx for ever.
   await requireFree(certificate.installed ? [ports.http, ports.https] : [ports.http]);
-  const tftp = settings.worker?.boot !== undefined;
-  if (tftp && !(await isUdpPortFree(TFTP_PORT))) throw portInUse(TFTP_PORT);
+  const synced = settings.worker?.boot !== undefined;
+  if ((synced || settings.cache.tftp) && !(await isUdpPortFree(TFTP_PORT))) {
+    if (settings.worker) throw portInUse(TFTP_PORT);
+    // An unmanaged proxy serves TFTP unasked, so a host's own TFTP server must not keep it from serving packages.
+    log.warn(`TFTP is off. ${portInUse(TFTP_PORT).message}`);
+    settings.cache.tftp = undefined;
+  }
   await runProgram([...nginxCommand, '-qt']);
 
   const start = async (
     name: keyof typeof settings,
     owner: keyof typeof USERS & keyof typeof RUN,
+    capability?: string,
   ): Promise<SupervisedChild[]> => {
     if (!settings[name]) return [];
     const file = join(RUN[owner], 'settings.json');
     await handOver(file, JSON.stringify(settings[name]), USERS[owner]);
-    const command = [...asUser(USERS[owner]), ...NODE, join(programs, `${name}.js`), file];
+    const command = [...asUser(USERS[owner], capability), ...NODE, join(programs, `${name}.js`), file];
     const onLine = (line: string): void => {
       writeServiceLog(`${line}\n`);
     };
     return [new SupervisedChild(command, log, { name, onLine })];
   };
-  const services = await start('cache', 'web');
+  const services = await start('cache', 'web', settings.cache.tftp && '+net_bind_service');
   while (!existsSync(FILES.cacheSocket) && !stop.aborted) {
     if (services.some(({ crashes }) => crashes > 1))
       throw new BeachheadError('NotServing', 'The cache cannot start.');
@@ -97,7 +104,7 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
     },
   });
   services.push(...(await start('salt', 'salt')), ...(await start('worker', 'worker')));
-  if (tftp) {
+  if (synced) {
     const onLine = (line: string): void => {
       log.info(line);
     };

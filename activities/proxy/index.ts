@@ -83,7 +83,7 @@ export const proxyActivities = ({ link, identity, tls, boot }: ProxyParts) => {
       if (boot) return boot.syncNow(link, order, cancellationSignal());
       throw new BeachheadError(
         'Misconfigured',
-        'Its container has a tarball without TFTP. Give it the new one, from "beachhead proxy config".',
+        'Its container has a tarball without synced boot files. Give it the new one, from "beachhead proxy config".',
       );
     },
 

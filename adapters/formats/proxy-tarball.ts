@@ -57,6 +57,7 @@ export function buildProxyTarball(contents: TarballContents): Promise<Buffer> {
     ssh_keys: furtherKeys(contents.keysAbove, registration),
     allow_paths: spec.allowPaths.length > 0 ? spec.allowPaths : undefined,
     tftp: spec.tftp || undefined,
+    tftp_from: spec.tftp && spec.tftpFrom === 'parent' ? 'parent' : undefined,
     uyuni: registration !== undefined,
     gateway,
   };

@@ -8,7 +8,7 @@ import { readIdentity, shutOut, withNewestKey, type Identity } from '../../model
 import { BeachheadError, invalid } from '../../model/errors';
 import { ignoreDamage } from '../../model/fleet/damage';
 import { MAX_BYTES } from '../../model/limits';
-import { revisionsOf } from '../../model/proxies/record';
+import { revisionsOf, syncsBootFiles } from '../../model/proxies/record';
 import type { ProxySpec } from '../../model/proxies/setting-schemas';
 import { proxyReport, withReport } from '../../model/proxies/status';
 import { proxyEnrolmentRequest, ticketRequest, tlsEnquiry, type TlsUpdate } from '../../model/sites/gateway';
@@ -151,9 +151,15 @@ async function isAwaitingAdoption(fleet: Fleet, identity: Identity): Promise<boo
   return true;
 }
 
-/** Boot files may hold credentials for new machines, so only a proxy that serves TFTP may fetch them. */
+/** Boot files may hold credentials for new machines, so only a proxy that serves them may fetch them. */
 export async function tftpSpecOf(fleet: Fleet, { name }: Caller): Promise<ProxySpec> {
-  const revision = revisionsOf(await fleet.proxies.get(name)).find(({ spec }) => spec.tftp);
-  if (!revision) throw new BeachheadError('Refused', `TFTP is turned off for ${name}.`);
-  return revision.spec;
+  const specs = revisionsOf(await fleet.proxies.get(name)).map(({ spec }) => spec);
+  const syncing = specs.find(syncsBootFiles);
+  if (syncing) return syncing;
+  throw new BeachheadError(
+    'Refused',
+    specs.some(({ tftp }) => tftp)
+      ? `${name} should get its boot files from its parent, and its image or tarball is too old for that. Upgrade it.`
+      : `TFTP is turned off for ${name}.`,
+  );
 }

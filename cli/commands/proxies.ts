@@ -173,7 +173,7 @@ function describeProxy({ status, ...view }: ProxyDetail): string {
     'Boot files': bootFiles
       ? `${bootFiles.files}, of the snapshot ${bootFiles.snapshot.slice(0, 12)}, since ${formatTime(bootFiles.since)}`
       : view.tftp
-        ? 'none yet'
+        ? { sync: 'none yet', parent: 'from its parent, on demand' }[view.tftpFrom]
         : undefined,
   });
   const others = status.problems.filter((each) => !view.problems.some(({ reason }) => reason.includes(each)));

@@ -1,5 +1,6 @@
 import { CHECK_IN_INTERVAL, type WatchedProxy } from '../nodes/contact';
 import type { ProxyCondition } from '../nodes/observations';
+import { syncsBootFiles } from '../proxies/record';
 import { PROXY_CHECK_IN_INTERVAL, type Faults, type ProxyLinks, type StatusView } from '../proxies/status';
 import { DAY, HOUR, MINUTE } from '../values/quantities';
 import type { ProxyView } from '../views';
@@ -104,7 +105,8 @@ const CHECKS: Checks<ProxyFacts> = {
     },
 
   'boot-files-behind'({ view, status, host, newestBootFiles: newest }, now) {
-    if (!view.tftp || !status || !newest || status.bootFiles?.snapshot === newest.snapshot) return undefined;
+    if (!syncsBootFiles(view) || !status || !newest || status.bootFiles?.snapshot === newest.snapshot)
+      return undefined;
     const failure = status.faults.bootFiles;
     // It catches up by itself, but not before its window opens, and a window may be weekly.
     const patience = view.window !== undefined || host?.hasWindow ? 8 * DAY : HOUR;

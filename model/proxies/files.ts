@@ -19,6 +19,9 @@ export const SALT_PORTS = { publish: 4505, request: 4506 };
 export const DEFAULT_SSH_PORT = 8022;
 export const TFTP_PORT = 69;
 
+/** Boot files come from the snapshots of `cobbler sync`, or from the parent as machines ask for them. */
+export const tftpSource = z.enum(['sync', 'parent'], 'must be sync or parent');
+
 /** A YAML key with an empty value is treated as absent. */
 const text = z
   .string()
@@ -68,6 +71,7 @@ export const beachheadYaml = z.object({
     .optional(),
   allow_paths: z.array(pathPrefix).optional(),
   tftp: flag.optional(),
+  tftp_from: tftpSource.optional(),
   /** Whether an Uyuni server issued the system id, so that logging in with it can work. */
   uyuni: flag.optional(),
   gateway: gatewayAccess.optional(),

@@ -6,6 +6,7 @@ import { selector } from '../values/labels';
 import { fqdn, secretName, type Fqdn } from '../values/names';
 import { Broken, typedText } from '../values/parse';
 import { waitingTime } from '../values/quantities';
+import { isBootFile } from './cache/requests';
 
 const TARGETS = {
   fqdns: z.array(fqdn).min(1, 'must name a proxy').max(MAX_TARGETS).optional(),
@@ -27,7 +28,9 @@ export function describeTargets({ fqdns, selector }: Targets): string {
 }
 
 /** A URL on the parent or on a proxy, or just its path. */
-const place = typedText((text): string | Broken => {
+const place = typedText(placeIn);
+
+function placeIn(text: string): string | Broken {
   if (text.includes('?'))
     return new Broken('must not have a query; store a token as a secret, and name that');
   if (/%(?![\da-f]{2})/i.test(text)) return new Broken('has a "%" that must be written %25');
@@ -36,12 +39,25 @@ const place = typedText((text): string | Broken => {
   if (!parsed.success || (!isPath && !text.includes('://')))
     return new Broken('must be a URL with no user name, or a path that begins with "/"');
   return isPath ? new URL(parsed.data).pathname : parsed.data;
+}
+
+/** A Saltboot image's address has its organisation in the query. */
+const bootFile = typedText((text): string | Broken => {
+  const [, address = '', query = ''] = /^(.*?)((?<=\/saltboot\/.*)\?orgid=\d+)?$/.exec(text) ?? [];
+  const found = placeIn(address);
+  if (found instanceof Broken) return found;
+  // The parent's URL may have a path, which is not known here.
+  const names = new URL(found, 'https://parent').pathname.split(/(?=\/)/);
+  if (!names.some((_, at) => isBootFile(names.slice(at).join(''))))
+    return new Broken('must be a file under /os-images, /saltboot or /tftp');
+  return found + query;
 });
 
-/** The path at which a proxy's clients request `address`, with no final slash. */
+/** The path at which a proxy's clients request `address`, with its query and no final slash. */
 export function pathOnProxy(address: string, parent: string): string {
   const below = `${address}/`.startsWith(`${parent}/`) ? address.slice(parent.length) : address;
-  return new URL(below, 'https://proxy').pathname.replace(/\/$/, '');
+  const { pathname, search } = new URL(below, 'https://proxy');
+  return pathname.replace(/\/$/, '') + search;
 }
 
 const architecture = typedText((text): string | Broken =>
@@ -51,14 +67,19 @@ const architecture = typedText((text): string | Broken =>
 export const warmRequest = z
   .strictObject({
     ...TARGETS,
-    repos: z.array(place).min(1, 'must name a repository').max(MAX_REPOSITORIES),
+    repos: z.array(place).max(MAX_REPOSITORIES).default([]),
+    files: z.array(bootFile).max(MAX_REPOSITORIES).optional().describe('Saltboot images and boot files'),
     architectures: z.array(architecture).max(20).optional().describe('Without it, all that there are'),
     tokenSecret: secretName.optional().describe('The stored secret with a channel token, or USER:PASSWORD'),
     dryRun: z.boolean().default(false),
     now: z.boolean().default(false).describe("Do not wait for sites' windows. Their caps still hold."),
     within: waitingTime.default('7d').describe('When to stop, and report the proxies that are not ready'),
   })
-  .refine(choosesOnce, ONE_CHOICE);
+  .refine(choosesOnce, ONE_CHOICE)
+  .refine(({ repos, files = [] }) => repos.length + files.length > 0, {
+    path: ['repos'],
+    error: 'must name a repository, unless a file is named',
+  });
 
 export const purgeRequest = z
   .strictObject({
@@ -84,6 +105,7 @@ export type Target = z.output<typeof target>;
 
 /** What a proxy is told to warm. It goes into workflow histories, so none of it is secret. */
 const warmSpec = target.pick({ bandwidth: true, ticket: true }).extend({
+  /** Boot files are listed here too. A proxy that cannot warm them then fails, and does not say that it is ready. */
   repos: z.array(z.string()),
   architectures: z.array(z.string()).optional(),
   /** The proxy stops at this time by itself, since the server may be unable to reach it then. */

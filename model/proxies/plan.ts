@@ -14,6 +14,18 @@ export interface ParentDefaults {
   serverCa?: string;
 }
 
+/**
+ * A new proxy under Uyuni serves its parent's boot files, as Uyuni's own does, unless it seems to share its host. One
+ * that exists keeps what it has, or the command that once added it would now conflict with it.
+ */
+export function tftpUnderUyuni(
+  { salt, httpPort = 80, httpsPort = 443 }: ProxyRequest,
+  existing: ProxySpec | undefined,
+): Pick<ProxySpec, 'tftp' | 'tftpFrom'> {
+  if (existing) return { tftp: existing.tftp, tftpFrom: existing.tftpFrom };
+  return { tftp: carriesSalt({ salt, httpPort, httpsPort }), tftpFrom: 'parent' };
+}
+
 /** Fills a request's gaps from `base`: the proxy as it is, or for a new one the default parent. */
 export function completeSpec(request: ProxyRequest, base: Partial<ProxySpec>): ProxySpec {
   const given = Object.entries(request as Record<string, unknown>).filter(([, value]) => value !== undefined);
@@ -24,6 +36,7 @@ export function completeSpec(request: ProxyRequest, base: Partial<ProxySpec>): P
     ...(tls !== 'own' && { certificate: undefined, keySecret: undefined }),
     ...(request.httpProxy !== undefined &&
       request.httpProxy !== base.httpProxy && { httpProxySecret: undefined }),
+    ...(request.tftpFrom !== undefined && { tftp: true }),
     ...Object.fromEntries(given.map(([field, value]) => [field, value ?? undefined])),
     tls,
     subject: { ...base.subject, ...request.subject },
@@ -165,5 +178,5 @@ export function nextStepsFor(fqdn: Fqdn, spec: ProxySpec, folder?: string): stri
 
 function shown(value: ProxySpec[keyof ProxySpec]): string {
   if (typeof value !== 'object' || Array.isArray(value)) return String(value ?? '') || 'none';
-  return shown(Object.entries(value).map((entry) => entry.join('=')) as Fqdn[]);
+  return shown(Object.entries(value).map((entry) => entry.join('=')));
 }

@@ -42,13 +42,22 @@ export type ProxyForm = z.output<typeof proxyForm>;
  * Salt's ports are fixed. A proxy with both HTTP and HTTPS on other ports than the usual ones probably shares its host,
  * so by default it does not take Salt's.
  */
-export function carriesSalt({ salt, httpPort, httpsPort }: ContainerSettings): boolean {
+export function carriesSalt({
+  salt,
+  httpPort,
+  httpsPort,
+}: Pick<ContainerSettings, 'salt' | 'httpPort' | 'httpsPort'>): boolean {
   return salt ?? (httpPort === 80 || httpsPort === 443);
 }
 
 /** Only Uyuni makes the keys for it. */
 export function carriesSsh(spec: ContainerSettings): boolean {
   return spec.uyuni && (spec.ssh ?? carriesSalt(spec));
+}
+
+/** Whether it serves the snapshots of `cobbler sync`. */
+export function syncsBootFiles({ tftp, tftpFrom }: Pick<ContainerSettings, 'tftp' | 'tftpFrom'>): boolean {
+  return tftp && tftpFrom === 'sync';
 }
 
 /** One complete version of a proxy: what was asked for, and everything made for it. */

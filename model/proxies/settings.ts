@@ -9,7 +9,7 @@ import { fqdn, nodeName, secretName } from '../values/names';
 import { megabytes, offlineTime, port } from '../values/quantities';
 import { formatBytes } from '../values/text';
 import { DEFAULT_OFFLINE } from './cache/freshness';
-import { DEFAULT_SSH_PORT } from './files';
+import { DEFAULT_SSH_PORT, tftpSource } from './files';
 import { MAX_ALLOWED_PATHS, pathPrefix } from './forwarding';
 
 /** PEM text. What is in it is checked on the server, since workflows cannot read certificates. */
@@ -203,10 +203,17 @@ export const PROXY_SETTINGS = {
     container: true,
   },
   tftp: {
-    help: "serve Cobbler's boot files on port 69",
+    help: 'serve boot files on port 69 (at first: if it is under Uyuni and carries Salt)',
     flag: '--tftp',
     input: z.boolean(),
     stored: z.boolean().default(false),
+    container: true,
+  },
+  tftpFrom: {
+    help: 'where boot files come from: sync, or parent (at first: parent under Uyuni)',
+    flag: '--tftp-from <source>',
+    input: z.string().trim().toLowerCase().pipe(tftpSource),
+    stored: tftpSource.default('sync'),
     container: true,
   },
   firewall: {

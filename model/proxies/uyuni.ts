@@ -34,7 +34,6 @@ export type Registration = z.output<typeof registration>;
 
 export const NOT_CARRIED = [
   'Traditional clients, jabber, SLP and traceback mail are not carried.',
-  'TFTP is served only with --tftp, and only what "beachhead cobbler sync" has published.',
   'The stock proxy\'s cache is not taken over. Fill the new one with "beachhead proxy warm".',
 ];
 

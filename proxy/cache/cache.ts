@@ -17,7 +17,7 @@ import { NotTheFile, type CacheRequest } from './upstream';
 import type { Verdicts } from './verdicts';
 
 /** How long a client waits for the parent's answer when the cache has a stale copy that it could serve instead. */
-const PARENT_TIMEOUT = { whileUp: 8 * SECOND, whileDown: SECOND };
+export const PARENT_TIMEOUT = { whileUp: 8 * SECOND, whileDown: SECOND };
 
 /** Another of the parent's back ends may have the right content. */
 const TRIES_FOR_CHECKSUM = 3;
@@ -125,7 +125,7 @@ export class Cache {
       if (!headOnly && !waited && held === outdated) return this.open({ ...request, checksum });
 
       waited = false;
-      const found = await this.unlessSlow(request, async () => {
+      const found = await this.askParent(request, async () => {
         const reply = await revalidation.byHead(request);
         return reply ?? fetcher.get(request, headOnly);
       });
@@ -144,22 +144,13 @@ export class Cache {
     return opening;
   }
 
-  /** A dead link takes long to time out, so stop waiting early. The work goes on, and its answer is still recorded. */
-  private unlessSlow(
+  private askParent(
     request: CacheRequest,
     ask: () => Promise<Answer | FileReply>,
   ): Promise<Answer | FileReply> {
     const { parent, verdicts } = this.parts;
     const asking = ask();
-    if (request.background || !verdicts.staleEntry(request)) return asking;
-    return firstOf(NEVER, [
-      () => asking,
-      async (signal) => {
-        await pause(parent.state.reachable ? PARENT_TIMEOUT.whileUp : PARENT_TIMEOUT.whileDown, signal);
-        if (!signal.aborted) asking.then(letGo, () => undefined);
-        throw new Unreachable(504, parent.state.problem ?? `The parent ${parent.url.host} does not answer.`);
-      },
-    ]);
+    return request.background || !verdicts.staleEntry(request) ? asking : unlessSlow(parent, asking, letGo);
   }
 
   /**
@@ -178,6 +169,22 @@ export class Cache {
   }
 }
 
+/** A dead link takes long to time out, so stop waiting early. The work goes on, and its answer is still recorded. */
+export function unlessSlow<Found>(
+  parent: Parent,
+  asking: Promise<Found>,
+  onLate: (found: Found) => void,
+): Promise<Found> {
+  return firstOf(NEVER, [
+    () => asking,
+    async (signal) => {
+      await pause(parent.state.reachable ? PARENT_TIMEOUT.whileUp : PARENT_TIMEOUT.whileDown, signal);
+      if (!signal.aborted) asking.then(onLate, () => undefined);
+      throw new Unreachable(504, parent.state.problem ?? `The parent ${parent.url.host} does not answer.`);
+    },
+  ]);
+}
+
 function unlessNotTheFile(error: unknown): undefined {
   if (error instanceof NotTheFile) return undefined;
   throw error;
@@ -188,6 +195,6 @@ function challenge({ message }: Unreachable): FileReply {
   return { ...reply, headers: { ...reply.headers, 'www-authenticate': 'Basic realm="repository"' } };
 }
 
-function letGo(found: Answer | FileReply): void {
+export function letGo(found: Answer | FileReply): void {
   if ('from' in found && found.from === 'parent') discard(found.reply);
 }

@@ -31,6 +31,7 @@ import {
   type Site,
 } from '../../model/proxies/cache/rpm-files';
 import { choosePackages, type Format } from '../../model/proxies/cache/package-choice';
+import { isBootFile } from '../../model/proxies/cache/requests';
 import { Unreachable } from './parent';
 import { fileOf } from './store';
 import { asRefusal, describeFailure, NotKept, Refusal, type Finding, type WarmFiles } from './warm-files';
@@ -68,7 +69,7 @@ export class CatalogueReader {
     private readonly architectures: string[] | undefined,
   ) {}
 
-  /** Each is an rpm or a flat apt repository, or a suite such as /debian/dists/stable. */
+  /** Each is an rpm or a flat apt repository, a suite such as /debian/dists/stable, or a boot file. */
   async read(repositories: string[]): Promise<Catalogue> {
     for (const repository of repositories) await this.add(repository);
     const packages = (['rpm', 'deb'] as const).flatMap((format) => {
@@ -88,10 +89,12 @@ export class CatalogueReader {
   }
 
   private async add(repository: string): Promise<void> {
+    if (isBootFile(repository) && (await this.addBootFile(repository))) return;
     this.refusals.clear();
     let found: boolean;
     try {
-      found = (await this.addRpm(repository)) || (await this.addDebian(repository));
+      found =
+        !repository.includes('?') && ((await this.addRpm(repository)) || (await this.addDebian(repository)));
     } catch (error) {
       if (error instanceof BeachheadError || error instanceof Unreachable) throw error;
       throw new Refusal(`Cannot read the metadata of ${repository}: ${messageOf(error)}`);
@@ -101,10 +104,21 @@ export class CatalogueReader {
       throw (
         refusal ??
         new Refusal(
-          `The parent has no repository at ${repository || '/'}. Name the folder that holds repodata, Release or Packages.`,
+          isBootFile(repository)
+            ? `The parent has no file at ${repository}.`
+            : `The parent has no repository at ${repository || '/'}. Name the folder that holds repodata, Release or Packages.`,
         )
       );
     for (const [path, { status }] of this.refusals) if (status) this.files.rememberAbsent(path);
+  }
+
+  /** A repository may lie among the boot files too, and its folder is answered with a redirect or a 404. */
+  private async addBootFile(address: string): Promise<boolean> {
+    const form = await this.files.describe(address).catch(asRefusal);
+    if (form instanceof Refusal && form.status !== 301) throw form;
+    if (form === undefined || form instanceof Refusal) return false;
+    this.metadata.push({ forms: [form] });
+    return true;
   }
 
   private async addRpm(repository: string): Promise<boolean> {

@@ -6,6 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import parseRange from 'range-parser';
 import { discard } from '../../adapters/system/http-client';
 import type { Log } from '../../adapters/system/log';
+import { imageLinkIn, type ImageLink } from '../../model/boot/saltboot';
 import { messageOf } from '../../model/errors';
 import { compareVersions, validatorsFor, versionIn } from '../../model/proxies/cache/freshness';
 import {
@@ -27,6 +28,7 @@ import type { Authorisations } from './authorisations';
 import type { FileReply } from './bodies';
 import type { Cache } from './cache';
 import type { CacheStatus } from './fetcher';
+import type { ImageLinks } from './image-links';
 import { Unreachable, type Parent } from './parent';
 import type { Relay } from './relay';
 import { fileOf, type Entry } from './store';
@@ -47,6 +49,7 @@ const NO_OWN_IMAGES = JSON.stringify({
 
 export interface FrontParts {
   cache: Cache;
+  imageLinks: ImageLinks;
   relay: Relay;
   parent: Parent;
   upstream: Upstream;
@@ -96,6 +99,8 @@ class Exchange {
     if (forwarded && !isForwarded(url, forwarded))
       return void response.writeHead(403, { 'content-type': 'text/plain' }).end(`${notForwarded(fqdn)}\n`);
 
+    const link = imageLinkIn(method, url);
+    if (link) return this.redirectToImage(link);
     const wanted = wantedBy(method, url, headers);
     if (!wanted) return relay.pass(request, response, this.hungUp.signal);
     await loaded;
@@ -108,6 +113,14 @@ class Exchange {
     if (answer.from === 'transfer') return this.sendGrowing(answer.transfer, answer.status, cacheRequest);
     if (answer.method === 'HEAD') return void this.sendHeadersOnly(answer.reply).end();
     return this.sendUncached(answer.reply, withCookie(cacheRequest) ?? cacheRequest);
+  }
+
+  private async redirectToImage(link: ImageLink): Promise<void> {
+    const { imageLinks, relay, loaded } = this.parts;
+    await loaded;
+    const found = await imageLinks.resolve(link, await relay.clientHeaders(this.request));
+    if (typeof found !== 'string') return relay.sendOn(found, this.response);
+    return void this.response.writeHead(301, { location: found, 'content-length': 0 }).end();
   }
 
   /** The node asks for JSON, and so can report a parent that is away even if the proxy cannot reach the server. */

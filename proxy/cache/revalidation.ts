@@ -10,7 +10,7 @@ import {
   SMALL_FILE,
   versionIn,
 } from '../../model/proxies/cache/freshness';
-import { single, type Headers, type Wanted } from '../../model/proxies/cache/requests';
+import { isBootFile, single, type Headers, type Wanted } from '../../model/proxies/cache/requests';
 import type { FileReply } from './bodies';
 import { digestOf } from './digests';
 import { Unreachable } from './parent';
@@ -99,8 +99,12 @@ export class Revalidation {
     }
     if (!held || reply.statusCode !== 200) return reply;
     const unchanged = isGiven(request, reply) && isUnchanged(held, reply, request);
-    const worse = isSuspect(reply.form) && !isSuspect(held.form);
+    // A boot file's first bytes prove nothing. But it has a date, and a filter's refusal has none.
+    const undated =
+      isBootFile(request.path) && hasValidator(held.version) && !hasValidator(versionIn(reply.headers));
+    const worse = undated || (isSuspect(reply.form) && !isSuspect(held.form));
     if (unchanged || worse) discard(reply);
+    if (undated) throw new NotTheFile('something with no date, though the cached copy has one');
     if (worse) throw new NotTheFile('something that does not begin as the cached copy does');
     return unchanged ? 'unchanged' : reply;
   }

@@ -19,6 +19,8 @@ import { HOUR, MINUTE, SECOND } from '../../model/values/quantities';
 import type { CacheSettings } from '../configuration';
 import { controlListener, type ControlHandlers } from '../control';
 import { FILES } from '../layout';
+import { ParentFiles } from '../tftp/parent-files';
+import { TftpServer } from '../tftp/server';
 import { parentCasOf } from '../tls/renewed';
 import { AccessLog, type Access } from './access-log';
 import { Authorisations } from './authorisations';
@@ -26,6 +28,7 @@ import { Cache } from './cache';
 import { Checksums } from './checksums';
 import { Fetcher } from './fetcher';
 import { front } from './front';
+import { ImageLinks } from './image-links';
 import { changeParent, examineOldEntries, purge, revalidateOldPackages } from './maintenance';
 import { connectedMinions } from './minions';
 import { Parent } from './parent';
@@ -74,6 +77,7 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
   const verdicts = new Verdicts({ store, authorisations, upstream, revalidation, transfers, offline });
   const fetcher = new Fetcher({ store, revalidation, verification, verdicts, transfers });
   const cache = new Cache({ store, parent, revalidation, checksums, verdicts, fetcher });
+  const imageLinks = new ImageLinks({ parent, store, offline });
   const accessLog = new AccessLog((access) => {
     record(access, usage, store);
   });
@@ -88,6 +92,7 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
     FILES.cacheSocket,
     front({
       cache,
+      imageLinks,
       relay: new Relay(parent, login, settings.fqdn),
       parent,
       upstream,
@@ -98,8 +103,16 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
     }),
   );
   await loaded;
+  const tftp =
+    settings.tftp &&
+    new TftpServer(settings.tftp.port, {
+      files: new ParentFiles({ cache, store }, settings.tftp.redirection),
+      usage,
+      log,
+    });
+  await tftp?.listen();
 
-  const warming = { cache, store, pacer: new Pacer(), site: settings };
+  const warming = { cache, store, imageLinks, pacer: new Pacer(), site: settings };
   const faults = (): Faults => ({ uyuni: login?.problem, disk: lackOfRoom(store.limit, settings.capacity) });
   const handlers: ControlHandlers = {
     survey: (job, signal) => new Warming(warming, job, signal).survey(),
@@ -151,6 +164,7 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
     every(MINUTE, () => login?.retryIfFailed()),
     every(HOUR, revalidateOldPackages.bind(undefined, store)),
   ]);
+  tftp?.close();
   accessLog.catchUp();
   await save();
 }

@@ -1,14 +1,18 @@
 import { linkSync, rmSync } from 'node:fs';
 import { discard } from '../../adapters/system/http-client';
+import { imageLinkIn, type ImageLink } from '../../model/boot/saltboot';
 import { BeachheadError } from '../../model/errors';
 import { dateToShow } from '../../model/proxies/cache/freshness';
 import type { Form, NeededFile } from '../../model/proxies/cache/needed-files';
-import { isInChannel, kindOf, wantedBy, type Headers } from '../../model/proxies/cache/requests';
+import { isBootFile, isInChannel, kindOf, wantedBy, type Headers } from '../../model/proxies/cache/requests';
 import type { Cache } from './cache';
 import { digestOf } from './digests';
+import type { ImageLinks } from './image-links';
 import { fileOf, type Entry, type Store } from './store';
 import { WrongChecksum, type Background } from './transfer';
 import { NotTheFile } from './upstream';
+
+const WARMING = { 'user-agent': 'beachhead-warming' };
 
 export type Finding =
   | { state: 'held'; form: Form; entry: Entry }
@@ -38,7 +42,7 @@ export class WarmFiles {
   readonly used = new Map<string, Entry>();
 
   constructor(
-    private readonly parts: { cache: Cache; store: Store },
+    private readonly parts: { cache: Cache; store: Store; imageLinks: ImageLinks },
     private readonly token: string | undefined,
     private readonly background: Background,
   ) {}
@@ -57,6 +61,17 @@ export class WarmFiles {
     const found = await this.ask(path, 'GET');
     this.use(path);
     return typeof found === 'object' ? found : undefined;
+  }
+
+  /** A boot file as the parent has it now, if it does. A Saltboot address gives the image to which it redirects. */
+  async describe(address: string): Promise<Form | undefined> {
+    const [written = '', query] = address.split('?');
+    const link = query === undefined ? undefined : imageLinkIn('GET', `${spellingOf(written)}?${query}`);
+    const path = link ? await this.follow(link) : address;
+    const found = path === undefined ? undefined : await this.ask(path, 'HEAD');
+    if (path === undefined || found === undefined) return undefined;
+    const size = typeof found === 'number' ? found : found.version.size;
+    return { location: path, paths: [path], size: size ?? 0 };
   }
 
   /** Whether the cache or the parent has a file of this size, or of any if it is 0. */
@@ -86,6 +101,15 @@ export class WarmFiles {
       const now = this.parts.store.get(path);
       return now?.state !== state || now.changedAt !== changedAt;
     });
+  }
+
+  private async follow(link: ImageLink): Promise<string | undefined> {
+    const found = await this.parts.imageLinks.ask(link, WARMING).catch(refusedFor(link.target));
+    this.use(link.key);
+    if (typeof found === 'string') return decodeURIComponent(found);
+    discard(found);
+    if (found.statusCode === 404) return undefined;
+    throw new Refusal(`The parent answers ${found.statusCode} for ${link.target}.`, found.statusCode);
   }
 
   private async find({ forms }: NeededFile, method: 'GET' | 'HEAD'): Promise<Finding> {
@@ -164,19 +188,10 @@ export class WarmFiles {
 
   /** The entry if the cache has the parent's version, or else the size that a HEAD states (0 for none). Nothing for 404. */
   private async ask(path: string, method: 'GET' | 'HEAD'): Promise<Entry | number | undefined> {
-    const spelling = path.split('/').map(encodeURIComponent).join('/');
-    const wanted = wantedBy('GET', ...this.withToken(spelling));
+    const wanted = wantedBy('GET', ...this.withToken(spellingOf(path)));
     if (!wanted) throw new Refusal(`${path} is not a path that the proxy caches.`);
-    const request = {
-      ...wanted,
-      headers: { 'user-agent': 'beachhead-warming' },
-      background: this.background,
-    };
-    const answer = await this.parts.cache.answer(request, method === 'HEAD').catch((error: unknown) => {
-      // To clients these are outages. A warming would retry them until its time ran out, and never name the file.
-      if (error instanceof WrongChecksum) throw new NotKept(describeMismatch(path));
-      throw error instanceof NotTheFile ? new Refusal(`Cannot fetch ${path}. ${error.message}`, 200) : error;
-    });
+    const request = { ...wanted, headers: WARMING, background: this.background };
+    const answer = await this.parts.cache.answer(request, method === 'HEAD').catch(refusedFor(path));
     if (answer.from !== 'parent') return answer.from === 'store' ? answer.entry : answer.transfer.entry;
 
     discard(answer.reply);
@@ -190,7 +205,8 @@ export class WarmFiles {
 
   private withToken(spelling: string): [target: string, headers: Headers] {
     const { token } = this;
-    if (token === undefined) return [spelling, {}];
+    // A boot file that was fetched with a token would be kept from machines, which have none.
+    if (token === undefined || isBootFile(spelling)) return [spelling, {}];
     if (isInChannel(spelling) || !token.includes(':'))
       return [`${spelling}?${encodeURIComponent(token)}`, {}];
     return [spelling, { authorization: `Basic ${Buffer.from(token).toString('base64')}` }];
@@ -203,6 +219,18 @@ export class WarmFiles {
     if (entry) this.used.set(path, { ...entry });
     else this.used.delete(path);
   }
+}
+
+function spellingOf(path: string): string {
+  return path.split('/').map(encodeURIComponent).join('/');
+}
+
+/** To clients these are outages. A warming would retry them until its time ran out, and never name the file. */
+function refusedFor(path: string): (error: unknown) => never {
+  return (error) => {
+    if (error instanceof WrongChecksum) throw new NotKept(describeMismatch(path));
+    throw error instanceof NotTheFile ? new Refusal(`Cannot fetch ${path}. ${error.message}`, 200) : error;
+  };
 }
 
 async function matches(entry: Entry, { size, checksum }: Form): Promise<boolean> {

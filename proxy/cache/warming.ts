@@ -13,6 +13,7 @@ import type { CacheSettings } from '../configuration';
 import { FILES } from '../layout';
 import type { Cache } from './cache';
 import { CatalogueReader, type Catalogue } from './catalogue';
+import type { ImageLinks } from './image-links';
 import { costOf, type Store } from './store';
 import { UnusableDownload } from './transfer';
 import { describeFailure, Refusal, WarmFiles, type Finding } from './warm-files';
@@ -31,6 +32,7 @@ export interface WarmJob extends Omit<WarmSpec, 'ticket'> {
 interface WarmingParts {
   cache: Cache;
   store: Store;
+  imageLinks: ImageLinks;
   pacer: Pacer;
   site: Pick<CacheSettings, 'parent' | 'fqdn' | 'forwarded'>;
 }

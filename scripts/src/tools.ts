@@ -13,6 +13,7 @@ const DEBIAN_PACKAGE_OF = {
   '/usr/lib/cni/bridge': 'containernetworking-plugins',
   age: 'age',
   'apt-ftparchive': 'apt-utils',
+  atftp: 'atftp',
   chromium: 'chromium',
   createrepo_c: 'createrepo-c',
   dnf: 'dnf',
@@ -133,6 +134,22 @@ export function bootPrograms(): Promise<string> {
       for package in *.deb; do dpkg-deb -x "$package" root; done
       mv root/boot/vmlinuz-* vmlinuz
       mv root/usr/lib/PXELINUX/pxelinux.0 root/usr/lib/syslinux/modules/bios/ldlinux.c32 .
+      rm -r root *.deb`;
+    await runProgram(['env', '--chdir', folder, 'sh', '-ec', script]);
+  });
+}
+
+/** Returns a folder with UEFI firmware for QEMU, Debian's GRUB for the network, and pxelinux's menu. */
+export function menuPrograms(): Promise<string> {
+  return prepared('menu-programs', async (folder) => {
+    say(`Unpacking Debian's OVMF, GRUB and pxelinux's menu into ${folder}`);
+    // Debian 13 has the ready-made images in a package of their own.
+    const script = `apt-get -q update
+      apt-get -q download ovmf syslinux-common
+      apt-get -q download grub-efi-amd64-unsigned || apt-get -q download grub-efi-amd64-bin
+      for package in *.deb; do dpkg-deb -x "$package" root; done
+      cp -L root/usr/share/ovmf/OVMF.fd root/usr/lib/grub/x86_64-efi/monolithic/grubnetx64.efi .
+      for module in menu libutil; do mv root/usr/lib/syslinux/modules/bios/$module.c32 .; done
       rm -r root *.deb`;
     await runProgram(['env', '--chdir', folder, 'sh', '-ec', script]);
   });

@@ -5,7 +5,7 @@ import type { SecretSource } from '../../adapters/store/credentials';
 import type { Fleet } from '../../adapters/store/fleet';
 import { invalid, noSuchNode, noSuchProxy } from '../../model/errors';
 import { ignoreDamage } from '../../model/fleet/damage';
-import { completeSpec, renewalsFor, type ParentDefaults } from '../../model/proxies/plan';
+import { completeSpec, renewalsFor, tftpUnderUyuni, type ParentDefaults } from '../../model/proxies/plan';
 import type { ProxyRecord, ProxyRequest } from '../../model/proxies/record';
 import type { ProxySpec } from '../../model/proxies/setting-schemas';
 import { uyuniCaNeeded, type UyuniServer } from '../../model/proxies/uyuni';
@@ -29,7 +29,9 @@ export class ProxyPlanner {
     const under = request.uyuni ?? (await this.leadsTo(uyuni, request.server ?? uyuni?.url));
     const isParent = uyuni && (under || (request.server ?? uyuni.url) === uyuni.url);
     const base = isParent ? { server: uyuni.url, serverCa: uyuni.ca } : this.defaults;
-    const spec = await this.complete({ ...request, uyuni: under }, base, secrets);
+    const tftp =
+      under && tftpUnderUyuni(request, (await this.fleet.proxies.get(request.fqdn))?.current?.spec);
+    const spec = await this.complete({ ...request, uyuni: under }, { ...base, ...tftp }, secrets);
     await this.checkIssuer(request, spec);
     return spec;
   }

@@ -5,6 +5,7 @@ import { describeSkipped, withSkipped, type Damage, type Skipped } from '../../m
 import { MAX_TARGETS } from '../../model/limits';
 import { MAX_PROXIES_ON_A_NODE, nodeIsFull } from '../../model/nodes/check-in';
 import type { Targets } from '../../model/proxies/jobs';
+import { syncsBootFiles, type ProxyRecord } from '../../model/proxies/record';
 import { selects } from '../../model/values/labels';
 import type { Fqdn } from '../../model/values/names';
 
@@ -33,20 +34,24 @@ export async function chosenProxies(
   throw new BeachheadError('NotFound', [refusal, ...describeSkipped(damaged)].join('\n'));
 }
 
-/** Those that are named, which must all serve TFTP, or else all that do. */
+/** Those that are named, which must all serve synced boot files, or else all that do. */
 export async function tftpProxies(fleet: Fleet, fqdns: Fqdn[] | undefined): Promise<(Fqdn | Skipped)[]> {
   const { records, damaged } = fqdns
     ? { records: (await chosenProxies(fleet, { fqdns })).chosen, damaged: [] }
     : await fleet.proxies.survey();
-  const [without] = fqdns ? records.filter(({ current }) => !current?.spec.tftp) : [];
-  if (without)
-    throw invalid(
-      `proxy: ${without.fqdn} does not serve TFTP. Turn it on with "beachhead proxy set ${without.fqdn} --tftp".`,
-    );
+  const syncs = ({ current }: ProxyRecord): boolean => current !== undefined && syncsBootFiles(current.spec);
+  const without = fqdns && records.find((record) => !syncs(record));
+  if (without) throw invalid(`proxy: ${describeUnsynced(without)}`);
   return withSkipped(
-    records.filter(({ current }) => current?.spec.tftp).map(({ fqdn }) => fqdn),
+    records.filter(syncs).map(({ fqdn }) => fqdn),
     damaged,
   );
+}
+
+function describeUnsynced({ fqdn, current }: ProxyRecord): string {
+  return current?.spec.tftpFrom === 'parent'
+    ? `${fqdn} takes no synced boot files. To change that, run "beachhead proxy set ${fqdn} --tftp-from sync".`
+    : `${fqdn} does not serve TFTP. Turn it on with "beachhead proxy set ${fqdn} --tftp".`;
 }
 
 /** Call this after writing the proxy's draft, so that two proxies that are added at once count each other. */

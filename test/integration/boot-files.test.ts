@@ -14,6 +14,7 @@ import { succeeded } from '../support/shell';
 import { argumentOf, BareProxy } from '../support/site';
 import { plant } from '../support/trees';
 
+const ON_DEMAND = 'on-demand.example.com';
 const MENU = { 'pxelinux.cfg/default': 'append ks=http://up.example.com/ks\n' };
 
 describe('boot files at the server', () => {
@@ -37,6 +38,7 @@ describe('boot files at the server', () => {
 
   test('a request that cannot work is refused with its cause, and stores nothing', async () => {
     await server.json('proxy', 'add', 'plain.example.com');
+    await server.json('proxy', 'add', ON_DEMAND, '--tftp-from', 'parent');
     for (const [words, cause] of [
       [[], 'No boot files have been uploaded yet'],
       [['--tree', '/nonexistent'], 'is not a folder on this machine'],
@@ -45,6 +47,7 @@ describe('boot files at the server', () => {
       [['--tree', plant(MENU), '--server-name', 'http://x/'], 'must be a name or an address alone'],
       [['--url', 'cobbler.example.com'], 'beachhead secret set cobbler'],
       [['--proxy', 'plain.example.com'], 'proxy set plain.example.com --tftp'],
+      [['--proxy', ON_DEMAND], `proxy set ${ON_DEMAND} --tftp-from sync`],
     ] as const)
       expect(await sync(...words)).toMatchObject({ status: 2, stderr: expect.stringContaining(cause) });
     expect((await server.http('GET', '/boot-files')).body).toEqual({ blobs: [] });
@@ -261,7 +264,7 @@ describe('boot files at the server', () => {
       for (const fqdn of [OFFLINE, A]) await server.json('proxy', 'add', fqdn, '--tftp');
       await server.json('proxy', 'add', B, '--tftp', '--server', A, '--bandwidth', '1Mbit');
       proxies = await Promise.all(
-        [A, B, OFFLINE, 'plain.example.com'].map(async (fqdn) =>
+        [A, B, OFFLINE, 'plain.example.com', ON_DEMAND].map(async (fqdn) =>
           BareProxy.enrol(await BareProxy.accessOf(server, fqdn)),
         ),
       );
@@ -338,10 +341,15 @@ describe('boot files at the server', () => {
       expect((await server.ended(operation.id)).result.proxies).toEqual([
         { fqdn: A, state: 'waiting', reason: expect.stringContaining('goes on') },
       ]);
-      expect(argumentOf(await a.poll())).toEqual({ operation: `boot-files/${A}` });
+      const catchUp = await a.poll();
+      expect(argumentOf(catchUp)).toEqual({ operation: `boot-files/${A}` });
+
+      // So answers a container that has been switched to its parent's files meanwhile.
+      await a.fail(catchUp, 'Misconfigured');
+      expect(await server.ended(`boot-files/${A}`)).toMatchObject({ state: 'done' });
     });
 
-    test('only those that serve TFTP get blobs, and in any range', async () => {
+    test('only those that serve synced files get blobs, and in any range', async () => {
       const read = ({ route }) =>
         withGateway(route.gateways, route, async (gateway) => {
           const { body } = await gateway.send(`/v1/boot-files/${newest().snapshot}`, {
@@ -350,7 +358,8 @@ describe('boot files at the server', () => {
           return Buffer.from(await body.arrayBuffer()).toString('hex');
         });
       expect(await read(proxies[0])).toBe('1f8b');
-      await expect(read(proxies[3])).rejects.toMatchObject({ code: 'Refused' });
+      for (const other of proxies.slice(3))
+        await expect(read(other)).rejects.toMatchObject({ code: 'Refused' });
       await expect(
         read({ route: { ...proxies[0].route, certificate: undefined, key: undefined } }),
       ).rejects.toMatchObject({ code: 'Unauthorized' });

@@ -350,6 +350,18 @@ describe('under Uyuni', () => {
     expect(await server.allHistories()).not.toContain(systemId.slice(-80, -60));
   });
 
+  test("a new proxy serves its parent's boot files, and adding one again does not bring that default back", async () => {
+    const fqdn = 'ours.example.com';
+    expect((await filesOf(fqdn)).ours).toMatchObject({ tftp: true, tftp_from: 'parent' });
+    await server.json('proxy', 'set', fqdn, '--tftp-from', 'sync');
+    // A tarball from before the setting has no such key either, so its container is not replaced.
+    expect((await filesOf(fqdn)).ours).not.toHaveProperty('tftp_from');
+    expect(await server.json('proxy', 'add', fqdn, '--our-ca')).toMatchObject({
+      tftp: true,
+      tftpFrom: 'sync',
+    });
+  });
+
   test('a change that Uyuni need not hear of works while it is down, and its refusal leaves nothing', async () => {
     uyuni.outage = 503;
     await server.json('proxy', 'set', 'a.example.com', '--max-cache', '600');

@@ -36,7 +36,7 @@ export class LocalCache {
   client: LabClient;
   port: number;
   parentUrl: string;
-  settings = {};
+  settings: { tftp?: object } = {};
   private process;
 
   /** Starts one for the tests of a `describe`, and clears what stands before its parent after each. */
@@ -76,6 +76,8 @@ export class LocalCache {
       timeout: 120_000,
       salt: false,
       ...this.settings,
+      // On UDP, the HTTP port's number is as likely to be free as any.
+      tftp: this.settings.tftp && { ...this.settings.tftp, port: this.port },
     };
     const words = [this.volume, await nginxProgram(), process.execPath, '-e', RUN_CACHE];
     this.process = spawn(

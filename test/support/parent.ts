@@ -24,6 +24,8 @@ export class StandInParent {
   readonly files = new Map();
   /** Each token's channels. */
   readonly tokens = new Map<string, string[]>();
+  /** Saltboot's images: for "PATH?orgid=N" under /saltboot, the path under /os-images. */
+  readonly images = new Map<string, string>();
   readonly requests = [];
   readonly api: UyuniApi;
   /** How it fails, if it does. */
@@ -118,6 +120,10 @@ export class StandInParent {
     if (path === '/rhn/manager/api/echo')
       return response.end(JSON.stringify({ method, query, headers, body: await text(request) }));
 
+    if (path.startsWith('/saltboot/')) return this.redirectToImage(path, query, response);
+    if (path.startsWith('/tftp/') && [...this.files.keys()].some((each) => each.startsWith(`${path}/`)))
+      return response.writeHead(301, { location: `${spelling}/` }).end();
+
     const file = this.files.get(path);
     if (path.startsWith(DOWNLOADS) && (file || !/(\.asc|\.key|InRelease|Release\.gpg)$/.test(path))) {
       const basic = headers.authorization && Buffer.from(headers.authorization.slice(6), 'base64').toString();
@@ -141,6 +147,14 @@ export class StandInParent {
     const record = this.requests.findLast(({ headers }) => headers === request.headers);
     await this.send({ ...this.files.get(record.path), ...differences }, record, response);
     return true;
+  }
+
+  /** Uyuni names itself as it is configured, whatever name and scheme it was asked by. */
+  private redirectToImage(path: string, query: string | undefined, response) {
+    const orgid = new URLSearchParams(query).get('orgid');
+    const image = this.images.get(`${path}?orgid=${orgid}`);
+    if (!image) return response.writeHead(orgid ? 404 : 400).end();
+    return response.writeHead(301, { location: `https://${this.hostname}${encodeURI(image)}` }).end();
   }
 
   /** Uyuni's HEAD has a checksum and no date here. Its GET ignores conditions, and adds a byte to an open range. */

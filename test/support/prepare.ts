@@ -13,6 +13,7 @@ import {
 
 const TEST_PROGRAMS = [
   'age',
+  'atftp',
   'chromium',
   'ssh',
   'sshd',

@@ -148,6 +148,14 @@ export class BareProxy {
     });
   }
 
+  fail({ taskToken }, type: string) {
+    return this.connection.workflowService.respondActivityTaskFailed({
+      namespace: 'default',
+      taskToken,
+      failure: { message: type, applicationFailureInfo: { type, nonRetryable: true } },
+    });
+  }
+
   post(path: string, body: object) {
     return postAs(this.route, path, body);
   }

@@ -91,7 +91,10 @@ describe('a proxy', () => {
   const being = (changes) => ({ view: { ...view, ...changes } });
   const selfRun = { ...being({ node: undefined }), host: undefined };
   const away = { parent: { reachable: false, problem: 'It answers 407.' } };
-  const synced = (age) => ({ ...being({ tftp: true }), newestBootFiles: { snapshot: 'new', at: ago(age) } });
+  const synced = (age) => ({
+    ...being({ tftp: true, tftpFrom: 'sync' }),
+    newestBootFiles: { snapshot: 'new', at: ago(age) },
+  });
   const factsWith = (changes) => ({
     view,
     ...own(),
@@ -163,9 +166,10 @@ describe('a proxy', () => {
     ['that lacks them after hours', synced(2 * HOUR), 'degraded boot-files-behind'],
     [
       'that waits for its window',
-      { ...synced(DAY), ...being({ tftp: true, window: 'Sun' }) },
+      { ...synced(DAY), ...being({ tftp: true, tftpFrom: 'sync', window: 'Sun' }) },
       'degraded (boot-files-behind)',
     ],
+    ["that takes its parent's", { ...synced(DAY), ...being({ tftp: true, tftpFrom: 'parent' }) }, 'ok'],
     ['that has them', { ...synced(DAY), ...own(0, { bootFiles: { snapshot: 'new' } }) }, 'ok'],
     ['on an older image', { currentImage: 'proxy:2' }, 'degraded image-behind'],
     [

@@ -28,7 +28,7 @@ const TRIGGER_WITHIN = 30 * SECOND;
 
 type Upload = Omit<Publication, 'snapshot'> & { snapshot?: string };
 
-/** Makes a snapshot of Cobbler's tree the newest, and brings it to the proxies that serve TFTP. */
+/** Makes a snapshot of Cobbler's tree the newest, and brings it to the proxies that serve synced boot files. */
 export const cobblerSync = operation(BOOT_OPERATIONS.cobblerSync, async (request, run) => {
   const { url, snapshot, serverNames, force, trigger, fqdns } = request;
   const operation = workflowInfo().workflowId;
@@ -52,7 +52,8 @@ export const cobblerSync = operation(BOOT_OPERATIONS.cobblerSync, async (request
 
   const warnings = [
     ...skipped,
-    targets.length === 0 && 'No proxy serves TFTP. Turn it on with "beachhead proxy set FQDN --tftp".',
+    targets.length === 0 &&
+      'No proxy serves synced boot files. Turn that on with "beachhead proxy set FQDN --tftp-from sync".',
     targets.length > MAX_TARGETS &&
       `Only ${MAX_TARGETS} proxies are listed. The others fetch the tree by themselves.`,
   ].filter((warning) => warning !== false);

@@ -26,7 +26,7 @@ export const warmProxies = operation(PROXY_OPERATIONS.warmProxies, async (reques
     targets.map(async (target) => {
       const { fqdn, parent, bandwidth, ticket } = target;
       const order = {
-        repos: request.repos.map((repo) => pathOnProxy(repo, parent)),
+        repos: [...request.repos, ...(request.files ?? [])].map((each) => pathOnProxy(each, parent)),
         architectures,
         bandwidth,
         ticket,

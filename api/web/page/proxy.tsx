@@ -74,8 +74,12 @@ export function TarballLink({ fqdn }: { fqdn: string }): JSX.Element | null {
   ) : null;
 }
 
-function bootState({ tftp }: ProxyView, { status, newestSnapshot }: Partial<ReportView> = {}): string {
+function bootState(
+  { tftp, tftpFrom }: ProxyView,
+  { status, newestSnapshot }: Partial<ReportView> = {},
+): string {
   if (!tftp) return 'TFTP is off';
+  if (tftpFrom === 'parent') return 'From its parent, on demand';
   if (newestSnapshot === undefined) return 'No sync has run';
   if (!status?.bootFiles) return 'Waiting for its first sync';
   return `${status.bootFiles.snapshot === newestSnapshot ? 'In sync' : 'Behind the newest sync'}, with ${countOf(status.bootFiles.files, 'file')}`;

@@ -35,7 +35,9 @@ export function entryOfProxy(fqdn: string, spec: ProxySpec): object {
   };
   // The record keeps a subject after the TLS mode changes, but a file may give one only with generated TLS.
   const subject = spec.tls === 'generated' ? spec.subject : {};
-  return { fqdn, ...unlike(proxySpec.parse({ server: '' }), { ...spec, ...secrets, subject }) };
+  // Under Uyuni these two have other defaults, and a source alone would turn TFTP on.
+  const tftp = (spec.uyuni || spec.tftpFrom !== 'sync') && { tftp: spec.tftp, tftpFrom: spec.tftpFrom };
+  return { fqdn, ...unlike(proxySpec.parse({ server: '' }), { ...spec, ...secrets, subject }), ...tftp };
 }
 
 function unlike(defaults: Record<string, unknown>, fields: object): object {

@@ -127,12 +127,17 @@ export function withCookie<Request extends Wanted>(wanted: Request): Request | u
 
 export function kindOf(path: string): FileKind {
   if (PACKAGE.test(path)) return 'package';
-  return METADATA.test(path) || path.startsWith(DOWNLOADS) || BOOT_IMAGES.test(path) ? 'metadata' : 'other';
+  return METADATA.test(path) || path.startsWith(DOWNLOADS) || isBootFile(path) ? 'metadata' : 'other';
 }
 
 /** Under /ty/CODE, Uyuni serves an install tree to one installation. */
 export function isForOneInstallation(path: string): boolean {
   return path.startsWith('/ty/');
+}
+
+/** Saltboot's images, and Cobbler's TFTP tree. */
+export function isBootFile(path: string): boolean {
+  return BOOT_IMAGES.test(path);
 }
 
 export function isInChannel(path: string): boolean {
