@@ -30,6 +30,7 @@ const DEBIAN_PACKAGE_OF = {
   nsenter: 'util-linux',
   openssl: 'openssl',
   podman: 'podman',
+  python3: 'python3',
   'qemu-system-x86_64': 'qemu-system-x86',
   rpmbuild: 'rpm',
   rsync: 'rsync',

@@ -25,6 +25,7 @@ const TEST_PROGRAMS = [
   'createrepo_c',
   'dnf',
   'podman',
+  'python3',
   'rpmbuild',
   'rsync',
   'systemd-analyze',
