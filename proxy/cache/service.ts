@@ -110,7 +110,10 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
       usage,
       log,
     });
-  await tftp?.listen();
+  // If another program has the port, the cache must still serve packages.
+  await tftp?.listen().catch((error: unknown) => {
+    log.warn(`TFTP cannot listen on every address: ${messageOf(error)}`);
+  });
 
   const warming = { cache, store, imageLinks, pacer: new Pacer(), site: settings };
   const faults = (): Faults => ({ uyuni: login?.problem, disk: lackOfRoom(store.limit, settings.capacity) });

@@ -63,7 +63,8 @@ export class TftpServer {
       if (!(await sender.send(file))) return;
       log.info({ ...about, bytes: sender.sentBytes, cache: file.status }, 'Sent by TFTP');
       usage.served(file.status, sender.sentBytes);
-      usage.recordClient(peer.address, false);
+      // With its interface's name, a link-local address could be too long for a report.
+      usage.recordClient(peer.address.replace(/%.*/, ''), false);
     } catch (error) {
       if (sender.ended.aborted) return;
       const refusal = error instanceof TftpError ? error : new TftpError(TFTP_ERROR.other, messageOf(error));

@@ -39,7 +39,7 @@ export function AddProxy(): JSX.Element {
       tls === 'generated'
         ? { organisation: typed(form, 'organisation'), country: typed(form, 'country') }
         : undefined;
-    const body = { ...text, tls, cnames, subject, certificate, key, ca, tftp: form.has('tftp') };
+    const body = { ...text, tls, cnames, subject, certificate, key, ca, tftp: form.has('tftp') || undefined };
     location.hash = addressOf('operation', (await call<Accepted>('POST', '/proxies', body)).operation.id);
   };
 
@@ -110,7 +110,12 @@ export function AddProxy(): JSX.Element {
             </div>
           )}
         </fieldset>
-        <Field label="Serve boot files by TFTP" name="tftp" type="checkbox" />
+        <Field
+          label="Serve boot files by TFTP"
+          name="tftp"
+          type="checkbox"
+          hint="A proxy under Uyuni does so anyway."
+        />
       </Form>
     </div>
   );

@@ -25,7 +25,7 @@ const SMALL = '/rhn/manager/download/base/getPackage/small.rpm';
 
 const site = new Host('n1');
 
-/** The proxy runs as it does at a site: on a node, with its worker, its Salt broker and its logs. */
+/** The proxy runs as it does at a site: on a node, with its worker, its Salt broker, TFTP and its logs. */
 async function setUp(): Promise<void> {
   await ensurePrograms(['wrk', 'openssl']);
   const archive = await baselineImage();
@@ -57,6 +57,8 @@ async function setUp(): Promise<void> {
     'n1',
     '--server',
     `http://127.0.0.1:${PORTS.origin}`,
+    '--tftp-from',
+    'parent',
   ]);
   await hub.run(['beachhead', 'proxy', 'show', FQDN]);
 }
