@@ -6,13 +6,13 @@ import { text } from 'node:stream/consumers';
 import { invalid } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
 import { printable } from '../../model/values/text';
-import { ROOT } from '../system/installation';
+import { DIST } from '../system/installation';
 import { endOf } from '../system/programs';
 import { readCapped } from '../system/streams';
 
 /** Returns a tarball. `command` must run the shell script that it gets on its standard input. */
 export async function exportStockProxy(source: string, [program = '', ...words]: string[]): Promise<Buffer> {
-  const script = await readFile(join(ROOT, 'infra', 'mgrpxy-export.sh'));
+  const script = await readFile(join(DIST, 'mgrpxy-export.sh'));
   const child = spawn(program, words);
   child.stdin.on('error', () => undefined).end(script);
   const [tarball, complaints, end] = await Promise.all([

@@ -108,7 +108,8 @@ async function bundleWorkflows(): Promise<string> {
 
 runToExit(async () => {
   await chmod(CLI, 0o755);
-  await cp(join(ROOT, 'infra', 'join.sh'), join(DIST, 'join.sh'));
+  for (const script of ['join.sh', 'mgrpxy-export.sh'])
+    await cp(join(ROOT, 'infra', script), join(DIST, script));
   const [code] = await Promise.all([bundleWorkflows(), bundleImages(), bundlePage()]);
   await writeFile(join(DIST, 'workflow-bundle.js'), code);
 });
