@@ -117,7 +117,7 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
   }
   // Without a certificate, a tunnel must go to whatever ends TLS for this proxy.
   const https = certificate.installed ? `127.0.0.1:${ports.https}` : `${settings.cache.fqdn}:443`;
-  const sshEnded = ssh && runSsh(ssh, [...NODE, join(programs, 'ssh-command.js'), https], log, stop);
+  const sshEnded = ssh && runSsh(ssh, { chooser: join(programs, 'ssh-command.js'), https }, log, stop);
   log.info(
     `Serving ${settings.cache.fqdn} from ${settings.cache.parent}${certificate.installed ? '' : ', by HTTP only'}`,
   );

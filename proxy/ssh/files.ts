@@ -4,17 +4,28 @@ import { barePublicKey } from '../../model/proxies/ssh-keys';
 import type { SshSettings } from '../configuration';
 import { RUN, SSH_FILES } from '../layout';
 
+export interface SshSurroundings {
+  /** The script that checks a command, and prints the one to run. */
+  chooser: string;
+  /** The host and port to which a tunnel leads. */
+  https: string;
+}
+
+/** sshd gives a session none of the image's environment, where Node's build may be told of its OpenSSL configuration. */
+const NODE = `${process.execPath} --openssl-config=/dev/null`;
+
 /**
- * Each file's content, by its path. `chooser` is the program that checks a command and prints the one to run.
- * Nothing that a user or a parent wrote goes into a configuration file but the port's number.
+ * Each file's content, by its path.
+ * Nothing that a user or a parent wrote goes into a configuration file but a port's number and a checked FQDN.
  */
-export function sshFiles(settings: SshSettings, chooser: string[]): Record<string, string> {
+export function sshFiles(settings: SshSettings, { chooser, https }: SshSurroundings): Record<string, string> {
   const { port, authorised, publicKey, privateKeys } = settings;
   // OpenSSH refuses a private key that has lost its last newline, as one in YAML often has, or has Windows' line ends.
   const keys = privateKeys.map((key, index) => ({
     path: `${RUN.ssh}/key-${index}`,
     text: `${key.trim().replaceAll('\r', '')}\n`,
   }));
+  const places = [SSH_FILES.publicKey, SSH_FILES.knownHosts, SSH_FILES.clientConfig, https].join(' ');
   return {
     ...Object.fromEntries(keys.map(({ path, text }) => [path, text])),
     [SSH_FILES.publicKey]: `${publicKey.trim()}\n`,
@@ -46,7 +57,7 @@ PermitTunnel no
 PermitTTY no
 PermitUserRC no
 # The shell only splits the checked words. The chooser has ended by then, or each session would hold a Node process.
-ForceCommand set -f; words=$(${chooser.join(' ')}) && exec $words
+ForceCommand set -f; words=$(${NODE} ${chooser} ${places}) && exec $words
 
 # An action on a whole shop connects to every client at once, and by default the eleventh may be dropped.
 MaxStartups 100:30:300

@@ -12,7 +12,7 @@ import type { SshSettings } from '../configuration';
 import { FILES, SSH_FILES, USERS } from '../layout';
 import { handOver } from '../runtime-directories';
 import { asUser } from '../users';
-import { sshFiles } from './files';
+import { sshFiles, type SshSurroundings } from './files';
 
 /** Since it is not root, this sshd cannot log anybody in as another user. */
 const SSHD = [
@@ -23,10 +23,9 @@ const SSHD = [
   SSH_FILES.serverConfig,
 ];
 
-/** `chooser` is the command line of the program that checks what the server asks to run. */
 export async function runSsh(
   settings: SshSettings,
-  chooser: string[],
+  surroundings: SshSurroundings,
   log: Log,
   stop: AbortSignal,
 ): Promise<void> {
@@ -34,7 +33,7 @@ export async function runSsh(
     log.warn(`Salt SSH: ${problem}`);
     return writeFile(FILES.sshFault, `Salt SSH: ${problem}`);
   };
-  for (const [path, content] of Object.entries(sshFiles(settings, chooser)))
+  for (const [path, content] of Object.entries(sshFiles(settings, surroundings)))
     await handOver(path, content, USERS.ssh);
   const badKey = await faultOfKeys(settings);
   if (badKey !== undefined) return report(`${badKey} Get the proxy's configuration from Uyuni again.`);

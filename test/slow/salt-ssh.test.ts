@@ -30,9 +30,10 @@ describeWithLab('Salt SSH', () => {
     paste(n3, `${via(proxies, '-o ConnectTimeout=180')} '${command}' </dev/null`);
   const keyOf = (...proxies: string[]) => eventually(async () => succeeded(await onProxy(proxies, READ_KEY)));
   const startClient = async () => {
-    const settings = `HostKey ${sshPair().file}\nAuthorizedKeysFile ${authorised}\nStrictModes no\nPidFile none\nUsePAM yes`;
-    await sh(n4, 'mkdir -p /run/sshd');
-    const sshd = daemonOn(n4, ['/usr/sbin/sshd', '-D', '-f', saved(settings)]);
+    const settings = `HostKey ${sshPair().file}\nAuthorizedKeysFile ${authorised}\nStrictModes no\nPidFile none\nUsePAM yes\nSetEnv PATH=/usr/bin:/usr/sbin`;
+    // Root's home is the machine's. A login must not run its profile, and the client's own ssh must not write there.
+    const script = `mkdir -p /run/sshd; mount -t tmpfs none /root; exec /usr/sbin/sshd -D -f ${saved(settings)}`;
+    const sshd = daemonOn(n4, ['unshare', '--mount', 'sh', '-ec', script]);
     await eventually(async () => expect(await sh(n4, 'ss -Hltn sport = :22')).not.toBe(''));
     return sshd;
   };
@@ -87,8 +88,6 @@ describeWithLab('Salt SSH', () => {
 
     ownKey = sshPair();
     authorised = saved(uyuni.api.sshPair.pub + ownKey.pub);
-    // The client's own ssh would write to root's home, which is the machine's.
-    await sh(n4, 'echo "UserKnownHostsFile /dev/null" >/etc/ssh/ssh_config');
     client = await startClient();
     // Nothing can pass for working by going round the proxies, and the client may open no connection to them.
     await sh(
