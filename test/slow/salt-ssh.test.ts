@@ -30,7 +30,7 @@ describeWithLab('Salt SSH', () => {
     paste(n3, `${via(proxies, '-o ConnectTimeout=180')} '${command}' </dev/null`);
   const keyOf = (...proxies: string[]) => eventually(async () => succeeded(await onProxy(proxies, READ_KEY)));
   const startClient = async () => {
-    const settings = `HostKey ${sshPair().file}\nAuthorizedKeysFile ${authorised}\nStrictModes no\nPidFile none\nUsePAM yes\nSetEnv PATH=/usr/bin:/usr/sbin`;
+    const settings = `HostKey ${sshPair().file}\nAuthorizedKeysFile ${authorised}\nStrictModes no\nPidFile none\nUsePAM yes\nSetEnv PATH=/usr/bin:/usr/sbin\nSubsystem sftp internal-sftp`;
     // Root's home is the machine's. A login must not run its profile, and the client's own ssh must not write there.
     const script = `mkdir -p /run/sshd; mount -t tmpfs none /root; exec /usr/sbin/sshd -D -f ${saved(settings)}`;
     const sshd = daemonOn(n4, ['unshare', '--mount', 'sh', '-ec', script]);
