@@ -172,14 +172,13 @@ describeWithLab('boot files from the parent', () => {
       client.acknowledge(1);
       await client.until(block(2));
       // A late copy of the request, and of an acknowledgement.
+      client.packets.length = 0;
       client.acknowledge(2);
       client.ask('slow');
       client.acknowledge(2);
-      await client.until(block(3));
+      await client.until(({ number }) => number === 1 || number >= 3);
       client.acknowledge(3);
-      await client.until(block(4));
-      const numbers = client.packets.map(({ number }) => number);
-      expect(numbers).toEqual(numbers.toSorted());
+      expect(await client.until(({ number }) => number === 1 || number === 4)).toMatchObject({ number: 4 });
       expect(parent.asked(path)).toHaveLength(1);
       parent.release(path, 'go on');
     });
