@@ -125,7 +125,7 @@ describeWithLab('Salt SSH', () => {
     client.kill();
     await eventually(async () => expect(await sh(n4, 'ss -Hltn sport = :22')).toBe(''));
     client = await startClient();
-    expect(await fetchByTunnel([UPPER])).toContain('Failed to connect');
+    await expect(fetchByTunnel([UPPER])).rejects.toThrow('Failed to connect');
     succeeded(await onProxy([UPPER], `/usr/bin/ssh-keygen -R ${CLIENT}`));
     expect(await fetchByTunnel([UPPER])).toBe('from Uyuni');
   });
