@@ -210,7 +210,7 @@ export const PROXY_SETTINGS = {
     container: true,
   },
   tftpFrom: {
-    help: 'where boot files come from: sync, or parent (at first: parent under Uyuni)',
+    help: 'where boot files come from: sync, or parent, as for a new proxy under Uyuni',
     flag: '--tftp-from <source>',
     input: z.string().trim().toLowerCase().pipe(tftpSource),
     stored: tftpSource.default('sync'),

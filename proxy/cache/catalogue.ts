@@ -89,8 +89,8 @@ export class CatalogueReader {
   }
 
   private async add(repository: string): Promise<void> {
-    if (isBootFile(repository) && (await this.addBootFile(repository))) return;
     this.refusals.clear();
+    if (isBootFile(repository) && (await this.addBootFile(repository))) return;
     let found: boolean;
     try {
       found =
@@ -112,10 +112,10 @@ export class CatalogueReader {
     for (const [path, { status }] of this.refusals) if (status) this.files.rememberAbsent(path);
   }
 
-  /** A repository may lie among the boot files too, and its folder is answered with a redirect or a 404. */
+  /** A repository may lie among the boot files too, and its folder is answered with a redirect or a refusal. */
   private async addBootFile(address: string): Promise<boolean> {
     const form = await this.files.describe(address).catch(asRefusal);
-    if (form instanceof Refusal && form.status !== 301) throw form;
+    if (form instanceof Refusal && form.status !== 301) this.refusals.set(address, form);
     if (form === undefined || form instanceof Refusal) return false;
     this.metadata.push({ forms: [form] });
     return true;

@@ -7,7 +7,7 @@ import { MAX_BYTES } from '../../model/limits';
 import { branch, grubMenu, pxelinuxMenu } from '../support/boot-menus';
 import { describeWithLab, eventually } from '../support/conditions';
 import { LocalCache } from '../support/local-cache';
-import { digest } from '../support/parent';
+import { digest, publishLists } from '../support/parent';
 import { outcomeOf, removeScratch, scratch, succeeded } from '../support/shell';
 
 const [FQDN, SERVER] = ['proxy.test', 'uyuni.test'];
@@ -294,6 +294,14 @@ describeWithLab('boot files from the parent', () => {
         expect(await download(link)).toBe(digest(content));
       }
       expect(parent.sent(path)).toBe(content.length);
+    });
+
+    test('a repository among the boot files is still warmed, though its folder may not be listed', async () => {
+      const root = '/tftp/media';
+      publishLists(parent, 'flat', root, { 'a.deb': parent.put(`${root}/a.deb`, 1000) });
+      parent.before = ({ url }, response) => url === root && response.writeHead(403).end();
+      expect(await warm('fill', root)).toMatchObject({ output: { missingFiles: 0 } });
+      expect(parent.sent(`${root}/a.deb`)).toBe(1000);
     });
 
     test('warming names a file that the parent lacks, and finds one that would not fit', async () => {
