@@ -12,6 +12,7 @@ import type { HealthWatcher } from './health/watcher';
 import type { Invitations } from './nodes/invitations';
 import type { ProxyPlanner } from './proxies/planner';
 import type { ProxyRevisions } from './proxies/revisions';
+import type { Presence } from './sites/presence';
 
 /** The server's logic, which the API, the gateway and the control activities share. */
 export interface Services {
@@ -23,6 +24,7 @@ export interface Services {
   register: CertificateRegister;
   overview: Overview;
   uplinks: Uplinks;
+  presence: Presence;
   backups: ScheduledBackups;
   damage: DamageFinder;
   listeners: Listeners;

@@ -1,24 +1,20 @@
 import { cancellationSignal } from '@temporalio/activity';
-import { z } from 'zod';
 import type { SiteIdentity } from '../../adapters/gateway/site-identity';
 import type { BootOutcome, BootSyncRequest } from '../../model/boot/sync';
 import { BeachheadError } from '../../model/errors';
 import type { Purged, Survey, WarmSpec } from '../../model/proxies/jobs';
-import type { ProxyReport } from '../../model/proxies/status';
 import { ticketReply } from '../../model/sites/gateway';
-import { VERSION } from '../../model/version';
 import type { BootSync, Link } from '../../proxy/boot/sync';
 import type { WarmJob } from '../../proxy/cache/warming';
-import { gatherFaults } from '../../proxy/conditions';
 import { askCache } from '../../proxy/control';
-import { FILES } from '../../proxy/layout';
-import { readNote } from '../../proxy/notes';
+import type { ProxyReporter } from '../../proxy/reporter';
 import type { TlsUpdater } from '../../proxy/tls/updater';
 
 export interface ProxyParts {
   link: Link;
   identity: SiteIdentity;
   tls: TlsUpdater;
+  reporter: ProxyReporter;
   boot: BootSync | undefined;
 }
 
@@ -26,9 +22,8 @@ export interface ProxyParts {
  * The activities that run in a proxy's container. Each is safe to run twice. Old containers stay deployed, so only ever
  * add to these.
  */
-export const proxyActivities = ({ link, identity, tls, boot }: ProxyParts) => {
+export const proxyActivities = ({ link, identity, tls, boot, reporter }: ProxyParts) => {
   const { gateway } = link;
-  let reportedUpTo = 0;
 
   const jobOf = async ({ ticket, ...order }: WarmSpec): Promise<WarmJob> => {
     if (ticket === undefined) return order;
@@ -42,21 +37,8 @@ export const proxyActivities = ({ link, identity, tls, boot }: ProxyParts) => {
     },
 
     /** A report goes to the gateway rather than into a history: it may list thousands of clients. */
-    async checkIn(): Promise<void> {
-      const tlsProblem = await tls.updateAtCheckIn(gateway);
-      const now = Date.now();
-      const cache = await askCache('report', { since: reportedUpTo });
-      const faults = await gatherFaults(cache.faults, boot, tlsProblem);
-      const problems = Object.values({ ...faults, salt: await readNote(FILES.saltNote) });
-      const report: ProxyReport = {
-        ...cache,
-        version: VERSION,
-        bootFiles: boot?.served,
-        faults,
-        problems: problems.filter((each) => each !== undefined),
-      };
-      await gateway.post('/v1/proxy-check-in', report, z.unknown());
-      reportedUpTo = now;
+    checkIn(): Promise<void> {
+      return reporter.send();
     },
 
     renewIdentity({ replaces }: { replaces?: string }): Promise<void> {

@@ -1,3 +1,4 @@
+import type { Readable } from 'node:stream';
 import { request, type Dispatcher } from 'undici';
 import type { z } from 'zod';
 import { BeachheadError, isErrorCode, messageOf } from '../../model/errors';
@@ -21,10 +22,12 @@ export interface GatewayRoute {
 interface Call {
   method?: 'GET' | 'POST' | 'PUT';
   headers?: Record<string, string>;
-  body?: string | Buffer;
+  /** A stream is used up by an address that fails, so each address gets a new one. */
+  body?: string | Buffer | (() => Readable);
   signal?: AbortSignal;
   /** This timeout also runs while the body is being sent, so a large upload needs more than the default. */
   headersTimeout?: number;
+  bodyTimeout?: number;
 }
 
 /** HTTP calls to the gateway. It stays with an address while that one answers, then tries the others. */
@@ -86,7 +89,8 @@ export class GatewayClient {
     const failures: string[] = [];
     for (const address of this.addresses) {
       try {
-        const reply = await request(`https://${address}${path}`, { ...call, dispatcher: this.agent });
+        const body = typeof call.body === 'function' ? call.body() : call.body;
+        const reply = await request(`https://${address}${path}`, { ...call, body, dispatcher: this.agent });
         // The list may have been replaced during the call.
         if (this.addresses.includes(address)) this.addresses = [...new Set([address, ...this.addresses])];
         return reply;

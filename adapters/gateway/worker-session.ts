@@ -1,31 +1,24 @@
-import { NativeConnection, Worker } from '@temporalio/worker';
-import { setTimeout } from 'node:timers/promises';
-import { BeachheadError, hasCode } from '../../model/errors';
-import { underRecordedNames } from '../../model/operations/recorded-names';
-import { endpointOf, joinHostPort } from '../../model/values/addresses';
+import { hasCode, isOutageOf } from '../../model/errors';
+import { CHECK_IN_AT_LEAST_EVERY } from '../../model/sites/standby';
 import { MINUTE, SECOND } from '../../model/values/quantities';
-import { loginOf } from '../system/http-client';
-import { firstOf, pause } from '../system/waiting';
-import { COMMON_WORKER_OPTIONS, sdkWarnedAt } from '../temporal/worker-runtime';
-import type { GatewayRoute } from './client';
+import { pause } from '../system/waiting';
 import type { OutageLog } from './outage-log';
+import { Poller, type Polling } from './poller';
 import type { SiteIdentity } from './site-identity';
+import { Standby } from './standby';
 import { describeUplink, type Uplink } from './uplink';
 
 const RETRY_WHEN_EXPIRED = 10 * SECOND;
 const RETRY_IN_OUTAGE = 30 * SECOND;
 const RETRY_WHEN_REJECTED = 15 * MINUTE;
-/** The SDK also warns while only Temporal is down, and then the whole fleet checks in this often. */
-const RECHECK_AFTER_SDK_WARNING = MINUTE;
-/** The worker's grace time, and a little more for its cancelled activities to report. */
-const STOP_WITHIN = COMMON_WORKER_OPTIONS.shutdownGraceTime + 3 * SECOND;
 
-export interface WorkerSession {
+export interface WorkerSession extends Polling {
   identity: SiteIdentity;
   uplink: Uplink;
-  taskQueue: string;
-  activities: object;
   checkIn: () => Promise<unknown>;
+  /** Whether a check-in would say anything that the last one did not. It makes no call to the gateway. */
+  hasNews: () => Promise<boolean>;
+  /** How often the site looks for news. While it is awake, it checks in this often whatever it finds. */
   checkInEvery: number;
   onReady: () => void;
 }
@@ -48,104 +41,127 @@ export async function repeatSessions(
 }
 
 /**
- * Runs a node's or a proxy's activities through the gateway. It returns when `end` fires, or when the site has moved to
- * another uplink. It throws when the gateway rejects the site's identity or its polls.
+ * Keeps a node or a proxy in touch with the gateway, and runs its activities. It returns when `end` fires, or when the
+ * site has moved to another uplink. It throws when the gateway rejects the site's identity or its polls.
  */
-export async function runWorkerSession(
+export function runWorkerSession(
   session: WorkerSession,
   outages: OutageLog,
   end: AbortSignal,
 ): Promise<void> {
-  const { identity, uplink, taskQueue, activities } = session;
-  const { gateway } = identity;
-  const checkIn = (signal: AbortSignal): Promise<unknown> =>
-    uplink.withFailover(() => identity.upToDate(session.checkIn), signal);
-  // Check in before taking work: that removes another fleet's proxies, whose names or ports an activity may need.
-  await checkIn(end);
-  const { address, route } = gateway;
-  const hasMoved = (): boolean => gateway.address !== address || gateway.route.httpProxy !== route.httpProxy;
-  let connection = await connect(address, route);
+  return new Session(session, outages).run(end);
+}
 
-  let checkedInAt = performance.now();
-  const isCheckInDue = (): boolean => {
-    const intervals = [
-      session.checkInEvery,
-      outages.ongoing && RETRY_IN_OUTAGE,
-      sdkWarnedAt() > checkedInAt && RECHECK_AFTER_SDK_WARNING,
-    ];
-    const elapsed = performance.now() - checkedInAt;
-    // Only a check-in can renew an expired certificate, so check in right after expiry, and often from then on.
-    const overdue = Date.now() - identity.expiresAt;
-    if (overdue > SECOND && (overdue < elapsed || elapsed >= RETRY_WHEN_EXPIRED)) return true;
-    return intervals.some((interval) => interval !== false && elapsed >= interval);
-  };
-  const checkInPeriodically = async (worker: Worker, signal: AbortSignal): Promise<void> => {
+class Session {
+  private readonly poller: Poller;
+  private readonly standby: Standby;
+  private checkedInAt = 0;
+  private lookedAt = 0;
+  /** Whether the last check-in or look found the server's picture of this site to be true. */
+  private isUnchanged = true;
+  private isAskedToCheckIn = false;
+  /** A step may have changed what the server would answer, so a site checks in once more after it has worked. */
+  private hasWorked = false;
+
+  constructor(
+    private readonly site: WorkerSession,
+    private readonly outages: OutageLog,
+  ) {
+    const { gateway } = site.identity;
+    this.poller = new Poller(gateway, site);
+    this.standby = new Standby(gateway, {
+      isUnchanged: () => this.isUnchanged,
+      onPoll: () => {
+        this.hasWorked = true;
+        this.poller.wake();
+      },
+      onCheckIn: () => {
+        this.isAskedToCheckIn = true;
+      },
+    });
+  }
+
+  async run(end: AbortSignal): Promise<void> {
+    const { site, poller, standby } = this;
+    const { identity } = site;
+    const { gateway } = identity;
+    // Check in before taking work: that removes another fleet's proxies, whose names or ports an activity may need.
+    await this.checkIn(end);
+    const { address, route } = gateway;
+    const hasMoved = (): boolean =>
+      gateway.address !== address || gateway.route.httpProxy !== route.httpProxy;
+    identity.reconnect = (): Promise<void> => {
+      standby.close();
+      return poller.reconnect();
+    };
+    standby.open();
+
+    const over = new AbortController();
+    const signal = AbortSignal.any([end, over.signal]);
+    const polling = poller.run(site.onReady, () => standby.isUp, signal);
+    try {
+      await Promise.race([polling, this.keepInTouch(hasMoved, signal)]);
+    } catch (error) {
+      if (!hasMoved()) throw error;
+    } finally {
+      over.abort();
+      standby.close();
+      // A worker may not stop cleanly on an uplink that is dead, and that is no outage of the next one.
+      await polling.catch(() => undefined);
+    }
+  }
+
+  private async keepInTouch(hasMoved: () => boolean, signal: AbortSignal): Promise<void> {
+    const { site, standby, outages } = this;
+    const hasEnded = (): boolean => signal.aborted;
     while (!hasMoved()) {
-      await pause(Math.min(session.checkInEvery, SECOND), signal);
-      if (signal.aborted) return;
-      // A worker fails once its polls have been refused for a minute, but its `run` never ends. The site would go on
-      // checking in, and take no task ever again.
-      if (worker.getState() === 'FAILED')
-        throw new BeachheadError('Unavailable', 'The gateway has refused to give this site its tasks.');
-      await uplink.review(signal);
-      if (!isCheckInDue()) continue;
+      await pause(Math.min(site.checkInEvery, SECOND), signal);
+      if (hasEnded()) return;
+      await site.uplink.review(signal);
+      // What the server had to say while the connection was down, it says in its reply to a check-in.
+      const reconnects = standby.isRetryDue;
+      if (!reconnects && !(await this.isCheckInDue())) continue;
       try {
-        await checkIn(signal);
-        if (outages.ongoing) outages.ended(`Checked in at ${describeUplink(gateway)}`);
+        await this.checkIn(signal);
+        if (outages.ongoing) outages.ended(`Checked in at ${describeUplink(site.identity.gateway)}`);
       } catch (error) {
         if (hasCode(error, 'Revoked', 'Unauthorized')) throw error;
-        if (!end.aborted) outages.failed(error);
+        if (hasEnded()) return;
+        outages.failed(error);
+        if (isOutageOf('gateway', error)) standby.postpone();
       }
-      checkedInAt = performance.now();
+      if (standby.isRetryDue && !hasEnded()) standby.open();
     }
-  };
-  try {
-    // Temporal limits a namespace's open polls, and every site has some.
-    const options = {
-      connection,
-      taskQueue,
-      activities: underRecordedNames(activities),
-      maxConcurrentActivityTaskPolls: 2,
-    };
-    const worker = await Worker.create({ ...COMMON_WORKER_OPTIONS, ...options });
-    identity.reconnect = async (): Promise<void> => {
-      const old = connection;
-      // Running activities carry on, and report over the new one.
-      worker.connection = connection = await connect(address, gateway.route);
-      await old.close();
-    };
-    session.onReady();
-    await firstOf(end, [(signal) => runUntil(worker, checkInPeriodically(worker, signal))]);
-  } catch (error) {
-    // A worker may not stop cleanly on an uplink that is dead, and that is no outage of the new one.
-    if (!hasMoved()) throw error;
-  } finally {
-    await connection.close().catch(() => undefined);
   }
-}
 
-/**
- * A worker's last call has no deadline, so on a connection that hangs it never finishes stopping, whatever its
- * `shutdownForceTime`. It takes no more tasks by then, so it is left to finish by itself.
- */
-function runUntil(worker: Worker, done: Promise<void>): Promise<void> {
-  const overdue = done.finally(() => setTimeout(STOP_WITHIN, undefined, { ref: false }));
-  return Promise.race([worker.runUntil(done), overdue]);
-}
+  private async isCheckInDue(): Promise<boolean> {
+    const { site } = this;
+    const elapsed = performance.now() - this.checkedInAt;
+    // Only a check-in can renew an expired certificate, so check in right after expiry, and often from then on.
+    const overdue = Date.now() - site.identity.expiresAt;
+    if (overdue > SECOND && (overdue < elapsed || elapsed >= RETRY_WHEN_EXPIRED)) return true;
+    if (
+      this.isAskedToCheckIn ||
+      elapsed >= (this.outages.ongoing ? RETRY_IN_OUTAGE : CHECK_IN_AT_LEAST_EVERY)
+    )
+      return true;
+    if (performance.now() - this.lookedAt < site.checkInEvery) return false;
+    this.lookedAt = performance.now();
+    return this.hasWorked || site.hasNews().catch(() => true);
+  }
 
-function connect(address: string, route: GatewayRoute): Promise<NativeConnection> {
-  const { root = '', certificate = '', key = '', httpProxy } = route;
-  const proxy = httpProxy === undefined ? undefined : new URL(httpProxy);
-  return NativeConnection.connect({
-    address,
-    tls: {
-      serverRootCACertificate: Buffer.from(root),
-      clientCertPair: { crt: Buffer.from(certificate), key: Buffer.from(key) },
-    },
-    proxy: proxy && {
-      type: 'http-connect',
-      targetHost: joinHostPort(endpointOf(proxy)),
-      basicAuth: loginOf(proxy),
-    },
-  });
+  private async checkIn(signal: AbortSignal): Promise<void> {
+    const { uplink, identity, checkIn } = this.site;
+    this.isAskedToCheckIn = false;
+    this.hasWorked &&= this.poller.isAwake;
+    try {
+      await uplink.withFailover(() => identity.upToDate(checkIn), signal);
+      this.isUnchanged = true;
+    } catch (error) {
+      this.isUnchanged = false;
+      throw error;
+    } finally {
+      this.checkedInAt = this.lookedAt = performance.now();
+    }
+  }
 }

@@ -10,6 +10,7 @@ import type { Check, Collection } from './collection';
 import { rootsIn, type Fleet } from './fleet';
 import { InterimCertificates } from './interim-certificates';
 import { digestOf } from './object-store';
+import { serverNotesIn } from './server-notes';
 
 export interface ObjectKind {
   /** A folder with its slash, or one whole key. */
@@ -51,6 +52,7 @@ export function objectKindsOf(fleet: Fleet): ObjectKind[] {
       fleet.presented,
       fleet.enrolments,
       fleet.statuses,
+      serverNotesIn(store),
       fleet.serverCertificates.records,
       fleet.renewalFailures,
       fleet.parents,

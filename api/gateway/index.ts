@@ -22,6 +22,7 @@ import { objectRoutes } from './objects';
 import { proxyRoutes } from './proxies';
 import { relayRoutes } from './relay';
 import { renewalRoutes } from './renewal';
+import { standbyRoutes } from './standby';
 import { uplinkRoutes } from './uplinks';
 
 export interface GatewayParts extends Services {
@@ -52,7 +53,7 @@ export async function startGateway(
       rejectUnauthorized: false,
       handshakeTimeout: 30 * SECOND,
     },
-    // Both are longer than a poll, and than the time between check-ins.
+    // Both are longer than a poll, and than the time between a site's beats.
     http2SessionTimeout: 5 * MINUTE,
     connectionTimeout: 5 * MINUTE,
     bodyLimit: MAX_BYTES.gatewayBody,
@@ -78,6 +79,7 @@ export async function startGateway(
   renewalRoutes(app, parts, callers);
   objectRoutes(app, parts, callers);
   checkInRoutes(app, parts, callers);
+  standbyRoutes(app, parts, callers);
   uplinkRoutes(app, parts, callers);
   nodeRoutes(app, parts, callers);
   clusterRoutes(app, parts, callers);

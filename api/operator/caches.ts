@@ -7,7 +7,10 @@ import type { Fqdn } from '../../model/values/names';
 import { proxyDetail } from '../../model/views';
 import type { OperatorParts, Routes } from './routes';
 
-export function cacheRoutes(app: Routes, { fleet, operations, overview, revisions }: OperatorParts): void {
+export function cacheRoutes(
+  app: Routes,
+  { fleet, operations, overview, presence, revisions }: OperatorParts,
+): void {
   const params = proxyName;
 
   /** Asks a proxy that may be running for a new report. If it does not answer, its last report is used. */
@@ -34,7 +37,10 @@ export function cacheRoutes(app: Routes, { fleet, operations, overview, revision
       const current = await revisions.interim.currentOf(record);
       return {
         ...(await overview.proxy({ ...record, current })),
-        status: status && { online, ...viewOfStatus(status) },
+        status: status && {
+          online,
+          ...viewOfStatus(presence.renewed({ kind: 'proxy', name: record.fqdn }, status)),
+        },
       };
     },
   );

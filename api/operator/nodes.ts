@@ -7,6 +7,7 @@ import { sameJoin, withoutClusterFields, type JoinRequest, type Offer } from '..
 import { joinCommand } from '../../model/nodes/join-token';
 import { logsRequest, nodeChangeForm, nodeRequest, type NodeRecord } from '../../model/nodes/record';
 import { MESSAGES } from '../../model/operations/steps';
+import { idOf } from '../../model/values/names';
 import {
   certificateView,
   invitationView,
@@ -100,6 +101,7 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
     async ({ params: { name }, body: { httpProxy, httpProxySecret, ...settings } }) => {
       await uplinks.setHttpProxy(name, { httpProxy, httpProxySecret });
       await changeNodeSettings(parts, { name, ...settings });
+      if (httpProxy !== undefined) await parts.presence.wake(idOf({ kind: 'node', name }));
       return { ...(await overview.node(await fleet.requireNode(name))), ...(await uplinks.ofNode(name)) };
     },
   );

@@ -5,7 +5,7 @@ import { proxyName } from '../../model/proxies/record';
 import { reportView, viewOfStatus } from '../../model/proxies/status';
 import type { OperatorParts, Routes } from './routes';
 
-export function overviewRoutes(app: Routes, { fleet, overview }: OperatorParts): void {
+export function overviewRoutes(app: Routes, { fleet, overview, presence }: OperatorParts): void {
   app.get(
     '/systems',
     {
@@ -34,7 +34,7 @@ export function overviewRoutes(app: Routes, { fleet, overview }: OperatorParts):
         fleet.bootTrees.newest().catch(ignoreDamage),
       ]);
       return {
-        status: last && viewOfStatus(last),
+        status: last && viewOfStatus(presence.renewed({ kind: 'proxy', name: fqdn }, last)),
         clients: last?.clients ?? [],
         days: last?.days ?? [],
         newestSnapshot: newest?.snapshot,

@@ -1,5 +1,5 @@
 import type { NodeContact } from '../nodes/contact';
-import type { DiskSpace } from '../nodes/observations';
+import { isNearlyFull } from '../nodes/observations';
 import { CLOCK_WARNING } from '../sites/clock';
 import { formatDuration } from '../values/quantities';
 import { formatBytes } from '../values/text';
@@ -90,9 +90,4 @@ export function healthOfNode(facts: NodeFacts, now: number): Verdict {
 
 export function isOtherImage(running: string | undefined, current: string | undefined): boolean {
   return running !== undefined && current !== undefined && running !== current;
-}
-
-/** Half of what a cache leaves free at most, so that a full cache alone is no alarm. */
-function isNearlyFull({ freeBytes, totalBytes }: DiskSpace): boolean {
-  return freeBytes < Math.min(totalBytes / 10, 10 * 1024 ** 3);
 }

@@ -17,10 +17,10 @@ import { judge, verdictOf, type Checks, type Verdict, type Watched } from './ver
 export interface ProxyFacts extends Certified, Linked, Watched {
   view: ProxyView;
   revoked: boolean;
-  /** Its own last report. */
-  status?: StatusView & { faults: Faults };
+  /** Its own last report. A site's last contact is later than `reportedAt` if it has said since that nothing changed. */
+  status?: StatusView & { faults: Faults; reportedAt: string };
   /** What its node said at its last check-in. An old worker gives no `seen`. */
-  host?: { at: string; seen?: WatchedProxy; hasWindow: boolean };
+  host?: { at: string; reportedAt: string; seen?: WatchedProxy; hasWindow: boolean };
   currentImage?: string;
   newestBootFiles?: { snapshot: string; at: string };
   /** How long before its expiry a certificate that the operator supplied is overdue. */
@@ -172,7 +172,7 @@ function observationOf({ host, status }: ProxyFacts): WatchedProxy | undefined {
 /** The newer of the proxy's own report and what it last told its node. */
 function linksOf({ host, status }: ProxyFacts): ProxyLinks | undefined {
   const own = status && { parent: status.parent, saltProblem: status.faults.salt };
-  return host?.seen?.links && host.at >= (status?.lastContact ?? '') ? host.seen.links : own;
+  return host?.seen?.links && host.reportedAt >= (status?.reportedAt ?? '') ? host.seen.links : own;
 }
 
 function inCondition(condition: ProxyCondition, reason: string): Checks<ProxyFacts>[string] {

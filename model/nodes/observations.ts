@@ -49,3 +49,8 @@ export const diskSpace = z.object({
   totalBytes: z.number().nonnegative(),
 });
 export type DiskSpace = z.output<typeof diskSpace>;
+
+/** Half of what a cache leaves free at most, so that a full cache alone is no alarm. */
+export function isNearlyFull({ freeBytes, totalBytes }: DiskSpace): boolean {
+  return freeBytes < Math.min(totalBytes / 10, 10 * 1024 ** 3);
+}

@@ -1,6 +1,7 @@
-/** When a node checks in ahead of its time, because what it sees has changed. */
+/** When a node checks in because what it sees has changed. */
 import { SECOND } from '../values/quantities';
 import type { CheckInRequest } from './check-in';
+import { isNearlyFull } from './observations';
 
 const BURST = 5;
 /** With the time that a fault takes to be seen, this must stay under the 30 seconds within which the server knows. */
@@ -21,6 +22,19 @@ export function summaryOf({ proxies, engineHangs = false }: Observations): strin
 
 export function hasNews(observations: Observations, lastSummary: string | undefined): boolean {
   return (observations.repairs ?? []).length > 0 || summaryOf(observations) !== lastSummary;
+}
+
+/** What a check-in was made from. `clockBase` is the host's time less its uptime, which moves when its clock is set. */
+export interface Sent extends Pick<CheckInRequest, 'image' | 'disk'> {
+  observations: Observations;
+  clockBase: number;
+}
+
+/** Free space and the time always change, so they count only where the node's health may follow. */
+export function differsFrom(last: Sent | undefined, now: Sent): boolean {
+  const outline = ({ observations, image, disk }: Sent): string =>
+    JSON.stringify([observations, image, disk && isNearlyFull(disk)]);
+  return !last || outline(last) !== outline(now) || Math.abs(last.clockBase - now.clockBase) > 5 * SECOND;
 }
 
 /**

@@ -1,6 +1,7 @@
 /** A node's side of its check-in, and the sealed files that it keeps for a server that has lost its store. */
 import { readdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { GatewayClient } from '../../adapters/gateway/client';
 import { unlessMissing, writeAtomically } from '../../adapters/system/files';
@@ -20,6 +21,9 @@ type Report = Omit<z.input<typeof checkInRequest>, 'revocationList'>;
 type Found = Report['proxies'];
 
 export class CheckIn {
+  /** Whether the last reply asked for nothing. If it did, only another check-in shows that all of that was done. */
+  isSettled = false;
+
   constructor(
     private readonly gateway: GatewayClient,
     private readonly directory: string,
@@ -35,6 +39,7 @@ export class CheckIn {
       await this.uploadList();
       reply = await this.post({ ...report, proxies });
     }
+    this.isSettled = isDeepStrictEqual(reply, { placements: {} });
     // A full disk or a slow link must not keep a node from working. The next check-in asks again.
     await Promise.allSettled([
       reply.revocationList === 'download' && this.downloadList(),

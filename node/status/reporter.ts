@@ -6,7 +6,14 @@ import { firstOf, pollFor } from '../../adapters/system/waiting';
 import { BeachheadError } from '../../model/errors';
 import type { FoundProxy } from '../../model/nodes/check-in';
 import type { DiskSpace } from '../../model/nodes/observations';
-import { hasNews, summaryOf, takeToken, type Observations } from '../../model/nodes/prompt-check-ins';
+import {
+  differsFrom,
+  hasNews,
+  summaryOf,
+  takeToken,
+  type Observations,
+  type Sent,
+} from '../../model/nodes/prompt-check-ins';
 import type { Fqdn } from '../../model/values/names';
 import { VERSION } from '../../model/version';
 import { incarnationsOf, ProxyContainers, type Installation } from '../containers/proxy-containers';
@@ -31,6 +38,7 @@ export class Reporter {
   // One at a time, so that an older report cannot overtake a newer one.
   private readonly sending = new Mutex();
   private lastSummary: string | undefined;
+  private lastSent: Sent | undefined;
   private isOffline = true;
   private bucketFullAt = -Infinity;
 
@@ -49,6 +57,14 @@ export class Reporter {
       const withdrawn = await this.send(this.observations(holdings), image);
       return holdings.filter((each) => each.fleet !== fleet || withdrawn.includes(each.fqdn));
     });
+  }
+
+  /** Whether a check-in would tell the server anything, or have the node do anything. */
+  async hasNews(): Promise<boolean> {
+    const { checkIn, fleet } = this.parts;
+    const { holdings, image } = await this.askEngine();
+    if (!checkIn.isSettled || holdings.some((each) => each.fleet !== fleet)) return true;
+    return differsFrom(this.lastSent, await this.describe(this.observations(holdings), image));
   }
 
   /** Checks in if something has changed. If it cannot now, the news is still there at the next call. */
@@ -114,22 +130,29 @@ export class Reporter {
   }
 
   private async send(observations: Observations, image?: string): Promise<string[]> {
-    const { checkIn, healer, directory } = this.parts;
+    const { checkIn, healer } = this.parts;
     const wasOffline = this.isOffline;
     this.isOffline = true;
-    const disk = await diskSpaceOf(directory).catch(() => undefined);
+    this.lastSent = undefined;
+    const sent = await this.describe(observations, image);
     const withdrawn = await checkIn.send({
       ...observations,
       version: VERSION,
       image,
-      disk,
+      disk: sent.disk,
       time: Date.now(),
     });
+    this.lastSent = sent;
     this.isOffline = false;
     this.lastSummary = summaryOf(observations);
     await healer.repairs.acknowledge(observations.repairs ?? []);
     if (wasOffline) healer.linkIsBack();
     return withdrawn;
+  }
+
+  private async describe(observations: Observations, image: string | undefined): Promise<Sent> {
+    const disk = await diskSpaceOf(this.parts.directory).catch(() => undefined);
+    return { observations, image, disk, clockBase: Date.now() - performance.now() };
   }
 }
 

@@ -19,11 +19,13 @@ import { Resuming } from '../fleet/resuming';
 import type { ScheduledBackups } from '../fleet/scheduled-backups';
 import { summariesOf, summaryOfProxy, validityOf, type ByName } from '../fleet/summaries';
 import type { Uplinks } from '../fleet/uplinks';
+import type { Presence } from '../sites/presence';
 import { STATE_NAME } from './state';
 
 export interface FactSources {
   fleet: Fleet;
   uplinks: Uplinks;
+  presence: Presence;
   backups: ScheduledBackups;
 }
 
@@ -58,7 +60,8 @@ export class FactFinder {
       const { identity, joinedAt, join } = record;
       const ofThisHost = <Found extends { incarnation: string }>(all: ByName<Found>): Found | undefined =>
         all.get(name)?.incarnation === identity?.incarnation ? all.get(name) : undefined;
-      const contact = ofThisHost(contacts);
+      const stored = ofThisHost(contacts);
+      const contact = stored && this.sources.presence.renewed({ kind: 'node', name }, stored);
       const revoked = await this.isRevoked('node', name, identity?.incarnation);
       const { labels = {}, bandwidth, window } = settings.get(name) ?? {};
       return {
@@ -87,6 +90,7 @@ export class FactFinder {
 
   async proxies(only?: ProxyRecord): Promise<ByName<ProxyFacts>> {
     const { read, fleet } = this;
+    const { presence } = this.sources;
     const summary = only && summaryOfProxy(only);
     const ofHosts = <Found>(all: (name?: string) => Promise<ByName<Found>>): Promise<ByName<Found>> =>
       summary && summary.view.node === undefined ? Promise.resolve(new Map()) : all(summary?.view.node);
@@ -103,14 +107,24 @@ export class FactFinder {
         fleet.bootTrees.newest().catch(ignoreDamage),
       ]);
     return described(records, async ({ view, incarnation, certificate }, name) => {
-      const contact = contacts.get(view.node ?? '');
-      const hasWindow = settings.get(view.node ?? '')?.window !== undefined;
+      const { node = '' } = view;
+      const [contact, status] = [contacts.get(node), statuses.get(name)];
+      const hasWindow = settings.get(node)?.window !== undefined;
       return {
         // A proxy that its node does not have is pending, whatever the record says.
         view: contact?.missing?.some((fqdn) => fqdn === name) ? { ...view, state: 'pending' } : view,
         revoked: await this.isRevoked('proxy', name, incarnation),
-        status: statuses.get(name),
-        host: contact && { at: contact.at, seen: contact.proxies?.[name], hasWindow },
+        status: status && {
+          ...status,
+          reportedAt: status.lastContact,
+          lastContact: presence.renewed({ kind: 'proxy', name }, { at: status.lastContact }).at,
+        },
+        host: contact && {
+          at: presence.renewed({ kind: 'node', name: node }, contact).at,
+          reportedAt: contact.at,
+          seen: contact.proxies?.[name],
+          hasWindow,
+        },
         certificate: view.tls === 'none' ? undefined : (presented.get(name) ?? certificate),
         warnBefore: fleet.policy.warnBefore,
         currentImage: image?.reference,

@@ -15,7 +15,7 @@ import {
 } from '../../model/proxies/record';
 import type { ProxySpec } from '../../model/proxies/setting-schemas';
 import type { Deployment } from '../../model/sites/engine';
-import type { Fqdn } from '../../model/values/names';
+import { idOf, type Fqdn } from '../../model/values/names';
 import type { ProxyView } from '../../model/views';
 import { announceLimits } from '../fleet/site-limits';
 import type { Services } from '../services';
@@ -233,6 +233,9 @@ export const proxyDrafts = (services: Services) => {
       // A retry cannot tell whether the limits changed, because the record is written already, so it always signals.
       if (isRetry || renewalsFor(record?.current?.spec ?? current.spec, current.spec).limits)
         await announceLimits(operations, fqdn);
+      // Its node keeps a copy of the record, and its check-in shows whether it has the proxy.
+      if (current.spec.node !== undefined)
+        await services.presence.wake(idOf({ kind: 'node', name: current.spec.node }));
       return viewOfProxy(committed);
     },
 

@@ -13,7 +13,7 @@ export const UNDISTURBED = Boolean(process.env.UNDISTURBED);
 
 /** How many of these there are depends on how often the test or a site has asked, or on the images' layers. */
 const INCIDENTAL =
-  /^(audit|contacts|events|health|revocation-lists|image-archives|unused-images|boot\/blobs)\//;
+  /^(audit|contacts|events|health|revocation-lists|servers|image-archives|unused-images|boot\/blobs)\//;
 
 const withoutIds = (text: string) =>
   text.replaceAll(`:${VERSION}`, ':').replace(/\d{8}-\d{6}-\w+|(?=[a-f]*\d)[\da-f-]{8,}/g, '#');

@@ -60,9 +60,9 @@ export class TestServer extends Operator {
       .sort();
   }
 
-  /** Without the audit trail, which also has what was refused, and what the health watcher writes meanwhile. */
+  /** Without the audit trail, which also has what was refused, and what the server writes by itself meanwhile. */
   recordFiles() {
-    return this.storedFiles().filter((file) => !/\/store\/(audit|events|health)\//.test(file));
+    return this.storedFiles().filter((file) => !/\/store\/(audit|events|health|servers)\//.test(file));
   }
 
   /** Sites find it where it was. */

@@ -21,6 +21,7 @@ export class WorkingNode {
   /** What it tells the server at each check-in. */
   news = {};
   checkInEvery = 60_000;
+  awakeFor = 60_000;
   gateway;
   private session;
 
@@ -40,7 +41,12 @@ export class WorkingNode {
   async switchOn() {
     const held = await this.held();
     const identity = identityOfNode(held, this.volume, log);
-    const checkIn = () => this.checkIn(identity.gateway);
+    let sent;
+    const checkIn = async () => {
+      const news = JSON.stringify(this.news);
+      await this.checkIn(identity.gateway);
+      sent = news;
+    };
     const activities = {
       answer: () => undefined,
       clearLeftovers: () => [],
@@ -56,6 +62,8 @@ export class WorkingNode {
         uplink: uplinkOfNode(held, identity.gateway, this.volume, log),
         activities,
         checkIn,
+        hasNews: async () => sent !== JSON.stringify(this.news),
+        awakeFor: this.awakeFor,
         onReady,
         taskQueue: `node/${this.name}`,
         checkInEvery: this.checkInEvery,

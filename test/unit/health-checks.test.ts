@@ -83,10 +83,20 @@ describe('a proxy', () => {
     image: 'hub:5000/proxy:1.2@sha256:ff',
   };
   const own = (age = 0, changes = {}) => ({
-    status: { lastContact: ago(age), parent: { reachable: true }, faults: {}, ...changes },
+    status: {
+      lastContact: ago(age),
+      reportedAt: ago(age),
+      parent: { reachable: true },
+      faults: {},
+      ...changes,
+    },
   });
   const seen = (condition, age = 0, changes = {}) => ({
-    host: { at: ago(age), seen: condition && { condition, since: ago(DAY), ...changes } },
+    host: {
+      at: ago(age),
+      reportedAt: ago(age),
+      seen: condition && { condition, since: ago(DAY), ...changes },
+    },
   });
   const being = (changes) => ({ view: { ...view, ...changes } });
   const selfRun = { ...being({ node: undefined }), host: undefined };

@@ -7,6 +7,7 @@ import type { Log } from '../../adapters/system/log';
 import { fired } from '../../adapters/system/waiting';
 import { BeachheadError, hasCode, messageOf } from '../../model/errors';
 import { CHECK_IN_INTERVAL } from '../../model/nodes/contact';
+import { AWAKE_FOR } from '../../model/sites/standby';
 import { idOf } from '../../model/values/names';
 import type { CertificatesVolume } from '../../node/join/certificates-volume';
 import { identityOfNode, uplinkOfNode } from '../../node/join/enrolment';
@@ -17,7 +18,7 @@ export interface NodeLink {
   downloads: Downloads;
 }
 
-export type NodeWork = Pick<WorkerSession, 'activities' | 'checkIn'>;
+export type NodeWork = Pick<WorkerSession, 'activities' | 'checkIn' | 'hasNews'>;
 
 /** Keeps a node connected to the server, under whichever identity its volume holds. */
 export class NodeSession {
@@ -66,13 +67,12 @@ export class NodeSession {
     const identity = identityOfNode(held, this.volume, this.log);
     const { gateway } = identity;
     const downloads = new Downloads(gateway, this.log);
-    const { activities, checkIn } = this.workFor({ fleet: held.fleet, identity, downloads });
     const session = {
+      ...this.workFor({ fleet: held.fleet, identity, downloads }),
       identity,
       uplink: uplinkOfNode(held, gateway, this.volume, this.log),
-      activities,
       taskQueue: idOf({ kind: 'node', name: held.node }),
-      checkIn,
+      awakeFor: AWAKE_FOR,
       checkInEvery: CHECK_IN_INTERVAL,
       onReady: (): void => {
         this.working = true;

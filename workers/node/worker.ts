@@ -85,7 +85,7 @@ export class NodeWorker {
       checkIn,
       reporter,
     });
-    return { activities, checkIn: () => this.checkIn(activities) };
+    return { activities, checkIn: () => this.checkIn(activities), hasNews: () => reporter.hasNews() };
   }
 
   private async checkIn(activities: NodeActivities): Promise<void> {

@@ -14,12 +14,14 @@ import { installSiteRuntime } from '../../adapters/temporal/worker-runtime';
 import { isOutageOf } from '../../model/errors';
 import { PROXY_CHECK_IN_INTERVAL } from '../../model/proxies/status';
 import { enrolmentReply } from '../../model/sites/gateway';
+import { AWAKE_FOR } from '../../model/sites/standby';
 import { idOf } from '../../model/values/names';
 import { BootSync } from '../../proxy/boot/sync';
 import { Trees } from '../../proxy/boot/trees';
 import { checkInOnChange } from '../../proxy/conditions';
 import type { WorkerSettings } from '../../proxy/configuration';
 import { BOOT_DIRECTORY, FILES } from '../../proxy/layout';
+import { ProxyReporter } from '../../proxy/reporter';
 import { TlsUpdater } from '../../proxy/tls/updater';
 import { UplinkFile } from '../../proxy/uplink-file';
 import { runService } from './service';
@@ -51,13 +53,15 @@ async function work(
     await uplink.withFailover(() => identity.renew(undefined), end);
 
     const link = { gateway, downloads: new Downloads(gateway, log) };
-    const activities = proxyActivities({ link, identity, tls, boot });
+    const reporter = new ProxyReporter(gateway, tls, boot);
     const session = {
       identity,
       uplink,
-      activities,
+      activities: proxyActivities({ link, identity, tls, boot, reporter }),
       taskQueue: idOf({ kind: 'proxy', name: fqdn }),
-      checkIn: () => activities.checkIn(),
+      awakeFor: AWAKE_FOR,
+      checkIn: () => reporter.send(),
+      hasNews: () => reporter.hasNews(),
       checkInEvery: PROXY_CHECK_IN_INTERVAL,
       onReady: () => {
         outages.ended(`Managed through ${describeUplink(gateway)}`);
@@ -66,7 +70,7 @@ async function work(
     const over = new AbortController();
     const syncing = boot?.syncPeriodically(link, over.signal);
     const report = (): Promise<void> =>
-      activities.checkIn().catch((error: unknown) => {
+      reporter.send().catch((error: unknown) => {
         // This may meet an outage minutes before the session's own check-in does.
         if (!over.signal.aborted && isOutageOf('gateway', error)) outages.failed(error);
         throw error;

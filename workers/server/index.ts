@@ -12,6 +12,7 @@ import { DIST } from '../../adapters/system/installation';
 import { createLog, type Log } from '../../adapters/system/log';
 import { notifyReady } from '../../adapters/system/systemd';
 import { fired } from '../../adapters/system/waiting';
+import { awaitedSites } from '../../adapters/temporal/awaited-sites';
 import { connectionTo, prepareNamespace, setRetention } from '../../adapters/temporal/connection';
 import { ConnectionPool } from '../../adapters/temporal/connection-pool';
 import { HISTORY_RETENTION } from '../../adapters/temporal/embedded';
@@ -41,6 +42,7 @@ import { HealthWatcher } from '../../services/health/watcher';
 import { Invitations } from '../../services/nodes/invitations';
 import { ProxyPlanner } from '../../services/proxies/planner';
 import { ProxyRevisions } from '../../services/proxies/revisions';
+import { Presence } from '../../services/sites/presence';
 import { planAddresses } from './addresses';
 import { scheduledBackups } from './backup-plan';
 import { openFleet } from './first-start';
@@ -128,7 +130,8 @@ async function start(
   const listeners = new Listeners(fleet, names, log);
   const operations = new Operations(client, temporal.uiUrl);
   const uplinks = new Uplinks(fleet, gateways);
-  const overview = new Overview({ fleet, uplinks, backups });
+  const presence = new Presence(fleet, log);
+  const overview = new Overview({ fleet, uplinks, presence, backups });
   const damage = new DamageFinder(fleet, [records(new EventLog(fleet.store).batches)]);
   const parts = {
     fleet,
@@ -140,6 +143,7 @@ async function start(
     revisions: new ProxyRevisions(fleet, planner, gateways),
     register: new CertificateRegister(fleet, names, gateways),
     uplinks,
+    presence,
     backups,
     damage,
     overview,
@@ -157,6 +161,14 @@ async function start(
   await restartOutdated(client, workflowBundle, log);
   if (await fleet.hold.current()) log.warn(ON_HOLD);
 
+  await presence.look();
+  const stopping = new AbortController();
+  const following = presence.run(() => awaitedSites(client), stopping.signal);
+  defer(() => {
+    stopping.abort();
+    return following;
+  });
+
   const native = await NativeConnection.connect(access);
   defer(() => native.close());
   const worker = await Worker.create({
@@ -166,6 +178,7 @@ async function start(
     taskQueue: CONTROL_QUEUE,
     workflowBundle,
     activities: underRecordedNames(controlActivities(parts)),
+    sinks: { sites: { wake: { fn: (_, queue: string) => presence.wake(queue) } } },
     // With the SDK's default, many waiting joins would fill the heap. Evicted workflows are replayed when they wake.
     maxCachedWorkflows: 200,
     // After a crash, each workflow waits this long for the dead worker before another takes it up.

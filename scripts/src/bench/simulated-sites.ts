@@ -26,6 +26,7 @@ import { beachheadYaml, gatewayAccess, type GatewayAccess } from '../../../model
 import { NO_COUNTS, PROXY_CHECK_IN_INTERVAL } from '../../../model/proxies/status';
 import type { Deployment, Route } from '../../../model/sites/engine';
 import { enrolmentReply, tlsUpdate } from '../../../model/sites/gateway';
+import { AWAKE_FOR } from '../../../model/sites/standby';
 import { SECOND } from '../../../model/values/quantities';
 import { VERSION } from '../../../model/version';
 import { CertificatesVolume } from '../../../node/join/certificates-volume';
@@ -110,7 +111,9 @@ async function startProxy(fqdn: string, access: GatewayAccess): Promise<void> {
 }
 
 /** Resolves once the worker polls. */
-function keepWorking(session: Omit<WorkerSession, 'onReady' | 'uplink'>): Promise<void> {
+function keepWorking(
+  session: Omit<WorkerSession, 'onReady' | 'uplink' | 'hasNews' | 'awakeFor'>,
+): Promise<void> {
   const activities = {
     ...session.activities,
     answer: (): undefined => undefined,
@@ -119,9 +122,12 @@ function keepWorking(session: Omit<WorkerSession, 'onReady' | 'uplink'>): Promis
   const { gateway } = session.identity;
   const uplink = new Uplink(gateway, { gateways: gateway.addresses }, () => Promise.resolve(), log);
   const outages = new OutageLog(log, { codes: [], advice: '' });
+  const idle = { awakeFor: AWAKE_FOR, hasNews: (): Promise<boolean> => Promise.resolve(false) };
   return new Promise(
     (onReady) =>
-      void withRetries(() => runWorkerSession({ ...session, uplink, activities, onReady }, outages, NEVER)),
+      void withRetries(() =>
+        runWorkerSession({ ...session, ...idle, uplink, activities, onReady }, outages, NEVER),
+      ),
   );
 }
 

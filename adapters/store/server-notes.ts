@@ -1,0 +1,22 @@
+import { z } from 'zod';
+import { Collection } from './collection';
+import type { ObjectStore } from './object-store';
+
+/** Times are in milliseconds, and sites are named as their queues are. */
+export const serverNote = z.object({
+  format: z.literal(1),
+  at: z.number(),
+  connected: z.array(z.string()).optional(),
+  /** When each site that has left was last heard. */
+  left: z.record(z.string(), z.number()).optional(),
+});
+
+export type ServerNote = z.output<typeof serverNote>;
+
+/**
+ * What servers tell each other, in one folder so that one listing finds all that is new: "alive/SERVER" is renewed
+ * while a server runs, "sites/SERVER" has its standby connections, and "wake-ups/SITE" asks whoever has that site.
+ */
+export function serverNotesIn(store: ObjectStore): Collection<typeof serverNote> {
+  return new Collection(store, 'servers', serverNote, { disposable: true });
+}

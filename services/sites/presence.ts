@@ -1,0 +1,153 @@
+import { LRUCache } from 'lru-cache';
+import { randomBytes } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { mapConcurrently } from '../../adapters/store/collection';
+import type { Fleet } from '../../adapters/store/fleet';
+import { Listing } from '../../adapters/store/listing';
+import { FRESH_FOR } from '../../adapters/store/recent';
+import { serverNotesIn, type ServerNote } from '../../adapters/store/server-notes';
+import type { Log } from '../../adapters/system/log';
+import { pause } from '../../adapters/system/waiting';
+import { messageOf } from '../../model/errors';
+import { AWAKE_FOR, BEAT_EVERY, SILENT_AFTER } from '../../model/sites/standby';
+import { idOf, type Subject } from '../../model/values/names';
+import { DAY, MINUTE, SECOND } from '../../model/values/quantities';
+import { StandbyConnections } from './standby';
+
+const ALIVE_EVERY = 20 * SECOND;
+/** While other servers run, this is how long their wake-ups take. */
+const LOOK_EVERY_AMONG_PEERS = SECOND / 2;
+/** A site's last contact then goes back to its last check-in, which is at most an hour earlier. */
+const KEEP_NOTES_FOR = 7 * DAY;
+const SWEEP_EVERY = 30 * SECOND;
+
+type Site = Pick<Subject, 'kind'> & { name: string };
+
+/** When each site was last heard, and how to wake it, whichever server it is connected to. */
+export class Presence {
+  readonly standby = new StandbyConnections();
+  private readonly id = randomBytes(8).toString('hex');
+  private readonly notes;
+  private readonly listing;
+  private found: ReadonlyMap<string, Note | undefined> = new Map();
+  private peers: { aliveAt: number; sites: Note | undefined }[] = [];
+  /** A site stays awake for longer than this, so other servers need not hear of each step. */
+  private readonly passedOn = new LRUCache<string, true>({ max: 100_000, ttl: AWAKE_FOR / 4 });
+  private written = { aliveAt: -Infinity, changes: 0 };
+  private revoked: ReadonlySet<string> | undefined;
+
+  constructor(
+    private readonly fleet: Fleet,
+    private readonly log: Log,
+  ) {
+    this.notes = serverNotesIn(fleet.store);
+    this.listing = new Listing(this.notes, noteOf);
+  }
+
+  /** Has a site poll, and check in. It never fails, since `run` finds the steps that still wait for a site. */
+  async wake(site: string): Promise<void> {
+    this.standby.wake(site);
+    if (!this.hasLivePeers() || this.passedOn.has(site)) return;
+    this.passedOn.set(site, true);
+    await this.notes
+      .put(`wake-ups/${site}`, { format: 1, at: Date.now() })
+      .catch(() => this.passedOn.delete(site));
+  }
+
+  /** Moves a stored check-in's time on to when the site last said that it is still true. */
+  renewed<Report extends { at: string }>(site: Site, report: Report): Report {
+    const id = idOf(site);
+    const at = Math.max(
+      Date.parse(report.at),
+      this.standby.lastHeard(id) ?? 0,
+      ...this.peers.map(({ aliveAt, sites }) =>
+        sites?.connected.has(id) ? aliveAt - BEAT_EVERY : (sites?.left[id] ?? 0),
+      ),
+    );
+    return { ...report, at: new Date(at).toISOString() };
+  }
+
+  /** Call it before the gateway listens, so that other servers know of this one when the first site arrives. */
+  async look(): Promise<void> {
+    this.standby.dropSilent();
+    await this.writeOwn();
+    await Promise.all([this.readOthers(), this.followRevocations()]);
+  }
+
+  /** `awaited` lists the sites that steps are waiting for, whose wake-ups were lost or found them offline. */
+  async run(awaited: () => Promise<string[]>, stop: AbortSignal): Promise<void> {
+    const repeat = async (what: string, task: () => Promise<void>, interval: () => number): Promise<void> => {
+      for (let failing = false; !stop.aborted; await pause(interval(), stop)) {
+        try {
+          await task();
+          failing = false;
+        } catch (error) {
+          if (!failing) this.log.warn(`Cannot ${what}: ${messageOf(error)}`);
+          failing = true;
+        }
+      }
+    };
+    const sweep = async (): Promise<void> => {
+      for (const site of await awaited()) this.standby.wake(site);
+    };
+    await Promise.all([
+      repeat('follow the other servers', this.look.bind(this), () =>
+        this.hasLivePeers() ? LOOK_EVERY_AMONG_PEERS : FRESH_FOR,
+      ),
+      repeat('find the steps that wait for sites', sweep, () => SWEEP_EVERY),
+    ]);
+  }
+
+  private hasLivePeers(): boolean {
+    return this.peers.some(({ aliveAt }) => Date.now() - aliveAt < MINUTE);
+  }
+
+  private async writeOwn(): Promise<void> {
+    const { id, notes, standby, written } = this;
+    const { changes } = standby;
+    // Sites first, or a site that has left would seem to have been heard at the new time.
+    if (changes !== written.changes)
+      await notes.put(`sites/${id}`, { format: 1, at: Date.now(), ...standby.presence() });
+    written.changes = changes;
+    if (performance.now() - written.aliveAt < ALIVE_EVERY) return;
+    await notes.put(`alive/${id}`, { format: 1, at: Date.now() });
+    written.aliveAt = performance.now();
+  }
+
+  private async readOthers(): Promise<void> {
+    const [before, found] = [this.found, await this.listing.read()];
+    this.found = found;
+    const named = (folder: string): [string, Note | undefined][] =>
+      [...found].flatMap(([key, note]) => (key.startsWith(folder) ? [[key.slice(folder.length), note]] : []));
+    this.peers = named('alive/')
+      .filter(([id]) => id !== this.id)
+      .map(([id, note]) => ({ aliveAt: note?.at ?? 0, sites: found.get(`sites/${id}`) }));
+    for (const [site, note] of named('wake-ups/'))
+      if (note !== before.get(`wake-ups/${site}`)) this.standby.wake(site);
+
+    const isOlder = (key: string, age: number): boolean => Date.now() - (found.get(key)?.at ?? 0) > age;
+    const expired = [...found.keys()].filter((key) =>
+      key.startsWith('wake-ups/')
+        ? isOlder(key, SILENT_AFTER)
+        : isOlder(key, KEEP_NOTES_FOR) && isOlder(key.replace('sites/', 'alive/'), KEEP_NOTES_FOR),
+    );
+    await mapConcurrently(expired, (key) => this.notes.delete(key));
+  }
+
+  private async followRevocations(): Promise<void> {
+    const { revocations } = this.fleet;
+    const [before, names] = [this.revoked, await revocations.names()];
+    this.revoked = names;
+    if (before && !isDeepStrictEqual(before, names)) this.standby.noteRevocations(await revocations.recent());
+  }
+}
+
+interface Note {
+  at: number;
+  connected: ReadonlySet<string>;
+  left: Partial<Record<string, number>>;
+}
+
+function noteOf({ at, connected, left = {} }: ServerNote): Note {
+  return { at, connected: new Set(connected), left };
+}

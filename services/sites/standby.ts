@@ -1,0 +1,85 @@
+import { LRUCache } from 'lru-cache';
+import type { Identity } from '../../model/certificates/identity';
+import { BEATS, ORDERS, SILENT_AFTER, type Order } from '../../model/sites/standby';
+import { idOf } from '../../model/values/names';
+
+export interface StandbyConnection {
+  identity: Identity;
+  send: (order: Order) => void;
+  close: () => void;
+}
+
+interface Held {
+  connection: StandbyConnection;
+  beatAt: number;
+  /** Whether its last beat said that its last check-in is still true. */
+  vouches: boolean;
+  mustCheckIn: boolean;
+}
+
+/** This server's standby connections. Sites are named as their queues are. */
+export class StandbyConnections {
+  /** Rises whenever `presence` would give another answer. */
+  changes = 0;
+  private readonly held = new Map<string, Held>();
+  private readonly heardAt = new Map<string, number>();
+  /** A wake-up may go into a connection that has just died, so a site that connects soon after gets it again. */
+  private readonly woken = new LRUCache<string, true>({ max: 100_000, ttl: SILENT_AFTER });
+
+  /** Takes the place of the site's earlier connection. Returns what to call for each line, and at the end. */
+  attach(connection: StandbyConnection): { onBeat: (word: string) => void; onClose: () => void } {
+    const site = idOf(connection.identity);
+    const held = { connection, beatAt: performance.now(), vouches: false, mustCheckIn: false };
+    const earlier = this.held.get(site);
+    this.held.set(site, held);
+    earlier?.connection.close();
+    if (this.woken.has(site)) connection.send(ORDERS.poll);
+    const vouch = (vouches: boolean): void => {
+      if (held.vouches !== vouches) this.changes += 1;
+      held.vouches = vouches;
+    };
+    return {
+      onBeat: (word) => {
+        held.beatAt = performance.now();
+        vouch(word === BEATS.unchanged);
+        if (held.vouches) this.heardAt.set(site, Date.now());
+        connection.send(held.mustCheckIn ? ORDERS.checkIn : ORDERS.none);
+        held.mustCheckIn = false;
+      },
+      onClose: () => {
+        vouch(false);
+        if (this.held.get(site) === held) this.held.delete(site);
+      },
+    };
+  }
+
+  wake(site: string): void {
+    this.woken.set(site, true);
+    this.held.get(site)?.connection.send(ORDERS.poll);
+  }
+
+  /** Shuts out the revoked. Other nodes fetch the new list at their next beats, and so not all at once. */
+  noteRevocations(isRevoked: (identity: Identity) => boolean): void {
+    for (const held of this.held.values()) {
+      if (isRevoked(held.connection.identity)) held.connection.close();
+      else held.mustCheckIn = held.connection.identity.kind === 'node';
+    }
+  }
+
+  dropSilent(): void {
+    for (const { connection, beatAt } of this.held.values())
+      if (performance.now() - beatAt > SILENT_AFTER) connection.close();
+  }
+
+  lastHeard(site: string): number | undefined {
+    return this.heardAt.get(site);
+  }
+
+  presence(): { connected: string[]; left: Record<string, number> } {
+    const isConnected = (site: string): boolean => this.held.get(site)?.vouches === true;
+    return {
+      connected: [...this.heardAt.keys()].filter(isConnected),
+      left: Object.fromEntries([...this.heardAt].filter(([site]) => !isConnected(site))),
+    };
+  }
+}
