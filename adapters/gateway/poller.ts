@@ -99,12 +99,14 @@ export class Poller {
 
   private readonly countSteps: ActivityInterceptorsFactory = () => ({
     inbound: {
-      execute: (input, next) => {
+      execute: async (input, next): Promise<unknown> => {
         this.steps += 1;
-        return next(input).finally(() => {
+        try {
+          return await next(input);
+        } finally {
           this.steps -= 1;
           this.wake();
-        });
+        }
       },
     },
   });

@@ -101,7 +101,7 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
     async ({ params: { name }, body: { httpProxy, httpProxySecret, ...settings } }) => {
       await uplinks.setHttpProxy(name, { httpProxy, httpProxySecret });
       await changeNodeSettings(parts, { name, ...settings });
-      if (httpProxy !== undefined) await parts.presence.wake(idOf({ kind: 'node', name }));
+      if (httpProxy !== undefined) parts.presence.wake(idOf({ kind: 'node', name }));
       return { ...(await overview.node(await fleet.requireNode(name))), ...(await uplinks.ofNode(name)) };
     },
   );

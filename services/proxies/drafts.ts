@@ -235,7 +235,7 @@ export const proxyDrafts = (services: Services) => {
         await announceLimits(operations, fqdn);
       // Its node keeps a copy of the record, and its check-in shows whether it has the proxy.
       if (current.spec.node !== undefined)
-        await services.presence.wake(idOf({ kind: 'node', name: current.spec.node }));
+        services.presence.wake(idOf({ kind: 'node', name: current.spec.node }));
       return viewOfProxy(committed);
     },
 

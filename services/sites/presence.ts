@@ -1,4 +1,3 @@
-import { LRUCache } from 'lru-cache';
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { mapConcurrently } from '../../adapters/store/collection';
@@ -9,7 +8,7 @@ import { serverNotesIn, type ServerNote } from '../../adapters/store/server-note
 import type { Log } from '../../adapters/system/log';
 import { pause } from '../../adapters/system/waiting';
 import { messageOf } from '../../model/errors';
-import { AWAKE_FOR, BEAT_EVERY, SILENT_AFTER } from '../../model/sites/standby';
+import { BEAT_EVERY, SILENT_AFTER } from '../../model/sites/standby';
 import { idOf, type Subject } from '../../model/values/names';
 import { DAY, MINUTE, SECOND } from '../../model/values/quantities';
 import { StandbyConnections } from './standby';
@@ -31,8 +30,6 @@ export class Presence {
   private readonly listing;
   private found: ReadonlyMap<string, Note | undefined> = new Map();
   private peers: { aliveAt: number; sites: Note | undefined }[] = [];
-  /** A site stays awake for longer than this, so other servers need not hear of each step. */
-  private readonly passedOn = new LRUCache<string, true>({ max: 100_000, ttl: AWAKE_FOR / 4 });
   private written = { aliveAt: -Infinity, changes: 0 };
   private revoked: ReadonlySet<string> | undefined;
 
@@ -44,14 +41,12 @@ export class Presence {
     this.listing = new Listing(this.notes, noteOf);
   }
 
-  /** Has a site poll, and check in. It never fails, since `run` finds the steps that still wait for a site. */
-  async wake(site: string): Promise<void> {
+  /** Has a site poll, and check in. If the word is lost, `run` finds the steps that still wait for it. */
+  wake(site: string): void {
     this.standby.wake(site);
-    if (!this.hasLivePeers() || this.passedOn.has(site)) return;
-    this.passedOn.set(site, true);
-    await this.notes
-      .put(`wake-ups/${site}`, { format: 1, at: Date.now() })
-      .catch(() => this.passedOn.delete(site));
+    // Even if this server has a connection of that site, it may be a dead one.
+    if (this.hasLivePeers())
+      this.notes.put(`wake-ups/${site}`, { format: 1, at: Date.now() }).catch(() => undefined);
   }
 
   /** Moves a stored check-in's time on to when the site last said that it is still true. */

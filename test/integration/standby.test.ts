@@ -23,6 +23,8 @@ async function linkTo(port: number) {
       end
         .on('error', () => undefined)
         .on('close', () => [socket, far].map((each) => link.sockets.delete(each.destroy())));
+    // Only the SDK offers HTTP/2.
+    socket.once('data', (hello) => (socket.polls = hello.includes('\x02h2')));
     socket.pipe(far).pipe(socket);
   });
   await once(server.listen(0, '127.0.0.1').unref(), 'listening');
@@ -38,7 +40,8 @@ async function lightSleeper(server: TestServer, name: string) {
   return node;
 }
 
-const fallsAsleep = (link) => eventually(() => expect(link.sockets.size).toBe(1));
+const fallsAsleep = (link) =>
+  eventually(() => expect(new Set([...link.sockets].map(({ polls }) => polls))).toEqual(new Set([false])));
 
 describe('an idle node', () => {
   let server: TestServer, node: WorkingNode, link, port: number;
@@ -54,7 +57,7 @@ describe('an idle node', () => {
   });
   afterAll(() => node.switchOff());
 
-  test('holds one connection, and is woken for each step', async () => {
+  test('holds no poll, and is woken for each step', async () => {
     for (let round = 0; round < 2; round++) {
       await fallsAsleep(link);
       expect((await server.json('node', 'status', 'n1')).host).toEqual(HOST);
@@ -113,9 +116,10 @@ describe('an idle node', () => {
     expect((await server.ended(operation.id)).error.message).toContain('The image of n1 is too old');
   });
 
-  test('loses its connection when it is revoked', async () => {
+  test('hears at once that it is revoked', async () => {
     await fallsAsleep(link);
     await server.json('cert', 'revoke', 'n1');
+    await node.session.ended;
     await eventually(() => expect(link.sockets.size).toBe(0));
   });
 });

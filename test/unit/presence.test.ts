@@ -78,7 +78,8 @@ describe('two servers on one store', () => {
 
   test('either wakes a site, and only that one', async () => {
     const [site, other] = [connect('n1'), connect('n1', 'proxy')];
-    await far.wake('node/n1');
+    far.wake('node/n1');
+    while ((await store.list('servers/wake-ups/')).length === 0);
     await pass(SECOND);
     expect([site.orders, other.orders]).toEqual([['ok', 'poll'], ['ok']]);
     await pass(3 * MINUTE);
@@ -87,7 +88,7 @@ describe('two servers on one store', () => {
 
   test('a wake-up that went into a dead connection is given again on the next', async () => {
     const dead = connect('n1');
-    await near.wake('node/n1');
+    near.wake('node/n1');
     expect([connect('n1').orders, dead.isOpen]).toEqual([['poll', 'ok'], false]);
   });
 

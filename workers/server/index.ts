@@ -178,7 +178,15 @@ async function start(
     taskQueue: CONTROL_QUEUE,
     workflowBundle,
     activities: underRecordedNames(controlActivities(parts)),
-    sinks: { sites: { wake: { fn: (_, queue: string) => presence.wake(queue) } } },
+    sinks: {
+      sites: {
+        wake: {
+          fn: (_, queue: string) => {
+            presence.wake(queue);
+          },
+        },
+      },
+    },
     // With the SDK's default, many waiting joins would fill the heap. Evicted workflows are replayed when they wake.
     maxCachedWorkflows: 200,
     // After a crash, each workflow waits this long for the dead worker before another takes it up.
