@@ -8,8 +8,8 @@ import type { Damage } from './damage';
 import { describeHold, describeUnknown, nodesNeeded, type HoldView, type UnknownSite } from './restore';
 
 /**
- * How many nodes and proxies the embedded Temporal serves well. Each keeps polls open, and it makes one write at a
- * time.
+ * How many nodes and proxies the embedded Temporal serves well. It makes one write at a time, and their renewals and
+ * upgrades come in bursts.
  */
 const EMBEDDED_WORKERS = 200;
 

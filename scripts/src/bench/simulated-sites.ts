@@ -103,7 +103,7 @@ async function startProxy(fqdn: string, access: GatewayAccess): Promise<void> {
     presentCertificate({}).then(() => gateway.post('/v1/proxy-check-in', report, z.unknown()));
   await keepWorking({
     identity,
-    activities: { presentCertificate },
+    activities: { presentCertificate, checkIn: (): Promise<undefined> => checkIn().then(() => undefined) },
     checkIn,
     checkInEvery: PROXY_CHECK_IN_INTERVAL,
     taskQueue: `proxy/${fqdn}`,

@@ -1,13 +1,13 @@
 /** Hundreds of sites on one gateway: they join, get a proxy, renew, and come back after the server restarts. */
-import { temporal } from '@temporalio/proto';
 import { spawn } from 'node:child_process';
 import { join } from 'node:path';
 import { endOf } from '../../../adapters/system/programs';
 import { say } from '../../../adapters/system/progress';
 import { pause, pollFor } from '../../../adapters/system/waiting';
 import type { ResultOf } from '../../../model/operations/table';
+import { AWAKE_FOR } from '../../../model/sites/standby';
 import { MINUTE, SECOND } from '../../../model/values/quantities';
-import type { InvitationView } from '../../../model/views';
+import type { InvitationView, NodeView } from '../../../model/views';
 import { tokenIn } from '../api';
 import { peakMemoryOf, processorSecondsOf } from '../usage';
 import { forEachOf, secondsFor, type Figure } from './figures';
@@ -70,14 +70,18 @@ async function measure(
       }
     }),
   );
+  await pause(2 * AWAKE_FOR);
   const load = await idleLoad(server);
   const peaks = [await peakMemoryOf(server.pids.server), await peakMemoryOf(server.pids.temporal)] as const;
 
   await server.restart();
-  await stage('are back after a restart', () =>
-    forEachOf(SITES, (site) =>
-      polls(server, `node/${nodeOf(site)}`).then(() => polls(server, `proxy/${proxyOf(site)}`)),
-    ),
+  const restartedAt = Date.now();
+  await stage('are back after a restart', () => allHeardSince(server, restartedAt));
+  await stage('have each been woken for a step', () =>
+    forEachOf(SITES, async (site) => {
+      if (!(await server.execute('inspectProxy', `inspect-${site}`, { fqdn: proxyOf(site) })))
+        throw new Error(`${proxyOf(site)} could not be woken.`);
+    }),
   );
   return [
     ...figures,
@@ -94,7 +98,7 @@ async function measure(
   ];
 }
 
-/** Measures processor use over a minute, in which every poll and every node's check-in happens once. */
+/** Measures processor use over a minute, in which every site beats once. */
 function idleLoad({ pids }: OwnServer): Promise<Figure[]> {
   return Promise.all(
     Object.entries(pids).map(async ([name, pid]) => {
@@ -108,11 +112,11 @@ function idleLoad({ pids }: OwnServer): Promise<Figure[]> {
   );
 }
 
-/** Temporal restarts with the server, and then knows only those who have polled since. */
-async function polls({ client }: OwnServer, name: string): Promise<void> {
-  const taskQueueType = temporal.api.enums.v1.TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY;
-  const request = { namespace: client.options.namespace, taskQueue: { name }, taskQueueType };
-  const poller = async (): Promise<unknown> =>
-    (await client.workflowService.describeTaskQueue(request)).pollers[0];
-  await pollFor(poller, SECOND, AbortSignal.timeout(5 * MINUTE));
+async function allHeardSince({ api, fleet }: OwnServer, time: number): Promise<void> {
+  const isBack = (at: string | undefined): boolean => Date.parse(at ?? '') > time;
+  const allAreBack = async (): Promise<true | undefined> =>
+    ((await api.call<NodeView[]>('GET', '/nodes')).every(({ lastContact }) => isBack(lastContact)) &&
+      (await fleet.statuses.all()).every(({ at }) => isBack(at))) ||
+    undefined;
+  await pollFor(allAreBack, SECOND, AbortSignal.timeout(5 * MINUTE));
 }
