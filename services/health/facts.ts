@@ -47,6 +47,7 @@ export class FactFinder {
 
   async nodes(only?: NodeRecord): Promise<ByName<NodeFacts>> {
     const { read, fleet } = this;
+    const { presence } = this.sources;
     const [records, contacts, settings, identities, notesOn, fallbacks, image] = await Promise.all([
       only ? new Map([[only.name, only]]) : read.nodes(),
       read.contacts(only?.name),
@@ -61,7 +62,8 @@ export class FactFinder {
       const ofThisHost = <Found extends { incarnation: string }>(all: ByName<Found>): Found | undefined =>
         all.get(name)?.incarnation === identity?.incarnation ? all.get(name) : undefined;
       const stored = ofThisHost(contacts);
-      const contact = stored && this.sources.presence.renewed({ kind: 'node', name }, stored);
+      if (!stored) presence.askForReport({ kind: 'node', name });
+      const contact = stored && presence.renewed({ kind: 'node', name }, stored);
       const revoked = await this.isRevoked('node', name, identity?.incarnation);
       const { labels = {}, bandwidth, window } = settings.get(name) ?? {};
       return {
@@ -109,6 +111,7 @@ export class FactFinder {
     return described(records, async ({ view, incarnation, certificate }, name) => {
       const { node = '' } = view;
       const [contact, status] = [contacts.get(node), statuses.get(name)];
+      if (!status) presence.askForReport({ kind: 'proxy', name });
       const hasWindow = settings.get(node)?.window !== undefined;
       return {
         // A proxy that its node does not have is pending, whatever the record says.

@@ -51,15 +51,12 @@ export class Presence {
 
   /** Moves a stored check-in's time on to when the site last said that it is still true. */
   renewed<Report extends { at: string }>(site: Site, report: Report): Report {
-    const id = idOf(site);
-    const at = Math.max(
-      Date.parse(report.at),
-      this.standby.lastHeard(id) ?? 0,
-      ...this.peers.map(({ aliveAt, sites }) =>
-        sites?.connected.has(id) ? aliveAt - BEAT_EVERY : (sites?.left[id] ?? 0),
-      ),
-    );
-    return { ...report, at: new Date(at).toISOString() };
+    return { ...report, at: new Date(Math.max(Date.parse(report.at), this.lastHeard(site))).toISOString() };
+  }
+
+  /** For a site whose check-in is damaged or gone. It has no news, so for an hour it would seem to be offline. */
+  askForReport(site: Site): void {
+    if (Date.now() - this.lastHeard(site) < SILENT_AFTER) this.wake(idOf(site));
   }
 
   /** Call it before the gateway listens, so that other servers know of this one when the first site arrives. */
@@ -91,6 +88,14 @@ export class Presence {
       ),
       repeat('find the steps that wait for sites', sweep, () => SWEEP_EVERY),
     ]);
+  }
+
+  private lastHeard(site: Site): number {
+    const id = idOf(site);
+    const byPeers = this.peers.map(({ aliveAt, sites }) =>
+      sites?.connected.has(id) ? aliveAt - BEAT_EVERY : (sites?.left[id] ?? 0),
+    );
+    return Math.max(this.standby.lastHeard(id) ?? 0, ...byPeers);
   }
 
   private hasLivePeers(): boolean {

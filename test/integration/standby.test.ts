@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { copyFileSync, readFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { freePort } from '../../adapters/system/ports';
@@ -77,6 +77,12 @@ describe('an idle node', () => {
       const [{ lastContact }] = await server.json('node', 'list');
       expect(Date.parse(lastContact)).toBeGreaterThan(Date.parse(stored().at));
     });
+  });
+
+  test('is asked for another check-in if its last one is damaged', async () => {
+    await fallsAsleep(link);
+    writeFileSync(join(server.data, 'store/contacts/node/n1'), '{');
+    await eventually(async () => expect(await server.json('node', 'list')).toMatchObject([{ version: '2' }]));
   });
 
   test('is woken with its renewed certificate', async () => {
