@@ -33,7 +33,7 @@ export const registration = z.object({
 export type Registration = z.output<typeof registration>;
 
 export const NOT_CARRIED = [
-  'Traditional clients, jabber, SLP and traceback mail are not carried.',
+  'Traditional clients and jabber are not carried.',
   'The stock proxy\'s cache is not taken over. Fill the new one with "beachhead proxy warm".',
 ];
 
