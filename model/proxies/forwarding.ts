@@ -25,6 +25,9 @@ export const UYUNI_PREFIXES = [
   '/SAT',
 ];
 
+/** For asking whether a parent answers. A proxy under Uyuni would refuse "/" by itself, and so hide an outage above it. */
+export const PROBE_PATH = '/pub/';
+
 export const MAX_ALLOWED_PATHS = 50;
 
 /** Has a slash at its start and none at its end, but for "/", which allows every path. */

@@ -6,6 +6,7 @@ import { pause } from '../../adapters/system/waiting';
 import { attempt, BeachheadError, hasCode, messageOf } from '../../model/errors';
 import { PROBE_TIMEOUT, START_WITHIN } from '../../model/nodes/healing';
 import { PROXY_HEALTH_PATH } from '../../model/proxies/files';
+import { PROBE_PATH } from '../../model/proxies/forwarding';
 import { proxyLinks, type ProxyLinks } from '../../model/proxies/status';
 import type { Deployment } from '../../model/sites/engine';
 import { SECOND } from '../../model/values/quantities';
@@ -65,7 +66,7 @@ export class ProxyProbe {
 
   /** An unreachable parent is only a warning. It may just be down, but a mistyped name should not go unnoticed. */
   async parentWarnings(): Promise<string[]> {
-    const status = await this.statusOf('/').catch(() => 504);
+    const status = await this.statusOf(PROBE_PATH).catch(() => 504);
     if (status !== 502 && status !== 504) return [];
     const { fqdn } = this.deployment;
     return [

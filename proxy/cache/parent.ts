@@ -13,6 +13,7 @@ import {
   type Refusals,
 } from '../../model/proxies/cache/refusals';
 import type { Headers, Wanted } from '../../model/proxies/cache/requests';
+import { PROBE_PATH } from '../../model/proxies/forwarding';
 import { MAX_SENTENCE_LENGTH, type ParentState } from '../../model/proxies/status';
 import { describeLinkFailure, isTimeout } from '../../model/sites/link-failures';
 import { MINUTE, SECOND } from '../../model/values/quantities';
@@ -114,7 +115,7 @@ export class Parent {
     if (this.waitingFor(this.url.origin)) return;
     const { refusals } = this;
     const ask = (method: string): Promise<Reply | undefined> =>
-      this.send(refusals?.spelling ?? '/', { method, headers: {} }).then(
+      this.send(refusals?.spelling ?? PROBE_PATH, { method, headers: {} }).then(
         (reply) => (discard(reply), reply),
         () => undefined,
       );

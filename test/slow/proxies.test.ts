@@ -262,16 +262,17 @@ describeWithLab('proxies under Uyuni', () => {
     const reason = async (...flags) =>
       JSON.parse((await lab.cli(['proxy', 'warm', UPPER, '--json', ...flags])).stdout).proxies[0].reason;
     expect(await reason('--repo', CHANNELS.dnf)).toContain('a valid --token-secret is needed');
-    expect(await reason('--repo', '/nothing')).toContain('The parent has no repository at /nothing');
+    expect(await reason('--repo', '/nothing')).toContain('does not forward this path');
+    expect(await reason('--repo', '/pub/nothing')).toContain('The parent has no repository at /pub/nothing');
     const list = uyuni.put(
-      '/vast/dists/stable/main/binary-amd64/Packages',
+      '/pub/vast/dists/stable/main/binary-amd64/Packages',
       'Package: a\nArchitecture: amd64\nVersion: 1\nFilename: pool/a.deb\nSize: 999000000000\n',
     );
     uyuni.put(
-      '/vast/dists/stable/Release',
+      '/pub/vast/dists/stable/Release',
       `SHA256:\n ${digest(list)} ${list.length} main/binary-amd64/Packages\n`,
     );
-    expect(await reason('--repo', '/vast/dists/stable')).toContain('It would not fit');
+    expect(await reason('--repo', '/pub/vast/dists/stable')).toContain('It would not fit');
   });
 
   test('`proxy purge` drops a part, or all', async () => {
