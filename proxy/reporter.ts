@@ -26,7 +26,8 @@ export class ProxyReporter {
   async send(): Promise<void> {
     this.unchanged = undefined;
     const tlsProblem = await this.tls.updateAtCheckIn(this.gateway);
-    const [now, certificate] = [Date.now(), stampOf([FILES.presented])];
+    const now = Date.now();
+    const certificate = stampOf([FILES.presented]);
     const report = await this.gather(tlsProblem);
     await this.gateway.post('/v1/proxy-check-in', report, z.unknown());
     this.reportedUpTo = now;

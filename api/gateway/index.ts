@@ -60,6 +60,10 @@ export async function startGateway(
     routerOptions: ROUTER_OPTIONS,
   }).withTypeProvider<ZodTypeProvider>();
 
+  // Node would end each standby connection after five minutes, as a request that is too slow. Fastify has no option
+  // for this on an HTTP/2 server.
+  Object.assign(app.server, { requestTimeout: 0 });
+
   applyConventions(app, parts.log);
   const callers = new Callers(parts.fleet);
   const limiter = new AuthenticationLimiter();

@@ -13,7 +13,8 @@ export function standbyRoutes(app: GatewayRoutes, { presence }: Services, caller
     standby.addContentTypeParser('application/octet-stream', leaveUnread);
     standby.post(STANDBY_PATH, async (request, reply) => {
       const caller = await callers.identify(request, 'site');
-      const [input, output] = [request.raw, reply.raw];
+      const { raw: input } = request;
+      const { raw: output } = reply;
       if (input.destroyed) throw new BeachheadError('Unavailable', 'The connection has ended.');
       reply.hijack();
       const close = (): void => {

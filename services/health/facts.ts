@@ -110,7 +110,8 @@ export class FactFinder {
       ]);
     return described(records, async ({ view, incarnation, certificate }, name) => {
       const { node = '' } = view;
-      const [contact, status] = [contacts.get(node), statuses.get(name)];
+      const contact = contacts.get(node);
+      const status = statuses.get(name);
       if (!status) presence.askForReport({ kind: 'proxy', name });
       const hasWindow = settings.get(node)?.window !== undefined;
       return {

@@ -69,7 +69,7 @@ export class Presence {
   /** `awaited` lists the sites that steps are waiting for, whose wake-ups were lost or found them offline. */
   async run(awaited: () => Promise<string[]>, stop: AbortSignal): Promise<void> {
     const repeat = async (what: string, task: () => Promise<void>, interval: () => number): Promise<void> => {
-      for (let failing = false; !stop.aborted; await pause(interval(), stop)) {
+      for (let failing = false; !stop.aborted;) {
         try {
           await task();
           failing = false;
@@ -77,6 +77,7 @@ export class Presence {
           if (!failing) this.log.warn(`Cannot ${what}: ${messageOf(error)}`);
           failing = true;
         }
+        await pause(interval(), stop);
       }
     };
     const sweep = async (): Promise<void> => {
@@ -115,7 +116,8 @@ export class Presence {
   }
 
   private async readOthers(): Promise<void> {
-    const [before, found] = [this.found, await this.listing.read()];
+    const before = this.found;
+    const found = await this.listing.read();
     this.found = found;
     const named = (folder: string): [string, Note | undefined][] =>
       [...found].flatMap(([key, note]) => (key.startsWith(folder) ? [[key.slice(folder.length), note]] : []));
@@ -136,7 +138,8 @@ export class Presence {
 
   private async followRevocations(): Promise<void> {
     const { revocations } = this.fleet;
-    const [before, names] = [this.revoked, await revocations.names()];
+    const before = this.revoked;
+    const names = await revocations.names();
     this.revoked = names;
     if (before && !isDeepStrictEqual(before, names)) this.standby.noteRevocations(await revocations.recent());
   }

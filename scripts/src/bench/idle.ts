@@ -6,7 +6,7 @@ import { WORKER_CONTAINER } from '../../../model/sites/engine';
 import { AWAKE_FOR } from '../../../model/sites/standby';
 import { DAY, formatDuration, MINUTE, SECOND } from '../../../model/values/quantities';
 import { up } from '../lab';
-import { Host } from '../lab/host';
+import { Host, hub } from '../lab/host';
 import { processesIn, trafficOf } from '../lab/inspection';
 import { beachhead, joinHost } from '../lab/operating';
 import { memoryOf } from '../usage';
@@ -45,9 +45,27 @@ export async function measureIdleNode(): Promise<Figure[]> {
 
 async function trafficInADay(host: Host): Promise<number> {
   const bytes = (): Promise<number> => trafficOf(host).then(({ received, sent }) => received + sent);
+  const connections = async (): Promise<string[]> =>
+    (
+      await host.run([
+        'ss',
+        '-Htn',
+        'state',
+        'established',
+        'dst',
+        hub.address,
+        'or',
+        'dst',
+        `[${hub.address6}]`,
+      ])
+    ).match(/\S+:\d+(?= +\S+:\d+)/g) ?? [];
+  const held = await connections();
   const before = await bytes();
   await pause(WATCH_FOR);
-  return (((await bytes()) - before) / MiB) * (DAY / WATCH_FOR);
+  const crossed = (await bytes()) - before;
+  if (!(await connections()).some((each) => held.includes(each)))
+    throw new Error(`${host.name} has not kept its connection.`);
+  return (crossed / MiB) * (DAY / WATCH_FOR);
 }
 
 /** Shared pages are split among the processes that map them, so the worker is stopped while a bare Node is measured. */
