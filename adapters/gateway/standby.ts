@@ -55,6 +55,10 @@ export class Standby {
     this.retryAt = now + reconnectDelay(now - this.downSince, Math.random());
   }
 
+  retryNow(): void {
+    this.retryAt = 0;
+  }
+
   close(): void {
     this.held?.abort();
   }

@@ -123,7 +123,11 @@ class Session {
       if (!reconnects && !(await this.isCheckInDue())) continue;
       try {
         await this.checkIn(signal);
-        if (outages.ongoing) outages.ended(`Checked in at ${describeUplink(site.identity.gateway)}`);
+        if (outages.ongoing) {
+          outages.ended(`Checked in at ${describeUplink(site.identity.gateway)}`);
+          // Otherwise the site would be listed as back for up to half a minute before it could be woken.
+          standby.retryNow();
+        }
       } catch (error) {
         if (hasCode(error, 'Revoked', 'Unauthorized')) throw error;
         if (hasEnded()) return;
