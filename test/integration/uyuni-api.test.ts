@@ -4,7 +4,6 @@ import { readCertificates } from '../../adapters/pki/certificates';
 import { certificate, openssl, saved, verifyStrictly } from '../support/certificates';
 import { StandInParent } from '../support/parent';
 import { stopEverything, TestServer } from '../support/server';
-import { succeeded } from '../support/shell';
 import { filesIn, Mgrctl, pythonCall } from '../support/uyuni-clients';
 
 const CA_PASSWORD = 'sésame <&> ouvre-toi';
@@ -346,18 +345,7 @@ describe('with a connected Uyuni', () => {
   beforeAll(async () => {
     const tls = certificate('/CN=uyuni', { issuer: root, names: ['localhost'] });
     const { port } = (await uyuni.listen({ port: 0, host: '127.0.0.1' }, tls)).address();
-    succeeded(await server.cli(['secret', 'set', 'uyuni'], uyuni.api.login.password));
-    await server.json(
-      'uyuni',
-      'connect',
-      `localhost:${port}`,
-      '--user',
-      'admin',
-      '--password-secret',
-      'uyuni',
-      '--ca',
-      root.crt,
-    );
+    await server.connectUyuni(`localhost:${port}`, uyuni.api.login, root.crt);
   });
   afterAll(() => uyuni.close());
 

@@ -65,19 +65,8 @@ describeWithLab('proxies under Uyuni', () => {
       n2,
       `${allowed.map((rule) => `iptables -A OUTPUT ${rule} -j ACCEPT`).join('\n')}\niptables -A OUTPUT -j REJECT`,
     );
-    succeeded(await lab.cli(['secret', 'set', 'uyuni'], uyuni.api.login.password));
     succeeded(await lab.cli(['secret', 'set', 'channel'], token));
-    await lab.json(
-      'uyuni',
-      'connect',
-      uyuni.hostname,
-      '--user',
-      'admin',
-      '--password-secret',
-      'uyuni',
-      '--ca',
-      root.crt,
-    );
+    await lab.connectUyuni(uyuni.hostname, uyuni.api.login, root.crt);
     await lab.json('cert', 'import-ca', '--cert', root.crt, '--key', root.keyFile);
     await lab.join(n1);
   });

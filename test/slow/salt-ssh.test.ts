@@ -69,18 +69,7 @@ describeWithLab('Salt SSH', () => {
       certificate('/CN=uyuni', { issuer: root, names: [uyuni.hostname] }),
     );
     uyuni.put('/pub/greeting', 'from Uyuni');
-    succeeded(await lab.cli(['secret', 'set', 'uyuni'], uyuni.api.login.password));
-    await lab.json(
-      'uyuni',
-      'connect',
-      uyuni.hostname,
-      '--user',
-      'admin',
-      '--password-secret',
-      'uyuni',
-      '--ca',
-      root.crt,
-    );
+    await lab.connectUyuni(uyuni.hostname, uyuni.api.login, root.crt);
     await lab.json('cert', 'import-ca', '--cert', root.crt, '--key', root.keyFile);
     for (const host of [n1, n2]) await lab.join(host);
     await lab.json('proxy', 'add', UPPER, '--node', 'n1');

@@ -37,6 +37,21 @@ export abstract class Operator {
     return withToken(await this.json('node', 'add', name, ...flags));
   }
 
+  async connectUyuni(address: string, { user, password }, caFile: string) {
+    succeeded(await this.cli(['secret', 'set', 'uyuni'], password));
+    await this.json(
+      'uyuni',
+      'connect',
+      address,
+      '--user',
+      user,
+      '--password-secret',
+      'uyuni',
+      '--ca',
+      caFile,
+    );
+  }
+
   createCluster(name: string, driver: string, initNode: string, file: string) {
     return this.json(
       'cluster',
