@@ -24,11 +24,12 @@ export class ProxyReporter {
   ) {}
 
   async send(): Promise<void> {
-    this.unchanged = undefined;
     const tlsProblem = await this.tls.updateAtCheckIn(this.gateway);
     const now = Date.now();
     const certificate = stampOf([FILES.presented]);
     const report = await this.gather(tlsProblem);
+    // If the reply is lost, the server may have either report.
+    if (!isDeepStrictEqual({ report, certificate }, this.unchanged)) this.unchanged = undefined;
     await this.gateway.post('/v1/proxy-check-in', report, z.unknown());
     this.reportedUpTo = now;
     this.unchanged = { report: { ...report, clients: [] }, certificate };

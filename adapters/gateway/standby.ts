@@ -3,16 +3,15 @@ import { PassThrough } from 'node:stream';
 import {
   ANSWER_WITHIN,
   BEAT_EVERY,
-  BEATS,
   ORDERS,
   reconnectDelay,
   STANDBY_PATH,
+  type Beat,
 } from '../../model/sites/standby';
 import type { GatewayClient } from './client';
 
 export interface StandbyUser {
-  /** Whether the site's last check-in is still true. */
-  isUnchanged: () => boolean;
+  nextBeat: () => Beat;
   onPoll: () => void;
   onCheckIn: () => void;
 }
@@ -22,6 +21,7 @@ export class Standby {
   private held: AbortController | undefined;
   private downSince = performance.now();
   private retryAt = 0;
+  private spread = 0;
 
   constructor(
     private readonly gateway: GatewayClient,
@@ -37,22 +37,21 @@ export class Standby {
     return !this.held && performance.now() >= this.retryAt;
   }
 
-  /** Why it fails is of no interest, since the check-in before the next try meets the same cause. */
-  open(): void {
+  /** Resolves with whether the server has answered. Why it has not is left for a check-in to find. */
+  open(): Promise<boolean> {
     const held = (this.held = new AbortController());
-    void this.hold(held)
-      .catch(() => undefined)
-      .then(() => {
-        held.abort();
-        this.held = undefined;
-        this.postpone();
-      });
-  }
-
-  postpone(): void {
-    const now = performance.now();
-    this.downSince = Math.min(this.downSince, now);
-    this.retryAt = now + reconnectDelay(now - this.downSince, Math.random());
+    return new Promise((resolve) => {
+      void this.hold(held, resolve)
+        .catch(() => undefined)
+        .then(() => {
+          held.abort();
+          this.held = undefined;
+          const now = performance.now();
+          this.downSince = Math.min(this.downSince, now);
+          this.retryAt = now + reconnectDelay(now - this.downSince, this.spread, Math.random());
+          resolve(false);
+        });
+    });
   }
 
   retryNow(): void {
@@ -63,12 +62,12 @@ export class Standby {
     this.held?.abort();
   }
 
-  private async hold(held: AbortController): Promise<void> {
+  private async hold(held: AbortController, onAnswer: (answered: true) => void): Promise<void> {
     const { gateway, user } = this;
     let body = new PassThrough();
     let silence: NodeJS.Timeout | undefined;
     const beat = (): void => {
-      body.write(`${user.isUnchanged() ? BEATS.unchanged : BEATS.unsure}\n`);
+      body.write(`${user.nextBeat()}\n`);
       silence ??= setTimeout(held.abort.bind(held), ANSWER_WITHIN);
     };
     const beats = setInterval(beat, BEAT_EVERY);
@@ -84,10 +83,13 @@ export class Standby {
         bodyTimeout: 0,
         signal: held.signal,
       });
-      for await (const order of createInterface(reply.body)) {
+      for await (const line of createInterface(reply.body)) {
+        const [order, spread] = line.split(' ');
         clearTimeout(silence);
         silence = undefined;
         this.downSince = Infinity;
+        onAnswer(true);
+        if (order === ORDERS.none) this.spread = Number(spread);
         if (order === ORDERS.poll) user.onPoll();
         if (order === ORDERS.checkIn) user.onCheckIn();
       }

@@ -11,13 +11,12 @@ import {
   type UplinkReport,
   type UplinkState,
 } from '../../model/sites/uplinks';
+import { routineDelay } from '../../model/sites/standby';
 import { splitPassword } from '../../model/values/addresses';
-import { HOUR, MINUTE, SECOND } from '../../model/values/quantities';
+import { MINUTE, SECOND } from '../../model/values/quantities';
 import type { Log } from '../system/log';
 import { withGateway, type GatewayClient } from './client';
 
-/** An address that was proved may stop working, and a restored server may have lost the report. */
-const REVIEW_EVERY = HOUR;
 const FIRST_RETRY = 30 * SECOND;
 const LONGEST_RETRY = 15 * MINUTE;
 
@@ -71,7 +70,8 @@ export class Uplink {
 
     this.failures = problems?.length === 0 ? 0 : this.failures + 1;
     const retry = Math.min(2 ** (this.failures - 1) * FIRST_RETRY, LONGEST_RETRY);
-    this.dueAt = performance.now() + (this.failures === 0 ? REVIEW_EVERY : retry);
+    // An address that was proved may stop working, and a restored server may have lost the report.
+    this.dueAt = performance.now() + (this.failures === 0 ? routineDelay(Math.random()) : retry);
     this.reviewed = { digest, address: gateway.address };
   }
 

@@ -1,5 +1,6 @@
+import { addAbortListener } from 'node:events';
 import { hasCode, isOutageOf } from '../../model/errors';
-import { CHECK_IN_AT_LEAST_EVERY } from '../../model/sites/standby';
+import { BEATS, routineDelay, type Beat } from '../../model/sites/standby';
 import { MINUTE, SECOND } from '../../model/values/quantities';
 import { pause } from '../system/waiting';
 import type { OutageLog } from './outage-log';
@@ -57,9 +58,8 @@ class Session {
   private readonly standby: Standby;
   private checkedInAt = 0;
   private lookedAt = 0;
-  /** Whether the last check-in or look found the server's picture of this site to be true. */
-  private isUnchanged = true;
-  private isAskedToCheckIn = false;
+  private checkInAt = 0;
+  private beat: Beat = BEATS.unchanged;
   /** A step may have changed what the server would answer, so a site checks in once more after it has worked. */
   private hasWorked = false;
 
@@ -70,13 +70,13 @@ class Session {
     const { gateway } = site.identity;
     this.poller = new Poller(gateway, site);
     this.standby = new Standby(gateway, {
-      isUnchanged: () => this.isUnchanged,
+      nextBeat: () => this.beat,
       onPoll: () => {
         this.hasWorked = true;
         this.poller.wake();
       },
       onCheckIn: () => {
-        this.isAskedToCheckIn = true;
+        this.checkInAt = 0;
       },
     });
   }
@@ -94,10 +94,11 @@ class Session {
       standby.close();
       return poller.reconnect();
     };
-    standby.open();
+    void standby.open();
 
     const over = new AbortController();
     const signal = AbortSignal.any([end, over.signal]);
+    addAbortListener(signal, standby.close.bind(standby));
     const polling = poller.run(site.onReady, () => standby.isUp, signal);
     try {
       await Promise.race([polling, this.keepInTouch(hasMoved, signal)]);
@@ -105,36 +106,46 @@ class Session {
       if (!hasMoved()) throw error;
     } finally {
       over.abort();
-      standby.close();
       // A worker may not stop cleanly on an uplink that is dead, and that is no outage of the next one.
       await polling.catch(() => undefined);
     }
   }
 
   private async keepInTouch(hasMoved: () => boolean, signal: AbortSignal): Promise<void> {
-    const { site, standby, outages } = this;
-    const hasEnded = (): boolean => signal.aborted;
+    const { site, standby } = this;
     while (!hasMoved()) {
       await pause(Math.min(site.checkInEvery, SECOND), signal);
-      if (hasEnded()) return;
+      if (signal.aborted) return;
       await site.uplink.review(signal);
-      // What the server had to say while the connection was down, it says in its reply to a check-in.
-      const reconnects = standby.isRetryDue;
-      if (!reconnects && !(await this.isCheckInDue())) continue;
-      try {
-        await this.checkIn(signal);
-        if (outages.ongoing) {
-          outages.ended(`Checked in at ${describeUplink(site.identity.gateway)}`);
-          // Otherwise the site would be listed as back for up to half a minute before it could be woken.
-          standby.retryNow();
-        }
-      } catch (error) {
-        if (hasCode(error, 'Revoked', 'Unauthorized')) throw error;
-        if (hasEnded()) return;
-        outages.failed(error);
-        if (isOutageOf('gateway', error)) standby.postpone();
-      }
-      if (standby.isRetryDue && !hasEnded()) standby.open();
+      if (standby.isRetryDue) await this.reconnect(signal);
+      else if (await this.isCheckInDue()) await this.tryCheckIn(signal);
+    }
+  }
+
+  /** A site with no news waits to be asked for a check-in, since a server that restarts could not take them all at once. */
+  private async reconnect(signal: AbortSignal): Promise<void> {
+    if (signal.aborted) return;
+    if (this.beat === BEATS.unchanged) this.beat = BEATS.returned;
+    if (!(await this.standby.open()) || this.beat === BEATS.unsure) return this.tryCheckIn(signal);
+    this.checkInAt &&= performance.now() + routineDelay(Math.random());
+  }
+
+  private async tryCheckIn(signal: AbortSignal): Promise<void> {
+    const { site, outages } = this;
+    try {
+      await this.checkIn(signal);
+      if (!outages.ongoing) return;
+      outages.ended(`Checked in at ${describeUplink(site.identity.gateway)}`);
+      // Otherwise the site would be listed as back for a while before it could be woken.
+      this.standby.retryNow();
+    } catch (error) {
+      if (hasCode(error, 'Revoked', 'Unauthorized')) throw error;
+      if (signal.aborted) return;
+      outages.failed(error);
+      const isTrue = isOutageOf('gateway', error) && !(await this.hasNews());
+      this.beat = isTrue ? BEATS.returned : BEATS.unsure;
+      // While the gateway is out of reach, each try at the standby connection is followed by a check-in.
+      this.checkInAt = isTrue && !this.standby.isUp ? Infinity : performance.now() + RETRY_IN_OUTAGE;
     }
   }
 
@@ -144,26 +155,23 @@ class Session {
     // Only a check-in can renew an expired certificate, so check in right after expiry, and often from then on.
     const overdue = Date.now() - site.identity.expiresAt;
     if (overdue > SECOND && (overdue < elapsed || elapsed >= RETRY_WHEN_EXPIRED)) return true;
-    if (
-      this.isAskedToCheckIn ||
-      elapsed >= (this.outages.ongoing ? RETRY_IN_OUTAGE : CHECK_IN_AT_LEAST_EVERY)
-    )
-      return true;
+    if (performance.now() >= this.checkInAt) return true;
     if (performance.now() - this.lookedAt < site.checkInEvery) return false;
     this.lookedAt = performance.now();
-    return this.hasWorked || site.hasNews().catch(() => true);
+    return this.hasWorked || this.hasNews();
+  }
+
+  private hasNews(): Promise<boolean> {
+    return this.site.hasNews().catch(() => true);
   }
 
   private async checkIn(signal: AbortSignal): Promise<void> {
     const { uplink, identity, checkIn } = this.site;
-    this.isAskedToCheckIn = false;
+    this.checkInAt = performance.now() + routineDelay(Math.random());
     this.hasWorked &&= this.poller.isAwake;
     try {
       await uplink.withFailover(() => identity.upToDate(checkIn), signal);
-      this.isUnchanged = true;
-    } catch (error) {
-      this.isUnchanged = false;
-      throw error;
+      this.beat = BEATS.unchanged;
     } finally {
       this.checkedInAt = this.lookedAt = performance.now();
     }

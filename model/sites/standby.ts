@@ -6,11 +6,14 @@ import { HOUR, MINUTE, SECOND } from '../values/quantities';
 
 export const STANDBY_PATH = '/v1/standby';
 
-/** A site's beat says whether its last check-in is still true. The server answers each. */
-export const BEATS = { unchanged: 'same', unsure: 'here' } as const;
+/**
+ * A site's beat says whether its last check-in is still true. `returned` says so too, and that the site may have missed
+ * something since. The server answers each with `ORDERS.none` and its `returnSpread`.
+ */
+export const BEATS = { unchanged: 'same', returned: 'back', unsure: 'here' } as const;
+export type Beat = (typeof BEATS)[keyof typeof BEATS];
 
 export const ORDERS = { none: 'ok', checkIn: 'check-in', poll: 'poll' } as const;
-export type Order = (typeof ORDERS)[keyof typeof ORDERS];
 
 /** Under a minute, after which the kernel would add probes of its own. */
 export const BEAT_EVERY = 55 * SECOND;
@@ -22,10 +25,24 @@ export const SILENT_AFTER = 2 * BEAT_EVERY + ANSWER_WITHIN;
 /** Longer than a heartbeat's timeout and the longest pause between a step's attempts, for which nobody wakes a site. */
 export const AWAKE_FOR = MINUTE;
 
-/** For what changes slowly, such as free space, and in case the server has lost the last check-in. */
-export const CHECK_IN_AT_LEAST_EVERY = HOUR;
+/** A server asks its sites to check in one after another, so that a whole fleet does not call in one second. */
+export const CHECK_IN_SPACING = 50;
 
-/** Soon after a short break, and with a random part, so that a fleet does not return in one second. */
-export function reconnectDelay(downFor: number, random: number): number {
-  return Math.min(Math.max(downFor / 4, SECOND), 30 * SECOND) * (1 - random / 2);
+/** A reconnection costs a server a few milliseconds. */
+const RETURN_SPACING = 8;
+
+/** For what changes slowly, such as free space. The random part spreads sites that started together. */
+export function routineDelay(random: number): number {
+  return 6 * HOUR * (0.75 + random / 2);
+}
+
+/** The time over which a server wants its sites to return after it was away. None of them goes offline in that time. */
+export function returnSpread(sites: number): number {
+  return Math.min(sites * RETURN_SPACING, 100 * SECOND);
+}
+
+/** At once after a break. If that fails, the server may be away, and all its sites are waiting to return. */
+export function reconnectDelay(downFor: number, spread: number, random: number): number {
+  const longest = Math.min(Math.max(downFor / 4, SECOND), 30 * SECOND);
+  return downFor > 0 && spread > longest ? spread * (1 - random * 0.9) : longest * (1 - random / 2);
 }

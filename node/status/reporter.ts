@@ -133,8 +133,9 @@ export class Reporter {
     const { checkIn, healer } = this.parts;
     const wasOffline = this.isOffline;
     this.isOffline = true;
-    this.lastSent = undefined;
     const sent = await this.describe(observations, image);
+    // If the reply is lost, the server may have either report.
+    if (differsFrom(this.lastSent, sent)) this.lastSent = undefined;
     const withdrawn = await checkIn.send({
       ...observations,
       version: VERSION,

@@ -16,7 +16,7 @@ import { StandbyConnections } from './standby';
 const ALIVE_EVERY = 20 * SECOND;
 /** While other servers run, this is how long their wake-ups take. */
 const LOOK_EVERY_AMONG_PEERS = SECOND / 2;
-/** A site's last contact then goes back to its last check-in, which is at most an hour earlier. */
+/** A site's last contact then goes back to its last check-in, which is a few hours earlier. */
 const KEEP_NOTES_FOR = 7 * DAY;
 const SWEEP_EVERY = 30 * SECOND;
 
@@ -54,7 +54,7 @@ export class Presence {
     return { ...report, at: new Date(Math.max(Date.parse(report.at), this.lastHeard(site))).toISOString() };
   }
 
-  /** For a site whose check-in is damaged or gone. It has no news, so for an hour it would seem to be offline. */
+  /** For a site whose check-in is damaged or gone. It has no news, so for hours it would seem to be offline. */
   askForReport(site: Site): void {
     if (Date.now() - this.lastHeard(site) < SILENT_AFTER) this.wake(idOf(site));
   }

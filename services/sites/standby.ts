@@ -1,11 +1,11 @@
 import { LRUCache } from 'lru-cache';
 import type { Identity } from '../../model/certificates/identity';
-import { BEATS, ORDERS, SILENT_AFTER, type Order } from '../../model/sites/standby';
+import { BEATS, CHECK_IN_SPACING, ORDERS, returnSpread, SILENT_AFTER } from '../../model/sites/standby';
 import { idOf } from '../../model/values/names';
 
 export interface StandbyConnection {
   identity: Identity;
-  send: (order: Order) => void;
+  send: (order: string) => void;
   close: () => void;
 }
 
@@ -14,7 +14,6 @@ interface Held {
   beatAt: number;
   /** Whether its last beat said that its last check-in is still true. */
   vouches: boolean;
-  mustCheckIn: boolean;
 }
 
 /** This server's standby connections. Sites are named as their queues are. */
@@ -25,11 +24,14 @@ export class StandbyConnections {
   private readonly heardAt = new Map<string, number>();
   /** A wake-up may go into a connection that has just died, so a site that connects soon after gets it again. */
   private readonly woken = new LRUCache<string, true>({ max: 100_000, ttl: SILENT_AFTER });
+  /** The sites that are to be asked for a check-in, in order. */
+  private readonly unasked = new Set<string>();
+  private asking: NodeJS.Timeout | undefined;
 
   /** Takes the place of the site's earlier connection. Returns what to call for each line, and at the end. */
   attach(connection: StandbyConnection): { onBeat: (word: string) => void; onClose: () => void } {
     const site = idOf(connection.identity);
-    const held = { connection, beatAt: performance.now(), vouches: false, mustCheckIn: false };
+    const held = { connection, beatAt: performance.now(), vouches: false };
     const earlier = this.held.get(site);
     this.held.set(site, held);
     earlier?.connection.close();
@@ -41,10 +43,10 @@ export class StandbyConnections {
     return {
       onBeat: (word) => {
         held.beatAt = performance.now();
-        vouch(word === BEATS.unchanged);
+        vouch(word === BEATS.unchanged || word === BEATS.returned);
         if (held.vouches) this.heardAt.set(site, Date.now());
-        connection.send(held.mustCheckIn ? ORDERS.checkIn : ORDERS.none);
-        held.mustCheckIn = false;
+        connection.send(`${ORDERS.none} ${returnSpread(this.heardAt.size)}`);
+        if (word === BEATS.returned) this.askForCheckIn(site);
       },
       onClose: () => {
         vouch(false);
@@ -58,12 +60,18 @@ export class StandbyConnections {
     this.held.get(site)?.connection.send(ORDERS.poll);
   }
 
-  /** Shuts out the revoked. Other nodes fetch the new list at their next beats, and so not all at once. */
+  /** Shuts out the revoked, and has the other nodes fetch the new list. */
   noteRevocations(isRevoked: (identity: Identity) => boolean): void {
-    for (const held of this.held.values()) {
-      if (isRevoked(held.connection.identity)) held.connection.close();
-      else held.mustCheckIn = held.connection.identity.kind === 'node';
+    for (const [site, { connection }] of this.held) {
+      if (isRevoked(connection.identity)) connection.close();
+      else if (connection.identity.kind === 'node') this.askForCheckIn(site);
     }
+  }
+
+  /** If the site has left by its turn, it asks again when it returns. */
+  askForCheckIn(site: string): void {
+    this.unasked.add(site);
+    this.asking ??= setInterval(this.askNext.bind(this), CHECK_IN_SPACING).unref();
   }
 
   dropSilent(): void {
@@ -81,5 +89,16 @@ export class StandbyConnections {
       connected: [...this.heardAt.keys()].filter(isConnected),
       left: Object.fromEntries([...this.heardAt].filter(([site]) => !isConnected(site))),
     };
+  }
+
+  private askNext(): void {
+    const [site] = this.unasked;
+    if (site === undefined) {
+      clearInterval(this.asking);
+      this.asking = undefined;
+      return;
+    }
+    this.unasked.delete(site);
+    this.held.get(site)?.connection.send(ORDERS.checkIn);
   }
 }

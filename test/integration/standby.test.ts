@@ -79,6 +79,13 @@ describe('an idle node', () => {
     });
   });
 
+  test('is asked to check in when it has connected again, for what it may have missed', async () => {
+    await fallsAsleep(link);
+    const before = stored().at;
+    for (const socket of link.sockets) socket.destroy();
+    await eventually(() => expect(stored().at).not.toBe(before));
+  });
+
   test('is asked for another check-in if its last one is damaged', async () => {
     await fallsAsleep(link);
     writeFileSync(join(server.data, 'store/contacts/node/n1'), '{');

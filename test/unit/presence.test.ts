@@ -3,7 +3,7 @@ import { Revocations } from '../../adapters/store/revocations';
 import { createLog } from '../../adapters/system/log';
 import { stateOfNode } from '../../model/nodes/contact';
 import { differsFrom } from '../../model/nodes/prompt-check-ins';
-import { BEAT_EVERY } from '../../model/sites/standby';
+import { BEAT_EVERY, reconnectDelay, returnSpread, SILENT_AFTER } from '../../model/sites/standby';
 import { DAY, MINUTE, SECOND } from '../../model/values/quantities';
 import { Presence } from '../../services/sites/presence';
 import { removeScratch, scratch } from '../support/shell';
@@ -14,14 +14,14 @@ describe('two servers on one store', () => {
   let store, fleet, near: Presence, far: Presence, checkedIn;
   const identityOf = (name: string, kind = 'node') => ({ kind, name, incarnation: '0123456789abcdef' });
 
-  function connect(name: string, kind?: string) {
+  function connect(name: string, kind?: string, word = 'same') {
     const site = { orders: [], isOpen: true };
     const { onBeat, onClose } = near.standby.attach({
       identity: identityOf(name, kind),
-      send: (order) => site.orders.push(order),
+      send: (order) => site.orders.push(order.split(' ')[0]),
       close: () => ((site.isOpen = false), onClose()),
     });
-    onBeat('same');
+    onBeat(word);
     return Object.assign(site, { beat: onBeat });
   }
   async function pass(time: number, servers = [near, far]) {
@@ -96,13 +96,26 @@ describe('two servers on one store', () => {
     const sites = [connect('n1'), connect('n2'), connect('p', 'proxy')];
     await fleet.revocations.add(identityOf('n1'), 'stolen');
     await pass(SECOND);
-    for (const site of [...sites.slice(1), ...sites.slice(1)]) site.beat('same');
-    expect(sites.map(({ isOpen, orders }) => isOpen && orders.join())).toEqual([
-      false,
-      'ok,check-in,ok',
-      'ok,ok,ok',
-    ]);
+    await pass(SECOND);
+    expect(sites.map(({ isOpen, orders }) => isOpen && orders.join())).toEqual([false, 'ok,check-in', 'ok']);
   });
+
+  test('sites that return together are online at once, and are asked to check in twenty a second', async () => {
+    jest.advanceTimersByTime(DAY);
+    const sites = Array.from({ length: 50 }, (_, index) => connect(`n${index}`, 'node', 'back'));
+    const asked = () => sites.filter(({ orders }) => orders.includes('check-in')).length;
+    expect([stateAt(near), asked()]).toEqual(['ready', 0]);
+    await pass(SECOND);
+    expect(asked()).toBe(20);
+    await pass(10 * SECOND);
+    expect(new Set(sites.map(({ orders }) => orders.join()))).toEqual(new Set(['ok,check-in']));
+  });
+});
+
+test('a large fleet returns over a time that grows with it, and before any site is offline', () => {
+  const longest = (downFor: number, sites: number) => reconnectDelay(downFor, returnSpread(sites), 0);
+  expect([longest(0, 10_000), longest(SECOND, 10), longest(SECOND, 10_000)]).toEqual([1000, 1000, 80_000]);
+  expect(longest(DAY, 1e6)).toBeLessThan(SILENT_AFTER);
 });
 
 test.each([
