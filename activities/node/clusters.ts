@@ -1,6 +1,6 @@
-import { cancellationSignal } from '@temporalio/activity';
 import { sign } from 'node:crypto';
 import { rm, stat } from 'node:fs/promises';
+import { cancellationSignal } from '../../adapters/gateway/cancellation';
 import type { GatewayClient } from '../../adapters/gateway/client';
 import { downloadFile, uploadFile } from '../../adapters/gateway/file-transfers';
 import { download, fetchRoleConfiguration, upload } from '../../adapters/gateway/sealed-transfers';

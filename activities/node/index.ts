@@ -1,6 +1,6 @@
-import { cancellationSignal } from '@temporalio/activity';
 import type { Engine } from '../../adapters/engine/engine';
 import { unpackTarball } from '../../adapters/formats/archive';
+import { cancellationSignal } from '../../adapters/gateway/cancellation';
 import type { Downloads } from '../../adapters/gateway/downloads';
 import { upload } from '../../adapters/gateway/sealed-transfers';
 import type { SiteIdentity } from '../../adapters/gateway/site-identity';

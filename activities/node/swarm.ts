@@ -1,5 +1,5 @@
-import { cancellationSignal } from '@temporalio/activity';
 import { Mutex } from 'async-mutex';
+import { cancellationSignal } from '../../adapters/gateway/cancellation';
 import type { GatewayClient } from '../../adapters/gateway/client';
 import { download } from '../../adapters/gateway/sealed-transfers';
 import { hasQuorum } from '../../model/clusters/quorum';

@@ -1,5 +1,5 @@
-import { cancellationSignal } from '@temporalio/activity';
 import type { Engine } from '../../adapters/engine/engine';
+import { cancellationSignal } from '../../adapters/gateway/cancellation';
 import type { ImageSource, LinkTerms } from '../../model/fleet/images';
 import type { ImageFetcher } from '../../node/containers/image-fetcher';
 import type { WorkerReplacement } from '../../node/containers/worker-replacement';

@@ -1,4 +1,4 @@
-import { cancellationSignal } from '@temporalio/activity';
+import { cancellationSignal } from '../../adapters/gateway/cancellation';
 import type { SiteIdentity } from '../../adapters/gateway/site-identity';
 import type { BootOutcome, BootSyncRequest } from '../../model/boot/sync';
 import { BeachheadError } from '../../model/errors';

@@ -1,6 +1,7 @@
 import type { Readable } from 'node:stream';
 import type { ConnectionOptions } from 'node:tls';
 import { Agent, Pool, ProxyAgent, type Dispatcher } from 'undici';
+import { authorizationOf } from './url-login';
 
 export type Reply = Dispatcher.ResponseData;
 
@@ -26,17 +27,6 @@ export function httpClient(options: ClientOptions, httpProxy: string | undefined
     // Most proxies allow CONNECT to TLS ports only, so plain HTTP requests are forwarded without a tunnel.
     proxyTunnel: false,
   });
-}
-
-export function loginOf({ username, password }: URL): { username: string; password: string } | undefined {
-  if (username === '') return undefined;
-  return { username: decodeURIComponent(username), password: decodeURIComponent(password) };
-}
-
-/** The Basic authorization header for a URL that holds a user name. */
-export function authorizationOf(url: URL): string | undefined {
-  const login = loginOf(url);
-  return login && `Basic ${Buffer.from(`${login.username}:${login.password}`).toString('base64')}`;
 }
 
 /** Lets go of a body that will not be read, however large it is. */

@@ -2,7 +2,8 @@ import { request } from 'undici';
 import { BeachheadError } from '../../model/errors';
 import { describeLinkFailure } from '../../model/sites/link-failures';
 import { SECOND } from '../../model/values/quantities';
-import { authorizationOf, discard } from './http-client';
+import { discard } from './http-client';
+import { authorizationOf } from './url-login';
 
 export async function postToWebhook(url: URL, body: object): Promise<void> {
   // Name only the host: the rest of the URL may be a secret, and error messages go into workflow histories.

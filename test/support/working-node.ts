@@ -3,6 +3,7 @@ import { withGateway } from '../../adapters/gateway/client';
 import { OutageLog } from '../../adapters/gateway/outage-log';
 import { runWorkerSession } from '../../adapters/gateway/worker-session';
 import { createLog } from '../../adapters/system/log';
+import { startSdkWorker } from '../../adapters/temporal/site-worker';
 import { installRuntime } from '../../adapters/temporal/worker-runtime';
 import { CertificatesVolume } from '../../node/join/certificates-volume';
 import { identityOfNode, redeem, uplinkOfNode } from '../../node/join/enrolment';
@@ -22,6 +23,7 @@ export class WorkingNode {
   news = {};
   checkInEvery = 60_000;
   awakeFor = 60_000;
+  startWorker = startSdkWorker;
   gateway;
   private session;
 
@@ -64,6 +66,7 @@ export class WorkingNode {
         checkIn,
         hasNews: async () => sent !== JSON.stringify(this.news),
         awakeFor: this.awakeFor,
+        startWorker: this.startWorker,
         onReady,
         taskQueue: `node/${this.name}`,
         checkInEvery: this.checkInEvery,

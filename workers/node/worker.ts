@@ -1,6 +1,7 @@
 import { nodeActivities, type NodeActivities } from '../../activities/node';
 import type { Engine } from '../../adapters/engine/engine';
 import type { Log } from '../../adapters/system/log';
+import { startSdkWorker } from '../../adapters/temporal/site-worker';
 import { installSiteRuntime } from '../../adapters/temporal/worker-runtime';
 import type { HostReport } from '../../model/sites/engine';
 import { Membership } from '../../node/cluster/membership';
@@ -85,7 +86,12 @@ export class NodeWorker {
       checkIn,
       reporter,
     });
-    return { activities, checkIn: () => this.checkIn(activities), hasNews: () => reporter.hasNews() };
+    return {
+      activities,
+      checkIn: () => this.checkIn(activities),
+      hasNews: () => reporter.hasNews(),
+      startWorker: startSdkWorker,
+    };
   }
 
   private async checkIn(activities: NodeActivities): Promise<void> {

@@ -10,6 +10,7 @@ import { describeUplink, Uplink } from '../../adapters/gateway/uplink';
 import { repeatSessions, runWorkerSession } from '../../adapters/gateway/worker-session';
 import { unlessMissing, writeAtomically } from '../../adapters/system/files';
 import type { Log } from '../../adapters/system/log';
+import { startSdkWorker } from '../../adapters/temporal/site-worker';
 import { installSiteRuntime } from '../../adapters/temporal/worker-runtime';
 import { isOutageOf } from '../../model/errors';
 import { PROXY_CHECK_IN_INTERVAL } from '../../model/proxies/status';
@@ -60,6 +61,7 @@ async function work(
       activities: proxyActivities({ link, identity, tls, boot, reporter }),
       taskQueue: idOf({ kind: 'proxy', name: fqdn }),
       awakeFor: AWAKE_FOR,
+      startWorker: startSdkWorker,
       checkIn: () => reporter.send(),
       hasNews: () => reporter.hasNews(),
       checkInEvery: PROXY_CHECK_IN_INTERVAL,

@@ -18,6 +18,7 @@ import { Uplink } from '../../../adapters/gateway/uplink';
 import { runWorkerSession, type WorkerSession } from '../../../adapters/gateway/worker-session';
 import { createLog } from '../../../adapters/system/log';
 import { pollFor } from '../../../adapters/system/waiting';
+import { startSdkWorker } from '../../../adapters/temporal/site-worker';
 import { installRuntime } from '../../../adapters/temporal/worker-runtime';
 import { hasCode, messageOf } from '../../../model/errors';
 import { parseToken } from '../../../model/nodes/join-token';
@@ -112,7 +113,7 @@ async function startProxy(fqdn: string, access: GatewayAccess): Promise<void> {
 
 /** Resolves once the worker polls. */
 function keepWorking(
-  session: Omit<WorkerSession, 'onReady' | 'uplink' | 'hasNews' | 'awakeFor'>,
+  session: Omit<WorkerSession, 'onReady' | 'uplink' | 'hasNews' | 'awakeFor' | 'startWorker'>,
 ): Promise<void> {
   const activities = {
     ...session.activities,
@@ -122,7 +123,11 @@ function keepWorking(
   const { gateway } = session.identity;
   const uplink = new Uplink(gateway, { gateways: gateway.addresses }, () => Promise.resolve(), log);
   const outages = new OutageLog(log, { codes: [], advice: '' });
-  const idle = { awakeFor: AWAKE_FOR, hasNews: (): Promise<boolean> => Promise.resolve(false) };
+  const idle = {
+    awakeFor: AWAKE_FOR,
+    startWorker: startSdkWorker,
+    hasNews: (): Promise<boolean> => Promise.resolve(false),
+  };
   return new Promise(
     (onReady) =>
       void withRetries(() =>
