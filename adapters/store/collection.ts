@@ -83,11 +83,6 @@ export class Collection<Schema extends z.ZodType> {
     return (await this.store.list(this.keyOf(''))).map((key) => key.slice(this.keyOf('').length));
   }
 
-  async versions(): Promise<Map<string, string>> {
-    const found = await this.store.versions(this.keyOf(''));
-    return new Map([...found].map(([key, version]) => [key.slice(this.keyOf('').length), version]));
-  }
-
   /** Fails if one is damaged. That suits only a caller that must not act on a part: others use `survey`. */
   async all(): Promise<z.output<Schema>[]> {
     const { records, damaged } = await this.survey();

@@ -22,7 +22,8 @@ import { Clusters } from './clusters';
 import { Collection } from './collection';
 import { Secrets } from './credentials';
 import { Images } from './images';
-import { Listing } from './listing';
+import { sourceOf, type Freshness, type Listing } from './listing';
+import { Listings } from './listings';
 import type { ObjectStore } from './object-store';
 import { checkName, checkPem, checkProxy } from './record-checks';
 import { RestoreHold } from './restore-hold';
@@ -33,6 +34,7 @@ import { SiteCertificates } from './site-certificates';
 import { Slots } from './slots';
 import { Tarballs } from './tarballs';
 import { UnknownSites } from './unknown-sites';
+import { WatchedStore } from './watched-store';
 
 const fleetRecord = z.object({
   format: z.literal(1),
@@ -98,10 +100,11 @@ export class Fleet {
   readonly clusters: Clusters;
   readonly parents: Collection<typeof uyuniRecord>;
 
-  private readonly placements: Listing<typeof proxyRecord, Placement>;
+  private readonly placements: Listing<Placement>;
 
   private constructor(
-    readonly store: ObjectStore,
+    readonly store: WatchedStore,
+    readonly listings: Listings,
     readonly master: MasterKey,
     record: FleetRecord,
     registryImages: Settings['images'],
@@ -126,11 +129,14 @@ export class Fleet {
     this.renewalFailures = new Collection(store, 'renewal-failures', renewalFailure, { disposable: true });
     this.contacts = new Collection(store, 'contacts/node', nodeContact, { disposable: true });
     this.proxies = new Collection(store, 'proxies', proxyRecord, { check: checkProxy });
-    this.placements = new Listing(this.proxies, (record) => ({
-      fqdn: record.fqdn,
-      nodes: revisionsOf(record).map(({ spec }) => spec.node),
-      deployedOn: record.draft || record.undeployed ? undefined : record.current?.spec.node,
-    }));
+    this.placements = listings.of(
+      'placements',
+      sourceOf(this.proxies, (record) => ({
+        fqdn: record.fqdn,
+        nodes: revisionsOf(record).map(({ spec }) => spec.node),
+        deployedOn: record.draft || record.undeployed ? undefined : record.current?.spec.node,
+      })),
+    );
     this.enrolments = new Collection(store, 'enrolments/proxy', enrolment, { disposable: true });
     this.statuses = new Collection(store, 'contacts/proxy', statusRecord, { disposable: true });
     this.uplinkReports = {
@@ -162,16 +168,21 @@ export class Fleet {
     return rootsIn(store).has('root');
   }
 
-  /** Opens the store's fleet, creating one if the store has none. `root` stands in for the store's own, as in a restore. */
+  /**
+   * Opens the store's fleet, creating one if the store has none. `root` stands in for the store's own, as in a restore.
+   * `summaries` is a directory for the listings.
+   */
   static async open(
     store: ObjectStore,
     master: MasterKey,
     { images, certificates, retention }: Pick<Settings, 'images' | 'certificates' | 'retention'>,
-    root?: FleetRecord,
+    { root, summaries }: { root?: FleetRecord; summaries?: string } = {},
   ): Promise<Fleet> {
     const record = root ?? (await rootsIn(store).get('root')) ?? (await createFleet(store, master));
     const policy = policyOf(certificates);
-    return new Fleet(store, master, record, images, policy, retentionOf(retention, policy));
+    const watched = new WatchedStore(store);
+    const listings = new Listings(watched, summaries);
+    return new Fleet(watched, listings, master, record, images, policy, retentionOf(retention, policy));
   }
 
   async requireNode(name: string): Promise<NodeRecord> {
@@ -213,15 +224,15 @@ export class Fleet {
 
   /** Called at every join, so it uses the cached listing and does not read every record. */
   proxiesOn(node: string): Promise<Fqdn[]> {
-    return this.proxiesWhere(({ nodes }) => nodes.includes(node));
+    return this.proxiesWhere('exact', ({ nodes }) => nodes.includes(node));
   }
 
   proxiesDeployedOn(node: string): Promise<Fqdn[]> {
-    return this.proxiesWhere(({ deployedOn }) => deployedOn === node);
+    return this.proxiesWhere('recent', ({ deployedOn }) => deployedOn === node);
   }
 
-  private async proxiesWhere(test: (placement: Placement) => boolean): Promise<Fqdn[]> {
-    return [...(await this.placements.read()).values()].flatMap((each) =>
+  private async proxiesWhere(freshness: Freshness, test: (placement: Placement) => boolean): Promise<Fqdn[]> {
+    return [...(await this.placements.read(freshness)).values()].flatMap((each) =>
       each && test(each) ? [each.fqdn] : [],
     );
   }

@@ -9,13 +9,16 @@ export const serverNote = z.object({
   connected: z.array(z.string()).optional(),
   /** When each site that has left was last heard. */
   left: z.record(z.string(), z.number()).optional(),
+  /** The keys that the server has just changed, each with a number that differs for each change. */
+  changed: z.record(z.string(), z.number()).optional(),
 });
 
 export type ServerNote = z.output<typeof serverNote>;
 
 /**
  * What servers tell each other, in one folder so that one listing finds all that is new: "alive/SERVER" is renewed
- * while a server runs, "sites/SERVER" has its standby connections, and "wake-ups/SITE" asks whoever has that site.
+ * while a server runs, "sites/SERVER" has its standby connections, "changes/SERVER" its latest writes, and
+ * "wake-ups/SITE" asks whoever has that site.
  */
 export function serverNotesIn(store: ObjectStore): Collection<typeof serverNote> {
   return new Collection(store, 'servers', serverNote, { disposable: true });

@@ -21,6 +21,7 @@ export class DataDirectory {
       | 'temporal.db'
       | 'temporal-sockets'
       | 'store'
+      | 'summaries'
       | 'uploads',
   ): string {
     return join(this.path, name);

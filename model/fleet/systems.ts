@@ -1,12 +1,12 @@
 /** The list of proxies, nodes and clusters, and which of them need an operator's attention. */
 import { z } from 'zod';
-import type { ClusterView } from '../clusters/views';
+import { healthOfCluster, type ClusterFacts } from '../health/clusters';
 import type { Certified } from '../health/common-checks';
+import { healthOfNode, type NodeFacts } from '../health/nodes';
+import { healthOfProxy, type ProxyFacts } from '../health/proxies';
 import { needsPerson, verdict, verdictOf, worstFirst, type Problem, type Verdict } from '../health/verdict';
-import type { StatusView } from '../proxies/status';
 import { idOf } from '../values/names';
 import { wholeNumber } from '../values/quantities';
-import type { ListedProxy, NodeView } from '../views';
 import { describeUnknown, type UnknownSite } from './restore';
 
 const kind = z.enum(['cluster', 'node', 'proxy'], 'must be cluster, node or proxy');
@@ -39,21 +39,27 @@ export const systemsQuery = z.strictObject({
 export const systemsPage = z.object({ total: z.int(), needingAttention: z.int(), systems: z.array(system) });
 export type SystemsPage = z.output<typeof systemsPage>;
 
-export function systemOfNode({ view, ...facts }: Certified & { view: NodeView }): System {
-  const { name, state, lastContact, version, image, labels } = view;
-  const row = { name, state, lastContact, labels, version: versionOf(image) ?? version };
-  return { kind: 'node', ...row, certificateExpires: expiryOf(facts), ...columnsOf(view) };
+/** These run for every site in every list, so they copy no object of facts. */
+export function systemOfNode(facts: NodeFacts, now: number): System {
+  const { name, state, lastContact, version, image, labels } = facts.view;
+  return rowOf(healthOfNode(facts, now), {
+    kind: 'node',
+    name,
+    state,
+    lastContact,
+    labels,
+    version: versionOf(image) ?? version,
+    certificateExpires: expiryOf(facts),
+  });
 }
 
-export function systemOfProxy({
-  view,
-  status,
-  ...facts
-}: Certified & { view: ListedProxy; status?: StatusView }): System {
-  const stated = view.problems.find(
+export function systemOfProxy(facts: ProxyFacts, now: number): System {
+  const { view, status } = facts;
+  const judged = healthOfProxy(facts, now);
+  const stated = judged.problems.find(
     ({ code }) => code === 'revoked' || (code === 'offline' && view.state === 'ready'),
   );
-  return {
+  return rowOf(judged, {
     kind: 'proxy',
     name: view.fqdn,
     state: stated?.code ?? view.state,
@@ -61,20 +67,14 @@ export function systemOfProxy({
     labels: view.labels,
     version: versionOf(view.image) ?? status?.version,
     certificateExpires: expiryOf(facts),
-    ...columnsOf(view),
-  };
+  });
 }
 
-export function systemOfCluster({ view, ...facts }: Certified & { view: ClusterView & Verdict }): System {
-  const { name, state, healthSeenAt: lastContact } = view;
-  return {
-    kind: 'cluster',
-    name,
-    state,
-    lastContact,
-    certificateExpires: expiryOf(facts),
-    ...columnsOf(view),
-  };
+export function systemOfCluster(facts: ClusterFacts, now: number): System {
+  const { name, state } = facts.view;
+  const judged = healthOfCluster(facts, now);
+  const lastContact = judged.healthSeenAt;
+  return rowOf(judged, { kind: 'cluster', name, state, lastContact, certificateExpires: expiryOf(facts) });
 }
 
 /**
@@ -82,21 +82,19 @@ export function systemOfCluster({ view, ...facts }: Certified & { view: ClusterV
  * that row gets the warning and no second row is added.
  */
 export function withUnknown(systems: System[], unknown: UnknownSite[]): System[] {
+  if (unknown.length === 0) return systems;
   const left = new Map(unknown.map((site) => [idOf(site), site]));
   const known = systems.map((each) => {
     const site = left.get(idOf(each));
     left.delete(idOf(each));
     if (!site) return each;
     const problems = [problemOf(site), ...each.problems].sort(worstFirst);
-    return { ...each, ...columnsOf(verdictOf(problems, each.healthSeenAt)) };
+    return rowOf(verdictOf(problems, each.healthSeenAt), { ...each });
   });
-  const rows = [...left.values()].map((site) => ({
-    kind: site.kind,
-    name: site.name,
-    state: 'unknown',
-    lastContact: site.lastContact,
-    ...columnsOf(verdictOf([problemOf(site)], site.lastContact)),
-  }));
+  const rows = [...left.values()].map((site) => {
+    const { kind, name, lastContact } = site;
+    return rowOf(verdictOf([problemOf(site)], lastContact), { kind, name, state: 'unknown', lastContact });
+  });
   return [...known, ...rows];
 }
 
@@ -107,7 +105,7 @@ export function unreadableSystem(of: System['kind'], name: string, key: string):
     reason: 'Its record is damaged. Restore it from a backup, or remove it.',
     command: `beachhead server restore FILE --only ${key}`,
   };
-  return { kind: of, name, state: 'unreadable', ...columnsOf(verdictOf([damage])) };
+  return rowOf(verdictOf([damage]), { kind: of, name, state: 'unreadable' });
 }
 
 /** Filters and pages the list. Systems that need attention come first, the worst at the top, and otherwise the order is kept. */
@@ -123,7 +121,9 @@ export function pageOf(all: System[], query: z.output<typeof systemsQuery>): Sys
     ].join(' ');
     return words.every((word) => text.includes(word));
   };
-  const found = all.filter((each) => (query.kind ?? each.kind) === each.kind && matches(each));
+  const found = all.filter(
+    (each) => (query.kind ?? each.kind) === each.kind && (words.length === 0 || matches(each)),
+  );
   const needy = found.filter(({ attention }) => attention !== undefined).sort(worstFirst);
   const ordered = [...needy, ...found.filter(({ attention }) => attention === undefined)];
   return {
@@ -133,19 +133,9 @@ export function pageOf(all: System[], query: z.output<typeof systemsQuery>): Sys
   };
 }
 
-function columnsOf({
-  health,
-  healthReason,
-  healthSince,
-  healthSeenAt,
-  problems,
-}: Verdict): Verdict & Pick<System, 'attention'> {
-  const attention =
-    problems
-      .filter(needsPerson)
-      .map(({ reason }) => reason)
-      .join(' ') || undefined;
-  return { health, healthReason, healthSince, healthSeenAt, problems, attention };
+function rowOf(judged: Verdict, columns: Omit<System, keyof Verdict>): System {
+  const reasons = judged.problems.filter(needsPerson).map(({ reason }) => reason);
+  return Object.assign(columns, judged, { attention: reasons.join(' ') || undefined });
 }
 
 function problemOf(site: UnknownSite): Problem {

@@ -54,12 +54,12 @@ export function judge<Facts extends Watched>(
   now: number,
   seen: { at: string | undefined; working: string },
 ): Verdict {
-  const problems = Object.entries(checks)
-    .flatMap(([code, check]) => {
-      const found = check(facts, now);
-      return found ? [{ code, ...found, since: found.since ?? facts.firstSeen?.[code] }] : [];
-    })
-    .sort(worstFirst);
+  const problems: Problem[] = [];
+  for (const code in checks) {
+    const found = checks[code]?.(facts, now);
+    if (found) problems.push({ code, ...found, since: found.since ?? facts.firstSeen?.[code] });
+  }
+  problems.sort(worstFirst);
   return verdictOf(problems, seen.at, seen.working);
 }
 

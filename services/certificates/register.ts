@@ -25,6 +25,7 @@ import { isTarballCurrent, withFormerNames } from '../../model/fleet/addresses';
 import { incarnationsOf } from '../fleet/shutting-out';
 import type { ServerNames } from './listeners';
 import { refusalOfStored } from './serving';
+import { stampsOfSites } from './site-stamps';
 
 /** A kind of holder, a slash and a name. Entries are read in the order of their keys. */
 type Key = string;
@@ -37,33 +38,38 @@ export interface Page {
 
 /** Every certificate of the fleet, gathered from the records that hold them. */
 export class CertificateRegister {
+  private readonly known = new Map<Key, { stamp: string; trust: Trust; entries: Entry[] }>();
+
   constructor(
     private readonly fleet: Fleet,
     private readonly serverNames: ServerNames,
     private readonly gateways?: string[],
   ) {}
 
-  /** Reads a few records at a time, so that memory use does not grow with the fleet. */
+  /** Reads a few sites at a time, and only those that have changed since the last call. */
   async *pages(after: Key = ''): AsyncGenerator<Page> {
     const { fleet } = this;
-    const [trust, clusters, nodes, proxies, failed] = await Promise.all([
+    const [trust, clusters, stamps, failed] = await Promise.all([
       fleet.authorities.read(),
       fleet.clusters.records.names(),
-      fleet.nodes.names(),
-      fleet.proxies.names(),
+      stampsOfSites(fleet),
       fleet.renewalFailures.names().then((names) => new Set(names)),
     ]);
-    const keys = [
-      'fleet/',
-      ...clusters.map((name) => `cluster/${name}`),
-      ...nodes.map((name) => `node/${name}`),
-      ...proxies.map((name) => `proxy/${name}`),
-    ]
+    for (const key of this.known.keys()) if (!stamps.has(key)) this.known.delete(key);
+    const entriesAt = async (key: Key): Promise<Entry[]> => {
+      const stamp = stamps.get(key);
+      const known = this.known.get(key);
+      if (known?.trust === trust && known.stamp === stamp) return known.entries;
+      const entries = await this.entriesAt(key, trust);
+      if (stamp !== undefined) this.known.set(key, { stamp, trust, entries });
+      return entries;
+    };
+    const keys = ['fleet/', ...clusters.map((name) => `cluster/${name}`), ...stamps.keys()]
       .filter((key) => key > after)
       .sort();
     for (let start = 0; start < keys.length; start += READS_AT_ONCE) {
       const batch = keys.slice(start, start + READS_AT_ONCE);
-      const entries = (await Promise.all(batch.map((key) => this.entriesAt(key, trust)))).flat();
+      const entries = (await Promise.all(batch.map(entriesAt))).flat();
       const explained = entries.map(async (entry) =>
         failed.has(pathOf(entry)) ? this.withFailure(entry) : entry,
       );

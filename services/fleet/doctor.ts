@@ -58,7 +58,7 @@ export class Doctor {
       ...(server.hold ? [checkOfHold(server.hold)] : []),
       checkOfHealth(statusOf(subjects)),
       checkOfRecords(unknown, missing),
-      ...checksOfDamage(await this.parts.damage.find()),
+      ...checksOfDamage(await this.parts.damage.find('exact')),
       checkOfEngines(
         nodes
           .filter(({ view, contact }) => view.state === 'ready' && contact?.engineHangs)

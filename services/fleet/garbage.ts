@@ -54,6 +54,7 @@ export const garbageCollection = ({ fleet }: Services) => {
 async function dropDisposable(fleet: Fleet): Promise<string[]> {
   const warnings: string[] = [];
   for (const { key, subject } of await new DamageFinder(fleet).find(
+    'exact',
     ({ disposable }) => disposable === true,
   )) {
     await unlessCorrupt(warnings, async () => {

@@ -1,3 +1,4 @@
+import type { ByName } from '../../adapters/store/listing';
 import type { ClusterRecord } from '../../model/clusters/record';
 import type { ClusterView } from '../../model/clusters/views';
 import { BeachheadError } from '../../model/errors';
@@ -22,7 +23,6 @@ import type { ProxyRecord } from '../../model/proxies/record';
 import { selects, type Labels } from '../../model/values/labels';
 import type { ListedProxy, NodeView } from '../../model/views';
 import { FactFinder, type FactSources } from '../health/facts';
-import type { ByName } from './summaries';
 import { listUnknown } from './unknown-sites';
 
 /** Facts whose view has the verdict on them. */
@@ -108,14 +108,19 @@ export class Overview {
 }
 
 function systemsOf({ unknown, clusters, nodes, proxies }: Sites, selector?: string): System[] {
-  const listed = <Facts>(kind: System['kind'], all: ByName<Facts>, row: (facts: Facts) => System): System[] =>
-    [...all].map(([name, each]) =>
-      each ? row(each) : unreadableSystem(kind, name, `${FOLDERS[kind]}/${name}`),
+  const now = Date.now();
+  const listed = <Facts>(
+    kind: System['kind'],
+    all: ByName<Facts>,
+    rowOf: (facts: Facts, now: number) => System,
+  ): System[] =>
+    Array.from(all, ([name, each]) =>
+      each ? rowOf(each, now) : unreadableSystem(kind, name, `${FOLDERS[kind]}/${name}`),
     );
   const rows = [
-    ...listed('cluster', clusters, (each) => systemOfCluster(judged(each, healthOfCluster))),
-    ...listed('node', nodes, (each) => systemOfNode(judged(each, healthOfNode))),
-    ...listed('proxy', proxies, (each) => systemOfProxy(judged(each, healthOfProxy))),
+    ...listed('cluster', clusters, systemOfCluster),
+    ...listed('node', nodes, systemOfNode),
+    ...listed('proxy', proxies, systemOfProxy),
   ];
 
   const ofNode = (name = ''): Labels | undefined => nodes.get(name)?.view.labels;

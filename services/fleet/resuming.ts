@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { Fleet } from '../../adapters/store/fleet';
-import { Listing } from '../../adapters/store/listing';
+import { sourceOf } from '../../adapters/store/listing';
 import { describeHold, nodesNeeded, type HoldView, type Resumption } from '../../model/fleet/restore';
 import { countOf, formatTime } from '../../model/values/text';
 
@@ -11,8 +11,15 @@ export class Resuming {
   private readonly contacts;
 
   constructor(private readonly fleet: Fleet) {
-    this.nodes = new Listing(fleet.nodes, ({ identity }) => identity?.incarnation);
-    this.contacts = new Listing(fleet.contacts, ({ heardDuring }) => heardDuring);
+    const { listings, nodes, contacts } = fleet;
+    this.nodes = listings.of(
+      'hold',
+      sourceOf(nodes, ({ identity }) => identity?.incarnation),
+    );
+    this.contacts = listings.of(
+      'hold',
+      sourceOf(contacts, ({ heardDuring }) => heardDuring),
+    );
   }
 
   /** Also revokes the local API tokens, because the servers that the backup came from may be in other hands. */
@@ -26,7 +33,7 @@ export class Resuming {
   async progress(): Promise<HoldView | undefined> {
     const hold = await this.fleet.hold.current();
     if (!hold) return undefined;
-    const [nodes, contacts] = await Promise.all([this.nodes.read(), this.contacts.read()]);
+    const [nodes, contacts] = await Promise.all([this.nodes.read('recent'), this.contacts.read('recent')]);
     const isRevoked = await this.fleet.revocations.recent();
     const trusted = [...nodes].flatMap(([name, incarnation]) =>
       incarnation === undefined || isRevoked({ kind: 'node', name, incarnation }) ? [] : [name],

@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import type { z } from 'zod';
 import { Collection } from '../../adapters/store/collection';
 import type { Fleet } from '../../adapters/store/fleet';
-import { Listing } from '../../adapters/store/listing';
+import { sourceOf, type ByName } from '../../adapters/store/listing';
 import { backupRecord } from '../../model/clusters/backups';
 import { attempt, BeachheadError } from '../../model/errors';
 import { ignoreDamage } from '../../model/fleet/damage';
@@ -12,9 +12,6 @@ import { faultsOf, viewOfStatus } from '../../model/proxies/status';
 import type { ProxyView } from '../../model/views';
 import { bySubject, watcherStates } from '../health/state';
 
-/** A damaged record has an undefined summary. */
-export type ByName<Summary> = ReadonlyMap<string, Summary | undefined>;
-
 /** Reads the summaries of all records of a kind, or with `name`, of that one alone. */
 type Reader<Summary> = (name?: string) => Promise<ByName<Summary>>;
 
@@ -23,25 +20,30 @@ const whole = <Value>(record: Value): Value => record;
 /** What lists and health checks need of each kind of record. A record that has not changed is not read again. */
 export const summariesOf = (fleet: Fleet) =>
   ({
-    nodes: reader(fleet.nodes, whole),
-    settings: reader(fleet.nodeSettings, whole),
-    contacts: reader(fleet.contacts, whole),
-    identities: reader(fleet.identities.node, ({ incarnation, pem }) => ({
+    nodes: reader(fleet, fleet.nodes, whole),
+    settings: reader(fleet, fleet.nodeSettings, whole),
+    contacts: reader(fleet, fleet.contacts, whole),
+    identities: reader(fleet, fleet.identities.node, ({ incarnation, pem }) => ({
       incarnation,
       validity: validityOf(pem),
     })),
-    proxies: reader(fleet.proxies, summaryOfProxy),
-    presented: reader(fleet.presented, ({ pem }) => validityOf(pem)),
-    statuses: reader(fleet.statuses, (record) => ({ ...viewOfStatus(record), faults: faultsOf(record) })),
-    clusters: reader(fleet.clusters.records, whole),
-    reports: reader(fleet.clusters.reports, whole),
+    proxies: reader(fleet, fleet.proxies, summaryOfProxy),
+    presented: reader(fleet, fleet.presented, ({ pem }) => validityOf(pem)),
+    statuses: reader(fleet, fleet.statuses, (record) => ({
+      ...viewOfStatus(record),
+      faults: faultsOf(record),
+    })),
+    clusters: reader(fleet, fleet.clusters.records, whole),
+    reports: reader(fleet, fleet.clusters.reports, whole),
     /** By "CLUSTER/ID". */
-    clusterBackups: reader(new Collection(fleet.store, 'cluster-backups', backupRecord), ({ takenAt }) =>
-      Date.parse(takenAt),
+    clusterBackups: reader(
+      fleet,
+      new Collection(fleet.store, 'cluster-backups', backupRecord),
+      ({ takenAt }) => Date.parse(takenAt),
     ),
     /** By `pathOf` the certificate. */
-    renewalFailures: reader(fleet.renewalFailures, () => true),
-    watcher: reader(watcherStates(fleet.store), (state) => ({
+    renewalFailures: reader(fleet, fleet.renewalFailures, () => true),
+    watcher: reader(fleet, watcherStates(fleet.store), (state) => ({
       subjects: bySubject(state),
       webhookFailure: state.webhookFailure,
     })),
@@ -69,14 +71,15 @@ export function validityOf(pem: string): Validity {
 }
 
 function reader<Schema extends z.ZodType, Summary>(
+  { listings }: Fleet,
   records: Collection<Schema>,
   summarise: (record: z.output<Schema>) => Summary,
 ): Reader<Summary> {
-  const listing = new Listing(records, summarise);
+  const listing = listings.of('summaries', sourceOf(records, summarise));
   const one = async (name: string): Promise<Summary | undefined> => {
     const record = await records.get(name);
     return record === undefined ? undefined : summarise(record);
   };
   return async (name) =>
-    name === undefined ? listing.read() : new Map([[name, await one(name).catch(ignoreDamage)]]);
+    name === undefined ? listing.read('recent') : new Map([[name, await one(name).catch(ignoreDamage)]]);
 }

@@ -37,7 +37,7 @@ export const upgradePlanning = ({ fleet, overview }: Services) => {
 
   const finder = new DamageFinder(fleet);
   const damageIn = (...prefixes: string[]): Promise<Damage[]> =>
-    finder.find(({ prefix }) => prefixes.includes(prefix));
+    finder.find('recent', ({ prefix }) => prefixes.includes(prefix));
 
   const chosenSites = async ({ form, images }: UpgradeScope): Promise<Site[]> => {
     const proxies = await proxiesByNode();

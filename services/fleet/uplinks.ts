@@ -1,12 +1,11 @@
 import { createHmac, X509Certificate } from 'node:crypto';
 import { factsOf } from '../../adapters/pki/certificates';
 import type { Fleet } from '../../adapters/store/fleet';
-import { Listing } from '../../adapters/store/listing';
+import { sourceOf, type Freshness, type ByName } from '../../adapters/store/listing';
 import type { Identity } from '../../model/certificates/identity';
 import { hasCode } from '../../model/errors';
 import {
   uplinkProblemOf,
-  type uplinkRecord,
   viewOfAddresses,
   type AddressesView,
   type UplinkFields,
@@ -19,17 +18,10 @@ type Site = Pick<Identity, 'kind' | 'name'>;
 
 /** Tells sites how to reach the gateway, and keeps what they report of that. */
 export class Uplinks {
-  private readonly listings: Record<Site['kind'], Listing<typeof uplinkRecord, UplinkReport>>;
-
   constructor(
     private readonly fleet: Fleet,
     readonly advertised: string[],
-  ) {
-    this.listings = {
-      node: new Listing(fleet.uplinkReports.node, (record) => uplinkReport.parse(record)),
-      proxy: new Listing(fleet.uplinkReports.proxy, (record) => uplinkReport.parse(record)),
-    };
-  }
+  ) {}
 
   async wantedBy({ kind, name }: Site): Promise<WantedUplink> {
     const httpProxy = kind === 'node' ? await httpProxySetFor(this.fleet, name) : undefined;
@@ -85,7 +77,7 @@ export class Uplinks {
   async problems(kind: Site['kind'], only?: string): Promise<Map<string, string | undefined>> {
     const reports =
       only === undefined
-        ? await this.listings[kind].read()
+        ? await this.reportsOf(kind, 'recent')
         : new Map([[only, await this.fleet.uplinkReports[kind].get(only)]]);
     return new Map(
       [...reports].map(([name, report]) => [name, report && uplinkProblemOf(report, this.advertised)]),
@@ -99,7 +91,7 @@ export class Uplinks {
       ['node', nodes],
       ['proxy', proxies],
     ] as const) {
-      const reports = await this.listings[kind].read();
+      const reports = await this.reportsOf(kind, 'exact');
       // A host that has not joined, or a proxy that has never run, has no connection to lose.
       const connected = new Set(await (kind === 'node' ? this.fleet.contacts : this.fleet.statuses).names());
       for (const name of (await records.names()).filter((each) => connected.has(each)).sort())
@@ -107,6 +99,12 @@ export class Uplinks {
     }
     const pem = (await serverCertificates.get('gateway'))?.certificate;
     return viewOfAddresses(this.advertised, pem ? factsOf(new X509Certificate(pem)).names : [], sites);
+  }
+
+  private reportsOf(kind: Site['kind'], freshness: Freshness): Promise<ByName<UplinkReport>> {
+    const { listings, uplinkReports } = this.fleet;
+    const source = sourceOf(uplinkReports[kind], (record) => uplinkReport.parse(record));
+    return listings.of('reports', source).read(freshness);
   }
 
   private async dropPassword(

@@ -1,5 +1,6 @@
 import type { Fleet } from '../../adapters/store/fleet';
 import { lastBackupIn } from '../../adapters/store/fleet-backup';
+import type { ByName } from '../../adapters/store/listing';
 import { linkTo } from '../../adapters/temporal/operations';
 import { pathOf, type Role } from '../../model/certificates/requests';
 import { soonestCertificate } from '../../model/clusters/maintenance';
@@ -17,7 +18,7 @@ import type { ProxyRecord } from '../../model/proxies/record';
 import { millisecondsOf } from '../../model/values/quantities';
 import { Resuming } from '../fleet/resuming';
 import type { ScheduledBackups } from '../fleet/scheduled-backups';
-import { summariesOf, summaryOfProxy, validityOf, type ByName } from '../fleet/summaries';
+import { summariesOf, summaryOfProxy, validityOf } from '../fleet/summaries';
 import type { Uplinks } from '../fleet/uplinks';
 import type { Presence } from '../sites/presence';
 import { STATE_NAME } from './state';
@@ -57,14 +58,15 @@ export class FactFinder {
       this.sources.uplinks.problems('node', only?.name),
       fleet.images.find('node').catch(ignoreDamage),
     ]);
-    return described(records, async (record, name) => {
+    const isRevoked = await fleet.revocations.recent();
+    return described(records, (record, name) => {
       const { identity, joinedAt, join } = record;
       const ofThisHost = <Found extends { incarnation: string }>(all: ByName<Found>): Found | undefined =>
         all.get(name)?.incarnation === identity?.incarnation ? all.get(name) : undefined;
       const stored = ofThisHost(contacts);
       if (!stored) presence.askForReport({ kind: 'node', name });
       const contact = stored && presence.renewed({ kind: 'node', name }, stored);
-      const revoked = await this.isRevoked('node', name, identity?.incarnation);
+      const revoked = identity && isRevoked({ kind: 'node', name, incarnation: identity.incarnation });
       const { labels = {}, bandwidth, window } = settings.get(name) ?? {};
       return {
         view: {
@@ -108,7 +110,8 @@ export class FactFinder {
         fleet.images.find('proxy').catch(ignoreDamage),
         fleet.bootTrees.newest().catch(ignoreDamage),
       ]);
-    return described(records, async ({ view, incarnation, certificate }, name) => {
+    const isRevoked = await fleet.revocations.recent();
+    return described(records, ({ view, incarnation, certificate }, name) => {
       const { node = '' } = view;
       const contact = contacts.get(node);
       const status = statuses.get(name);
@@ -117,14 +120,14 @@ export class FactFinder {
       return {
         // A proxy that its node does not have is pending, whatever the record says.
         view: contact?.missing?.some((fqdn) => fqdn === name) ? { ...view, state: 'pending' } : view,
-        revoked: await this.isRevoked('proxy', name, incarnation),
+        revoked: incarnation !== undefined && isRevoked({ kind: 'proxy', name, incarnation }),
         status: status && {
           ...status,
           reportedAt: status.lastContact,
-          lastContact: presence.renewed({ kind: 'proxy', name }, { at: status.lastContact }).at,
+          lastContact: presence.lastContact({ kind: 'proxy', name }, status.lastContact),
         },
         host: contact && {
-          at: presence.renewed({ kind: 'node', name: node }, contact).at,
+          at: presence.lastContact({ kind: 'node', name: node }, contact.at),
           reportedAt: contact.at,
           seen: contact.proxies?.[name],
           hasWindow,
@@ -196,10 +199,6 @@ export class FactFinder {
     };
   }
 
-  private async isRevoked(kind: 'node' | 'proxy', name: string, incarnation?: string): Promise<boolean> {
-    return incarnation !== undefined && (await this.fleet.revocations.has({ kind, name, incarnation }));
-  }
-
   /** What the renewals and the health watcher have noted of each subject of a kind, or of `only` one. */
   private async notes(
     role: Role,
@@ -216,11 +215,11 @@ export class FactFinder {
   }
 }
 
-async function described<Summary, Facts>(
+function described<Summary, Facts>(
   summaries: ByName<Summary>,
-  describe: (summary: Summary, name: string) => Facts | Promise<Facts>,
-): Promise<ByName<Facts>> {
+  describe: (summary: Summary, name: string) => Facts,
+): ByName<Facts> {
   const all = new Map<string, Facts | undefined>();
-  for (const [name, summary] of summaries) all.set(name, summary && (await describe(summary, name)));
+  for (const [name, summary] of summaries) all.set(name, summary && describe(summary, name));
   return all;
 }

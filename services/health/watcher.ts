@@ -70,7 +70,7 @@ export class HealthWatcher {
     try {
       const [running, damage] = await Promise.all([
         this.longRunning(Date.now() - STUCK_AFTER),
-        this.parts.damage.find(({ disposable }) => !disposable),
+        this.parts.damage.find('recent', ({ disposable }) => !disposable),
       ]);
       const known = new Set(subjects.map(idOf));
       return {

@@ -2,9 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { mapConcurrently } from '../../adapters/store/collection';
 import type { Fleet } from '../../adapters/store/fleet';
-import { Listing } from '../../adapters/store/listing';
+import { Listing, sourceOf } from '../../adapters/store/listing';
 import { FRESH_FOR } from '../../adapters/store/recent';
 import { serverNotesIn, type ServerNote } from '../../adapters/store/server-notes';
+import { TELL_PEERS_FOR } from '../../adapters/store/watched-store';
 import type { Log } from '../../adapters/system/log';
 import { pause } from '../../adapters/system/waiting';
 import { messageOf } from '../../model/errors';
@@ -19,6 +20,8 @@ const LOOK_EVERY_AMONG_PEERS = SECOND / 2;
 /** A site's last contact then goes back to its last check-in, which is a few hours earlier. */
 const KEEP_NOTES_FOR = 7 * DAY;
 const SWEEP_EVERY = 30 * SECOND;
+/** Their changes would make the notes large, or endless. */
+const NEVER_LISTED = /^(?:servers|boot)\//;
 
 type Site = Pick<Subject, 'kind'> & { name: string };
 
@@ -30,7 +33,8 @@ export class Presence {
   private readonly listing;
   private found: ReadonlyMap<string, Note | undefined> = new Map();
   private peers: { aliveAt: number; sites: Note | undefined }[] = [];
-  private written = { aliveAt: -Infinity, changes: 0 };
+  private written = { aliveAt: -Infinity, changes: 0, lastChange: 0 };
+  private readAt = performance.now();
   private revoked: ReadonlySet<string> | undefined;
 
   constructor(
@@ -38,7 +42,7 @@ export class Presence {
     private readonly log: Log,
   ) {
     this.notes = serverNotesIn(fleet.store);
-    this.listing = new Listing(this.notes, noteOf);
+    this.listing = new Listing(fleet.store, sourceOf(this.notes, noteOf));
   }
 
   /** Has a site poll, and check in. If the word is lost, `run` finds the steps that still wait for it. */
@@ -51,7 +55,12 @@ export class Presence {
 
   /** Moves a stored check-in's time on to when the site last said that it is still true. */
   renewed<Report extends { at: string }>(site: Site, report: Report): Report {
-    return { ...report, at: new Date(Math.max(Date.parse(report.at), this.lastHeard(site))).toISOString() };
+    return { ...report, at: this.lastContact(site, report.at) };
+  }
+
+  lastContact(site: Site, checkedInAt: string): string {
+    const heard = this.lastHeard(site);
+    return heard > Date.parse(checkedInAt) ? new Date(heard).toISOString() : checkedInAt;
   }
 
   /** For a site whose check-in is damaged or gone. It has no news, so for hours it would seem to be offline. */
@@ -63,6 +72,7 @@ export class Presence {
   async look(): Promise<void> {
     this.standby.dropSilent();
     await this.writeOwn();
+    await this.tellChanges();
     await Promise.all([this.readOthers(), this.followRevocations()]);
   }
 
@@ -115,9 +125,22 @@ export class Presence {
     written.aliveAt = performance.now();
   }
 
+  private async tellChanges(): Promise<void> {
+    if (!this.hasLivePeers()) return;
+    const changed = this.fleet.store.ownChanges().filter(([key]) => !NEVER_LISTED.test(key));
+    const [[, newest] = ['', 0]] = changed;
+    if (newest <= this.written.lastChange) return;
+    await this.notes.put(`changes/${this.id}`, {
+      format: 1,
+      at: Date.now(),
+      changed: Object.fromEntries(changed),
+    });
+    this.written.lastChange = newest;
+  }
+
   private async readOthers(): Promise<void> {
     const before = this.found;
-    const found = await this.listing.read();
+    const found = await this.listing.read('exact');
     this.found = found;
     const named = (folder: string): [string, Note | undefined][] =>
       [...found].flatMap(([key, note]) => (key.startsWith(folder) ? [[key.slice(folder.length), note]] : []));
@@ -127,11 +150,21 @@ export class Presence {
     for (const [site, note] of named('wake-ups/'))
       if (note !== before.get(`wake-ups/${site}`)) this.standby.wake(site);
 
+    const { store } = this.fleet;
+    if (this.hasLivePeers() && performance.now() - this.readAt > TELL_PEERS_FOR / 2) store.forgetFolders();
+    this.readAt = performance.now();
+    for (const [id, note] of named('changes/')) {
+      const earlier = before.get(`changes/${id}`);
+      if (id === this.id || note === earlier) continue;
+      for (const [key, serial] of Object.entries(note?.changed ?? {}))
+        if (earlier?.changed[key] !== serial) store.noteChange(key);
+    }
+
     const isOlder = (key: string, age: number): boolean => Date.now() - (found.get(key)?.at ?? 0) > age;
     const expired = [...found.keys()].filter((key) =>
       key.startsWith('wake-ups/')
         ? isOlder(key, SILENT_AFTER)
-        : isOlder(key, KEEP_NOTES_FOR) && isOlder(key.replace('sites/', 'alive/'), KEEP_NOTES_FOR),
+        : isOlder(key, KEEP_NOTES_FOR) && isOlder(key.replace(/^\w+/, 'alive'), KEEP_NOTES_FOR),
     );
     await mapConcurrently(expired, (key) => this.notes.delete(key));
   }
@@ -149,8 +182,9 @@ interface Note {
   at: number;
   connected: ReadonlySet<string>;
   left: Partial<Record<string, number>>;
+  changed: Partial<Record<string, number>>;
 }
 
-function noteOf({ at, connected, left = {} }: ServerNote): Note {
-  return { at, connected: new Set(connected), left };
+function noteOf({ at, connected, left = {}, changed = {} }: ServerNote): Note {
+  return { at, connected: new Set(connected), left, changed };
 }

@@ -209,9 +209,7 @@ describe('a proxy', () => {
     ],
   ])('is listed with the same verdict: %#', (changes, row) => {
     const facts = factsWith(changes);
-    expect(systemOfProxy({ ...facts, view: { ...facts.view, ...healthOfProxy(facts, NOW) } })).toMatchObject(
-      row,
-    );
+    expect(systemOfProxy(facts, NOW)).toMatchObject(row);
   });
 
   test('of release 1 is not faulted for a Salt master, since it cannot say whether there ever was one', () => {

@@ -1,5 +1,6 @@
 import { DirectoryStore } from '../../adapters/store/directory-store';
 import { Revocations } from '../../adapters/store/revocations';
+import { WatchedStore } from '../../adapters/store/watched-store';
 import { createLog } from '../../adapters/system/log';
 import { stateOfNode } from '../../model/nodes/contact';
 import { differsFrom } from '../../model/nodes/prompt-check-ins';
@@ -33,7 +34,7 @@ describe('two servers on one store', () => {
 
   beforeEach(async () => {
     jest.useFakeTimers({ doNotFake: ['nextTick', 'setImmediate', 'setTimeout', 'clearTimeout'] });
-    store = new DirectoryStore(scratch());
+    store = new WatchedStore(new DirectoryStore(scratch()));
     fleet = { store, revocations: new Revocations(store) };
     [near, far] = [1, 2].map(() => new Presence(fleet, createLog('silent')));
     checkedIn = { at: new Date().toISOString() };

@@ -120,7 +120,9 @@ export async function restoreRecords(
   if (backup.masterKey !== masterKey || (live && live.id !== copy.id))
     throw refusal(`${file} is a backup of another fleet.`);
 
-  const fleet = await Fleet.open(store, new MasterKey(Buffer.from(masterKey, 'hex')), settings, copy);
+  const fleet = await Fleet.open(store, new MasterKey(Buffer.from(masterKey, 'hex')), settings, {
+    root: copy,
+  });
   // A backup's own listing shows each key under "store/".
   return new RecordRestore(fleet, source, backup).restore([
     ...new Set(only.map((each) => each.replace(/^store\//, ''))),

@@ -36,6 +36,7 @@ export async function openFleet(
     store,
     new MasterKey(Buffer.from(await masterKeyOf(data, firstStart, store), 'hex')),
     settings,
+    { summaries: data.file('summaries') },
   );
   // Replace a local token that does not work. Whoever can read it has the master key too, so nothing is given away.
   const digest = sha256((await data.readSecret('api-token')) ?? '');

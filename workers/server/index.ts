@@ -25,10 +25,10 @@ import { publishJoinScript } from '../../api/gateway/join-script';
 import { createApi } from '../../api/operator';
 import { BeachheadError, hasCode } from '../../model/errors';
 import { ON_HOLD } from '../../model/fleet/restore';
+import { CONTROL_QUEUE } from '../../model/operations/ids';
 import { underRecordedNames } from '../../model/operations/recorded-names';
 import type { Settings } from '../../model/settings';
 import { splitHostPort } from '../../model/values/addresses';
-import { CONTROL_QUEUE } from '../../model/values/names';
 import { millisecondsOf, SECOND } from '../../model/values/quantities';
 import { Listeners } from '../../services/certificates/listeners';
 import { CertificateRegister } from '../../services/certificates/register';
@@ -110,6 +110,7 @@ async function start(
   };
   const startTemporal = await planTemporal(data, settings.temporal, addresses.apiUrl);
   const { fleet, firstStart } = await openFleet(data, settings);
+  defer(() => fleet.listings.save());
   const backups = await scheduledBackups(data, settings, fleet);
 
   const { namespace } = settings.temporal;

@@ -132,7 +132,7 @@ async function measureServer(server: OwnServer): Promise<Figure[]> {
 /** Puts the fleet in the store, and returns a file that lists it and changes 2,500 of its proxies. */
 async function largeFleet(server: OwnServer): Promise<string> {
   const addRecord = await recordMaker(server, ['node', 'proxy', 'proxy']);
-  await forEachOf(3 * SITES, (index) => addRecord(index + 1));
+  await server.restart(() => forEachOf(3 * SITES, (index) => addRecord(index + 1)));
   const numbers = Array.from({ length: 3 * SITES }, (_, index) => index + 1);
   const proxy = (number: number, index: number): string =>
     `  - fqdn: p${number}.example.com\n    server: up.example.com\n    tftp: ${String(index < 2500)}\n    httpPort: 80\n    httpsPort: 443`;

@@ -1,12 +1,12 @@
 /** A server whose store grows to thousands of records. */
 import { Authority } from '../../../adapters/pki/authority';
-import { keyDigest, publicKeyOf } from '../../../adapters/pki/keys';
+import { publicKeyOf } from '../../../adapters/pki/keys';
 import { mapConcurrently } from '../../../adapters/store/collection';
 import { say } from '../../../adapters/system/progress';
 import { identityUri, type Identity } from '../../../model/certificates/identity';
-import { nodeRecord } from '../../../model/nodes/record';
 import type { Fqdn } from '../../../model/values/names';
 import { OwnServer } from './own-server';
+import { joinedNode } from './site-records';
 
 export const SIZES = [1000, 10_000] as const;
 
@@ -23,10 +23,8 @@ export function atEachSize<Result>(
     let count = 1;
     for (const size of SIZES) {
       say(`Writing ${size} records`);
-      await mapConcurrently(
-        Array.from({ length: size - count }, () => count++),
-        addRecord,
-      );
+      const numbers = Array.from({ length: size - count }, () => count++);
+      await server.restart(() => mapConcurrently(numbers, addRecord));
       results.push(await measure(server, size));
     }
     return results;
@@ -63,9 +61,6 @@ export async function recordMaker(
       await fleet.proxies.put(name, { ...proxy, fqdn: name as Fqdn });
       return fleet.presented.put(name, { format: 1, pem: certificate });
     }
-    const identity = { incarnation, keyDigest: keyDigest(publicKey), invitation: incarnation };
-    const joined = { operation: 'join', invitation: incarnation, request: { name }, state: 'done' };
-    const joinedAt = new Date().toISOString();
-    return fleet.nodes.put(name, nodeRecord.parse({ format: 1, name, identity, joinedAt, join: joined }));
+    return fleet.nodes.put(name, joinedNode(site, publicKey));
   };
 }

@@ -29,6 +29,8 @@ async function measure(server: OwnServer, size: number): Promise<Measured> {
     Promise.all(['proxies/', 'certificates/presented/'].map((prefix) => server.fleet.store.list(prefix)));
 
   const cold = await secondsFor(list);
+  await server.restart();
+  const first = await secondsFor(list);
   const warm: number[] = [];
   const bare: number[] = [];
   const requests: number[] = [];
@@ -41,9 +43,10 @@ async function measure(server: OwnServer, size: number): Promise<Measured> {
   return {
     seconds: median(warm),
     figures: [
-      { what: `A list of ${size} proxies, seconds`, value: median(warm) },
+      { what: `A list of ${size} proxies, seconds`, value: median(warm), target: ['below', 0.2] },
       { what: '  to listing the same keys', value: median(warm, bare) },
       { what: '  requests to the store', value: median(requests), target: ['below', size / 20] },
+      { what: '  seconds for the first after a restart', value: first, target: ['below', 3] },
       { what: '  seconds when its records are new to the server', value: cold },
     ],
   };

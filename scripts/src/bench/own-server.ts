@@ -9,8 +9,8 @@ import type { Fleet } from '../../../adapters/store/fleet';
 import { DataDirectory } from '../../../adapters/system/data-directory';
 import { freePort } from '../../../adapters/system/ports';
 import { endOf } from '../../../adapters/system/programs';
+import { CONTROL_QUEUE } from '../../../model/operations/ids';
 import { settings } from '../../../model/settings';
-import { CONTROL_QUEUE } from '../../../model/values/names';
 import { parseInput } from '../../../model/values/parse';
 import type { Accepted } from '../../../model/views';
 import { openFleet } from '../../../workers/server/first-start';
@@ -53,8 +53,10 @@ export class OwnServer {
     return child;
   }
 
-  async restart(): Promise<void> {
+  /** Write records by hand only `meanwhile`: a server that runs would not see them in a large folder for minutes. */
+  async restart(meanwhile?: () => Promise<unknown>): Promise<void> {
     await end(this.children.find(({ pid }) => pid === this.pids.server));
+    await meanwhile?.();
     await this.start();
   }
 
