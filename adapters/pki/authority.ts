@@ -5,10 +5,9 @@ import { BACKDATING } from '../../model/certificates/renewal-policy';
 import type { Subject } from '../../model/certificates/subject';
 import { DAY } from '../../model/values/quantities';
 import { fingerprintOf, readCertificates } from './certificates';
-import { bytesOf } from './der';
 import { constraintsOf, keyIdentifierOf, subjectBytesOf } from './fields';
 import { newPrivateKey, publicKeyOf } from './keys';
-import { signCertificate } from './signing';
+import { bytesOf, signCertificate } from './signing';
 
 const { asn1, pki } = forge;
 

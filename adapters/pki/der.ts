@@ -2,9 +2,6 @@
  * Takes ASN.1 apart and puts it together, and changes no byte of any part. node-forge encodes again whatever it has
  * read, and a certificate that differs in one byte fails its signature.
  */
-import forge from 'node-forge';
-
-const { asn1 } = forge;
 
 export const TAG = {
   integer: 2,
@@ -12,12 +9,15 @@ export const TAG = {
   octets: 4,
   null: 5,
   oid: 6,
+  text: 0x0c,
   sequence: 0x30,
+  set: 0x31,
   explicit: 0xa0,
 } as const;
 
 const CONSTRUCTED = 0x20;
 const LONG_FORM = 0x80;
+const MORE_DIGITS = 0x80;
 
 export interface Element {
   tag: number;
@@ -61,25 +61,41 @@ export function octetsOf(element: Element | undefined): Buffer {
 }
 
 export function oidOf(element: Element | undefined): string | undefined {
-  return element?.tag === TAG.oid ? asn1.derToOid(element.content.toString('binary')) : undefined;
+  if (element?.tag !== TAG.oid) return undefined;
+  const numbers: number[] = [];
+  let number = 0;
+  for (const byte of element.content) {
+    number = number * 128 + (byte & ~MORE_DIGITS);
+    if (byte & MORE_DIGITS) continue;
+    numbers.push(number);
+    number = 0;
+  }
+  // The first number holds two arcs.
+  const [both = 0, ...rest] = numbers;
+  const first = Math.min(Math.floor(both / 40), 2);
+  return [first, both - 40 * first, ...rest].join('.');
 }
 
 export function encode(tag: number, ...parts: Buffer[]): Buffer {
-  const content = Buffer.concat(parts).toString('binary');
-  const bytes = bytesOf(asn1.create(asn1.Class.UNIVERSAL, asn1.Type.OCTETSTRING, false, content));
-  return bytes.fill(tag, 0, 1);
+  const content = Buffer.concat(parts);
+  const digits = digitsOf(content.length, 256);
+  const length = content.length < LONG_FORM ? digits : [LONG_FORM + digits.length, ...digits];
+  return Buffer.concat([Buffer.of(tag, ...length), content]);
+}
+
+export function encodeOid(oid: string): Buffer {
+  const [first = 0, second = 0, ...rest] = oid.split('.').map(Number);
+  const bytes = [40 * first + second, ...rest].flatMap((number) =>
+    digitsOf(number, 128).map((digit, index, all) => (index < all.length - 1 ? digit | MORE_DIGITS : digit)),
+  );
+  return encode(TAG.oid, Buffer.from(bytes));
 }
 
 /** An AlgorithmIdentifier. */
 export function algorithm(oid: string, ...parameters: Buffer[]): Buffer {
-  return encode(
-    TAG.sequence,
-    encode(TAG.oid, Buffer.from(asn1.oidToDer(oid).getBytes(), 'binary')),
-    ...parameters,
-  );
+  return encode(TAG.sequence, encodeOid(oid), ...parameters);
 }
 
-/** Encodes what node-forge has built. */
-export function bytesOf(node: forge.asn1.Asn1): Buffer {
-  return Buffer.from(asn1.toDer(node).getBytes(), 'binary');
+function digitsOf(number: number, base: number): number[] {
+  return number < base ? [number] : [...digitsOf(Math.floor(number / base), base), number % base];
 }

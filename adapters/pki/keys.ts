@@ -1,11 +1,9 @@
-import forge from 'node-forge';
 import { createPublicKey, generateKeyPair, sign } from 'node:crypto';
 import { promisify } from 'node:util';
-import { attempt, BeachheadError } from '../../model/errors';
-import { bytesOf } from './der';
+import { algorithm, encode, encodeOid, TAG } from './der';
 import { sha256 } from './digest';
 
-const { pki } = forge;
+const COMMON_NAME = '2.5.4.3';
 
 export const SHA256_WITH_RSA = '1.2.840.113549.1.1.11';
 
@@ -23,35 +21,19 @@ export function keyDigest(key: string): string {
   return sha256(createPublicKey(key).export({ type: 'spki', format: 'der' }));
 }
 
-/** node-forge has these, and its type definitions lack them. */
-export const toBeSigned = pki as unknown as {
-  getTBSCertificate(certificate: forge.pki.Certificate): forge.asn1.Asn1;
-  getCertificationRequestInfo(request: forge.pki.CertificateSigningRequest): forge.asn1.Asn1;
-};
-
+/** It does without node-forge, which every site would otherwise keep in memory for this one call. */
 export function createCsr(key: string, name: string): string {
-  const request = pki.createCertificationRequest();
-  request.publicKey = pki.publicKeyFromPem(publicKeyOf(key));
-  request.setSubject([{ name: 'commonName', value: name }]);
-  request.signatureOid = request.siginfo.algorithmOid = SHA256_WITH_RSA;
-  // node:crypto signs, since its RSA is native and runs in constant time.
-  request.signature = sign('sha256', bytesOf(toBeSigned.getCertificationRequestInfo(request)), key).toString(
-    'binary',
+  const commonName = encode(TAG.sequence, encodeOid(COMMON_NAME), encode(TAG.text, Buffer.from(name)));
+  const contents = encode(
+    TAG.sequence,
+    encode(TAG.integer, Buffer.of(0)),
+    encode(TAG.sequence, encode(TAG.set, commonName)),
+    createPublicKey(key).export({ type: 'spki', format: 'der' }),
+    // No attributes.
+    encode(TAG.explicit),
   );
-  return pki.certificationRequestToPem(request);
-}
-
-/** Takes the public key from a CSR that proves possession of it. Its names and extensions are ignored. */
-export function publicKeyOfCsr(csr: string): string {
-  const refuse = (rule: string): never => {
-    throw new BeachheadError('InvalidInput', `csr: ${rule}`);
-  };
-  const request = attempt(() => pki.certificationRequestFromPem(csr));
-  if (!request?.publicKey) return refuse('must be a certificate request for an RSA key, in PEM form');
-  const { n, e } = request.publicKey as forge.pki.rsa.PublicKey;
-  if (n.bitLength() < 2048 || n.bitLength() > 4096 || e.toString() !== '65537') {
-    return refuse(`has a key of ${n.bitLength()} bits; it must have 2048 to 4096, and the exponent 65537`);
-  }
-  if (attempt(() => request.verify()) !== true) return refuse('is not signed by its own key');
-  return pki.publicKeyToPem(request.publicKey);
+  const signature = encode(TAG.bits, Buffer.of(0), sign('sha256', contents, key));
+  const request = encode(TAG.sequence, contents, algorithm(SHA256_WITH_RSA, encode(TAG.null)), signature);
+  const lines = request.toString('base64').replace(/.{1,64}/g, '$&\n');
+  return `-----BEGIN CERTIFICATE REQUEST-----\n${lines}-----END CERTIFICATE REQUEST-----\n`;
 }

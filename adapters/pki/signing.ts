@@ -2,8 +2,8 @@
 import forge from 'node-forge';
 import { sign, X509Certificate, type KeyObject } from 'node:crypto';
 import { invalid } from '../../model/errors';
-import { algorithm, bytesOf, elementAt, encode, partsOf, TAG } from './der';
-import { SHA256_WITH_RSA, toBeSigned } from './keys';
+import { algorithm, elementAt, encode, partsOf, TAG } from './der';
+import { SHA256_WITH_RSA } from './keys';
 
 const ECDSA_WITH_SHA256 = '1.2.840.10045.4.3.2';
 const ED25519 = '1.3.101.112';
@@ -14,6 +14,16 @@ interface Scheme {
   identifier: Buffer;
   hash: string | null;
   saltLength?: number;
+}
+
+/** node-forge has this, and its type definitions lack it. */
+const toBeSigned = forge.pki as unknown as {
+  getTBSCertificate(certificate: forge.pki.Certificate): forge.asn1.Asn1;
+};
+
+/** Encodes what node-forge has built. */
+export function bytesOf(node: forge.asn1.Asn1): Buffer {
+  return Buffer.from(forge.asn1.toDer(node).getBytes(), 'binary');
 }
 
 /** node-forge lays out the contents, and `issuer` goes into them as it is. Gives PEM text. */

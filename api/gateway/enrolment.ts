@@ -1,7 +1,8 @@
 /** The calls that need no certificate, since they are how a host gets one. */
 import { z } from 'zod';
 import { sameSecret, sha256 } from '../../adapters/pki/digest';
-import { keyDigest, publicKeyOfCsr } from '../../adapters/pki/keys';
+import { keyDigest } from '../../adapters/pki/keys';
+import { publicKeyOfCsr } from '../../adapters/pki/signing-requests';
 import { readWhole } from '../../adapters/store/object-store';
 import { sha256Hex } from '../../model/certificates/identity';
 import { BeachheadError } from '../../model/errors';

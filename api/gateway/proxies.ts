@@ -1,7 +1,7 @@
 /** What a proxy's own worker asks of the server, outside of its activities. */
 import { fingerprintOf, readCertificates } from '../../adapters/pki/certificates';
 import { sameSecret, sha256 } from '../../adapters/pki/digest';
-import { publicKeyOfCsr } from '../../adapters/pki/keys';
+import { publicKeyOfCsr } from '../../adapters/pki/signing-requests';
 import type { Fleet } from '../../adapters/store/fleet';
 import { bootEnquiry, type BootTerms } from '../../model/boot/sync';
 import { readIdentity, shutOut, withNewestKey, type Identity } from '../../model/certificates/identity';

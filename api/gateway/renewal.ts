@@ -1,6 +1,7 @@
 /** How a site renews its identity: it requests a certificate for a new key, tests it, saves it, and confirms that. */
 
-import { keyDigest, publicKeyOfCsr } from '../../adapters/pki/keys';
+import { keyDigest } from '../../adapters/pki/keys';
+import { publicKeyOfCsr } from '../../adapters/pki/signing-requests';
 import { invalid } from '../../model/errors';
 import { identityRenewalRequest } from '../../model/sites/gateway';
 import { certify } from '../../services/certificates/issuing';
