@@ -1,6 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import type { Log } from '../../adapters/system/log';
 import { attempt } from '../../model/errors';
+import { SALT_PORTS } from '../../model/proxies/files';
 import { SALT_NOTE } from '../../model/proxies/status';
 import { FILES } from '../layout';
 
@@ -9,7 +10,7 @@ import { FILES } from '../layout';
  * has answered at this parent. That is kept in the volume, or a restart during an outage would hide it.
  */
 export class SaltNotes {
-  private hadMaster: boolean;
+  hadMaster: boolean;
   private note: string | undefined;
 
   constructor(
@@ -27,6 +28,10 @@ export class SaltNotes {
       });
     this.hadMaster = true;
     this.write('', false);
+  }
+
+  noAnswer(): void {
+    this.noMaster(`no master answers at ${this.master}, on port ${SALT_PORTS.request}.`);
   }
 
   noMaster(why: string): void {

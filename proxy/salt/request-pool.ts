@@ -5,6 +5,8 @@ import { TO_MASTER } from './sockets';
 /** ZeroMQ allows a process 1,023 sockets. */
 const MAX_SOCKETS = 1000;
 const KEEP_IDLE = 8;
+/** An idle connection costs keepalives for as long as it is kept. */
+const KEEP_IDLE_FOR = 2 * MINUTE;
 /** Longer than a minion waits. */
 const REPLY_WITHIN = 3 * MINUTE;
 
@@ -16,6 +18,9 @@ export class RequestPool {
   private readonly sockets = new Set<Dealer>();
   private idle: Dealer[] = [];
   private endpoint: string | undefined;
+  private readonly unused = setTimeout(() => {
+    for (const socket of this.idle.splice(0)) if (this.sockets.delete(socket)) socket.close();
+  }, KEEP_IDLE_FOR).unref();
 
   open(endpoint: string): void {
     this.endpoint = endpoint;
@@ -40,6 +45,7 @@ export class RequestPool {
     // A socket that timed out is not reused, or its late reply would be taken for the next request's.
     if (reply && !socket.closed && this.idle.length < KEEP_IDLE) this.idle.push(socket);
     else if (this.sockets.delete(socket)) socket.close();
+    this.unused.refresh();
     return reply;
   }
 

@@ -1,25 +1,36 @@
 import { existsSync } from 'node:fs';
 import type { Writable } from 'zeromq';
 import { hasCode } from '../../model/errors';
+import { joinHostPort } from '../../model/values/addresses';
 import { SECOND } from '../../model/values/quantities';
 
 const COMMON = { linger: 0, sendTimeout: 0, tcpKeepalive: 1, ipv6: existsSync('/proc/net/if_inet6') };
 
 export const TO_MINIONS = { ...COMMON, tcpKeepaliveIdle: 60, backlog: 1024 };
 
-/**
- * The kernel ends a connection that has had no acknowledgement for 30 seconds.
- * ZeroMQ's own heartbeats would wait behind a large message, and so cut a link that is only slow.
- */
+/** The sentinel notices an outage for all connections, so these need only keep a NAT from forgetting them. */
 export const TO_MASTER = {
   ...COMMON,
-  tcpKeepaliveIdle: 15,
+  tcpKeepaliveIdle: 120,
   tcpKeepaliveInterval: 5,
-  tcpMaxRetransmitTimeout: 30 * SECOND,
+  tcpKeepaliveCount: 6,
   connectTimeout: 10 * SECOND,
   reconnectInterval: 500,
   reconnectMaxInterval: 5 * SECOND,
 };
+
+/** The kernel ends it after 30 seconds without an acknowledgement. It is dialled once, and never again by ZeroMQ. */
+export const SENTINEL = {
+  ...TO_MASTER,
+  tcpKeepaliveIdle: 21,
+  tcpKeepaliveInterval: 3,
+  tcpMaxRetransmitTimeout: 30 * SECOND,
+  reconnectInterval: -1,
+};
+
+export function endpointAt(host: string, port: number): string {
+  return `tcp://${joinHostPort({ host, port })}`;
+}
 
 /** A peer that does not keep up loses the message, and holds up no other. */
 export async function sendOrDrop(socket: Writable, message: Buffer[]): Promise<void> {

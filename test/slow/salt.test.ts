@@ -43,6 +43,7 @@ describeWithLab('the Salt broker', () => {
 
     test('a publication crosses the link once, however many minions listen', async () => {
       const master = await masterSocket(new Publisher({ linger: 0 }), 4505);
+      await masterSocket(new Router({ linger: 0 }), 4506);
       const wire = await wireFrom(n2, `${FQDN}:4505`);
       const heard = Array.from({ length: 25 }, () => {
         const [minion, lengths] = [kept(new Subscriber({ linger: 0 })), new Set()];
