@@ -2,8 +2,9 @@
 import type { Client } from '@temporalio/client';
 import { defineSearchAttributeKey } from '@temporalio/common';
 import pMap from 'p-map';
+import { CONTROL_QUEUE } from '../../model/operations/ids';
 import { SEARCH_ATTRIBUTES, waitingOn } from '../../model/operations/steps';
-import { CONTROL_QUEUE, idOf } from '../../model/values/names';
+import { idOf } from '../../model/values/names';
 import { MINUTE } from '../../model/values/quantities';
 
 const QUERY = `TaskQueue = '${CONTROL_QUEUE}' AND ExecutionStatus = 'Running'`;

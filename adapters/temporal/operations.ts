@@ -12,7 +12,7 @@ import pMap from 'p-map';
 import type { ReconcileTask } from '../../model/clusters/reconcile-tasks';
 import { BeachheadError, hasCode } from '../../model/errors';
 import { MAX_MEMBERS } from '../../model/limits';
-import { fitWorkflowId } from '../../model/operations/ids';
+import { CONTROL_QUEUE, fitWorkflowId } from '../../model/operations/ids';
 import { canFallShort } from '../../model/operations/shortfall';
 import { MESSAGES, SEARCH_ATTRIBUTES, waitingOn, type Step } from '../../model/operations/steps';
 import {
@@ -23,7 +23,7 @@ import {
   type ResultOf,
 } from '../../model/operations/table';
 import type { WaitingOn } from '../../model/operations/waits';
-import { CONTROL_QUEUE, idOf, type Fqdn, type Lockable, type NodeName } from '../../model/values/names';
+import { idOf, type Fqdn, type Lockable, type NodeName } from '../../model/values/names';
 import { millisecondsOf, MINUTE, SECOND } from '../../model/values/quantities';
 import { quoted } from '../../model/values/text';
 import type { OperationDetail, OperationLink, OperationView } from '../../model/views';

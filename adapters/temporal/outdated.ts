@@ -2,7 +2,7 @@ import type { Client } from '@temporalio/client';
 import { arrayFromPayloads, defaultPayloadConverter } from '@temporalio/common';
 import { Worker, type WorkflowBundleOption } from '@temporalio/worker';
 import { DeterminismViolationError } from '@temporalio/workflow';
-import { CONTROL_QUEUE } from '../../model/values/names';
+import { CONTROL_QUEUE } from '../../model/operations/ids';
 import type { Log } from '../system/log';
 
 /** Types whose steps differ between releases, and that can be run again from any point. */

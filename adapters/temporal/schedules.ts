@@ -1,5 +1,5 @@
 import { ScheduleAlreadyRunning, ScheduleNotFoundError, type Client } from '@temporalio/client';
-import { CONTROL_QUEUE } from '../../model/values/names';
+import { CONTROL_QUEUE } from '../../model/operations/ids';
 import { SECOND } from '../../model/values/quantities';
 
 export interface Recurrence {

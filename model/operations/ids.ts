@@ -1,3 +1,6 @@
+/** The servers' task queue. Every workflow loads this file, even a lock, so it imports no schema. */
+export const CONTROL_QUEUE = 'beachhead';
+
 /** Temporal's SQL databases hold workflow ids of at most this length. An FQDN alone may have 253 characters. */
 const MAX_ID_LENGTH = 255;
 

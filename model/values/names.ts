@@ -66,8 +66,6 @@ export interface Lockable {
   name: string;
 }
 
-export const CONTROL_QUEUE = 'beachhead';
-
 /** Names a subject's task queue, the workflow that locks it, and its entry in a map of mixed subjects. */
 export function idOf({ kind, name }: { kind: 'server' | Lockable['kind']; name: string }): string {
   return `${kind}/${name}`;

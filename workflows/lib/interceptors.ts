@@ -6,8 +6,8 @@ import {
   type WorkflowInterceptors,
 } from '@temporalio/workflow';
 import { BeachheadError } from '../../model/errors';
+import { CONTROL_QUEUE } from '../../model/operations/ids';
 import { recordedNameOf } from '../../model/operations/recorded-names';
-import { CONTROL_QUEUE } from '../../model/values/names';
 import { asFailure } from './failures';
 
 type SiteSinks = Record<'sites', { wake: (taskQueue: string) => void }>;
