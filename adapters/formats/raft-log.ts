@@ -54,7 +54,7 @@ export function fieldsOf(message: Uint8Array): (number | Uint8Array)[] {
 
 /** The progress of a whole log, from that of its segments. The newest segment may hold no entry yet. */
 export function progressOver(segments: [name: string, progress: Progress][]): Progress | undefined {
-  const inOrder = segments.toSorted(([a], [b]) => a.localeCompare(b)).map(([, progress]) => progress);
+  const inOrder = segments.toSorted(([a], [b]) => (a < b ? -1 : 1)).map(([, progress]) => progress);
   const last = inOrder.findLast(({ index }) => index > 0);
   return last && { ...last, commit: Math.max(...inOrder.map(({ commit }) => commit)) };
 }

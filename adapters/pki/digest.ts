@@ -1,5 +1,6 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import { createReadStream } from 'node:fs';
+import { noteSpentBuffer } from '../system/spent-buffers';
 
 export function sha256(content: string | Uint8Array): string {
   return createHash('sha256').update(content).digest('hex');
@@ -11,7 +12,10 @@ export function sha256OfFile(path: string): Promise<string> {
 
 export async function digestOfFile(algorithm: string, path: string): Promise<string> {
   const hash = createHash(algorithm);
-  for await (const chunk of createReadStream(path)) hash.update(chunk as Buffer);
+  for await (const chunk of createReadStream(path) as AsyncIterable<Buffer>) {
+    hash.update(chunk);
+    noteSpentBuffer(chunk);
+  }
   return hash.digest('hex');
 }
 

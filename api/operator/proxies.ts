@@ -4,6 +4,7 @@ import type { Stash } from '../../adapters/store/credentials';
 import { linkTo } from '../../adapters/temporal/operations';
 import { checkSameProxy } from '../../model/proxies/plan';
 import { proxyName, type ProxyRequest } from '../../model/proxies/record';
+import { idOf } from '../../model/values/names';
 import { listedProxy, type Accepted } from '../../model/views';
 import { requireUnknownProxy } from '../../services/fleet/unknown-sites';
 import { tarballToRun } from '../../services/proxies/download';
@@ -23,6 +24,8 @@ export function proxyStarters(parts: OperatorParts): Starters {
   ): Promise<Accepted & { fqdn: string }> => {
     const { fqdn } = request;
     const spec = await planner.specOfNew(request, stash);
+    // A sleeping node starts its worker while the server makes the tarball, and not only once the first step is due.
+    if (spec.node !== undefined) parts.presence.wake(idOf({ kind: 'node', name: spec.node }));
     const { current, draft } = (await fleet.proxies.get(fqdn)) ?? {};
     if (current) checkSameProxy(fqdn, current.spec, spec);
     else if (draft && (await operations.running(draft.operation))) {

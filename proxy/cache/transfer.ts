@@ -2,6 +2,7 @@ import { EventEmitter, once } from 'node:events';
 import { open, type FileHandle } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import { discard } from '../../adapters/system/http-client';
+import { noteSpentBuffer } from '../../adapters/system/spent-buffers';
 import { pause } from '../../adapters/system/waiting';
 import { hasCode, messageOf } from '../../model/errors';
 import { compareVersions, hasValidator, SMALL_FILE, versionIn } from '../../model/proxies/cache/freshness';
@@ -208,6 +209,7 @@ export class Transfer {
       for await (const chunk of body as AsyncIterable<Buffer>) {
         clearTimeout(timer);
         received += chunk.length;
+        noteSpentBuffer(chunk);
         if (received > SMALL_FILE) this.patience = STALLED_AFTER;
         yield chunk;
         timer = setTimeout(giveUp, this.patience);
@@ -241,6 +243,7 @@ export class Transfer {
 async function readAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
   const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(length), 0, length, position);
   if (bytesRead < length) throw new UnusableDownload('The cached part of the file was damaged.');
+  noteSpentBuffer(buffer);
   return buffer;
 }
 

@@ -1,63 +1,14 @@
 /** The second half of the build: the images' programs, the web page, the join script and the workflow bundle. */
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
-import { build, type Plugin } from 'esbuild';
+import { build } from 'esbuild';
 import { chmod, cp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { CLI, DIST, IMAGE_CONTEXT, ROOT } from '../../adapters/system/installation';
+import { CLI, DIST, ROOT } from '../../adapters/system/installation';
 import { OPERATIONS_BY_SUBJECT } from '../../model/operations/table';
 import { runToExit } from '../../workers/entry';
+import { bundleImages } from './bundle-images';
 
-/** Loaded by our dependencies for features that a site never uses: bundling workflows, SSH, and other languages. */
-const leaveOutUnused: Plugin = {
-  name: 'leave-out-unused',
-  setup(bundler) {
-    bundler.onResolve({ filter: /^(webpack|memfs|unionfs|ssh2|\.\.\/locales\/index\.js)$/ }, ({ path }) => ({
-      path,
-      namespace: 'unused',
-    }));
-    bundler.onLoad({ filter: /./, namespace: 'unused' }, () => ({ contents: 'module.exports = {};' }));
-  },
-};
-
-/** zeromq searches its package for a binary. The image has just the right one, beside the bundle. */
-const placeZeromq: Plugin = {
-  name: 'place-zeromq',
-  setup(bundler) {
-    bundler.onLoad({ filter: /zeromq.lib.load-addon\.js$/ }, () => ({
-      contents: "exports.__esModule = true; exports.default = require('./zeromq.node');",
-    }));
-  },
-};
-
-/** One file for each program in place of node_modules, since every byte crosses a poor link. */
-async function bundleImages(): Promise<void> {
-  await build({
-    absWorkingDir: ROOT,
-    entryPoints: {
-      node: 'workers/node/main.ts',
-      'node-controller': 'workers/node/controller.ts',
-      'proxy/proxy': 'workers/proxy/main.ts',
-      ...Object.fromEntries(
-        ['cache', 'salt', 'ssh-command', 'worker'].map((name) => [
-          `proxy/${name}`,
-          `workers/proxy/${name}.ts`,
-        ]),
-      ),
-    },
-    // A process keeps its whole source in memory.
-    minifyWhitespace: true,
-    minifySyntax: true,
-    outdir: IMAGE_CONTEXT,
-    bundle: true,
-    platform: 'node',
-    external: ['*.node'],
-    // The SDK looks up its workflow modules as it loads, though only a workflow worker opens them.
-    define: { 'require.resolve': 'String' },
-    plugins: [leaveOutUnused, placeZeromq],
-    logLevel: 'error',
-  });
-  await cp(join(ROOT, 'infra', 'Dockerfile'), join(IMAGE_CONTEXT, 'Dockerfile'));
-}
+const ZOD_LOCALES = require.resolve('zod/v4/locales');
 
 async function bundlePage(): Promise<void> {
   await build({
@@ -102,6 +53,11 @@ async function bundleWorkflows(): Promise<string> {
     payloadConverterPath: join(DIST, 'workflows', 'lib', 'payload-converter.js'),
     workflowInterceptorModules: [join(DIST, 'workflows', 'lib', 'interceptors.js')],
     logger: new DefaultLogger('ERROR'),
+    // Each run would evaluate zod's messages in sixty other languages.
+    webpackConfigHook: (config) => ({
+      ...config,
+      resolve: { ...config.resolve, alias: { ...config.resolve?.alias, [ZOD_LOCALES]: false } },
+    }),
   });
   return code;
 }

@@ -1,7 +1,8 @@
 import { renameSync } from 'node:fs';
 import { join } from 'node:path';
+import { workerProcess } from '../../adapters/gateway/worker-process';
+import { DIST } from '../../adapters/system/installation';
 import { createLog } from '../../adapters/system/log';
-import { startSdkWorker } from '../../adapters/temporal/site-worker';
 import { NodeSession } from '../../workers/node/session';
 import { eventually } from '../support/conditions';
 import { stopEverything, TestServer } from '../support/server';
@@ -23,7 +24,7 @@ test('a node that the server did not know for a while takes tasks again once it 
   const host = { hostname: 'n1', version: '1', engine: '1', containers: [], images: [] };
   const work = ({ identity }) => ({
     activities: { describeHost: () => host },
-    startWorker: startSdkWorker,
+    startWorker: workerProcess(join(DIST, 'workers/poller.js')),
     checkIn: () => node.checkIn(identity.gateway),
   });
   const session = new NodeSession(node.volume, work, createLog('silent'));

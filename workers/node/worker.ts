@@ -1,8 +1,8 @@
+import { join } from 'node:path';
 import { nodeActivities, type NodeActivities } from '../../activities/node';
 import type { Engine } from '../../adapters/engine/engine';
+import { workerProcess } from '../../adapters/gateway/worker-process';
 import type { Log } from '../../adapters/system/log';
-import { startSdkWorker } from '../../adapters/temporal/site-worker';
-import { installSiteRuntime } from '../../adapters/temporal/worker-runtime';
 import type { HostReport } from '../../model/sites/engine';
 import { Membership } from '../../node/cluster/membership';
 import { ClusterWatch } from '../../node/cluster/watch';
@@ -33,7 +33,6 @@ export class NodeWorker {
   }
 
   async run(stop: AbortSignal): Promise<void> {
-    installSiteRuntime(this.log);
     const session = new NodeSession(this.volume, (link) => this.workFor(link), this.log);
     const joining = new Joining({
       volume: this.volume,
@@ -90,7 +89,7 @@ export class NodeWorker {
       activities,
       checkIn: () => this.checkIn(activities),
       hasNews: () => reporter.hasNews(),
-      startWorker: startSdkWorker,
+      startWorker: workerProcess(join(__dirname, 'node-poller.js')),
     };
   }
 

@@ -1,17 +1,17 @@
 /** The proxy's own worker. Nothing that serves clients depends on it. */
 import { randomUUID } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { proxyActivities, type ProxyParts } from '../../activities/proxy';
 import { withGateway } from '../../adapters/gateway/client';
 import { Downloads } from '../../adapters/gateway/downloads';
 import { OutageLog } from '../../adapters/gateway/outage-log';
 import { SiteIdentity, type IdentitySource } from '../../adapters/gateway/site-identity';
 import { describeUplink, Uplink } from '../../adapters/gateway/uplink';
+import { workerProcess } from '../../adapters/gateway/worker-process';
 import { repeatSessions, runWorkerSession } from '../../adapters/gateway/worker-session';
 import { unlessMissing, writeAtomically } from '../../adapters/system/files';
 import type { Log } from '../../adapters/system/log';
-import { startSdkWorker } from '../../adapters/temporal/site-worker';
-import { installSiteRuntime } from '../../adapters/temporal/worker-runtime';
 import { isOutageOf } from '../../model/errors';
 import { PROXY_CHECK_IN_INTERVAL } from '../../model/proxies/status';
 import { enrolmentReply } from '../../model/sites/gateway';
@@ -61,7 +61,7 @@ async function work(
       activities: proxyActivities({ link, identity, tls, boot, reporter }),
       taskQueue: idOf({ kind: 'proxy', name: fqdn }),
       awakeFor: AWAKE_FOR,
-      startWorker: startSdkWorker,
+      startWorker: workerProcess(join(__dirname, 'poller.js')),
       checkIn: () => reporter.send(),
       hasNews: () => reporter.hasNews(),
       checkInEvery: PROXY_CHECK_IN_INTERVAL,
@@ -88,7 +88,6 @@ async function work(
 }
 
 runService(async (settings: WorkerSettings, log, stop) => {
-  installSiteRuntime(log);
   const boot = settings.boot && new BootSync(settings.boot, new Trees(BOOT_DIRECTORY), log);
   void boot?.dropExpired(stop);
   const tls = new TlsUpdater(settings, log);

@@ -235,7 +235,7 @@ export class SwarmDriver implements ClusterDriver {
       // The report is capped, so voters come first, then ready nodes, and dead nodes are the ones that are dropped.
       const peers = nodes
         .map(peerOf)
-        .sort((a, b) => weightOf(b) - weightOf(a) || a.id.localeCompare(b.id))
+        .sort((a, b) => weightOf(b) - weightOf(a) || (a.id < b.id ? -1 : 1))
         .slice(0, 2 * MAX_MEMBERS);
       return {
         held,
