@@ -6,7 +6,9 @@ ARG BASE=docker.io/library/node:24-trixie-slim
 FROM ${BASE} AS common
 # The time of the last "image push --rebuild". A new value keeps the builder from using its cache of this step.
 ARG REBUILT
-RUN apt-get update && apt-get -y upgrade && rm -rf /var/lib/apt/lists/* /var/cache/apt/* /var/cache/debconf/*-old
+# xz unpacks the layers of the next image, and repository metadata.
+RUN apt-get update && apt-get -y upgrade && apt-get install -y --no-install-recommends xz-utils \
+ && rm -rf /var/lib/apt/lists/* /var/cache/apt/* /var/cache/debconf/*-old
 COPY releases /opt/beachhead/releases
 
 FROM common AS node
@@ -18,15 +20,17 @@ RUN cd /tmp && apt-get update && apt-get download etcd-client etcd-server \
  && etcdutl version \
  && rm -rf etcd etcd-*.deb /var/lib/apt/lists/* /var/cache/apt/*
 LABEL io.beachhead.image=node
-COPY node.js node-controller.js /opt/beachhead/
-ENTRYPOINT ["node", "/opt/beachhead/node.js"]
+ENV MALLOC_ARENA_MAX=1 MALLOC_MMAP_THRESHOLD_=32768
+COPY node*.js /opt/beachhead/
+# The worker mostly waits, and V8's compilers would take 10 MiB of memory to speed up nothing.
+ENTRYPOINT ["node", "--optimize-for-size", "--liftoff-only", "--v8-pool-size=1", "--no-opt", "--no-maglev", "--no-sparkplug", "/opt/beachhead/node.js"]
 CMD ["run"]
 
 FROM common AS proxy
-# The three unpackers are for reading repository metadata when a cache is warmed.
+# bzip2 and zstd are for reading repository metadata when a cache is warmed.
 # OpenSSH would pull in all of systemd for its sysusers, and makes host keys that every proxy would then share.
 RUN apt-get update \
- && apt-get install -y --no-install-recommends ca-certificates dnsmasq-base nginx tini bzip2 xz-utils zstd \
+ && apt-get install -y --no-install-recommends ca-certificates dnsmasq-base nginx libnginx-mod-http-lua tini bzip2 zstd \
     systemd-standalone-sysusers openssh-server \
  && rm -f /etc/ssh/ssh_host_* \
  && groupadd --gid 10022 mgrsshtunnel \

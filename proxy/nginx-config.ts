@@ -1,6 +1,7 @@
 import { CHANNEL_PATTERN, PACKAGE_PATTERN } from '../model/proxies/cache/requests';
 import { PROXY_HEALTH_PATH } from '../model/proxies/files';
 import { CACHE, FILES, INTERNAL, RUN } from './layout';
+import { certificateDirectives, TLS_MODULES } from './tls/nginx-directives';
 
 export interface Front {
   ports: { http: number; https: number };
@@ -9,12 +10,6 @@ export interface Front {
   ipv6: boolean;
   workers: number;
 }
-
-/**
- * A variable makes nginx read the file at each handshake, so a new certificate needs no reload. A reload closes idle
- * connections, and fails the request that a client is just sending on one.
- */
-export const LIVE_CERTIFICATE = '$live_certificate';
 
 const PRIVATE_NETWORKS = ['127.0.0.0/8', '10.0.0.0/8', '172.16.0.0/12', '192.168.0.0/16', '::1', 'fc00::/7'];
 
@@ -28,13 +23,14 @@ export function renderNginxConfig({ ports, tls, ipv6, workers }: Front): string 
     ...(tls ? [`listen ${any}${ports.https} ssl;`] : []),
   ]);
   const front = tls
-    ? [`ssl_certificate ${tls};`, `ssl_certificate_key ${tls};`]
+    ? certificateDirectives(tls)
     : [...PRIVATE_NETWORKS.map((each) => `set_real_ip_from ${each};`), 'real_ip_header X-Forwarded-For;'];
   const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
     (module) => `${module}_temp_path ${RUN.web}/${module};`,
   );
 
-  return `daemon off;
+  return `${tls ? TLS_MODULES.join('\n') : ''}
+daemon off;
 worker_processes ${workers};
 pid ${FILES.nginxPid};
 error_log stderr error;
@@ -64,7 +60,6 @@ http {
   large_client_header_buffers 4 32k;
   client_max_body_size 100m;
 
-  map $scheme ${LIVE_CERTIFICATE} { default ${FILES.tls}; }
   ssl_protocols TLSv1.2 TLSv1.3;
   # AES-128 is the cheapest, and ChaCha20 is for clients that put it first because they lack AES in hardware.
   ssl_prefer_server_ciphers on;

@@ -11,7 +11,7 @@ import { TFTP_PORT } from '../model/proxies/files';
 import { SECOND } from '../model/values/quantities';
 import { readConfiguration } from './configuration';
 import { FILES, RUN, TFTP_ROOT, USERS } from './layout';
-import { LIVE_CERTIFICATE, renderNginxConfig } from './nginx-config';
+import { renderNginxConfig } from './nginx-config';
 import { handOver, prepareRuntimeDirectories } from './runtime-directories';
 import { createServiceLog, withoutQueries, writeServiceLog } from './service-log';
 import { runSsh } from './ssh/service';
@@ -20,7 +20,7 @@ import { ServingCertificate } from './tls/serving-certificate';
 import { asUser } from './users';
 
 /** With Node's default flags, the idle container uses about 50% more memory. */
-const NODE = [process.execPath, '--optimize-for-size', '--liftoff-only', '--v8-pool-size=1'];
+const NODE = [process.execPath, '--optimize-for-size', '--liftoff-only', '--v8-pool-size=1', '--expose-gc'];
 
 const NGINX = [...asUser(USERS.web, '+net_bind_service'), 'nginx', '-e', 'stderr', '-c'];
 
@@ -64,7 +64,7 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
     log,
   );
   await certificate.refresh();
-  await writeConfig(FILES.nginxConfig, certificate.installed ? LIVE_CERTIFICATE : undefined);
+  await writeConfig(FILES.nginxConfig, certificate.installed ? FILES.tls : undefined);
   const nginxCommand = [...NGINX, FILES.nginxConfig];
   // Check first, so that a port in use or a bad configuration ends the container and does not restart nginx for ever.
   await requireFree(certificate.installed ? [ports.http, ports.https] : [ports.http]);
@@ -127,7 +127,7 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
     const hadHttps = certificate.installed;
     await certificate.refresh();
     if (certificate.installed === hadHttps) continue;
-    await writeConfig(FILES.nginxConfig, LIVE_CERTIFICATE);
+    await writeConfig(FILES.nginxConfig, FILES.tls);
     nginx.signal('SIGHUP');
     log.info('Serving HTTPS too');
   }
