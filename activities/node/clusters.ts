@@ -220,19 +220,25 @@ export const clusterActivities = (membership: Membership, gateway: GatewayClient
       });
     },
 
-    /** The server keeps the parts of an interrupted attempt, and the next attempt resumes after them. */
+    /**
+     * The server keeps the bytes of an interrupted attempt, and the next attempt resumes after them. If the window is
+     * closed, this returns the time at which it opens.
+     */
     async uploadArchive({
       slot,
       archive,
       keep,
+      inWindow,
     }: {
       slot: string;
       archive: HostArchive;
       keep: boolean;
-    }): Promise<void> {
+      inWindow?: boolean;
+    }): Promise<number | undefined> {
       const path = membership.pathOfArchive(archive.name);
-      await uploadFile(gateway, slot, path, archive, cancellationSignal());
-      if (!keep) await rm(path, { force: true });
+      const opens = await uploadFile(gateway, slot, { ...archive, path, inWindow }, cancellationSignal());
+      if (opens === undefined && !keep) await rm(path, { force: true });
+      return opens;
     },
 
     /** Forces a new cluster from this manager's state or, with `slot`, from the backup in that slot, at `address` if given. */

@@ -1,7 +1,5 @@
-import { createWriteStream } from 'node:fs';
-import { mkdir, rm, stat } from 'node:fs/promises';
-import { join } from 'node:path';
-import { pipeline } from 'node:stream/promises';
+import { mkdir, open, readFile, rm, stat } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { request, type Dispatcher } from 'undici';
 import type { Piece } from '../../model/boot/tree';
 import { BeachheadError, messageOf } from '../../model/errors';
@@ -9,6 +7,7 @@ import type { BlobReference } from '../../model/fleet/images';
 import { MAX_BYTES } from '../../model/limits';
 import type { Route } from '../../model/sites/engine';
 import { OBJECT_KEY_HEADER } from '../../model/sites/gateway';
+import { pieceUnder } from '../../model/sites/transfers';
 import { MINUTE, SECOND } from '../../model/values/quantities';
 import { sha256, sha256OfFile } from '../pki/digest';
 import { unseal } from '../pki/sealing';
@@ -18,6 +17,7 @@ import type { Log } from '../system/log';
 import { Pacer } from '../system/pacer';
 import { capped, readCapped } from '../system/streams';
 import type { GatewayClient } from './client';
+import { resuming } from './resuming';
 
 const AVOID_BUCKET_FOR = 10 * MINUTE;
 const SEAL_OVERHEAD = 64;
@@ -42,7 +42,7 @@ export class Downloads {
 
   constructor(
     private readonly gateway: GatewayClient,
-    private readonly log: Log,
+    readonly log: Log,
   ) {}
 
   async tarball(
@@ -72,43 +72,40 @@ export class Downloads {
   ): Promise<string> {
     await mkdir(folder, { recursive: true });
     const path = join(folder, digest);
-    const held = (await unlessMissing(stat(path)))?.size ?? 0;
-    const check = async (): Promise<void> => {
-      const found = await sha256OfFile(path);
-      if (found !== digest) await rm(path);
-      // In a resumed download, a power cut may have damaged the earlier bytes, so a retry can help. Only a mismatch in
-      // a fresh download shows that the store's copy is corrupt.
-      if (found !== digest && held > 0)
-        throw new BeachheadError('Unavailable', 'The resumed image was damaged.');
-      checkDigest('The image archive', found, digest);
-    };
-
-    if (held >= size) await check();
-    else {
-      await this.fetch(
-        `/v1/images/${digest}`,
-        held > 0 ? `${held}-` : undefined,
-        signal,
-        async ({ reply }) => {
-          const start = reply.statusCode === 206 ? held : 0;
-          const file = createWriteStream(path, { flags: start > 0 ? 'a' : 'w' });
-          await pipeline(
-            this.pacer.paced(capped(reply.body, size - start, 'The image archive'), rate, signal),
-            file,
-          );
-          await check();
-        },
-      );
-    }
+    const wasBegun = (await sizeOf(path)) > 0;
+    await resuming(signal, async (moved) => {
+      for (let held = await sizeOf(path); held < size; held = await sizeOf(path)) {
+        const end = Math.min(size, held + pieceUnder(rate));
+        await Promise.all([
+          this.append(`/v1/images/${digest}`, path, { held, end, maxBytes: size }, signal, moved),
+          rate !== undefined && this.pacer.pace(end - held, rate, signal),
+        ]);
+        // The store's copy is short, as the digest will show.
+        if ((await sizeOf(path)) < end) break;
+      }
+    });
+    await checkFile('The image archive', path, digest, wasBegun);
     return path;
   }
 
-  bootManifest(digest: string, signal: AbortSignal): Promise<Buffer> {
-    return this.fetch(`/v1/boot-files/${digest}`, undefined, signal, async ({ reply }) => {
-      const blob = await readCapped(reply.body, MAX_BYTES.bootBlob, 'The manifest');
-      checkDigest('The manifest', sha256(blob), digest);
-      return blob;
+  /** Keeps the manifest at `path`, so that a sync which is tried again does not fetch it again. */
+  async bootManifest(digest: string, path: string, signal: AbortSignal): Promise<Buffer> {
+    const wasBegun = (await sizeOf(path)) > 0;
+    if (wasBegun && (await sha256OfFile(path)) === digest) return readFile(path);
+    await mkdir(dirname(path), { recursive: true });
+    await resuming(signal, async (moved) => {
+      // Its size is not known, and a range that begins at its end would be refused.
+      const held = Math.max(0, (await sizeOf(path)) - 1);
+      await this.append(
+        `/v1/boot-files/${digest}`,
+        path,
+        { held, maxBytes: MAX_BYTES.bootBlob },
+        signal,
+        moved,
+      );
     });
+    await checkFile('The manifest', path, digest, wasBegun);
+    return readFile(path);
   }
 
   bootPiece(
@@ -135,6 +132,36 @@ export class Downloads {
 
   async close(): Promise<void> {
     await Promise.all([...this.bucketClients.values()].map((client) => client.destroy()));
+  }
+
+  /** Writes an object's bytes from `held` on, and before `end`, to the same place in a file. */
+  private append(
+    object: string,
+    path: string,
+    { held, end, maxBytes }: { held: number; end?: number; maxBytes: number },
+    signal: AbortSignal,
+    moved: () => void,
+  ): Promise<void> {
+    const last = end === undefined || end === maxBytes ? '' : end - 1;
+    return this.fetch(
+      object,
+      held > 0 || last !== '' ? `${held}-${last}` : undefined,
+      signal,
+      async ({ reply }) => {
+        const start = reply.statusCode === 206 ? held : 0;
+        // A stream would drop the bytes that it has not yet written when the link is cut.
+        const file = await open(path, 'a');
+        try {
+          await file.truncate(start);
+          for await (const chunk of capped(reply.body, maxBytes - start, 'The download')) {
+            await file.appendFile(chunk);
+            moved();
+          }
+        } finally {
+          await file.close();
+        }
+      },
+    );
   }
 
   private get bucket(): Dispatcher {
@@ -176,6 +203,20 @@ export class Downloads {
       return this.fetch(path, range, signal, read);
     }
   }
+}
+
+async function sizeOf(path: string): Promise<number> {
+  return (await unlessMissing(stat(path)))?.size ?? 0;
+}
+
+async function checkFile(what: string, path: string, digest: string, wasResumed: boolean): Promise<void> {
+  const found = await sha256OfFile(path);
+  if (found !== digest) await rm(path);
+  // In a resumed download, a power cut may have damaged the earlier bytes, so a retry can help. Only a mismatch in a
+  // fresh download shows that the store's copy is corrupt.
+  if (found !== digest && wasResumed)
+    throw new BeachheadError('Unavailable', 'The resumed download was damaged.');
+  checkDigest(what, found, digest);
 }
 
 function checkDigest(what: string, found: string, expected: string): void {

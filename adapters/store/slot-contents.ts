@@ -20,6 +20,8 @@ export interface Part {
   /** The digest of the whole file. */
   digest: string;
   index: number;
+  /** Where in the part these bytes begin. A slow link sends a part in several pieces. */
+  offset: number;
 }
 
 /**
@@ -46,7 +48,7 @@ export class SlotContents {
     return this.putManifest(slot, { format: 1, id, digest: hash.digest('hex'), size });
   }
 
-  /** Gives the number of this file's parts that are here already. Those of any other file are dropped. */
+  /** Gives the number of this file's bytes that are here already. Those of any other file are dropped. */
   async begin(slot: string, { digest, size }: BlobReference): Promise<number> {
     const before = await this.manifestOf(slot).catch(ignoreDamage);
     if (before?.id !== digest || before.size !== size) {
@@ -56,15 +58,24 @@ export class SlotContents {
     const held = new Set(await this.store.list(FOLDER));
     let count = 0;
     while (held.has(partOf(slot, digest, count))) count += 1;
-    return count;
+    const last = count > 0 ? await this.get(partOf(slot, digest, count - 1)) : undefined;
+    return last ? (count - 1) * PART + last.length : 0;
   }
 
-  async writePart(slot: string, { digest, index }: Part, content: Buffer): Promise<void> {
+  async writePart(slot: string, { digest, index, offset }: Part, content: Buffer): Promise<void> {
     const file = await this.manifestOf(slot);
     if (file?.id !== digest) throw new BeachheadError('Conflict', 'No upload of that file has been begun.');
-    if (content.length === 0 || content.length !== Math.min(PART, file.size - index * PART))
-      throw invalid(`A file of ${file.size} bytes has no part ${index} of ${content.length} bytes.`);
-    await this.put(partOf(slot, digest, index), content);
+    if (content.length === 0 || offset + content.length > Math.min(PART, file.size - index * PART))
+      throw invalid(
+        `Part ${index} of a file of ${file.size} bytes has no ${content.length} bytes from ${offset} on.`,
+      );
+    const object = partOf(slot, digest, index);
+    const before = (await this.get(object)) ?? Buffer.alloc(0);
+    if (before.length < offset)
+      throw new BeachheadError('Unavailable', `Part ${index} has only ${before.length} bytes so far.`);
+    // A piece from a connection that has since dropped may arrive late, and must not shorten the part.
+    if (offset + content.length > before.length)
+      await this.put(object, Buffer.concat([before.subarray(0, offset), content]));
   }
 
   async describe(slot: string): Promise<Manifest> {

@@ -63,7 +63,7 @@ export class Slots {
     await this.contents.write(slot, capped(upload, maxBytes, 'The upload'));
   }
 
-  /** Begins an upload in parts, or goes on with one. Gives the number of parts that have arrived. */
+  /** Begins an upload in parts, or goes on with one. Gives the number of bytes that have arrived. */
   async beginUpload(slot: string, node: string, file: BlobReference): Promise<number> {
     const { maxBytes } = await this.require(slot, 'node', node);
     if (file.size > maxBytes) throw tooLarge('The upload', maxBytes);

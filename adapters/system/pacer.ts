@@ -12,15 +12,4 @@ export class Pacer {
     this.freeAt = Math.max(this.freeAt, performance.now()) + (bytes / rate) * SECOND;
     await pause(this.freeAt - performance.now(), signal);
   }
-
-  async *paced(
-    source: AsyncIterable<Buffer>,
-    rate: number | undefined,
-    signal: AbortSignal,
-  ): AsyncGenerator<Buffer> {
-    for await (const chunk of source) {
-      yield chunk;
-      if (rate !== undefined) await this.pace(chunk.length, rate, signal);
-    }
-  }
 }

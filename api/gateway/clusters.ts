@@ -23,7 +23,7 @@ export function clusterRoutes(
   callers: Callers,
 ): void {
   const { clusters } = fleet;
-  transferRoutes(app, fleet.slots, callers);
+  transferRoutes(app, fleet, callers);
 
   const reportsOfManagers = (record: ClusterRecord): Promise<Reports> =>
     clusters.currentReports(record, managersOf(record));

@@ -1,22 +1,29 @@
 /**
- * Transfers a slot's content in parts, for files too large for one request. An interrupted transfer resumes by part.
+ * Transfers a slot's content in parts, for files too large for one request. A request may carry a piece of a part.
  */
 import { z } from 'zod';
 import { sealFor } from '../../adapters/pki/sealing';
-import type { Slots } from '../../adapters/store/slots';
+import type { Fleet } from '../../adapters/store/fleet';
 import { randomId, sha256Hex } from '../../model/certificates/identity';
 import { blobReference } from '../../model/fleet/images';
+import type { UploadTerms } from '../../model/sites/transfers';
+import { nodeName } from '../../model/values/names';
+import { limitsOfNode } from '../../services/fleet/site-limits';
 import { leaveUnread } from '../conventions';
 import type { Callers } from './callers';
 import type { GatewayRoutes } from './routes';
 
 const ofSlot = z.object({ slot: randomId });
-const ofPart = ofSlot.extend({ index: z.coerce.number().int().nonnegative() });
+const count = z.coerce.number().int().nonnegative();
+const ofPart = ofSlot.extend({ index: count });
+const ofPiece = z.object({ offset: count.default(0) });
 
-export function transferRoutes(app: GatewayRoutes, slots: Slots, callers: Callers): void {
+export function transferRoutes(app: GatewayRoutes, fleet: Fleet, callers: Callers): void {
+  const { slots } = fleet;
   app.post('/v1/slots/:slot/file', { schema: { params: ofSlot, body: blobReference } }, async (request) => {
     const { name } = await callers.identify(request, 'node');
-    return { parts: await slots.beginUpload(request.params.slot, name, request.body) };
+    const held = await slots.beginUpload(request.params.slot, name, request.body);
+    return { held, ...(await limitsOfNode(fleet, nodeName.parse(name))) } satisfies UploadTerms;
   });
 
   void app.register((uploads: GatewayRoutes, _, done) => {
@@ -24,11 +31,11 @@ export function transferRoutes(app: GatewayRoutes, slots: Slots, callers: Caller
     uploads.addContentTypeParser('application/octet-stream', leaveUnread);
     uploads.put(
       '/v1/slots/:slot/parts/:index',
-      { schema: { params: ofPart, querystring: z.object({ digest: sha256Hex }) } },
+      { schema: { params: ofPart, querystring: ofPiece.extend({ digest: sha256Hex }) } },
       async (request) => {
         const { name } = await callers.identify(request, 'node');
         const { slot, index } = request.params;
-        await slots.fillPart(slot, name, { digest: request.query.digest, index }, request.raw);
+        await slots.fillPart(slot, name, { ...request.query, index }, request.raw);
         return {};
       },
     );
@@ -41,9 +48,16 @@ export function transferRoutes(app: GatewayRoutes, slots: Slots, callers: Caller
     return reply.type('application/octet-stream').send(sealFor(certificate.publicKey, file));
   });
 
-  app.get('/v1/slots/:slot/parts/:index', { schema: { params: ofPart } }, async (request, reply) => {
-    const { name, certificate } = await callers.identify(request, 'node');
-    const part = await slots.fetchPart(request.params.slot, name, request.params.index);
-    return reply.type('application/octet-stream').send(sealFor(certificate.publicKey, part));
-  });
+  app.get(
+    '/v1/slots/:slot/parts/:index',
+    { schema: { params: ofPart, querystring: ofPiece.extend({ length: count.optional() }) } },
+    async (request, reply) => {
+      const { name, certificate } = await callers.identify(request, 'node');
+      const part = await slots.fetchPart(request.params.slot, name, request.params.index);
+      const { offset, length = part.length } = request.query;
+      return reply
+        .type('application/octet-stream')
+        .send(sealFor(certificate.publicKey, part.subarray(offset, offset + length)));
+    },
+  );
 }

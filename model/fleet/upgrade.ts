@@ -61,18 +61,23 @@ export interface Site {
   window?: string;
 }
 
+export type NodeLimits = Pick<Site, 'bandwidth' | 'window'>;
+
 /** A node without its own bandwidth or window uses that of a proxy on it, since they share the link. */
-export function siteOf(node: NodeView, proxies: ProxyView[], wanted: Images): Site {
-  const limit = (field: 'bandwidth' | 'window'): string | undefined =>
+export function nodeLimitsOf(node: NodeLimits, proxies: NodeLimits[]): NodeLimits {
+  const limit = (field: keyof NodeLimits): string | undefined =>
     [node, ...proxies].find((each) => each[field])?.[field];
+  return { bandwidth: limit('bandwidth'), window: limit('window') };
+}
+
+export function siteOf(node: NodeView, proxies: ProxyView[], wanted: Images): Site {
   const behind = proxies.filter(
     ({ state, image }) => state !== 'onboarding' && wanted.proxy && image !== wanted.proxy.reference,
   );
   return {
     node: node.name as NodeName,
     online: node.state === 'ready',
-    bandwidth: limit('bandwidth'),
-    window: limit('window'),
+    ...nodeLimitsOf(node, proxies),
     worker: wanted.node !== undefined && node.image !== wanted.node.reference,
     proxies: behind.map(({ fqdn }) => fqdn as Fqdn),
   };

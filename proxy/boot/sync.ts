@@ -2,6 +2,7 @@ import { Mutex } from 'async-mutex';
 import { unpackManifest } from '../../adapters/boot/manifests';
 import type { GatewayClient } from '../../adapters/gateway/client';
 import type { Downloads } from '../../adapters/gateway/downloads';
+import { resuming } from '../../adapters/gateway/resuming';
 import { sha256 } from '../../adapters/pki/digest';
 import type { Log } from '../../adapters/system/log';
 import { pause } from '../../adapters/system/waiting';
@@ -158,16 +159,23 @@ export class BootSync {
     const state = trees.state();
     const held = trees.manifestBlob();
     const same = held !== undefined && sha256(held) === terms.snapshot;
-    const blob = same ? held : await downloads.bootManifest(terms.snapshot, signal);
+    const blob = same
+      ? held
+      : await downloads.bootManifest(terms.snapshot, trees.pool.pathOf(terms.snapshot), signal);
     const tree = unpackManifest(blob);
     const redirection = await redirectionFor(this.settings, terms, tree.serverNames);
     if (same && !rebuild && state?.names === digestOf(redirection)) return;
 
     const served = same ? tree : held && attempt(() => unpackManifest(held));
     const trusted = { digests: new Set(served?.files.map(({ digest }) => digest)), at: state?.builtAt ?? 0 };
-    const wanted = await trees.pool.lacking(tree.files, trusted);
-    trees.pool.requireRoom(wanted);
-    await this.fetch(downloads, wanted, terms.bandwidth, moved, signal);
+    await resuming(signal, async (hasMoved) => {
+      const wanted = await trees.pool.lacking(tree.files, trusted);
+      trees.pool.requireRoom(wanted);
+      const before = moved.bytes;
+      await this.fetch(downloads, wanted, terms.bandwidth, moved, signal).finally(() => {
+        if (moved.bytes > before) hasMoved();
+      });
+    });
 
     await trees.switchTo(blob, tree, redirection, Date.now());
     if (!same)

@@ -11,6 +11,7 @@ import { readWhole } from '../../adapters/store/object-store';
 import { S3Store } from '../../adapters/store/s3-store';
 import { Slots } from '../../adapters/store/slots';
 import { BeachheadError } from '../../model/errors';
+import { CONTROL_QUEUE } from '../../model/operations/ids';
 import { ArchivingNode } from '../support/archiving-node';
 import { holding, leading } from '../support/clusters';
 import { describeWithS3, eventually } from '../support/conditions';
@@ -20,7 +21,6 @@ import { NEVER } from '../support/site';
 import { configurationFile } from '../support/swarm';
 
 const MiB = 2 ** 20;
-const upTo = (count: number) => Array.from({ length: count }, (_, index) => index);
 
 function fileOf(mebibytes: number) {
   const path = join(scratch(), 'state');
@@ -41,14 +41,14 @@ const archives = (inBucket: boolean) => () => {
       expect((await a.membership.observe('swarm')).leaderlessFor).toBeGreaterThan(1000),
     );
   };
-  /** Cuts the link once, at that part. Gives the parts that go through. */
+  /** Cuts the link once, at that part. Counts the bytes that go through. */
   const cutOnceAt = (method: string, at: number) => {
-    const passed: number[] = [];
-    let cut = false;
-    a.onPart = (used, index) => {
+    const passed = { bytes: 0, wasCut: false };
+    a.onPart = (used, index, length) => {
       if (used !== method) return;
-      if (index === at && !cut && (cut = true)) throw new BeachheadError('Unavailable', 'The link is cut.');
-      passed.push(index);
+      if (index === at && !passed.wasCut && (passed.wasCut = true))
+        throw new BeachheadError('Unavailable', 'The link is cut.');
+      passed.bytes += length;
     };
     return passed;
   };
@@ -70,11 +70,12 @@ const archives = (inBucket: boolean) => () => {
     await stopEverything();
   });
 
-  test('a state past 128 MiB is backed up and restored over a link that is cut, and each part crosses once', async () => {
+  test('a state past 128 MiB is backed up and restored over a link that is cut, and each byte crosses once', async () => {
+    const once = { bytes: 130 * MiB + 20, wasCut: true };
     a.state = { path: fileOf(130), commit: 10 };
     const sent = cutOnceAt('PUT', 70);
     const backup = await server.json('cluster', 'backup', 'shop');
-    expect([backup, sent]).toMatchObject([{ size: 130 * MiB + 20, index: 10 }, upTo(131)]);
+    expect([backup, sent]).toMatchObject([{ size: 130 * MiB + 20, index: 10 }, once]);
     expect([onHost(), await store.list('uploads/')]).toEqual([[], []]);
 
     const object = `cluster-states/shop/${backup.id}`;
@@ -84,7 +85,7 @@ const archives = (inBucket: boolean) => () => {
     a.condition = 'empty';
     const fetched = cutOnceAt('GET', 40);
     expect(await recover('--from-backup', backup.id)).toMatchObject({ state: 'recovered', warnings: [] });
-    expect([a.restored, fetched, await store.list('uploads/')]).toEqual([digest, upTo(131), []]);
+    expect([a.restored, fetched, await store.list('uploads/')]).toEqual([digest, once, []]);
   });
 
   test('a recovery uploads its archive once the cluster is back', async () => {
@@ -154,6 +155,44 @@ const archives = (inBucket: boolean) => () => {
     expect(a.restored).toBe(sha256(states[0]));
   });
 
+  test("a scheduled backup waits for the site's window, and any upload keeps to its cap", async () => {
+    const hours = (from: number) =>
+      [from, from + 2]
+        .map((each) => new Date(Date.now() + each * 3_600_000).toISOString().slice(11, 16))
+        .join('-');
+    const lengths = [];
+    a.onPart = (_method, _index, length) => lengths.push(length);
+    a.state = { path: fileOf(1), commit: 55 };
+    await server.json('node', 'set', 'a', '--window', `${hours(3)} UTC`);
+    await server.withTemporal((client) =>
+      client.schedule.create({
+        scheduleId: 'once',
+        spec: {},
+        state: { triggerImmediately: true },
+        action: {
+          type: 'startWorkflow',
+          workflowType: 'backUpCluster',
+          taskQueue: CONTROL_QUEUE,
+          args: [{ name: 'shop' }],
+          workflowId: 'scheduled',
+        },
+      }),
+    );
+    const id = await eventually(async () => {
+      const { info } = await server.withTemporal((client) => client.schedule.getHandle('once').describe());
+      return info.recentActions[0].action.workflow.workflowId;
+    });
+    await server.reaches(id, { label: 'Wait for the window' });
+    expect(lengths).toEqual([]);
+    await server.json('operation', 'cancel', id);
+
+    await server.json('node', 'set', 'a', '--bandwidth', '200kB/s');
+    expect(await server.json('cluster', 'backup', 'shop')).toMatchObject({ index: 55 });
+    expect(Math.max(...lengths)).toBe(200_000);
+    await server.json('node', 'set', 'a', '--unset', 'window', '--unset', 'bandwidth');
+    a.onPart = () => undefined;
+  });
+
   test('a damaged backup never reaches the node', async () => {
     a.state = { path: fileOf(2), commit: 60 };
     const { id } = await server.json('cluster', 'backup', 'shop');
@@ -173,7 +212,7 @@ const archives = (inBucket: boolean) => () => {
   test('an upload that is not the file it was said to be is not kept', async () => {
     const before = await server.json('cluster', 'backups', 'shop');
     a.onPart = (_, index) => {
-      const name = onHost().find((each) => each.includes('-backup-'));
+      const name = onHost().findLast((each) => each.includes('-backup-'));
       if (index === 0) writeFileSync(a.membership.pathOfArchive(name), readFileSync(fileOf(2)));
     };
     expect(await server.cli(['cluster', 'backup', 'shop'])).toMatchObject({
@@ -190,22 +229,24 @@ const archives = (inBucket: boolean) => () => {
     await slots.grant(mine, { node: 'a', maxBytes: 3 * MiB }, 3_600_000);
     await slots.grant(others, { node: 'b', reader: 'b', maxBytes: 3 * MiB }, 3_600_000);
     const { gateway } = a.node;
-    const file = { digest: await sha256OfFile(a.state.path), size: 2 * MiB + 20 };
+    const file = { path: a.state.path, digest: await sha256OfFile(a.state.path), size: 2 * MiB + 20 };
     const put = (slot, index, size, digest = file.digest) =>
       gateway.send(`/v1/slots/${slot}/parts/${index}?digest=${digest}`, {
         method: 'PUT',
         headers: { 'content-type': 'application/octet-stream' },
         body: Buffer.alloc(size),
       });
-    await uploadFile(gateway, mine, a.state.path, file, NEVER);
+    await uploadFile(gateway, mine, file, NEVER);
+    // A late piece changes nothing.
+    await put(mine, 0, 20);
     const refusals = [
-      uploadFile(gateway, others, a.state.path, file, NEVER),
+      uploadFile(gateway, others, file, NEVER),
       put(others, 0, 1),
       gateway.send(`/v1/slots/${others}/file`),
       gateway.send(`/v1/slots/${mine}/parts/0`),
-      uploadFile(gateway, mine, a.state.path, { ...file, size: 4 * MiB }, NEVER),
+      uploadFile(gateway, mine, { ...file, size: 4 * MiB }, NEVER),
       put(mine, 3, 20),
-      put(mine, 0, 20),
+      put(mine, 2, 21),
       put(mine, 2, 20, '0'.repeat(64)),
     ];
     expect(await Promise.all(refusals.map((each) => each.catch((error) => error.code)))).toEqual([

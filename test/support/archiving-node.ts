@@ -20,7 +20,7 @@ export class ArchivingNode {
   /** The digest of the last archive that it was restored from. */
   restored: string | undefined;
   /** Sees each request for a part, and may throw as a cut link would. */
-  onPart: (method: string, index: number) => unknown = () => undefined;
+  onPart: (method: string, index: number, length: number) => unknown = () => undefined;
   membership: Membership;
   node: WorkingNode;
   private generation = 1;
@@ -39,7 +39,8 @@ export class ArchivingNode {
       post: (...call) => this.node.gateway.post(...call),
       send: async (path, call) => {
         const index = /\/parts\/(\d+)/.exec(path)?.[1];
-        if (index !== undefined) await this.onPart(call.method ?? 'GET', Number(index));
+        const length = call?.body?.length ?? Number(/length=(\d+)/.exec(path)?.[1]);
+        if (index !== undefined) await this.onPart(call.method ?? 'GET', Number(index), length);
         return this.node.gateway.send(path, call);
       },
     };

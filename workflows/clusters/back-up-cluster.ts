@@ -37,7 +37,7 @@ export const backUpCluster = operation(CLUSTER_OPERATIONS.backUpCluster, async (
     );
     const { pending } = taken;
     const backup = pending
-      ? await run.step(`Upload the archive of ${node}`, () => uploadBackup(cluster.record, pending))
+      ? await run.step(`Upload the archive of ${node}`, () => uploadBackup(run, cluster.record, pending))
       : taken.backup;
     if (!backup)
       throw new BeachheadError('Unavailable', `${node} has just stopped being a manager. Try again.`);

@@ -175,7 +175,7 @@ function uploadOrWarn(run: Runbook, record: ClusterRecord, pending: PendingBacku
   const { node } = pending.backup;
   return run.step(`Upload the archive of ${node}`, async ({ endAs }) => {
     try {
-      await uploadBackup(record, pending);
+      await uploadBackup(run, record, pending);
       return [];
     } catch (error) {
       if (isCancellation(error)) throw error;

@@ -1,12 +1,15 @@
 import { uuid4, type ActivityOptions } from '@temporalio/workflow';
+import { z } from 'zod';
 import { newBackupId, type Backup } from '../../../model/clusters/backups';
 import { idsOf, requireMember, type ClusterRecord } from '../../../model/clusters/record';
 import type { Examination, HostArchive } from '../../../model/clusters/reports';
+import { BeachheadError } from '../../../model/errors';
 import { MAX_BYTES } from '../../../model/limits';
 import type { NodeName } from '../../../model/values/names';
 import { DAY, HOUR, MINUTE } from '../../../model/values/quantities';
+import type { Runbook } from '../../lib/runbook';
 import { serverSteps } from '../../lib/server-calls';
-import { asNode, callSite, type Bounded } from '../../lib/site-calls';
+import { asNode, callSite, checked, type Bounded } from '../../lib/site-calls';
 import { withSlot } from '../../lib/slots';
 
 /**
@@ -25,6 +28,9 @@ const UPLOAD_OF_A_BACKUP: Bounded = { within: DAY, offlineAfter: HOUR, attempts:
  * Shorter limits, because an operator is waiting for the recovery to end, and the archives stay on their hosts anyway.
  */
 const UPLOAD_AFTER_A_RECOVERY: Bounded = { within: 6 * HOUR, offlineAfter: MINUTE };
+
+/** A window opens once a day, and an upload's slot lasts for two weeks. */
+const MAX_WINDOWS = 12;
 
 /** A backup whose archive is still only on its node. */
 export interface PendingBackup {
@@ -67,16 +73,31 @@ export function takeBackup(
   });
 }
 
-export function uploadBackup(record: ClusterRecord, { backup, archive }: PendingBackup): Promise<Backup> {
-  const ofRecovery = backup.occasion === 'recovery';
-  return withUploadSlot(backup.node, async (slot) => {
-    await callSite(
-      asNode(backup.node),
-      'Upload the archive',
-      ofRecovery ? UPLOAD_AFTER_A_RECOVERY : UPLOAD_OF_A_BACKUP,
-      (site) => site.uploadArchive({ slot, archive, keep: ofRecovery }),
+/** Nobody waits for a scheduled backup, so it alone keeps to the site's window. */
+export function uploadBackup(
+  run: Runbook,
+  record: ClusterRecord,
+  { backup, archive }: PendingBackup,
+): Promise<Backup> {
+  const { node, occasion } = backup;
+  const ofRecovery = occasion === 'recovery';
+  return withUploadSlot(node, async (slot) => {
+    const input = { slot, archive, keep: ofRecovery, inWindow: occasion === 'schedule' };
+    for (let waits = 0; waits < MAX_WINDOWS; waits++) {
+      const opens = await callSite(
+        asNode(node),
+        'Upload the archive',
+        ofRecovery ? UPLOAD_AFTER_A_RECOVERY : UPLOAD_OF_A_BACKUP,
+        (site) => checked(z.number().nullish(), site.uploadArchive(input)),
+      );
+      if (!opens || !input.inWindow) return keepBackup(record, slot, backup);
+      // The time is by the site's clock, which may be wrong.
+      await run.window(node, Math.min(Math.max(opens, Date.now() + MINUTE), Date.now() + DAY));
+    }
+    throw new BeachheadError(
+      'Unavailable',
+      `The archive did not cross the link of ${node} in ${MAX_WINDOWS} windows. Widen its window, or raise its bandwidth.`,
     );
-    return keepBackup(record, slot, backup);
   });
 }
 

@@ -38,7 +38,7 @@ export async function keepSurvivor(
   if (!taken) throw refusal(`${node} no longer has the cluster's state. Start the recovery again.`);
   const backup =
     'archive' in taken
-      ? await run.step(`Upload the archive of ${node}`, () => uploadBackup(record, taken))
+      ? await run.step(`Upload the archive of ${node}`, () => uploadBackup(run, record, taken))
       : taken;
   archives.set(node, backup);
   return backup;
