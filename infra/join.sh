@@ -98,6 +98,21 @@ check_clock() {
     "$direction the server's. Set it, for example with \"timedatectl set-ntp true\", and paste the line again."
 }
 
+# The containerd store takes no xz layers, so they are unpacked here. /tmp may be too small for them.
+load_xz_archive() {
+  unpacked=$folder/unpacked
+  rm -rf "$unpacked" && mkdir "$unpacked" && tar -xf "$archive" -C "$unpacked" || return
+  (
+    set +f && cd "$unpacked" || exit
+    for layer in new-*; do xz -dc <"$layer" >layer && mv layer "$layer" || exit; done
+    tar -cf - -- * | $engine load -q >/dev/null
+  )
+}
+
+load_archive() {
+  if [ "$packing" = xz ]; then load_xz_archive; else $engine load -q <"$archive" >/dev/null; fi
+}
+
 # The part that has arrived is kept, so a cut transfer resumes, even when the line is pasted again.
 download_image() {
   folder=${XDG_CACHE_HOME:-${HOME:-$work}/.cache}/beachhead
@@ -108,14 +123,17 @@ download_image() {
   tries=0
   while [ $(($(wc -c <"$archive"))) -lt "$size" ]; do
     [ $((tries += 1)) -le $DOWNLOAD_TRIES ] || fail 'The link keeps failing. Paste the line again to resume.'
+    held=$(wc -c <"$archive")
     from_gateway -f -C - --speed-limit 100 --speed-time 60 -o "$archive" "https://$gateway/v1/images/$digest" || sleep 5
+    # A slow link that drops often needs many tries, so only those that brought nothing count.
+    [ "$(wc -c <"$archive")" = "$held" ] || tries=0
   done
   if [ "$(digest_of "$archive")" != "$digest" ]; then
     rm -f "$archive"
     fail 'The image does not have the digest that the gateway gave for it. Paste the line again.'
   fi
   # Docker's containerd store keeps an image that it could not unpack, and may say that it has loaded it.
-  if ! { $engine load -q <"$archive" >/dev/null && trial=$($engine create --network none "$image"); }; then
+  if ! { load_archive && trial=$($engine create --network none "$image"); }; then
     $engine rmi "$image" >/dev/null 2>&1 || true
     fail 'The engine could not unpack the image. Its disk may be full. Make room, and paste the line again.'
   fi
@@ -124,9 +142,11 @@ download_image() {
 }
 
 fetch_image() {
-  status=$(from_gateway -w '%{http_code}' -o "$work/image" "https://$gateway/v1/worker-image?architecture=$architecture")
+  query=architecture=$architecture
+  ! { has xz && has tar; } || query="$query&xz=1"
+  status=$(from_gateway -w '%{http_code}' -o "$work/image" "https://$gateway/v1/worker-image?$query")
   [ "$status" = 200 ] || fail "$(sed 's/.*"message":"\(.*\)"}}/\1/; s/\\"/"/g' "$work/image")"
-  read -r image digest size <"$work/image"
+  read -r image digest size packing <"$work/image"
   if $engine image inspect "$image" >/dev/null 2>&1; then
     return
   elif [ -n "$digest" ]; then
@@ -148,8 +168,9 @@ proxy=${fields#*/}
 proxy=${proxy%/}
 
 set -f
+unpacked=
 work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+trap 'rm -rf "$work" ${unpacked:+"$unpacked"}' EXIT
 
 find_engine
 fetch_root

@@ -18,6 +18,8 @@ export const MAX_BYTES = {
   rpcReply: 4 * MiB,
   repositoryIndex: 16 * MiB,
   image: 2048 * MiB,
+  /** The largest layer, unpacked, that gets deltas. Server and site each hold two such layers in memory. */
+  deltaLayer: 64 * MiB,
   bootBlob: 8 * MiB,
   bootManifest: 64 * MiB,
   bootConfiguration: 16 * MiB,

@@ -1,20 +1,18 @@
 /** Builds the two images into archives that `beachhead image push` takes. They are cached by content. */
-import { spawn } from 'node:child_process';
-import { createWriteStream, existsSync } from 'node:fs';
-import { cp, mkdir, mkdtemp, readFile, rename, rm } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { cp, mkdtemp, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { pipeline } from 'node:stream/promises';
-import { createGzip } from 'node:zlib';
 import { BeachheadError, messageOf } from '../../model/errors';
 import { planPush, type ImageBuild, type PushRequest } from '../../model/fleet/image-push';
 import { imageRole, type ImageRole } from '../../model/fleet/images';
 import type { ImageView } from '../../model/views';
 import { cacheDirectory, unlessMissing, writeAtomically } from '../system/files';
-import { endOf, runProgram } from '../system/programs';
+import { runProgram } from '../system/programs';
 import { say } from '../system/progress';
 import { NATIVE, withBuilder, type Builder } from './image-builder';
 import { contextOf, tagOf } from './image-context';
+import { packImage } from './image-packing';
 
 export interface BuiltImage extends ImageBuild {
   archive: string;
@@ -49,7 +47,7 @@ export async function buildMissing(held: ImageView[], request: PushRequest): Pro
         say(`Building the ${missing.map(({ role }) => role).join(' and ')} image for linux/${architecture}`);
         // One after the other, so that the second takes their common layers from the builder's cache.
         for (const image of missing) await build(image, builder, rebuilt);
-        await Promise.all(missing.map(({ tag, archive }) => saveArchive(builder.docker, [tag], archive)));
+        for (const { tag, archive } of missing) await packImage(builder.docker, tag, archive);
       },
       { architecture, pull: request.rebuild },
     );
@@ -59,7 +57,7 @@ export async function buildMissing(held: ImageView[], request: PushRequest): Pro
 
 function archiveOf({ role, architecture, tag }: ImageBuild): string {
   const folder = architecture === NATIVE ? role : `${role}-${architecture}`;
-  return join(cacheDirectory(), 'images', folder, `beachhead-${role}-${tag.replace(/.*:/, '')}.tar.gz`);
+  return join(cacheDirectory(), 'images', folder, `beachhead-${role}-${tag.replace(/.*:/, '')}.tar`);
 }
 
 async function build(
@@ -86,21 +84,4 @@ async function build(
   } finally {
     await rm(context, { recursive: true });
   }
-}
-
-/** Saves images to `archive`. Its folder is emptied first, so that old archives do not pile up. */
-export async function saveArchive(
-  [program = '', ...words]: string[],
-  tags: string[],
-  archive: string,
-): Promise<void> {
-  await rm(join(archive, '..'), { recursive: true, force: true });
-  await mkdir(join(archive, '..'), { recursive: true });
-  const save = spawn(program, [...words, 'save', ...tags], { stdio: ['ignore', 'pipe', 'inherit'] });
-  const [how] = await Promise.all([
-    endOf(save),
-    pipeline(save.stdout, createGzip(), createWriteStream(`${archive}.part`)),
-  ]);
-  if (save.exitCode !== 0) throw new Error(`Saving ${tags.join(' and ')} ended with ${how}`);
-  await rename(`${archive}.part`, archive);
 }

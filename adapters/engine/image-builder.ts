@@ -23,16 +23,28 @@ export interface Builder {
   options: string[];
 }
 
-const PROGRAMS = { dockerd: 'docker.io', docker: 'docker.io', mmdebstrap: 'mmdebstrap' };
+const PROGRAMS = { dockerd: 'docker.io', docker: 'docker.io', mmdebstrap: 'mmdebstrap', strip: 'binutils' };
 const CGROUP = 'beachhead-builder';
 export const NODE_PACKAGE = 'nodejs=24';
 /** conda's Node looks for openssl.cnf under the home of the user who built the image, and exits if access is denied. */
 const BASE_SETTING = 'ENV OPENSSL_CONF=/dev/null';
 
+const ADD_NODE = [
+  'mkdir -p "$1/opt/node/bin" "$1/opt/node/lib"',
+  'cp "$NODE/bin/node" "$1/opt/node/bin"',
+  'cp $(ldd "$NODE/bin/node" | grep -o "$NODE/[^ ]*") "$1/opt/node/lib"',
+  // conda's libraries come with 40 MB of symbols.
+  'strip "$1"/opt/node/lib/*',
+  'ln -s /opt/node/bin/node "$1/usr/local/bin/node"',
+];
+
 const DEBOOTSTRAP = [
   '--variant=apt',
   ...['doc', 'man', 'info', 'locale'].map((folder) => `--dpkgopt=path-exclude=/usr/share/${folder}/*`),
   '--dpkgopt=path-include=/usr/share/doc/*/copyright',
+  // Nothing here converts between character sets with the C library.
+  '--dpkgopt=path-exclude=/usr/lib/*/gconv/*',
+  `--customize-hook=${ADD_NODE.join(' && ')}`,
 ];
 
 export const NATIVE: Architecture = process.arch === 'arm64' ? 'arm64' : 'amd64';
@@ -131,14 +143,7 @@ async function ensureBase(docker: string[], scratch: string): Promise<string> {
   const node = await condaPackage(NODE_PACKAGE, say);
   say('Building a Debian 13 base image, which takes a minute or two');
   const tar = join(scratch, 'base.tar');
-  const addNode = [
-    'mkdir -p "$1/opt/node/bin" "$1/opt/node/lib"',
-    'cp "$NODE/bin/node" "$1/opt/node/bin"',
-    'cp $(ldd "$NODE/bin/node" | grep -o "$NODE/[^ ]*") "$1/opt/node/lib"',
-    'ln -s /opt/node/bin/node "$1/usr/local/bin/node"',
-  ];
-  const hook = `--customize-hook=${addNode.join(' && ')}`;
-  await runProgram(['env', `NODE=${node}`, 'mmdebstrap', ...DEBOOTSTRAP, hook, 'trixie', tar]);
+  await runProgram(['env', `NODE=${node}`, 'mmdebstrap', ...DEBOOTSTRAP, 'trixie', tar]);
   await runProgram([...docker, 'import', '--change', BASE_SETTING, tar, tag]);
   return tag;
 }

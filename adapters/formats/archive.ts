@@ -46,7 +46,7 @@ export function streamTar(files: Iterable<StreamedFile> | AsyncIterable<Streamed
     for await (const { name, size, content } of files)
       await pipeline(
         Buffer.isBuffer(content) ? [content] : content,
-        tar.entry({ name, size, mode: 0o600 }) as unknown as NodeJS.WritableStream,
+        tar.entry({ name, size, mode: 0o600, mtime: new Date(1000) }) as unknown as NodeJS.WritableStream,
       );
     tar.finalize();
   };

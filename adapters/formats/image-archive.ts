@@ -1,13 +1,14 @@
 import { createReadStream } from 'node:fs';
-import { rename, rm, stat, writeFile } from 'node:fs/promises';
+import { stat, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { pipeline, type Readable } from 'node:stream';
-import { buffer } from 'node:stream/consumers';
-import { createGunzip, createGzip } from 'node:zlib';
+import { createGunzip } from 'node:zlib';
 import { z } from 'zod';
 import { BeachheadError } from '../../model/errors';
 import { IMAGE_LABEL, imageRole, imageTag, type ImageRecord } from '../../model/fleet/images';
 import { sha256 } from '../pki/digest';
 import { entriesOf, streamTar, visitTar, type StreamedFile } from './archive';
+import { isGzipped, plainOf } from './gzip';
 
 const manifest = z.tuple([
   z.object({
@@ -23,6 +24,8 @@ const configuration = z.object({
   architecture: z.string(),
   config: z.object({ Labels: z.object({ [IMAGE_LABEL]: imageRole }) }),
 });
+
+const layered = z.object({ rootfs: z.object({ diff_ids: z.array(z.string()) }) });
 
 export interface ImageArchive {
   image: Pick<ImageRecord, 'role' | 'reference' | 'id' | 'architecture'>;
@@ -59,29 +62,41 @@ export async function describeImageArchive(path: string): Promise<ImageArchive> 
   }
 }
 
-/**
- * Calls `visit` with each named layer as a temporary gzipped file. Layers that are only links in the archive are
- * skipped.
- */
-export async function visitLayers(
+/** The digests of an image's unpacked layers, lowest first. */
+export function diffIdsOf(configuration: string): string[] {
+  const ids = layered.safeParse(JSON.parse(configuration)).data?.rootfs.diff_ids ?? [];
+  return ids.map((id) => id.replace('sha256:', ''));
+}
+
+/** Copies the named files of an archive into `folder`, and gives their paths by name. Links are skipped. */
+export async function extractFiles(
   path: string,
-  layers: string[],
-  visit: (name: string, file: string) => Promise<void>,
-): Promise<void> {
-  const file = `${path}.layer`;
+  names: string[],
+  folder: string,
+): Promise<Map<string, string>> {
+  const files = new Map<string, string>();
   await visitTar(await openTar(path), async ({ name, type, content }) => {
-    if (type !== 'file' || !layers.includes(name)) return;
+    if (type !== 'file' || !names.includes(name)) return;
+    const file = join(folder, `file-${names.indexOf(name)}`);
     await writeFile(file, content);
-    // Newer engines save their layers gzipped.
-    if (!(await isGzipped(file))) {
-      await writeFile(
-        `${file}.gz`,
-        pipeline(createReadStream(file), createGzip(), () => undefined),
-      );
-      await rename(`${file}.gz`, file);
-    }
-    await visit(name, file);
-  }).finally(() => Promise.all([file, `${file}.gz`].map((each) => rm(each, { force: true }))));
+    files.set(name, file);
+  });
+  return files;
+}
+
+/** Finds a layer in what "docker save" writes. It goes by content, since each engine names the files in its own way. */
+export async function layerIn(
+  saved: Readable,
+  diffId: string,
+  maxBytes: number,
+): Promise<Buffer | undefined> {
+  let found: Buffer | undefined;
+  await visitTar(saved, async ({ type, size, read }) => {
+    if (found || type !== 'file' || size > maxBytes) return;
+    const content = await plainOf(await read(), maxBytes);
+    if (content && sha256(content) === diffId) found = content;
+  });
+  return found;
 }
 
 interface ImageParts {
@@ -91,6 +106,8 @@ interface ImageParts {
   held: number;
   /** The files of the other layers. */
   files: string[];
+  /** The same layers as xz. Engines ignore them, and the server keeps them. */
+  xzFiles?: string[];
   /** The archive of an image that has the held layers. Without it, they are left out. */
   saved?: Readable;
 }
@@ -105,6 +122,7 @@ async function* filesOf({
   configuration,
   held,
   files,
+  xzFiles = [],
   saved,
 }: ImageParts): AsyncGenerator<StreamedFile> {
   const small = (name: string, text: string): StreamedFile => ({
@@ -117,6 +135,8 @@ async function* filesOf({
     : Array.from({ length: held }, (_, index) => `absent-${index}`);
   for (const [index, path] of files.entries())
     yield { name: `new-${index}`, size: (await stat(path)).size, content: createReadStream(path) };
+  for (const [index, path] of xzFiles.entries())
+    yield { name: `new-${index}.xz`, size: (await stat(path)).size, content: createReadStream(path) };
   const Layers = [...lower.slice(0, held), ...files.map((_, index) => `new-${index}`)];
   yield small('config.json', configuration);
   yield small('manifest.json', JSON.stringify([{ Config: 'config.json', RepoTags: [reference], Layers }]));
@@ -131,10 +151,6 @@ async function* layersIn(saved: Readable): AsyncGenerator<StreamedFile, string[]
     else if (type === 'file') yield { name: renamed(name), size, content };
   }
   return layers.map(renamed);
-}
-
-async function isGzipped(path: string): Promise<boolean> {
-  return (await buffer(createReadStream(path, { end: 1 }))).toString('hex') === '1f8b';
 }
 
 async function openTar(path: string): Promise<AsyncIterable<unknown>> {

@@ -1,10 +1,12 @@
 import { createReadStream } from 'node:fs';
-import { stat } from 'node:fs/promises';
+import { mkdtemp, rm, stat, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { z } from 'zod';
 import { BeachheadError } from '../../model/errors';
 import { ignoreDamage } from '../../model/fleet/damage';
 import {
+  blobsOfLayer,
   imageIndex,
   imageRecord,
   imageSource,
@@ -12,17 +14,27 @@ import {
   variantsOf,
   withVariant,
   type BlobReference,
+  type ImageBlobs,
   type ImageIndex,
   type ImageRecord,
   type ImageRole,
   type ImageSource,
+  type Layer,
   type StoredVariant,
 } from '../../model/fleet/images';
 import type { Settings } from '../../model/settings';
 import { parseJson } from '../../model/values/parse';
-import { describeImageArchive, visitLayers, type ImageArchive } from '../formats/image-archive';
+import { gzipFile, isGzipped } from '../formats/gzip';
+import {
+  assembleImage,
+  describeImageArchive,
+  diffIdsOf,
+  extractFiles,
+  type ImageArchive,
+} from '../formats/image-archive';
 import { sha256, sha256OfFile } from '../pki/digest';
 import { Collection } from './collection';
+import { deltasFor, type Blobs } from './image-deltas';
 import { digestOf, readWhole, type ObjectStore } from './object-store';
 
 const unusedMark = z.object({ format: z.literal(1), at: z.iso.datetime() });
@@ -69,9 +81,8 @@ export class Images {
     const { image } = described;
     const before = await this.records.getIfSound(image.role);
     const { id, architecture, reference } = image;
-    const held =
-      before?.reference === reference &&
-      variantsOf(before).find((each) => each.architecture === architecture);
+    const replaced = before && variantsOf(before).find((each) => each.architecture === architecture);
+    const held = before?.reference === reference && replaced;
     if (held && held.id !== id) {
       throw new BeachheadError(
         'Conflict',
@@ -79,8 +90,12 @@ export class Images {
       );
     }
     if (held && (await this.holdsWhole(held))) return before;
-    const [archive, index] = await Promise.all([this.keep(path), this.keepLayers(path, described)]);
-    const record = withVariant(before, image, { id, architecture, archive, index });
+    const earlier = await this.readIndex(replaced?.index).catch(ignoreDamage);
+    const folder = await mkdtemp(`${path}.`);
+    const blobs = await this.keepParts(path, described, earlier, folder).finally(() =>
+      rm(folder, { recursive: true }),
+    );
+    const record = withVariant(before, image, { id, architecture, ...blobs });
     await this.records.put(image.role, record);
     return record;
   }
@@ -124,34 +139,68 @@ export class Images {
     return digests !== undefined;
   }
 
-  private async blobsOf(variants: Pick<ImageSource, 'archive' | 'index'>[]): Promise<Set<string>> {
-    const digests = new Set(variants.flatMap(({ archive }) => archive?.digest ?? []));
-    for (const digest of new Set(variants.flatMap(({ index }) => index?.digest ?? []))) {
-      const text = await readWhole(this.store, imageObject(digest));
-      const layers = text
-        ? parseJson(imageIndex, String(text), `the object ${imageObject(digest)}`).layers
-        : [];
-      for (const each of [{ digest }, ...layers]) digests.add(each.digest);
-    }
-    return digests;
+  private async blobsOf(variants: ImageBlobs[]): Promise<Set<string>> {
+    const blobs = variants.flatMap(({ archive, xzArchive, index }) => [archive, xzArchive, index]);
+    for (const index of new Map(variants.map((each) => [each.index?.digest, each.index])).values())
+      blobs.push(...((await this.readIndex(index))?.layers.flatMap(blobsOfLayer) ?? []));
+    return new Set(blobs.flatMap((blob) => blob?.digest ?? []));
+  }
+
+  private async readIndex(index: BlobReference | undefined): Promise<ImageIndex | undefined> {
+    if (!index) return undefined;
+    const object = imageObject(index.digest);
+    const text = await readWhole(this.store, object);
+    return text && parseJson(imageIndex, String(text), `the object ${object}`);
   }
 
   /**
    * Stores each layer separately, so that a host which upgrades downloads only the layers that it lacks. A host that
-   * joins uses the whole archive.
+   * joins uses a whole archive.
    */
-  private async keepLayers(
+  private async keepParts(
     path: string,
-    { configuration, layers: names }: ImageArchive,
-  ): Promise<BlobReference | undefined> {
-    const kept = new Map<string, BlobReference>();
-    await visitLayers(path, names, async (name, file) => {
-      kept.set(name, await this.keep(file));
-    });
-    const layers = names.flatMap((name) => kept.get(name) ?? []);
-    if (layers.length === 0 || layers.length < names.length) return undefined;
-    const index = Buffer.from(JSON.stringify({ format: 1, configuration, layers } satisfies ImageIndex));
-    return this.write({ digest: sha256(index), size: index.length }, index);
+    { image, configuration, layers: names }: ImageArchive,
+    earlier: ImageIndex | undefined,
+    folder: string,
+  ): Promise<Pick<StoredVariant, keyof ImageBlobs>> {
+    const found = await extractFiles(path, [...names, ...names.map((name) => `${name}.xz`)], folder);
+    const saved = names.flatMap((name) => found.get(name) ?? []);
+    if (saved.length === 0 || saved.length < names.length) return { archive: await this.keep(path) };
+    const xzFiles = names.flatMap((name) => found.get(`${name}.xz`) ?? []);
+    const hasXz = xzFiles.length === names.length;
+
+    const blobs: Blobs = {
+      read: ({ digest }) => readWhole(this.store, imageObject(digest)),
+      write: (content) => this.keepBytes(content),
+    };
+    const diffIds = diffIdsOf(configuration);
+    const files: string[] = [];
+    const layers: Layer[] = [];
+    for (const [position, each] of saved.entries()) {
+      const file = (await isGzipped(each)) ? each : await gzipFile(each);
+      const xz = hasXz ? xzFiles[position] : undefined;
+      const layer = { ...(await this.keep(file)), xz: xz === undefined ? undefined : await this.keep(xz) };
+      const placed = { layer, file, diffId: diffIds[position] ?? '', depth: saved.length - 1 - position };
+      layers.push({ ...layer, deltas: earlier && (await deltasFor(placed, earlier, blobs)) });
+      files.push(file);
+    }
+    const index = await this.keepBytes(
+      Buffer.from(JSON.stringify({ format: 1, configuration, layers } satisfies ImageIndex)),
+    );
+    if (!hasXz) return { archive: await this.keep(path), index };
+
+    const keepArchive = async (files: string[]): Promise<BlobReference> => {
+      const archive = join(folder, 'archive');
+      await writeFile(archive, assembleImage({ reference: image.reference, configuration, held: 0, files }));
+      return this.keep(archive);
+    };
+    // Only the node's image is fetched by the join script.
+    const xzArchive = image.role === 'node' ? await keepArchive(xzFiles) : undefined;
+    return { archive: await keepArchive(files), xzArchive, index };
+  }
+
+  private keepBytes(content: Buffer): Promise<BlobReference> {
+    return this.write({ digest: sha256(content), size: content.length }, content);
   }
 
   private async keep(path: string): Promise<BlobReference> {

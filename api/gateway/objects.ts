@@ -47,18 +47,25 @@ export function objectRoutes(app: GatewayRoutes, { fleet }: Services, callers: C
       .send(content);
   };
 
-  /** One line for the join script: the reference, then the archive's digest and size if it is in the store. */
+  /** One line for the join script: the reference, then the archive's digest, size and packing if it is in the store. */
   const platform = z.object({
     architecture: z
       .string()
       .regex(/^\w{1,20}$/)
       .optional(),
+    /** The host has the programs that unpack xz layers. */
+    xz: z.literal('1').optional(),
   });
-  app.get('/v1/worker-image', { schema: { querystring: platform } }, async ({ query: { architecture } }) => {
-    const image = await fleet.images.require('node');
-    const { archive } = architecture === undefined ? image : blobsFor(image, architecture);
-    return `${[image.reference, ...(archive ? [archive.digest, archive.size] : [])].join(' ')}\n`;
-  });
+  app.get(
+    '/v1/worker-image',
+    { schema: { querystring: platform } },
+    async ({ query: { architecture, xz } }) => {
+      const image = await fleet.images.require('node');
+      const { archive, xzArchive } = architecture === undefined ? image : blobsFor(image, architecture);
+      if (xz && xzArchive) return `${image.reference} ${xzArchive.digest} ${xzArchive.size} xz\n`;
+      return `${[image.reference, ...(archive ? [archive.digest, archive.size] : [])].join(' ')}\n`;
+    },
+  );
 
   app.get(
     '/v1/images/:digest',
@@ -67,7 +74,9 @@ export function objectRoutes(app: GatewayRoutes, { fleet }: Services, callers: C
       const { digest } = request.params;
       const redirect = request.query.redirect !== undefined;
       const worker = redirect ? undefined : await fleet.images.find('node');
-      const forAnyone = [worker, ...(worker?.others ?? [])].some((each) => each?.archive?.digest === digest);
+      const forAnyone = [worker, ...(worker?.others ?? [])].some((each) =>
+        [each?.archive?.digest, each?.xzArchive?.digest].includes(digest),
+      );
       if (!forAnyone) callers.cutOnRevocation(await callers.identify(request, 'node'), reply.raw);
       return serve(reply, imageObject(digest), redirect, request.headers.range);
     },

@@ -55,8 +55,10 @@ export type Architecture = (typeof ARCHITECTURES)[number];
 /** An image as it was built for one architecture. */
 const variant = z.object({
   architecture: z.string(),
-  /** What "docker save" wrote. */
+  /** What "docker load" takes. */
   archive: blobReference,
+  /** The same with xz layers, for a joining host that can unpack them. */
+  xzArchive: blobReference.optional(),
   /** Lists the image's layers, so that a node can fetch only those that it lacks. */
   index: blobReference.optional(),
 });
@@ -87,8 +89,8 @@ export const imageRecord = storedVariant.extend({
 
 export type ImageRecord = z.output<typeof imageRecord>;
 
-export function variantsOf({ id, architecture, archive, index, others = [] }: ImageRecord): StoredVariant[] {
-  return [{ id, architecture, archive, index }, ...others];
+export function variantsOf(record: ImageRecord): StoredVariant[] {
+  return [storedVariant.parse(record), ...(record.others ?? [])];
 }
 
 /** Adds a platform to the record if the reference is the same. A new reference replaces the image on all platforms. */
@@ -109,12 +111,14 @@ export function platformsOf({ architecture, others = [] }: ImageSource): string[
   return [architecture ?? [], others.map((each) => each.architecture)].flat().map((each) => `linux/${each}`);
 }
 
+export type ImageBlobs = Pick<ImageSource, 'archive' | 'xzArchive' | 'index'>;
+
 /** What a host of this architecture downloads. Throws if the image was not built for it. */
-export function blobsFor(image: ImageSource, architecture: string): Pick<ImageSource, 'archive' | 'index'> {
+export function blobsFor(image: ImageSource, architecture: string): ImageBlobs {
   const found = [image, ...(image.others ?? [])].find(
     (each) => (each.architecture ?? architecture) === architecture,
   );
-  if (found) return { archive: found.archive, index: found.index };
+  if (found) return { archive: found.archive, xzArchive: found.xzArchive, index: found.index };
   const remedy = ARCHITECTURES.some((each) => each === architecture)
     ? `Run "beachhead image push --platform linux/${architecture}", and try again.`
     : `Beachhead runs on ${ARCHITECTURES.join(' and ')} only.`;
@@ -124,17 +128,44 @@ export function blobsFor(image: ImageSource, architecture: string): Pick<ImageSo
   );
 }
 
-/** An image in parts: its configuration, which names the layers, and each layer as a gzipped blob in the store. */
+/** An earlier layer: its gzipped blob, and the digest of its unpacked content, by which engines know it. */
+const deltaBase = blobReference.extend({ diffId: sha256Hex });
+type DeltaBase = z.output<typeof deltaBase>;
+
+const delta = blobReference.extend({ base: deltaBase });
+export type Delta = z.output<typeof delta>;
+
+/** A gzipped blob, which any worker can use, and smaller forms of it. The newest base's delta is first. */
+const layer = blobReference.extend({ xz: blobReference.optional(), deltas: z.array(delta).optional() });
+export type Layer = z.output<typeof layer>;
+
+/** An image in parts: its configuration, which names the layers, and the blobs of each layer in the store. */
 export const imageIndex = z.object({
   format: z.literal(1),
   configuration: z.string(),
-  layers: z.array(blobReference),
+  layers: z.array(layer),
 });
 export type ImageIndex = z.output<typeof imageIndex>;
 
+/** A layer's blobs, with the bases from which the next push computes its deltas. */
+export function blobsOfLayer({ digest, size, xz, deltas = [] }: Layer): BlobReference[] {
+  return [{ digest, size }, ...(xz ? [xz] : []), ...deltas.flatMap((each) => [each, each.base])];
+}
+
+/** A site that has missed more versions of a layer than this fetches it whole. */
+const MAX_BASES = 5;
+
+/** The layers that sites may have in place of a new one: the one that it replaces, and those before that. */
+export function basesFor(diffId: string, replaced: Layer, replacedId: string): DeltaBase[] {
+  const { digest, size, deltas = [] } = replaced;
+  return [{ digest, size, diffId: replacedId }, ...deltas.map(({ base }) => base)]
+    .filter((base) => base.diffId !== diffId)
+    .slice(0, MAX_BASES);
+}
+
 /** How many layers two images share. An engine stores a layer with all beneath it, so only a common prefix counts. */
 export function layersInCommon(wanted: string[], held: string[]): number {
-  return [...wanted, ''].findIndex((layer, index) => layer !== held[index]);
+  return [...wanted, ''].findIndex((each, index) => each !== held[index]);
 }
 
 /** The limits that a site puts on a transfer. */

@@ -2,27 +2,23 @@ import { Mutex } from 'async-mutex';
 import { createReadStream } from 'node:fs';
 import { readdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { z } from 'zod';
 import type { Engine } from '../../adapters/engine/engine';
 import { factsOf } from '../../adapters/engine/facts';
-import { assembleImage } from '../../adapters/formats/image-archive';
+import { assembleImage, diffIdsOf } from '../../adapters/formats/image-archive';
 import type { Downloads } from '../../adapters/gateway/downloads';
 import { unlessMissing } from '../../adapters/system/files';
 import {
   blobsFor,
+  blobsOfLayer,
   imageIndex,
   layersInCommon,
-  type BlobReference,
   type ImageIndex,
   type ImageSource,
 } from '../../model/fleet/images';
 import { needsWholeArchives, type EngineFacts } from '../../model/nodes/engines';
 import { bytesPerSecond } from '../../model/values/link-policy';
 import { parseJson } from '../../model/values/parse';
-
-type Download = (blob: BlobReference) => Promise<string>;
-
-const layered = z.object({ rootfs: z.object({ diff_ids: z.array(z.string()) }) });
+import { LayerFetcher, type Download, type HeldImage } from './layer-fetcher';
 
 // When a link drops, Temporal retries a step whose first try may still be running here.
 const fetching = new Mutex();
@@ -51,10 +47,11 @@ export class ImageFetcher {
           await readFile(await download(index), 'utf8'),
           "the image's index",
         );
-        await this.keepOnly([index, ...parts.layers]);
+        const blobs = [index, ...parts.layers.flatMap(blobsOfLayer)];
+        await this.keepOnly([...blobs.map(({ digest }) => digest), ...diffIdsOf(parts.configuration)]);
         await this.loadLayers(reference, parts, download, facts);
       } else {
-        await this.keepOnly([archive]);
+        await this.keepOnly([archive.digest]);
         await images.load(reference, createReadStream(await download(archive)));
       }
       return this.keepOnly([]);
@@ -68,29 +65,40 @@ export class ImageFetcher {
     facts: EngineFacts,
   ): Promise<void> {
     const { images } = this.engine;
-    const nearest = await this.nearestTo(layered.parse(JSON.parse(configuration)).rootfs.diff_ids);
+    const wanted = diffIdsOf(configuration);
+    const ours = await this.heldImages();
+    const [nearest] = ours
+      .map(({ id, diffIds }) => ({ id, held: layersInCommon(wanted, diffIds) }))
+      .sort((a, b) => b.held - a.held);
     const held = nearest?.held ?? 0;
+    const fetcher = new LayerFetcher({
+      images,
+      held: ours,
+      download,
+      folder: this.folder,
+      log: this.downloads.log,
+    });
     const files: string[] = [];
-    for (const layer of layers.slice(held)) files.push(await download(layer));
+    for (const [index, layer] of layers.entries())
+      if (index >= held) files.push(await fetcher.fetch(layer, wanted[index] ?? ''));
 
     const parts = { reference, configuration, held, files };
-    if (nearest && needsWholeArchives(facts))
+    if (nearest && held > 0 && needsWholeArchives(facts))
       await images.save(nearest.id, (saved) => images.load(reference, assembleImage({ ...parts, saved })));
     else await images.load(reference, assembleImage(parts));
   }
 
-  /** The image of ours that has the most of the wanted layers, if any has one. */
-  private async nearestTo(wanted: string[]): Promise<{ id: string; held: number } | undefined> {
-    let nearest: { id: string; held: number } | undefined;
+  private async heldImages(): Promise<HeldImage[]> {
+    const held: HeldImage[] = [];
     for (const { id } of await this.engine.images.ours()) {
-      const held = layersInCommon(wanted, (await this.engine.images.inspect(id))?.RootFS.Layers ?? []);
-      if (held > (nearest?.held ?? 0)) nearest = { id, held };
+      const layers = (await this.engine.images.inspect(id))?.RootFS.Layers ?? [];
+      held.push({ id, diffIds: layers.map((each) => each.replace('sha256:', '')) });
     }
-    return nearest;
+    return held;
   }
 
-  private async keepOnly(blobs: BlobReference[]): Promise<void> {
+  private async keepOnly(names: string[]): Promise<void> {
     for (const name of (await unlessMissing(readdir(this.folder))) ?? [])
-      if (!blobs.some(({ digest }) => digest === name)) await rm(join(this.folder, name));
+      if (!names.includes(name)) await rm(join(this.folder, name));
   }
 }

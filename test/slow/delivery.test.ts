@@ -36,7 +36,7 @@ describeWithLab('delivery from the tarball alone', () => {
       `mkdir -p /etc/beachhead/proxy /etc/containers && tar -xzf ${folder}/proxy.tar.gz -C /etc/beachhead/proxy
        printf '[storage]\\ndriver="overlay"\\ngraphroot="${n1.folder}/podman"\\nrunroot="/run/containers"\\n' >/etc/containers/storage.conf
        printf '[engine]\\ncgroup_manager="cgroupfs"\\nruntime="runc"\\nevents_logger="file"\\nlock_type="file"\\n' >/etc/containers/containers.conf
-       gunzip <${archive} | podman load`,
+       podman load <${archive}`,
     );
     const unit = readFileSync(UNIT, 'utf8').replaceAll('\\\n', ' ');
     const options = `--ulimit nofile=4096 --ulimit nproc=4096 --cgroup-parent /${n1.namespace}`;

@@ -83,7 +83,7 @@ describeWithLab("a host's life", () => {
     const index = held()
       .map(({ digest }) => readFileSync(join(folder, digest), 'latin1'))
       .find((text) => text.startsWith('{'));
-    const { layers } = JSON.parse(index);
+    const layers = JSON.parse(index).layers.map(({ xz }) => xz);
     const needed = layers.slice(
       layers.findIndex((layer) => held().some(({ digest }) => digest === layer.digest)),
     );

@@ -159,9 +159,7 @@ chmod +x /usr/local/bin/kubeadm`,
       join(PARENT_FOLDER, 'ca.crt'),
     );
     await lab.json('proxy', 'config', fqdn, '-o', join(folder, 'proxy.tar.gz'));
-    await Promise.all(
-      [agent, c].map((host) => sh(host, `gzip -dc ${proxy.archive} | ctr -n k8s.io images import -`)),
-    );
+    await Promise.all([agent, c].map((host) => sh(host, `ctr -n k8s.io images import ${proxy.archive}`)));
     const files = ['config', 'httpd', 'beachhead']
       .map((name) => `--set-file global.${name}=${name}.yaml`)
       .join(' ');

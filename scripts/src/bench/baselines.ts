@@ -2,7 +2,6 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { saveArchive } from '../../../adapters/engine/image-build';
 import { withBuilder } from '../../../adapters/engine/image-builder';
 import type { KeyAndCertificate } from '../../../adapters/pki/authority';
 import { sha256 } from '../../../adapters/pki/digest';
@@ -11,6 +10,7 @@ import { ROOT } from '../../../adapters/system/installation';
 import { runProgram } from '../../../adapters/system/programs';
 import { say } from '../../../adapters/system/progress';
 import type { Host } from '../lab/host';
+import { saveArchive } from '../lab/saved-images';
 
 export const PORTS = { origin: 8080, nginx: 8443, apache: 9443, squid: 3128 };
 

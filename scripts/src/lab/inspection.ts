@@ -35,6 +35,14 @@ export async function trafficOf(host: Host): Promise<Record<'received' | 'sent',
   return { received: stats64.rx.bytes, sent: stats64.tx.bytes };
 }
 
+/** The bytes that cross a host's link during `work`, in both directions. */
+export async function bytesFor(host: Host, work: () => Promise<unknown>): Promise<number> {
+  const total = (): Promise<number> => trafficOf(host).then(({ received, sent }) => received + sent);
+  const before = await total();
+  await work();
+  return (await total()) - before;
+}
+
 /** Every history as text, with its payloads decoded. */
 export async function allHistories(client: Client): Promise<string> {
   const texts: string[] = [];

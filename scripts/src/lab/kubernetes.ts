@@ -3,7 +3,6 @@ import { existsSync } from 'node:fs';
 import { copyFile, mkdir, mkdtemp, rm, symlink, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { saveArchive } from '../../../adapters/engine/image-build';
 import { withBuilder } from '../../../adapters/engine/image-builder';
 import { sha256OfFile } from '../../../adapters/pki/digest';
 import { condaPackage } from '../../../adapters/system/conda';
@@ -12,6 +11,7 @@ import { runProgram } from '../../../adapters/system/programs';
 import { say } from '../../../adapters/system/progress';
 import { ensurePrograms } from '../tools';
 import { LAB_SOURCES, type Host } from './host';
+import { saveArchive } from './saved-images';
 
 const DOCKERFILE = join(LAB_SOURCES, 'kubernetes.Dockerfile');
 

@@ -1,4 +1,5 @@
 /** What an operator does in a lab, for the benchmarks and the soak. */
+import type { ResultOf } from '../../../model/operations/table';
 import type { InvitationView } from '../../../model/views';
 import { Api } from '../api';
 import type { Forwards } from '.';
@@ -19,4 +20,9 @@ export async function joinHost(host: Host, ...flags: string[]): Promise<string> 
   await host.run(['sh'], joinCommand);
   await beachhead('node', 'wait', host.name);
   return joinCommand;
+}
+
+export async function upgradeHost({ name }: Host): Promise<void> {
+  const { sites } = await beachhead<ResultOf<'upgradeFleet'>>('upgrade', name);
+  if (sites[0]?.state !== 'upgraded') throw new Error(`${name} was not upgraded: ${JSON.stringify(sites)}`);
 }

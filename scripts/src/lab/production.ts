@@ -3,7 +3,6 @@ import { cp, mkdtemp, readFile, rename, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parse } from 'yaml';
-import { saveArchive } from '../../../adapters/engine/image-build';
 import { NODE_PACKAGE, withBuilder } from '../../../adapters/engine/image-builder';
 import { condaPackage } from '../../../adapters/system/conda';
 import { cacheDirectory } from '../../../adapters/system/files';
@@ -12,6 +11,7 @@ import { findOnPath, runProgram } from '../../../adapters/system/programs';
 import { say } from '../../../adapters/system/progress';
 import { garageProgram, prepared, temporalProgram } from '../tools';
 import { LAB_SOURCES } from './host';
+import { saveArchive } from './saved-images';
 
 const STAND_IN_BASE = 'localhost/beachhead-lab-node';
 
