@@ -104,6 +104,8 @@ async function debianPackage(control: string): Promise<Buffer> {
 /** Random bytes that begin as a package of that name does, or a proxy would not keep them. */
 export function randomFile(path: string, size: number): Buffer {
   const bytes = randomBytes(size);
+  // A file that happened to begin with "{" or "<" would be taken for an error page.
+  bytes.write('\0');
   if (path.endsWith('rpm')) bytes.write('edabeedb', 'hex');
   if (path.endsWith('deb')) bytes.write('!<arch>\n');
   return bytes;
