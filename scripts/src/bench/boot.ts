@@ -14,7 +14,7 @@ import { FORWARDED, SERVER_DATA } from '../lab/hub';
 import { processOfService, trafficOf } from '../lab/inspection';
 import { beachhead, joinHost } from '../lab/operating';
 import { ensurePrograms } from '../tools';
-import { peakMemoryOf } from '../usage';
+import { peakMemoryOf, processorSecondsOf } from '../usage';
 import { median, MiB, secondsFor, type Figure } from './figures';
 
 const ROUNDS = 3;
@@ -123,23 +123,42 @@ async function numberIn(path: string, field: string): Promise<number> {
   return Number(new RegExp(`^${field}:\\s+(\\d+)`, 'm').exec(await readFile(path, 'utf8'))?.[1]);
 }
 
-/** The most memory that each of the three processes held during `work`, in MiB. */
-async function peaksDuring(work: () => Promise<unknown>): Promise<Peaks> {
-  const processes = await site.run([
+async function proxyWorker(): Promise<number> {
+  const listed = await site.run([
     'docker',
     'top',
     `beachhead-proxy-proxy.${site.fqdn}`,
     '-o',
     'pid,comm,args',
   ]);
-  const pids = [
-    await processOfService(hub, 'server'),
-    Number(/^(\d+) +(?!sh ).*worker\.js/m.exec(processes)?.[1]),
-  ];
+  return Number(/^(\d+) +(?!sh ).*worker\.js/m.exec(listed)?.[1]);
+}
+
+/** The most memory that each of the three processes held during `work`, in MiB. */
+async function peaksDuring(work: () => Promise<unknown>): Promise<Peaks> {
+  const pids = [await processOfService(hub, 'server'), await proxyWorker()];
   for (const pid of pids) await writeFile(`/proc/${pid}/clear_refs`, '5');
   await work();
   const [server = NaN, proxy = NaN] = await Promise.all(pids.map(peakMemoryOf));
   return { command: (await numberIn(USAGE_FILE, 'VmHWM')) / 1024, server, proxy };
+}
+
+/** The processor time that each program spends during `work`. */
+async function profileOf(work: () => Promise<unknown>): Promise<Figure[]> {
+  const pids = {
+    server: await processOfService(hub, 'server'),
+    store: await processOfService(hub, 's3'),
+    "proxy's worker": await proxyWorker(),
+  };
+  const counts = (): Promise<number[]> => Promise.all(Object.values(pids).map(processorSecondsOf));
+  const before = await counts();
+  await work();
+  const used = (await counts()).map((seconds, index) => seconds - (before[index] ?? NaN));
+  used.push((await numberIn(USAGE_FILE, 'Microseconds')) / 1e6);
+  return [...Object.keys(pids), 'command'].map((name, index) => ({
+    what: `  seconds of processor time in the ${name}`,
+    value: used[index] ?? NaN,
+  }));
 }
 
 async function measureOneChange(): Promise<Figure[]> {
@@ -166,6 +185,7 @@ async function measureOneChange(): Promise<Figure[]> {
 export async function measureBootFiles(): Promise<Figure[]> {
   await setUp();
   const seconds = { ours: [] as number[], ssh: [] as number[], daemon: [] as number[] };
+  let profile: Figure[] = [];
   const firstSync = async (
     mebibytes: number,
     hosts: Host[],
@@ -174,7 +194,9 @@ export async function measureBootFiles(): Promise<Figure[]> {
     const size = generateTree(mebibytes);
     await startAfresh(hosts);
     let took = NaN;
-    const peaks = await peaksDuring(async () => (took = await timed(sync)));
+    const peaks = await peaksDuring(async () => {
+      profile = await profileOf(async () => (took = await timed(sync)));
+    });
     return { ...peaks, took, reads: (await numberIn(USAGE_FILE, 'rchar')) / size };
   };
 
@@ -196,8 +218,9 @@ export async function measureBootFiles(): Promise<Figure[]> {
 
   return [
     { what: 'Seconds for a first sync of 1 GiB', value: median(seconds.ours) },
-    { what: '  to rsync over SSH', value: median(seconds.ours, seconds.ssh), target: ['below', 3] },
+    { what: '  to rsync over SSH', value: median(seconds.ours, seconds.ssh), target: ['below', 2.5] },
     { what: '  to rsync unencrypted', value: median(seconds.ours, seconds.daemon) },
+    ...profile,
     ...(await measureOneChange()),
     { what: 'Times that the tree is read for one proxy', value: toOne.reads, target: ['below', 1.05] },
     { what: '  for three', value: toThree.reads, target: ['below', 1.05] },

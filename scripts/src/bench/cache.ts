@@ -1,17 +1,13 @@
 /** The proxy beside bare nginx and beside Apache with Squid, in one run on one lab host. */
 import { randomBytes } from 'node:crypto';
-import { mkdir, truncate, writeFile } from 'node:fs/promises';
+import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Authority } from '../../../adapters/pki/authority';
 import { say } from '../../../adapters/system/progress';
-import { pause } from '../../../adapters/system/waiting';
-import { SECOND } from '../../../model/values/quantities';
 import { up } from '../lab';
 import { Host, hub } from '../lab/host';
-import { processesIn } from '../lab/inspection';
 import { joinHost } from '../lab/operating';
 import { ensurePrograms } from '../tools';
-import { memoryOf } from '../usage';
 import { baselineImage, PORTS, startBaselines } from './baselines';
 import { median, MiB, secondsFor, type Figure } from './figures';
 import { randomFile } from '../sample-parent';
@@ -20,7 +16,6 @@ const SMALL_SIZE = 64 * 1024;
 const ROUNDS = 15;
 const HANDSHAKE_ROUNDS = 5;
 const FQDN = 'proxy.n1.lab.test';
-const CONTAINER = `beachhead-proxy-${FQDN}`;
 const SMALL = '/rhn/manager/download/base/getPackage/small.rpm';
 
 const site = new Host('n1');
@@ -41,11 +36,8 @@ async function setUp(): Promise<void> {
     [SMALL]: SMALL_SIZE,
     '/small.rpm': SMALL_SIZE,
     '/large.rpm': 64 * MiB,
-    '/256.rpm': SMALL_SIZE,
-    '/2048.rpm': SMALL_SIZE,
   };
   for (const [path, size] of Object.entries(sizes)) await writeFile(join(www, path), randomFile(path, size));
-  for (const size of [256, 2048]) await truncate(join(www, `${size}.rpm`), size * MiB);
 
   await joinHost(site);
   await hub.run([
@@ -108,24 +100,6 @@ async function handshakes(): Promise<Record<'proxy' | 'nginx', number[]>> {
   return counts;
 }
 
-/** The proportional set size of all the container's processes, in MiB: shared pages count once. */
-async function memory(): Promise<number> {
-  return memoryOf(...(await processesIn(site, CONTAINER)));
-}
-
-async function peakMemoryFor(path: string): Promise<number> {
-  const done = new AbortController();
-  const missThenHit = download(`https://${FQDN}${path}`)
-    .then(() => download(`https://${FQDN}${path}`))
-    .finally(() => {
-      done.abort();
-    });
-  let peak = 0;
-  while (!done.signal.aborted) peak = Math.max(peak, await memory());
-  await missThenHit;
-  return peak;
-}
-
 export async function measureCache(): Promise<Figure[]> {
   await setUp();
   const urlsFor = (path: string): Record<'proxy' | 'nginx' | 'apache', string> => ({
@@ -133,11 +107,6 @@ export async function measureCache(): Promise<Figure[]> {
     nginx: `https://${FQDN}:${PORTS.nginx}${path}`,
     apache: `https://${FQDN}:${PORTS.apache}${path}`,
   });
-  say('Measuring memory');
-  await pause(15 * SECOND);
-  const idle = await memory();
-  const modest = await peakMemoryFor('/256.rpm');
-  const huge = await peakMemoryFor('/2048.rpm');
   say('Measuring cache hits');
   const token = randomBytes(300).toString('base64url');
   const small = await hitRates(
@@ -149,18 +118,15 @@ export async function measureCache(): Promise<Figure[]> {
 
   return [
     { what: '64 KiB hits a second', value: median(small.proxy) * (MiB / SMALL_SIZE) },
-    { what: '  to bare nginx', value: median(small.proxy, small.nginx), target: ['at least', 0.85] },
+    { what: '  to bare nginx', value: median(small.proxy, small.nginx), target: ['at least', 0.95] },
     { what: '  to Apache with Squid', value: median(small.proxy, small.apache), target: ['at least', 3] },
     { what: '64 KiB hits a second, with a token', value: median(small.withToken) * (MiB / SMALL_SIZE) },
-    { what: '  to bare nginx', value: median(small.withToken, small.nginx), target: ['at least', 0.85] },
+    { what: '  to bare nginx', value: median(small.withToken, small.nginx), target: ['at least', 0.95] },
     { what: '  to Apache with Squid', value: median(small.withToken, small.apache), target: ['at least', 3] },
     { what: '64 MiB hits, MiB a second', value: median(large.proxy) },
     { what: '  to bare nginx', value: median(large.proxy, large.nginx) },
     { what: '  to Apache with Squid', value: median(large.proxy, large.apache) },
     { what: 'New TLS connections a second', value: median(fresh.proxy) },
-    { what: '  to bare nginx', value: median(fresh.proxy, fresh.nginx) },
-    { what: 'Memory when idle, MiB', value: idle, target: ['below', 200] },
-    { what: 'Peak memory for a 2 GiB file, MiB', value: huge },
-    { what: '  to that for 256 MiB', value: huge / modest, target: ['below', 1.15] },
+    { what: '  to bare nginx', value: median(fresh.proxy, fresh.nginx), target: ['at least', 0.95] },
   ];
 }

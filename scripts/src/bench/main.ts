@@ -5,11 +5,14 @@ import { runToExit } from '../../../workers/entry';
 import { down } from '../lab';
 import { measureBootFiles } from './boot';
 import { measureCache } from './cache';
+import { measureDrops } from './drops';
 import { meets, type Figure } from './figures';
 import { measureFleetFiles } from './fleet-file';
 import { measureIdleNode } from './idle';
+import { measureLink } from './link';
 import { measureListing } from './listing';
 import { measureOnboarding } from './onboarding';
+import { measureProxyMemory } from './proxy-memory';
 import { measureRecovery } from './recovery';
 import { measureSites } from './sites';
 import { measureStart } from './start';
@@ -25,7 +28,10 @@ function inLab(measure: Benchmark): Benchmark {
 
 const BENCHMARKS: Record<string, Benchmark> = {
   cache: inLab(measureCache),
+  memory: inLab(measureProxyMemory),
   boot: inLab(measureBootFiles),
+  link: inLab(measureLink),
+  drops: inLab(measureDrops),
   sweep: measureSweep,
   recovery: inLab(measureRecovery),
   listing: measureListing,

@@ -1,9 +1,8 @@
-/** Loaded into a command with `--require`. At exit, it writes the command's I/O and memory figures to a file. */
+/** Loaded into a command with `--require`. At exit, it writes the command's I/O, memory and processor time to a file. */
 import { readFileSync, writeFileSync } from 'node:fs';
 
 process.on('exit', () => {
-  writeFileSync(
-    process.env.USAGE_FILE ?? '',
-    ['io', 'status'].map((name) => readFileSync(`/proc/self/${name}`, 'utf8')).join(''),
-  );
+  const { user, system } = process.cpuUsage();
+  const figures = ['io', 'status'].map((name) => readFileSync(`/proc/self/${name}`, 'utf8'));
+  writeFileSync(process.env.USAGE_FILE ?? '', `${figures.join('')}Microseconds: ${user + system}\n`);
 });
