@@ -27,6 +27,7 @@ export class StandbyConnections {
   /** The sites that are to be asked for a check-in, in order. */
   private readonly unasked = new Set<string>();
   private asking: NodeJS.Timeout | undefined;
+  private arrivals = 0;
 
   /** Takes the place of the site's earlier connection. Returns what to call for each line, and at the end. */
   attach(connection: StandbyConnection): { onBeat: (word: string) => void; onClose: () => void } {
@@ -34,6 +35,7 @@ export class StandbyConnections {
     const held = { connection, beatAt: performance.now(), vouches: false };
     const earlier = this.held.get(site);
     this.held.set(site, held);
+    this.arrivals += 1;
     earlier?.connection.close();
     if (this.woken.has(site)) connection.send(ORDERS.poll);
     const vouch = (vouches: boolean): void => {
@@ -92,6 +94,10 @@ export class StandbyConnections {
   }
 
   private askNext(): void {
+    const { arrivals } = this;
+    this.arrivals = 0;
+    // A check-in costs more than a connection, and would hold up the sites that are still on their way back.
+    if (arrivals > 1) return;
     const [site] = this.unasked;
     if (site === undefined) {
       clearInterval(this.asking);

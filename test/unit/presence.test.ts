@@ -101,11 +101,17 @@ describe('two servers on one store', () => {
     expect(sites.map(({ isOpen, orders }) => isOpen && orders.join())).toEqual([false, 'ok,check-in', 'ok']);
   });
 
-  test('sites that return together are online at once, and are asked to check in twenty a second', async () => {
+  test('sites that return together are online at once, and are asked to check in twenty a second when all are back', async () => {
     jest.advanceTimersByTime(DAY);
     const sites = Array.from({ length: 50 }, (_, index) => connect(`n${index}`, 'node', 'back'));
     const asked = () => sites.filter(({ orders }) => orders.includes('check-in')).length;
     expect([stateAt(near), asked()]).toEqual(['ready', 0]);
+    for (let turn = 0; turn < 20; turn++) {
+      jest.advanceTimersByTime(50);
+      for (const kind of ['node', 'proxy']) connect(`late${turn}`, kind);
+    }
+    jest.advanceTimersByTime(50);
+    expect(asked()).toBe(0);
     await pass(SECOND);
     expect(asked()).toBe(20);
     await pass(10 * SECOND);

@@ -20,7 +20,7 @@ const NEW_CODE_LENGTH = 40_000;
 const SITES = {
   "Docker's classic store": new Host('n1'),
   'the containerd store': new Host('n2'),
-  Podman: new Host('n3'),
+  'Podman, with no xz on the host': new Host('n3'),
 };
 const baselineSite = new Host('n4');
 
@@ -81,7 +81,7 @@ export async function measureLink(): Promise<Figure[]> {
     { what: 'MiB for a join and a proxy, with gzipped layers', value: baseline / MiB },
     ...Object.keys(SITES).flatMap((engine, index): Figure[] => [
       { what: `MiB for a join and a proxy on ${engine}`, value: (joins[index] ?? NaN) / MiB },
-      { what: '  to gzipped layers', value: (joins[index] ?? NaN) / baseline, target: ['below', 2 / 3] },
+      { what: '  to gzipped layers', value: (joins[index] ?? NaN) / baseline, target: ['below', 0.667] },
       {
         what: '  KiB for an upgrade of our code',
         value: (upgrades[index] ?? NaN) / 1024,

@@ -28,7 +28,8 @@ const RECIPES: Record<Kind, { packages: string; setUp: string }> = {
         >/etc/containers/containers.conf`,
   },
   docker: {
-    packages: 'docker.io,docker-cli,iptables,ufw',
+    // The Podman host has no xz, so a join is tested both ways.
+    packages: 'docker.io,docker-cli,iptables,ufw,xz-utils',
     setUp: `mkdir -p /etc/docker
       echo '{ "features": { "containerd-snapshotter": true } }' >/etc/docker/daemon.json`,
   },
