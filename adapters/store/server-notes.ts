@@ -18,7 +18,7 @@ export type ServerNote = z.output<typeof serverNote>;
 /**
  * What servers tell each other, in one folder so that one listing finds all that is new: "alive/SERVER" is renewed
  * while a server runs, "sites/SERVER" has its standby connections, "changes/SERVER" its latest writes, and
- * "wake-ups/SITE" asks whoever has that site.
+ * "wake-ups/SITE" and "check-ins/SITE" ask whoever has that site.
  */
 export function serverNotesIn(store: ObjectStore): Collection<typeof serverNote> {
   return new Collection(store, 'servers', serverNote, { disposable: true });

@@ -45,12 +45,10 @@ export class Presence {
     this.listing = new Listing(fleet.store, sourceOf(this.notes, noteOf));
   }
 
-  /** Has a site poll, and check in. If the word is lost, `run` finds the steps that still wait for it. */
+  /** Has a site poll. If the word is lost, `run` finds the steps that still wait for it. */
   wake(site: string): void {
     this.standby.wake(site);
-    // Even if this server has a connection of that site, it may be a dead one.
-    if (this.hasLivePeers())
-      this.notes.put(`wake-ups/${site}`, { format: 1, at: Date.now() }).catch(() => undefined);
+    this.tellPeers(`wake-ups/${site}`);
   }
 
   /** Moves a stored check-in's time on to when the site last said that it is still true. */
@@ -65,7 +63,10 @@ export class Presence {
 
   /** For a site whose check-in is damaged or gone. It has no news, so for hours it would seem to be offline. */
   askForReport(site: Site): void {
-    if (Date.now() - this.lastHeard(site) < SILENT_AFTER) this.wake(idOf(site));
+    if (Date.now() - this.lastHeard(site) >= SILENT_AFTER) return;
+    // Not a wake-up: a restored store may lack the whole fleet's check-ins, and Temporal cannot take all their polls.
+    this.standby.askForCheckIn(idOf(site));
+    this.tellPeers(`check-ins/${idOf(site)}`);
   }
 
   /** Call it before the gateway listens, so that other servers know of this one when the first site arrives. */
@@ -113,6 +114,11 @@ export class Presence {
     return this.peers.some(({ aliveAt }) => Date.now() - aliveAt < MINUTE);
   }
 
+  /** Even if this server has a connection of the site in question, it may be a dead one. */
+  private tellPeers(key: string): void {
+    if (this.hasLivePeers()) this.notes.put(key, { format: 1, at: Date.now() }).catch(() => undefined);
+  }
+
   private async writeOwn(): Promise<void> {
     const { id, notes, standby, written } = this;
     const { changes } = standby;
@@ -147,8 +153,10 @@ export class Presence {
     this.peers = named('alive/')
       .filter(([id]) => id !== this.id)
       .map(([id, note]) => ({ aliveAt: note?.at ?? 0, sites: found.get(`sites/${id}`) }));
-    for (const [site, note] of named('wake-ups/'))
-      if (note !== before.get(`wake-ups/${site}`)) this.standby.wake(site);
+    const newIn = (folder: string): string[] =>
+      named(folder).flatMap(([site, note]) => (note === before.get(folder + site) ? [] : [site]));
+    for (const site of newIn('wake-ups/')) this.standby.wake(site);
+    for (const site of newIn('check-ins/')) this.standby.askForCheckIn(site);
 
     const { store } = this.fleet;
     if (this.hasLivePeers() && performance.now() - this.readAt > TELL_PEERS_FOR / 2) store.forgetFolders();
@@ -162,7 +170,7 @@ export class Presence {
 
     const isOlder = (key: string, age: number): boolean => Date.now() - (found.get(key)?.at ?? 0) > age;
     const expired = [...found.keys()].filter((key) =>
-      key.startsWith('wake-ups/')
+      /^(?:wake-ups|check-ins)\//.test(key)
         ? isOlder(key, SILENT_AFTER)
         : isOlder(key, KEEP_NOTES_FOR) && isOlder(key.replace(/^\w+/, 'alive'), KEEP_NOTES_FOR),
     );

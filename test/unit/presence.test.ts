@@ -87,6 +87,23 @@ describe('two servers on one store', () => {
     expect(await store.list('servers/wake-ups/')).toEqual([]);
   });
 
+  test.each(['near', 'far'])(
+    'sites whose check-ins the %s server cannot find are asked for one in turn, and none is made to poll',
+    async (asker) => {
+      const sites = Array.from({ length: 30 }, (_, index) => connect(`n${index}`));
+      await pass(0);
+      for (const index of sites.keys()) ({ near, far })[asker].askForReport(identityOf(`n${index}`));
+      while ((await store.list('servers/')).filter((key) => key.includes('/node/')).length < 30);
+      await pass(0);
+      await pass(SECOND);
+      expect(sites.filter(({ orders }) => orders.length > 1).length).toBeLessThanOrEqual(20);
+      await pass(SECOND);
+      expect(new Set(sites.map(({ orders }) => orders.join()))).toEqual(new Set(['ok,check-in']));
+      await pass(3 * MINUTE);
+      expect(await store.list('servers/check-ins/')).toEqual([]);
+    },
+  );
+
   test('a wake-up that went into a dead connection is given again on the next', async () => {
     const dead = connect('n1');
     near.wake('node/n1');

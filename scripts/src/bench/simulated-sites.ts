@@ -31,7 +31,10 @@ interface Role {
   request: IdentitySource['request'];
 }
 
+const MOST_AWAKE = 50;
+
 const log = createLog('error');
+let awake = 0;
 const NEVER = new AbortController().signal;
 setMaxListeners(0, NEVER);
 
@@ -100,7 +103,7 @@ function keepWorking(kind: 'node' | 'proxy', site: SiteSecrets): Promise<void> {
       renewIdentity: ({ replaces }: { replaces?: string }): Promise<void> => identity.renew(replaces),
     },
     awakeFor: AWAKE_FOR,
-    startWorker: exceptAtFirst(startSdkWorker),
+    startWorker: exceptAtFirst(startOneOfFew),
     // No routine check-in would be due for hours, so news comes as often as those do in a fleet that has run for long.
     hasNews: (): Promise<boolean> => Promise.resolve(Math.random() < checkInEvery / routineDelay(0.5)),
   };
@@ -119,6 +122,20 @@ function exceptAtFirst(start: StartWorker): StartWorker {
     return Promise.resolve(worker);
   };
   return (plan, user) => next(plan, user);
+}
+
+/** Ends the benchmark if a fault wakes the whole fleet, whose workers would use up the machine's memory. */
+async function startOneOfFew(...args: Parameters<StartWorker>): Promise<TaskWorker> {
+  if (++awake > MOST_AWAKE) {
+    log.error(`More than ${MOST_AWAKE} of one process's sites are awake at once.`);
+    process.exit(1);
+  }
+  const starting = startSdkWorker(...args);
+  void starting
+    .then(({ ended }) => ended)
+    .catch(() => undefined)
+    .finally(() => (awake -= 1));
+  return starting;
 }
 
 runToExit(async () => {
