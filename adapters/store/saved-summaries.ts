@@ -2,10 +2,12 @@ import { readFile } from 'node:fs/promises';
 import { deserialize, serialize } from 'node:v8';
 import { stampOf, writeAtomically } from '../system/files';
 import type { Known } from './listing';
-import { KEYS_PER_PAGE, RELIST_AFTER } from './watched-store';
+import { RELIST_AFTER } from './watched-store';
 
 /** Differs after an upgrade, whose code may summarise a record in another way. */
 const BUILD = stampOf([__filename]);
+
+const QUICK_TO_READ = 100;
 
 type Summaries<Summary> = Map<string, Known<Summary>>;
 
@@ -32,7 +34,7 @@ export class SavedSummaries<Summary> {
   }
 
   noteChanged(summaries: Summaries<Summary>): void {
-    if (summaries.size <= KEYS_PER_PAGE) return;
+    if (summaries.size <= QUICK_TO_READ) return;
     this.unsaved = summaries;
     if (performance.now() - this.savedAt > RELIST_AFTER) void this.save();
   }

@@ -64,7 +64,6 @@ async function prepareImage(): Promise<Transfer> {
 async function prepareBackup(): Promise<Transfer> {
   await beachhead('cluster', 'create', 'shop', '--driver', 'swarm', '--init-node', manager.name);
   await joinHost(manager, '--cluster', 'shop', '--role', 'manager');
-  await beachhead('cluster', 'wait', 'shop');
   for (let count = 0; count < 16; count++)
     await manager.run(['docker', 'config', 'create', `config-${count}`, '-'], randomBytes(SIZE / 16));
   return async () => (await beachhead<ResultOf<'backUpCluster'>>('cluster', 'backup', 'shop')).size;
