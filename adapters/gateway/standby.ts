@@ -44,11 +44,13 @@ export class Standby {
       void this.hold(held, resolve)
         .catch(() => undefined)
         .then(() => {
+          // A break that this site found or made is its own. Any other may have hit all of the server's sites.
+          const spread = this.isUp && held.signal.aborted ? 0 : this.spread;
           held.abort();
           this.held = undefined;
           const now = performance.now();
           this.downSince = Math.min(this.downSince, now);
-          this.retryAt = now + reconnectDelay(now - this.downSince, this.spread, Math.random());
+          this.retryAt = now + reconnectDelay(now - this.downSince, spread, Math.random());
           resolve(false);
         });
     });

@@ -41,14 +41,14 @@ export class SiteCertificates extends Collection<typeof issuedCertificate> {
   }
 
   /** Records that the site uses this certificate. If its key is new, the previous key stays valid for `OVERLAP`. */
-  async adopt(site: Omit<Identity, 'kind'>, certificate: X509Certificate): Promise<void> {
+  async adopt(site: Omit<Identity, 'kind'>, pem: string): Promise<void> {
     const record = await this.of(site);
-    if (!record) return this.begin(site, String(certificate));
-    const key = keyOf(certificate);
+    if (!record) return this.begin(site, pem);
+    const key = keyOf(new X509Certificate(pem));
     const held = keyOf(new X509Certificate(record.pem));
     const status = statusOfKey(key, held, record, Date.now());
     if (key.keyDigest === held.keyDigest || status === 'previous' || status === 'superseded') return;
     const previous = { keyDigest: held.keyDigest, until: Date.now() + OVERLAP };
-    return this.put(site.name, { ...record, pem: String(certificate), offered: undefined, previous });
+    return this.put(site.name, { ...record, pem, offered: undefined, previous });
   }
 }

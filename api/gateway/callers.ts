@@ -18,7 +18,8 @@ import type { GatewayRequest } from './routes';
 
 export interface Caller extends Identity, Key {
   uri: string;
-  certificate: X509Certificate;
+  /** As PEM. A parsed one would stay in memory for as long as the connection. */
+  certificate: string;
   notAfter: number;
   /** The fingerprint of the root that signed it. */
   root: string;
@@ -166,7 +167,7 @@ export class Callers {
     return {
       ...identity,
       ...keyOf(certificate),
-      certificate,
+      certificate: String(certificate),
       root: root.fingerprint,
       uri: identityUri(identity.fleet, identity),
       notAfter: Date.parse(certificate.validTo),
@@ -205,13 +206,13 @@ export class Callers {
     const { kind, name, keyDigest } = caller;
     const { enrolments, identities, revocations, unknown } = this.fleet;
     if (!(await this.hasRecord(caller))) {
-      if (!(await revocations.has(caller))) await unknown.noteCaller(caller, String(caller.certificate));
+      if (!(await revocations.has(caller))) await unknown.noteCaller(caller, caller.certificate);
       return 'superseded';
     }
 
     const issued = await identities[kind].of(caller);
     // The usual case, which needs no certificate parsed.
-    if (issued?.pem === String(caller.certificate)) return 'last';
+    if (issued?.pem === caller.certificate) return 'last';
     if (issued) return statusOfKey(caller, keyOf(new X509Certificate(issued.pem)), issued, Date.now());
     if (kind === 'node') return 'newer';
     return (await enrolments.get(name))?.keyDigest === keyDigest ? 'last' : 'superseded';

@@ -28,8 +28,8 @@ export const AWAKE_FOR = MINUTE;
 /** A server asks its sites to check in one after another, so that a whole fleet does not call in one second. */
 export const CHECK_IN_SPACING = 50;
 
-/** A reconnection costs a server a few milliseconds. */
-const RETURN_SPACING = 8;
+/** About what a reconnection costs a server, in milliseconds. */
+const RETURN_SPACING = 10;
 
 /** For what changes slowly, such as free space. The random part spreads sites that started together. */
 export function routineDelay(random: number): number {
@@ -41,8 +41,7 @@ export function returnSpread(sites: number): number {
   return Math.min(sites * RETURN_SPACING, 100 * SECOND);
 }
 
-/** At once after a break. If that fails, the server may be away, and all its sites are waiting to return. */
 export function reconnectDelay(downFor: number, spread: number, random: number): number {
   const longest = Math.min(Math.max(downFor / 4, SECOND), 30 * SECOND);
-  return downFor > 0 && spread > longest ? spread * (1 - random * 0.9) : longest * (1 - random / 2);
+  return spread > longest ? spread * (1 - random * 0.9) : longest * (1 - random / 2);
 }

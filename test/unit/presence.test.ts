@@ -138,7 +138,7 @@ describe('two servers on one store', () => {
 
 test('a large fleet returns over a time that grows with it, and before any site is offline', () => {
   const longest = (downFor: number, sites: number) => reconnectDelay(downFor, returnSpread(sites), 0);
-  expect([longest(0, 10_000), longest(SECOND, 10), longest(SECOND, 10_000)]).toEqual([1000, 1000, 80_000]);
+  expect([longest(SECOND, 10), longest(SECOND, 5000)]).toEqual([1000, 50_000]);
   expect(longest(DAY, 1e6)).toBeLessThan(SILENT_AFTER);
 });
 

@@ -6,6 +6,7 @@ import { mapConcurrently } from '../../../adapters/store/collection';
 import { endOf } from '../../../adapters/system/programs';
 import { say } from '../../../adapters/system/progress';
 import { pause, pollFor } from '../../../adapters/system/waiting';
+import { messageOf } from '../../../model/errors';
 import type { SystemsPage } from '../../../model/fleet/systems';
 import type { ResultOf } from '../../../model/operations/table';
 import { AWAKE_FOR } from '../../../model/sites/standby';
@@ -95,7 +96,12 @@ async function measure(server: OwnServer, empty: Load): Promise<Figure[]> {
       target: ['at least', 1],
     },
     { what: '  seconds for each', value: median(renewed) },
-    ...(await measureRestart(server)),
+    ...(await measureRestart(server).catch((error: unknown): Figure[] => {
+      say(messageOf(error));
+      return [
+        { what: 'Seconds until all are back after a restart', value: Infinity, target: ['below', 120] },
+      ];
+    })),
   ];
 }
 
