@@ -37,6 +37,11 @@ export class Standby {
     return !this.held && performance.now() >= this.retryAt;
   }
 
+  /** Whether tries have failed since `time` for longer than it takes all of the server's sites to return. */
+  hasFailedForLong(time: number): boolean {
+    return performance.now() - Math.max(this.downSince, time) >= 2 * this.spread;
+  }
+
   /** Resolves with whether the server has answered. Why it has not is left for a check-in to find. */
   open(): Promise<boolean> {
     const held = (this.held = new AbortController());

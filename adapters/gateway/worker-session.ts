@@ -126,8 +126,11 @@ class Session {
   private async reconnect(signal: AbortSignal): Promise<void> {
     if (signal.aborted) return;
     if (this.beat === BEATS.unchanged) this.beat = BEATS.returned;
-    if (!(await this.standby.open()) || this.beat === BEATS.unsure) return this.tryCheckIn(signal);
-    this.checkInAt &&= performance.now() + routineDelay(Math.random());
+    if (!(await this.standby.open())) {
+      // If each failed try led to a check-in, a server that had fallen behind would never catch up.
+      if (this.standby.hasFailedForLong(this.checkedInAt)) await this.tryCheckIn(signal);
+    } else if (this.beat === BEATS.unsure) await this.tryCheckIn(signal);
+    else this.checkInAt &&= performance.now() + routineDelay(Math.random());
   }
 
   private async tryCheckIn(signal: AbortSignal): Promise<void> {
@@ -144,7 +147,7 @@ class Session {
       outages.failed(error);
       const isTrue = isOutageOf('gateway', error) && !(await this.hasNews());
       this.beat = isTrue ? BEATS.returned : BEATS.unsure;
-      // While the gateway is out of reach, each try at the standby connection is followed by a check-in.
+      // While the gateway is out of reach, the tries at the standby connection lead to the next check-in.
       this.checkInAt = isTrue && !this.standby.isUp ? Infinity : performance.now() + RETRY_IN_OUTAGE;
     }
   }

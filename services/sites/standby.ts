@@ -2,6 +2,10 @@ import { LRUCache } from 'lru-cache';
 import type { Identity } from '../../model/certificates/identity';
 import { BEATS, CHECK_IN_SPACING, ORDERS, returnSpread, SILENT_AFTER } from '../../model/sites/standby';
 import { idOf } from '../../model/values/names';
+import { SECOND } from '../../model/values/quantities';
+
+/** This many connections in one second mean that a fleet is returning. */
+const BUSY_ARRIVALS = 10;
 
 export interface StandbyConnection {
   identity: Identity;
@@ -27,7 +31,8 @@ export class StandbyConnections {
   /** The sites that are to be asked for a check-in, in order. */
   private readonly unasked = new Set<string>();
   private asking: NodeJS.Timeout | undefined;
-  private arrivals = 0;
+  /** When the latest connections came, the oldest first. */
+  private arrivals: number[] = Array.from({ length: BUSY_ARRIVALS }, () => -Infinity);
 
   /** Takes the place of the site's earlier connection. Returns what to call for each line, and at the end. */
   attach(connection: StandbyConnection): { onBeat: (word: string) => void; onClose: () => void } {
@@ -35,7 +40,7 @@ export class StandbyConnections {
     const held = { connection, beatAt: performance.now(), vouches: false };
     const earlier = this.held.get(site);
     this.held.set(site, held);
-    this.arrivals += 1;
+    this.arrivals = [...this.arrivals.slice(1), held.beatAt];
     earlier?.connection.close();
     if (this.woken.has(site)) connection.send(ORDERS.poll);
     const vouch = (vouches: boolean): void => {
@@ -94,10 +99,8 @@ export class StandbyConnections {
   }
 
   private askNext(): void {
-    const { arrivals } = this;
-    this.arrivals = 0;
     // A check-in costs more than a connection, and would hold up the sites that are still on their way back.
-    if (arrivals > 1) return;
+    if (performance.now() - Math.min(...this.arrivals) < SECOND) return;
     const [site] = this.unasked;
     if (site === undefined) {
       clearInterval(this.asking);

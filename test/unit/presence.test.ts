@@ -91,7 +91,7 @@ describe('two servers on one store', () => {
     'sites whose check-ins the %s server cannot find are asked for one in turn, and none is made to poll',
     async (asker) => {
       const sites = Array.from({ length: 30 }, (_, index) => connect(`n${index}`));
-      await pass(0);
+      await pass(SECOND);
       for (const index of sites.keys()) ({ near, far })[asker].askForReport(identityOf(`n${index}`));
       while ((await store.list('servers/')).filter((key) => key.includes('/node/')).length < 30);
       await pass(0);
@@ -123,11 +123,12 @@ describe('two servers on one store', () => {
     const sites = Array.from({ length: 50 }, (_, index) => connect(`n${index}`, 'node', 'back'));
     const asked = () => sites.filter(({ orders }) => orders.includes('check-in')).length;
     expect([stateAt(near), asked()]).toEqual(['ready', 0]);
-    for (let turn = 0; turn < 20; turn++) {
+    // A server that is falling behind accepts only one connection for each turn of its timers.
+    for (let turn = 0; turn < 40; turn++) {
       jest.advanceTimersByTime(50);
-      for (const kind of ['node', 'proxy']) connect(`late${turn}`, kind);
+      connect(`late${turn}`);
     }
-    jest.advanceTimersByTime(50);
+    jest.advanceTimersByTime(500);
     expect(asked()).toBe(0);
     await pass(SECOND);
     expect(asked()).toBe(20);
