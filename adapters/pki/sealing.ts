@@ -8,7 +8,6 @@ import {
   randomBytes,
   type CipherGCM,
   type DecipherGCM,
-  type KeyObject,
 } from 'node:crypto';
 import { attempt, BeachheadError } from '../../model/errors';
 
@@ -83,9 +82,12 @@ function cannotDecrypt(what: string): BeachheadError {
 }
 
 /** Seals under a random secret that is used once, and that only the holder of an RSA key can read. */
-export function sealFor(publicKey: KeyObject, plain: Buffer): Buffer {
+export function sealFor(certificate: string, plain: Buffer): Buffer {
   const secret = randomBytes(32);
-  return Buffer.concat([publicEncrypt({ key: publicKey, oaepHash: 'sha256' }, secret), seal(secret, plain)]);
+  return Buffer.concat([
+    publicEncrypt({ key: certificate, oaepHash: 'sha256' }, secret),
+    seal(secret, plain),
+  ]);
 }
 
 export function unsealWith(privateKey: string, sealed: Buffer): Buffer {

@@ -88,6 +88,6 @@ export function clusterRoutes(
     const roleConfiguration = await roleConfigurationFor(fleet, found.record, found.member);
     return reply
       .type('application/octet-stream')
-      .send(sealFor(certificate.publicKey, Buffer.from(JSON.stringify(roleConfiguration))));
+      .send(sealFor(certificate, Buffer.from(JSON.stringify(roleConfiguration))));
   });
 }

@@ -27,7 +27,7 @@ export function nodeRoutes(app: GatewayRoutes, { fleet, operations }: Services, 
   app.get('/v1/slots/:slot', { schema: { params: z.object({ slot: randomId }) } }, async (request, reply) => {
     const { name, certificate } = await callers.identify(request, 'node');
     const content = await fleet.slots.fetch(request.params.slot, name);
-    return reply.type('application/octet-stream').send(sealFor(certificate.publicKey, content));
+    return reply.type('application/octet-stream').send(sealFor(certificate, content));
   });
 
   void app.register((uploads: GatewayRoutes, _, done) => {

@@ -45,7 +45,7 @@ export function transferRoutes(app: GatewayRoutes, fleet: Fleet, callers: Caller
   app.get('/v1/slots/:slot/file', { schema: { params: ofSlot } }, async (request, reply) => {
     const { name, certificate } = await callers.identify(request, 'node');
     const file = Buffer.from(JSON.stringify(await slots.describe(request.params.slot, name)));
-    return reply.type('application/octet-stream').send(sealFor(certificate.publicKey, file));
+    return reply.type('application/octet-stream').send(sealFor(certificate, file));
   });
 
   app.get(
@@ -57,7 +57,7 @@ export function transferRoutes(app: GatewayRoutes, fleet: Fleet, callers: Caller
       const { offset, length = part.length } = request.query;
       return reply
         .type('application/octet-stream')
-        .send(sealFor(certificate.publicKey, part.subarray(offset, offset + length)));
+        .send(sealFor(certificate, part.subarray(offset, offset + length)));
     },
   );
 }

@@ -3,6 +3,7 @@ import { join, relative } from 'node:path';
 import { parse } from 'yaml';
 import { sha256 } from '../../adapters/pki/digest';
 import { ROOT } from '../../adapters/system/installation';
+import { attempt } from '../../model/errors';
 import { cluster, holding, member } from '../support/clusters';
 import { eventually } from '../support/conditions';
 import { imageArchive } from '../support/image-archives';
@@ -120,8 +121,12 @@ describe('with a record of every kind damaged', () => {
     expect(await server.metrics()).toContain('# TYPE');
     await Promise.all([sound.host.checkIn(), sound.calls.proxy()]);
     const said = await doctor();
-    expect(keys.filter((key) => !said.includes(key))).toEqual([]);
+    expect(keys.filter((key) => !said.includes(key) && !isReplaced(key))).toEqual([]);
   }
+
+  /** The lists above make the server ask a node for its check-in again, which may arrive before the doctor looks. */
+  const isReplaced = (key: string) =>
+    key === 'contacts/node/hurt' && attempt(() => JSON.parse(server.file(`store/${key}`)).format) === 1;
 
   test.each(Object.keys(DAMAGE))('%s, doctor names each, and the rest of the fleet works', async (how) => {
     const keys = [...needed(), ...dispensable()];
