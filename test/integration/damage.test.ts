@@ -126,7 +126,8 @@ describe('with a record of every kind damaged', () => {
 
   /** The lists above make the server ask a node for its check-in again, which may arrive before the doctor looks. */
   const isReplaced = (key: string) =>
-    key === 'contacts/node/hurt' && attempt(() => JSON.parse(server.file(`store/${key}`)).format) === 1;
+    key === 'contacts/node/hurt' &&
+    typeof attempt(() => JSON.parse(server.file(`store/${key}`)).at) === 'string';
 
   test.each(Object.keys(DAMAGE))('%s, doctor names each, and the rest of the fleet works', async (how) => {
     const keys = [...needed(), ...dispensable()];
