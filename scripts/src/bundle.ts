@@ -56,7 +56,7 @@ async function bundleWorkflows(): Promise<string> {
     // Each run would evaluate zod's messages in sixty other languages.
     webpackConfigHook: (config) => ({
       ...config,
-      resolve: { ...config.resolve, alias: { ...config.resolve?.alias, [ZOD_LOCALES]: false } },
+      resolve: { ...config.resolve, alias: { ...(config.resolve?.alias as object), [ZOD_LOCALES]: false } },
     }),
   });
   return code;
