@@ -104,7 +104,7 @@ load_xz_archive() {
   rm -rf "$unpacked" && mkdir "$unpacked" && tar -xf "$archive" -C "$unpacked" || return
   (
     set +f && cd "$unpacked" || exit
-    for layer in new-*; do xz -dc <"$layer" >layer && mv layer "$layer" || exit; done
+    for layer in new-*; do xz -dc <"$layer" >plain && mv plain "$layer" || exit; done
     tar -cf - -- * | $engine load -q >/dev/null
   )
 }
