@@ -2,7 +2,7 @@ import { open, readdir, rm, stat } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import type { Readable } from 'node:stream';
 import { HOUR } from '../../model/values/quantities';
-import { PARTIAL_SUFFIX, stampOf, unlessMissing, writeAtomically } from '../system/files';
+import { PARTIAL_SUFFIX, stampIn, stampOf, unlessMissing, writeAtomically } from '../system/files';
 import type { ObjectStore, StoredObject } from './object-store';
 
 /** The embedded default: each object is a file, under the key that it would have in a bucket. */
@@ -11,7 +11,9 @@ export class DirectoryStore implements ObjectStore {
 
   async open(key: string, start = 0, end?: number): Promise<StoredObject | undefined> {
     const file = await unlessMissing(open(this.pathOf(key)));
-    return file && { size: (await file.stat()).size, content: file.createReadStream({ start, end }) };
+    if (!file) return undefined;
+    const stats = await file.stat();
+    return { size: stats.size, version: stampIn(stats), content: file.createReadStream({ start, end }) };
   }
 
   async writtenAt(key: string): Promise<Date | undefined> {

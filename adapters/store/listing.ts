@@ -20,6 +20,8 @@ export interface Source<Summary> {
 
 export interface Known<Summary> {
   version: string;
+  /** The store's own version. `version` may be one that this server made up for a change, which no later listing has. */
+  stored?: string;
   summary?: Summary;
   damage?: Damage;
   /** It was listed, and then not found. */
@@ -53,6 +55,14 @@ export class Listing<Summary> {
     }));
   }
 
+  /** One summary, with no request to the store. Gives nothing unless the folder is large and the object unchanged since `read`. */
+  ifCurrent(name: string): Summary | undefined {
+    const { prefix } = this.source;
+    const known = this.known?.get(prefix + name);
+    const version = this.store.rememberedVersion(prefix, prefix + name);
+    return version !== undefined && isCurrent(known, version) ? known?.summary : undefined;
+  }
+
   async damage(freshness: Freshness): Promise<Damage[]> {
     await this.read(freshness);
     return [...(this.known?.values() ?? [])].flatMap(({ damage }) => damage ?? []);
@@ -64,7 +74,7 @@ export class Listing<Summary> {
   ): Promise<void> {
     const changed: [string, string][] = [];
     versions.forEach((version, key) => {
-      if (known.get(key)?.version !== version) changed.push([key, version]);
+      if (!isCurrent(known.get(key), version)) changed.push([key, version]);
     });
     const gone = [...known.keys()].filter((key) => !versions.has(key));
     if (changed.length + gone.length === 0) return;
@@ -73,10 +83,12 @@ export class Listing<Summary> {
     await mapConcurrently(changed, async ([key, version]) => {
       const object = await this.store.open(key);
       const found = object && (await this.source.summarise(key, object.content));
-      known.set(
-        key,
-        found instanceof Damage ? { version, damage: found } : { version, summary: found, isGone: !object },
-      );
+      const outcome = found instanceof Damage ? { damage: found } : { summary: found, isGone: !object };
+      known.set(key, {
+        version,
+        stored: object?.version === version ? undefined : object?.version,
+        ...outcome,
+      });
     });
     this.saved?.noteChanged(known);
   }
@@ -89,6 +101,10 @@ export class Listing<Summary> {
     }
     return byName;
   }
+}
+
+function isCurrent(known: Known<unknown> | undefined, version: string): boolean {
+  return known?.version === version || known?.stored === version;
 }
 
 export function sourceOf<Schema extends z.ZodType, Summary>(

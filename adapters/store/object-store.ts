@@ -6,6 +6,8 @@ export interface StoredObject {
   content: Readable;
   /** The size of the whole object, even if only a range was opened. */
   size: number;
+  /** The mark that `versions` gives for this content. */
+  version?: string;
 }
 
 /** The little that we ask of S3. There is no conditional write here: some servers ignore the condition. */

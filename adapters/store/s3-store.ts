@@ -52,6 +52,7 @@ export class S3Store implements ObjectStore {
       return {
         content: reply.Body as Readable,
         size: Number(reply.ContentRange?.split('/')[1] ?? reply.ContentLength),
+        version: reply.ETag,
       };
     } catch (error) {
       if (error instanceof NoSuchKey) return undefined;

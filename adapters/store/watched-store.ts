@@ -44,6 +44,11 @@ export class WatchedStore implements ObjectStore {
     }
   }
 
+  /** What `recentVersions` would say of a key, if it would not have to ask the store. */
+  rememberedVersion(prefix: string, key: string): string | undefined {
+    return this.large.get(prefix)?.get(key);
+  }
+
   /** The keys that this server has just written or deleted, the newest first, each with a number that differs for each change. */
   ownChanges(): [string, number][] {
     return [...this.own];

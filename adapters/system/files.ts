@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { statSync } from 'node:fs';
+import { statSync, type Stats } from 'node:fs';
 import { mkdir, open, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -36,7 +36,11 @@ export async function unlessMissing<Value>(reading: Promise<Value>): Promise<Val
 /** A stamp that changes whenever one of the files does. It takes only a stat of each. */
 export function stampOf(paths: string[]): string {
   const stats = paths.map((path) => statSync(path, { throwIfNoEntry: false }));
-  return stats.map((each) => each && `${each.ino}@${each.ctimeMs}`).join();
+  return stats.map((each) => each && stampIn(each)).join();
+}
+
+export function stampIn({ ino, ctimeMs }: Stats): string {
+  return `${ino}@${ctimeMs}`;
 }
 
 /** Reads a file that a person named in `field`. */

@@ -46,7 +46,11 @@ describeWithS3('the store', () => {
 
       const before = (await store.versions('a/')).get('a/b');
       await store.write('a/b', Buffer.from('other'));
-      expect((await store.versions('a/')).get('a/b')).not.toBe(before);
+      const after = (await store.versions('a/')).get('a/b');
+      expect(after).not.toBe(before);
+      const opened = await store.open('a/b');
+      opened.content.destroy();
+      expect(opened.version).toBe(after);
       await store.delete('a/b');
       await store.delete('a/b');
       expect([await store.list('a/'), await store.open('a/b')]).toEqual([['a/empty'], undefined]);

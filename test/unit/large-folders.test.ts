@@ -104,6 +104,28 @@ test('a change by hand to a small folder shows at once', async () => {
   expect((await read()).all.get('1')).toBe(-1);
 });
 
+test('a record that a server wrote and then read is not read again after it restarts', async () => {
+  const { things, read, listings } = startServer(saved);
+  await read();
+  await things.put('1', { value: -1 });
+  await read();
+  await listings.save();
+  const { all, cost } = await startServer(saved).read();
+  expect([all.get('1'), cost]).toEqual([-1, [1, 0]]);
+});
+
+test('one summary is given from memory only while it is known to be current', async () => {
+  const { things, listing, read } = startServer();
+  expect(listing.ifCurrent('1')).toBeUndefined();
+  await read();
+  expect(listing.ifCurrent('1')).toBe(1);
+  await things.put('1', { value: -1 });
+  await things.delete('2');
+  expect([listing.ifCurrent('1'), listing.ifCurrent('2')]).toEqual([undefined, undefined]);
+  await read();
+  expect([listing.ifCurrent('1'), listing.ifCurrent('2')]).toEqual([-1, undefined]);
+});
+
 describe('after a restart', () => {
   beforeEach(async () => {
     byHand('3', '{');
