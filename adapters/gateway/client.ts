@@ -1,4 +1,5 @@
 import type { Readable } from 'node:stream';
+import { createSecureContext } from 'node:tls';
 import { request, type Dispatcher } from 'undici';
 import type { z } from 'zod';
 import { BeachheadError, isErrorCode, messageOf } from '../../model/errors';
@@ -35,7 +36,8 @@ export class GatewayClient {
   addresses: string[];
   /** The digest of the uplink that the server wants, by its reply to the last check-in. */
   uplinkDigest: string | undefined;
-  private agent: Dispatcher;
+  /** Made by the first call, so that a damaged key fails calls, and does not stop a node that could go on healing. */
+  private agent: Dispatcher | undefined;
   /** The agents of earlier routes, kept until their transfers have finished. */
   private readonly draining = new Set<Dispatcher>();
 
@@ -44,14 +46,14 @@ export class GatewayClient {
     public route: GatewayRoute,
   ) {
     this.addresses = [...addresses];
-    this.agent = agentFor(route);
   }
 
   /** Later calls take the new route. Those under way are not disturbed. */
   reroute(route: GatewayRoute): void {
     const old = this.agent;
-    this.agent = agentFor(route);
+    this.agent = undefined;
     this.route = route;
+    if (!old) return;
     this.draining.add(old);
     old.close(() => this.draining.delete(old));
   }
@@ -82,7 +84,7 @@ export class GatewayClient {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.agent, ...this.draining].map((agent) => agent.destroy()));
+    await Promise.all([this.agent ?? [], ...this.draining].flat().map((agent) => agent.destroy()));
   }
 
   private async reach(path: string, call: Call): Promise<Reply> {
@@ -90,7 +92,8 @@ export class GatewayClient {
     for (const address of this.addresses) {
       try {
         const body = typeof call.body === 'function' ? call.body() : call.body;
-        const reply = await request(`https://${address}${path}`, { ...call, body, dispatcher: this.agent });
+        const dispatcher = (this.agent ??= agentFor(this.route));
+        const reply = await request(`https://${address}${path}`, { ...call, body, dispatcher });
         // The list may have been replaced during the call.
         if (this.addresses.includes(address)) this.addresses = [...new Set([address, ...this.addresses])];
         return reply;
@@ -107,9 +110,8 @@ export class GatewayClient {
 
 function agentFor({ root, certificate, key, httpProxy }: GatewayRoute): Dispatcher {
   const connect = {
-    ca: root,
-    cert: certificate,
-    key,
+    // Node would parse the three anew for each connection.
+    secureContext: createSecureContext({ ca: root, cert: certificate, key }),
     rejectUnauthorized: root !== undefined,
     timeout: 15 * SECOND,
   };
