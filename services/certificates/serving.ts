@@ -25,6 +25,9 @@ const OTHER_WAYS = "--our-ca to have Beachhead's own CA sign, or --cert and --ke
 /** Trial certificates never leave the process, so they share one key. */
 let trialKey: Promise<string> | undefined;
 
+/** A key takes a fifth of a second, so the next proxy's is made before it is asked for. */
+let spareKey: Promise<string> | undefined;
+
 const storedRefusals = new LRUCache<string, { cause?: string }>({ max: 20_000 });
 
 /** Issues a proxy's certificate, and throws unless clients accept it. */
@@ -34,7 +37,9 @@ export async function issueServing(
   spec: Wanted,
   lifetime: number,
 ): Promise<KeyAndCertificate> {
-  const issued = await issuer.issueServer([fqdn, ...spec.cnames], spec.subject, lifetime);
+  const key = spareKey ?? newPrivateKey();
+  spareKey = newPrivateKey();
+  const issued = issuer.certifyServer(await key, [fqdn, ...spec.cnames], spec.subject, lifetime);
   const cause = await refusalUnder(issuer.certificate, issued);
   if (cause === undefined) return issued;
   throw cannotCertify(fqdn, (await obstacleTo(issuer, fqdn, spec)) ?? { what: fqdn, cause });
