@@ -1,5 +1,6 @@
 /** What processes use, as Linux counts it. */
 import { readdir, readFile } from 'node:fs/promises';
+import { basename } from 'node:path';
 
 const TICKS_A_SECOND = 100;
 
@@ -14,6 +15,12 @@ export async function memoryOf(...pids: number[]): Promise<number> {
 /** The most that it has ever had resident, in MiB. */
 export async function peakMemoryOf(pid: number): Promise<number> {
   return Number(/^VmHWM:\s+(\d+)/m.exec(await readFile(`/proc/${pid}/status`, 'utf8'))?.[1]) / 1024;
+}
+
+/** The name of its program, or of the script that Node runs. */
+export async function programOf(pid: number): Promise<string> {
+  const [program = '', ...words] = (await readFile(`/proc/${pid}/cmdline`, 'utf8')).split('\0');
+  return basename(program) === 'node' ? basename(words.find((word) => word.endsWith('.js')) ?? '') : program;
 }
 
 export async function descriptorsOf(...pids: number[]): Promise<number> {

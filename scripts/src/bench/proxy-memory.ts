@@ -9,7 +9,7 @@ import { PARENT_FOLDER } from '../lab/hub';
 import { processesIn } from '../lab/inspection';
 import { beachhead, joinHost } from '../lab/operating';
 import { randomFile } from '../sample-parent';
-import { memoryOf } from '../usage';
+import { memoryOf, programOf } from '../usage';
 import { median, MiB, type Figure } from './figures';
 import { untilAsleep } from './sleep';
 
@@ -27,6 +27,9 @@ export async function measureProxyMemory(): Promise<Figure[]> {
   await untilAsleep(site, WORKER_CONTAINER, CONTAINER);
   const processes = await processesIn(site, CONTAINER);
   const idle = await memoryOf(...processes);
+  const shares = await Promise.all(
+    processes.map(async (pid) => ({ what: `  in ${await programOf(pid)}`, value: await memoryOf(pid) })),
+  );
 
   const modest: number[] = [];
   const huge: number[] = [];
@@ -37,6 +40,7 @@ export async function measureProxyMemory(): Promise<Figure[]> {
   const worst = Math.max(...huge.map((peak, round) => peak / (modest[round] ?? NaN)));
   return [
     { what: "An idle proxy's memory, MiB", value: idle, target: ['below', 130] },
+    ...shares,
     { what: 'Its peak for a 2 GiB file, MiB', value: median(huge) },
     { what: '  to that for 256 MiB, in the worst round', value: worst, target: ['below', 1.15] },
   ];

@@ -22,6 +22,11 @@ const PROCESSES = 4;
 /** The renewals of a proxy's identity, with the default lifetimes. */
 const RENEWALS_A_DAY = 1.5;
 
+const RETURN: Omit<Figure, 'value'> = {
+  what: 'Seconds from stopping the server until all are back',
+  target: ['below', 120],
+};
+
 interface Load {
   cores: Record<keyof OwnServer['pids'], number>;
   memory: { server: number; temporal: number };
@@ -98,9 +103,7 @@ async function measure(server: OwnServer, empty: Load): Promise<Figure[]> {
     { what: '  seconds for each', value: median(renewed) },
     ...(await measureRestart(server).catch((error: unknown): Figure[] => {
       say(messageOf(error));
-      return [
-        { what: 'Seconds until all are back after a restart', value: Infinity, target: ['below', 120] },
-      ];
+      return [{ ...RETURN, value: Infinity }];
     })),
   ];
 }
@@ -120,9 +123,11 @@ async function measureRestart(server: OwnServer): Promise<Figure[]> {
   };
   await Promise.all([asking(), untilAllHeard(server, startedAt).finally(back.abort.bind(back))]);
   const seconds = (Date.now() - stoppedAt) / SECOND;
+  const used = await processorSecondsOf(server.pids.server);
   return [
-    { what: 'Seconds from stopping the server until all are back', value: seconds, target: ['below', 120] },
+    { ...RETURN, value: seconds },
     { what: '  of those, until it listens again', value: (startedAt - stoppedAt) / SECOND },
+    { what: "  the server's processor time since it started", value: used },
     { what: "  the API's slowest answer meanwhile", value: Math.max(...waits), target: ['below', 10] },
     { what: '  its usual answer', value: median(waits) },
     { what: '  for a renewal after that', value: await renewOne(server) },
