@@ -12,6 +12,7 @@ import type { HealthWatcher } from './health/watcher';
 import type { Invitations } from './nodes/invitations';
 import type { ProxyPlanner } from './proxies/planner';
 import type { ProxyRevisions } from './proxies/revisions';
+import type { KnownSites } from './sites/known-sites';
 import type { Presence } from './sites/presence';
 
 /** The server's logic, which the API, the gateway and the control activities share. */
@@ -25,6 +26,7 @@ export interface Services {
   overview: Overview;
   uplinks: Uplinks;
   presence: Presence;
+  knownSites: KnownSites;
   backups: ScheduledBackups;
   damage: DamageFinder;
   listeners: Listeners;

@@ -71,13 +71,6 @@ export class Trust {
     return this.imported !== undefined && bundle?.includes(this.imported.certificate) !== false;
   }
 
-  /** Our own roots have no intermediates, so checking one signature finds the root. */
-  rootThatSigned(ca: CaName, certificate: X509Certificate): Root | undefined {
-    return this.roots[ca].find(
-      (root) => certificate.checkIssued(root.certificate) && certificate.verify(root.certificate.publicKey),
-    );
-  }
-
   inUse(ca: CaName): string[] {
     return this.roots[ca].flatMap((root) => (root.status === 'retired' ? [] : String(root.certificate)));
   }
@@ -92,6 +85,13 @@ export class Trust {
     const issuer = this.issuerFor(spec);
     return [...new Set([root, ...(issuer === this.ours ? this.inUse('serving') : [issuer.certificate])])];
   }
+}
+
+/** Our own roots have no intermediates, so checking one signature finds the root. */
+export function rootThatSigned(roots: readonly Root[], certificate: X509Certificate): Root | undefined {
+  return roots.find(
+    (root) => certificate.checkIssued(root.certificate) && certificate.verify(root.certificate.publicKey),
+  );
 }
 
 function usable(serving: ServingCas | Error): ServingCas {

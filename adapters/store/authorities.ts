@@ -49,8 +49,11 @@ export async function newAuthority(master: MasterKey, ca: CaName, label: string)
 export class Authorities {
   readonly lineages: Collection<typeof lineage>;
   readonly imports: Collection<typeof importedAuthority>;
-  private readonly known = new Recent(() => this.read());
-  private parsed: { records: string; trust: Trust } | undefined;
+  private readonly known = new Recent(async () => {
+    const fleet = JSON.stringify(await this.lineageOf('fleet'));
+    return this.parsed?.fleet === fleet ? this.parsed.trust : this.read();
+  });
+  private parsed: { fleet: string; serving: string; trust: Trust } | undefined;
 
   constructor(
     store: ObjectStore,
@@ -87,20 +90,21 @@ export class Authorities {
       this.imports.read('serving'),
     ]);
     // Parsing their certificates costs more than reading them, and they seldom change.
-    const records = JSON.stringify([fleet, serving, imported]);
-    if (this.parsed?.records === records) return this.parsed.trust;
+    const records = { fleet: JSON.stringify(fleet), serving: JSON.stringify([serving, imported]) };
+    if (this.parsed?.fleet === records.fleet && this.parsed.serving === records.serving)
+      return this.parsed.trust;
     const trust = new Trust(
       { authority: this.open('fleet', fleet.current), roots: rootsIn(fleet) },
       this.openServing(serving ?? this.firstLineage('serving'), imported),
       fleet.former.map(({ bridge }) => bridge).join(''),
     );
-    this.parsed = { records, trust };
+    this.parsed = { ...records, trust };
     return trust;
   }
 
-  /** Like `read`, but cached for a moment. Use it for checks that run on every request. */
-  recent(): Promise<Trust> {
-    return this.known.get();
+  /** The fleet CA's roots, cached for a moment. It gives the same array until they change. */
+  async recentRoots(): Promise<readonly Root[]> {
+    return (await this.known.get()).roots.fleet;
   }
 
   /** The CA that a revision's clients must trust. */
@@ -111,7 +115,6 @@ export class Authorities {
   async importServing(chain: string, key: string): Promise<Authority> {
     const sealedKey = this.master.sealText('authorities/imported', key);
     await this.imports.put('serving', { format: 1, certificate: chain, sealedKey });
-    this.known.refresh();
     return new Authority(chain, key);
   }
 

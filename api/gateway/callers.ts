@@ -3,7 +3,7 @@ import { X509Certificate } from 'node:crypto';
 import { finished, type Writable } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
 import { keyOf } from '../../adapters/pki/certificates';
-import type { Trust } from '../../adapters/pki/trust';
+import { rootThatSigned, type Root } from '../../adapters/pki/trust';
 import type { Fleet } from '../../adapters/store/fleet';
 import { pollFor } from '../../adapters/system/waiting';
 import { identityUri, readIdentity, shutOut, type Identity } from '../../model/certificates/identity';
@@ -13,6 +13,7 @@ import { BeachheadError, hasCode } from '../../model/errors';
 import { Damage } from '../../model/fleet/damage';
 import { revisionsOf } from '../../model/proxies/record';
 import { MINUTE, SECOND } from '../../model/values/quantities';
+import type { KnownSites } from '../../services/sites/known-sites';
 import { RevocationWatcher } from './revocation-watcher';
 import type { GatewayRequest } from './routes';
 
@@ -38,10 +39,13 @@ export class Callers {
     ttl: MINUTE,
   });
   /** Caches the verified caller of each connection, until the roots change. */
-  private readonly holders = new WeakMap<object, { trust: Trust; caller: Caller | undefined }>();
+  private readonly holders = new WeakMap<object, { roots: readonly Root[]; caller: Caller | undefined }>();
   private readonly revocationWatcher = new RevocationWatcher(() => this.revalidationTest());
 
-  constructor(private readonly fleet: Fleet) {}
+  constructor(
+    private readonly fleet: Fleet,
+    private readonly knownSites: KnownSites,
+  ) {}
 
   /** A node and a proxy may have one name, so a route must say which it is for. */
   async identify(request: GatewayRequest, kind: Kind): Promise<Caller> {
@@ -92,7 +96,7 @@ export class Callers {
   async identifyRenewing(request: GatewayRequest): Promise<Caller> {
     const caller = await this.holderOf(request, 'node');
     const status = await this.statusOf(caller);
-    const until = endOfUse(caller, await this.fleet.authorities.recent());
+    const until = endOfUse(caller, await this.fleet.authorities.recentRoots());
     const entitled = status === 'last' || (status === 'newer' && Date.now() <= until);
     if (!entitled || (await this.fleet.revocations.has(caller))) throw shutOut(caller);
     const { grace } = this.fleet.policy;
@@ -109,7 +113,7 @@ export class Callers {
   }
 
   async isOutOfDate(caller: Caller): Promise<boolean> {
-    return Date.now() > endOfUse(caller, await this.fleet.authorities.recent());
+    return Date.now() > endOfUse(caller, await this.fleet.authorities.recentRoots());
   }
 
   /** Resolves within a second of when `recheck` or `isOutOfDate` may give a new result, or when the signal fires. */
@@ -140,13 +144,13 @@ export class Callers {
   }
 
   private async holderOf({ raw }: GatewayRequest, kind: Kind): Promise<Caller> {
-    const trust = await this.fleet.authorities.recent();
+    const roots = await this.fleet.authorities.recentRoots();
     const connection = raw.httpVersionMajor === 2 ? raw.stream.session : raw.socket;
     if (!connection || raw.socket.destroyed)
       throw new BeachheadError('Unavailable', 'The connection has ended.');
     let known = this.holders.get(connection);
-    if (known?.trust !== trust)
-      this.holders.set(connection, (known = { trust, caller: this.verify(raw.socket as TLSSocket, trust) }));
+    if (known?.roots !== roots)
+      this.holders.set(connection, (known = { roots, caller: this.verify(raw.socket as TLSSocket, roots) }));
     if (known.caller && (kind === 'site' || known.caller.kind === kind)) return known.caller;
     throw new BeachheadError(
       'Unauthorized',
@@ -158,11 +162,11 @@ export class Callers {
    * The handshake has proved that the peer holds the certificate's key. Its signature is checked here and not by TLS,
    * because roots change while connections stay open, and because an expired certificate still says whose it is.
    */
-  private verify(socket: TLSSocket, trust: Trust): Caller | undefined {
+  private verify(socket: TLSSocket, roots: readonly Root[]): Caller | undefined {
     const der = (socket.getPeerCertificate() as { raw?: Buffer } | null)?.raw;
     const certificate = der && new X509Certificate(der);
     const identity = readIdentity(certificate?.subjectAltName ?? '');
-    const root = certificate && trust.rootThatSigned('fleet', certificate);
+    const root = certificate && rootThatSigned(roots, certificate);
     if (!certificate || !root || identity?.fleet !== this.fleet.id) return undefined;
     return {
       ...identity,
@@ -175,14 +179,14 @@ export class Callers {
   }
 
   private async revalidationTest(): Promise<(caller: Caller) => boolean> {
-    const [isRevoked, trust] = await Promise.all([
+    const [isRevoked, roots] = await Promise.all([
       this.fleet.revocations.recent(),
-      this.fleet.authorities.recent(),
+      this.fleet.authorities.recentRoots(),
     ]);
     return (caller) =>
       isRevoked(caller) ||
       !this.onRecord.get(caller.uri)?.has(caller.keyDigest) ||
-      Date.now() > endOfUse(caller, trust);
+      Date.now() > endOfUse(caller, roots);
   }
 
   /** Whether the caller's key is on record. A site's simultaneous polls share one lookup, and only a yes is cached. */
@@ -194,9 +198,11 @@ export class Callers {
     if (known) return known;
 
     // Refuse a proxy's `newer` key, which may belong to a superseded container. The current one just enrols again.
-    const answer = this.statusOf(caller).then(
-      (status) => status !== 'superseded' && !(status === 'newer' && kind === 'proxy'),
-    );
+    const answer = this.knownSites.recognises(caller)
+      ? Promise.resolve(true)
+      : this.statusOf(caller).then(
+          (status) => status !== 'superseded' && !(status === 'newer' && kind === 'proxy'),
+        );
     keys.set(keyDigest, answer);
     void answer.catch(() => false).then((yes) => yes || keys.delete(keyDigest));
     return answer;
@@ -232,7 +238,7 @@ export class Callers {
   }
 }
 
-function endOfUse(caller: Caller, trust: Trust): number {
-  const root = trust.roots.fleet.find(({ fingerprint }) => fingerprint === caller.root);
+function endOfUse(caller: Caller, roots: readonly Root[]): number {
+  const root = roots.find(({ fingerprint }) => fingerprint === caller.root);
   return usableUntil({ facts: caller, retiredAt: root ? root.retiredAt : 0 });
 }

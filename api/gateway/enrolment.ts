@@ -56,8 +56,8 @@ export function enrolmentRoutes(
 
   // A join command from before a CA rotation pins an earlier root, to which the gateway's chain still leads.
   app.get('/v1/roots/:digest', { schema: { params } }, async (request, reply) => {
-    const { roots } = await fleet.authorities.recent();
-    const root = roots.fleet.find(({ fingerprint }) => fingerprint === request.params.digest);
+    const roots = await fleet.authorities.recentRoots();
+    const root = roots.find(({ fingerprint }) => fingerprint === request.params.digest);
     if (!root) throw new BeachheadError('NotFound', 'This is another fleet.');
     return reply.type('application/pkix-cert').send(root.certificate.raw);
   });

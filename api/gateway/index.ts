@@ -65,7 +65,7 @@ export async function startGateway(
   Object.assign(app.server, { requestTimeout: 0 });
 
   applyConventions(app, parts.log);
-  const callers = new Callers(parts.fleet);
+  const callers = new Callers(parts.fleet, parts.knownSites);
   const limiter = new AuthenticationLimiter();
   const connections = new ConnectionLimiter();
   app.server.on('connection', (socket: Socket) => {

@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import type { Authority } from '../../adapters/pki/authority';
 import { factsOf } from '../../adapters/pki/certificates';
-import type { Trust } from '../../adapters/pki/trust';
+import { rootThatSigned, type Trust } from '../../adapters/pki/trust';
 import { READS_AT_ONCE } from '../../adapters/store/collection';
 import type { Fleet } from '../../adapters/store/fleet';
 import { InterimCertificates } from '../../adapters/store/interim-certificates';
@@ -250,7 +250,7 @@ function inspected(
 ): { facts: Facts; retiredAt?: number } {
   const certificate = new X509Certificate(pem);
   const rightIssuer = issuer.signed(certificate);
-  const other = rightIssuer ? undefined : trust.rootThatSigned(ca, certificate);
+  const other = rightIssuer ? undefined : rootThatSigned(trust.roots[ca], certificate);
   const root = rightIssuer ? issuer.fingerprint : other?.fingerprint;
   return { facts: { ...factsOf(certificate), root, rightIssuer }, retiredAt: other?.retiredAt };
 }

@@ -1,8 +1,9 @@
 import { X509Certificate } from 'node:crypto';
 import type { z } from 'zod';
+import { sha256 } from '../../adapters/pki/digest';
 import { Collection } from '../../adapters/store/collection';
 import type { Fleet } from '../../adapters/store/fleet';
-import { sourceOf, type ByName } from '../../adapters/store/listing';
+import { sourceOf, type ByName, type Listing } from '../../adapters/store/listing';
 import { backupRecord } from '../../model/clusters/backups';
 import { attempt, BeachheadError } from '../../model/errors';
 import { ignoreDamage } from '../../model/fleet/damage';
@@ -12,8 +13,10 @@ import { faultsOf, viewOfStatus } from '../../model/proxies/status';
 import type { ProxyView } from '../../model/views';
 import { bySubject, watcherStates } from '../health/state';
 
-/** Reads the summaries of all records of a kind, or with `name`, of that one alone. */
-type Reader<Summary> = (name?: string) => Promise<ByName<Summary>>;
+interface Reader<Summary> extends Pick<Listing<Summary>, 'ifCurrent'> {
+  /** Reads the summaries of all records of a kind, or with `name`, of that one alone. */
+  (name?: string): Promise<ByName<Summary>>;
+}
 
 const whole = <Value>(record: Value): Value => record;
 
@@ -25,8 +28,10 @@ export const summariesOf = (fleet: Fleet) =>
     contacts: reader(fleet, fleet.contacts, whole),
     identities: reader(fleet, fleet.identities.node, ({ incarnation, pem }) => ({
       incarnation,
+      digest: sha256(pem),
       validity: validityOf(pem),
     })),
+    proxyIdentities: reader(fleet, fleet.identities.proxy, ({ pem }) => ({ digest: sha256(pem) })),
     proxies: reader(fleet, fleet.proxies, summaryOfProxy),
     presented: reader(fleet, fleet.presented, ({ pem }) => validityOf(pem)),
     statuses: reader(fleet, fleet.statuses, (record) => ({
@@ -80,6 +85,7 @@ function reader<Schema extends z.ZodType, Summary>(
     const record = await records.get(name);
     return record === undefined ? undefined : summarise(record);
   };
-  return async (name) =>
+  const read = async (name?: string): Promise<ByName<Summary>> =>
     name === undefined ? listing.read('recent') : new Map([[name, await one(name).catch(ignoreDamage)]]);
+  return Object.assign(read, { ifCurrent: listing.ifCurrent.bind(listing) });
 }

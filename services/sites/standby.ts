@@ -100,7 +100,7 @@ export class StandbyConnections {
 
   private askNext(): void {
     // A check-in costs more than a connection, and would hold up the sites that are still on their way back.
-    if (performance.now() - Math.min(...this.arrivals) < SECOND) return;
+    if (performance.now() - (this.arrivals[0] ?? -Infinity) < SECOND) return;
     const [site] = this.unasked;
     if (site === undefined) {
       clearInterval(this.asking);

@@ -42,6 +42,7 @@ import { HealthWatcher } from '../../services/health/watcher';
 import { Invitations } from '../../services/nodes/invitations';
 import { ProxyPlanner } from '../../services/proxies/planner';
 import { ProxyRevisions } from '../../services/proxies/revisions';
+import { KnownSites } from '../../services/sites/known-sites';
 import { Presence } from '../../services/sites/presence';
 import { planAddresses } from './addresses';
 import { scheduledBackups } from './backup-plan';
@@ -145,6 +146,7 @@ async function start(
     register: new CertificateRegister(fleet, names, gateways),
     uplinks,
     presence,
+    knownSites: new KnownSites(fleet),
     backups,
     damage,
     overview,
@@ -164,7 +166,10 @@ async function start(
 
   await presence.look();
   const stopping = new AbortController();
-  const following = presence.run(() => awaitedSites(client), stopping.signal);
+  const following = Promise.all([
+    presence.run(() => awaitedSites(client), stopping.signal),
+    parts.knownSites.follow(stopping.signal),
+  ]);
   defer(() => {
     stopping.abort();
     return following;
