@@ -66,7 +66,8 @@ export class Presence {
     if (Date.now() - this.lastHeard(site) >= SILENT_AFTER) return;
     // Not a wake-up: a restored store may lack the whole fleet's check-ins, and Temporal cannot take all their polls.
     this.standby.askForCheckIn(idOf(site));
-    this.tellPeers(`check-ins/${idOf(site)}`);
+    const note = `check-ins/${idOf(site)}`;
+    if (!this.found.has(note)) this.tellPeers(note);
   }
 
   /** Call it before the gateway listens, so that other servers know of this one when the first site arrives. */

@@ -104,6 +104,17 @@ describe('two servers on one store', () => {
     },
   );
 
+  test('a list that misses a check-in again writes no second note', async () => {
+    connect('n1');
+    await pass(SECOND);
+    far.askForReport(identityOf('n1'));
+    while ((await store.list('servers/check-ins/')).length === 0);
+    await pass(SECOND);
+    const write = jest.spyOn(store, 'write');
+    far.askForReport(identityOf('n1'));
+    expect(write).not.toHaveBeenCalled();
+  });
+
   test('a wake-up that went into a dead connection is given again on the next', async () => {
     const dead = connect('n1');
     near.wake('node/n1');

@@ -2,7 +2,6 @@
  * A process that is many sites: one for each line of `SiteSecrets` on its standard input. It writes a line when one has
  * checked in. Their calls to the gateway and their Temporal workers are the product's. They have no engine and no nginx.
  */
-import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { createInterface } from 'node:readline';
 import { z } from 'zod';
@@ -62,7 +61,7 @@ function nodeRole(gateway: GatewayClient, { proxy }: SiteSecrets): Role {
 }
 
 function proxyRole(gateway: GatewayClient, { proxy }: SiteSecrets): Role {
-  const claim = { identity: proxy.uri, key: proxy.enrolmentKey, container: randomUUID() };
+  const claim = { identity: proxy.uri, key: proxy.enrolmentKey, container: proxy.container };
   const report = {
     ledger: claim.container,
     counters: NO_COUNTS,

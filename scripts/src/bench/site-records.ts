@@ -1,6 +1,7 @@
 /** Writes what a join and an onboarding leave in the store. Thousands of real ones would take hours. */
-import { randomBytes } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { fingerprintOf } from '../../../adapters/pki/certificates';
+import { sha256 } from '../../../adapters/pki/digest';
 import { keyDigest, newPrivateKey, publicKeyOf } from '../../../adapters/pki/keys';
 import type { Fleet } from '../../../adapters/store/fleet';
 import { identityUri, type Identity } from '../../../model/certificates/identity';
@@ -19,7 +20,7 @@ export interface SiteSecrets {
   root: string;
   key: string;
   node: Holder;
-  proxy: Holder & { uri: string; enrolmentKey: string; presents: string };
+  proxy: Holder & { uri: string; enrolmentKey: string; container: string; presents: string };
 }
 
 export const nodeOf = (site: number): string => `shop${site}`;
@@ -55,12 +56,14 @@ export async function siteMaker(server: OwnServer): Promise<(site: number) => Pr
       certificate: { ...current.certificate, pem, fingerprint: fingerprintOf(pem), sealedKey },
     };
     await fleet.proxies.put(name, proxyRecord.parse({ format: 1, fqdn: name, current: revision }));
+    const container = randomUUID();
+    await fleet.enrolments.put(name, { format: 1, keyDigest: sha256(container), earlier: [] });
     return {
       gateways: current.gateways ?? [],
       root: trust.fleet.certificate,
       key,
       node,
-      proxy: { ...proxy, uri: identityUri(fleet.id, proxy), enrolmentKey, presents: pem },
+      proxy: { ...proxy, uri: identityUri(fleet.id, proxy), enrolmentKey, container, presents: pem },
     };
   };
 }
