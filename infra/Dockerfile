@@ -43,4 +43,4 @@ VOLUME ["/var/cache/beachhead", "/var/log/beachhead"]
 EXPOSE 80 443 4505 4506 8022 69/udp
 HEALTHCHECK --interval=30s --timeout=10s --start-period=60s CMD ["node", "/opt/beachhead/proxy.js", "health"]
 ENV MALLOC_ARENA_MAX=1
-ENTRYPOINT ["tini", "--", "node", "--optimize-for-size", "--v8-pool-size=1", "/opt/beachhead/proxy.js"]
+ENTRYPOINT ["tini", "--", "node", "--optimize-for-size", "--v8-pool-size=1", "--no-opt", "--no-maglev", "--no-sparkplug", "/opt/beachhead/proxy.js"]

@@ -163,8 +163,7 @@ export class Callers {
    * because roots change while connections stay open, and because an expired certificate still says whose it is.
    */
   private verify(socket: TLSSocket, roots: readonly Root[]): Caller | undefined {
-    const der = (socket.getPeerCertificate() as { raw?: Buffer } | null)?.raw;
-    const certificate = der && new X509Certificate(der);
+    const certificate = socket.getPeerX509Certificate();
     const identity = readIdentity(certificate?.subjectAltName ?? '');
     const root = certificate && rootThatSigned(roots, certificate);
     if (!certificate || !root || identity?.fleet !== this.fleet.id) return undefined;

@@ -18,7 +18,7 @@ export const bandwidth = typedText((text): string | Broken => {
   return rate < 4000 ? new Broken('must be at least 32kbit') : text.replace(/\s/g, '');
 });
 
-const WINDOW = /^(\d{1,2})(?:[:.](\d\d))?\s*[-–—]\s*(\d{1,2})(?:[:.](\d\d))?\s+(\S+)$/;
+const WINDOW = /^(\d{1,2})(?:[:.](\d\d))?\s*[-\u2013\u2014]\s*(\d{1,2})(?:[:.](\d\d))?\s+(\S+)$/;
 
 /** The same hours every day, by the clocks of one time zone. */
 export const maintenanceWindow = typedText((text): string | Broken => {
