@@ -2,15 +2,12 @@
 import { z } from 'zod';
 import { clientSetupScript } from '../../model/proxies/client-setup';
 import { proxyName, viewOfProxy, type ProxyRecord } from '../../model/proxies/record';
-import { client, viewOfStatus, type StatusRecord } from '../../model/proxies/status';
+import { client, type StatusRecord } from '../../model/proxies/status';
 import type { Fqdn } from '../../model/values/names';
 import { proxyDetail } from '../../model/views';
 import type { OperatorParts, Routes } from './routes';
 
-export function cacheRoutes(
-  app: Routes,
-  { fleet, operations, overview, presence, revisions }: OperatorParts,
-): void {
+export function cacheRoutes(app: Routes, { fleet, operations, overview, revisions }: OperatorParts): void {
   const params = proxyName;
 
   /** Asks a proxy that may be running for a new report. If it does not answer, its last report is used. */
@@ -37,10 +34,7 @@ export function cacheRoutes(
       const current = await revisions.interim.currentOf(record);
       return {
         ...(await overview.proxy({ ...record, current })),
-        status: status && {
-          online,
-          ...viewOfStatus(presence.renewed({ kind: 'proxy', name: record.fqdn }, status)),
-        },
+        status: status && { online, ...overview.report(record.fqdn, status) },
       };
     },
   );

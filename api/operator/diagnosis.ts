@@ -6,7 +6,6 @@ import { check } from '../../model/fleet/diagnosis';
 import { MAX_LOG_LINES } from '../../model/limits';
 import { nodeRequest } from '../../model/nodes/record';
 import { viewOfProxy } from '../../model/proxies/record';
-import { viewOfStatus } from '../../model/proxies/status';
 import type { Fqdn, NodeName } from '../../model/values/names';
 import { wholeNumber } from '../../model/values/quantities';
 import { redacted } from '../../model/values/redaction';
@@ -44,7 +43,7 @@ export function diagnosisRoutes(app: Routes, parts: OperatorParts): void {
 
 /** Whatever cannot be collected is listed in about.txt and does not fail the bundle, since the node may be offline. */
 async function supportBundle(parts: OperatorParts, name: NodeName): Promise<Buffer> {
-  const { fleet, operations, register } = parts;
+  const { fleet, operations, overview, register } = parts;
   const status = await statusOfNode(parts, name);
   const files: PackedFile[] = [];
   const missing = status.host ? [] : [`${name} is ${status.state}, so there are no logs.`];
@@ -76,7 +75,10 @@ async function supportBundle(parts: OperatorParts, name: NodeName): Promise<Buff
   for (const proxy of status.proxies) {
     await add(`${proxy}/proxy.json`, async () => {
       const last = await fleet.statuses.get(proxy);
-      return { ...viewOfProxy(await fleet.requireProxy(proxy)), status: last && viewOfStatus(last) };
+      return {
+        ...viewOfProxy(await fleet.requireProxy(proxy)),
+        status: last && overview.report(proxy, last),
+      };
     });
     if (status.host)
       await add(`${proxy}/proxy.log`, () =>

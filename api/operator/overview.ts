@@ -2,10 +2,10 @@
 import { ignoreDamage } from '../../model/fleet/damage';
 import { pageOf, systemsPage, systemsQuery } from '../../model/fleet/systems';
 import { proxyName } from '../../model/proxies/record';
-import { reportView, viewOfStatus } from '../../model/proxies/status';
+import { reportView } from '../../model/proxies/status';
 import type { OperatorParts, Routes } from './routes';
 
-export function overviewRoutes(app: Routes, { fleet, overview, presence }: OperatorParts): void {
+export function overviewRoutes(app: Routes, { fleet, overview }: OperatorParts): void {
   app.get(
     '/systems',
     {
@@ -34,7 +34,7 @@ export function overviewRoutes(app: Routes, { fleet, overview, presence }: Opera
         fleet.bootTrees.newest().catch(ignoreDamage),
       ]);
       return {
-        status: last && viewOfStatus(presence.renewed({ kind: 'proxy', name: fqdn }, last)),
+        status: last && overview.report(fqdn, last),
         clients: last?.clients ?? [],
         days: last?.days ?? [],
         newestSnapshot: newest?.snapshot,

@@ -20,6 +20,7 @@ import type { Judged } from '../../model/health/tracking';
 import { SERVER, type Verdict } from '../../model/health/verdict';
 import type { NodeRecord } from '../../model/nodes/record';
 import type { ProxyRecord } from '../../model/proxies/record';
+import { viewOfStatus, type StatusRecord } from '../../model/proxies/status';
 import { selects, type Labels } from '../../model/values/labels';
 import type { ListedProxy, NodeView } from '../../model/views';
 import { FactFinder, type FactSources } from '../health/facts';
@@ -48,6 +49,11 @@ export class Overview {
   /** With a selector, a proxy has its node's labels too, and a cluster is chosen if any of its nodes is. */
   async systems(selector?: string): Promise<System[]> {
     return systemsOf(await this.sites(), selector);
+  }
+
+  /** A proxy's last report. An idle one sends none for hours, so its last contact is when it was last heard. */
+  report(name: string, stored: StatusRecord): ReturnType<typeof viewOfStatus> {
+    return viewOfStatus(this.sources.presence.renewed({ kind: 'proxy', name }, stored));
   }
 
   /** `subjects` has the verdicts on the systems and on the server itself. The rest is what they were judged by. */
