@@ -75,7 +75,7 @@ describe('an image for two platforms', () => {
 });
 
 describe('garbage collection', () => {
-  const collect = () => server.execute('collectGarbage', {});
+  const collect = () => server.execute('collectGarbage');
   const backdate = (key: string) =>
     writeFileSync(inStore(key), JSON.stringify({ ...JSON.parse(server.file(`store/${key}`)), at: LONG_AGO }));
   const keysUnder = (folder: string) =>
