@@ -85,9 +85,10 @@ export class Listeners {
   }
 
   /** Polls the store for certificates that other servers have renewed. Returns a function that stops the polling. */
-  follow(): () => Promise<unknown> {
+  follow(hasPeers: () => boolean): () => Promise<unknown> {
     const stop = new AbortController();
     const look = async (): Promise<undefined> => {
+      if (!hasPeers()) return;
       await this.changing
         .runExclusive(() => this.catchUp())
         .catch((error: unknown) => {

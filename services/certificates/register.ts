@@ -30,6 +30,16 @@ import { stampsOfSites } from './site-stamps';
 /** A kind of holder, a slash and a name. Entries are read in the order of their keys. */
 type Key = string;
 
+const HOLDER_OF: Record<Role, string> = {
+  ca: 'fleet',
+  gateway: 'fleet',
+  api: 'fleet',
+  cluster: 'cluster',
+  node: 'node',
+  proxy: 'proxy',
+  'proxy-identity': 'proxy',
+};
+
 export interface Page {
   entries: Entry[];
   /** The last key of this page. Pass it to `pages` to continue. */
@@ -90,9 +100,8 @@ export class CertificateRegister {
 
   async named({ name, role }: { name: string; role?: Role }): Promise<Entry[]> {
     const trust = await this.fleet.authorities.read();
-    const all = await Promise.all(
-      ['fleet/', `cluster/${name}`, `node/${name}`, `proxy/${name}`].map((key) => this.entriesAt(key, trust)),
-    );
+    const holders = role ? [HOLDER_OF[role]] : [...new Set(Object.values(HOLDER_OF))];
+    const all = await Promise.all(holders.map((holder) => this.entriesAt(`${holder}/${name}`, trust)));
     const entries = all.flat().filter((entry) => entry.name === name && (role ?? entry.role) === entry.role);
     return Promise.all(entries.map((entry) => this.withFailure(entry)));
   }

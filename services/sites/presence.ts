@@ -56,6 +56,10 @@ export class Presence {
     return { ...report, at: this.lastContact(site, report.at) };
   }
 
+  hasLivePeers(): boolean {
+    return this.peers.some(({ aliveAt }) => Date.now() - aliveAt < MINUTE);
+  }
+
   lastContact(site: Site, checkedInAt: string): string {
     const heard = this.lastHeard(site);
     return heard > Date.parse(checkedInAt) ? new Date(heard).toISOString() : checkedInAt;
@@ -109,10 +113,6 @@ export class Presence {
       sites?.connected.has(id) ? aliveAt - BEAT_EVERY : (sites?.left[id] ?? 0),
     );
     return Math.max(this.standby.lastHeard(id) ?? 0, ...byPeers);
-  }
-
-  private hasLivePeers(): boolean {
-    return this.peers.some(({ aliveAt }) => Date.now() - aliveAt < MINUTE);
   }
 
   /** Even if this server has a connection of the site in question, it may be a dead one. */

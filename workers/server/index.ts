@@ -236,7 +236,7 @@ async function start(
   });
 
   if (apiTls && api.server instanceof HttpsServer) listeners.add('api', api.server, apiTls);
-  defer(listeners.follow());
+  defer(listeners.follow(() => presence.hasLivePeers()));
 
   const fleetCa = (await fleet.authorities.read()).fleet;
   await data.writeConnection({ url: addresses.localApiUrl, ca: apiTls && fleetCa.certificate });
