@@ -45,16 +45,20 @@ export async function send(method: Method, path: string, body?: Buffer | Upload)
     content = await buffer(response);
     outgoing.destroy();
   } catch (error) {
-    const advice = isTlsFailure(error)
-      ? 'Set BEACHHEAD_CA to a file with the fleet CA, which "beachhead cert root fleet" prints on the server.'
-      : 'Is "beachhead server" running?';
-    throw new BeachheadError(
-      'Unavailable',
-      `Cannot reach the server at ${url} (${messageOf(error)}). ${advice}`,
-    );
+    throw unreachable(url, error);
   }
   if (status >= 300) throw errorIn(content, `${url} answered ${status}, and not as a Beachhead server does.`);
   return content;
+}
+
+export function unreachable(url: string, error: unknown): BeachheadError {
+  const advice = isTlsFailure(error)
+    ? 'Set BEACHHEAD_CA to a file with the fleet CA, which "beachhead cert root fleet" prints on the server.'
+    : 'Is "beachhead server" running?';
+  return new BeachheadError(
+    'Unavailable',
+    `Cannot reach the server at ${url} (${messageOf(error)}). ${advice}`,
+  );
 }
 
 /** Encodes what a user typed as one segment of a URL path. The server validates it. */
@@ -64,7 +68,7 @@ export function segment(field: string, typed: string): string {
   return encodeURIComponent(typed.slice(0, 300));
 }
 
-function errorIn(content: Buffer, fallback: string): BeachheadError {
+export function errorIn(content: Buffer, fallback: string): BeachheadError {
   try {
     const { error } = JSON.parse(content.toString()) as {
       error: { code: string; message: string } & ErrorFacts;

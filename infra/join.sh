@@ -157,6 +157,20 @@ fetch_image() {
   fi
 }
 
+choose_install() {
+  case ${BEACHHEAD_ACCESS:-} in
+    '') install=install ;;
+    never) install=install-without-access ;;
+    *) fail 'BEACHHEAD_ACCESS must be "never", or not be set. Only the server turns access on.' ;;
+  esac
+}
+
+# An older image knows no such command, and would answer only with a list of its own.
+check_can_refuse() {
+  $engine run --rm --network none --log-driver none --entrypoint test "$image" -e /opt/beachhead/node-tunnels.js ||
+    fail "The server's worker image is too old to keep a refusal. Run \"beachhead image push\" there, and paste the line again."
+}
+
 read -r token
 # A here-document would put the secret in a file, so the fields are cut by the shell itself.
 fields=${token#bh1/*/}
@@ -172,10 +186,12 @@ unpacked=
 work=$(mktemp -d)
 trap 'rm -rf "$work" ${unpacked:+"$unpacked"}' EXIT
 
+choose_install
 find_engine
 fetch_root
 check_clock
 fetch_image
+[ $install = install ] || check_can_refuse
 [ $engine = docker ] || set_up_podman
 echo "$token" | $engine run --rm -i --network none --security-opt label=disable --log-driver none \
-  -v "$socket:/run/docker.sock" "$image" install "$image" "$socket"
+  -v "$socket:/run/docker.sock" "$image" $install "$image" "$socket"

@@ -12,6 +12,9 @@ export const MAX_BYTES = {
   tarball: MiB,
   unpackedTarball: 4 * MiB,
   logs: 4 * MiB,
+  commandLine: 64 * KiB,
+  /** For each of standard output and standard error. */
+  commandOutput: MiB,
   answers: 64 * KiB,
   certificateFile: 64 * KiB,
   proxyReport: MiB,

@@ -197,6 +197,11 @@ const fields = z.strictObject({
     .describe(
       "Where sites reach the gateway: one `HOST:PORT`, or a list of up to eight. By default it is this machine's name with the gateway's port. Sites learn a new list when they check in.",
     ),
+  peerAddress: hostPort
+    .optional()
+    .describe(
+      "Where other servers reach this server's own gateway, to pass a tunnel on. By default it is the gateway's address, with this machine's name in place of a wildcard.",
+    ),
   logLevel: text
     .toLowerCase()
     .pipe(z.enum(['debug', 'info', 'warn', 'error']))

@@ -9,6 +9,7 @@ import type { Overview } from './fleet/overview';
 import type { ScheduledBackups } from './fleet/scheduled-backups';
 import type { Uplinks } from './fleet/uplinks';
 import type { HealthWatcher } from './health/watcher';
+import type { Tunnels } from './nodes/access/tunnels';
 import type { Invitations } from './nodes/invitations';
 import type { ProxyPlanner } from './proxies/planner';
 import type { ProxyRevisions } from './proxies/revisions';
@@ -25,6 +26,7 @@ export interface Services {
   overview: Overview;
   uplinks: Uplinks;
   presence: Presence;
+  tunnels: Tunnels;
   backups: ScheduledBackups;
   damage: DamageFinder;
   listeners: Listeners;

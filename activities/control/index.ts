@@ -8,6 +8,7 @@ import { bootFileActivities } from './boot';
 import { cacheActivities } from './caches';
 import { certificateActivities } from './certificates';
 import { clusterActivities } from './clusters';
+import { commandActivities } from './commands';
 import { deliveryActivities } from './delivery';
 import { fleetFileActivities } from './fleet-file';
 import { healthActivities } from './health';
@@ -24,6 +25,7 @@ export const controlActivities = (services: Services) =>
   ({
     ...lockActivities(services),
     ...nodeRecords(services),
+    ...commandActivities(services),
     ...deliveryActivities(services),
     ...proxyActivities(services),
     ...interimRenewals(services),

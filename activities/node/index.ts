@@ -18,6 +18,7 @@ import {
   type Route,
   type StartReport,
 } from '../../model/sites/engine';
+import { CommandContainers } from '../../node/access/command-containers';
 import type { Membership } from '../../node/cluster/membership';
 import { SwarmServices } from '../../node/cluster/swarm/services';
 import { HelperContainers } from '../../node/containers/helper-containers';
@@ -34,6 +35,7 @@ import type { CheckIn } from '../../node/status/check-in';
 import { describeHost } from '../../node/status/host-report';
 import type { Reporter } from '../../node/status/reporter';
 import { clusterActivities } from './clusters';
+import { commandActivities } from './commands';
 import { kubeadmActivities } from './kubeadm';
 import { swarmActivities } from './swarm';
 import { upgradeActivities } from './upgrades';
@@ -96,6 +98,7 @@ export const nodeActivities = (parts: NodeParts) => {
 
   return {
     ...clusterActivities(membership, gateway),
+    ...commandActivities(new CommandContainers(engine), volume.directory),
     ...kubeadmActivities(membership),
     ...upgradeActivities(engine, images, new WorkerReplacement(engine, volume.directory)),
     ...swarmActivities(new SwarmServices(engine), membership, gateway),

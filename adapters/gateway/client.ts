@@ -105,7 +105,7 @@ export class GatewayClient {
   }
 }
 
-function agentFor({ root, certificate, key, httpProxy }: GatewayRoute): Dispatcher {
+export function agentFor({ root, certificate, key, httpProxy }: GatewayRoute): Dispatcher {
   const connect = {
     ca: root,
     cert: certificate,

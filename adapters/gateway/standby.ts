@@ -14,6 +14,7 @@ export interface StandbyUser {
   nextBeat: () => Beat;
   onPoll: () => void;
   onCheckIn: () => void;
+  onTunnel?: (id: string, target: string) => void;
 }
 
 /** A site's end of its standby connection: one request whose body and reply both stay open. */
@@ -91,14 +92,15 @@ export class Standby {
         signal: held.signal,
       });
       for await (const line of createInterface(reply.body)) {
-        const [order, spread] = line.split(' ');
+        const [order, first = '', second = ''] = line.split(' ');
         clearTimeout(silence);
         silence = undefined;
         this.downSince = Infinity;
         onAnswer(true);
-        if (order === ORDERS.none) this.spread = Number(spread);
+        if (order === ORDERS.none) this.spread = Number(first);
         if (order === ORDERS.poll) user.onPoll();
         if (order === ORDERS.checkIn) user.onCheckIn();
+        if (order === ORDERS.tunnel) user.onTunnel?.(first, second);
       }
     } finally {
       clearInterval(beats);

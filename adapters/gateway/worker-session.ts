@@ -6,14 +6,14 @@ import { pause } from '../system/waiting';
 import type { OutageLog } from './outage-log';
 import { Poller, type Polling } from './poller';
 import type { SiteIdentity } from './site-identity';
-import { Standby } from './standby';
+import { Standby, type StandbyUser } from './standby';
 import { describeUplink, type Uplink } from './uplink';
 
 const RETRY_WHEN_EXPIRED = 10 * SECOND;
 const RETRY_IN_OUTAGE = 30 * SECOND;
 const RETRY_WHEN_REJECTED = 15 * MINUTE;
 
-export interface WorkerSession extends Polling {
+export interface WorkerSession extends Polling, Pick<StandbyUser, 'onTunnel'> {
   identity: SiteIdentity;
   uplink: Uplink;
   checkIn: () => Promise<unknown>;
@@ -78,6 +78,7 @@ class Session {
       onCheckIn: () => {
         this.checkInAt = 0;
       },
+      onTunnel: site.onTunnel,
     });
   }
 

@@ -21,7 +21,7 @@ const PASSES = 10;
 const SMALL = 1024 * 1024;
 
 /** Temporary objects, which are useless without the workflow that made them, and so are not backed up. */
-const TRANSIENT = /^(slots|uploads|plans|probes|servers|unknown|unused-images)\//;
+const TRANSIENT = /^(slots|commands|uploads|plans|probes|servers|unknown|unused-images)\//;
 /** A restore must not revive a sign-in that has ended since. */
 const SESSIONS = 'sessions/';
 /** Copied in the first pass only: these objects change constantly, and nothing else refers to them. */

@@ -6,6 +6,7 @@ import { BeachheadError, noSuchNode, noSuchProxy } from '../../model/errors';
 import { nodeHttpProxy, uplinkRecord } from '../../model/fleet/addresses';
 import { change } from '../../model/fleet/file/changes';
 import { retentionOf, type Retention } from '../../model/fleet/retention';
+import { accessRecord } from '../../model/nodes/access';
 import { nodeContact } from '../../model/nodes/contact';
 import { nodeRecord, nodeSettings, type NodeRecord } from '../../model/nodes/record';
 import { proxyRecord, revisionsOf, type ProxyRecord, type Revision } from '../../model/proxies/record';
@@ -73,6 +74,7 @@ export class Fleet {
   readonly authorities: Authorities;
   readonly nodes: Collection<typeof nodeRecord>;
   readonly nodeSettings: Collection<typeof nodeSettings>;
+  readonly nodeAccess: Collection<typeof accessRecord>;
   readonly identities: Record<Identity['kind'], SiteCertificates>;
   /** The TLS certificate that each proxy last reported presenting to its clients. */
   readonly presented: Collection<typeof presentedCertificate>;
@@ -115,6 +117,7 @@ export class Fleet {
     this.authorities = new Authorities(store, master, record.authorities);
     this.nodes = new Collection(store, 'nodes', nodeRecord, { check: checkName });
     this.nodeSettings = new Collection(store, 'node-settings', nodeSettings);
+    this.nodeAccess = new Collection(store, 'node-access', accessRecord);
     this.identities = {
       node: new SiteCertificates(store, 'node'),
       proxy: new SiteCertificates(store, 'proxy'),

@@ -43,6 +43,7 @@ export function objectKindsOf(fleet: Fleet): ObjectKind[] {
       authorities.imports,
       fleet.nodes,
       fleet.nodeSettings,
+      fleet.nodeAccess,
       fleet.nodeHttpProxies,
       fleet.contacts,
       fleet.uplinkReports.node,

@@ -2,10 +2,15 @@ import { z } from 'zod';
 import { Collection } from './collection';
 import type { ObjectStore } from './object-store';
 
+/** Where other servers reach a server's gateway, and a name that its certificate has. */
+const peerAddress = z.object({ address: z.string(), name: z.string() });
+export type PeerAddress = z.output<typeof peerAddress>;
+
 /** Times are in milliseconds, and sites are named as their queues are. */
 export const serverNote = z.object({
   format: z.literal(1),
   at: z.number(),
+  peer: peerAddress.optional(),
   connected: z.array(z.string()).optional(),
   /** When each site that has left was last heard. */
   left: z.record(z.string(), z.number()).optional(),

@@ -66,8 +66,8 @@ export class Operations {
     type: Type,
     input: InputOf<Type>,
     summary = OPERATIONS[type].summary?.(input),
+    workflowId = `${type}-${randomBytes(5).toString('hex')}`,
   ): Promise<OperationLink> {
-    const workflowId = `${type}-${randomBytes(5).toString('hex')}`;
     const options = {
       workflowId,
       taskQueue: CONTROL_QUEUE,

@@ -61,6 +61,12 @@ export class ConnectionLimiter {
     };
   }
 
+  /** Stops counting a connection, and so never drops it for a new one. */
+  release(peer: Peer): void {
+    const connection = this.byPeer.get(keyOf(peer));
+    if (connection) this.untrack(connection);
+  }
+
   dropAll(): void {
     for (const { socket } of this.byPeer.values()) socket.destroy();
   }

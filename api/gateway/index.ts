@@ -11,10 +11,12 @@ import type { HostPort } from '../../model/values/addresses';
 import { MINUTE, SECOND } from '../../model/values/quantities';
 import type { Services } from '../../services/services';
 import { applyConventions, ROUTER_OPTIONS } from '../conventions';
+import { routeUpgrades } from '../tunnel-upgrades';
 import { AuthenticationLimiter } from './authentication-limiter';
 import { Callers } from './callers';
 import { checkInRoutes } from './check-ins';
 import { clusterRoutes } from './clusters';
+import { commandRoutes } from './commands';
 import { ConnectionLimiter } from './connection-limiter';
 import { enrolmentRoutes } from './enrolment';
 import { nodeRoutes } from './nodes';
@@ -23,6 +25,7 @@ import { proxyRoutes } from './proxies';
 import { relayRoutes } from './relay';
 import { renewalRoutes } from './renewal';
 import { standbyRoutes } from './standby';
+import { tunnelRoutes } from './tunnels';
 import { uplinkRoutes } from './uplinks';
 
 export interface GatewayParts extends Services {
@@ -65,6 +68,7 @@ export async function startGateway(
   Object.assign(app.server, { requestTimeout: 0 });
 
   applyConventions(app, parts.log);
+  routeUpgrades(app);
   const callers = new Callers(parts.fleet);
   const limiter = new AuthenticationLimiter();
   const connections = new ConnectionLimiter();
@@ -86,6 +90,8 @@ export async function startGateway(
   standbyRoutes(app, parts, callers);
   uplinkRoutes(app, parts, callers);
   nodeRoutes(app, parts, callers);
+  commandRoutes(app, parts, callers);
+  tunnelRoutes(app, parts, callers, connections);
   clusterRoutes(app, parts, callers);
   relayRoutes(app, parts, callers);
 

@@ -1,4 +1,4 @@
-/** The connection that an idle site holds in place of polls. It carries no secret, and no order but to call again. */
+/** The connection that an idle site holds in place of polls. Its only orders are to make other calls. */
 import { BeachheadError } from '../../model/errors';
 import { STANDBY_PATH } from '../../model/sites/standby';
 import type { Services } from '../../services/services';

@@ -40,6 +40,13 @@ export async function authenticate(
   });
 }
 
+/** For work that must end when its token is revoked. It takes no browser's session, which could end without that. */
+export function tokenDigestOf({ headers }: FastifyRequest): string {
+  const digest = bearerDigest(headers.authorization);
+  if (digest !== undefined) return digest;
+  throw new BeachheadError('Unauthorized', 'This needs an API token in the Authorization header.');
+}
+
 /** Guards every route of a scope. */
 export function guard(app: Routes, parts: OperatorParts): void {
   app.addHook('onRequest', async (request, reply) => {

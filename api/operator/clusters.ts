@@ -14,6 +14,8 @@ import { verdict } from '../../model/health/verdict';
 import { credentialsLifetime, millisecondsOf } from '../../model/values/quantities';
 import { accepted, type Accepted } from '../../model/views';
 import { checkEnrolment, credentialsFor } from '../../services/clusters/role-configuration';
+import { tunnelTo } from '../../services/clusters/tunnel-targets';
+import { tokenDigestOf } from './access';
 import { accept, type OperatorParts, type Routes } from './routes';
 import type { Starters } from './starting';
 
@@ -62,7 +64,8 @@ export function clusterStarters({ fleet }: OperatorParts): Starters {
   };
 }
 
-export function clusterRoutes(app: Routes, { fleet, operations, overview }: OperatorParts): void {
+export function clusterRoutes(app: Routes, parts: OperatorParts): void {
+  const { fleet, operations, overview } = parts;
   const { clusters } = fleet;
   const params = clusterRequest;
 
@@ -117,12 +120,18 @@ export function clusterRoutes(app: Routes, { fleet, operations, overview }: Oper
       schema: {
         summary: 'Issue short-lived credentials for the docker CLI or kubectl',
         params,
-        body: z.strictObject({ ttl: credentialsLifetime.default('8h') }),
+        body: z.strictObject({ ttl: credentialsLifetime.default('8h'), tunnel: z.boolean().default(false) }),
         response: { 200: credentialsView },
       },
     },
-    async ({ params: { name }, body }) =>
-      credentialsFor(fleet, await clusters.require(name), millisecondsOf(body.ttl)),
+    async (request) => {
+      const { params, body } = request;
+      const record = await clusters.require(params.name);
+      const issued = await credentialsFor(fleet, record, millisecondsOf(body.ttl));
+      return body.tunnel
+        ? { ...issued, tunnel: await tunnelTo(parts, record, tokenDigestOf(request)) }
+        : issued;
+    },
   );
 
   app.get(

@@ -9,6 +9,7 @@ import { MAX_BYTES } from '../../model/limits';
 import { VERSION } from '../../model/version';
 import { applyConventions, ROUTER_OPTIONS } from '../conventions';
 import { temporalUiRoutes } from '../temporal/ui';
+import { routeUpgrades, UpgradingOnlyToTunnels } from '../tunnel-upgrades';
 import { uyuniRoutes } from '../uyuni/routes';
 import { pageRoutes } from '../web/routes';
 import { accessRoutes, guard } from './access';
@@ -17,6 +18,7 @@ import { bootFileRoutes, bootStarters } from './boot';
 import { cacheRoutes } from './caches';
 import { certificateRoutes, certificateStarters } from './certificates';
 import { clusterRoutes, clusterStarters } from './clusters';
+import { commandRoutes, commandStarters } from './commands';
 import { diagnosisRoutes } from './diagnosis';
 import { fleetRoutes } from './fleet';
 import { fleetFileRoutes, fleetFileStarters } from './fleet-file';
@@ -31,6 +33,7 @@ import type { OperatorParts } from './routes';
 import { sessionRoutes } from './sessions';
 import { startRoutes } from './starting';
 import { trustRoutes } from './trust';
+import { tunnelRoutes } from './tunnels';
 
 /** The operator's HTTP API. */
 export async function createApi(
@@ -40,7 +43,7 @@ export async function createApi(
   const app = fastify({
     serverFactory: (handler) => {
       // An image upload may rightly take longer than the default of five minutes.
-      const options = { requestTimeout: 0 };
+      const options = { requestTimeout: 0, IncomingMessage: UpgradingOnlyToTunnels };
       return tls
         ? createHttpsServer({ ...options, key: tls.key, cert: tls.certificate }, handler)
         : createHttpServer(options, handler);
@@ -49,6 +52,7 @@ export async function createApi(
     routerOptions: ROUTER_OPTIONS,
   });
   applyConventions(app, parts.log);
+  routeUpgrades(app);
   await app.register(swagger, {
     transform: jsonSchemaTransform,
     openapi: {
@@ -83,6 +87,8 @@ export async function createApi(
       guard(routes, parts);
       for (const addRoutes of [
         nodeRoutes,
+        commandRoutes,
+        tunnelRoutes,
         proxyRoutes,
         cacheRoutes,
         bootFileRoutes,
@@ -102,6 +108,7 @@ export async function createApi(
         addRoutes(routes, parts);
       startRoutes(routes, parts, {
         ...nodeStarters(parts),
+        ...commandStarters(parts),
         ...proxyStarters(parts),
         ...bootStarters(parts),
         ...certificateStarters(parts),

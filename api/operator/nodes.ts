@@ -3,6 +3,7 @@ import { describeCertificate } from '../../adapters/pki/certificates';
 import { missingImage } from '../../adapters/store/images';
 import { BeachheadError, isErrorCode } from '../../model/errors';
 import { uplinkFields } from '../../model/fleet/addresses';
+import { accessFields } from '../../model/nodes/access';
 import { sameJoin, withoutClusterFields, type JoinRequest, type Offer } from '../../model/nodes/join';
 import { joinCommand } from '../../model/nodes/join-token';
 import { logsRequest, nodeChangeForm, nodeRequest, type NodeRecord } from '../../model/nodes/record';
@@ -19,6 +20,7 @@ import { checkEnrolment } from '../../services/clusters/role-configuration';
 import { shutOutNode } from '../../services/fleet/shutting-out';
 import { changeNodeSettings } from '../../services/fleet/site-limits';
 import { requireUnknownNode } from '../../services/fleet/unknown-sites';
+import { accessOf, setAccess } from '../../services/nodes/access/permission';
 import { checkSecretsOf } from '../../services/nodes/invitations';
 import { logOf, statusOfNode } from './inspection';
 import { accept, type OperatorParts, type Routes } from './routes';
@@ -84,25 +86,33 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
 
   app.get(
     '/nodes/:name',
-    { schema: { summary: 'Show a node', params, response: { 200: nodeView } } },
-    async (request) => overview.node(await fleet.requireNode(request.params.name)),
+    { schema: { summary: 'Show a node', params, response: { 200: nodeView.extend(accessFields.shape) } } },
+    async ({ params: { name } }) => ({
+      ...(await overview.node(await fleet.requireNode(name))),
+      ...(await accessOf(fleet, name)),
+    }),
   );
 
   app.patch(
     '/nodes/:name',
     {
       schema: {
-        summary: "Change a node's labels, bandwidth, window or HTTP proxy",
+        summary: "Change a node's labels, bandwidth, window, HTTP proxy or access",
         params,
         body: nodeChangeForm,
-        response: { 200: nodeView.extend(uplinkFields.shape) },
+        response: { 200: nodeView.extend(uplinkFields.shape).extend(accessFields.shape) },
       },
     },
-    async ({ params: { name }, body: { httpProxy, httpProxySecret, ...settings } }) => {
+    async ({ params: { name }, body: { access, httpProxy, httpProxySecret, ...settings } }) => {
       await uplinks.setHttpProxy(name, { httpProxy, httpProxySecret });
       await changeNodeSettings(parts, { name, ...settings });
+      if (access) await setAccess(fleet, name, access);
       if (httpProxy !== undefined) parts.presence.wake(idOf({ kind: 'node', name }));
-      return { ...(await overview.node(await fleet.requireNode(name))), ...(await uplinks.ofNode(name)) };
+      return {
+        ...(await overview.node(await fleet.requireNode(name))),
+        ...(await uplinks.ofNode(name)),
+        ...(await accessOf(fleet, name)),
+      };
     },
   );
 
@@ -112,12 +122,13 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
       schema: {
         summary: 'Ask a node what it runs',
         params,
-        response: { 200: nodeStatus.extend(uplinkFields.shape) },
+        response: { 200: nodeStatus.extend(uplinkFields.shape).extend(accessFields.shape) },
       },
     },
     async ({ params: { name } }) => ({
       ...(await statusOfNode(parts, name)),
       ...(await uplinks.ofNode(name)),
+      ...(await accessOf(fleet, name)),
     }),
   );
 

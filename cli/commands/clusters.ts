@@ -1,11 +1,9 @@
 import type { Command } from 'commander';
-import { homedir } from 'node:os';
-import { join, resolve } from 'node:path';
 import { callApi, segment } from '../../client/api';
 import { startOperation } from '../../client/operations';
-import type { ClusterStatus, ClusterView, CredentialsView } from '../../model/clusters/views';
+import type { ClusterStatus, ClusterView } from '../../model/clusters/views';
 import type { Verdict } from '../../model/health/verdict';
-import { countOf, formatTime, shellQuote } from '../../model/values/text';
+import { countOf } from '../../model/values/text';
 import type { Accepted } from '../../model/views';
 import {
   clusterPath,
@@ -19,6 +17,7 @@ import {
 import { conclude, NO_WAIT, runOperation } from '../follow';
 import { describeHealth, healthCell, reasonCell, warnOfUnreadable } from '../health';
 import { fields, print, table, tell, time, warn } from '../output';
+import { addCredentialsCommand } from './cluster-credentials';
 import { addRecoveryCommands } from './recovery';
 
 interface Waiting {
@@ -197,43 +196,6 @@ function addMemberCommands(cluster: Command): void {
         );
       },
     );
-}
-
-function addCredentialsCommand(cluster: Command): void {
-  cluster
-    .command('credentials <name>')
-    .description(
-      'write short-lived credentials for the docker CLI or kubectl, and print the settings that use them',
-    )
-    .option('-o, --output <dir>', 'where to write them (default: ~/.beachhead/clusters/NAME)')
-    .option('--ttl <duration>', 'how long they last, up to 7d (default: 8h)')
-    .action(async (name: string, { output, ttl }: { output?: string; ttl?: string }) => {
-      const issued = await callApi<CredentialsView>('POST', `${clusterPath(name)}/credentials`, { ttl });
-      const { ca, certificate, key, expiresAt, endpoints, kubeconfig } = issued;
-      const directory = resolve(
-        output ?? join(homedir(), '.beachhead', 'clusters', name.trim().toLowerCase()),
-      );
-      const { writeAtomically } = await import('../../adapters/system/files.js');
-      const files: Record<string, string> =
-        kubeconfig === undefined ? { 'ca.pem': ca, 'cert.pem': certificate, 'key.pem': key } : { kubeconfig };
-      for (const [file, text] of Object.entries(files)) await writeAtomically(join(directory, file), text);
-
-      const environment: Record<string, string> =
-        kubeconfig === undefined
-          ? { DOCKER_HOST: endpoints[0]?.url ?? '', DOCKER_TLS_VERIFY: '1', DOCKER_CERT_PATH: directory }
-          : { KUBECONFIG: join(directory, 'kubeconfig') };
-      tell(
-        [
-          `Good until ${formatTime(expiresAt)}.`,
-          ...endpoints.map(({ node, url }) => `${node} is at ${url}`),
-        ].join('\n'),
-      );
-      print({ directory, expiresAt, endpoints, environment }, () =>
-        Object.entries(environment)
-          .map(([variable, value]) => `export ${variable}=${shellQuote(value)}`)
-          .join('\n'),
-      );
-    });
 }
 
 function describeStatus(status: ClusterStatus & Verdict): string {

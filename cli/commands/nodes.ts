@@ -4,6 +4,7 @@ import { startOperation } from '../../client/operations';
 import type { MemberStatus } from '../../model/clusters/reports';
 import { BeachheadError, hasCode } from '../../model/errors';
 import type { UplinkFields } from '../../model/fleet/addresses';
+import type { AccessFields } from '../../model/nodes/access';
 import { problemsIn } from '../../model/sites/uplinks';
 import { countOf, formatBytes, formatTime } from '../../model/values/text';
 import type { CertificateView, InvitationView, NodeStatus, NodeView } from '../../model/views';
@@ -20,9 +21,13 @@ import {
   unsetOption,
 } from '../options';
 import { fields, output, pairs, print, table, tell, time, warn } from '../output';
+import { addNodeRun } from './node-run';
+import { addNodeTunnel } from './node-tunnel';
 import { addNodeAdoption, reportUnknown } from './restoring';
 
 const UNSETTABLE = { ...LINK_LIMITS, 'http-proxy': { httpProxy: null } };
+
+type Extras = UplinkFields & AccessFields;
 
 const pathOf = (name: string): string => `/nodes/${segment('name', name)}`;
 
@@ -97,8 +102,11 @@ export function addNodeCommands(program: Command): void {
 
   node
     .command('set <name>')
-    .description("change a node's labels, its HTTP proxy, and what its upgrades may take of its link")
+    .description(
+      "change a node's labels, its HTTP proxy, its access, and what its upgrades may take of its link",
+    )
     .option(...LABEL)
+    .option('--access <on|off>', 'whether admins may use "node run" and "node tunnel" on it (default: off)')
     .option('--bandwidth <rate>', 'the most that fetching images may take, such as 2Mbit')
     .option('--window <hours>', 'when it may be upgraded, such as "22:00-05:00 Europe/Berlin"')
     .option(...HTTP_PROXY)
@@ -110,7 +118,7 @@ export function addNodeCommands(program: Command): void {
         ...settings,
         labels: labelsIn(label),
       };
-      print(await callApi<NodeView & UplinkFields>('PATCH', pathOf(name), body), (view) =>
+      print(await callApi<NodeView & Extras>('PATCH', pathOf(name), body), (view) =>
         fields({ Name: view.name, ...settingsOf(view) }),
       );
       if ('httpProxy' in body && !output.json)
@@ -123,7 +131,7 @@ export function addNodeCommands(program: Command): void {
     .command('status <name>')
     .description('ask a node what it runs')
     .action(async (name: string) => {
-      print(await callApi<NodeStatus>('GET', `${pathOf(name)}/status`), describeStatus);
+      print(await callApi<NodeStatus & Extras>('GET', `${pathOf(name)}/status`), describeStatus);
     });
 
   node
@@ -176,6 +184,8 @@ export function addNodeCommands(program: Command): void {
       );
     });
 
+  addNodeRun(node);
+  addNodeTunnel(node);
   addNodeAdoption(node);
 
   node
@@ -222,7 +232,7 @@ async function awaitJoin(name: string): Promise<void> {
   }
 }
 
-function describeStatus({ host, ...status }: NodeStatus & UplinkFields): string {
+function describeStatus({ host, ...status }: NodeStatus & Extras): string {
   const facts = fields({
     Name: status.name,
     State: status.state,
@@ -252,12 +262,15 @@ function settingsOf({
   bandwidth,
   window,
   httpProxy,
-}: NodeView & UplinkFields): Record<string, string | undefined> {
+  access,
+  hostRefusesAccess,
+}: NodeView & Extras): Record<string, string | undefined> {
   return {
     Labels: pairs(labels),
     Bandwidth: bandwidth,
     Window: window,
     'HTTP proxy': httpProxy === null ? 'none' : httpProxy,
+    Access: hostRefusesAccess ? 'refused by the host' : access,
   };
 }
 

@@ -95,10 +95,12 @@ export function initOf(documents: KubeadmDocument[]): z.output<typeof initFields
 export function endpointOfCluster(documents: KubeadmDocument[]): HostPort {
   const endpoint = clusterFields.parse(find(documents, 'ClusterConfiguration')).controlPlaneEndpoint ?? '';
   if (/^(\[.*\]|[^:]*):\d+$/.test(endpoint)) return splitHostPort(endpoint);
-  return {
-    host: endpoint.replace(/^\[|\]$/g, ''),
-    port: initOf(documents).localAPIEndpoint?.bindPort ?? 6443,
-  };
+  return { host: endpoint.replace(/^\[|\]$/g, ''), port: apiServerPortOf(documents) };
+}
+
+/** The port on each manager. That of the cluster's endpoint may be a load balancer's. */
+export function apiServerPortOf(documents: KubeadmDocument[]): number {
+  return initOf(documents).localAPIEndpoint?.bindPort ?? 6443;
 }
 
 export function initFile(documents: KubeadmDocument[], node: KubeadmNode): KubeadmDocument[] {

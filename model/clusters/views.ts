@@ -56,6 +56,10 @@ export const credentialsView = z.object({
   expiresAt: z.string(),
   endpoints: z.array(z.object({ node: z.string(), url: z.string() })).describe("Swarm's controllers"),
   kubeconfig: z.string().optional().describe('For kubeadm: all of this as one file'),
+  tunnel: z
+    .object({ nodes: z.array(z.string()), port: z.int() })
+    .optional()
+    .describe('If asked for: the managers that a tunnel may go to, and their port'),
 });
 
 export type CredentialsView = z.output<typeof credentialsView>;

@@ -27,6 +27,7 @@ const REMEDIES: Partial<Record<string, (name: string) => string>> = {
   proxies: (name) => `run "beachhead proxy remove ${name}"`,
   clusters: (name) => `run "beachhead cluster remove ${name}"`,
   'node-settings': (name) => `give all of the node's settings again with "beachhead node set ${name}"`,
+  'node-access': (name) => `run "beachhead node set ${name} --access on", or off`,
   'node-http-proxies': (name) => `run "beachhead node set ${name} --http-proxy URL"`,
   secrets: (name) => `store it again with "beachhead secret set ${name}"`,
   'api-tokens': (digest) => `run "beachhead token revoke ${digest.slice(0, TOKEN_PREFIX_LENGTH)}"`,

@@ -9,22 +9,29 @@ import { MINUTE, wholeNumber } from '../values/quantities';
 import type { NodeView, ProxyView } from '../views';
 import { imageRole, imageSource, type ImageRole, type ImageSource } from './images';
 
-const choice = z.strictObject({
+/** Which nodes an operation takes, and in what waves. `node run` has these too. */
+export const nodeChoice = z.strictObject({
   all: z.boolean().default(false),
   nodes: z.array(nodeName).min(1).max(MAX_TARGETS).optional(),
   selector: selector.optional().describe('Chooses a node by its own labels, or by those of a proxy on it'),
-  only: imageRole.optional().describe('Upgrade just the node workers, or just the proxies'),
   canary: nodeName.optional().describe('The node to go first'),
   wave: wholeNumber(1, 100).default(10).describe('How many nodes go at once after that'),
-  dryRun: z.boolean().default(false),
 });
 
-export const upgradeForm = choice.refine(
-  ({ all, nodes, selector: text }) => [all, nodes, text].filter(Boolean).length === 1,
-  {
-    error: 'must have one of all, nodes and selector',
-  },
-);
+type NodeChoice = z.output<typeof nodeChoice>;
+
+export const ONE_CHOICE = 'must have one of all, nodes and selector';
+
+export function choosesOneWay({ all, nodes, selector: text }: NodeChoice): boolean {
+  return [all, nodes, text].filter(Boolean).length === 1;
+}
+
+export const upgradeForm = nodeChoice
+  .extend({
+    only: imageRole.optional().describe('Upgrade just the node workers, or just the proxies'),
+    dryRun: z.boolean().default(false),
+  })
+  .refine(choosesOneWay, ONE_CHOICE);
 
 export type UpgradeForm = z.output<typeof upgradeForm>;
 
@@ -84,7 +91,7 @@ export function siteOf(node: NodeView, proxies: ProxyView[], wanted: Images): Si
 }
 
 export function isChosen(
-  { nodes, selector: text }: UpgradeForm,
+  { nodes, selector: text }: NodeChoice,
   node: NodeView,
   proxies: ProxyView[],
 ): boolean {

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { randomId } from '../certificates/identity';
 import { BeachheadError } from '../errors';
 import { fqdn } from '../values/names';
+import { hostAccess } from './access';
 import { diskSpace, MAX_REPORTED_REPAIRS, proxyObservation, repair } from './observations';
 
 export const MAX_PROXIES_ON_A_NODE = 200;
@@ -47,6 +48,7 @@ export const checkInRequest = z.object({
   /** If true, `proxies` may be incomplete, because the engine could not list them. */
   engineHangs: z.boolean().optional(),
   disk: diskSpace.optional(),
+  access: hostAccess.optional(),
   repairs: z.array(repair).max(MAX_REPORTED_REPAIRS).optional(),
   /** Null if the node has no list yet. Absent if its worker is too old to keep revocation lists and record copies. */
   revocationList: listVersion.nullish(),

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { randomId } from '../certificates/identity';
 import { fqdn } from '../values/names';
 import { MINUTE } from '../values/quantities';
+import { hostAccess } from './access';
 import { diskSpace, proxyObservation, type ProxyObservation } from './observations';
 import type { NodeRecord } from './record';
 
@@ -24,6 +25,7 @@ export const nodeContact = z.object({
   engineHangs: z.boolean().optional(),
   proxies: z.record(z.string(), watchedProxy).optional(),
   disk: diskSpace.optional(),
+  access: hostAccess.optional(),
   /** The ids of the repairs in that check-in, which the node reports again if it lost the reply. */
   repairs: z.array(randomId).optional(),
   /**

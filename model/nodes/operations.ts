@@ -1,7 +1,9 @@
 import { z } from 'zod';
 import { entry, warnings } from '../operations/entry';
 import { hostReport } from '../sites/engine';
+import { nodeName } from '../values/names';
 import { invitationView } from '../views';
+import { commandForm, commandId, commandOutcome } from './commands';
 import { joinForm, joinRequest } from './join';
 import { logsRequest, nodeRemoval, nodeRequest } from './record';
 
@@ -43,6 +45,22 @@ export const NODE_OPERATIONS = {
     role: 'admin',
     route: 'DELETE /nodes/:name',
     command: 'node remove',
+  }),
+  runCommand: entry({
+    description: "Run a command on nodes' hosts",
+    input: z.strictObject({ command: commandId }),
+    result: z.object({ nodes: z.array(commandOutcome), warnings }),
+    role: 'admin',
+    route: 'POST /commands',
+    form: commandForm,
+  }),
+  runOnNode: entry({
+    description: "Run a command on one node's host",
+    input: z.strictObject({ command: commandId, node: nodeName }),
+    result: commandOutcome,
+    summary: ({ node }) => `Run a command on ${node}`,
+    subject: ({ node }) => ({ node }),
+    unlisted: true,
   }),
   inspectNode: entry({
     description: 'Ask a node what it runs',

@@ -7,6 +7,7 @@ import { labelChanges, withLabelChanges } from '../values/labels';
 import { bandwidth, maintenanceWindow } from '../values/link-policy';
 import { fqdn, nodeName, secretName } from '../values/names';
 import { wholeNumber } from '../values/quantities';
+import { accessSwitch } from './access';
 import { joinRequest } from './join';
 
 export const nodeRequest = z.strictObject({ name: nodeName });
@@ -47,8 +48,9 @@ export const nodeChange = nodeRequest.extend({
 
 export type NodeChange = z.output<typeof nodeChange>;
 
-/** The HTTP proxy is not part of `nodeChange`, since that is also an entry of a fleet file, and a workflow's input. */
+/** Access and the HTTP proxy are not part of `nodeChange`, since that is also an entry of a fleet file, and a workflow's input. */
 export const nodeChangeForm = nodeChange.omit({ name: true }).extend({
+  access: accessSwitch.optional().describe('Whether admins may run commands on it and open tunnels to it'),
   httpProxy: httpProxyUrl.nullish(),
   httpProxySecret: secretName.optional().describe("The stored secret with the HTTP proxy's password"),
 });

@@ -4,6 +4,7 @@
  */
 import { titleOf, type Outcome } from '../certificates/requests';
 import type { SiteOutcome } from '../fleet/upgrade';
+import type { CommandOutcome } from '../nodes/commands';
 import type { Readiness } from '../proxies/jobs';
 import type { OperationType, ResultOf } from './table';
 
@@ -44,6 +45,10 @@ function ofSite({ node, state, reason }: SiteOutcome): Unfinished[] {
   return asAsked ? [] : [{ name: node, state, reason, failed: state !== 'waiting' }];
 }
 
+function ofCommand({ node, state, reason }: CommandOutcome): Unfinished[] {
+  return state === 'succeeded' ? [] : [{ name: node, state, reason, failed: true }];
+}
+
 function ofProxy({ fqdn, state }: ResultOf<'onboardProxy'>): Unfinished[] {
   const reason = `Its node does not run it. Start it with "beachhead proxy set ${fqdn}".`;
   return state === 'pending' ? [{ name: fqdn, state, reason, failed: false }] : [];
@@ -78,6 +83,8 @@ const UNFINISHED: { [Type in OperationType]?: (result: ResultOf<Type>) => Unfini
     ...(state === 'halted' ? [{ name: 'The upgrade', state, reason: warnings.at(-1), failed: true }] : []),
   ],
   upgradeSite: ofSite,
+  runCommand: ({ nodes }) => nodes.flatMap(ofCommand),
+  runOnNode: ofCommand,
   adoptCluster: ({ joining }) => joining.map((name) => ({ name, state: 'joining', failed: false })),
 };
 

@@ -13,7 +13,8 @@ export const STANDBY_PATH = '/v1/standby';
 export const BEATS = { unchanged: 'same', returned: 'back', unsure: 'here' } as const;
 export type Beat = (typeof BEATS)[keyof typeof BEATS];
 
-export const ORDERS = { none: 'ok', checkIn: 'check-in', poll: 'poll' } as const;
+/** `tunnel` is followed by a tunnel's id and its target. */
+export const ORDERS = { none: 'ok', checkIn: 'check-in', poll: 'poll', tunnel: 'tunnel' } as const;
 
 /** Under a minute, after which the kernel would add probes of its own. */
 export const BEAT_EVERY = 55 * SECOND;

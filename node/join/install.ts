@@ -1,18 +1,34 @@
 import type { Engine } from '../../adapters/engine/engine';
 import { awaitJoinStatus, deliverToken, ensureWorker } from '../../adapters/engine/worker-container';
 import { firstOf, pause } from '../../adapters/system/waiting';
-import { WORKER_CONTAINER, type JoinStatus } from '../../model/sites/engine';
+import { NO_ACCESS_FILE } from '../../model/nodes/access';
+import { CERTIFICATES_DIRECTORY, WORKER_CONTAINER, type JoinStatus } from '../../model/sites/engine';
 import { MINUTE } from '../../model/values/quantities';
 
 const WAIT_FOR_JOIN = 2 * MINUTE;
 
+interface Installation {
+  image: string;
+  socket: string | undefined;
+  token: string;
+  refusesAccess: boolean;
+}
+
 /** The last step of the pasted join command: starts the worker, gives it the token, and reports the outcome. */
 export async function install(
   engine: Engine,
-  { image, socket, token }: { image: string; socket: string | undefined; token: string },
+  { image, socket, token, refusesAccess }: Installation,
   stop: AbortSignal,
 ): Promise<void> {
   await ensureWorker(engine, image, socket);
+  // Before the token, so that the host is never in the fleet without its refusal.
+  if (refusesAccess) {
+    const content = 'This host takes no command and no tunnel from its fleet.\n';
+    await engine.writeFiles(WORKER_CONTAINER, CERTIFICATES_DIRECTORY, [
+      { name: NO_ACCESS_FILE, mode: 0o600, content },
+    ]);
+    console.log('This host refuses commands and tunnels until Beachhead is uninstalled.');
+  }
   await deliverToken(engine, token);
 
   let lastShown = '';

@@ -13,6 +13,7 @@ import {
   type CheckInReply,
   type checkInRequest,
 } from '../../model/nodes/check-in';
+import { accessOfHost } from '../access/refusal';
 
 const LIST_FILE = 'revocation-list.json';
 const COPIES_FOLDER = 'record-copies';
@@ -58,7 +59,7 @@ export class CheckIn {
     const held = await this.read(revocationList, LIST_FILE);
     return this.gateway.post(
       '/v1/check-in',
-      { ...report, revocationList: held?.version ?? null },
+      { ...report, access: await accessOfHost(this.directory), revocationList: held?.version ?? null },
       checkInReply,
     );
   }

@@ -17,7 +17,7 @@ const UNUSED_FILES = new RegExp(
     'undici/lib/(web|mock|cache|interceptor)/',
     'undici/lib/handler/(retry|redirect|decorator)-handler',
     'undici/lib/dispatcher/(client-h2|h2c-client|balanced-pool|round-robin-pool|retry-agent|env-http|socks5)',
-    'undici/lib/api/api-(stream|pipeline|upgrade)',
+    'undici/lib/api/api-(stream|pipeline)',
   ]
     .map((path) => `node_modules/${path}`)
     .join('|'),
@@ -63,8 +63,10 @@ export async function bundleImages(): Promise<void> {
     absWorkingDir: ROOT,
     entryPoints: {
       node: 'workers/node/main.ts',
+      'node-command': 'workers/node/command.ts',
       'node-controller': 'workers/node/controller.ts',
       'node-poller': 'workers/poller.ts',
+      'node-tunnels': 'workers/node/tunnels.ts',
       'proxy/poller': 'workers/poller.ts',
       'proxy/proxy': 'workers/proxy/main.ts',
       ...Object.fromEntries(

@@ -6,11 +6,12 @@ import { abridged } from '../../model/fleet/damage';
 import type { Collected } from '../../model/fleet/retention';
 import { revisionsOf } from '../../model/proxies/record';
 import { EventLog } from '../health/event-log';
+import { deleteOldCommands } from '../nodes/access/commands';
 import type { Services } from '../services';
 import { DamageFinder } from './damage';
 
 /** Deletes what the store no longer needs. While a record is damaged, whatever it might refer to is kept. */
-export const garbageCollection = ({ fleet }: Services) => {
+export const garbageCollection = ({ fleet, operations }: Services) => {
   const before = (kind: keyof typeof fleet.retention): number => Date.now() - fleet.retention[kind];
 
   const isOnRecord = async ({ kind, name, incarnation }: Identity): Promise<boolean> => {
@@ -42,9 +43,10 @@ export const garbageCollection = ({ fleet }: Services) => {
       return { count: deleted.filter(Boolean).length, warnings: abridged(warnings) };
     },
 
-    /** Deletes old events too, and counts the audit entries. */
+    /** Deletes old events and commands too, and counts the audit entries. */
     async collectAudit(): Promise<number> {
       await new EventLog(fleet.store).deleteBefore(before('events'));
+      await deleteOldCommands({ fleet, operations });
       return fleet.audit.deleteBefore(before('audit'));
     },
   } as const;

@@ -20,20 +20,23 @@ import type { ProxyView } from '../../model/views';
 import { firstExpiryAmong } from '../proxies/expiry';
 import type { Services } from '../services';
 import { DamageFinder } from './damage';
+import type { Overview } from './overview';
 
 interface UpgradeScope {
   form: UpgradeForm;
   images: Images;
 }
 
+export async function proxiesByNodeIn(overview: Overview): Promise<Map<string | undefined, ProxyView[]>> {
+  const byNode = new Map<string | undefined, ProxyView[]>();
+  for (const { view, revoked } of await overview.proxies())
+    if (!revoked && !byNode.get(view.node)?.push(view)) byNode.set(view.node, [view]);
+  return byNode;
+}
+
 /** Finds which sites are behind the server's images, and which go next. */
 export const upgradePlanning = ({ fleet, overview }: Services) => {
-  const proxiesByNode = async (): Promise<Map<string | undefined, ProxyView[]>> => {
-    const byNode = new Map<string | undefined, ProxyView[]>();
-    for (const { view, revoked } of await overview.proxies())
-      if (!revoked && !byNode.get(view.node)?.push(view)) byNode.set(view.node, [view]);
-    return byNode;
-  };
+  const proxiesByNode = () => proxiesByNodeIn(overview);
 
   const finder = new DamageFinder(fleet);
   const damageIn = (...prefixes: string[]): Promise<Damage[]> =>

@@ -86,6 +86,7 @@ export class CheckIns {
       engineHangs,
       proxies: watchedProxies(own, before, at),
       disk: report.disk,
+      access: report.access,
       repairs: report.repairs?.map(({ id }) => id),
       clockOffset: time && time - Date.now(),
       missing: missing.length > 0 ? missing : undefined,

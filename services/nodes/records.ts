@@ -125,6 +125,7 @@ export const nodeRecords = ({ fleet }: Services) => {
       await fleet.renewalFailures.delete(pathOf({ role: 'node', name }));
       await fleet.secrets.dropStashOf({ kind: 'node', name });
       for (const records of [
+        fleet.nodeAccess,
         fleet.nodeSettings,
         fleet.nodeHttpProxies,
         fleet.uplinkReports.node,

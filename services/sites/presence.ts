@@ -4,7 +4,7 @@ import { mapConcurrently } from '../../adapters/store/collection';
 import type { Fleet } from '../../adapters/store/fleet';
 import { Listing, sourceOf } from '../../adapters/store/listing';
 import { FRESH_FOR } from '../../adapters/store/recent';
-import { serverNotesIn, type ServerNote } from '../../adapters/store/server-notes';
+import { serverNotesIn, type PeerAddress, type ServerNote } from '../../adapters/store/server-notes';
 import { TELL_PEERS_FOR } from '../../adapters/store/watched-store';
 import type { Log } from '../../adapters/system/log';
 import { pause } from '../../adapters/system/waiting';
@@ -28,11 +28,11 @@ type Site = Pick<Subject, 'kind'> & { name: string };
 /** When each site was last heard, and how to wake it, whichever server it is connected to. */
 export class Presence {
   readonly standby = new StandbyConnections();
-  private readonly id = randomBytes(8).toString('hex');
+  readonly id = randomBytes(8).toString('hex');
   private readonly notes;
   private readonly listing;
   private found: ReadonlyMap<string, Note | undefined> = new Map();
-  private peers: { aliveAt: number; sites: Note | undefined }[] = [];
+  private peers: { id: string; aliveAt: number; peer?: PeerAddress; sites: Note | undefined }[] = [];
   private written = { aliveAt: -Infinity, changes: 0, lastChange: 0 };
   private readAt = performance.now();
   private revoked: ReadonlySet<string> | undefined;
@@ -40,6 +40,7 @@ export class Presence {
   constructor(
     private readonly fleet: Fleet,
     private readonly log: Log,
+    private readonly address?: PeerAddress,
   ) {
     this.notes = serverNotesIn(fleet.store);
     this.listing = new Listing(fleet.store, sourceOf(this.notes, noteOf));
@@ -67,6 +68,15 @@ export class Presence {
     // Not a wake-up: a restored store may lack the whole fleet's check-ins, and Temporal cannot take all their polls.
     this.standby.askForCheckIn(idOf(site));
     this.tellPeers(`check-ins/${idOf(site)}`);
+  }
+
+  /** The other servers that are running, by their ids. */
+  peerAddresses(): Map<string, PeerAddress> {
+    return new Map(
+      this.peers.flatMap(({ id, aliveAt, peer }) =>
+        peer && Date.now() - aliveAt < MINUTE ? [[id, peer]] : [],
+      ),
+    );
   }
 
   /** Call it before the gateway listens, so that other servers know of this one when the first site arrives. */
@@ -127,7 +137,7 @@ export class Presence {
       await notes.put(`sites/${id}`, { format: 1, at: Date.now(), ...standby.presence() });
     written.changes = changes;
     if (performance.now() - written.aliveAt < ALIVE_EVERY) return;
-    await notes.put(`alive/${id}`, { format: 1, at: Date.now() });
+    await notes.put(`alive/${id}`, { format: 1, at: Date.now(), peer: this.address });
     written.aliveAt = performance.now();
   }
 
@@ -152,7 +162,12 @@ export class Presence {
       [...found].flatMap(([key, note]) => (key.startsWith(folder) ? [[key.slice(folder.length), note]] : []));
     this.peers = named('alive/')
       .filter(([id]) => id !== this.id)
-      .map(([id, note]) => ({ aliveAt: note?.at ?? 0, sites: found.get(`sites/${id}`) }));
+      .map(([id, note]) => ({
+        id,
+        aliveAt: note?.at ?? 0,
+        peer: note?.peer,
+        sites: found.get(`sites/${id}`),
+      }));
     const newIn = (folder: string): string[] =>
       named(folder).flatMap(([site, note]) => (note === before.get(folder + site) ? [] : [site]));
     for (const site of newIn('wake-ups/')) this.standby.wake(site);
@@ -188,11 +203,12 @@ export class Presence {
 
 interface Note {
   at: number;
+  peer?: PeerAddress;
   connected: ReadonlySet<string>;
   left: Partial<Record<string, number>>;
   changed: Partial<Record<string, number>>;
 }
 
-function noteOf({ at, connected, left = {}, changed = {} }: ServerNote): Note {
-  return { at, connected: new Set(connected), left, changed };
+function noteOf({ at, peer, connected, left = {}, changed = {} }: ServerNote): Note {
+  return { at, peer, connected: new Set(connected), left, changed };
 }

@@ -67,6 +67,12 @@ export class StandbyConnections {
     this.held.get(site)?.connection.send(ORDERS.poll);
   }
 
+  /** For an order that is of no use later. Returns whether the site is connected here. */
+  tell(site: string, order: string): boolean {
+    this.held.get(site)?.connection.send(order);
+    return this.held.has(site);
+  }
+
   /** Shuts out the revoked, and has the other nodes fetch the new list. */
   noteRevocations(isRevoked: (identity: Identity) => boolean): void {
     for (const [site, { connection }] of this.held) {

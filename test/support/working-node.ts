@@ -24,6 +24,7 @@ export class WorkingNode {
   checkInEvery = 60_000;
   awakeFor = 60_000;
   startWorker = startSdkWorker;
+  onTunnel?: (id: string, target: string) => void;
   gateway;
   private session;
 
@@ -67,6 +68,7 @@ export class WorkingNode {
         hasNews: async () => sent !== JSON.stringify(this.news),
         awakeFor: this.awakeFor,
         startWorker: this.startWorker,
+        onTunnel: (id, target) => this.onTunnel?.(id, target),
         onReady,
         taskQueue: `node/${this.name}`,
         checkInEvery: this.checkInEvery,

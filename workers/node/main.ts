@@ -23,9 +23,12 @@ runToExit(async () => {
       return new NodeWorker(new CertificatesVolume(CERTIFICATES_DIRECTORY), engine, createLog()).run(
         untilSocketIsReplaced(stop),
       );
+    // A command and not a flag, since an older image would ignore a flag and join without the refusal.
+    case 'install-without-access':
     case 'install': {
       const [image = '', socket] = words;
-      return install(engine, { image, socket, token: (await text(process.stdin)).trim() }, stop);
+      const token = (await text(process.stdin)).trim();
+      return install(engine, { image, socket, token, refusesAccess: command !== 'install' }, stop);
     }
     case 'keep':
       return startWorkerIfStopped(engine, words[0] ?? '');
@@ -40,7 +43,7 @@ runToExit(async () => {
       return undefined;
     default:
       throw new Error(
-        'The commands are "run", "install IMAGE SOCKET", "keep IMAGE", "guard", "envoy IMAGE" and "uninstall".',
+        'The commands are "run", "install[-without-access] IMAGE SOCKET", "keep IMAGE", "guard", "envoy IMAGE" and "uninstall".',
       );
   }
 });

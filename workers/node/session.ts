@@ -18,7 +18,7 @@ export interface NodeLink {
   downloads: Downloads;
 }
 
-export type NodeWork = Pick<WorkerSession, 'activities' | 'checkIn' | 'hasNews' | 'startWorker'>;
+export type NodeWork = Pick<WorkerSession, 'activities' | 'checkIn' | 'hasNews' | 'startWorker' | 'onTunnel'>;
 
 /** Keeps a node connected to the server, under whichever identity its volume holds. */
 export class NodeSession {

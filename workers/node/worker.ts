@@ -4,6 +4,7 @@ import type { Engine } from '../../adapters/engine/engine';
 import { workerProcess } from '../../adapters/gateway/worker-process';
 import type { Log } from '../../adapters/system/log';
 import type { HostReport } from '../../model/sites/engine';
+import { TunnelProcess } from '../../node/access/tunnel-process';
 import { Membership } from '../../node/cluster/membership';
 import { ClusterWatch } from '../../node/cluster/watch';
 import { ImageFetcher } from '../../node/containers/image-fetcher';
@@ -21,6 +22,7 @@ import { NodeSession, type NodeLink, type NodeWork } from './session';
 export class NodeWorker {
   private readonly membership: Membership;
   private readonly healer: Healer;
+  private readonly tunnels: TunnelProcess;
   private reporter: Reporter | undefined;
 
   constructor(
@@ -30,6 +32,7 @@ export class NodeWorker {
   ) {
     this.membership = new Membership(engine, volume.directory);
     this.healer = new Healer(engine, volume.directory, this.membership.containers.watch, log);
+    this.tunnels = new TunnelProcess(join(__dirname, 'node-tunnels.js'), volume.directory, log);
   }
 
   async run(stop: AbortSignal): Promise<void> {
@@ -90,6 +93,7 @@ export class NodeWorker {
       checkIn: () => this.checkIn(activities),
       hasNews: () => reporter.hasNews(),
       startWorker: workerProcess(join(__dirname, 'node-poller.js')),
+      onTunnel: (id, target) => void this.tunnels.serve(link.identity.gateway, id, target),
     };
   }
 

@@ -1,4 +1,5 @@
 import { hostname } from 'node:os';
+import type { PeerAddress } from '../../adapters/store/server-notes';
 import { tryPort } from '../../adapters/system/ports';
 import { BeachheadError, messageOf } from '../../model/errors';
 import type { Settings } from '../../model/settings';
@@ -22,6 +23,7 @@ export interface Addresses {
   gateway: HostPort;
   /** Where sites reach the gateway. */
   gateways: string[];
+  peer: PeerAddress;
 }
 
 /** Works out every address before anything starts, so that a port in use is the first error reported. */
@@ -29,17 +31,13 @@ export async function planAddresses({
   listen,
   gateway: gatewayListen,
   advertise,
+  peerAddress,
 }: Settings): Promise<Addresses> {
   const api = await available('listen', listen);
   const gateway = await available('gateway', gatewayListen);
 
-  const ownAddress = (): string =>
-    parseInput(
-      hostPort,
-      joinHostPort({ ...gateway, host: isWildcard(gateway.host) ? hostname() : gateway.host }),
-      'advertise',
-    );
-  const advertised = (advertise ?? [ownAddress()]).map(splitHostPort);
+  const ownAddress = joinHostPort({ ...gateway, host: isWildcard(gateway.host) ? hostname() : gateway.host });
+  const advertised = (advertise ?? [parseInput(hostPort, ownAddress, 'advertise')]).map(splitHostPort);
   if (advertised.some(({ host }) => isWildcard(host))) {
     throw new BeachheadError(
       'InvalidInput',
@@ -61,6 +59,7 @@ export async function planAddresses({
     localApiUrl: urlAt(localApiHost),
     gateway,
     gateways: advertised.map(({ host, port }) => joinHostPort({ host, port: port || gateway.port })),
+    peer: { address: peerAddress ?? ownAddress, name: publicNames[0] ?? '' },
   };
 }
 

@@ -39,6 +39,7 @@ import { Overview } from '../../services/fleet/overview';
 import { Uplinks } from '../../services/fleet/uplinks';
 import { EventLog } from '../../services/health/event-log';
 import { HealthWatcher } from '../../services/health/watcher';
+import { Tunnels } from '../../services/nodes/access/tunnels';
 import { Invitations } from '../../services/nodes/invitations';
 import { ProxyPlanner } from '../../services/proxies/planner';
 import { ProxyRevisions } from '../../services/proxies/revisions';
@@ -131,7 +132,7 @@ async function start(
   const listeners = new Listeners(fleet, names, log);
   const operations = new Operations(client, temporal.uiUrl);
   const uplinks = new Uplinks(fleet, gateways);
-  const presence = new Presence(fleet, log);
+  const presence = new Presence(fleet, log, addresses.peer);
   const overview = new Overview({ fleet, uplinks, presence, backups });
   const damage = new DamageFinder(fleet, [records(new EventLog(fleet.store).batches)]);
   const parts = {
@@ -145,6 +146,7 @@ async function start(
     register: new CertificateRegister(fleet, names, gateways),
     uplinks,
     presence,
+    tunnels: new Tunnels(fleet, presence, log),
     backups,
     damage,
     overview,
@@ -229,6 +231,7 @@ async function start(
     await api.close();
     clearTimeout(deadline);
   });
+  defer(() => parts.tunnels.close());
 
   if (apiTls && api.server instanceof HttpsServer) listeners.add('api', api.server, apiTls);
   defer(listeners.follow());

@@ -17,6 +17,11 @@ export const POLLING: ActivityOptions = {
   retry: { initialInterval: '100 ms', backoffCoefficient: 1.5, maximumInterval: '5 seconds' },
 };
 
+/** Like `POLLING`, for a wait that may last for weeks and that a thousand operations may be in. */
+export const SLOW_POLLING: ActivityOptions = {
+  retry: { initialInterval: '1 second', backoffCoefficient: 1.2, maximumInterval: '1 minute' },
+};
+
 /** Temporal refuses a summary past 400 bytes, and a label may hold a long name. */
 export function summaryOf(label: string): string {
   return label.slice(0, 190);
