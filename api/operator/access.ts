@@ -136,6 +136,10 @@ export function accessRoutes(app: Routes, { fleet }: OperatorParts): void {
 }
 
 function subjectIn(body: unknown): string | undefined {
-  const { fqdn, name } = (body ?? {}) as Record<string, unknown>;
+  const { fqdn, name, access, command, nodes, selector } = (body ?? {}) as Record<string, unknown>;
+  // The trail outlasts a command's own record, and should still say who had root where.
+  if (typeof access === 'string') return `access ${access}`;
+  if (Array.isArray(command))
+    return Array.isArray(nodes) ? nodes.join() : typeof selector === 'string' ? selector : 'all nodes';
   return [fqdn, name].find((each) => typeof each === 'string');
 }

@@ -5,6 +5,7 @@ import { describeWithLab, eventually, thread } from '../support/conditions';
 import { hostsFrom, hub, Lab, n1, sh } from '../support/lab';
 import { restoreLab } from '../support/lost-server';
 import { scratch } from '../support/shell';
+import { runCommands } from './command-tour';
 import { FQDN, proxyTour } from './proxy-tour';
 import { ACTIVITIES, KUBEADM_WORKFLOWS, neverRun, OF_KUBEADM, Saboteur } from './saboteur';
 import { isAsUndisturbed, UNDISTURBED } from './state';
@@ -84,6 +85,8 @@ describeWithLab(
       // The last step of an upgrade has met only two of the faults so far.
       await lab.execute('upgradeSite', { node: 'n1', images: {}, upgrade: 'none' });
     });
+
+    when('commands have been run', () => runCommands(lab));
 
     when('the server has been backed up on a schedule', () => takeScheduledBackups(lab));
 

@@ -52,7 +52,12 @@ describe('a command', () => {
       nodes: [{ node: 'n1', state: 'succeeded', stdout: stdout.trim() }],
     });
     expect((await server.http('GET', '/audit')).body).toContainEqual(
-      expect.objectContaining({ token: 'local', request: 'POST /api/v1/commands', operation: id }),
+      expect.objectContaining({
+        token: 'local',
+        request: 'POST /api/v1/commands',
+        subject: 'n1',
+        operation: id,
+      }),
     );
     const kept = [...server.storedFiles(), server.local.logFile].map((file) => readFileSync(file, 'latin1'));
     const everything = [...kept, await server.allHistories()].join();

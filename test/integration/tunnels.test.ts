@@ -8,12 +8,13 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { buffer, text } from 'node:stream/consumers';
 import { agentFor, withGateway } from '../../adapters/gateway/client';
-import { CLI } from '../../adapters/system/installation';
+import { CLI, DIST } from '../../adapters/system/installation';
 import { freePort } from '../../adapters/system/ports';
 import { splice } from '../../adapters/system/sockets';
 import { dialTunnel } from '../../adapters/system/upgraded-connection';
 import { pause } from '../../adapters/system/waiting';
 import { NO_ACCESS_FILE } from '../../model/nodes/access';
+import { splitHostPort } from '../../model/values/addresses';
 import { isolatedEnvironment } from '../../scripts/src/local-server';
 import { accessibleNode } from '../support/accessible-node';
 import { describeWithS3, eventually } from '../support/conditions';
@@ -155,7 +156,7 @@ describe('a tunnel', () => {
     expect(JSON.parse(succeeded(await outcomeOf(words)))).toMatchObject({ name: 'h2c' });
   });
 
-  test('listens for more connections than a node may have at the gateway, and the node stays connected', async () => {
+  test('listens for more connections at once than a node may have at the gateway', async () => {
     const listener = await listening(server, await echo());
     const clients = Array.from({ length: 48 }, () => connect(listener.port, '127.0.0.1'));
     for (const round of ['a', 'b']) {
@@ -211,6 +212,7 @@ describe('a tunnel', () => {
     const child = await echoing(server, 'n1');
     expect(await server.json('node', 'set', 'n1', '--access', 'off')).toMatchObject({ access: 'off' });
     expect(await child.outcome).toEqual(CUT);
+    expect((await server.http('GET', '/audit?limit=1')).body).toMatchObject([{ subject: 'access off' }]);
     expect(await refusal('n1', await echo())).toContain('Run "beachhead node set n1 --access on"');
     await server.json('node', 'set', 'n1', '--access', 'on');
     expect(await server.json('node', 'set', 'n1', '--label', 'a=b')).toMatchObject({ access: 'on' });
@@ -264,6 +266,37 @@ describe('a tunnel', () => {
     await other.end();
   });
 
+  test('in the background goes over to the next node when one fails, and ends with its folder', async () => {
+    const directory = scratch();
+    const plan = { nodes: ['n2', 'n1'], port: Number(await echo()), directory, expiresAt: '2999-01-01' };
+    const script = `require('${join(DIST, 'cli/background-tunnel.js')}').startTunnel(${JSON.stringify(plan)})`;
+    writeFileSync(join(directory, 'start.js'), `${script}.then(({ address }) => console.log(address))`);
+    const env = isolatedEnvironment(server.data);
+    const address = succeeded(await outcomeOf([process.execPath, join(directory, 'start.js')], { env }));
+    const say = () => text(connect(splitHostPort(address.trim())).end('hello'));
+    try {
+      expect(await say()).toBe('hello');
+    } finally {
+      rmSync(directory, { recursive: true });
+    }
+    await eventually(() => expect(say()).rejects.toThrow('ECONNREFUSED'));
+  });
+
+  test("goes through a node's HTTP proxy", async () => {
+    const [port, settings] = [await freePort(), join(scratch(), 'tinyproxy.conf')];
+    writeFileSync(settings, `Port ${port}\nListen 127.0.0.1\nBasicAuth shop secret\n`);
+    adopt(spawn('tinyproxy', ['-d', '-c', settings], { stdio: 'ignore' }));
+    await eventually(async () => {
+      const probe = connect(port, '127.0.0.1');
+      await once(probe, 'connect').finally(() => probe.destroy());
+    });
+    const { onTunnel } = node;
+    const route = { ...node.gateway.route, httpProxy: `http://shop:secret@127.0.0.1:${port}` };
+    node.onTunnel = (id, target) => onTunnel(id, target, { addresses: node.gateway.addresses, route });
+    expect(succeeded(await server.cli(['node', 'tunnel', 'n1', await echo()], 'hello'))).toBe('hello');
+    node.onTunnel = onTunnel;
+  });
+
   test('does not keep a server from stopping', async () => {
     const child = await echoing(server, 'n1');
     expect(await server.stop()).toBe('exit status 0');
@@ -286,7 +319,8 @@ describeWithS3('with two servers', () => {
     const [near, far] = [new TestServer(settings), new TestServer(settings)];
     await near.start('--gateway', `127.0.0.1:${ports[0]}`);
     copyFileSync(join(near.data, 'master.key'), join(far.data, 'master.key'));
-    await far.start('--gateway', `127.0.0.1:${ports[1]}`);
+    // On this address the API has TLS.
+    await far.start('--gateway', `127.0.0.1:${ports[1]}`, '--listen', '0.0.0.0:0');
     const node = await accessibleNode(near, 'n1');
     try {
       const port = await echo();

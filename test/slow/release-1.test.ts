@@ -139,6 +139,17 @@ describeWithLab('a fleet of release 1', () => {
     expect(await replayErrors(lab, [rotation, onboarding])).toEqual([]);
   });
 
+  test('is said to be too old for commands and tunnels', async () => {
+    await lab.json('node', 'set', 'n1', '--access', 'on');
+    for (const words of [
+      ['run', 'n1', '--', 'true'],
+      ['tunnel', 'n1', '22'],
+    ])
+      expect((await lab.cli(['node', ...words])).stderr).toContain(
+        'The worker of n1 is too old for commands',
+      );
+  });
+
   test('is brought up to date by "upgrade --all", and keeps its cache', async () => {
     const built = await ensureImages();
     expect(built.node.tag).not.toBe(oldImages.node);

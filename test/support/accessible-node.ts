@@ -5,7 +5,6 @@ import { commandActivities } from '../../activities/node/commands';
 import { CommandRunner } from '../../node/access/command-runner';
 import { TunnelProcess } from '../../node/access/tunnel-process';
 import type { Operator } from './operator';
-import { NEVER } from './site';
 import { WorkingNode } from './working-node';
 
 /**
@@ -22,8 +21,8 @@ export async function accessibleNode(operator: Operator, name: string) {
     createLog('silent'),
   );
   const startRunner = (command: string) =>
-    new CommandRunner(command, node.volume).run(['env', `NODE_NAME=${name}`], NEVER);
-  node.onTunnel = (id, target) => void tunnels.serve(node.gateway, id, target);
+    new CommandRunner(command, node.volume).run(['env', `NODE_NAME=${name}`], new AbortController().signal);
+  node.onTunnel = (id, target, gateway = node.gateway) => void tunnels.serve(gateway, id, target);
   await operator.http('PATCH', `/nodes/${name}`, { access: 'on' });
   return Object.assign(node, { startRunner, end: () => (tunnels.stop(), node.switchOff()) });
 }

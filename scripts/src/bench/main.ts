@@ -18,6 +18,7 @@ import { measureSites } from './sites';
 import { measureStart } from './start';
 import { measureSweep } from './sweep';
 import { measureTarballs } from './tarballs';
+import { measureTunnel } from './tunnel';
 
 type Benchmark = () => Promise<Figure[]>;
 
@@ -40,6 +41,7 @@ const BENCHMARKS: Record<string, Benchmark> = {
   onboarding: inLab(measureOnboarding),
   tarballs: measureTarballs,
   sites: measureSites,
+  tunnel: inLab(measureTunnel),
   idle: inLab(measureIdleNode),
 };
 

@@ -1,5 +1,6 @@
 /** Brings the two ends of a tunnel together, on whichever servers they arrive. */
 import { randomBytes } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import type { Socket } from 'node:net';
 import type { Fleet } from '../../../adapters/store/fleet';
 import type { Log } from '../../../adapters/system/log';
@@ -56,6 +57,8 @@ export class Tunnels {
     private readonly presence: Presence,
     private readonly log: Log,
   ) {
+    // Each open tunnel listens to it.
+    setMaxListeners(0, this.closing.signal);
     this.peers = new Peers(fleet);
     this.recentObstacleTo = recentObstacles(fleet);
   }
