@@ -159,8 +159,8 @@ fetch_image() {
 
 choose_install() {
   case ${BEACHHEAD_ACCESS:-} in
-    '') install=install ;;
-    never) install=install-without-access ;;
+    '') install='install' ;;
+    never) install='install-without-access' ;;
     *) fail 'BEACHHEAD_ACCESS must be "never", or not be set. Only the server turns access on.' ;;
   esac
 }

@@ -12,6 +12,11 @@ type Ends = Pick<Socket, 'localAddress' | 'localPort' | 'remoteAddress' | 'remot
 
 /** The user id of the client's end. Undefined if it cannot be found, as when the client has closed it. */
 export async function ownerOfClient(ends: Ends): Promise<number | undefined> {
+  // The table is read in pieces, so a row can be missed while other sockets close.
+  return (await lookUp(ends)) ?? (await lookUp(ends)) ?? lookUp(ends);
+}
+
+async function lookUp(ends: Ends): Promise<number | undefined> {
   const client = asListed(ends.remoteAddress, ends.remotePort);
   const server = asListed(ends.localAddress, ends.localPort);
   for (const table of ['/proc/net/tcp', '/proc/net/tcp6']) {

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
 import { Transform, type Readable } from 'node:stream';
 import { BeachheadError, hasCode, invalid, messageOf } from '../../model/errors';
-import { screenConnection, type Screening } from '../../model/nodes/web-requests';
+import { screenConnection } from '../../model/nodes/web-requests';
 import { joinHostPort, type HostPort } from '../../model/values/addresses';
 import { CAN_TELL_OWNER, ownerOfClient } from './socket-owner';
 import { asTunnelWire, carry } from './tunnel-frames';
@@ -57,7 +57,8 @@ export async function listenForTunnels(
 async function serve(client: Socket, isPort: boolean, forwarding: Forwarding): Promise<void> {
   if (isPort && CAN_TELL_OWNER) {
     const owner = await ownerOfClient(client);
-    if (owner === undefined) return drop(client, isPort);
+    if (owner === undefined)
+      throw new BeachheadError('Refused', 'Refused a connection that closed before its user could be found.');
     if (owner !== 0 && owner !== process.geteuid?.())
       throw new BeachheadError(
         'Refused',
@@ -72,26 +73,29 @@ async function serve(client: Socket, isPort: boolean, forwarding: Forwarding): P
 
 /** Holds back the head of a first HTTP request until it is known not to come from a web page. */
 function withoutWebPages(client: Socket, { allowVisits, onTrouble }: Forwarding): Readable {
-  let start = Buffer.alloc(0);
-  let verdict: Screening = 'read more';
+  let held: Buffer | undefined = Buffer.alloc(0);
   const screen = new Transform({
-    transform(data: Buffer, _, done) {
-      if (verdict === 'pass') return done(null, data);
-      start = Buffer.concat([start, data]);
-      verdict = screenConnection(start.toString('latin1'), allowVisits);
-      if (verdict !== 'refuse') return done(null, verdict === 'pass' ? start : undefined);
-      const refusal = new BeachheadError(
-        'Refused',
-        'Refused a request that came from a web page, or whose Host is not a loopback name. A Unix socket takes any.',
-      );
-      onTrouble(refusal);
-      done(refusal);
+    transform(data: Buffer, _, done): void {
+      const start = held ? Buffer.concat([held, data]) : data;
+      const verdict = held ? screenConnection(start.toString('latin1'), allowVisits) : 'pass';
+      held = verdict === 'pass' ? undefined : start;
+      if (verdict === 'refuse') {
+        onTrouble(fromWebPage());
+        done(fromWebPage());
+      } else done(null, held ? undefined : start);
     },
-    flush(done) {
-      done(null, verdict === 'pass' ? undefined : start);
+    flush(done): void {
+      done(null, held);
     },
   });
   return client.pipe(screen);
+}
+
+function fromWebPage(): BeachheadError {
+  return new BeachheadError(
+    'Refused',
+    'Refused a request that came from a web page, or whose Host is not a loopback name. A Unix socket takes any.',
+  );
 }
 
 /** A reset tells the client that what it has received may be incomplete. */

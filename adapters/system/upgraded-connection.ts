@@ -1,4 +1,4 @@
-import type { Socket } from 'node:net';
+import { Socket } from 'node:net';
 import type { Dispatcher } from 'undici';
 import { TUNNEL_PROTOCOL } from '../../model/nodes/tunnels';
 import { asTunnelWire } from './tunnel-frames';
@@ -9,5 +9,7 @@ export async function dialTunnel(
   request: { origin: string; path: string; headers?: Record<string, string>; signal?: AbortSignal },
 ): Promise<Socket> {
   const { socket } = await client.upgrade({ ...request, protocol: TUNNEL_PROTOCOL });
-  return asTunnelWire(socket as Socket);
+  if (socket instanceof Socket) return asTunnelWire(socket);
+  socket.destroy();
+  throw new Error('the connection is not HTTP/1.1');
 }

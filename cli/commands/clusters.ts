@@ -16,7 +16,7 @@ import {
 } from '../cluster-options';
 import { conclude, NO_WAIT, runOperation } from '../follow';
 import { describeHealth, healthCell, reasonCell, warnOfUnreadable } from '../health';
-import { fields, print, table, tell, time, warn } from '../output';
+import { fields, print, table, time, warn } from '../output';
 import { addCredentialsCommand } from './cluster-credentials';
 import { addRecoveryCommands } from './recovery';
 

@@ -282,7 +282,8 @@ describe('a tunnel', () => {
     await eventually(() => expect(say()).rejects.toThrow('ECONNREFUSED'));
   });
 
-  test("goes through a node's HTTP proxy", async () => {
+  // tinyproxy is installed with the lab's programs.
+  (process.env.TEST_WITHOUT_LAB ? test.skip : test)("goes through a node's HTTP proxy", async () => {
     const [port, settings] = [await freePort(), join(scratch(), 'tinyproxy.conf')];
     writeFileSync(settings, `Port ${port}\nListen 127.0.0.1\nBasicAuth shop secret\n`);
     adopt(spawn('tinyproxy', ['-d', '-c', settings], { stdio: 'ignore' }));

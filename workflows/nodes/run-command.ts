@@ -47,9 +47,8 @@ class Turns {
   async giveAll(): Promise<string> {
     for (;;) {
       const wave = await this.nextWave();
-      if (this.failure !== undefined) return this.failure;
+      if (this.failure !== undefined || wave.action === 'end') break;
       if (wave.action === 'halt') return wave.reason;
-      if (wave.action === 'end') break;
       if (wave.action === 'go') await this.give(wave);
     }
     await condition(() => this.failure !== undefined || this.ended.size === this.nodes.length);
