@@ -54,11 +54,14 @@ describeWithLab('commands and tunnels', () => {
       status: 1,
       stderr: expect.stringMatching(/no-such-program: No such file[^]*failed +127/),
     });
-    const version = await paste(
+    const ping = await paste(
       hub,
-      `printf 'GET /version HTTP/1.0\\r\\n\\r\\n' | beachhead node tunnel ${host.name} docker`,
+      `printf 'GET /_ping HTTP/1.0\\r\\n\\r\\n' | beachhead node tunnel ${host.name} docker`,
     );
-    expect(version).toMatchObject({ status: 0, stdout: expect.stringContaining('"ApiVersion"') });
+    expect(ping).toMatchObject({
+      status: 0,
+      stdout: expect.stringMatching(/^HTTP\/1.0 200[^]*Api-Version/i),
+    });
   }
 
   const plain = thread('a host with Docker 20.10');
