@@ -108,7 +108,7 @@ export class GatewayClient {
   }
 }
 
-function agentFor({ root, certificate, key, httpProxy }: GatewayRoute): Dispatcher {
+export function agentFor({ root, certificate, key, httpProxy }: GatewayRoute): Dispatcher {
   const connect = {
     // Node would parse the three anew for each connection.
     secureContext: createSecureContext({ ca: root, cert: certificate, key }),

@@ -40,6 +40,13 @@ export async function authenticate(
   });
 }
 
+/** For work that must end when its token is revoked. It takes no browser's session, which could end without that. */
+export function tokenDigestOf({ headers }: FastifyRequest): string {
+  const digest = bearerDigest(headers.authorization);
+  if (digest !== undefined) return digest;
+  throw new BeachheadError('Unauthorized', 'This needs an API token in the Authorization header.');
+}
+
 /** Guards every route of a scope. */
 export function guard(app: Routes, parts: OperatorParts): void {
   app.addHook('onRequest', async (request, reply) => {
@@ -129,6 +136,10 @@ export function accessRoutes(app: Routes, { fleet }: OperatorParts): void {
 }
 
 function subjectIn(body: unknown): string | undefined {
-  const { fqdn, name } = (body ?? {}) as Record<string, unknown>;
+  const { fqdn, name, access, command, nodes, selector } = (body ?? {}) as Record<string, unknown>;
+  // The trail outlasts a command's own record, and should still say who had root where.
+  if (typeof access === 'string') return `access ${access}`;
+  if (Array.isArray(command))
+    return Array.isArray(nodes) ? nodes.join() : typeof selector === 'string' ? selector : 'all nodes';
   return [fqdn, name].find((each) => typeof each === 'string');
 }
