@@ -19,6 +19,7 @@ import {
   type GatewayAccess,
 } from '../model/proxies/files';
 import { UYUNI_PREFIXES } from '../model/proxies/forwarding';
+import { registryOf, type Registry } from '../model/proxies/registry/settings';
 import type { ParentTrust } from '../model/sites/gateway';
 import { endpointOf } from '../model/values/addresses';
 import { millisecondsOf, SECOND } from '../model/values/quantities';
@@ -49,6 +50,13 @@ export interface CacheSettings {
   forwarded?: string[];
   /** Set if it serves its parent's boot files by TFTP. */
   tftp?: { port: number; redirection: Redirection };
+  /** Set if it mirrors any. */
+  registries?: RegistrySettings[];
+}
+
+export interface RegistrySettings extends Registry {
+  /** USER:PASSWORD, with which the proxy pulls for every client. */
+  login?: string;
 }
 
 export interface SaltSettings {
@@ -109,6 +117,10 @@ export async function readConfiguration(directory: string): Promise<ProxyConfigu
     parentPort: endpointOf(new URL(parent)).port,
   };
   const tftpFrom = tftpSourceOf(ours);
+  const logins = new Map(Object.entries(ours?.registry_logins ?? {}));
+  const registries = (ours?.registries ?? [])
+    .map(registryOf)
+    .map((registry) => ({ ...registry, login: logins.get(registry.name) }));
 
   return {
     ports,
@@ -126,6 +138,7 @@ export async function readConfiguration(directory: string): Promise<ProxyConfigu
       systemId,
       forwarded: systemId === undefined ? undefined : [...UYUNI_PREFIXES, ...(ours?.allow_paths ?? [])],
       tftp: tftpFrom === 'parent' ? { port: TFTP_PORT, redirection: withParent(boot, parent) } : undefined,
+      registries: registries.length > 0 ? registries : undefined,
     },
     salt: salt ? { master: endpointOf(new URL(parent)).host } : undefined,
     ssh: (ours?.ssh ?? salt) ? await readSshSettings(directory, sshPort, ours?.ssh_keys) : undefined,

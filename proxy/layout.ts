@@ -62,6 +62,14 @@ export const BOOT_DIRECTORY = `${PROXY_CACHE_DIRECTORY}/boot`;
 export const TFTP_ROOT = `${BOOT_DIRECTORY}/current/served`;
 
 /**
- * Internal locations between nginx and the cache, which no client can request. "verdict" is the authorisation check.
+ * Internal locations between nginx and the cache, which no client can request. "verdict" is the authorisation check,
+ * and "blob" is that check for a part of an image.
  */
-export const INTERNAL = { objects: '/.beachhead/objects', authorisation: '/.beachhead/verdict' };
+export const INTERNAL = {
+  objects: '/.beachhead/objects',
+  authorisation: '/.beachhead/verdict',
+  blob: '/.beachhead/blob',
+};
+
+/** Where engines get their tokens for the registry mirror. */
+export const TOKEN_PATH = '/.beachhead/token';

@@ -9,6 +9,7 @@ export interface Front {
   tls: string | undefined;
   ipv6: boolean;
   workers: number;
+  mirrorsRegistries?: boolean;
 }
 
 const PRIVATE_NETWORKS = ['127.0.0.0/8', '10.0.0.0/8', '172.16.0.0/12', '192.168.0.0/16', '::1', 'fc00::/7'];
@@ -17,7 +18,7 @@ const PRIVATE_NETWORKS = ['127.0.0.0/8', '10.0.0.0/8', '172.16.0.0/12', '192.168
  * nginx ends TLS and sends every file that is whole. It serves a package by itself if a link to it exists,
  * and asks the cache about all else. Nothing that a user typed goes in here but port numbers.
  */
-export function renderNginxConfig({ ports, tls, ipv6, workers }: Front): string {
+export function renderNginxConfig({ ports, tls, ipv6, workers, mirrorsRegistries }: Front): string {
   const listens = (ipv6 ? ['', '[::]:'] : ['']).flatMap((any) => [
     `listen ${any}${ports.http};`,
     ...(tls ? [`listen ${any}${ports.https} ssl;`] : []),
@@ -92,6 +93,7 @@ http {
       add_header X-Cache-Status HIT always;
     }
 
+${mirrorsRegistries ? REGISTRY_LOCATIONS : ''}
     location / { ${TO_CACHE} }
     location @cache { ${TO_CACHE} }
     location = ${PROXY_HEALTH_PATH} { access_log off; ${TO_CACHE} }
@@ -102,22 +104,13 @@ http {
       # The file was replaced just after the cache named it.
       error_page 404 = @cache;
       add_header X-Cache-Status $upstream_http_x_cache_status always;
+      add_header Docker-Content-Digest $upstream_http_docker_content_digest;
     }
 
     location = ${INTERNAL.authorisation} {
-      internal;
-      proxy_pass http://cache;
-      proxy_pass_request_body off;
-      proxy_set_header Connection "";
-      proxy_set_header Content-Length "";
+      ${ASK_CACHE}
       proxy_set_header X-Channel $channel;
       proxy_set_header X-Query $query;
-      proxy_cache verdicts;
-      # The key, with its token, must fit.
-      proxy_buffer_size 40k;
-      proxy_buffers 4 40k;
-      open_file_cache max=200 inactive=5s;
-      open_file_cache_valid 1s;
       proxy_cache_key "$channel\\t$query\\t$http_x_mgr_auth\\t$http_authorization";
     }
   }
@@ -133,4 +126,38 @@ const TO_CACHE = `
       proxy_set_header Connection "";
       proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
       proxy_set_header X-Real-IP $remote_addr;
+      proxy_set_header X-Real-Origin $scheme://$http_host;
    `;
+
+/** For auth_request. nginx keeps a yes for as long as the cache says. */
+const ASK_CACHE = `
+      internal;
+      proxy_pass http://cache;
+      proxy_pass_request_body off;
+      proxy_set_header Connection "";
+      proxy_set_header Content-Length "";
+      proxy_cache verdicts;
+      # The key, with its token, must fit.
+      proxy_buffer_size 40k;
+      proxy_buffers 4 40k;
+      open_file_cache max=200 inactive=5s;
+      open_file_cache_valid 1s;
+   `;
+
+/** The cache's yes to a request for a blob names the object, and nginx sends that. */
+const REGISTRY_LOCATIONS = `
+    location ~ "^/v2/.+/blobs/(?<digest>sha256:[0-9a-f]+)$" {
+      auth_request ${INTERNAL.blob};
+      auth_request_set $object $upstream_http_x_object;
+      error_page 403 404 405 = @cache;
+      alias ${CACHE.objects}/$object;
+      add_header X-Cache-Status HIT always;
+      add_header Docker-Content-Digest $digest;
+    }
+
+    location = ${INTERNAL.blob} {
+      ${ASK_CACHE}
+      proxy_set_header X-Target $request_uri;
+      proxy_cache_key "$request_uri\\t$http_authorization";
+    }
+`;

@@ -49,6 +49,7 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
     ports,
     ipv6: existsSync('/proc/net/if_inet6'),
     workers: Math.min(availableParallelism(), 8),
+    mirrorsRegistries: settings.cache.registries !== undefined,
   };
   const writeConfig = (path: string, tls: string | undefined): Promise<void> =>
     handOver(path, renderNginxConfig({ ...front, tls }), USERS.web);
@@ -85,7 +86,8 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
     if (!settings[name]) return [];
     const file = join(RUN[owner], 'settings.json');
     await handOver(file, JSON.stringify(settings[name]), USERS[owner]);
-    const command = [...asUser(USERS[owner], capability), ...NODE, join(programs, `${name}.js`), file];
+    const bundle = name === 'cache' && front.mirrorsRegistries ? 'mirroring-cache' : name;
+    const command = [...asUser(USERS[owner], capability), ...NODE, join(programs, `${bundle}.js`), file];
     const onLine = (line: string): void => {
       writeServiceLog(`${line}\n`);
     };

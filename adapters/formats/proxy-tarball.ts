@@ -31,6 +31,8 @@ export interface TarballContents {
   parentCas: string;
   /** The HTTP proxy's URL, including its password. */
   httpProxy: string | undefined;
+  /** USER:PASSWORD, by the registry's name. */
+  registryLogins?: Record<string, string>;
   registration: Registration | undefined;
   /** Public SSH keys of the proxy's parent and of the Uyuni server. */
   keysAbove: string[];
@@ -56,6 +58,8 @@ export function buildProxyTarball(contents: TarballContents): Promise<Buffer> {
     ssh: spec.ssh,
     ssh_keys: furtherKeys(contents.keysAbove, registration),
     allow_paths: spec.allowPaths.length > 0 ? spec.allowPaths : undefined,
+    registries: spec.registries.length > 0 ? spec.registries : undefined,
+    registry_logins: contents.registryLogins,
     tftp: spec.tftp || undefined,
     tftp_from: spec.tftp && spec.tftpFrom === 'parent' ? 'parent' : undefined,
     uyuni: registration !== undefined,

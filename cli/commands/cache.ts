@@ -9,14 +9,18 @@ interface JobOptions {
   wait: boolean;
   repo?: string[];
   file?: string[];
+  image?: string[];
   arch?: string[];
 }
 
 export function addCacheCommands(proxy: Command): void {
   withTargets(proxy.command('warm [fqdn...]'))
-    .description('fill caches with the newest packages or with boot images, before they are needed')
+    .description(
+      'fill caches with the newest packages, container images or boot images, before they are needed',
+    )
     .option('--repo <url>', 'an rpm or flat apt repository, or .../dists/SUITE; may be repeated', collect)
     .option('--file <url>', 'a Saltboot image, or a file under /os-images or /tftp; may be repeated', collect)
+    .option('--image <reference>', 'an image of a mirrored registry; may be repeated', collect)
     .option('--arch <name>', 'only this architecture; may be repeated', collect)
     .option('--token-secret <name>', 'the stored secret with a channel token, or with USER:PASSWORD')
     .option('--within <duration>', 'when to stop, and report what is not ready (default: 7d)')
@@ -41,13 +45,14 @@ function withTargets(command: Command): Command {
     .option(...NO_WAIT);
 }
 
-function fieldsOf(fqdns: string[], { repo, file, arch, ...rest }: JobOptions): object {
+function fieldsOf(fqdns: string[], { repo, file, image, arch, ...rest }: JobOptions): object {
   return {
     ...rest,
     wait: undefined,
     fqdns: fqdns.length > 0 ? fqdns : undefined,
     repos: repo,
     files: file,
+    images: image,
     architectures: arch,
   };
 }

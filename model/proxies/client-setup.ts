@@ -1,10 +1,11 @@
 import { shellQuote } from '../values/text';
 import type { ProxyView } from '../views';
 import { minionScript, withoutSaltScript } from './minion-setup';
+import { engineScript } from './registry/engine-setup';
 
 /**
  * A script that points a client at a proxy: it trusts the proxy's CA, and replaces the parent with the proxy in the
- * repositories and in Salt. `roots` is empty if the server does not have the proxy's certificate.
+ * repositories and in Salt, and makes it the mirror of its registries. `roots` is empty if the server does not have the proxy's certificate.
  */
 export function clientSetupScript(proxy: ProxyView, roots: string[]): string {
   const parent = new URL(proxy.server);
@@ -45,7 +46,7 @@ rewrite ${shellQuote(edits.repositories)} \\
   /etc/apt/sources.list /etc/apt/sources.list.d/* /etc/yum.repos.d/*.repo /etc/zypp/repos.d/*.repo ||
   echo ${shellQuote(`No repository here names ${parent.host}.`)}
 rewrite ${shellQuote(edits.logins)} /etc/apt/auth.conf /etc/apt/auth.conf.d/* || true
-${proxy.salt ? minionScript(parent.hostname, proxy.fqdn) : withoutSaltScript(proxy.fqdn)}`;
+${engineScript(proxy.fqdn + port, proxy.registries, roots)}${proxy.salt ? minionScript(parent.hostname, proxy.fqdn) : withoutSaltScript(proxy.fqdn)}`;
 }
 
 /** OpenSSL's folder of hashed names leaves out a file with two certificates, so each root gets its own. */

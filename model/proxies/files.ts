@@ -4,6 +4,7 @@ import { hostPort, httpProxyUrl, webAddress } from '../values/addresses';
 import { fqdn } from '../values/names';
 import { flag, megabytes, offlineTime, port, wholeNumber } from '../values/quantities';
 import { pathPrefix } from './forwarding';
+import { registrySetting } from './registry/settings';
 
 export const PROXY_CONFIG_DIRECTORY = '/etc/uyuni';
 export const PROXY_CACHE_DIRECTORY = '/var/cache/beachhead';
@@ -70,6 +71,9 @@ export const beachheadYaml = z.object({
     .object({ authorised: z.array(z.string()).optional(), identities: z.array(z.string()).optional() })
     .optional(),
   allow_paths: z.array(pathPrefix).optional(),
+  registries: z.array(registrySetting).optional(),
+  /** USER:PASSWORD, by the registry's name. */
+  registry_logins: z.record(z.string(), z.string().includes(':', 'must be USER:PASSWORD')).optional(),
   tftp: flag.optional(),
   tftp_from: tftpSource.optional(),
   /** Whether an Uyuni server issued the system id, so that logging in with it can work. */

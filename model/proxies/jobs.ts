@@ -7,6 +7,7 @@ import { fqdn, secretName, type Fqdn } from '../values/names';
 import { Broken, typedText } from '../values/parse';
 import { waitingTime } from '../values/quantities';
 import { isBootFile } from './cache/requests';
+import { readImageName } from './registry/requests';
 
 const TARGETS = {
   fqdns: z.array(fqdn).min(1, 'must name a proxy').max(MAX_TARGETS).optional(),
@@ -60,6 +61,15 @@ export function pathOnProxy(address: string, parent: string): string {
   return pathname.replace(/\/$/, '') + search;
 }
 
+const imageName = typedText((text): string | Broken =>
+  readImageName(text)
+    ? text
+    : new Broken("must be an image's name as an engine pulls it, in lower case, such as corp/shop/pos:1"),
+);
+
+/** What tells an image from a path among a warming's `repos`. */
+export const IMAGE_PREFIX = 'image:';
+
 const architecture = typedText((text): string | Broken =>
   /^[\w-]{1,30}$/.test(text) ? text.toLowerCase() : new Broken('must be a name such as x86_64 or amd64'),
 );
@@ -69,6 +79,7 @@ export const warmRequest = z
     ...TARGETS,
     repos: z.array(place).max(MAX_REPOSITORIES).default([]),
     files: z.array(bootFile).max(MAX_REPOSITORIES).optional().describe('Saltboot images and boot files'),
+    images: z.array(imageName).max(MAX_REPOSITORIES).optional().describe('Images of mirrored registries'),
     architectures: z.array(architecture).max(20).optional().describe('Without it, all that there are'),
     tokenSecret: secretName.optional().describe('The stored secret with a channel token, or USER:PASSWORD'),
     dryRun: z.boolean().default(false),
@@ -76,9 +87,9 @@ export const warmRequest = z
     within: waitingTime.default('7d').describe('When to stop, and report the proxies that are not ready'),
   })
   .refine(choosesOnce, ONE_CHOICE)
-  .refine(({ repos, files = [] }) => repos.length + files.length > 0, {
+  .refine(({ repos, files = [], images = [] }) => repos.length + files.length + images.length > 0, {
     path: ['repos'],
-    error: 'must name a repository, unless a file is named',
+    error: 'must name a repository, unless a file or an image is named',
   });
 
 export const purgeRequest = z
@@ -105,7 +116,7 @@ export type Target = z.output<typeof target>;
 
 /** What a proxy is told to warm. It goes into workflow histories, so none of it is secret. */
 const warmSpec = target.pick({ bandwidth: true, ticket: true }).extend({
-  /** Boot files are listed here too. A proxy that cannot warm them then fails, and does not say that it is ready. */
+  /** Boot files and images are listed here too. A proxy that cannot warm them then fails, and does not say that it is ready. */
   repos: z.array(z.string()),
   architectures: z.array(z.string()).optional(),
   /** The proxy stops at this time by itself, since the server may be unable to reach it then. */

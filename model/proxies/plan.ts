@@ -5,6 +5,7 @@ import { withLabelChanges } from '../values/labels';
 import type { Fqdn } from '../values/names';
 import { PLACED_FILES, PROXY_CONFIG_DIRECTORY, SALT_PORTS } from './files';
 import { carriesSalt, carriesSsh, type ProxyRequest, type Revision } from './record';
+import { checkRegistries, secretsToKeep } from './registry/settings';
 import { HIDDEN_SETTINGS, proxySpec, settingsWhere, type ProxySpec } from './setting-schemas';
 import type { ProxySetting } from './settings';
 
@@ -36,6 +37,7 @@ export function completeSpec(request: ProxyRequest, base: Partial<ProxySpec>): P
     ...(tls !== 'own' && { certificate: undefined, keySecret: undefined }),
     ...(request.httpProxy !== undefined &&
       request.httpProxy !== base.httpProxy && { httpProxySecret: undefined }),
+    ...(request.registries && { registrySecrets: secretsToKeep(base, request.registries) }),
     ...(request.tftpFrom !== undefined && { tftp: true }),
     ...Object.fromEntries(given.map(([field, value]) => [field, value ?? undefined])),
     tls,
@@ -47,7 +49,9 @@ export function completeSpec(request: ProxyRequest, base: Partial<ProxySpec>): P
   }
   const spec = proxySpec.parse(merged);
   spec.cnames = [...new Set(spec.cnames)].filter((name) => name !== request.fqdn).sort();
-  spec.allowPaths = [...new Set(spec.allowPaths)].sort();
+  for (const list of ['allowPaths', 'registries', 'registrySecrets'] as const)
+    spec[list] = [...new Set(spec[list])].sort();
+  checkRegistries(spec);
   checkAddresses(request.fqdn, spec);
   checkUyuniOnly(request, spec);
   checkTls(request, spec);

@@ -11,6 +11,7 @@ import { formatBytes } from '../values/text';
 import { DEFAULT_OFFLINE } from './cache/freshness';
 import { DEFAULT_SSH_PORT, tftpSource } from './files';
 import { MAX_ALLOWED_PATHS, pathPrefix } from './forwarding';
+import { MAX_REGISTRIES, registrySecretSetting, registrySetting } from './registry/settings';
 
 /** PEM text. What is in it is checked on the server, since workflows cannot read certificates. */
 export const caBundle = z
@@ -199,6 +200,24 @@ export const PROXY_SETTINGS = {
     columns: ['allowpath'],
     title: 'Also forwards',
     input: z.array(pathPrefix).max(MAX_ALLOWED_PATHS),
+    stored: z.array(z.string()).default([]),
+    container: true,
+  },
+  registries: {
+    help: "a registry to mirror, as NAME=URL, or as its host's name alone",
+    flag: '--registry <name[=url]>',
+    columns: ['registry'],
+    title: 'Registries',
+    input: z.array(registrySetting).max(MAX_REGISTRIES),
+    stored: z.array(z.string()).default([]),
+    container: true,
+  },
+  registrySecrets: {
+    help: 'the stored secret with the USER:PASSWORD by which it pulls from that registry',
+    flag: '--registry-secret <name=secret>',
+    columns: ['registrysecret'],
+    title: 'Registry secrets',
+    input: z.array(registrySecretSetting).max(MAX_REGISTRIES),
     stored: z.array(z.string()).default([]),
     container: true,
   },

@@ -106,6 +106,6 @@ function explain(issue: z.core.$ZodRawIssue): string | undefined {
 function withoutPassword(text: string): string {
   return text
     .slice(0, 2000)
-    .replace(/^(\s*(?:\w+:\/\/)?[^:/@]*):(?!\/\/).*@/s, '$1:***@')
+    .replace(/^(\s*(?:[\w.= -]+:\/\/)?[^:/@]*):(?!\/\/).*@/s, '$1:***@')
     .replace(/(\/[^?]*\?).+/s, '$1***');
 }

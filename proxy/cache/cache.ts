@@ -171,7 +171,7 @@ export class Cache {
 
 /** A dead link takes long to time out, so stop waiting early. The work goes on, and its answer is still recorded. */
 export function unlessSlow<Found>(
-  parent: Parent,
+  parent: Pick<Parent, 'state' | 'url'>,
   asking: Promise<Found>,
   onLate: (found: Found) => void,
 ): Promise<Found> {

@@ -1,14 +1,10 @@
 /** Answers the requests that nginx passes on. */
-import fresh from 'fresh';
-import { open } from 'node:fs/promises';
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
-import { pipeline } from 'node:stream/promises';
-import parseRange from 'range-parser';
 import { discard } from '../../adapters/system/http-client';
 import type { Log } from '../../adapters/system/log';
 import { imageLinkIn, type ImageLink } from '../../model/boot/saltboot';
 import { messageOf } from '../../model/errors';
-import { compareVersions, validatorsFor, versionIn } from '../../model/proxies/cache/freshness';
+import { validatorsFor, versionIn } from '../../model/proxies/cache/freshness';
 import {
   asksForOwnImage,
   channelToken,
@@ -24,21 +20,15 @@ import { SECOND } from '../../model/values/quantities';
 import type { CacheSettings } from '../configuration';
 import { FILES, INTERNAL } from '../layout';
 import { readNote } from '../notes';
+import type { Mirror } from '../registry/mirror';
 import type { Authorisations } from './authorisations';
 import type { FileReply } from './bodies';
 import type { Cache } from './cache';
-import type { CacheStatus } from './fetcher';
+import { CACHE_STATUS, Delivery } from './delivery';
 import type { ImageLinks } from './image-links';
 import { Unreachable, type Parent } from './parent';
 import type { Relay } from './relay';
-import { fileOf, type Entry } from './store';
-import type { Transfer } from './transfer';
 import type { CacheRequest, Upstream } from './upstream';
-
-/** A range that starts this far past the downloaded bytes is fetched separately, or its client would wait too long. */
-const FAR_AHEAD = 8 * 1024 * 1024;
-
-const CACHE_STATUS = 'X-Cache-Status';
 
 const CONDITIONS = ['range', 'if-modified-since', 'if-none-match'];
 
@@ -54,6 +44,7 @@ export interface FrontParts {
   parent: Parent;
   upstream: Upstream;
   authorisations: Authorisations;
+  mirror: Mirror | undefined;
   site: Pick<CacheSettings, 'fqdn' | 'forwarded'>;
   /** Until the store is loaded, every file would look like a miss. */
   loaded: Promise<unknown>;
@@ -76,26 +67,30 @@ export function front(parts: FrontParts): RequestListener {
 
 class Exchange {
   private readonly hungUp = new AbortController();
+  private readonly delivery: Delivery;
 
   constructor(
     private readonly parts: FrontParts,
     private readonly request: IncomingMessage,
     private readonly response: ServerResponse,
   ) {
+    this.delivery = new Delivery(request, response, this.hungUp.signal);
     response.once('close', () => {
       if (!response.writableFinished) this.hungUp.abort();
     });
   }
 
   async run(): Promise<void> {
-    const { cache, relay, loaded, site } = this.parts;
+    const { cache, relay, upstream, mirror, loaded, site } = this.parts;
     const { fqdn, forwarded } = site;
-    const { request, response } = this;
+    const { request, response, delivery } = this;
     const { method = '', url = '', headers } = request;
     if (url === PROXY_HEALTH_PATH) return this.answerHealth();
     if (url === INTERNAL.authorisation) return void response.writeHead(...this.authorise()).end();
     if (asksForOwnImage(url))
       return void response.writeHead(404, { 'content-type': 'application/json' }).end(NO_OWN_IMAGES);
+    const mirrored = mirror?.answer(request, response, this.hungUp.signal);
+    if (mirrored) return mirrored;
     if (forwarded && !isForwarded(url, forwarded))
       return void response.writeHead(403, { 'content-type': 'text/plain' }).end(`${notForwarded(fqdn)}\n`);
 
@@ -109,8 +104,11 @@ class Exchange {
       ? await cache.answerByChecksum(cacheRequest, method === 'HEAD')
       : await cache.answer(cacheRequest, method === 'HEAD');
     if (!answer) return relay.pass(request, response, this.hungUp.signal);
-    if (answer.from === 'store') return void this.sendStored(answer.entry, answer.status).end();
-    if (answer.from === 'transfer') return this.sendGrowing(answer.transfer, answer.status, cacheRequest);
+    if (answer.from === 'store') return void delivery.sendStored(answer.entry, answer.status).end();
+    if (answer.from === 'transfer')
+      return delivery.sendGrowing(answer.transfer, answer.status, (range, signal) =>
+        upstream.get(cacheRequest, range, signal),
+      );
     if (answer.method === 'HEAD') return void this.sendHeadersOnly(answer.reply).end();
     return this.sendUncached(answer.reply, withCookie(cacheRequest) ?? cacheRequest);
   }
@@ -149,16 +147,6 @@ class Exchange {
     return [left > 0 ? 200 : 403, { 'x-accel-expires': seconds, 'content-length': 0 }];
   }
 
-  /** nginx sends the file, and so deals with ranges and conditions. */
-  private sendStored(entry: Entry, status: CacheStatus): ServerResponse {
-    if (entry.state === 'absent') return this.response.writeHead(404, { 'content-length': 0 });
-    return this.response.writeHead(200, {
-      ...headersOf(entry, status),
-      'x-accel-redirect': `${INTERNAL.objects}/${entry.id}`,
-      'content-length': 0,
-    });
-  }
-
   /** Passes on a refusal, or the answer to a client's own HEAD, with the validators that a GET would have. */
   private sendHeadersOnly({ statusCode, headers }: FileReply): ServerResponse {
     const { modified, size } = versionIn(headers);
@@ -189,8 +177,8 @@ class Exchange {
     if (reply.statusCode === 200 && CONDITIONS.some((name) => name in this.request.headers)) {
       discard(reply);
       const { modified, size, etag = '' } = versionIn(reply.headers);
-      if (this.rangeOf(size, { ...validatorsFor(modified, undefined), etag }) === 'unsatisfiable')
-        return void this.refuseRange(size).end();
+      if (this.delivery.rangeOf(size, { ...validatorsFor(modified, undefined), etag }) === 'unsatisfiable')
+        return void this.delivery.refuseRange(size).end();
       const asked = [...CONDITIONS, 'if-range'].map((name) => [name, this.request.headers[name]] as const);
       reply = await upstream.get(cacheRequest, Object.fromEntries(asked), this.hungUp.signal);
     }
@@ -200,83 +188,4 @@ class Exchange {
     await relay.sendOn(reply, this.response);
     return undefined;
   }
-
-  private refuseRange(size: number | undefined): ServerResponse {
-    return this.response.writeHead(416, { 'content-range': `bytes */${String(size)}` });
-  }
-
-  private async sendGrowing(
-    transfer: Transfer,
-    status: CacheStatus,
-    cacheRequest: CacheRequest,
-  ): Promise<void> {
-    const { request, response } = this;
-    const { entry } = transfer;
-    // With no size, a range cannot be answered. One that starts within the file gets the whole of it.
-    const from = /^bytes=(\d+)-/.exec(request.headers.range ?? '')?.[1];
-    if (from !== undefined && entry.version.size === undefined)
-      await transfer.reach(Number(from), this.hungUp.signal);
-    const { size } = entry.version;
-    const validators = validatorsFor(entry.date, size);
-    const headers = { ...headersOf(entry, status), ...validators, 'accept-ranges': 'bytes' };
-    if (fresh(request.headers, validators)) return void response.writeHead(304, headers).end();
-
-    const range = this.rangeOf(size, validators);
-    if (range === 'unsatisfiable') return void this.refuseRange(size).end();
-    const { start, end } = range ?? { start: 0, end: (size ?? Infinity) - 1 };
-    const begin = (): ServerResponse =>
-      response.writeHead(range ? 206 : 200, {
-        ...headers,
-        ...(size !== undefined && { 'content-length': end + 1 - start }),
-        ...(range && { 'content-range': `bytes ${start}-${end}/${String(size)}` }),
-      });
-    if (request.method === 'HEAD') return void begin().end();
-
-    const file = await open(fileOf(entry));
-    try {
-      const ahead =
-        start - transfer.held > FAR_AHEAD
-          ? await this.fetchAhead(entry, cacheRequest, start, end)
-          : undefined;
-      begin().flushHeaders();
-      await pipeline(ahead?.body ?? transfer.read(file, start, end + 1, this.hungUp.signal), response);
-    } finally {
-      await file.close();
-    }
-    return undefined;
-  }
-
-  /** Returns undefined if the whole file should be sent, as when If-Range names another version. */
-  private rangeOf(
-    size: number | undefined,
-    validators: Record<string, string>,
-  ): { start: number; end: number } | 'unsatisfiable' | undefined {
-    const { range, 'if-range': condition } = this.request.headers;
-    if (range === undefined || size === undefined) return undefined;
-    if (condition !== undefined && !Object.values(validators).includes(String(condition))) return undefined;
-    const ranges = parseRange(size, range, { combine: true });
-    if (ranges === -1) return 'unsatisfiable';
-    return ranges !== -2 && ranges.type === 'bytes' && ranges.length === 1 ? ranges[0] : undefined;
-  }
-
-  private async fetchAhead(
-    entry: Entry,
-    cacheRequest: CacheRequest,
-    start: number,
-    end: number,
-  ): Promise<FileReply | undefined> {
-    const reply = await this.parts.upstream.get(
-      cacheRequest,
-      { range: `bytes=${start}-${end}` },
-      this.hungUp.signal,
-    );
-    const exact = single(reply.headers['content-range'])?.startsWith(`bytes ${start}-${end}/`);
-    if (exact && compareVersions(entry.version, versionIn(reply.headers)) === 'same') return reply;
-    discard(reply);
-    return undefined;
-  }
-}
-
-function headersOf({ type }: Entry, status: CacheStatus): Record<string, string> {
-  return { 'content-type': type ?? 'application/octet-stream', [CACHE_STATUS]: status };
 }

@@ -32,10 +32,10 @@ export function revalidateOldPackages(store: Store): void {
   requireRevalidation(store, ({ checkedAt }) => Date.now() - checkedAt > PACKAGE_LIFETIME);
 }
 
-/** A new parent may have the same packages, so they are kept for revalidation. Everything else is purged. */
+/** A new parent may have the same packages, so they are kept for revalidation. Its other files are purged. */
 export async function changeParent(store: Store): Promise<void> {
   requireRevalidation(store, () => true);
-  await purge(store, (entry) => !isPackage(entry));
+  await purge(store, (entry) => !isPackage(entry) && !entry.repositories);
 }
 
 export async function purge(store: Store, which: (entry: Entry) => boolean): Promise<Purged> {

@@ -45,6 +45,8 @@ export interface ParentCall {
   headers: Headers;
   body?: Readable | string;
   signal?: AbortSignal;
+  /** What messages call the server, if it is neither the parent nor its mirror. */
+  title?: string;
 }
 
 /** The server or proxy above this one, and what was last seen of it. */
@@ -94,7 +96,7 @@ export class Parent {
     if (again && call.method === 'GET' && retryAt === undefined && [502, 503].includes(answered))
       return this.fetch(origin, path, call, false);
     const status = answered === 429 || retryAt !== undefined ? 503 : answered === 504 ? 504 : 502;
-    const failure = new Unreachable(status, this.answered(reply), { answered, retryAt });
+    const failure = new Unreachable(status, this.answered(reply, call, origin), { answered, retryAt });
     if (retryAt !== undefined) this.retries.set(origin, failure);
     throw failure;
   }
@@ -141,12 +143,13 @@ export class Parent {
   }
 
   /** A HEAD that fails is no sign of an outage, since some parents fail every HEAD. One that times out is. */
-  private async observed(asking: Promise<Reply>, { method }: ParentCall): Promise<Reply> {
+  private async observed(asking: Promise<Reply>, call: ParentCall): Promise<Reply> {
+    const { method } = call;
     try {
       const reply = await asking;
       // These come from something in between, such as a proxy above us whose own parent is down.
       if (![502, 503, 504].includes(reply.statusCode)) this.note(undefined);
-      else if (method !== 'HEAD') this.note(this.answered(reply));
+      else if (method !== 'HEAD') this.note(this.answered(reply, call, this.url.origin));
       return reply;
     } catch (error) {
       if (error instanceof Unreachable && (method !== 'HEAD' || error.status === 504))
@@ -156,16 +159,17 @@ export class Parent {
   }
 
   private async request(origin: string, path: string, call: ParentCall, tries = 1): Promise<Reply> {
+    const { title = origin === this.url.origin ? 'The parent' : "The parent's mirror", ...options } = call;
     let reply: Reply;
     try {
-      reply = await this.client.request({ origin, path, ...call });
+      reply = await this.client.request({ origin, path, ...options });
     } catch (error) {
       call.signal?.throwIfAborted();
       // A connection that was kept open may have been closed just as we used it.
       const repeatable = ['GET', 'HEAD'].includes(call.method) && tries < TRIES_AFTER_RESET;
       if (repeatable && hasCode(error, 'UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE'))
         return this.request(origin, path, call, tries + 1);
-      const server = `${origin === this.url.origin ? 'The parent' : "The parent's mirror"} ${new URL(origin).host}`;
+      const server = `${title} ${new URL(origin).host}`;
       throw new Unreachable(isTimeout(error) ? 504 : 502, describeLinkFailure(server, error));
     }
     // Whoever reads the body sees its error. One that nobody has begun to read must not end the process.
@@ -173,8 +177,9 @@ export class Parent {
     return reply;
   }
 
-  private answered({ statusCode }: Reply): string {
-    return `The parent ${this.url.host} answers with the error ${statusCode}.`;
+  private answered({ statusCode }: Reply, { title }: ParentCall, origin: string): string {
+    const server = title === undefined ? `The parent ${this.url.host}` : `${title} ${new URL(origin).host}`;
+    return `${server} answers with the error ${statusCode}.`;
   }
 
   private note(problem: string | undefined): void {

@@ -8,7 +8,7 @@ import type { UyuniLogin } from './uyuni-login';
 
 /** Hop-by-hop headers, and those between nginx and the cache. X-Accel headers would let a parent control nginx. */
 const NOT_FORWARDED =
-  /^(connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|host|proxy-.*|x-real-ip|x-accel-.*)$/;
+  /^(connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|host|proxy-.*|x-real-(ip|origin)|x-accel-.*)$/;
 
 /** Uyuni puts the proxy's name into what it serves here, which it does only for a proxy that has logged in. */
 const NEEDS_LOGIN = /^\/(cblr|cobbler|download|ks|ty|ty-cksm|XMLRPC)([/?]|$)/;

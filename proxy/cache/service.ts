@@ -19,6 +19,7 @@ import { HOUR, MINUTE, SECOND } from '../../model/values/quantities';
 import type { CacheSettings } from '../configuration';
 import { controlListener, type ControlHandlers } from '../control';
 import { FILES } from '../layout';
+import type { Mirror, MirrorParts } from '../registry/mirror';
 import { ParentFiles } from '../tftp/parent-files';
 import { TftpServer } from '../tftp/server';
 import { parentCasOf } from '../tls/renewed';
@@ -46,7 +47,13 @@ import { Warming } from './warming';
 
 const SYSTEM_CAS = '/etc/ssl/certs/ca-certificates.crt';
 
-export async function runCache(settings: CacheSettings, log: Log, stop: AbortSignal): Promise<void> {
+/** The registry mirror is handed in, so that the bundle for a proxy with no registry can leave it out. */
+export async function runCache(
+  settings: CacheSettings,
+  log: Log,
+  stop: AbortSignal,
+  mirrorOf?: (parts: MirrorParts) => Mirror,
+): Promise<void> {
   const stateFile = new StateFile();
   const saved = stateFile.read();
   const sameParent = saved?.parent === settings.parent;
@@ -86,6 +93,7 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
   };
 
   const loaded = store.load().then(() => (sameParent ? undefined : changeParent(store)));
+  const mirror = mirrorOf?.({ settings, store, parent, authorisations, onFetched, loaded, log });
   // nginx starts once the socket exists, and must not serve the old parent's packages before they are unlinked.
   if (!sameParent) await loaded;
   await listen(
@@ -97,6 +105,7 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
       parent,
       upstream,
       authorisations,
+      mirror,
       site: settings,
       loaded,
       log,
@@ -115,13 +124,20 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
     log.warn(`TFTP cannot listen on every address: ${messageOf(error)}`);
   });
 
-  const warming = { cache, store, imageLinks, pacer: new Pacer(), site: settings };
-  const faults = (): Faults => ({ uyuni: login?.problem, disk: lackOfRoom(store.limit, settings.capacity) });
+  const warming = { cache, store, imageLinks, mirror, pacer: new Pacer(), site: settings };
+  const faults = (): Faults => ({
+    uyuni: login?.problem,
+    disk: lackOfRoom(store.limit, settings.capacity),
+    other: mirror?.problem,
+  });
   const handlers: ControlHandlers = {
     survey: (job, signal) => new Warming(warming, job, signal).survey(),
     fill: (job, signal) => new Warming(warming, job, signal).fill(),
     pace: ({ bytes, rate }, signal) => warming.pacer.pace(bytes, rate, signal),
-    purge: ({ path }) => purge(store, (entry) => `${entry.path}/`.startsWith(`${path}/`)),
+    purge: ({ path }) =>
+      purge(store, (entry) =>
+        [entry.path, ...(mirror?.pathsOf(entry) ?? [])].some((each) => `${each}/`.startsWith(`${path}/`)),
+      ),
     trust: async (cas) => {
       if (!isDeepStrictEqual(cas, renewedCas)) parent.switchTo(await clientFor(settings, (renewedCas = cas)));
     },
@@ -165,6 +181,7 @@ export async function runCache(settings: CacheSettings, log: Log, stop: AbortSig
     every(5 * SECOND, save),
     every(MINUTE, recordMinions),
     every(MINUTE, () => login?.retryIfFailed()),
+    every(10 * SECOND, () => mirror?.probeIfDue()),
     every(HOUR, revalidateOldPackages.bind(undefined, store)),
   ]);
   tftp?.close();

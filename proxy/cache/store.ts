@@ -47,6 +47,8 @@ const entrySchema = z.object({
   unsettled: z.boolean().optional(),
   /** The package needs revalidation before it is served again. After a restart, a missing link is what shows this. */
   doubted: z.boolean().optional(),
+  /** Set on a part of an image: the repositories in which its registry has shown it to be. */
+  repositories: z.array(z.string()).optional(),
 });
 
 export type Entry = z.output<typeof entrySchema>;

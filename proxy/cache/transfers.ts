@@ -20,22 +20,26 @@ import { digestOf } from './digests';
 import { requireRevalidation } from './maintenance';
 import { fileOf, type Entry, type Store } from './store';
 import { resumeHeaders, Transfer, UnusableDownload, WrongChecksum } from './transfer';
-import type { CacheRequest, Upstream } from './upstream';
-import type { Verification } from './verification';
+import type { CacheRequest } from './upstream';
 
 /** One for each of the parent's other back ends. */
 const MAX_ALIASES = 7;
 
 /** The transfers that are under way: at most one for each path, and what becomes of them. */
-export class Transfers {
+export class Transfers<Request extends CacheRequest = CacheRequest> {
   private readonly running = new Map<Entry, Transfer>();
   /** Files that did not say their size, and then outgrew the cache. */
   private readonly oversized = new LRUCache<string, true>({ max: 1000, ttl: HOUR });
 
   constructor(
     private readonly store: Store,
-    private readonly upstream: Upstream,
-    private readonly verification: Verification,
+    private readonly upstream: {
+      get(request: Request, more: Headers, signal: AbortSignal): Promise<FileReply>;
+    },
+    private readonly verification: {
+      prepareFor?(path: string): void;
+      isProvenWrong(entry: Entry, request: Request): Promise<boolean>;
+    },
     private readonly onFetched: (bytes: number) => void,
     private readonly log: Log,
   ) {}
@@ -52,7 +56,7 @@ export class Transfers {
   }
 
   /** Gives nothing if the reply is an error, or nothing that we may keep. */
-  begin(request: CacheRequest, reply: FileReply): Transfer | 'cannot resume' | undefined {
+  begin(request: Request, reply: FileReply): Transfer | 'cannot resume' | undefined {
     const { path, kind } = request;
     const { statusCode, headers, form } = reply;
     const version = versionIn(headers);
@@ -97,9 +101,9 @@ export class Transfers {
     }
   }
 
-  private start(entry: Entry, held: number, reply: FileReply, request: CacheRequest): Transfer {
+  private start(entry: Entry, held: number, reply: FileReply, request: Request): Transfer {
     this.store.pin(entry, held);
-    this.verification.prepareFor(entry.path);
+    this.verification.prepareFor?.(entry.path);
     let twin: Entry | undefined;
     const parts = {
       request: (headers: Headers, signal: AbortSignal) => this.upstream.get(request, headers, signal),

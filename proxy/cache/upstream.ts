@@ -9,7 +9,7 @@ import { examined, type FileReply } from './bodies';
 import { Unreachable, type Parent, type ParentCall } from './parent';
 import type { Background } from './transfer';
 
-const MAX_REDIRECTS = 5;
+export const MAX_REDIRECTS = 5;
 const TRIES_AFTER_BREAK = 3;
 
 /** One request, as the cache handles it. */
@@ -148,7 +148,7 @@ function failsForRange({ path }: Wanted, { statusCode, headers }: FileReply): bo
   return statusCode >= 400 && statusCode !== 416;
 }
 
-function targetOf({ statusCode, headers }: FileReply, from: URL): URL | undefined {
+export function targetOf({ statusCode, headers }: FileReply, from: URL): URL | undefined {
   const location = single(headers.location);
   const isRedirect = [301, 302, 303, 307, 308].includes(statusCode) && location !== undefined;
   return isRedirect && URL.canParse(location, from.href) ? new URL(location, from) : undefined;

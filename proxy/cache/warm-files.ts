@@ -24,6 +24,12 @@ export type Finding =
   | { state: 'absent'; refusal?: Refusal }
   | { state: 'failed'; reason: string };
 
+/** A part of an image, which the registry mirror looks for. With `HEAD` it gives nothing for one that is missing. */
+export interface ImagePart extends NeededFile {
+  forms: [Form];
+  find: (method: 'GET' | 'HEAD') => Promise<Entry | undefined>;
+}
+
 export class Refusal extends BeachheadError {
   constructor(
     message: string,
@@ -112,9 +118,17 @@ export class WarmFiles {
     throw new Refusal(`The parent answers ${found.statusCode} for ${link.target}.`, found.statusCode);
   }
 
-  private async find({ forms }: NeededFile, method: 'GET' | 'HEAD'): Promise<Finding> {
+  private async findPart({ forms: [form], find }: ImagePart, method: 'GET' | 'HEAD'): Promise<Finding> {
+    const entry = await find(method);
+    if (!entry) return { state: 'missing', form };
+    this.use(entry.path);
+    return { state: 'held', form, entry };
+  }
+
+  private async find(needed: NeededFile | ImagePart, method: 'GET' | 'HEAD'): Promise<Finding> {
+    if ('find' in needed) return this.findPart(needed, method);
     let refusal: Refusal | undefined;
-    for (const form of forms) {
+    for (const form of needed.forms) {
       for (const [index, path] of form.paths.entries()) {
         const found = await this.findAt(path, form, method).catch(asRefusal);
         if (found instanceof Refusal) {

@@ -7,10 +7,12 @@ import { attempt, invalid, messageOf } from '../../model/errors';
 import type { NeededFile } from '../../model/proxies/cache/needed-files';
 import { isIndex } from '../../model/proxies/cache/repositories';
 import { isForwarded, notForwarded } from '../../model/proxies/forwarding';
-import type { Survey, WarmSpec } from '../../model/proxies/jobs';
+import { IMAGE_PREFIX, type Survey, type WarmSpec } from '../../model/proxies/jobs';
+import { notMirrored } from '../../model/proxies/registry/requests';
 import { bytesPerSecond } from '../../model/values/link-policy';
 import type { CacheSettings } from '../configuration';
 import { FILES } from '../layout';
+import type { Mirror } from '../registry/mirror';
 import type { Cache } from './cache';
 import { CatalogueReader, type Catalogue } from './catalogue';
 import type { ImageLinks } from './image-links';
@@ -33,6 +35,7 @@ interface WarmingParts {
   cache: Cache;
   store: Store;
   imageLinks: ImageLinks;
+  mirror: Mirror | undefined;
   pacer: Pacer;
   site: Pick<CacheSettings, 'parent' | 'fqdn' | 'forwarded'>;
 }
@@ -54,7 +57,7 @@ export class Warming {
     private readonly cancelled: AbortSignal,
   ) {}
 
-  /** Only indexes and package lists cross the link. */
+  /** Only indexes, package lists and images' manifests cross the link. */
   async survey(): Promise<Survey> {
     return this.count(await this.inspect(), []);
   }
@@ -74,8 +77,12 @@ export class Warming {
   }
 
   private async inspect(): Promise<Round> {
-    const { pacer, site } = this.parts;
-    const { token, bandwidth, architectures, repos } = this.job;
+    const { mirror, pacer, site } = this.parts;
+    const { token, bandwidth, architectures } = this.job;
+    const isImage = (source: string): boolean => source.startsWith(IMAGE_PREFIX);
+    const repos = this.job.repos.filter((each) => !isImage(each));
+    const images = this.job.repos.filter(isImage).map((each) => each.slice(IMAGE_PREFIX.length));
+    if (!mirror && images[0] !== undefined) throw invalid(notMirrored(site.fqdn, images[0]));
     const closed = repos.find((repo) => site.forwarded && !isForwarded(repo, site.forwarded));
     if (closed !== undefined) throw invalid(`${closed}: ${notForwarded(site.fqdn)}`);
     const ending = new AbortController();
@@ -84,12 +91,13 @@ export class Warming {
       if (bandwidth !== undefined) await pacer.pace(bytes, bytesPerSecond(bandwidth), signal);
     };
     const files = new WarmFiles(this.parts, token, { signal, pace });
-    const reader = new CatalogueReader(
-      files,
-      { parent: site.parent, isOwnName: ownNames(site.fqdn) },
-      architectures,
-    );
+    const isOwnName = ownNames(site.fqdn);
+    const reader = new CatalogueReader(files, { parent: site.parent, isOwnName }, architectures);
     const catalogue = await reader.read(repos.map(decodeURIComponent));
+    // With a repository in the job, the token is the parent's, and no registry may see it.
+    const login = repos.length === 0 ? token : undefined;
+    const imageJob = { images, architectures, login, isOwnName, background: { signal, pace } };
+    catalogue.files.push(...((await mirror?.partsOf(imageJob)) ?? []));
 
     const findings = new Map<NeededFile, Finding>();
     const inspect = async (needed: NeededFile): Promise<void> => {

@@ -68,7 +68,7 @@ export async function bundleImages(): Promise<void> {
       'proxy/poller': 'workers/poller.ts',
       'proxy/proxy': 'workers/proxy/main.ts',
       ...Object.fromEntries(
-        ['cache', 'salt', 'ssh-command', 'worker'].map((name) => [
+        ['cache', 'mirroring-cache', 'salt', 'ssh-command', 'worker'].map((name) => [
           `proxy/${name}`,
           `workers/proxy/${name}.ts`,
         ]),

@@ -15,7 +15,7 @@ import { variantsOf } from '../../model/fleet/images';
 import { refusalToRestore, warningAfterRestoring, type RestoreFacts } from '../../model/fleet/record-restore';
 import { revisionsOf } from '../../model/proxies/record';
 import { formatTime } from '../../model/values/text';
-import { SECRET_FIELDS } from '../proxies/record-copies';
+import { secretsNamedIn } from '../proxies/secrets';
 import { auditAsServer } from './resuming';
 
 export interface RestoredRecords {
@@ -132,7 +132,7 @@ export class RecordRestore {
     const proxy = this.copyIn(proxies, key);
     return revisionsOf(proxy).flatMap(({ tarball, spec }) => [
       ...(proxy && tarball ? [tarballs.locate(proxy.fqdn, tarball.digest).object] : []),
-      ...SECRET_FIELDS.flatMap((field) => spec[field] ?? []).map((name) => secrets.records.keyOf(name)),
+      ...secretsNamedIn(spec).map(({ secret }) => secrets.records.keyOf(secret)),
     ]);
   }
 

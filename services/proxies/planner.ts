@@ -11,6 +11,7 @@ import type { ProxySpec } from '../../model/proxies/setting-schemas';
 import { uyuniCaNeeded, type UyuniServer } from '../../model/proxies/uyuni';
 import { endpointOf } from '../../model/values/addresses';
 import { checkCertifiable } from '../certificates/serving';
+import { registryLoginsOf } from './secrets';
 
 type Request = ProxyRequest & { registrationSecret?: string };
 
@@ -101,6 +102,7 @@ export class ProxyPlanner {
     await this.checkNode(spec);
     for (const field of ['httpProxySecret', 'registrationSecret'] as const)
       if (spec[field] !== undefined) await secrets.reveal(field, spec[field]);
+    await registryLoginsOf(spec, secrets);
 
     const names = [request.fqdn, ...spec.cnames];
     // Check the chain only if this request supplies it, so that an expired certificate does not block other changes.

@@ -5,8 +5,7 @@ import { attempt, BeachheadError } from '../../model/errors';
 import type { RecordCopy } from '../../model/nodes/check-in';
 import { revision, type Revision } from '../../model/proxies/record';
 import type { Fqdn } from '../../model/values/names';
-
-export const SECRET_FIELDS = ['keySecret', 'httpProxySecret', 'registrationSecret'] as const;
+import { secretsNamedIn } from './secrets';
 
 /**
  * `secrets` has those that the settings name. The node has them all in the tarball already, so the copy adds no risk.
@@ -27,10 +26,8 @@ export class RecordCopies {
     const copy: Contents = { format: 1, revision: revision.parse(source), secrets: {} };
     const digest = sha256(JSON.stringify(copy)).slice(0, 16);
     if (digest === held) return undefined;
-    for (const field of SECRET_FIELDS) {
-      const name = source.spec[field];
-      if (name !== undefined) copy.secrets[name] = await this.fleet.secrets.reveal(field, name);
-    }
+    for (const { field, secret } of secretsNamedIn(source.spec))
+      copy.secrets[secret] = await this.fleet.secrets.reveal(field, secret);
     return { digest, sealed: this.fleet.master.sealText(purposeOf(fqdn), JSON.stringify(copy)) };
   }
 

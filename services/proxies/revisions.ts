@@ -24,6 +24,7 @@ import type { Fqdn } from '../../model/values/names';
 import { issueServing, obstacleTo } from '../certificates/serving';
 import { expiryOfSupplied, hasExpired } from './expiry';
 import type { ProxyPlanner } from './planner';
+import { registryLoginsOf } from './secrets';
 
 /** Makes the parts of a proxy's revision. Secrets are opened and sealed here, and go no further. */
 export class ProxyRevisions {
@@ -179,6 +180,7 @@ export class ProxyRevisions {
       fqdn,
       spec,
       httpProxy: await fleet.secrets.httpProxyOf(spec),
+      registryLogins: await registryLoginsOf(spec, fleet.secrets),
       registration: this.registrationOf(fqdn, draft),
       keysAbove: spec.uyuni ? await this.sshKeysAbove(spec) : [],
     };

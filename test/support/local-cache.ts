@@ -15,10 +15,12 @@ import { LabClient } from './wires';
 
 const DIST = resolve(__dirname, '../../dist');
 
-const RUN_CACHE = `require('${DIST}/proxy/cache/service').runCache(
-  JSON.parse(process.argv[1]),
+const RUN_CACHE = `const settings = JSON.parse(process.argv[1]);
+require('${DIST}/proxy/cache/service').runCache(
+  settings,
   require('${DIST}/adapters/system/log').createLog('info'),
   require('${DIST}/adapters/system/waiting').terminationSignal(),
+  settings.registries && ((parts) => new (require('${DIST}/proxy/registry/mirror').Mirror)(parts)),
 ).then(() => process.exit())`;
 
 // The folders at the container's fixed paths exist only in this process's own mounts.
@@ -36,7 +38,7 @@ export class LocalCache {
   client: LabClient;
   port: number;
   parentUrl: string;
-  settings: { tftp?: object } = {};
+  settings: { tftp?: object; registries?: object[] } = {};
   private process;
 
   /** Starts one for the tests of a `describe`, and clears what stands before its parent after each. */
@@ -66,7 +68,8 @@ export class LocalCache {
   async start() {
     this.port = await freePort();
     const front = { ports: { http: this.port, https: 0 }, tls: undefined, ipv6: false, workers: 1 };
-    writeFileSync(join(this.volume, 'nginx.conf'), renderNginxConfig(front));
+    const mirrorsRegistries = this.settings.registries !== undefined;
+    writeFileSync(join(this.volume, 'nginx.conf'), renderNginxConfig({ ...front, mirrorsRegistries }));
     const settings = {
       fqdn: 'proxy.test',
       parent: this.parentUrl,

@@ -14,7 +14,14 @@ const DROP_IN = 'etc/salt/minion.d/uyuni.conf';
 function client(files: object, settings = {}) {
   const root = plant({ ...files, 'bin/systemctl': '#!/bin/sh\necho "systemctl $*"' });
   chmodSync(join(root, 'bin/systemctl'), 0o755);
-  const proxy = { fqdn: PROXY, server: `https://${PARENT}`, httpsPort: 443, salt: true, ...settings };
+  const proxy = {
+    fqdn: PROXY,
+    server: `https://${PARENT}`,
+    httpsPort: 443,
+    salt: true,
+    registries: [],
+    ...settings,
+  };
   const input = clientSetupScript(proxy, []).replace(/\/etc\/|\/var\/backups\//g, `${root}$&`);
   const env = { PATH: `${root}/bin:${process.env.PATH}`, LANG: 'C.UTF-8' };
   return {

@@ -114,6 +114,8 @@ describe("a proxy's settings", () => {
       subject: {},
       sshPort: 8022,
       allowPaths: [],
+      registries: [],
+      registrySecrets: [],
       tftp: false,
       tftpFrom: 'sync',
       firewall: true,

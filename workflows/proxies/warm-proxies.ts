@@ -1,7 +1,14 @@
 import { isCancellation, workflowInfo } from '@temporalio/workflow';
 import { splitSkipped } from '../../model/fleet/damage';
 import type { InputOf } from '../../model/operations/table';
-import { pathOnProxy, readinessOf, survey, type Readiness, type WarmSpec } from '../../model/proxies/jobs';
+import {
+  IMAGE_PREFIX,
+  pathOnProxy,
+  readinessOf,
+  survey,
+  type Readiness,
+  type WarmSpec,
+} from '../../model/proxies/jobs';
 import { PROXY_OPERATIONS } from '../../model/proxies/operations';
 import type { Fqdn } from '../../model/values/names';
 import { HOUR, millisecondsOf } from '../../model/values/quantities';
@@ -26,7 +33,10 @@ export const warmProxies = operation(PROXY_OPERATIONS.warmProxies, async (reques
     targets.map(async (target) => {
       const { fqdn, parent, bandwidth, ticket } = target;
       const order = {
-        repos: [...request.repos, ...(request.files ?? [])].map((each) => pathOnProxy(each, parent)),
+        repos: [
+          ...[...request.repos, ...(request.files ?? [])].map((each) => pathOnProxy(each, parent)),
+          ...(request.images ?? []).map((each) => IMAGE_PREFIX + each),
+        ],
         architectures,
         bandwidth,
         ticket,

@@ -42,7 +42,7 @@ const AUTOINSTALLATION = /^\/(cblr|cobbler|download|ks\/cfg|ty-cksm)(\/|$)/;
 
 /** Headers that describe the client or the request's route, and that are not credentials. */
 const CLIENT_INFO =
-  /^(user-agent|x-forwarded-.*|x-real-ip|x-(request|correlation)-id|x-rhn-(ip-path|proxy-.*|transport-capability))$/;
+  /^(user-agent|x-forwarded-.*|x-real-(ip|origin)|x-(request|correlation)-id|x-rhn-(ip-path|proxy-.*|transport-capability))$/;
 
 export function isClientInfo(header: string): boolean {
   return CLIENT_INFO.test(header);
