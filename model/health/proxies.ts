@@ -89,6 +89,7 @@ const CHECKS: Checks<ProxyFacts> = {
   },
 
   'uyuni-refusing': (facts) => shown(facts, facts.status?.faults.uyuni),
+  'registry-failing': (facts) => shown(facts, facts.status?.faults.registry),
   'salt-master-away': (facts) => shown(facts, linksOf(facts)?.saltProblem),
   'salt-ssh-down': (facts) => shown(facts, facts.status?.faults.ssh),
   'disk-nearly-full': (facts) => shown(facts, facts.status?.faults.disk),

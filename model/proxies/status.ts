@@ -55,7 +55,7 @@ export type ServedTree = z.output<typeof servedTree>;
 
 /** The problems that count against a proxy's health, by what they concern. */
 const faults = z.partialRecord(
-  z.enum(['uyuni', 'disk', 'tls', 'salt', 'ssh', 'bootFiles', 'other']),
+  z.enum(['uyuni', 'disk', 'tls', 'salt', 'ssh', 'bootFiles', 'registry', 'other']),
   sentence,
 );
 export type Faults = z.output<typeof faults>;

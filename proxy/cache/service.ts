@@ -128,7 +128,7 @@ export async function runCache(
   const faults = (): Faults => ({
     uyuni: login?.problem,
     disk: lackOfRoom(store.limit, settings.capacity),
-    other: mirror?.problem,
+    registry: mirror?.problem,
   });
   const handlers: ControlHandlers = {
     survey: (job, signal) => new Warming(warming, job, signal).survey(),

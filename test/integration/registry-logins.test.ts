@@ -91,7 +91,7 @@ describeWithLab('registries that need a login', () => {
       });
       await mirror.restart();
       await eventually(async () =>
-        expect((await mirror.ask('conditions', {})).faults.other).toContain(
+        expect((await mirror.ask('conditions', {})).faults.registry).toContain(
           'refuses the stored login for wrong',
         ),
       );

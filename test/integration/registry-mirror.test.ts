@@ -229,7 +229,7 @@ describeWithLab('a mirror of registries that need no login', () => {
       status: 502,
       text: expect.stringContaining(problem),
     });
-    expect((await mirror.ask('conditions', {})).faults.other).toContain(problem);
+    expect((await mirror.ask('conditions', {})).faults.registry).toContain(problem);
   });
 
   describe('warming', () => {

@@ -169,6 +169,7 @@ describe('a proxy', () => {
       'degraded parent-refusing',
     ],
     ['that cannot carry Salt SSH', own(0, { faults: { ssh: 'In use.' } }), 'degraded salt-ssh-down'],
+    ['whose registry is away', own(0, { faults: { registry: 'Gone.' } }), 'degraded registry-failing'],
     ['whose Salt master is away', own(0, { faults: { salt: 'Gone.' } }), 'degraded salt-master-away'],
     ['whose certificate has expired', { certificate: valid(-1) }, 'down certificate-overdue'],
     ['whose own certificate expires in 25 days', being({ tls: 'own' }), 'degraded certificate-overdue'],

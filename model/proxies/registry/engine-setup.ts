@@ -40,7 +40,15 @@ write_hosts() {
       echo "Left $file as it is: this script did not write it. Add https://${address} to it as a host."
       continue
     fi
-    put "$file" "$mark
+    # With a hosts.toml, Docker would no longer count the registry among its insecure ones.
+    if [ "$1" = /etc/docker/certs.d ] && grep -qsF "\\"$host\\"" /etc/docker/daemon.json; then continue; fi
+    # An engine also stops reading the certificates beside a hosts.toml, which a push to the registry needs.
+    cas= pairs=
+    for each in "$1/$host"/*.crt; do [ ! -f "$each" ] || cas="$cas'$each', "; done
+    for each in "$1/$host"/*.cert; do [ ! -f "$each" ] || pairs="$pairs['$each', '\${each%.cert}.key'], "; done
+    put "$file" "$mark\${cas:+
+ca = [\${cas%, }]}\${pairs:+
+client = [\${pairs%, }]}
 [host.\\"https://${address}\\"]
   capabilities = [\\"pull\\", \\"resolve\\"]${hasRoots ? '\n  ca = \\"$ca\\"' : ''}"
   done

@@ -59,20 +59,35 @@ function download(url: string): Promise<string> {
   return site.run(['curl', '-fsSk', '-o', '/dev/null', '-D', '-', url]);
 }
 
-/** Each stack's MiB a second of cache hits, in each round. The stacks take turns, so that noise hits all of them. */
-async function hitRates<Name extends string>(
-  urls: Record<Name, string>,
+/**
+ * Each stack's MiB a second of cache hits, in each round. The stacks take turns, so that noise hits all of them. A URL may
+ * be followed by options for wrk.
+ */
+export async function hitRates<Name extends string>(
+  urls: Record<Name, string | string[]>,
   connections: number,
 ): Promise<Record<Name, number[]>> {
-  const stacks = Object.entries<string>(urls).map(([name, url]) => ({ name, url, rates: [] as number[] }));
+  const stacks = Object.entries<string | string[]>(urls).map(([name, given]) => {
+    const [url = '', ...options] = [given].flat();
+    return { name, url, options, rates: [] as number[] };
+  });
   for (const { name, url } of stacks) {
     const isHit = async (): Promise<true | undefined> =>
       /^(X-Cache.*: HIT|Cache-Status: .*;hit)/im.test(await download(url)) || undefined;
     await site.waitFor(`hits from ${name}`, () => isHit().catch(() => undefined));
   }
   for (let round = 0; round < ROUNDS; round++) {
-    for (const { name, url, rates } of stacks) {
-      const report = await site.run(['wrk', '-t1', `-c${connections}`, '-d2s', '--timeout', '10s', url]);
+    for (const { name, url, options, rates } of stacks) {
+      const report = await site.run([
+        'wrk',
+        '-t1',
+        `-c${connections}`,
+        '-d2s',
+        '--timeout',
+        '10s',
+        ...options,
+        url,
+      ]);
       if (report.includes('Non-2xx')) throw new Error(`${name} answered with errors:\n${report}`);
       // By bytes, since a slow stack may not finish one large file in a round.
       const [, count, unit = ''] = /Transfer\/sec: +([\d.]+)([KMG])B/.exec(report) ?? [];

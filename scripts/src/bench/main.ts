@@ -14,6 +14,7 @@ import { measureListing } from './listing';
 import { measureOnboarding } from './onboarding';
 import { measureProxyMemory } from './proxy-memory';
 import { measureRecovery } from './recovery';
+import { measureRegistry } from './registry';
 import { measureSites } from './sites';
 import { measureStart } from './start';
 import { measureSweep } from './sweep';
@@ -28,6 +29,7 @@ function inLab(measure: Benchmark): Benchmark {
 
 const BENCHMARKS: Record<string, Benchmark> = {
   cache: inLab(measureCache),
+  registry: inLab(measureRegistry),
   memory: inLab(measureProxyMemory),
   boot: inLab(measureBootFiles),
   link: inLab(measureLink),
