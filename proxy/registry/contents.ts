@@ -139,7 +139,15 @@ export class Contents {
       !background &&
       this.access.allowsInOutage(content) &&
       (held.repositories ?? []).some((repository) => this.access.allowsInOutage({ ...content, repository }));
-    if (source.hasJustFailed && mayBeStale()) return 'STALE';
+    // A client can make a registry fail, so that must never spare its own login a check.
+    const needsNoLogin = this.access.allowsInOutage({ ...content, login: undefined });
+    if (
+      source.hasJustFailed &&
+      needsNoLogin &&
+      held.repositories?.includes(content.repository) &&
+      !background
+    )
+      return 'STALE';
     try {
       const confirming = this.confirm(content, held);
       await (mayBeStale() ? source.unlessSlow(confirming, () => undefined) : confirming);

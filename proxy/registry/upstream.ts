@@ -9,7 +9,7 @@ import { MANIFEST_TYPES } from '../../model/proxies/registry/manifests';
 import type { Registry } from '../../model/proxies/registry/settings';
 import { Unreachable, type Parent, type ParentCall } from '../cache/parent';
 import { MAX_REDIRECTS, targetOf } from '../cache/upstream';
-import { Denied, NotFound } from './refusals';
+import { Denied, NotFound, RegistryError } from './refusals';
 
 const MAX_TOKEN_REPLY = 64 * 1024;
 const USUAL_HEADERS = { 'user-agent': 'beachhead-proxy', 'accept-encoding': 'identity' };
@@ -113,7 +113,11 @@ export class Upstream {
       return new Unreachable(502, `The registry's blob store ${place.host} answers ${status}.`);
     return status === 401 || status === 403
       ? new Denied(`The registry ${host} refuses access to ${repository}, or has no such repository.`)
-      : new Unreachable(502, `The registry ${host} answers ${status} for ${repository}.`);
+      : new RegistryError(
+          status >= 400 ? status : 502,
+          'UNKNOWN',
+          `The registry ${host} answers ${status} for ${repository}.`,
+        );
   }
 
   /** Redirects are followed here, because a site's hosts may not be able to reach the blob store. */

@@ -1,9 +1,11 @@
+import { spawn } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { freePort } from '../../adapters/system/ports';
 import { describeWithLab, eventually } from '../support/conditions';
 import { LocalMirror } from '../support/local-mirror';
 import { INDEX, layerOf, MANIFEST, TestRegistry } from '../support/registry';
-import { removeScratch } from '../support/shell';
+import { removeScratch, scratch } from '../support/shell';
 
 const [KiB, MiB] = [1024, 1024 * 1024];
 
@@ -230,6 +232,46 @@ describeWithLab('a mirror of registries that need no login', () => {
       text: expect.stringContaining(problem),
     });
     expect((await mirror.ask('conditions', {})).faults.registry).toContain(problem);
+  });
+
+  test('keeps images under a new parent, and serves a tag no longer than the offline period', async () => {
+    const { image } = await pushed('lasting');
+    const own = Object.assign(new LocalMirror(), { parentUrl: mirror.parentUrl, settings: { offline: 1 } });
+    await own.mirroring([`corp=${registry.url}`]).start();
+    try {
+      await own.pull('corp/lasting', '1', image);
+      own.parentUrl += '/other';
+      await own.restart();
+      expect(await own.pull('corp/lasting', '1', image)).toEqual(['REVALIDATED', 'HIT', 'HIT']);
+      registry.isCut = true;
+      expect(await own.pull('corp/lasting', '1', image)).toEqual([502, 'HIT', 'HIT']);
+    } finally {
+      await own.stop();
+    }
+  });
+
+  test("goes through the site's HTTP proxy", async () => {
+    const { image } = await pushed('shop/proxied', 10 * KiB, redirecting);
+    const [port, file] = [await freePort(), join(scratch(), 'tinyproxy.conf')];
+    writeFileSync(file, `Port ${port}\nListen 127.0.0.1\nBasicAuth ann secret\n`);
+    const tinyproxy = spawn('tinyproxy', ['-d', '-c', file], { stdio: 'ignore' });
+    const settings = { httpProxy: `http://ann:secret@127.0.0.1:${port}` };
+    const own = Object.assign(new LocalMirror(), { parentUrl: mirror.parentUrl, settings });
+    await own.mirroring([`cloud=${redirecting.url}`]).start();
+    try {
+      await eventually(async () =>
+        expect(await own.pull('cloud/shop/proxied', '1', image)).not.toContain(502),
+      );
+      const ways = redirecting
+        .requestsFor(image.layers[0].digest.slice(7))
+        .map(({ at, headers }) => [at, headers.via]);
+      expect(ways).toEqual(
+        ['registry', 'blob store'].map((at) => [at, expect.stringContaining('tinyproxy')]),
+      );
+    } finally {
+      tinyproxy.kill();
+      await own.stop();
+    }
   });
 
   describe('warming', () => {

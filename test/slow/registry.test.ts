@@ -176,6 +176,31 @@ describeWithLab('a registry mirror, with real engines', () => {
     expect(crossings(withToken, 'private/pos')).toBe(1);
   });
 
+  step('stops serving a layer to a login that is revoked, even while another request fails', async () => {
+    const statusOf = async (path: string) =>
+      (
+        await lab.curl(
+          `https://${PROXY}/v2/own/${path}`,
+          '-u',
+          'bob:secret',
+          '-o',
+          '/dev/null',
+          '-w',
+          '%{http_code}',
+        )
+      ).stdout;
+    const blob = `private/pos/blobs/${layers['private/pos'].digest}`;
+    withToken.logins.add('bob:secret');
+    expect([await statusOf(blob), await statusOf(blob)]).toEqual(['200', '200']);
+    withToken.logins.delete('bob:secret');
+    withToken.before = ({ url }, response) =>
+      url.startsWith('/v2/broken/') && Boolean(response.writeHead(500).end());
+    await eventually(async () =>
+      expect([await statusOf('broken/manifests/1'), await statusOf(blob)]).toEqual(['502', '401']),
+    );
+    withToken.reset();
+  });
+
   step('warms an image only within the window, or with --now', async () => {
     const hour = (from: number) => new Date(Date.now() + from * 3_600_000).toISOString().slice(11, 16);
     await lab.json('proxy', 'set', PROXY, '--bandwidth', '16Mbit', '--window', `${hour(5)}-${hour(6)} UTC`);
