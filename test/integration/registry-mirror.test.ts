@@ -305,16 +305,16 @@ describeWithLab('a mirror of registries that need no login', () => {
 
     test('keeps to the cap, stops when the window closes, and resumes in the next', async () => {
       const { layer } = await pushed('paced', 8 * MiB);
-      // At this rate the layer would take a minute.
-      const capped = job(['proxy.test/corp/paced:1'], { bandwidth: '1Mbit', until: Date.now() + 2000 });
-      expect(await mirror.ask('fill', capped)).toMatchObject({
-        missingBytes: expect.any(Number),
-        failures: [],
+      const fetched = async () => (await mirror.ask('report', { since: 0 })).counters.fetchedBytes;
+      const before = await fetched();
+      // At this rate the layer would take a minute. Each try is a short window.
+      await eventually(async () => {
+        const capped = job(['proxy.test/corp/paced:1'], { bandwidth: '1Mbit', until: Date.now() + 1000 });
+        const { missingBytes } = await mirror.ask('fill', capped);
+        expect([missingBytes, (await fetched()) - before > 20 * KiB]).toEqual([layer.bytes.length, true]);
       });
-      expect((await mirror.ask('survey', job(['corp/paced:1']))).missingBytes).toBeGreaterThanOrEqual(
-        layer.bytes.length,
-      );
       expect(await mirror.ask('fill', job(['corp/paced:1']))).toMatchObject({ missingFiles: 0 });
+      expect(registry.requestsFor(layer.digest).at(-1).headers.range).toMatch(/^bytes=[1-9]/);
       expect((await mirror.get(`/v2/corp/paced/blobs/${layer.digest}`)).body.equals(layer.bytes)).toBe(true);
     });
 

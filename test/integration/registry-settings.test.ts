@@ -29,7 +29,7 @@ test.each([
     '--registry-secret',
     `corp=${secret}`,
   ]);
-  expect([status, stderr]).toEqual([1, expect.stringContaining(reason)]);
+  expect([status, stderr]).toEqual([2, expect.stringContaining(reason)]);
   expect(stderr).not.toContain('hunter2');
 });
 
@@ -57,7 +57,7 @@ test("a stored login is in the proxy's tarball, and an export names only its sec
   for (const [name, text] of Object.entries(files)) {
     const file = join(scratch(), name);
     writeFileSync(file, text);
-    expect((await server.cli(['plan', '-f', file])).stdout).toContain('1 unchanged');
+    expect((await server.cli(['plan', '-f', file])).stdout).toContain('Nothing to change');
   }
 });
 
