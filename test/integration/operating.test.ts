@@ -53,6 +53,9 @@ describe('API tokens', () => {
     }
     expect(open.filter((route) => !route.startsWith('GET'))).toEqual(['POST /fleet/plan']);
     expect(refused.filter((route) => route.startsWith('GET'))).toEqual([
+      'GET /commands/{id}/line',
+      'GET /commands/{id}/nodes/{name}',
+      'GET /nodes/{name}/tunnels/{port}',
       'GET /proxies/{fqdn}/config',
       'GET /boot-files/{digest}',
     ]);

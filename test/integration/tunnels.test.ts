@@ -118,6 +118,17 @@ describe('a tunnel', () => {
     expect([received, (await child.outcome).status]).toEqual([pieces * piece.length, 0]);
   });
 
+  test('writes only text to a terminal, and ends there when the service does', async () => {
+    const port = await serve((socket) => socket.resume().end('one\x1b[2Jtwo'));
+    const line = `${process.execPath} ${CLI} node tunnel n1 ${port}`;
+    const terminal = spawn('script', ['-qec', line, '/dev/null'], { env: isolatedEnvironment(server.data) });
+    adopt(terminal);
+    expect(await Promise.all([text(terminal.stdout), once(terminal, 'exit')])).toEqual([
+      'one[2Jtwo',
+      [0, null],
+    ]);
+  });
+
   test('says what is wrong', async () => {
     const closed = String(await freePort());
     expect(await refusal('n1', closed)).toContain(`Nothing listens on port ${closed} of n1's loopback`);
