@@ -17,6 +17,8 @@ export interface RunningOperation extends Subjects {
   summary: string;
   startedAt: string;
   waitingOn?: WaitingOn;
+  /** The operator has given it a time limit, so its waits end by themselves. */
+  hasDeadline?: boolean;
   /** A step, or the workflow itself, that Temporal keeps trying. */
   failing?: { attempts: number; message: string };
 }
@@ -63,12 +65,12 @@ export function stuckAmong(
  * this one waits behind.
  */
 function whyStuck(
-  { summary, waitingOn: wait, failing }: RunningOperation,
+  { summary, waitingOn: wait, failing, hasDeadline }: RunningOperation,
   away: Set<string>,
 ): string | false {
   if (!wait)
     return !!failing && failing.attempts >= MANY_ATTEMPTS && `"${summary}" keeps failing: ${failing.message}`;
   const hopeless =
     wait.kind === 'approval' || wait.kind === 'ports' || (wait.kind === 'site' && !away.has(wait.name));
-  return hopeless && `"${summary}" has waited for ${describeWait(wait)}.`;
+  return hopeless && !hasDeadline && `"${summary}" has waited for ${describeWait(wait)}.`;
 }

@@ -318,6 +318,7 @@ describe('an operation', () => {
     ['that has just begun to', waiting('approval', '', MINUTE), []],
     ['that waits for a node that checks in', { node: 'on', ...waiting('site', 'on') }, ['on']],
     ['that waits for a node that is offline', { node: 'off', ...waiting('site', 'off') }, []],
+    ['that waits for a long command', { node: 'on', hasDeadline: true, ...waiting('site', 'on') }, []],
     ['that waits for a join', { node: 'on', ...waiting('join', 'on') }, []],
     ['that waits for a window', { node: 'on', ...waiting('window', 'on') }, []],
     [
