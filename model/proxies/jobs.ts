@@ -67,9 +67,6 @@ const imageName = typedText((text): string | Broken =>
     : new Broken("must be an image's name as an engine pulls it, in lower case, such as corp/shop/pos:1"),
 );
 
-/** What tells an image from a path among a warming's `repos`. */
-export const IMAGE_PREFIX = 'image:';
-
 const architecture = typedText((text): string | Broken =>
   /^[\w-]{1,30}$/.test(text) ? text.toLowerCase() : new Broken('must be a name such as x86_64 or amd64'),
 );

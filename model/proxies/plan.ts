@@ -5,7 +5,7 @@ import { withLabelChanges } from '../values/labels';
 import type { Fqdn } from '../values/names';
 import { PLACED_FILES, PROXY_CONFIG_DIRECTORY, SALT_PORTS } from './files';
 import { carriesSalt, carriesSsh, type ProxyRequest, type Revision } from './record';
-import { checkRegistries, secretsToKeep } from './registry/settings';
+import { checkRegistries, secretsToKeep } from './registry/secrets';
 import { HIDDEN_SETTINGS, proxySpec, settingsWhere, type ProxySpec } from './setting-schemas';
 import type { ProxySetting } from './settings';
 

@@ -11,7 +11,8 @@ import { formatBytes } from '../values/text';
 import { DEFAULT_OFFLINE } from './cache/freshness';
 import { DEFAULT_SSH_PORT, tftpSource } from './files';
 import { MAX_ALLOWED_PATHS, pathPrefix } from './forwarding';
-import { MAX_REGISTRIES, registrySecretSetting, registrySetting } from './registry/settings';
+import { registrySecretSetting } from './registry/secrets';
+import { MAX_REGISTRIES, registrySetting } from './registry/settings';
 
 /** PEM text. What is in it is checked on the server, since workflows cannot read certificates. */
 export const caBundle = z

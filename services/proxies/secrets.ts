@@ -1,6 +1,6 @@
 /** The stored secrets that a proxy's settings name. */
 import type { SecretSource } from '../../adapters/store/credentials';
-import { loginIn, registrySecretOf } from '../../model/proxies/registry/settings';
+import { loginIn, registrySecretOf } from '../../model/proxies/registry/secrets';
 import type { ProxySpec } from '../../model/proxies/setting-schemas';
 
 export function secretsNamedIn(spec: ProxySpec): { field: string; secret: string }[] {

@@ -1,15 +1,9 @@
 import { isCancellation, workflowInfo } from '@temporalio/workflow';
 import { splitSkipped } from '../../model/fleet/damage';
 import type { InputOf } from '../../model/operations/table';
-import {
-  IMAGE_PREFIX,
-  pathOnProxy,
-  readinessOf,
-  survey,
-  type Readiness,
-  type WarmSpec,
-} from '../../model/proxies/jobs';
+import { pathOnProxy, readinessOf, survey, type Readiness, type WarmSpec } from '../../model/proxies/jobs';
 import { PROXY_OPERATIONS } from '../../model/proxies/operations';
+import { IMAGE_PREFIX } from '../../model/proxies/registry/requests';
 import type { Fqdn } from '../../model/values/names';
 import { HOUR, millisecondsOf } from '../../model/values/quantities';
 import { countOf, formatBytes } from '../../model/values/text';

@@ -86,6 +86,9 @@ function covering<Known extends Registry>(registries: Known[], name: string): Lo
     .find(({ registry: { path }, repository }) => path === '' || `${repository}/`.startsWith(`${path}/`));
 }
 
+/** What tells an image from a path among a warming's `repos`. */
+export const IMAGE_PREFIX = 'image:';
+
 export interface ImageName {
   /** Set if the name begins with what an engine takes for a host. */
   host: string | undefined;
