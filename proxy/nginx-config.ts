@@ -80,7 +80,7 @@ http {
 
     location ~ "^(?<channel>${CHANNEL_PATTERN})/.*${PACKAGE_PATTERN}" {
       auth_request ${INTERNAL.authorisation};
-      error_page 403 404 405 = @cache;
+      ${UNLESS_AUTHORISED}
       root ${CACHE.channels};
       add_header X-Cache-Status HIT always;
     }
@@ -129,6 +129,9 @@ const TO_CACHE = `
       proxy_set_header X-Real-Origin $scheme://$http_host;
    `;
 
+/** auth_request fails with 500 if its zone is full of other clients' keys. The cache checks each request that it gets. */
+const UNLESS_AUTHORISED = 'error_page 403 404 405 500 = @cache;';
+
 /** For auth_request. nginx keeps a yes for as long as the cache says. */
 const ASK_CACHE = `
       internal;
@@ -149,7 +152,7 @@ const REGISTRY_LOCATIONS = `
     location ~ "^/v2/.+/blobs/(?<digest>sha256:[0-9a-f]+)$" {
       auth_request ${INTERNAL.blob};
       auth_request_set $object $upstream_http_x_object;
-      error_page 403 404 405 = @cache;
+      ${UNLESS_AUTHORISED}
       alias ${CACHE.objects}/$object;
       add_header X-Cache-Status HIT always;
       add_header Docker-Content-Digest $digest;
