@@ -62,6 +62,8 @@ export class CheckIns {
     const { fleet } = this;
     const node = name as NodeName;
     const { version, image, time, proxies, engineHangs, revocationList: held } = report;
+    // Before any read: a slow store would make the node's clock seem to be behind until its next check-in, hours later.
+    const clockOffset = time && time - Date.now();
     const hold = await fleet.hold.current();
     const upload = await this.wantsListOf(report);
     const keepsCopies = held !== undefined && !hold;
@@ -88,7 +90,7 @@ export class CheckIns {
       disk: report.disk,
       access: report.access,
       repairs: report.repairs?.map(({ id }) => id),
-      clockOffset: time && time - Date.now(),
+      clockOffset,
       missing: missing.length > 0 ? missing : undefined,
       heardDuring,
     });
