@@ -1,22 +1,12 @@
-/** Authentication, authorisation and auditing, shared by the HTTP API, the Temporal UI and Temporal's gRPC port. */
-import { randomBytes } from 'node:crypto';
+/** Authentication and authorisation, shared by the HTTP API, the Temporal UI and Temporal's gRPC port. */
 import { sha256 } from '../adapters/pki/digest';
 import type { Fleet } from '../adapters/store/fleet';
-import { BeachheadError, messageOf, STATUS_OF } from '../model/errors';
-import {
-  isAudited,
-  refusalOf,
-  type AuditEntry,
-  type Permission,
-  type TokenView,
-} from '../model/fleet/access';
+import { BeachheadError } from '../model/errors';
+import { isAudited, refusalOf, type Permission, type TokenView } from '../model/fleet/access';
 import type { Services } from '../services/services';
+import { auditAttempt, auditRefusal, type AuditedAttempt, type RecordOutcome } from './auditing';
 
-export type Attempt = Permission &
-  Pick<AuditEntry, 'address' | 'action' | 'request' | 'subject' | 'operation'>;
-
-/** Completes an attempt's entry in the audit trail. It never fails. */
-export type RecordOutcome = (outcome: Pick<AuditEntry, 'status' | 'subject' | 'operation'>) => Promise<void>;
+export type Attempt = Permission & AuditedAttempt;
 
 export function bearerDigest(authorization: string | undefined): string | undefined {
   const [, token] = /^Bearer +(\S+)$/i.exec(authorization ?? '') ?? [];
@@ -37,19 +27,14 @@ export async function requireToken(fleet: Fleet, digest: string | undefined): Pr
  * revealed without one.
  */
 export async function authorize(
-  { fleet, log }: Pick<Services, 'fleet' | 'log'>,
+  services: Pick<Services, 'fleet' | 'log'>,
   token: TokenView,
   { effect, publishes, ...attempt }: Attempt,
 ): Promise<RecordOutcome> {
   const refusal = refusalOf(token, { effect, publishes });
-  if (!refusal && !isAudited(effect)) return () => Promise.resolve();
-
-  const id = randomBytes(4).toString('hex');
-  const entry = { at: new Date().toISOString(), token: token.name, ...attempt };
-  await fleet.audit.write(id, { ...entry, status: refusal && STATUS_OF[refusal.code] });
-  if (refusal) throw refusal;
-  return (outcome) =>
-    fleet.audit.write(id, { ...entry, ...outcome }).catch((error: unknown) => {
-      log.warn(messageOf(error));
-    });
+  if (refusal) {
+    await auditRefusal(services, token.name, attempt, refusal);
+    throw refusal;
+  }
+  return isAudited(effect) ? auditAttempt(services, token.name, attempt) : () => Promise.resolve();
 }

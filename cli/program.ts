@@ -2,6 +2,7 @@ import { Command } from 'commander';
 import { VERSION } from '../model/version';
 import { addAccessCommands } from './commands/access';
 import { addAddressesCommand } from './commands/addresses';
+import { addAuditCommand } from './commands/audit';
 import { addCobblerCommands } from './commands/boot';
 import { addClusterCommands } from './commands/clusters';
 import { addDoctorCommand } from './commands/doctor';
@@ -41,6 +42,7 @@ export function createProgram(): Command {
     addSecretCommands,
     addImageCommands,
     addAccessCommands,
+    addAuditCommand,
     addHealthCommands,
     addDoctorCommand,
   ])

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { auditEntry, type AuditEntry } from '../../model/fleet/access';
+import { auditEntry, type AuditEntry } from '../../model/fleet/audit';
 import { Damage } from '../../model/fleet/damage';
 import { Collection, mapConcurrently } from './collection';
 import type { ObjectStore } from './object-store';

@@ -1,10 +1,9 @@
-/** Guards the HTTP API, and has the routes for its tokens and its audit trail. */
+/** Guards the HTTP API, and has the routes for its tokens. */
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import type { Fleet } from '../../adapters/store/fleet';
 import { BeachheadError, hasCode } from '../../model/errors';
 import {
-  auditEntry,
   onlyPublishes,
   tokenRole,
   tokenView,
@@ -12,8 +11,9 @@ import {
   type TokenView,
 } from '../../model/fleet/access';
 import { secretName } from '../../model/values/names';
-import { wholeNumber } from '../../model/values/quantities';
-import { authorize, bearerDigest, requireToken, type RecordOutcome } from '../authorization';
+import type { RecordOutcome } from '../auditing';
+import { authorize, bearerDigest, requireToken } from '../authorization';
+import { outcomeOf } from './audit';
 import type { OperatorParts, Routes } from './routes';
 import { sessionOf } from './sessions';
 
@@ -38,6 +38,13 @@ export async function authenticate(
     if (hasCode(error, 'Unauthorized')) void reply.header('www-authenticate', 'Bearer');
     throw error;
   });
+}
+
+/** Who made a request that the guard has admitted. */
+export function callerOf(request: FastifyRequest): TokenView {
+  const token = admitted.get(request)?.token;
+  if (!token) throw new Error(`${request.url} is not behind the guard.`);
+  return token;
 }
 
 /** For work that must end when its token is revoked. It takes no browser's session, which could end without that. */
@@ -65,13 +72,7 @@ export function guard(app: Routes, parts: OperatorParts): void {
   });
 
   app.addHook('onSend', async (request, reply) => {
-    const [, operation] = /\/operations\/(.+)/.exec(String(reply.getHeader('location'))) ?? [];
-    await admitted.get(request)?.recordOutcome({
-      status: reply.statusCode,
-      // A body that was refused may hold anything, such as a password in the wrong field.
-      subject: reply.statusCode < 300 ? subjectIn(request.body) : undefined,
-      operation: operation && decodeURIComponent(operation),
-    });
+    await admitted.get(request)?.recordOutcome(outcomeOf(request, reply));
   });
 }
 
@@ -121,25 +122,4 @@ export function accessRoutes(app: Routes, { fleet }: OperatorParts): void {
       return { name };
     },
   );
-
-  app.get(
-    '/audit',
-    {
-      schema: {
-        summary: 'List who did what, the newest first',
-        querystring: z.strictObject({ limit: wholeNumber(1, 10_000).default(50) }),
-        response: { 200: z.array(auditEntry) },
-      },
-    },
-    ({ query }) => fleet.audit.newest(query.limit),
-  );
-}
-
-function subjectIn(body: unknown): string | undefined {
-  const { fqdn, name, access, command, nodes, selector } = (body ?? {}) as Record<string, unknown>;
-  // The trail outlasts a command's own record, and should still say who had root where.
-  if (typeof access === 'string') return `access ${access}`;
-  if (Array.isArray(command))
-    return Array.isArray(nodes) ? nodes.join() : typeof selector === 'string' ? selector : 'all nodes';
-  return [fqdn, name].find((each) => typeof each === 'string');
 }

@@ -14,15 +14,17 @@ import { uyuniRoutes } from '../uyuni/routes';
 import { pageRoutes } from '../web/routes';
 import { accessRoutes, guard } from './access';
 import { addressRoutes } from './addresses';
+import { auditRoutes } from './audit';
 import { bootFileRoutes, bootStarters } from './boot';
 import { cacheRoutes } from './caches';
 import { certificateRoutes, certificateStarters } from './certificates';
 import { clusterRoutes, clusterStarters } from './clusters';
 import { commandRoutes, commandStarters } from './commands';
 import { diagnosisRoutes } from './diagnosis';
-import { fleetRoutes } from './fleet';
 import { fleetFileRoutes, fleetFileStarters } from './fleet-file';
 import { healthRoutes } from './health';
+import { imageRoutes } from './images';
+import { logRoutes } from './logs';
 import { Metrics } from './metrics';
 import { nodeRoutes, nodeStarters } from './nodes';
 import { operationRoutes } from './operations';
@@ -30,6 +32,7 @@ import { overviewRoutes } from './overview';
 import { proxyRoutes, proxyStarters } from './proxies';
 import { restoringRoutes } from './restoring';
 import type { OperatorParts } from './routes';
+import { secretRoutes } from './secrets';
 import { sessionRoutes } from './sessions';
 import { startRoutes } from './starting';
 import { trustRoutes } from './trust';
@@ -87,6 +90,7 @@ export async function createApi(
       guard(routes, parts);
       for (const addRoutes of [
         nodeRoutes,
+        logRoutes,
         commandRoutes,
         tunnelRoutes,
         proxyRoutes,
@@ -96,7 +100,8 @@ export async function createApi(
         operationRoutes,
         trustRoutes,
         certificateRoutes,
-        fleetRoutes,
+        secretRoutes,
+        imageRoutes,
         fleetFileRoutes,
         overviewRoutes,
         healthRoutes,
@@ -104,6 +109,7 @@ export async function createApi(
         diagnosisRoutes,
         restoringRoutes,
         accessRoutes,
+        auditRoutes,
       ])
         addRoutes(routes, parts);
       startRoutes(routes, parts, {

@@ -6,7 +6,7 @@ import { uplinkFields } from '../../model/fleet/addresses';
 import { accessFields } from '../../model/nodes/access';
 import { sameJoin, withoutClusterFields, type JoinRequest, type Offer } from '../../model/nodes/join';
 import { joinCommand } from '../../model/nodes/join-token';
-import { logsRequest, nodeChangeForm, nodeRequest, type NodeRecord } from '../../model/nodes/record';
+import { nodeChangeForm, nodeRequest, type NodeRecord } from '../../model/nodes/record';
 import { MESSAGES } from '../../model/operations/steps';
 import { idOf } from '../../model/values/names';
 import {
@@ -22,7 +22,7 @@ import { changeNodeSettings } from '../../services/fleet/site-limits';
 import { requireUnknownNode } from '../../services/fleet/unknown-sites';
 import { accessOf, setAccess } from '../../services/nodes/access/permission';
 import { checkSecretsOf } from '../../services/nodes/invitations';
-import { logOf, statusOfNode } from './inspection';
+import { statusOfNode } from './inspection';
 import { accept, type OperatorParts, type Routes } from './routes';
 import type { Starters } from './starting';
 
@@ -153,22 +153,6 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
           current?.certificate ? describeCertificate('proxy', current.certificate.pem) : [],
         ),
       ];
-    },
-  );
-
-  app.get(
-    '/nodes/:name/logs',
-    {
-      schema: {
-        summary: "Read the log of a node's worker, or of one of its proxies",
-        params,
-        querystring: logsRequest.omit({ name: true }),
-        response: { 200: z.object({ name: z.string(), log: z.string() }) },
-      },
-    },
-    async ({ params: { name }, query }) => {
-      await fleet.requireNode(name);
-      return { name, log: await logOf(parts, { name, ...query }) };
     },
   );
 }

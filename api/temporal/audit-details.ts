@@ -3,7 +3,7 @@ import proto from '@temporalio/proto';
 import { gunzipSync } from 'node:zlib';
 import type { Namespace, Service } from 'protobufjs';
 import { attempt } from '../../model/errors';
-import type { AuditEntry } from '../../model/fleet/access';
+import type { AuditEntry } from '../../model/fleet/audit';
 
 /** Temporal's own limit. */
 export const MAX_CALL_BYTES = 4 * 1024 * 1024;

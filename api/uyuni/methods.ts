@@ -4,14 +4,16 @@ import type { RpcValue } from '../../adapters/formats/xml-rpc';
 import { sha256 } from '../../adapters/pki/digest';
 import { Sessions } from '../../adapters/store/sessions';
 import { BeachheadError, STATUS_OF } from '../../model/errors';
-import type { AuditEntry, Effect, TokenView } from '../../model/fleet/access';
+import type { Effect, TokenView } from '../../model/fleet/access';
+import type { AuditEntry } from '../../model/fleet/audit';
 import { readContainerConfig } from '../../model/proxies/container-config';
 import { UYUNI_API_VERSION, UYUNI_NAMESPACES, type UyuniCall } from '../../model/proxies/uyuni-methods';
 import { parseInput } from '../../model/values/parse';
 import { HOUR } from '../../model/values/quantities';
 import { VERSION } from '../../model/version';
 import type { Services } from '../../services/services';
-import { authorize, type RecordOutcome } from '../authorization';
+import type { RecordOutcome } from '../auditing';
+import { authorize } from '../authorization';
 import { AuthenticationLimiter } from '../gateway/authentication-limiter';
 import { containerConfig } from './container-config';
 

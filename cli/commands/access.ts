@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { callApi, segment } from '../../client/api';
-import type { AuditEntry, TokenView } from '../../model/fleet/access';
+import type { TokenView } from '../../model/fleet/access';
 import { print, table, tell, time } from '../output';
 
 export function addAccessCommands(program: Command): void {
@@ -42,27 +42,6 @@ export function addAccessCommands(program: Command): void {
       print(
         await callApi<{ name: string }>('DELETE', `/tokens/${segment('name', name)}`),
         (gone) => `Revoked ${gone.name}.`,
-      );
-    });
-
-  program
-    .command('audit')
-    .description('list who did what, the newest first')
-    .option('--limit <count>', 'how many entries to list', '50')
-    .action(async ({ limit }: { limit: string }) => {
-      print(await callApi<AuditEntry[]>('GET', `/audit?limit=${encodeURIComponent(limit)}`), (entries) =>
-        table(
-          ['TIME', 'TOKEN', 'FROM', 'REQUEST', 'SUBJECT', 'STATUS', 'OPERATION'],
-          entries.map((each) => [
-            time(each.at),
-            each.token,
-            each.address,
-            each.request.replace('/api/v1', ''),
-            each.subject,
-            each.status,
-            each.operation,
-          ]),
-        ),
       );
     });
 }

@@ -21,6 +21,7 @@ import {
   unsetOption,
 } from '../options';
 import { fields, output, pairs, print, table, tell, time, warn } from '../output';
+import { addNodeLogs } from './node-logs';
 import { addNodeRun } from './node-run';
 import { addNodeTunnel } from './node-tunnel';
 import { addNodeAdoption, reportUnknown } from './restoring';
@@ -161,15 +162,7 @@ export function addNodeCommands(program: Command): void {
       );
     });
 
-  node
-    .command('logs <name>')
-    .description("print the log of a node's worker")
-    .option('--proxy <fqdn>', "print this proxy's log instead")
-    .option('--tail <lines>', 'how many lines (default: 200)')
-    .action(async (name: string, options: Record<string, string>) => {
-      const path = `${pathOf(name)}/logs?${new URLSearchParams(options).toString()}`;
-      print(await callApi<{ log: string }>('GET', path), ({ log }) => log.trimEnd());
-    });
+  addNodeLogs(node);
 
   node
     .command('support <name>')

@@ -1,4 +1,4 @@
-/** The roles of API tokens, what each may do, and the entries of the audit trail. */
+/** The roles of API tokens, and what each may do. */
 import { z } from 'zod';
 import { BeachheadError } from '../errors';
 
@@ -48,16 +48,3 @@ export function onlyPublishes({ name }: TokenView): BeachheadError {
 export function isAudited(effect: Effect): boolean {
   return effect === 'changes' || effect === 'reveals';
 }
-
-export const auditEntry = z.object({
-  at: z.iso.datetime(),
-  token: z.string().describe("The token's name"),
-  address: z.string(),
-  action: z.string(),
-  request: z.string().describe('The method and the path'),
-  subject: z.string().optional(),
-  status: z.int().optional().describe('Absent if the server stopped before it had answered'),
-  operation: z.string().optional(),
-});
-
-export type AuditEntry = z.output<typeof auditEntry>;

@@ -1,4 +1,3 @@
-/** Routes for what belongs to the whole fleet: its stored secrets and its images. */
 import { randomUUID } from 'node:crypto';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -6,34 +5,11 @@ import { z } from 'zod';
 import { capped } from '../../adapters/system/streams';
 import { imageRole, platformsOf, type ImageSource } from '../../model/fleet/images';
 import { MAX_BYTES } from '../../model/limits';
-import { secretName } from '../../model/values/names';
-import { formatBytes } from '../../model/values/text';
 import { imageView, type ImageView } from '../../model/views';
 import { leaveUnread } from '../conventions';
 import { BINARY, checkUpload, type OperatorParts, type Routes } from './routes';
 
-const secretValue = z
-  .string()
-  .min(1, 'must not be empty')
-  .max(MAX_BYTES.secret, `must be at most ${formatBytes(MAX_BYTES.secret)}`);
-
-export function fleetRoutes(app: Routes, { fleet, uploadFolder }: OperatorParts): void {
-  app.put(
-    '/secrets/:name',
-    {
-      schema: {
-        summary: 'Store a secret for workflows to name',
-        params: z.object({ name: secretName }),
-        body: z.strictObject({ value: secretValue }),
-        response: { 200: z.object({ name: z.string() }) },
-      },
-    },
-    async ({ params: { name }, body }) => {
-      await fleet.secrets.set(name, body.value);
-      return { name };
-    },
-  );
-
+export function imageRoutes(app: Routes, { fleet, uploadFolder }: OperatorParts): void {
   app.get(
     '/images',
     { schema: { summary: 'List the images that sites get', response: { 200: z.array(imageView) } } },
