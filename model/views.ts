@@ -10,12 +10,19 @@ import { hostReport, route } from './sites/engine';
 export const operationLink = z.object({ id: z.string(), url: z.string() });
 
 export const operationView = operationLink.extend({
+  run: z.string().describe('Tells apart the operations that have had this id'),
   type: z.string(),
   summary: z.string().optional(),
   state: z.enum(['running', 'done', 'failed', 'cancelled']),
   /** What an operation that ran to its end failed at, or left to finish by itself. */
   shortfall: z.string().optional(),
+  node: z.string().optional(),
+  proxy: z.string().optional(),
+  cluster: z.string().optional(),
   startedAt: z.string(),
+  startedBy: z.string().optional().describe('A token, a person or "(schedule)"'),
+  startedWithin: z.string().optional().describe('The selector to which its starter was limited'),
+  partOf: z.string().optional().describe('The operation that started it'),
   endedAt: z.string().optional(),
   waitingOn: waitingOn.optional(),
   temporalUrl: z.string().optional(),
@@ -124,3 +131,9 @@ export type ProxyDetail = z.output<typeof proxyDetail>;
 export type UyuniView = z.output<typeof uyuniView>;
 export type ProxyResult = z.output<typeof proxyResult>;
 export type ProxyView = z.output<typeof proxyView>;
+
+/** A page may be short, or empty, and still have a next one. */
+export interface Page<Item> {
+  items: Item[];
+  next?: string;
+}

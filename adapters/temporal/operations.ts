@@ -3,80 +3,72 @@ import {
   WorkflowNotFoundError,
   type Client,
   type WorkflowExecutionDescription,
-  type WorkflowExecutionInfo,
   type WorkflowHandle,
 } from '@temporalio/client';
-import { LRUCache } from 'lru-cache';
 import { randomBytes } from 'node:crypto';
-import pMap from 'p-map';
 import type { ReconcileTask } from '../../model/clusters/reconcile-tasks';
 import { BeachheadError, hasCode } from '../../model/errors';
 import { MAX_MEMBERS } from '../../model/limits';
 import { CONTROL_QUEUE, fitWorkflowId } from '../../model/operations/ids';
-import { canFallShort } from '../../model/operations/shortfall';
-import { MESSAGES, SEARCH_ATTRIBUTES, waitingOn, type Step } from '../../model/operations/steps';
-import {
-  OPERATION_TYPES,
-  OPERATIONS,
-  type InputOf,
-  type OperationType,
-  type ResultOf,
-} from '../../model/operations/table';
+import type { OperationsQuery } from '../../model/operations/listing';
+import { MESSAGES, SEARCH_ATTRIBUTES, type Step } from '../../model/operations/steps';
+import { OPERATIONS, type InputOf, type OperationType, type ResultOf } from '../../model/operations/table';
 import type { WaitingOn } from '../../model/operations/waits';
-import { idOf, type Fqdn, type Lockable, type NodeName } from '../../model/values/names';
+import { idOf, type Fqdn, type Lockable } from '../../model/values/names';
 import { millisecondsOf, MINUTE, SECOND } from '../../model/values/quantities';
 import { quoted } from '../../model/values/text';
-import type { OperationDetail, OperationLink, OperationView } from '../../model/views';
+import type { OperationDetail, OperationLink, OperationView, Page } from '../../model/views';
 import { explainTemporalError } from './errors';
+import { linkTo, OperationViews } from './operation-views';
 import { outcomeOf, type Outcome } from './outcomes';
 import { withRetries } from './retries';
 import { reconcileSchedule } from './schedules';
 
-const STATES: Partial<Record<string, OperationView['state']>> = {
-  RUNNING: 'running',
-  CONTINUED_AS_NEW: 'running',
-  COMPLETED: 'done',
-  CANCELLED: 'cancelled',
-  TERMINATED: 'cancelled',
-};
+export { linkTo };
 
-interface Filter {
-  runningOnly?: boolean;
-  limit: number;
-  node?: NodeName;
-  proxy?: Fqdn;
+interface StartOptions {
+  summary?: string;
+  id?: string;
+  by?: { name: string; selector?: string };
 }
 
-export function linkTo(id: string): OperationLink {
-  return { id, url: `/api/v1/operations/${encodeURIComponent(id)}` };
+export function noSuchOperation(id: string): BeachheadError {
+  return new BeachheadError(
+    'NotFound',
+    `There is no operation ${quoted(id)}, or its history has expired. See "beachhead operation list".`,
+  );
+}
+
+export function newOperationId(type: OperationType): string {
+  return `${type}-${randomBytes(5).toString('hex')}`;
 }
 
 /** Workflows, as operators see them. An operation's id is its workflow's. */
 export class Operations {
-  /** By run id. A result never changes, so a list reads each one once. */
-  private readonly judged = new LRUCache<string, Pick<Outcome, 'state' | 'shortfall'>>({ max: 5000 });
+  private readonly views: OperationViews;
 
   constructor(
     private readonly client: Client,
-    private readonly uiUrl: string | undefined,
-  ) {}
+    uiUrl: string | undefined,
+  ) {
+    this.views = new OperationViews(client, uiUrl);
+  }
 
   /** Each start gets a new workflow id, so only locks keep two operations from changing one subject at once. */
   async start<Type extends OperationType>(
     type: Type,
     input: InputOf<Type>,
-    summary = OPERATIONS[type].summary?.(input),
-    workflowId = `${type}-${randomBytes(5).toString('hex')}`,
+    { summary = OPERATIONS[type].summary?.(input), id = newOperationId(type), by }: StartOptions = {},
   ): Promise<OperationLink> {
     const options = {
-      workflowId,
+      workflowId: id,
       taskQueue: CONTROL_QUEUE,
       args: [input],
       staticSummary: summary,
-      memo: { summary },
+      memo: { summary, startedBy: by?.name, startedWithin: by?.selector },
     };
     await this.ask(() => this.client.workflow.start(type as string, options));
-    return linkTo(workflowId);
+    return linkTo(id);
   }
 
   /** Every check-in may ask for the same task, so a task that has just failed is not started again for ten minutes. */
@@ -148,30 +140,19 @@ export class Operations {
     });
   }
 
-  list({ runningOnly, limit, node, proxy }: Filter): Promise<OperationView[]> {
-    const types = `WorkflowType IN (${OPERATION_TYPES.filter((type) => !OPERATIONS[type].unlisted)
-      .map((type) => `'${type}'`)
-      .join(', ')})`;
-    // Routine sweeps and backups would crowd out all else.
-    const notable = `${types} AND (WorkflowType NOT IN ('renewCertificates', 'backUpCluster', 'collectGarbage') OR TemporalScheduledById IS NULL)`;
-    const query = [
-      notable,
-      runningOnly ? "ExecutionStatus = 'Running'" : "ExecutionStatus != 'ContinuedAsNew'",
-      ...(node ? [`${SEARCH_ATTRIBUTES.node} = '${node}'`] : []),
-      ...(proxy ? [`${SEARCH_ATTRIBUTES.proxy} = '${proxy}'`] : []),
-    ].join(' AND ');
-    return this.ask(async () => {
-      const found: WorkflowExecutionInfo[] = [];
-      for await (const info of this.client.workflow.list({ query, pageSize: limit })) {
-        if (found.push(info) === limit) break;
-      }
-      return pMap(found, (info) => this.judgedViewOf(info), { concurrency: 8 });
-    });
+  page(query: OperationsQuery, isShown: (view: OperationView) => boolean): Promise<Page<OperationView>> {
+    return this.ask(() => this.views.page(query, isShown));
   }
 
-  async show(id: string): Promise<OperationDetail> {
-    const description = await this.require(id);
-    const view = this.viewOf(description);
+  async list(query: OperationsQuery): Promise<OperationView[]> {
+    return (await this.page(query, () => true)).items;
+  }
+
+  /** Without `run`, it shows the last operation that had this id. */
+  async show(id: string, run?: string): Promise<OperationDetail> {
+    const description = await this.require(id, run);
+    if (description.status.name === 'CONTINUED_AS_NEW' && run !== undefined) return this.show(id);
+    const view = this.views.of(description);
     const handle = this.handle(id, description.runId);
     const steps = await this.stepsOf(id, description.runId);
     if (view.state === 'running') return { ...view, steps: withRetries(steps, description) };
@@ -206,7 +187,7 @@ export class Operations {
       seen.add(next);
       const description = await this.running(next);
       if (!description) return next === id ? 'ended' : 'working';
-      const wait = this.viewOf(description).waitingOn;
+      const wait = this.views.of(description).waitingOn;
       if (wait?.operation === undefined) return wait ?? 'working';
       next = wait.operation;
     }
@@ -224,23 +205,20 @@ export class Operations {
 
   private async requireRunning(id: string): Promise<void> {
     const description = await this.require(id);
-    const { state } = await this.ask(() => this.judgedViewOf(description));
+    const { state } = await this.ask(() => this.views.judged(this.views.of(description)));
     if (state !== 'running')
       throw new BeachheadError('Conflict', `The operation ${id} has already ended: ${state}.`);
   }
 
-  private async require(id: string): Promise<WorkflowExecutionDescription> {
-    const description = await this.describe(id);
+  private async require(id: string, run?: string): Promise<WorkflowExecutionDescription> {
+    const description = await this.describe(id, run);
     if (description) return description;
-    throw new BeachheadError(
-      'NotFound',
-      `There is no operation ${quoted(id)}, or its history has expired. See "beachhead operation list".`,
-    );
+    throw noSuchOperation(id);
   }
 
-  private describe(id: string): Promise<WorkflowExecutionDescription | undefined> {
+  private describe(id: string, run?: string): Promise<WorkflowExecutionDescription | undefined> {
     return this.ask(() =>
-      this.handle(id)
+      this.handle(id, run)
         .describe()
         .catch((error: unknown) => {
           if (error instanceof WorkflowNotFoundError) return undefined;
@@ -251,39 +229,6 @@ export class Operations {
 
   private handle(id: string, runId?: string): WorkflowHandle {
     return this.client.workflow.getHandle(id, runId);
-  }
-
-  private async judgedViewOf(info: Omit<WorkflowExecutionInfo, 'raw'>): Promise<OperationView> {
-    const view = this.viewOf(info);
-    const { workflowId, runId, type } = info;
-    if (view.state !== 'done' || !canFallShort(type)) return view;
-    if (!this.judged.has(runId)) {
-      const { state = 'done', shortfall } = await outcomeOf(type, this.handle(workflowId, runId));
-      this.judged.set(runId, { state, shortfall });
-    }
-    return { ...view, ...this.judged.get(runId) };
-  }
-
-  private viewOf({
-    workflowId,
-    runId,
-    type,
-    status,
-    startTime,
-    closeTime,
-    memo,
-  }: Omit<WorkflowExecutionInfo, 'raw'>): OperationView {
-    const path = `namespaces/${this.client.options.namespace}/workflows/${encodeURIComponent(workflowId)}/${runId}`;
-    return {
-      ...linkTo(workflowId),
-      type,
-      summary: typeof memo?.summary === 'string' ? memo.summary : undefined,
-      state: STATES[status.name] ?? 'failed',
-      startedAt: startTime.toISOString(),
-      endedAt: closeTime?.toISOString(),
-      waitingOn: closeTime ? undefined : waitingOn.safeParse(memo?.waitingOn).data,
-      temporalUrl: this.uiUrl && `${this.uiUrl}/${path}`,
-    };
   }
 
   private async ask<Value>(call: () => Promise<Value>, within = 15 * SECOND): Promise<Value> {

@@ -117,7 +117,7 @@ export class Metrics {
       }
     };
 
-    const temporalAnswers = operations.list({ runningOnly: true, limit: 1 }).then(
+    const temporalAnswers = operations.list({ state: 'running', limit: 1 }).then(
       () => 1,
       () => 0,
     );

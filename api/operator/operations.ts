@@ -1,31 +1,25 @@
 import { z } from 'zod';
 import { linkTo } from '../../adapters/temporal/operations';
 import { hasCode } from '../../model/errors';
-import { fqdn, nodeName } from '../../model/values/names';
-import { wholeNumber } from '../../model/values/quantities';
+import { operationsQuery } from '../../model/operations/listing';
 import { accepted, operationDetail, operationView } from '../../model/views';
 import { limitUploader } from './access';
+import { sendPage } from './paging';
 import { accept, type OperatorParts, type Routes } from './routes';
 
 export function operationRoutes(app: Routes, { operations }: OperatorParts): void {
   const params = z.object({ id: z.string().trim().min(1, 'is required') });
-  const querystring = z.strictObject({
-    state: z.literal('running').optional(),
-    limit: wholeNumber(1, 1000).default(50),
-    node: nodeName.optional(),
-    proxy: fqdn.optional(),
-  });
 
   app.get(
     '/operations',
     {
       schema: {
         summary: 'List operations, the running ones first',
-        querystring,
+        querystring: operationsQuery,
         response: { 200: z.array(operationView) },
       },
     },
-    ({ query: { state, ...filter } }) => operations.list({ ...filter, runningOnly: state === 'running' }),
+    async (request, reply) => sendPage(request, reply, await operations.page(request.query, () => true)),
   );
 
   app.get(
@@ -35,15 +29,18 @@ export function operationRoutes(app: Routes, { operations }: OperatorParts): voi
       schema: {
         summary: 'Show an operation, its steps and its outcome',
         params,
+        querystring: z.strictObject({ run: z.guid('must be the run of an operation').optional() }),
         response: { 200: operationDetail },
       },
     },
     async (request) => {
-      const operation = await operations.show(request.params.id).catch(async (error: unknown) => {
-        // "Not found" would tell an uploader which other ids exist.
-        await limitUploader(request, () => !hasCode(error, 'NotFound'));
-        throw error;
-      });
+      const operation = await operations
+        .show(request.params.id, request.query.run)
+        .catch(async (error: unknown) => {
+          // "Not found" would tell an uploader which other ids exist.
+          await limitUploader(request, () => !hasCode(error, 'NotFound'));
+          throw error;
+        });
       await limitUploader(request, () => operation.type === 'cobblerSync');
       return operation;
     },

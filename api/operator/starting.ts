@@ -37,7 +37,7 @@ export function startRoutes(app: Routes, { operations }: Services, starters: Sta
     const { method, path, parameters } = partsOfRoute(route);
     const starter = (starters as Partial<Record<string, Starter>>)[type];
     const start: Starting<RoutedType>['start'] = async (input, summary) => ({
-      operation: await operations.start(type, input, summary),
+      operation: await operations.start(type, input, { summary }),
     });
     app.route({
       method,

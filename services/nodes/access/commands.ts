@@ -51,7 +51,7 @@ export async function startCommand(
     records.turns.put(node, { format: 1, startBy: 0, closed: obstacle.message }),
   );
   const summary = `Run a command on ${nodes.length === 1 ? nodes.join() : countOf(nodes.length, 'node')}`;
-  return operations.start('runCommand', { command: id }, summary, id);
+  return operations.start('runCommand', { command: id }, { summary, id });
 }
 
 async function selectedBy({ overview }: Services, form: CommandForm): Promise<NodeName[]> {
