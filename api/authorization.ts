@@ -1,12 +1,18 @@
-/** Authentication and authorisation, shared by the HTTP API, the Temporal UI and Temporal's gRPC port. */
+/** Authentication and authorisation, shared by the HTTP API, Uyuni's API, the Temporal UI and Temporal's gRPC port. */
 import { sha256 } from '../adapters/pki/digest';
 import type { Fleet } from '../adapters/store/fleet';
 import { BeachheadError } from '../model/errors';
-import { isAudited, refusalOf, type Permission, type TokenView } from '../model/fleet/access';
+import type { Caller, TokenView } from '../model/fleet/access';
+import { isAudited, refusalOf } from '../model/fleet/permissions';
 import type { Services } from '../services/services';
 import { auditAttempt, auditRefusal, type AuditedAttempt, type RecordOutcome } from './auditing';
 
-export type Attempt = Permission & AuditedAttempt;
+export interface Attempt extends AuditedAttempt {
+  /** Its key in the table of permissions. */
+  route: string;
+  /** The trail already has an entry for the same call. */
+  isRepeat?: boolean;
+}
 
 export function bearerDigest(authorization: string | undefined): string | undefined {
   const [, token] = /^Bearer +(\S+)$/i.exec(authorization ?? '') ?? [];
@@ -18,23 +24,26 @@ export async function requireToken(fleet: Fleet, digest: string | undefined): Pr
   if (token) return token;
   throw new BeachheadError(
     'Unauthorized',
-    `The API token is missing or wrong. The server keeps one in the file "api-token" of its data directory.`,
+    'The API token is missing or wrong, or it has expired or been revoked. Sign in with "beachhead login URL". ' +
+      'The server keeps a token in the file "api-token" of its data directory.',
   );
 }
 
 /**
- * Throws unless the token's role allows the attempt. The audit entry is written first, so nothing is changed or
- * revealed without one.
+ * Throws unless the table of permissions allows the attempt. The audit entry is written first, so nothing is changed
+ * or revealed without one.
  */
 export async function authorize(
   services: Pick<Services, 'fleet' | 'log'>,
-  token: TokenView,
-  { effect, publishes, ...attempt }: Attempt,
+  caller: Caller,
+  { route, isRepeat = false, ...attempt }: Attempt,
 ): Promise<RecordOutcome> {
-  const refusal = refusalOf(token, { effect, publishes });
+  const refusal = refusalOf(caller, route);
   if (refusal) {
-    await auditRefusal(services, token.name, attempt, refusal);
+    await auditRefusal(services, caller.name, attempt, refusal);
     throw refusal;
   }
-  return isAudited(effect) ? auditAttempt(services, token.name, attempt) : () => Promise.resolve();
+  return isAudited(route) && !isRepeat
+    ? auditAttempt(services, caller.name, attempt)
+    : () => Promise.resolve();
 }

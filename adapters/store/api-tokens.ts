@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import { BeachheadError } from '../../model/errors';
-import { tokenView, type TokenView } from '../../model/fleet/access';
+import { hasExpired, tokenView, type Caller, type TokenView } from '../../model/fleet/access';
 import { Damage, TOKEN_PREFIX_LENGTH } from '../../model/fleet/damage';
 import { ON_HOLD } from '../../model/fleet/restore';
 import { countOf } from '../../model/values/text';
@@ -11,7 +11,8 @@ import type { ObjectStore } from './object-store';
 import type { RestoreHold } from './restore-hold';
 import type { Revocations } from './revocations';
 
-const tokenRecord = tokenView.extend({ format: z.literal(1) });
+/** Format 2 has a selector or an expiry. An earlier release refuses it, where it would otherwise ignore those limits. */
+const tokenRecord = tokenView.extend({ format: z.literal([1, 2]) });
 
 /** The store keeps only each token's digest. It is read at every request, so a revocation holds at once. */
 export class ApiTokens {
@@ -25,9 +26,10 @@ export class ApiTokens {
     this.records = new Collection(store, 'api-tokens', tokenRecord);
   }
 
-  async create(name: string, role: TokenView['role']): Promise<string> {
+  async create(holder: Caller): Promise<string> {
     const token = `bht_${randomBytes(32).toString('base64url')}`;
-    await this.records.put(sha256(token), { format: 1, name, role, createdAt: new Date().toISOString() });
+    const format = (holder.selector ?? holder.expiresAt) === undefined ? 1 : 2;
+    await this.records.put(sha256(token), { format, ...holder, createdAt: new Date().toISOString() });
     return token;
   }
 
@@ -38,7 +40,7 @@ export class ApiTokens {
     const held = await this.hold.current();
     const token = tokenView.optional().parse(await this.records.get(digest));
     if (held && token && token.name !== 'local') throw new BeachheadError('Unavailable', ON_HOLD);
-    return token;
+    return token && !hasExpired(token, Date.now()) ? token : undefined;
   }
 
   /** Without those whose records are damaged, which do not work. */

@@ -1,38 +1,37 @@
-/** Guards the HTTP API, and has the routes for its tokens. */
+/** Guards the HTTP API. */
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import { z } from 'zod';
 import type { Fleet } from '../../adapters/store/fleet';
 import { BeachheadError, hasCode } from '../../model/errors';
-import {
-  onlyPublishes,
-  tokenRole,
-  tokenView,
-  type Permission,
-  type TokenView,
-} from '../../model/fleet/access';
-import { secretName } from '../../model/values/names';
+import type { Caller } from '../../model/fleet/access';
+import { onlyPublishes } from '../../model/fleet/permissions';
+import type { Scope, Site } from '../../model/fleet/scope';
+import { readScope } from '../../services/fleet/scopes';
 import type { RecordOutcome } from '../auditing';
 import { authorize, bearerDigest, requireToken } from '../authorization';
 import { outcomeOf } from './audit';
 import type { OperatorParts, Routes } from './routes';
 import { sessionOf } from './sessions';
 
-declare module 'fastify' {
-  interface FastifyContextConfig {
-    /** By default a GET only `reads`, and all else `changes`. */
-    effect?: Permission['effect'];
-    /** Opens the route to uploaders. Its handler narrows that with `limitUploader`. */
-    publishes?: boolean;
-  }
+interface Admission {
+  caller: Caller;
+  scope: Scope;
+  recordOutcome: RecordOutcome;
 }
 
-const admitted = new WeakMap<FastifyRequest, { token: TokenView; recordOutcome: RecordOutcome }>();
+const admitted = new WeakMap<FastifyRequest, Admission>();
+
+const KIND_OF_FOLDER: Partial<Record<string, Site['kind']>> = {
+  nodes: 'node',
+  members: 'node',
+  proxies: 'proxy',
+  clusters: 'cluster',
+};
 
 export async function authenticate(
   fleet: Fleet,
   request: FastifyRequest,
   reply: FastifyReply,
-): Promise<TokenView> {
+): Promise<Caller> {
   const digest = bearerDigest(request.headers.authorization) ?? (await sessionOf(fleet, request));
   return requireToken(fleet, digest).catch((error: unknown) => {
     if (hasCode(error, 'Unauthorized')) void reply.header('www-authenticate', 'Bearer');
@@ -40,11 +39,25 @@ export async function authenticate(
   });
 }
 
+function admissionOf(request: FastifyRequest): Admission {
+  const admission = admitted.get(request);
+  if (!admission) throw new Error(`${request.url} is not behind the guard.`);
+  return admission;
+}
+
 /** Who made a request that the guard has admitted. */
-export function callerOf(request: FastifyRequest): TokenView {
-  const token = admitted.get(request)?.token;
-  if (!token) throw new Error(`${request.url} is not behind the guard.`);
-  return token;
+export function callerOf(request: FastifyRequest): Caller {
+  return admissionOf(request).caller;
+}
+
+/** The sites that were within the caller's selector when the request came. */
+export function scopeOf(request: FastifyRequest): Scope {
+  return admissionOf(request).scope;
+}
+
+/** A request's key in the table of permissions, such as `GET /nodes/:name`. */
+export function routeOf({ method, routeOptions: { url = '' } }: FastifyRequest): string {
+  return `${method === 'HEAD' ? 'GET' : method} ${url.replace(/^\/api\/v1/, '')}`;
 }
 
 /** For work that must end when its token is revoked. It takes no browser's session, which could end without that. */
@@ -54,25 +67,36 @@ export function tokenDigestOf({ headers }: FastifyRequest): string {
   throw new BeachheadError('Unauthorized', 'This needs an API token in the Authorization header.');
 }
 
-/** Guards every route of a scope. */
+/** Guards every route of a Fastify scope: by the table of permissions, and then by the sites that its path names. */
 export function guard(app: Routes, parts: OperatorParts): void {
   app.addHook('onRequest', async (request, reply) => {
-    const token = await authenticate(parts.fleet, request, reply);
+    const caller = await authenticate(parts.fleet, request, reply);
     const { method, url, ip: address, routeOptions } = request;
-    const { effect = ['GET', 'HEAD'].includes(method) ? 'reads' : 'changes', publishes } =
-      routeOptions.config;
-    const recordOutcome = await authorize(parts, token, {
-      effect,
-      publishes,
+    const scope = await readScope(parts.fleet, caller);
+    const recordOutcome = await authorize(parts, caller, {
+      route: routeOf(request),
       address,
       action: routeOptions.schema?.summary ?? '',
       request: `${method} ${url.slice(0, 500)}`,
     });
-    admitted.set(request, { token, recordOutcome });
+    admitted.set(request, { caller, scope, recordOutcome });
+  });
+
+  app.addHook('preHandler', (request, _reply, done) => {
+    for (const site of sitesInPath(request)) scopeOf(request).require(site);
+    done();
   });
 
   app.addHook('onSend', async (request, reply) => {
     await admitted.get(request)?.recordOutcome(outcomeOf(request, reply));
+  });
+}
+
+function sitesInPath(request: FastifyRequest): Site[] {
+  const params = request.params as Record<string, unknown>;
+  return [...routeOf(request).matchAll(/([\w-]+)\/:(\w+)/g)].flatMap(([, folder = '', parameter = '']) => {
+    const kind = KIND_OF_FOLDER[folder];
+    return kind ? [{ kind, name: String(params[parameter]) }] : [];
   });
 }
 
@@ -81,45 +105,6 @@ export async function limitUploader(
   request: FastifyRequest,
   isPublishing: () => boolean | Promise<boolean>,
 ): Promise<void> {
-  const token = admitted.get(request)?.token;
-  if (token?.role === 'uploader' && !(await isPublishing())) throw onlyPublishes(token);
-}
-
-export function accessRoutes(app: Routes, { fleet }: OperatorParts): void {
-  const named = z.strictObject({ name: secretName });
-
-  app.post(
-    '/tokens',
-    {
-      schema: {
-        summary: 'Make an API token',
-        body: named.extend({ role: tokenRole.default('admin') }),
-        response: { 200: tokenView.omit({ createdAt: true }).extend({ token: z.string() }) },
-      },
-    },
-    async ({ body: { name, role } }) => {
-      if (name === 'local' || (await fleet.apiTokens.list()).some((each) => each.name === name))
-        throw new BeachheadError('Conflict', `There is a token named ${name}. Choose another name.`);
-      return { name, role, token: await fleet.apiTokens.create(name, role) };
-    },
-  );
-
-  app.get('/tokens', { schema: { summary: 'List API tokens', response: { 200: z.array(tokenView) } } }, () =>
-    fleet.apiTokens.list(),
-  );
-
-  app.delete(
-    '/tokens/:name',
-    {
-      schema: {
-        summary: 'Revoke an API token',
-        params: named,
-        response: { 200: z.object({ name: z.string() }) },
-      },
-    },
-    async ({ params: { name } }) => {
-      await fleet.apiTokens.revoke(name);
-      return { name };
-    },
-  );
+  const caller = callerOf(request);
+  if (caller.role === 'uploader' && !(await isPublishing())) throw onlyPublishes(caller);
 }

@@ -52,7 +52,6 @@ export function bootFileRoutes(app: Routes, { fleet }: OperatorParts): void {
   app.get(
     '/boot-files',
     {
-      config: { publishes: true },
       schema: {
         summary: 'Name the newest snapshot, and the blobs in the store',
         response: { 200: storedTree },
@@ -63,7 +62,7 @@ export function bootFileRoutes(app: Routes, { fleet }: OperatorParts): void {
 
   app.get(
     '/boot-files/:digest',
-    { config: { effect: 'reveals', publishes: true }, schema: { summary: 'Download a blob', params } },
+    { schema: { summary: 'Download a blob', params } },
     async (request, reply) => {
       const { digest } = request.params;
       // An upload compares its tree with the newest manifest, which another upload may have just replaced.
@@ -81,7 +80,6 @@ export function bootFileRoutes(app: Routes, { fleet }: OperatorParts): void {
     uploads.put(
       '/boot-files/:digest',
       {
-        config: { effect: 'uploads', publishes: true },
         schema: { summary: 'Upload a blob', consumes: [BINARY], params, response: { 200: params } },
       },
       async ({ params: { digest }, headers, raw }) => {

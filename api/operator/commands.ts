@@ -36,7 +36,6 @@ export function commandRoutes(app: Routes, { fleet }: OperatorParts): void {
   app.get(
     '/commands/:id/line',
     {
-      config: { effect: 'reveals' },
       schema: {
         summary: "Read a command's program and arguments",
         params,
@@ -52,7 +51,6 @@ export function commandRoutes(app: Routes, { fleet }: OperatorParts): void {
   app.get(
     '/commands/:id/nodes/:name',
     {
-      config: { effect: 'reveals' },
       schema: {
         summary: "Read a command's output on one node",
         params: params.extend({ name: nodeName }),

@@ -34,7 +34,6 @@ export function fleetFileRoutes(app: Routes, parts: OperatorParts): void {
     '/fleet/plan',
     {
       bodyLimit: MAX_FLEET_FILE_BODY,
-      config: { effect: 'reads' },
       schema: {
         summary: 'Compare a fleet file with the fleet',
         body: planRequest,

@@ -12,7 +12,7 @@ import { temporalUiRoutes } from '../temporal/ui';
 import { routeUpgrades, UpgradingOnlyToTunnels } from '../tunnel-upgrades';
 import { uyuniRoutes } from '../uyuni/routes';
 import { pageRoutes } from '../web/routes';
-import { accessRoutes, guard } from './access';
+import { guard } from './access';
 import { addressRoutes } from './addresses';
 import { auditRoutes } from './audit';
 import { bootFileRoutes, bootStarters } from './boot';
@@ -35,6 +35,7 @@ import type { OperatorParts } from './routes';
 import { secretRoutes } from './secrets';
 import { sessionRoutes } from './sessions';
 import { startRoutes } from './starting';
+import { tokenRoutes } from './tokens';
 import { trustRoutes } from './trust';
 import { tunnelRoutes } from './tunnels';
 
@@ -108,7 +109,7 @@ export async function createApi(
         addressRoutes,
         diagnosisRoutes,
         restoringRoutes,
-        accessRoutes,
+        tokenRoutes,
         auditRoutes,
       ])
         addRoutes(routes, parts);

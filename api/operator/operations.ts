@@ -25,7 +25,6 @@ export function operationRoutes(app: Routes, { operations }: OperatorParts): voi
   app.get(
     '/operations/:id',
     {
-      config: { publishes: true },
       schema: {
         summary: 'Show an operation, its steps and its outcome',
         params,

@@ -102,7 +102,6 @@ export function proxyRoutes(app: Routes, parts: OperatorParts): void {
   app.get(
     '/proxies/:fqdn/config',
     {
-      config: { effect: 'reveals' },
       schema: { summary: "Download a proxy's configuration tarball", params },
     },
     async ({ params: { fqdn } }, reply) => {

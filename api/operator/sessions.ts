@@ -6,7 +6,7 @@ import { sha256 } from '../../adapters/pki/digest';
 import type { Fleet } from '../../adapters/store/fleet';
 import { Sessions } from '../../adapters/store/sessions';
 import { BeachheadError } from '../../model/errors';
-import { onlyPublishes } from '../../model/fleet/access';
+import { onlyPublishes } from '../../model/fleet/permissions';
 import { PAGE_HEADER } from '../../model/fleet/page-key';
 import { HOUR, SECOND } from '../../model/values/quantities';
 import type { OperatorParts, Routes } from './routes';

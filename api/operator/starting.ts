@@ -32,7 +32,7 @@ type Starter = (form: object, starting: Starting<RoutedType>) => Promise<Partial
 
 export function startRoutes(app: Routes, { operations }: Services, starters: Starters): void {
   for (const type of OPERATION_TYPES) {
-    const { route, role, maxBytes } = OPERATIONS[type];
+    const { route, maxBytes } = OPERATIONS[type];
     if (route === undefined) continue;
     const { method, path, parameters } = partsOfRoute(route);
     const starter = (starters as Partial<Record<string, Starter>>)[type];
@@ -43,7 +43,6 @@ export function startRoutes(app: Routes, { operations }: Services, starters: Sta
       method,
       url: path,
       bodyLimit: maxBytes,
-      config: { publishes: role === 'uploader' },
       schema: schemaOf(type, method, parameters),
       handler: async (request, reply) => {
         const params = request.params as object;

@@ -9,7 +9,6 @@ export function tunnelRoutes(app: Routes, { tunnels }: OperatorParts): void {
   app.get(
     '/nodes/:name/tunnels/:port',
     {
-      config: { effect: 'changes' },
       schema: {
         summary: "Open a tunnel to a node's port",
         description: `Send "Connection: upgrade" and "Upgrade: ${TUNNEL_PROTOCOL}".`,

@@ -14,8 +14,7 @@ import { connect as dial, type NetConnectOpts } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { readCapped } from '../../adapters/system/streams';
 import { BeachheadError, hasCode, messageOf, STATUS_OF, type ErrorCode } from '../../model/errors';
-import type { Effect } from '../../model/fleet/access';
-import { GRPC_CALLS, type CallKind } from '../../model/fleet/temporal-calls';
+import { GRPC_CALLS, ROUTE_OF_CALL } from '../../model/fleet/temporal-calls';
 import { quoted } from '../../model/values/text';
 import type { Services } from '../../services/services';
 import { authorize, bearerDigest, requireToken } from '../authorization';
@@ -69,7 +68,9 @@ export function createGrpcProxy(parts: Pick<Services, 'fleet' | 'log'>, target: 
     const body = await readCapped(stream.iterator({ destroyOnReturn: false }), MAX_CALL_BYTES, 'The request');
     const call = `${token.name} ${path}`;
     const recordOutcome = await authorize(parts, token, {
-      effect: effectOf(kind, recorded.has(call)),
+      route: ROUTE_OF_CALL[kind],
+      // A worker polls all day, so each of its calls is audited only the first time on a connection.
+      isRepeat: kind === 'works' && recorded.has(call),
       address,
       action: 'Call Temporal',
       request: `gRPC ${path.slice(path.lastIndexOf('/') + 1)}`,
@@ -84,7 +85,7 @@ export function createGrpcProxy(parts: Pick<Services, 'fleet' | 'log'>, target: 
     await recordOutcome({
       status: HTTP_STATUSES[Number((answer.trailers ?? answer.headers)['grpc-status'])],
     });
-    // A poll stays open for a minute, and its token may have been revoked meanwhile.
+    // A poll stays open for a minute, and its token may have expired or been revoked meanwhile.
     if (kind !== 'changes') await requireToken(parts.fleet, digest);
     return answer;
   };
@@ -114,15 +115,6 @@ interface Peer {
   address: string;
   /** The calls made on this connection so far, each as a token's name and a path. */
   recorded: Set<string>;
-}
-
-/**
- * A worker polls all day, so each kind of call is audited only the first time on a connection. Repeats count as
- * `uploads`, which needs the same role and is not audited.
- */
-function effectOf(kind: CallKind, repeated: boolean): Effect {
-  if (kind !== 'works') return kind;
-  return repeated ? 'uploads' : 'changes';
 }
 
 async function forward(

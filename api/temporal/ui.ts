@@ -6,7 +6,8 @@ import { json, text } from 'node:stream/consumers';
 import { exchange } from '../../adapters/system/http-exchange';
 import { readCapped } from '../../adapters/system/streams';
 import { BeachheadError, hasCode, messageOf, STATUS_OF } from '../../model/errors';
-import { effectOfUiCall, TEMPORAL_UI_PATH } from '../../model/fleet/temporal-calls';
+import { mayUse } from '../../model/fleet/permissions';
+import { effectOfUiCall, ROUTE_OF_CALL, TEMPORAL_UI_PATH } from '../../model/fleet/temporal-calls';
 import type { Services } from '../../services/services';
 import { authorize, bearerDigest, requireToken } from '../authorization';
 import { leaveUnread } from '../conventions';
@@ -64,7 +65,7 @@ export function temporalUiRoutes(app: FastifyInstance, parts: Services, target: 
     const token = await authenticate(fleet, request, reply);
     const body = await readCapped(raw, MAX_CALL_BYTES, 'The body');
     const recordOutcome = await authorize(parts, token, {
-      effect: effectOfUiCall(method, url),
+      route: ROUTE_OF_CALL[effectOfUiCall(method, url)],
       address,
       action: 'Use the Temporal UI',
       // The query may hold what was typed, such as the reason for a termination.
@@ -78,9 +79,9 @@ export function temporalUiRoutes(app: FastifyInstance, parts: Services, target: 
     await recordOutcome({ status: answer.statusCode });
     // The request may have been open for a while, and its session may have ended meanwhile.
     if (method === 'GET') await authenticate(fleet, request, reply);
-    // Hide the buttons that a read-only token cannot use. `authorize` is what enforces the role.
+    // Hide the buttons that the token cannot use. `authorize` is what enforces the role.
     if (
-      token.role !== 'admin' &&
+      !mayUse(token, ROUTE_OF_CALL.changes) &&
       url.startsWith(`${TEMPORAL_UI_PATH}/api/v1/settings`) &&
       answer.statusCode === 200
     )
@@ -97,7 +98,7 @@ export function temporalUiRoutes(app: FastifyInstance, parts: Services, target: 
     });
     if (!token) return reply.headers(OUR_HEADERS).redirect(`/?next=${encodeURIComponent(url)}`);
     const attempt = { address, action: 'Use the Temporal UI', request: `GET ${TEMPORAL_UI_PATH}` };
-    await authorize(parts, token, { ...attempt, effect: 'reads' });
+    await authorize(parts, token, { ...attempt, route: ROUTE_OF_CALL.reads });
 
     const [path = ''] = url.slice(TEMPORAL_UI_PATH.length).split('?');
     if (path === '/render') {

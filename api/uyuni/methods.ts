@@ -4,7 +4,7 @@ import type { RpcValue } from '../../adapters/formats/xml-rpc';
 import { sha256 } from '../../adapters/pki/digest';
 import { Sessions } from '../../adapters/store/sessions';
 import { BeachheadError, STATUS_OF } from '../../model/errors';
-import type { Effect, TokenView } from '../../model/fleet/access';
+import type { TokenView } from '../../model/fleet/access';
 import type { AuditEntry } from '../../model/fleet/audit';
 import { readContainerConfig } from '../../model/proxies/container-config';
 import { UYUNI_API_VERSION, UYUNI_NAMESPACES, type UyuniCall } from '../../model/proxies/uyuni-methods';
@@ -65,12 +65,12 @@ export class UyuniMethods {
         'The password must be an API token of this Beachhead server. Make one with "beachhead token create NAME".',
       );
     });
-    await this.admit(token, 'reads', call, origin);
+    await this.admit(token, call, origin);
     return this.sessions.begin(digest, SESSION_LIFETIME);
   }
 
   private async configure(call: UyuniCall, origin: Origin): Promise<Buffer> {
-    const recordOutcome = await this.admit(await this.tokenOf(call), 'changes', call, origin);
+    const recordOutcome = await this.admit(await this.tokenOf(call), call, origin);
     const outcome: Parameters<RecordOutcome>[0] = { status: 200 };
     try {
       const config = readContainerConfig(call.fields);
@@ -96,7 +96,11 @@ export class UyuniMethods {
     );
   }
 
-  private admit(token: TokenView, effect: Effect, call: UyuniCall, origin: Origin): Promise<RecordOutcome> {
-    return authorize(this.services, token, { ...origin, effect, action: `Call Uyuni's ${call.method}` });
+  private admit(token: TokenView, call: UyuniCall, origin: Origin): Promise<RecordOutcome> {
+    return authorize(this.services, token, {
+      ...origin,
+      route: `Uyuni: ${call.method}`,
+      action: `Call Uyuni's ${call.method}`,
+    });
   }
 }

@@ -12,7 +12,6 @@ export const BOOT_OPERATIONS = {
       .extend({ proxies: z.array(proxySync), warnings }),
     summary: describeSync,
     subject: ({ fqdns }) => ({ proxy: fqdns?.[0] }),
-    role: 'uploader',
     route: 'POST /cobbler-syncs',
     form: syncRequest,
     command: 'cobbler sync',

@@ -1,50 +1,52 @@
-/** The roles of API tokens, and what each may do. */
+/** Who calls the server: a role, and perhaps a selector and an expiry. */
 import { z } from 'zod';
-import { BeachheadError } from '../errors';
+import { selector } from '../values/labels';
+import { secretName } from '../values/names';
+import { tokenLifetime } from '../values/quantities';
 
-export const tokenRole = z.enum(['admin', 'read-only', 'uploader'], 'must be admin, read-only or uploader');
+/** `read-only` is the earlier name of `viewer`. A token keeps the name that it was made with. */
+export const tokenRole = z.enum(
+  ['viewer', 'operator', 'admin', 'uploader', 'read-only'],
+  'must be viewer, operator, admin or uploader',
+);
+export type TokenRole = z.output<typeof tokenRole>;
 
 export const tokenView = z.object({
   name: z.string(),
   role: tokenRole.default('admin'),
+  selector: z.string().optional().describe('It sees and changes only the sites with these labels'),
   createdAt: z.iso.datetime(),
+  expiresAt: z.iso.datetime().optional(),
+  sso: z.literal(true).optional().describe('A person got it by single sign-on, and it has their name'),
 });
 export type TokenView = z.output<typeof tokenView>;
 
-/**
- * A request that `reveals` fetches a secret. One that `uploads` is one of many parts of a change, and is not audited by
- * itself.
- */
-export type Effect = 'reads' | 'reveals' | 'changes' | 'uploads';
+export type Caller = Pick<TokenView, 'name' | 'role' | 'selector' | 'expiresAt' | 'sso'>;
 
-/** What a request asks for. */
-export interface Permission {
-  effect: Effect;
-  /** The request is part of publishing boot files, so an uploader may make it. */
-  publishes?: boolean;
+/** All that decides what a caller may do. */
+export type Rights = Pick<Caller, 'role' | 'selector'>;
+
+export const tokenRequest = z
+  .strictObject({
+    name: secretName,
+    role: tokenRole.default('admin'),
+    selector: selector.optional().describe('Confine it to the sites with these labels'),
+    ttl: tokenLifetime.optional().describe('How long it works. Without this, until it is revoked.'),
+  })
+  .refine((request) => request.role !== 'uploader' || request.selector === undefined, {
+    path: ['selector'],
+    error: 'has no use for an uploader, since boot files are published to the whole fleet',
+  });
+
+export function hasExpired({ expiresAt }: Pick<Caller, 'expiresAt'>, now: number): boolean {
+  return expiresAt !== undefined && Date.parse(expiresAt) <= now;
 }
 
-export function refusalOf(token: TokenView, { effect, publishes }: Permission): BeachheadError | undefined {
-  switch (token.role) {
-    case 'admin':
-      return undefined;
-    case 'uploader':
-      return publishes ? undefined : onlyPublishes(token);
-    case 'read-only':
-      return effect === 'reads'
-        ? undefined
-        : new BeachheadError('Refused', `The token ${token.name} is read-only, and this needs an admin's.`);
-  }
+/** Such a caller is trusted with everything. */
+export function isFleetAdmin({ role, selector: confinedTo }: Rights): boolean {
+  return role === 'admin' && confinedTo === undefined;
 }
 
-export function onlyPublishes({ name }: TokenView): BeachheadError {
-  return new BeachheadError(
-    'Refused',
-    `The token ${name} can only publish boot files, with "beachhead cobbler sync --tree DIR". Use another for this.`,
-  );
-}
-
-/** Whether an allowed request goes into the audit trail. Refused requests always do. */
-export function isAudited(effect: Effect): boolean {
-  return effect === 'changes' || effect === 'reveals';
+export function describeRights({ role, selector: confinedTo }: Rights): string {
+  return confinedTo === undefined ? role : `${role} for ${confinedTo}`;
 }

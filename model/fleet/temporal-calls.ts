@@ -1,11 +1,17 @@
 /** What each call to Temporal does, which decides the tokens that may make it. */
-import type { Effect } from './access';
+import type { Route } from './permissions';
 
 /** The path under which the API serves the Temporal UI. */
 export const TEMPORAL_UI_PATH = '/temporal';
 
 /** `works` marks a worker's calls: polling for a task, or answering one. */
 export type CallKind = 'reads' | 'changes' | 'works';
+
+export const ROUTE_OF_CALL: Record<CallKind, Route> = {
+  reads: 'Temporal: read',
+  changes: 'Temporal: change',
+  works: 'Temporal: run a worker',
+};
 
 const METHODS: Record<string, Partial<Record<CallKind, string>>> = {
   'temporal.api.workflowservice.v1.WorkflowService': {
@@ -60,6 +66,6 @@ const UI_QUERY = new RegExp(
 );
 
 /** The effect of a request to the Temporal UI's own API. A query changes nothing, though it is a POST. */
-export function effectOfUiCall(method: string, url: string): Effect {
+export function effectOfUiCall(method: string, url: string): CallKind {
   return method === 'GET' || (method === 'POST' && UI_QUERY.test(url)) ? 'reads' : 'changes';
 }

@@ -6,6 +6,7 @@ import { health, needsPerson, problem, subjectKind, worstFirst } from './verdict
 
 export const statusQuery = z.strictObject({
   selector: selector.optional().describe("Matches a subject's own labels together with those of its nodes"),
+  kind: subjectKind.optional().describe('List only the problems of this kind of subject'),
 });
 
 export const fleetStatus = z.object({

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { TokenView } from '../fleet/access';
+import type { Route } from '../fleet/permissions';
 
 export interface Subjects {
   node?: string;
@@ -18,10 +18,8 @@ export interface Operation<Input extends z.ZodType = z.ZodType, Result extends z
   summary?(input: z.output<Input>): string;
   /** What it concerns. It can be found by its node and its proxy. */
   subject?(input: z.output<Input>): Subjects;
-  /** The least privileged role that may start it. Without a role, only the server and other operations start it. */
-  role?: TokenView['role'];
-  /** The route that starts it. Its parameters are fields of the input. */
-  route?: `${'POST' | 'PUT' | 'PATCH' | 'DELETE'} /${string}`;
+  /** The route that starts it, from the table of permissions. Its parameters are fields of the input. */
+  route?: Extract<Route, `${'POST' | 'PUT' | 'PATCH' | 'DELETE'} /${string}`>;
   /**
    * What the route takes, if that differs from the input. It may hold secrets: the API stores them, and puts only their
    * names in the input.

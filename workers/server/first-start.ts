@@ -43,7 +43,7 @@ export async function openFleet(
   if ((await fleet.apiTokens.records.read(digest)) instanceof Damage)
     await fleet.apiTokens.revokeDigest(digest, 'its record was damaged');
   if (!(await fleet.apiTokens.find(digest)))
-    await data.writeSecret('api-token', await fleet.apiTokens.create('local', 'admin'));
+    await data.writeSecret('api-token', await fleet.apiTokens.create({ name: 'local', role: 'admin' }));
   return { fleet, firstStart };
 }
 

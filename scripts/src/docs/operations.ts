@@ -5,7 +5,7 @@ import { proxyRequest } from '../../../model/proxies/record';
 import { code, literal, table } from './markdown';
 
 export function renderOperations(): string {
-  const rows = Object.entries(OPERATIONS).flatMap(([type, { description, input, role, route, command }]) => {
+  const rows = Object.entries(OPERATIONS).flatMap(([type, { description, input, route, command }]) => {
     if (command === undefined) return [];
     const { properties = {}, required = [] } = z.toJSONSchema(input, { io: 'input' });
     const optional = Object.keys(properties).filter(
@@ -15,14 +15,9 @@ export function renderOperations(): string {
       listOf(required),
       input === proxyRequest ? "[A proxy's settings](proxy.md#settings)" : listOf(optional),
     ];
-    return [
-      [code(type), literal(description), ...fields, code(command), route ? code(route) : '', role ?? ''],
-    ];
+    return [[code(type), literal(description), ...fields, code(command), route ? code(route) : '']];
   });
-  return table(
-    ['Type', 'Purpose', 'Required input', 'Optional input', 'Command', 'Route', 'Least role'],
-    rows,
-  );
+  return table(['Type', 'Purpose', 'Required input', 'Optional input', 'Command', 'Route'], rows);
 }
 
 function listOf(fields: string[]): string {

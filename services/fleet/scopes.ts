@@ -1,0 +1,32 @@
+import type { Fleet } from '../../adapters/store/fleet';
+import type { Rights } from '../../model/fleet/access';
+import { Scope } from '../../model/fleet/scope';
+import { summariesOf } from './summaries';
+
+/** The sites that a caller may see. It costs nothing for a caller with no selector. */
+export async function readScope(fleet: Fleet, { selector }: Pick<Rights, 'selector'>): Promise<Scope> {
+  if (selector === undefined) return Scope.FLEET;
+  const read = summariesOf(fleet);
+  const [nodes, settings, proxies, clusters] = await Promise.all([
+    read.nodes(),
+    read.settings(),
+    read.proxies(),
+    read.clusters(),
+  ]);
+  return new Scope(selector, {
+    nodes: mapValues(nodes, (_, name) => (settings.has(name) ? settings.get(name)?.labels : {})),
+    proxies: mapValues(proxies, ({ view }) => view),
+    clusters: mapValues(clusters, ({ members, initNode }) => [
+      ...members.map(({ name }) => name),
+      // A cluster outlives the node that started it.
+      ...(members.length === 0 || nodes.has(initNode) ? [initNode] : []),
+    ]),
+  });
+}
+
+function mapValues<From, To>(
+  all: ReadonlyMap<string, From | undefined>,
+  map: (value: From, name: string) => To,
+): Map<string, To | undefined> {
+  return new Map(Array.from(all, ([name, value]) => [name, value && map(value, name)]));
+}
