@@ -10,6 +10,7 @@ import { addFleetFileCommands } from './commands/fleet-file';
 import { addHealthCommands } from './commands/health';
 import { addHostCommands } from './commands/host';
 import { addImageCommands } from './commands/images';
+import { addInvitationCommands } from './commands/invitations';
 import { addNodeCommands } from './commands/nodes';
 import { addOperationCommands } from './commands/operations';
 import { addProxyCommands } from './commands/proxies';
@@ -33,6 +34,7 @@ export function createProgram(): Command {
     addHostCommands,
     addAddressesCommand,
     addNodeCommands,
+    addInvitationCommands,
     addProxyCommands,
     addCobblerCommands,
     addClusterCommands,

@@ -171,7 +171,19 @@ check_can_refuse() {
     fail "The server's worker image is too old to keep a refusal. Run \"beachhead image push\" there, and paste the line again."
 }
 
+# An invitation's line has "@" for the node's name.
+ask_under_host_name() {
+  name=$(uname -n)
+  case $name in
+    localhost | localhost.*) fail "This host is called $name, like many others. Give it a host name of its own, and paste the line again." ;;
+    '' | [!A-Za-z0-9]* | *[!A-Za-z0-9] | *[!A-Za-z0-9._-]*) fail "The host name \"$name\" cannot be a node's. Use letters, digits and inner hyphens, and paste the line again." ;;
+  esac
+  [ ${#name} -le 63 ] || fail 'The host name is longer than 63 characters. Shorten it, and paste the line again.'
+  token=bh1/$name/${token#bh1/@/}
+}
+
 read -r token
+case $token in bh1/@/*) ask_under_host_name ;; esac
 # A here-document would put the secret in a file, so the fields are cut by the shell itself.
 fields=${token#bh1/*/}
 gateways=${fields%%/*}

@@ -7,6 +7,7 @@ export const STATUS_OF = {
   SecretInvalid: 403,
   SecretExpired: 403,
   SecretUsed: 403,
+  AwaitingApproval: 403,
   NotFound: 404,
   Conflict: 409,
   PortInUse: 409,

@@ -41,6 +41,7 @@ export const MAX_BYTES = {
 
 export const MAX_TARBALL_ENTRIES = 64;
 export const MAX_JOIN_ATTEMPTS = 20;
+export const MAX_INVITATION_USES = 5000;
 export const MAX_CNAMES = 50;
 export const MAX_LABELS = 32;
 export const MAX_CLIENTS = 5000;

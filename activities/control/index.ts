@@ -2,6 +2,7 @@ import { interimRenewals } from '../../services/certificates/interim';
 import { adoptions } from '../../services/fleet/adoptions';
 import { garbageCollection } from '../../services/fleet/garbage';
 import { upgradePlanning } from '../../services/fleet/upgrades';
+import { invitedHosts } from '../../services/nodes/invited-hosts';
 import { nodeRecords } from '../../services/nodes/records';
 import type { Services } from '../../services/services';
 import { bootFileActivities } from './boot';
@@ -25,6 +26,7 @@ export const controlActivities = (services: Services) =>
   ({
     ...lockActivities(services),
     ...nodeRecords(services),
+    ...invitedHosts(services),
     ...commandActivities(services),
     ...deliveryActivities(services),
     ...proxyActivities(services),

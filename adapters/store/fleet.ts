@@ -23,6 +23,7 @@ import { Clusters } from './clusters';
 import { Collection } from './collection';
 import { Secrets } from './credentials';
 import { Images } from './images';
+import { InvitationStore } from './invitations';
 import { sourceOf, type Freshness, type Listing } from './listing';
 import { Listings } from './listings';
 import type { ObjectStore } from './object-store';
@@ -75,6 +76,7 @@ export class Fleet {
   readonly nodes: Collection<typeof nodeRecord>;
   readonly nodeSettings: Collection<typeof nodeSettings>;
   readonly nodeAccess: Collection<typeof accessRecord>;
+  readonly invitations: InvitationStore;
   readonly identities: Record<Identity['kind'], SiteCertificates>;
   /** The TLS certificate that each proxy last reported presenting to its clients. */
   readonly presented: Collection<typeof presentedCertificate>;
@@ -118,6 +120,7 @@ export class Fleet {
     this.nodes = new Collection(store, 'nodes', nodeRecord, { check: checkName });
     this.nodeSettings = new Collection(store, 'node-settings', nodeSettings);
     this.nodeAccess = new Collection(store, 'node-access', accessRecord);
+    this.invitations = new InvitationStore(store, listings, master);
     this.identities = {
       node: new SiteCertificates(store, 'node'),
       proxy: new SiteCertificates(store, 'proxy'),

@@ -45,6 +45,8 @@ export function objectKindsOf(fleet: Fleet): ObjectKind[] {
       fleet.nodeSettings,
       fleet.nodeAccess,
       fleet.nodeHttpProxies,
+      fleet.invitations.records,
+      fleet.invitations.hosts,
       fleet.contacts,
       fleet.uplinkReports.node,
       fleet.uplinkReports.proxy,

@@ -13,14 +13,17 @@ import { enrolmentRequest, joinEnquiry } from '../../model/sites/gateway';
 import { certify } from '../../services/certificates/issuing';
 import type { Services } from '../../services/services';
 import type { AuthenticationLimiter } from './authentication-limiter';
+import { InvitedHosts } from './invited-hosts';
 import { joinScriptObject } from './join-script';
 import type { GatewayRoutes } from './routes';
 
 export function enrolmentRoutes(
   app: GatewayRoutes,
-  { fleet, operations, invitations }: Services,
+  services: Services,
   limiter: AuthenticationLimiter,
 ): void {
+  const { fleet, operations, invitations } = services;
+  const invited = new InvitedHosts(services);
   const params = z.object({ digest: sha256Hex });
 
   /** Checks a secret at the gateway, so that a wrong guess uses up no join attempt and reaches no workflow. */
@@ -71,10 +74,14 @@ export function enrolmentRoutes(
   app.post(
     '/v1/enrolment',
     { schema: { body: enrolmentRequest } },
-    async ({ body: { node, secret, csr }, ip }) => {
-      const { record, attempt } = await recognise(ip, node, (real) => sameSecret(real, secret));
+    async ({ body: { node, secret, csr, interfaces }, ip }) => {
+      const invitation =
+        fleet.invitations.idIn(secret) ?? (await recognise(ip, node, (real) => sameSecret(real, secret)));
       const publicKey = publicKeyOfCsr(csr);
-      const incarnation = await incarnationFor(record, attempt, keyDigest(publicKey));
+      const host = { name: node, keyDigest: keyDigest(publicKey), address: ip, interfaces };
+      const incarnation = await (typeof invitation === 'string'
+        ? invited.incarnationFor({ ...host, invitation })
+        : incarnationFor(invitation.record, invitation.attempt, host.keyDigest));
 
       const identity = { kind: 'node' as const, name: node, incarnation };
       const issued = await fleet.identities.node.of(identity);

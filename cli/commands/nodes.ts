@@ -21,6 +21,7 @@ import {
   unsetOption,
 } from '../options';
 import { fields, output, pairs, print, table, tell, time, warn } from '../output';
+import { addNodeInviting } from './invitations';
 import { addNodeLogs } from './node-logs';
 import { addNodeRun } from './node-run';
 import { addNodeTunnel } from './node-tunnel';
@@ -67,6 +68,8 @@ export function addNodeCommands(program: Command): void {
       await awaitJoin(name);
       print(await callApi<NodeView>('GET', pathOf(name)), (view) => `${view.name} is ${view.state}.`);
     });
+
+  addNodeInviting(node);
 
   node
     .command('list')

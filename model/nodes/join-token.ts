@@ -16,8 +16,11 @@ const joinToken = z.object({
 
 export type JoinToken = Omit<z.output<typeof joinToken>, 'version'>;
 
+/** An invitation's line names no node. */
+export type TokenInLine = Omit<JoinToken, 'node'> & { node: string };
+
 /** Fields are separated by slashes so that the join script can split them with `read`. */
-export function formatToken({ node, gateways, pin, secret, httpProxy }: JoinToken): string {
+export function formatToken({ node, gateways, pin, secret, httpProxy }: TokenInLine): string {
   const way = httpProxy === undefined ? [] : [httpProxy.slice('http://'.length)];
   return ['bh1', node, gateways.join(','), pin, secret, ...way].join('/');
 }
@@ -32,7 +35,7 @@ export function parseToken(text: string): JoinToken | undefined {
  * The command to paste on a host. It checks the script against its digest, so the download need not be trusted. `echo`
  * is a shell built-in, so the secret never shows in a process list.
  */
-export function joinCommand(token: JoinToken, scriptDigest: string): string {
+export function joinCommand(token: TokenInLine, scriptDigest: string): string {
   const curl =
     token.httpProxy === undefined
       ? 'curl'

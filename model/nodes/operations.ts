@@ -2,8 +2,9 @@ import { z } from 'zod';
 import { entry, warnings } from '../operations/entry';
 import { hostReport } from '../sites/engine';
 import { nodeName } from '../values/names';
-import { invitationView } from '../views';
+import { accepted, invitationView } from '../views';
 import { commandForm, commandId, commandOutcome } from './commands';
+import { askingHost, hostApproval, hostChoice, waitingHost } from './invitations';
 import { joinForm, joinRequest } from './join';
 import { logsRequest, nodeRemoval, nodeRequest } from './record';
 
@@ -24,6 +25,29 @@ export const NODE_OPERATIONS = {
     form: joinForm,
     answer: invitationView,
     command: 'node add',
+  }),
+  askToJoin: entry({
+    description: "Record an invited host's request",
+    input: askingHost,
+    result: z.object({ name: z.string() }),
+    summary: ({ name }) => `Record the request of ${name}`,
+    unlisted: true,
+  }),
+  approveNode: entry({
+    description: 'Let an invited host join',
+    input: hostApproval,
+    result: z.object({
+      name: z.string(),
+      state: z.literal('ready'),
+      removed: z.array(z.string()).describe('Leftovers of earlier joins'),
+      warnings,
+    }),
+    summary: ({ name }) => `Approve ${name}`,
+    subject: ({ name }) => ({ node: name }),
+    role: 'admin',
+    route: 'POST /join-requests/:name/approval',
+    form: hostChoice,
+    answer: accepted.extend(waitingHost.pick({ name: true, key: true }).shape),
   }),
   adoptNode: entry({
     description: 'Adopt a node that is not on record',

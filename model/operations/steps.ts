@@ -9,6 +9,7 @@ export const MESSAGES = {
   steps: 'steps',
   claim: 'claim',
   offer: 'offer',
+  admitted: 'admitted',
   upload: 'upload',
   approve: 'approve',
 } as const;

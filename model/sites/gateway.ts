@@ -2,12 +2,19 @@
 import { z } from 'zod';
 import { randomId, sha256Hex } from '../certificates/identity';
 import { MAX_BYTES } from '../limits';
+import { hostInterfaces } from '../nodes/invitations';
 import { nodeName } from '../values/names';
 import { formatBytes } from '../values/text';
 
 const csr = z.string().max(MAX_BYTES.csr, `must be at most ${formatBytes(MAX_BYTES.csr)}`);
 
-export const enrolmentRequest = z.object({ node: nodeName, secret: z.string().max(200), csr });
+export const enrolmentRequest = z.object({
+  node: nodeName,
+  secret: z.string().max(200),
+  csr,
+  /** They only help an operator to tell invited hosts apart, so an odd network card must not fail a join. */
+  interfaces: hostInterfaces.catch([]),
+});
 
 export const proxyEnrolmentRequest = z.object({
   identity: z.string().max(400),

@@ -62,7 +62,7 @@ export type Subject = { kind: 'node'; name: NodeName } | { kind: 'proxy'; name: 
 
 /** Anything that has a lock, so that only one workflow at a time changes it. */
 export interface Lockable {
-  kind: Subject['kind'] | 'cluster' | 'cobbler' | 'ca';
+  kind: Subject['kind'] | 'cluster' | 'cobbler' | 'ca' | 'invitation';
   name: string;
 }
 

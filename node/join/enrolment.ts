@@ -1,5 +1,6 @@
 /** The node's side of a join. */
 import { X509Certificate } from 'node:crypto';
+import { networkInterfaces } from 'node:os';
 import { z } from 'zod';
 import { GatewayClient, withGateway } from '../../adapters/gateway/client';
 import { SiteIdentity, type IdentitySource } from '../../adapters/gateway/site-identity';
@@ -12,6 +13,7 @@ import { readCapped } from '../../adapters/system/streams';
 import { readIdentity } from '../../model/certificates/identity';
 import { BeachheadError, hasCode } from '../../model/errors';
 import { MAX_BYTES } from '../../model/limits';
+import { MAX_INTERFACES, type AskingHost } from '../../model/nodes/invitations';
 import type { JoinToken } from '../../model/nodes/join-token';
 import { checkClock } from '../../model/sites/clock';
 import { enrolmentReply, joinNews, TIME_HEADER } from '../../model/sites/gateway';
@@ -43,14 +45,24 @@ export async function redeem(
   }
 
   const key = await volume.pendingKey();
+  const request = { node, secret, csr: createCsr(key, node), interfaces: ownInterfaces() };
   const { certificate, root: newest = root } = await withGateway(gateways, { root, httpProxy }, (gateway) =>
-    gateway.post('/v1/enrolment', { node, secret, csr: createCsr(key, node) }, enrolmentReply, signal),
+    gateway.post('/v1/enrolment', request, enrolmentReply, signal),
   );
   const fleet = readIdentity(new X509Certificate(certificate).subjectAltName ?? '')?.fleet;
   if (fleet === undefined)
     throw new BeachheadError('Corrupt', 'The gateway sent a certificate with no identity.');
   await volume.saveIdentity({ format: 1, fleet, node, gateways, root: newest, certificate, key, httpProxy });
   return true;
+}
+
+/** The worker has the host's network. The engine's own bridges look the same on every host, and are left out. */
+function ownInterfaces(): AskingHost['interfaces'] {
+  return Object.entries(networkInterfaces())
+    .filter(([name]) => !/^(docker|podman|cni|br-|veth)/.test(name))
+    .flatMap(([, addresses = []]) => addresses.find(({ internal, scopeid }) => !internal && !scopeid) ?? [])
+    .slice(0, MAX_INTERFACES)
+    .map(({ mac, address }) => ({ mac, address }));
 }
 
 /** A node authenticates each renewal with its current certificate. */

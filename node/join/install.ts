@@ -33,7 +33,8 @@ export async function install(
 
   let lastShown = '';
   const final = ({ state, code, message }: JoinStatus): boolean => {
-    if (state !== 'retrying' || code === 'WrongClock') return state !== 'delivered';
+    if (state !== 'retrying' || code === 'WrongClock' || code === 'AwaitingApproval')
+      return state !== 'delivered';
     if (message !== lastShown) console.error((lastShown = message));
     return false;
   };
@@ -45,6 +46,6 @@ export async function install(
     throw new Error(
       `Not joined yet. The worker keeps trying: see the log of the container ${WORKER_CONTAINER}.`,
     );
-  if (status.state !== 'joined') throw new Error(status.message);
+  if (status.state !== 'joined' && status.code !== 'AwaitingApproval') throw new Error(status.message);
   console.log(status.message);
 }

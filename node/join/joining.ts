@@ -1,6 +1,7 @@
 import type { Log } from '../../adapters/system/log';
 import { firstOf, pause, pollFor } from '../../adapters/system/waiting';
 import { BeachheadError, hasCode, messageOf } from '../../model/errors';
+import { pauseWhileWaiting } from '../../model/nodes/approval';
 import { parseToken, type JoinToken } from '../../model/nodes/join-token';
 import { formatDuration, MINUTE, SECOND } from '../../model/values/quantities';
 import type { CertificatesVolume } from './certificates-volume';
@@ -30,6 +31,8 @@ export class Joining {
   /** The last token that was refused as expired. The server's join may still be running, so its outcome is polled. */
   private expired: JoinToken | undefined;
   private retries = 0;
+  /** The token whose host waits for approval, and since when. */
+  private waiting: { text: string; since: number } | undefined;
 
   constructor(private readonly parts: JoiningParts) {}
 
@@ -82,6 +85,7 @@ export class Joining {
       stop.throwIfAborted();
       const refused = hasCode(error, 'SecretInvalid', 'SecretExpired', 'SecretUsed');
       const code = error instanceof BeachheadError ? error.code : undefined;
+      if (code === 'AwaitingApproval') return this.awaitApproval(text, messageOf(error), stop);
       if (code === 'SecretExpired') this.expired = token;
       log.warn(`${messageOf(error)} ${refused ? 'Discarded it; waiting for another.' : 'Will try again.'}`);
       await volume.answerToken(text, {
@@ -89,16 +93,27 @@ export class Joining {
         code,
         message: messageOf(error),
       });
-      if (!refused) await this.backOff(text, stop);
+      if (!refused) await this.backOff(text, Math.min(2 ** this.retries++ * SECOND, MINUTE), stop);
     }
   }
 
+  /** The token stays in the volume, so the wait goes on after a reboot. */
+  private async awaitApproval(text: string, message: string, stop: AbortSignal): Promise<void> {
+    if (this.waiting?.text !== text) {
+      this.waiting = { text, since: performance.now() };
+      this.parts.log.info(message);
+    }
+    this.retries = 0;
+    await this.parts.volume.answerToken(text, { state: 'retrying', code: 'AwaitingApproval', message });
+    await this.backOff(text, pauseWhileWaiting(performance.now() - this.waiting.since), stop);
+  }
+
   /** Waits before a retry, but stops waiting as soon as a different token arrives. */
-  private async backOff(text: string, stop: AbortSignal): Promise<void> {
+  private async backOff(text: string, length: number, stop: AbortSignal): Promise<void> {
     const replaced = async (): Promise<true | undefined> =>
       (await this.parts.volume.readToken()) !== text || undefined;
     await firstOf<unknown>(stop, [
-      (signal) => pause(Math.min(2 ** this.retries++ * SECOND, MINUTE), signal),
+      (signal) => pause(length, signal),
       (signal) => pollFor(replaced, 250, signal),
     ]);
   }

@@ -7,6 +7,7 @@ import type { Collected } from '../../model/fleet/retention';
 import { revisionsOf } from '../../model/proxies/record';
 import { EventLog } from '../health/event-log';
 import { deleteOldCommands } from '../nodes/access/commands';
+import { deleteOldInvitations } from '../nodes/inviting';
 import type { Services } from '../services';
 import { DamageFinder } from './damage';
 
@@ -43,10 +44,11 @@ export const garbageCollection = ({ fleet, operations }: Services) => {
       return { count: deleted.filter(Boolean).length, warnings: abridged(warnings) };
     },
 
-    /** Deletes old events and commands too, and counts the audit entries. */
+    /** Deletes old events, commands and invitations too, and counts the audit entries. */
     async collectAudit(): Promise<number> {
       await new EventLog(fleet.store).deleteBefore(before('events'));
       await deleteOldCommands({ fleet, operations });
+      await deleteOldInvitations(fleet);
       return fleet.audit.deleteBefore(before('audit'));
     },
   } as const;

@@ -1,7 +1,8 @@
 import type { SecretSource } from '../../adapters/store/credentials';
 import type { Fleet } from '../../adapters/store/fleet';
+import { OWN_HOST_NAME } from '../../model/nodes/invitations';
 import type { JoinRequest } from '../../model/nodes/join';
-import type { JoinToken } from '../../model/nodes/join-token';
+import type { JoinToken, TokenInLine } from '../../model/nodes/join-token';
 import type { NodeRecord } from '../../model/nodes/record';
 import { checkHttpProxyLogin } from '../../model/values/addresses';
 import { httpProxySetFor } from '../fleet/uplinks';
@@ -22,6 +23,15 @@ export class Invitations {
       pin: (await authorities.read()).fleet.fingerprint,
       secret: master.joinSecret(name, invitation, attempt),
       httpProxy: setSince === undefined ? await secrets.httpProxyOf(join.request) : (setSince ?? undefined),
+    };
+  }
+
+  async tokenForMany(invitation: string): Promise<TokenInLine> {
+    return {
+      node: OWN_HOST_NAME,
+      gateways: this.gateways,
+      pin: (await this.fleet.authorities.read()).fleet.fingerprint,
+      secret: this.fleet.invitations.secretOf(invitation),
     };
   }
 

@@ -2,7 +2,6 @@ import { CancellationScope, condition, isCancellation, uuid4, workflowInfo } fro
 import { BeachheadError } from '../../model/errors';
 import { pauseBefore, type Claim, type JoinRequest } from '../../model/nodes/join';
 import { NODE_OPERATIONS } from '../../model/nodes/operations';
-import { cleanUpReport } from '../../model/sites/engine';
 import type { Fqdn, NodeName } from '../../model/values/names';
 import { formatDuration, millisecondsOf } from '../../model/values/quantities';
 import { Cluster } from '../clusters/steps/cluster';
@@ -11,10 +10,10 @@ import { asFailure, reasonOf } from '../lib/failures';
 import { holding } from '../lib/lock';
 import { operation } from '../lib/operation';
 import type { Runbook } from '../lib/runbook';
-import { serverSteps, summaryOf } from '../lib/server-calls';
-import { asNode, checked } from '../lib/site-calls';
+import { summaryOf } from '../lib/server-calls';
 import { rekeyProxiesOf } from '../proxies/steps/revisions';
 import { Admission } from './steps/admission';
+import { completeJoin } from './steps/completion';
 import { tokenDelivery } from './steps/token-delivery';
 
 /**
@@ -27,9 +26,8 @@ export const join = operation(NODE_OPERATIONS.join, async (request, run) => {
   const { invitation } = admission;
 
   const { cluster, removed, restored } = await holding(run, { kind: 'node', name }, 'evict', async () => {
-    let removed: string[];
     let cluster: string | undefined;
-    try {
+    const removed = await completeJoin(run, name, invitation, async () => {
       const operation = workflowInfo().workflowId;
       cluster = await run.onServer("Write the node's record", (server) =>
         server.openJoin({ request, operation, invitation }),
@@ -37,24 +35,7 @@ export const join = operation(NODE_OPERATIONS.join, async (request, run) => {
       if (request.replace) await distrustOldHost(run, name);
       const winner = await awaitHost(run, request, admission);
       admission.incarnation = await admit(run, name, winner);
-      ({ removed } = await run.onSite(
-        asNode(name),
-        'Clear what earlier joins left',
-        'open-ended',
-        async (site, { endAs }) => {
-          const report = await checked(cleanUpReport, site.clearLeftovers({}));
-          if (report.removed.length === 0) endAs('skipped', 'there is nothing');
-          return report;
-        },
-      ));
-      await run.onServer('Record the node as ready', (server) => server.closeJoin({ name, invitation }));
-    } catch (error) {
-      const failure = reasonOf(error);
-      await CancellationScope.nonCancellable(() =>
-        serverSteps('Record the failure').closeJoin({ name, invitation, failure }),
-      );
-      throw error;
-    }
+    });
     return { cluster, removed, restored: await restoreProxies(run, name) };
   });
 

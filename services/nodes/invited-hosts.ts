@@ -1,0 +1,138 @@
+/** The requests of invited hosts: how one is recorded, approved and rejected. */
+import type { Fleet } from '../../adapters/store/fleet';
+import { BeachheadError } from '../../model/errors';
+import { chooseHost, refusalOfHost, refusalOfNewUse } from '../../model/nodes/approval';
+import {
+  shownKey,
+  type AskingHost,
+  type HostApproval,
+  type HostChoice,
+  type HostRecord,
+  type InvitationRecord,
+  type WaitingHost,
+} from '../../model/nodes/invitations';
+import { joinRequest } from '../../model/nodes/join';
+import type { NodeName } from '../../model/values/names';
+import type { Services } from '../services';
+
+/** The steps of `askToJoin` and `approveNode`. */
+export const invitedHosts = ({ fleet }: Services) =>
+  ({
+    /** The caller holds the invitation's lock, so no other server counts its uses meanwhile. */
+    async recordAskingHost(host: AskingHost): Promise<void> {
+      if ((await checkAskingHost(fleet, host)) === 'recorded') return;
+      const askedAt = new Date().toISOString();
+      await fleet.invitations.putHost({ format: 1, ...host, askedAt, state: 'waiting' });
+    },
+
+    /** Creates the node, bound to the host's key. The caller holds the node's lock, so the name stays free meanwhile. */
+    async admitInvitedHost({
+      approval,
+      join,
+      incarnation,
+    }: {
+      approval: HostApproval;
+      join: { operation: string; invitation: string };
+      incarnation: string;
+    }): Promise<void> {
+      const { name, keyDigest } = approval;
+      const host = await fleet.invitations.host(approval);
+      if ((await fleet.nodes.getIfSound(name))?.join.invitation !== join.invitation) {
+        await fleet.hold.refuse('Conflict');
+        if (await isTaken(fleet, name)) throw nameTaken(name);
+        const invitation = await fleet.invitations.records.get(approval.invitation);
+        if (!invitation || host?.state !== 'waiting' || host.name !== name)
+          throw new BeachheadError('Conflict', `That host is no longer waiting to join as ${name}.`);
+        await fleet.nodeSettings.put(name, { format: 1, labels: invitation.labels });
+        await fleet.nodes.put(name, {
+          format: 1,
+          name,
+          identity: { incarnation, keyDigest, invitation: join.invitation },
+          join: { ...join, request: joinRequest.parse({ name }), state: 'open' },
+        });
+      }
+      if (host) await fleet.invitations.putHost({ ...host, state: 'approved' });
+    },
+  }) as const;
+
+/** Throws what the host is to be told, unless it may wait. */
+export async function checkAskingHost(fleet: Fleet, host: AskingHost): Promise<'recorded' | 'unrecorded'> {
+  const [invitation, earlier, nameIsTaken] = await Promise.all([
+    fleet.invitations.records.get(host.invitation),
+    fleet.invitations.host(host),
+    isTaken(fleet, host.name),
+  ]);
+  const refusal =
+    refusalOfHost(host.name, { invitation, earlier, nameIsTaken }) ??
+    (invitation && !earlier
+      ? refusalOfNewUse(invitation, await fleet.invitations.usesOf(invitation.id), Date.now())
+      : undefined);
+  if (refusal) throw refusal;
+  return earlier?.name === host.name ? 'recorded' : 'unrecorded';
+}
+
+/** After a restore, a node that runs may be missing from the records. Its name is not free either. */
+async function isTaken(fleet: Fleet, name: NodeName): Promise<boolean> {
+  return (await fleet.nodes.has(name)) || (await fleet.unknown.get({ kind: 'node', name })) !== undefined;
+}
+
+function nameTaken(name: string): BeachheadError {
+  return new BeachheadError(
+    'Conflict',
+    `There is a node named ${name}, and an invitation never takes over a node. Give the host another host name.`,
+  );
+}
+
+/** Which invitations a caller may see. */
+export type Visible = (invitation: InvitationRecord) => boolean;
+
+export interface Request {
+  host: HostRecord;
+  invitation: InvitationRecord;
+}
+
+/** Leaves out a host whose name has become a node's since, as when its clone was approved. It is told so. */
+export async function waitingRequests(fleet: Fleet, visible: Visible): Promise<Request[]> {
+  const invitations = new Map(
+    (await fleet.invitations.records.all()).filter(visible).map((each) => [each.id, each]),
+  );
+  if (invitations.size === 0) return [];
+  const requests = (await fleet.invitations.allHosts('exact')).flatMap((host) => {
+    const invitation = invitations.get(host.invitation);
+    return invitation && host.state === 'waiting' ? { host, invitation } : [];
+  });
+  const taken = new Set(requests.length > 0 ? await fleet.nodes.names() : []);
+  return requests
+    .filter(({ host }) => !taken.has(host.name))
+    .sort(({ host: a }, { host: b }) => a.name.localeCompare(b.name) || a.askedAt.localeCompare(b.askedAt));
+}
+
+export function viewOfRequest({ host, invitation }: Request): WaitingHost {
+  const { name, keyDigest, address, interfaces, askedAt } = host;
+  const { labels } = invitation;
+  return { name, key: shownKey(keyDigest), invitation: invitation.name, labels, address, interfaces, askedAt };
+}
+
+export async function findHost(
+  fleet: Fleet,
+  choice: HostChoice,
+  visible: Visible,
+): Promise<[HostRecord, ...HostRecord[]]> {
+  const waiting = await waitingRequests(fleet, visible);
+  return chooseHost(
+    waiting.map(({ host }) => host),
+    choice,
+  );
+}
+
+export async function rejectHost(fleet: Fleet, choice: HostChoice, visible: Visible): Promise<HostRecord> {
+  const requests = await findHost(fleet, choice, visible);
+  for (const host of requests) await fleet.invitations.putHost({ ...host, state: 'rejected' });
+  const [host] = requests;
+  // A rejection takes no lock, so an approval may have overtaken it.
+  if ((await fleet.nodes.getIfSound(host.name))?.identity?.keyDigest !== host.keyDigest) return host;
+  throw new BeachheadError(
+    'Conflict',
+    `${host.name} was approved a moment ago. Shut it out with "beachhead node remove ${host.name}".`,
+  );
+}
