@@ -1,14 +1,11 @@
-import { setTimeout } from 'node:timers/promises';
-import { callApi } from '../client/api';
+import { Beachhead } from '../client/beachhead';
+import { OperationFailed } from '../client/handle';
 import { startOperation, type Given } from '../client/operations';
-import { BeachheadError, hasCode, isErrorCode, messageOf } from '../model/errors';
 import type { Step } from '../model/operations/steps';
 import type { ResultOf, RoutedType } from '../model/operations/table';
 import { awaitsApproval } from '../model/operations/waits';
 import type { Accepted, OperationDetail } from '../model/views';
 import { output, print, tell, warn } from './output';
-
-const LONGEST_OUTAGE = 5 * 60_000;
 
 const MARKS: Record<Step['state'], string> = {
   running: '…',
@@ -32,45 +29,36 @@ function progressLine(step: Step): string {
 }
 
 /** Shows an operation's steps as they happen, until it ends. It keeps polling through a restart of the server. */
-export async function watch(id: string, approver?: Approver): Promise<OperationDetail> {
+export function watch(id: string, approver?: Approver): Promise<OperationDetail> {
   const shown: string[] = [];
-  let lastAnswer = Date.now();
   let lastChange = Date.now();
-  let outage = false;
-  for (;;) {
-    try {
-      const operation = await callApi<OperationDetail>('GET', `/operations/${encodeURIComponent(id)}`);
-      lastAnswer = Date.now();
-      outage = false;
-      operation.steps.forEach((step, index) => {
+  return new Beachhead().operation(id).ended({
+    async onProgress({ state, steps }) {
+      steps.forEach((step, index) => {
         // A step that is over in a moment gets one line, not two.
         const quick = step.state === 'running' && step.note === undefined && Date.now() - lastChange < 1500;
         if (quick || shown[index] === progressLine(step)) return;
         tell((shown[index] = progressLine(step)));
         lastChange = Date.now();
       });
-      if (operation.state !== 'running') return operation;
-      if (approver && awaitsApproval(operation.steps)) {
-        await approver(id);
-        approver = undefined;
-        lastAnswer = Date.now();
-      }
-    } catch (error) {
-      if (!hasCode(error, 'Unavailable') || Date.now() - lastAnswer > LONGEST_OUTAGE) throw error;
-      if (!outage) tell(`${messageOf(error)} Still following ${id}.`);
-      outage = true;
-    }
-    await setTimeout(Math.min(150 + (Date.now() - lastChange) / 10, 3000));
-  }
+      if (!approver || state !== 'running' || !awaitsApproval(steps)) return;
+      await approver(id);
+      approver = undefined;
+    },
+    onOutage({ message }) {
+      tell(`${message} Still following ${id}.`);
+    },
+  });
 }
 
 /** Follows an operation to its result, or throws its error. One that failed in part has a result, and exits 1. */
 export async function resultOf<Result>(id: string, approver?: Approver): Promise<Result> {
-  const { result, error } = await watch(id, approver);
+  const operation = await watch(id, approver);
+  const { result, error } = operation;
   if (error && result !== undefined) process.exitCode = 1;
   if (!error || result !== undefined) return result as Result;
   output.operationFailed = error.code !== 'InvalidInput';
-  throw new BeachheadError(isErrorCode(error.code) ? error.code : 'Internal', error.message);
+  throw new OperationFailed(operation);
 }
 
 interface Following {

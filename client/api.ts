@@ -1,26 +1,39 @@
 import { once } from 'node:events';
-import type { IncomingMessage } from 'node:http';
+import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import type { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { BeachheadError, isErrorCode, messageOf, type ErrorFacts } from '../model/errors';
 import { isTlsFailure } from '../model/sites/link-failures';
 import { findServer } from './find-server';
-
-type Method = 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+import type { Connection, Method } from './connection';
 
 export interface Upload {
   content: Readable | Buffer;
   size: number;
 }
 
-export async function callApi<Result>(method: Method, path: string, body?: object): Promise<Result> {
+export async function callApi<Result>(
+  method: Method,
+  path: string,
+  body?: object,
+  server?: Connection,
+): Promise<Result> {
   const json = body && Buffer.from(JSON.stringify(body));
-  return JSON.parse((await send(method, path, json)).toString()) as Result;
+  return JSON.parse((await exchange(method, path, json, server)).content.toString()) as Result;
 }
 
-/** The server is looked up for each call, since one that restarts may come back on another port. */
 export async function send(method: Method, path: string, body?: Buffer | Upload): Promise<Buffer> {
-  const { url, token, ca } = await findServer();
+  return (await exchange(method, path, body)).content;
+}
+
+/** Without `server`, it is looked up for each call, since one that restarts may come back on another port. */
+export async function exchange(
+  method: Method,
+  path: string,
+  body?: Buffer | Upload,
+  server?: Connection,
+): Promise<{ content: Buffer; headers: IncomingHttpHeaders }> {
+  const { url, token, ca } = server ?? (await findServer());
   const { request } = await (url.startsWith('https:') ? import('node:https') : import('node:http'));
   const isJson = Buffer.isBuffer(body);
   const headers = {
@@ -31,7 +44,7 @@ export async function send(method: Method, path: string, body?: Buffer | Upload)
     }),
   };
 
-  let status: number;
+  let response: IncomingMessage;
   let content: Buffer;
   try {
     const outgoing = request(`${url}/api/v1${path}`, { method, headers, ca, agent: false, timeout: 150_000 });
@@ -39,16 +52,16 @@ export async function send(method: Method, path: string, body?: Buffer | Upload)
     const sent = isJson ? body : body?.content;
     if (sent === undefined || Buffer.isBuffer(sent)) outgoing.end(sent);
     else sent.pipe(outgoing);
-    const [response] = (await once(outgoing, 'response')) as [IncomingMessage];
+    [response] = (await once(outgoing, 'response')) as [IncomingMessage];
     outgoing.on('error', () => undefined);
-    status = response.statusCode ?? 0;
     content = await buffer(response);
     outgoing.destroy();
   } catch (error) {
     throw unreachable(url, error);
   }
+  const { statusCode: status = 0 } = response;
   if (status >= 300) throw errorIn(content, `${url} answered ${status}, and not as a Beachhead server does.`);
-  return content;
+  return { content, headers: response.headers };
 }
 
 export function unreachable(url: string, error: unknown): BeachheadError {

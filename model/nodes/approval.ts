@@ -48,7 +48,10 @@ export function refusalOfHost(
   if (!invitation)
     return new BeachheadError('SecretInvalid', `This invitation has been revoked. ${ASK_FOR_ANOTHER}`);
   if (earlier?.state === 'rejected')
-    return new BeachheadError('SecretInvalid', `This host's request to join as ${earlier.name} was rejected.`);
+    return new BeachheadError(
+      'SecretInvalid',
+      `This host's request to join as ${earlier.name} was rejected.`,
+    );
   if (earlier?.state === 'approved')
     return new BeachheadError(
       'SecretUsed',
@@ -72,7 +75,9 @@ export function refusalOfNewUse(
   const state = stateOfInvitation(invitation, used, now);
   if (state === 'open') return undefined;
   const cause =
-    state === 'expired' ? `expired at ${formatTime(expiresAt)}` : `is used up: it was for ${countOf(uses, 'host')}`;
+    state === 'expired'
+      ? `expired at ${formatTime(expiresAt)}`
+      : `is used up: it was for ${countOf(uses, 'host')}`;
   return new BeachheadError('SecretInvalid', `The invitation ${name} ${cause}. ${ASK_FOR_ANOTHER}`);
 }
 
@@ -90,7 +95,10 @@ export function pauseWhileWaiting(waited: number): number {
 }
 
 /** The requests of the one host that an operator means. A host that has used two invitations has two. */
-export function chooseHost(waiting: HostRecord[], { name, key = '' }: HostChoice): [HostRecord, ...HostRecord[]] {
+export function chooseHost(
+  waiting: HostRecord[],
+  { name, key = '' }: HostChoice,
+): [HostRecord, ...HostRecord[]] {
   const [newest, ...others] = waiting
     .filter((each) => each.name === name && each.keyDigest.startsWith(key))
     .sort((a, b) => b.askedAt.localeCompare(a.askedAt));

@@ -54,6 +54,17 @@ export type FormOf<Type extends RoutedType> = Table[Type] extends { form: infer 
   ? z.output<Form>
   : InputOf<Type>;
 
+/** What a program gives to a route, before it is parsed. */
+export type RequestOf<Type extends RoutedType> = z.input<
+  Table[Type] extends { form: infer Form } ? Form : Table[Type]['input']
+> &
+  object;
+
+/** The types that may be started in Temporal itself. The others rely on what the API prepares for them. */
+export type StartableType = {
+  [Type in OperationType]: Table[Type] extends { command: string } ? Type : never;
+}[OperationType];
+
 export type AnswerOf<Type extends RoutedType> = Table[Type] extends { answer: infer Answer }
   ? z.output<Answer>
   : Accepted;

@@ -110,7 +110,15 @@ export async function waitingRequests(fleet: Fleet, visible: Visible): Promise<R
 export function viewOfRequest({ host, invitation }: Request): WaitingHost {
   const { name, keyDigest, address, interfaces, askedAt } = host;
   const { labels } = invitation;
-  return { name, key: shownKey(keyDigest), invitation: invitation.name, labels, address, interfaces, askedAt };
+  return {
+    name,
+    key: shownKey(keyDigest),
+    invitation: invitation.name,
+    labels,
+    address,
+    interfaces,
+    askedAt,
+  };
 }
 
 export async function findHost(

@@ -43,7 +43,7 @@ export async function openInvitation(
     labels: withLabelChanges({}, labels),
   };
   if (!visible(record))
-    throw new BeachheadError('Refused', "labels: must match your selector, since the hosts get them");
+    throw new BeachheadError('Refused', 'labels: must match your selector, since the hosts get them');
   await fleet.invitations.records.put(record.id, record);
   return record;
 }

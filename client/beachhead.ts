@@ -1,0 +1,82 @@
+import { BeachheadError, invalid } from '../model/errors';
+import {
+  OPERATIONS,
+  partsOfRoute,
+  type AnswerOf,
+  type RequestOf,
+  type ResultOf,
+  type RoutedType,
+} from '../model/operations/table';
+import type { OperationLink } from '../model/views';
+import { callApi, segment } from './api';
+import type { Connection, Method } from './connection';
+import { OperationHandle, type Following } from './handle';
+
+/** A started operation. `answer` is what its route said, such as the line of a join. */
+export type Started<Type extends RoutedType> = OperationHandle<ResultOf<Type>> & { answer: AnswerOf<Type> };
+
+/** A client of one fleet. It holds no connection open, so there is nothing to close. */
+export class Beachhead {
+  private readonly server: () => Connection | undefined;
+
+  /** Like `connect`, but nothing is sent until the first call. */
+  constructor(connection?: Connection) {
+    const checked = connection && check(connection);
+    // In a function, so that logging the client does not print the token.
+    this.server = () => checked;
+  }
+
+  /** Finds the server as the CLI does, unless it is given. Fails unless that answers and takes the token. */
+  static async connect(connection?: Connection): Promise<Beachhead> {
+    const beachhead = new Beachhead(connection);
+    if (await beachhead.request('GET', '/session')) return beachhead;
+    throw new BeachheadError('Unauthorized', 'The API token is wrong, has expired or has been revoked.');
+  }
+
+  /** Starts an operation. It goes on by itself, whatever becomes of this process. */
+  async start<Type extends RoutedType>(type: Type, input: RequestOf<Type>): Promise<Started<Type>> {
+    const answer = await this.request<AnswerOf<Type>>(...requestFor(type, input));
+    const { operation, warnings } = answer as { operation?: OperationLink; warnings?: string[] };
+    // Only a fleet file with nothing to change starts no operation.
+    const subject = operation?.id ?? { result: { entries: [], warnings } };
+    return Object.assign(new OperationHandle<ResultOf<Type>>(this, subject), { answer });
+  }
+
+  /** Starts an operation, and waits for its result. */
+  async execute<Type extends RoutedType>(
+    type: Type,
+    input: RequestOf<Type>,
+    following?: Following,
+  ): Promise<ResultOf<Type>> {
+    return (await this.start(type, input)).result(following);
+  }
+
+  /** The handle of an operation that was started earlier. Name its type for a typed result. */
+  operation<Type extends RoutedType>(id: string): OperationHandle<ResultOf<Type>> {
+    return new OperationHandle(this, id);
+  }
+
+  /** Calls any route that takes and gives JSON. `path` is under `/api/v1`, such as `/nodes`. */
+  request<Answer = unknown>(method: Method, path: string, body?: object): Promise<Answer> {
+    return callApi(method, path, body, this.server());
+  }
+}
+
+function check({ url = '', token = '', ca }: Partial<Connection>): Connection {
+  if (!/^https?:\/\/./.test(url)) throw invalid('url: must start with https:// or http://');
+  if (!token.trim()) throw invalid('token: is required');
+  return { url: url.trim().replace(/(\/api\/v1)?\/*$/, ''), token: token.trim(), ca };
+}
+
+function requestFor(type: RoutedType, input: object): [Method, path: string, body?: object] {
+  const route = Object.hasOwn(OPERATIONS, type) ? OPERATIONS[type].route : undefined;
+  if (route === undefined) throw invalid(`type: the API starts no operation called ${JSON.stringify(type)}`);
+  const { method, path, parameters } = partsOfRoute(route);
+  const fields = Object.entries(input).filter(([, value]) => value !== undefined);
+  const text = new Map(fields.map(([name, value]) => [name, String(value)]));
+  const address = path.replace(/:(\w+)/g, (_, name: string) => segment(name, text.get(name) ?? ''));
+  const isRest = ([name]: [string, unknown]): boolean => !parameters.includes(name);
+  if (method !== 'DELETE') return [method, address, Object.fromEntries(fields.filter(isRest))];
+  const query = new URLSearchParams([...text].filter(isRest));
+  return [method, query.size > 0 ? `${address}?${query.toString()}` : address];
+}

@@ -1,0 +1,10 @@
+export type Method = 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+
+export interface Connection {
+  /** The API's address, such as `https://hub.example.com:7480`. */
+  url: string;
+  /** An API token. */
+  token: string;
+  /** The CA to trust for an `https:` address, as PEM text. By default, those that Node trusts. */
+  ca?: string;
+}
