@@ -24,6 +24,7 @@ import { diagnosisRoutes } from './diagnosis';
 import { fleetFileRoutes, fleetFileStarters } from './fleet-file';
 import { healthRoutes } from './health';
 import { imageRoutes } from './images';
+import { invitationRoutes, invitationStarters } from './invitations';
 import { logRoutes } from './logs';
 import { Metrics } from './metrics';
 import { nodeRoutes, nodeStarters } from './nodes';
@@ -91,6 +92,7 @@ export async function createApi(
       guard(routes, parts);
       for (const addRoutes of [
         nodeRoutes,
+        invitationRoutes,
         logRoutes,
         commandRoutes,
         tunnelRoutes,
@@ -115,6 +117,7 @@ export async function createApi(
         addRoutes(routes, parts);
       startRoutes(routes, parts, {
         ...nodeStarters(parts),
+        ...invitationStarters(parts),
         ...commandStarters(parts),
         ...proxyStarters(parts),
         ...bootStarters(parts),
