@@ -6,7 +6,7 @@ import type { Services } from '../services/services';
 
 export type AuditedAttempt = Pick<AuditEntry, 'address' | 'action' | 'request' | 'subject' | 'operation'>;
 
-export type AuditedOutcome = Pick<AuditEntry, 'status' | 'subject' | 'operation'>;
+export type AuditedOutcome = Pick<AuditEntry, 'status' | 'subject' | 'sites' | 'changes' | 'operation'>;
 
 /** Completes an attempt's entry in the audit trail. It never fails. */
 export type RecordOutcome = (outcome: AuditedOutcome) => Promise<void>;
@@ -16,22 +16,26 @@ type Auditing = Pick<Services, 'fleet' | 'log'>;
 export async function auditAttempt(
   { fleet, log }: Auditing,
   actor: string,
-  attempt: AuditedAttempt & Pick<AuditEntry, 'status'>,
+  attempt: AuditedAttempt,
 ): Promise<RecordOutcome> {
-  const id = randomBytes(4).toString('hex');
-  const entry = { at: new Date().toISOString(), token: actor, ...attempt };
-  await fleet.audit.write(id, entry);
+  const [id, entry] = newEntry(actor, attempt);
+  await fleet.audit.begin(id, entry);
   return (outcome) =>
-    fleet.audit.write(id, { ...entry, ...outcome }).catch((error: unknown) => {
+    fleet.audit.complete(id, { ...entry, ...outcome }).catch((error: unknown) => {
       log.warn(messageOf(error));
     });
 }
 
-export async function auditRefusal(
-  services: Auditing,
+export function auditRefusal(
+  { fleet }: Auditing,
   actor: string,
   attempt: AuditedAttempt,
   refusal: BeachheadError,
 ): Promise<void> {
-  await auditAttempt(services, actor, { ...attempt, status: STATUS_OF[refusal.code] });
+  const [id, entry] = newEntry(actor, attempt);
+  return fleet.audit.write(id, { ...entry, status: STATUS_OF[refusal.code] });
+}
+
+function newEntry(actor: string, attempt: AuditedAttempt): [id: string, AuditEntry] {
+  return [randomBytes(4).toString('hex'), { at: new Date().toISOString(), token: actor, ...attempt }];
 }

@@ -3,6 +3,7 @@ import { defineSearchAttributeKey } from '@temporalio/common';
 import { LRUCache } from 'lru-cache';
 import pMap from 'p-map';
 import {
+  listOf,
   matchesMemo,
   pageAt,
   positionAfter,
@@ -77,6 +78,18 @@ export class OperationViews {
       this.outcomes.set(run, { state, shortfall });
     }
     return { ...view, ...this.outcomes.get(run) };
+  }
+
+  async statesOf(ids: string[]): Promise<Map<string, OperationView['state']>> {
+    // An id of somebody else's workflow may hold a quote.
+    const unasked = [...new Set(ids)].filter((id) => /^\w+-[\da-f-]+$/.test(id));
+    const states = new Map<string, OperationView['state']>();
+    while (unasked.length > 0) {
+      const query = `WorkflowId IN ${listOf(unasked.splice(0, 100))} AND ExecutionStatus != 'ContinuedAsNew'`;
+      for await (const execution of this.client.workflow.list({ query }))
+        states.set(execution.workflowId, (await this.judged(this.of(execution))).state);
+    }
+    return states;
   }
 
   async page(

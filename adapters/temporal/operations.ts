@@ -148,6 +148,11 @@ export class Operations {
     return (await this.page(query, () => true)).items;
   }
 
+  /** By id. One whose history has expired is left out. */
+  statesOf(ids: string[]): Promise<Map<string, OperationView['state']>> {
+    return this.ask(() => this.views.statesOf(ids), 3 * SECOND);
+  }
+
   /** Without `run`, it shows the last operation that had this id. */
   async show(id: string, run?: string): Promise<OperationDetail> {
     const description = await this.require(id, run);

@@ -1,39 +1,35 @@
-import type { FastifyReply, FastifyRequest } from 'fastify';
 import { z } from 'zod';
-import { auditEntry } from '../../model/fleet/audit';
-import { wholeNumber } from '../../model/values/quantities';
-import type { AuditedOutcome } from '../auditing';
+import { auditQuery, auditView, viewOfEntry } from '../../model/fleet/audit';
+import { noteDetails } from './audit-details';
+import { sendPage } from './paging';
 import type { OperatorParts, Routes } from './routes';
 
-export function outcomeOf(request: FastifyRequest, reply: FastifyReply): AuditedOutcome {
-  const [, operation] = /\/operations\/(.+)/.exec(String(reply.getHeader('location'))) ?? [];
-  return {
-    status: reply.statusCode,
-    // A body that was refused may hold anything, such as a password in the wrong field.
-    subject: reply.statusCode < 300 ? subjectIn(request.body) : undefined,
-    operation: operation && decodeURIComponent(operation),
-  };
-}
+export { outcomeOf } from './audit-details';
 
-export function auditRoutes(app: Routes, { fleet }: OperatorParts): void {
+export function auditRoutes(app: Routes, parts: OperatorParts): void {
+  const { fleet, operations } = parts;
+  noteDetails(app, parts);
+
   app.get(
     '/audit',
     {
       schema: {
         summary: 'List who did what, the newest first',
-        querystring: z.strictObject({ limit: wholeNumber(1, 10_000).default(50) }),
-        response: { 200: z.array(auditEntry) },
+        querystring: auditQuery,
+        response: { 200: z.array(auditView) },
       },
     },
-    ({ query }) => fleet.audit.newest(query.limit),
+    async (request, reply) => {
+      const { query } = request;
+      const entries = sendPage(request, reply, await fleet.audit.page(query, () => true));
+      // The trail must stay readable while Temporal is down.
+      const states = await operations
+        .statesOf(entries.flatMap(({ operation }) => operation ?? []))
+        .catch(() => undefined);
+      return entries.map((entry) => ({
+        ...viewOfEntry(entry, query),
+        operationState: states?.get(entry.operation ?? ''),
+      }));
+    },
   );
-}
-
-function subjectIn(body: unknown): string | undefined {
-  const { fqdn, name, access, command, nodes, selector } = (body ?? {}) as Record<string, unknown>;
-  // The trail outlasts a command's own record, and should still say who had root where.
-  if (typeof access === 'string') return `access ${access}`;
-  if (Array.isArray(command))
-    return Array.isArray(nodes) ? nodes.join() : typeof selector === 'string' ? selector : 'all nodes';
-  return [fqdn, name].find((each) => typeof each === 'string');
 }

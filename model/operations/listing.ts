@@ -59,7 +59,7 @@ export function positionAfter({ run, startedAt, endedAt }: OperationView, before
   };
 }
 
-const listOf = (words: string[]): string => `(${words.map((word) => `'${word}'`).join(', ')})`;
+export const listOf = (words: string[]): string => `(${words.map((word) => `'${word}'`).join(', ')})`;
 const literal = (time: number): string => `'${new Date(time).toISOString()}'`;
 
 const STATUSES: Record<OperationView['state'], string> = {

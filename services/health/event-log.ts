@@ -1,14 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
-import { sha256 } from '../../adapters/pki/digest';
 import { Collection, mapConcurrently, READS_AT_ONCE } from '../../adapters/store/collection';
+import { mayHaveTag, tagsOf } from '../../adapters/store/key-tags';
 import type { ObjectStore } from '../../adapters/store/object-store';
 import { healthEvent, type EventsQuery, type HealthEvent } from '../../model/health/events';
 import { DAY, millisecondsOf } from '../../model/values/quantities';
 
 const FOLDER = 'events';
-const MAX_TAGS = 10;
-const UNTAGGED = 'many';
 
 /** For a longer span, one listing of everything costs less than one for each day. */
 const DAYS_LISTED_SINGLY = 31;
@@ -32,17 +30,14 @@ export class EventLog {
       .sort()
       .at(-1);
     if (newest === undefined) return;
-    const names = [...new Set(events.map(({ name }) => name))];
-    const tags = names.length > MAX_TAGS ? [UNTAGGED] : names.map(tagOf);
+    const tags = tagsOf([...new Set(events.map(({ name }) => name))]);
     const name = [stampOf(newest), randomBytes(4).toString('hex'), ...tags].join('-');
     await this.batches.put(name, { format: 1, events });
   }
 
   async newest({ name, since, limit }: EventsQuery): Promise<HealthEvent[]> {
     const from = new Date(Math.max(0, Date.now() - millisecondsOf(since))).toISOString();
-    const mayHaveName = (key: string): boolean =>
-      name === undefined || key.includes(tagOf(name)) || key.endsWith(UNTAGGED);
-    const unread = (await this.namesSince(from)).filter(mayHaveName).reverse();
+    const unread = (await this.namesSince(from)).filter((key) => mayHaveTag(key.split('-'), name)).reverse();
     let found: HealthEvent[] = [];
     // Go on while an unread batch may hold an event that is newer than the oldest of those wanted.
     while ((unread[0] ?? '') >= stampOf(found[limit - 1]?.at ?? from)) {
@@ -82,8 +77,4 @@ export class EventLog {
 /** Such as "2026-03-01/174500123". */
 function stampOf(time: string): string {
   return `${time.slice(0, 10)}/${time.slice(11).replace(/\D/g, '')}`;
-}
-
-function tagOf(name: string): string {
-  return sha256(name).slice(0, 6);
 }

@@ -3,6 +3,7 @@ import type { Fleet } from '../../adapters/store/fleet';
 import { pathOf } from '../../model/certificates/requests';
 import type { ProxySpec } from '../../model/proxies/setting-schemas';
 import type { Fqdn } from '../../model/values/names';
+import { keepTrafficOf } from '../fleet/savings';
 import { shutOutProxy } from '../fleet/shutting-out';
 import type { Services } from '../services';
 
@@ -35,6 +36,7 @@ export function dropSecretsOf(
 
 /** Deletes the record last, so that a retry after an interruption still finds the proxy and deletes the rest. */
 export async function forgetProxy({ fleet, revisions }: Services, name: Fqdn): Promise<void> {
+  await keepTrafficOf(fleet, name);
   await fleet.secrets.dropStashOf({ kind: 'proxy', name });
   for (const role of ['proxy', 'proxy-identity'] as const)
     await fleet.renewalFailures.delete(pathOf({ role, name }));
