@@ -1,5 +1,5 @@
 /** Where things are inside the container, and whose they are. */
-import { PROXY_CACHE_DIRECTORY, PROXY_LOG_DIRECTORY } from '../model/proxies/files';
+import { PROXY_CACHE_DIRECTORY, PROXY_LOG_DIRECTORY, PROXY_SERVICE_LOG } from '../model/proxies/files';
 
 /** Each user id is also its group's id. Only the supervisor runs as root, and it opens no socket. */
 export const USERS = { ssh: 10022, tftp: 10069, web: 10080, salt: 10450, worker: 10743 };
@@ -38,7 +38,7 @@ export const FILES = {
   sshFault: `${RUN.notes}/ssh-fault`,
   lastSaltMaster: `${PROXY_CACHE_DIRECTORY}/salt/master`,
   accessLog: `${PROXY_LOG_DIRECTORY}/access.log`,
-  serviceLog: `${PROXY_LOG_DIRECTORY}/services.log`,
+  serviceLog: PROXY_SERVICE_LOG,
 };
 
 export const SSH_FILES = {

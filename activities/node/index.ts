@@ -9,6 +9,7 @@ import { BeachheadError, hasCode } from '../../model/errors';
 import type { ImageSource } from '../../model/fleet/images';
 import { MAX_BYTES } from '../../model/limits';
 import { isAmong } from '../../model/nodes/kept-proxy';
+import type { LogOrder } from '../../model/nodes/logs';
 import {
   LABEL,
   WORKER_CONTAINER,
@@ -21,10 +22,10 @@ import {
 import { CommandContainers } from '../../node/access/command-containers';
 import type { Membership } from '../../node/cluster/membership';
 import { SwarmServices } from '../../node/cluster/swarm/services';
+import { ContainerLogs } from '../../node/containers/container-logs';
 import { HelperContainers } from '../../node/containers/helper-containers';
 import type { ImageFetcher } from '../../node/containers/image-fetcher';
 import { ProxyContainers } from '../../node/containers/proxy-containers';
-import { HOLDER_ROLE } from '../../node/containers/proxy-layout';
 import { ProxyProbe } from '../../node/containers/proxy-probe';
 import { WorkerReplacement } from '../../node/containers/worker-replacement';
 import type { Healer } from '../../node/healing/healer';
@@ -60,6 +61,7 @@ export const nodeActivities = (parts: NodeParts) => {
   const { fleet, engine, identity, downloads, volume, membership, images, healer, checkIn, reporter } = parts;
   const { gateway } = identity;
   const proxies = new ProxyContainers(engine, fleet);
+  const logs = new ContainerLogs(engine, volume.directory);
   const firewall = new Firewall(new HelperContainers(engine), volume.directory);
 
   const changing = <Value>({ fqdn }: Deployment, work: (watch: ProxyWatch) => Promise<Value>) =>
@@ -79,6 +81,7 @@ export const nodeActivities = (parts: NodeParts) => {
       for (const { fleet: owner, fqdn } of leftovers) {
         await healer.change(fqdn, async (watch) => {
           if (watch.kept?.fleet === owner) await watch.drop();
+          if (owner === fleet) await logs.keep(fqdn);
           // Listed again, since a repair may have ended meanwhile.
           await proxies.remove(await proxies.installationOf(fqdn, { fleet: owner }));
         });
@@ -174,20 +177,12 @@ export const nodeActivities = (parts: NodeParts) => {
       return { container, notes, warnings: [...warnings, ...(await probe.parentWarnings())] };
     },
 
-    async uploadLogs({ slot, proxy, tail }: { slot: string; proxy?: string; tail: number }): Promise<void> {
-      const containers =
-        proxy === undefined
-          ? [{ name: WORKER_CONTAINER }]
-          : (await proxies.installationOf(proxy)).containers.filter(
-              ({ labels }) => labels[LABEL.role] !== HOLDER_ROLE,
-            );
-      const [container] = containers.toSorted((a, b) => a.name.length - b.name.length);
-      if (!container) throw new BeachheadError('NotFound', `This node has no container for ${proxy ?? ''}.`);
-      await upload(
-        gateway,
-        slot,
-        Buffer.from(await engine.logs(container.name, tail)).subarray(-MAX_BYTES.logs),
-      );
+    /** An old worker returns nothing. */
+    async uploadLogs({ slot, ...order }: LogOrder & { slot: string }): Promise<{ next: string } | undefined> {
+      const { lines, next } = await logs.read(order, cancellationSignal());
+      const text = lines.map((line) => `${line.text}\n`).join('');
+      await upload(gateway, slot, Buffer.from(text).subarray(-MAX_BYTES.logs));
+      return { next };
     },
   } as const;
 };

@@ -124,6 +124,17 @@ export class Engine {
     );
   }
 
+  /** Each line starts with its time. `since` only spares the engine work: earlier lines of that second are given too. */
+  async timedLog(name: string, tail: number, since: string): Promise<string> {
+    const options = { stdout: true, stderr: true, timestamps: true, tail };
+    const seconds = Math.floor(Date.parse(since) / 1000) || undefined;
+    return this.textOf(
+      await this.ask(`read the log of ${name}`, (docker) =>
+        docker.getContainer(name).logs({ ...options, ...(seconds && { since: seconds }) }),
+      ),
+    );
+  }
+
   /** Decodes a log from the engine's format, which multiplexes standard output and standard error in frames. */
   async textOf(framed: unknown): Promise<string> {
     if (!Buffer.isBuffer(framed)) return '';
@@ -155,11 +166,15 @@ export class Engine {
       );
   }
 
-  async readSmallFile(name: string, path: string): Promise<Buffer | undefined> {
+  async readSmallFile(
+    name: string,
+    path: string,
+    limit = 2 * MAX_BYTES.certificateFile,
+  ): Promise<Buffer | undefined> {
     let content: Buffer | undefined;
     await this.askIfThere(`read from ${name}`, async (docker) => {
       const tar = await docker.getContainer(name).getArchive({ path });
-      await visitTar(capped(tar, 2 * MAX_BYTES.certificateFile, path), async ({ read }) => {
+      await visitTar(capped(tar, limit, path), async ({ read }) => {
         content = await read();
       });
     });

@@ -37,14 +37,18 @@ export class AuditTrail {
     return this.month(entry.at).put([placeOf(id, entry), ...tags].join('-'), { format: 1, ...entry });
   }
 
-  /** The newest come first. */
-  async page(query: AuditQuery, isShown: (entry: AuditEntry) => boolean): Promise<Page<AuditEntry>> {
+  /** The newest come first. `partOf` gives what the caller may see of an entry. */
+  async page(
+    query: AuditQuery,
+    partOf: (entry: AuditEntry) => AuditEntry | undefined,
+  ): Promise<Page<AuditEntry>> {
     const items: AuditEntry[] = [];
     let read = 0;
     let last: string | undefined;
     for await (const [place, entry] of this.candidates(query)) {
       if (items.length === query.limit || read - items.length === MOST_READ) return { items, next: last };
-      if (answers(query, entry) && isShown(entry)) items.push(entry);
+      const part = partOf(entry);
+      if (part && answers(query, part)) items.push(part);
       last = place;
       read += 1;
     }
@@ -73,7 +77,10 @@ export class AuditTrail {
     const [first, past] = [stampOf(from), query.page ?? (end < Infinity ? stampOf(end) : 'Z')];
     const mayAnswer = (name: string): boolean => {
       const tags = name.split('-').slice(2);
-      return tags.length === 0 || (mayHaveTag(tags.slice(0, 1), query.actor) && mayHaveTag(tags.slice(1), query.subject));
+      return (
+        tags.length === 0 ||
+        (mayHaveTag(tags.slice(0, 1), query.actor) && mayHaveTag(tags.slice(1), query.subject))
+      );
     };
 
     for (const time of monthsBack(Math.min(end, Date.now()), Math.max(from, FIRST_MONTH))) {
@@ -86,7 +93,8 @@ export class AuditTrail {
       while (unread.length > 0) {
         const batch = await mapConcurrently(
           unread.splice(0, READS_AT_ONCE),
-          async ([place, name]) => [place, (await month.read(name)) ?? (await completed(month, place))] as const,
+          async ([place, name]) =>
+            [place, (await month.read(name)) ?? (await completed(month, place))] as const,
         );
         for (const [place, found] of batch)
           if (found) yield [place, found instanceof Damage ? placeholderFor(found) : auditEntry.parse(found)];
@@ -105,7 +113,7 @@ async function completed(
 }
 
 function* monthsBack(from: number, to: number): Generator<string> {
-  for (let time = new Date(from); time.getTime() >= to; ) {
+  for (let time = new Date(from); time.getTime() >= to;) {
     yield time.toISOString();
     time = new Date(Date.UTC(time.getUTCFullYear(), time.getUTCMonth()) - 1);
   }
@@ -126,5 +134,7 @@ function stampOf(time: number): string {
 }
 
 function timeIn(name: string): number {
-  return Date.parse(name.replace(/^(\d{4})(\d\d)(\d\dT\d\d)(\d\d)(\d\d)(\d{3})Z.*$/, '$1-$2-$3:$4:$5.$6Z')) || 0;
+  return (
+    Date.parse(name.replace(/^(\d{4})(\d\d)(\d\dT\d\d)(\d\d)(\d\d)(\d{3})Z.*$/, '$1-$2-$3:$4:$5.$6Z')) || 0
+  );
 }

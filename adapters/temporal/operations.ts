@@ -153,6 +153,10 @@ export class Operations {
     return this.ask(() => this.views.statesOf(ids), 3 * SECOND);
   }
 
+  async view(id: string): Promise<OperationView> {
+    return this.views.of(await this.require(id));
+  }
+
   /** Without `run`, it shows the last operation that had this id. */
   async show(id: string, run?: string): Promise<OperationDetail> {
     const description = await this.require(id, run);

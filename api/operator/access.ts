@@ -8,7 +8,7 @@ import type { Scope, Site } from '../../model/fleet/scope';
 import { readScope } from '../../services/fleet/scopes';
 import type { RecordOutcome } from '../auditing';
 import { authorize, bearerDigest, requireToken } from '../authorization';
-import { outcomeOf } from './audit';
+import { outcomeOf } from './audit-details';
 import type { OperatorParts, Routes } from './routes';
 import { sessionOf } from './sessions';
 

@@ -77,7 +77,9 @@ export function noteInAudit(request: FastifyRequest, details: Details): void {
 
 export function detailsOfPlan({ changes: planned }: Pick<PlanView, 'changes'>): Details {
   const changes = planned.flatMap(({ kind, name: subject, action, fields }): AuditedChange[] => [
-    ...(action === 'change' ? [] : [{ subject, field: kind, [action === 'add' ? 'after' : 'before']: subject }]),
+    ...(action === 'change'
+      ? []
+      : [{ subject, field: kind, [action === 'add' ? 'after' : 'before']: subject }]),
     ...fields.map(({ field, from, to }) => keptChange({ subject, field, before: from, after: to })),
   ]);
   return { sites: [...new Set(planned.map(({ name }) => name))], changes };
@@ -91,7 +93,9 @@ export function noteDetails(app: Routes, services: Services): void {
     const names: Names = { ...(routeOptions.schema?.body ? (body as object) : {}), ...(params as object) };
     const { name, fqdn, ...fields } = names;
     const subject = fqdn ?? name ?? names.selector ?? undefined;
-    const sites = [names.node, names.cluster, names.initNode, names.nodes, names.fqdns].flatMap((each) => each ?? []);
+    const sites = [names.node, names.cluster, names.initNode, names.nodes, names.fqdns].flatMap(
+      (each) => each ?? [],
+    );
     const read = SETTINGS_OF[`${method} ${routeOptions.url?.slice(app.prefix.length) ?? ''}`];
     // A removal must work on a damaged record too.
     const current = await read?.(services, subject ?? '', names).catch(ignoreDamage);

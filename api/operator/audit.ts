@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { auditQuery, auditView, viewOfEntry } from '../../model/fleet/audit';
+import { partWithin } from '../../model/fleet/audit-confinement';
+import { callerOf, scopeOf } from './access';
 import { noteDetails } from './audit-details';
 import { sendPage } from './paging';
 import type { OperatorParts, Routes } from './routes';
-
-export { outcomeOf } from './audit-details';
 
 export function auditRoutes(app: Routes, parts: OperatorParts): void {
   const { fleet, operations } = parts;
@@ -21,7 +21,10 @@ export function auditRoutes(app: Routes, parts: OperatorParts): void {
     },
     async (request, reply) => {
       const { query } = request;
-      const entries = sendPage(request, reply, await fleet.audit.page(query, () => true));
+      const page = await fleet.audit.page(query, (entry) =>
+        partWithin(scopeOf(request), callerOf(request).name, entry),
+      );
+      const entries = sendPage(request, reply, page);
       // The trail must stay readable while Temporal is down.
       const states = await operations
         .statesOf(entries.flatMap(({ operation }) => operation ?? []))

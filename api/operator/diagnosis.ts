@@ -10,7 +10,8 @@ import type { Fqdn, NodeName } from '../../model/values/names';
 import { wholeNumber } from '../../model/values/quantities';
 import { redacted } from '../../model/values/redaction';
 import { VERSION } from '../../model/version';
-import { logOf, statusOfNode } from './inspection';
+import { readLog } from '../../services/nodes/logs';
+import { statusOfNode } from './inspection';
 import { asDownload, type OperatorParts, type Routes } from './routes';
 
 const OPERATIONS_IN_A_BUNDLE = 20;
@@ -59,6 +60,8 @@ async function supportBundle(parts: OperatorParts, name: NodeName): Promise<Buff
       missing.push(`${file}: ${messageOf(error)}`);
     }
   };
+  const logOf = async (proxy?: Fqdn): Promise<string> =>
+    (await readLog(parts, { name, proxy, tail: MAX_LOG_LINES })).log;
 
   await add('node.json', () => Promise.resolve(status));
   await add('certificates.json', async () =>
@@ -71,7 +74,7 @@ async function supportBundle(parts: OperatorParts, name: NodeName): Promise<Buff
       ),
     ),
   );
-  if (status.host) await add('worker.log', () => logOf(parts, { name, tail: MAX_LOG_LINES }));
+  if (status.host) await add('worker.log', () => logOf());
   for (const proxy of status.proxies) {
     await add(`${proxy}/proxy.json`, async () => {
       const last = await fleet.statuses.get(proxy);
@@ -80,10 +83,7 @@ async function supportBundle(parts: OperatorParts, name: NodeName): Promise<Buff
         status: last && overview.report(proxy, last),
       };
     });
-    if (status.host)
-      await add(`${proxy}/proxy.log`, () =>
-        logOf(parts, { name, proxy: proxy as Fqdn, tail: MAX_LOG_LINES }),
-      );
+    if (status.host) await add(`${proxy}/proxy.log`, () => logOf(proxy as Fqdn));
   }
   await add('about.txt', () =>
     Promise.resolve(

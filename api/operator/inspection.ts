@@ -1,5 +1,4 @@
 /** Queries that call the node itself, and do not only read the store. */
-import type { InputOf } from '../../model/operations/table';
 import type { NodeName } from '../../model/values/names';
 import type { NodeStatus } from '../../model/views';
 import type { Services } from '../../services/services';
@@ -18,12 +17,4 @@ export async function statusOfNode(
     proxies: proxies.filter((each) => each.view.node === name).map((each) => each.view.fqdn),
     host,
   };
-}
-
-export async function logOf(
-  { fleet, operations }: Services,
-  request: InputOf<'collectLogs'>,
-): Promise<string> {
-  const { slot } = await operations.run('collectLogs', request);
-  return (await fleet.slots.take(slot)).toString();
 }

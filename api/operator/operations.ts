@@ -1,11 +1,18 @@
+import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
-import { linkTo } from '../../adapters/temporal/operations';
-import { hasCode } from '../../model/errors';
+import { linkTo, noSuchOperation } from '../../adapters/temporal/operations';
+import { BeachheadError, hasCode } from '../../model/errors';
+import { isWithin, maySteer } from '../../model/operations/confinement';
 import { operationsQuery } from '../../model/operations/listing';
-import { accepted, operationDetail, operationView } from '../../model/views';
-import { limitUploader } from './access';
+import { accepted, operationDetail, operationView, type OperationView } from '../../model/views';
+import { callerOf, limitUploader, scopeOf } from './access';
 import { sendPage } from './paging';
 import { accept, type OperatorParts, type Routes } from './routes';
+
+const STEERING = {
+  approve: 'Let an operation that waits for approval go on',
+  cancel: 'Cancel an operation, which then undoes its work',
+};
 
 export function operationRoutes(app: Routes, { operations }: OperatorParts): void {
   const params = z.object({ id: z.string().trim().min(1, 'is required') });
@@ -19,7 +26,12 @@ export function operationRoutes(app: Routes, { operations }: OperatorParts): voi
         response: { 200: z.array(operationView) },
       },
     },
-    async (request, reply) => sendPage(request, reply, await operations.page(request.query, () => true)),
+    async (request, reply) =>
+      sendPage(
+        request,
+        reply,
+        await operations.page(request.query, (each) => isWithin(scopeOf(request), each)),
+      ),
   );
 
   app.get(
@@ -41,37 +53,31 @@ export function operationRoutes(app: Routes, { operations }: OperatorParts): voi
           throw error;
         });
       await limitUploader(request, () => operation.type === 'cobblerSync');
+      requireWithin(request, operation);
       return operation;
     },
   );
 
-  app.post(
-    '/operations/:id/approve',
-    {
-      schema: {
-        summary: 'Let an operation that waits for approval go on',
-        params,
-        response: { 202: accepted },
+  for (const action of ['approve', 'cancel'] as const)
+    app.post(
+      `/operations/:id/${action}`,
+      { schema: { summary: STEERING[action], params, response: { 202: accepted } } },
+      async (request, reply) => {
+        const { id } = request.params;
+        const operation = await operations.view(id);
+        requireWithin(request, operation);
+        const caller = callerOf(request);
+        if (!maySteer(caller, operation))
+          throw new BeachheadError(
+            'Refused',
+            `${caller.name} may not start an operation like ${id}, and so may not ${action} it. Ask an admin.`,
+          );
+        await operations[action](id);
+        return accept(reply, { operation: linkTo(id) });
       },
-    },
-    async ({ params: { id } }, reply) => {
-      await operations.approve(id);
-      return accept(reply, { operation: linkTo(id) });
-    },
-  );
+    );
+}
 
-  app.post(
-    '/operations/:id/cancel',
-    {
-      schema: {
-        summary: 'Cancel an operation, which then undoes its work',
-        params,
-        response: { 202: accepted },
-      },
-    },
-    async ({ params: { id } }, reply) => {
-      await operations.cancel(id);
-      return accept(reply, { operation: linkTo(id) });
-    },
-  );
+function requireWithin(request: FastifyRequest, operation: OperationView): void {
+  if (!isWithin(scopeOf(request), operation)) throw noSuchOperation(operation.id);
 }

@@ -1,9 +1,10 @@
 import { savingsQuery, savingsView } from '../../model/fleet/savings';
 import { Savings } from '../../services/fleet/savings';
+import { scopeOf } from './access';
 import type { OperatorParts, Routes } from './routes';
 
-export function savingsRoutes(app: Routes, parts: OperatorParts): void {
-  const savings = new Savings(parts);
+export function savingsRoutes(app: Routes, { fleet }: OperatorParts): void {
+  const savings = new Savings(fleet);
 
   app.get(
     '/savings',
@@ -14,6 +15,6 @@ export function savingsRoutes(app: Routes, parts: OperatorParts): void {
         response: { 200: savingsView },
       },
     },
-    ({ query }) => savings.report(query),
+    (request) => savings.report(request.query, scopeOf(request).selector),
   );
 }

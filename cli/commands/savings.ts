@@ -6,7 +6,9 @@ import { fields, print, size, table } from '../output';
 export function addSavingsCommand(program: Command): void {
   program
     .command('savings')
-    .description("add up the bytes that the proxies' caches saved, in the last 30 days or any others of 13 months")
+    .description(
+      "add up the bytes that the proxies' caches saved, in the last 30 days or any others of 13 months",
+    )
     .option('--month <month>', 'a month such as 2026-03, or "last"')
     .option('--from <date>', 'the first day, such as 2026-03-01')
     .option('--to <date>', 'the last day (default: today)')

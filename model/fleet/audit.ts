@@ -42,7 +42,9 @@ export type AuditView = z.output<typeof auditView>;
 const name = z.string().trim().toLowerCase().min(1, 'must not be empty').max(300);
 
 export const auditQuery = z.strictObject({
-  subject: name.optional().describe('The name of a node, proxy, cluster, token or secret, or the id of an operation'),
+  subject: name
+    .optional()
+    .describe('The name of a node, proxy, cluster, token or secret, or the id of an operation'),
   actor: name.optional().describe('The name of a token or a person'),
   ...period,
   limit: wholeNumber(1, 10_000).default(50),

@@ -45,7 +45,9 @@ function flattened(fields: object, prefix = ''): Map<string, string | undefined>
     Object.entries(fields).flatMap(([name, value]: [string, unknown]): [string, string | undefined][] => {
       if (value === undefined) return [];
       if (value instanceof Object && !Array.isArray(value)) return [...flattened(value, `${prefix}${name}.`)];
-      const parts = [value ?? []].flat().map((each) => (typeof each === 'string' ? each : JSON.stringify(each)));
+      const parts = [value ?? []]
+        .flat()
+        .map((each) => (typeof each === 'string' ? each : JSON.stringify(each)));
       return [[prefix + name, parts.join(', ') || undefined]];
     }),
   );

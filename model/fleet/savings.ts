@@ -84,7 +84,9 @@ function checked(field: string, from: string, to: string, now: number): { from: 
   const last = to < dayOf(now) ? to : dayOf(now);
   if (from > last) throw invalid(`${field}: starts after ${last}`);
   if (from < firstKeptDay(now))
-    throw invalid(`${field}: must start on ${firstKeptDay(now)} or later, since ${MONTHS_KEPT} months are kept`);
+    throw invalid(
+      `${field}: must start on ${firstKeptDay(now)} or later, since ${MONTHS_KEPT} months are kept`,
+    );
   return { from, to: last };
 }
 

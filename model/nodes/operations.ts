@@ -6,7 +6,8 @@ import { accepted, invitationView } from '../views';
 import { commandForm, commandId, commandOutcome } from './commands';
 import { askingHost, hostApproval, hostChoice, waitingHost } from './invitations';
 import { joinForm, joinRequest } from './join';
-import { logsRequest, nodeRemoval, nodeRequest } from './record';
+import { logsRequest } from './logs';
+import { nodeRemoval, nodeRequest } from './record';
 
 export const NODE_OPERATIONS = {
   join: entry({
@@ -94,7 +95,7 @@ export const NODE_OPERATIONS = {
   collectLogs: entry({
     description: 'Have a node upload a log',
     input: logsRequest,
-    result: z.object({ slot: z.string() }),
+    result: z.object({ slot: z.string(), next: z.string().optional() }),
     summary: ({ name }) => `Collect logs from ${name}`,
     subject: ({ name, proxy }) => ({ node: name, proxy }),
     unlisted: true,

@@ -1,23 +1,16 @@
 import { z } from 'zod';
 import { randomId, sha256Hex } from '../certificates/identity';
 import { destroyed } from '../clusters/requests';
-import { MAX_LOG_LINES } from '../limits';
 import { httpProxyUrl } from '../values/addresses';
 import { labelChanges, withLabelChanges } from '../values/labels';
 import { bandwidth, maintenanceWindow } from '../values/link-policy';
-import { fqdn, nodeName, secretName } from '../values/names';
-import { wholeNumber } from '../values/quantities';
+import { nodeName, secretName } from '../values/names';
 import { accessSwitch } from './access';
 import { joinRequest } from './join';
 
 export const nodeRequest = z.strictObject({ name: nodeName });
 
 export const nodeRemoval = nodeRequest.extend({ destroyed });
-
-export const logsRequest = nodeRequest.extend({
-  proxy: fqdn.optional().describe("Read this proxy's container, not the worker's"),
-  tail: wholeNumber(1, MAX_LOG_LINES).default(200),
-});
 
 export const nodeRecord = z.object({
   format: z.literal(1),

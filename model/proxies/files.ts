@@ -9,6 +9,7 @@ import { registrySetting } from './registry/settings';
 export const PROXY_CONFIG_DIRECTORY = '/etc/uyuni';
 export const PROXY_CACHE_DIRECTORY = '/var/cache/beachhead';
 export const PROXY_LOG_DIRECTORY = '/var/log/beachhead';
+export const PROXY_SERVICE_LOG = `${PROXY_LOG_DIRECTORY}/services.log`;
 
 /** A certificate and its key that are put in the configuration directory by hand. */
 export const PLACED_FILES = { certificate: 'server.crt', key: 'server.key' };

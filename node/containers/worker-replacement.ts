@@ -20,6 +20,7 @@ import {
 } from '../../model/sites/engine';
 import { parseJson } from '../../model/values/parse';
 import { formatDuration, MINUTE } from '../../model/values/quantities';
+import { ContainerLogs } from './container-logs';
 
 const PREVIOUS = `${WORKER_CONTAINER}_previous`;
 const GUARD = `${WORKER_CONTAINER}_guard`;
@@ -38,11 +39,13 @@ type ReplacementState = z.output<typeof replacementState>;
 
 export class WorkerReplacement {
   private readonly path: string;
+  private readonly logs: ContainerLogs;
 
   constructor(
     private readonly engine: Engine,
     directory: string,
   ) {
+    this.logs = new ContainerLogs(engine, directory);
     this.path = join(directory, 'upgrade.json');
   }
 
@@ -99,10 +102,12 @@ export class WorkerReplacement {
         await this.write({ ...replacement, state: 'failed', reason });
     }
     if ((await this.read())?.state === 'failed' && (await this.engine.container(PREVIOUS))) {
+      await this.logs.keep(undefined);
       await this.engine.removeContainer(WORKER_CONTAINER);
       await this.engine.rename(PREVIOUS, WORKER_CONTAINER);
     }
     await this.engine.start(WORKER_CONTAINER);
+    if (await this.engine.container(PREVIOUS)) await this.logs.keep(undefined, PREVIOUS);
     await this.engine.removeContainer(PREVIOUS);
     await this.engine.removeContainer(GUARD);
   }

@@ -20,7 +20,7 @@ import {
 import type { Day } from '../../model/proxies/status';
 import { selects } from '../../model/values/labels';
 import { DAY, MINUTE } from '../../model/values/quantities';
-import type { Services } from '../services';
+import { readScope } from './scopes';
 
 /** Today and yesterday: a report may still be on its way to the store at midnight. */
 const OPEN_DAYS = 2;
@@ -38,21 +38,30 @@ export class Savings {
   /** By selector and day. Labels change, so a sum is kept only for long enough to answer a page that polls. */
   private readonly sums = new LRUCache<string, Traffic>({ max: 20_000, ttl: 10 * MINUTE });
 
-  constructor(private readonly services: Pick<Services, 'fleet' | 'overview'>) {
-    const { store, listings, statuses } = services.fleet;
+  constructor(private readonly fleet: Fleet) {
+    const { store, listings, statuses } = fleet;
     this.days = trafficDaysIn(store);
-    this.open = listings.of('traffic', sourceOf(statuses, ({ days }) => byDay(days.slice(-OPEN_DAYS))));
-    this.removed = listings.of('traffic', sourceOf(removedTrafficIn(store), (record) => record));
+    this.open = listings.of(
+      'traffic',
+      sourceOf(statuses, ({ days }) => byDay(days.slice(-OPEN_DAYS))),
+    );
+    this.removed = listings.of(
+      'traffic',
+      sourceOf(removedTrafficIn(store), (record) => record),
+    );
   }
 
-  async report(query: SavingsQuery): Promise<SavingsView> {
+  async report(query: SavingsQuery, within: string | undefined): Promise<SavingsView> {
     const range = rangeOf(query, Date.now());
     const [lastClosed, open, removed] = await Promise.all([
-      closeDays(this.services.fleet),
+      closeDays(this.fleet),
       this.open.read('recent'),
       this.removed.read('recent').then((all) => [...all.values()].filter((each) => each !== undefined)),
     ]);
-    const { isChosen, version } = await this.choice(query.selector, removed);
+    const { isChosen, version } = await this.choice(
+      [query.selector, within].flatMap((each) => each ?? []).join(),
+      removed,
+    );
     const sumIn = (proxies: Record<string, Traffic> = {}): Traffic =>
       sumOf(Object.entries(proxies).flatMap(([fqdn, each]) => (isChosen(fqdn) ? [each] : [])));
     const sumOn = async (day: string): Promise<Traffic> => {
@@ -63,21 +72,23 @@ export class Savings {
       return sum;
     };
     const days = daysFrom(range.from, range.to);
-    return viewOfSavings(range, await pMap(days, async (day) => [day, await sumOn(day)] as [string, Traffic], { concurrency: 4 }));
+    return viewOfSavings(
+      range,
+      await pMap(days, async (day) => [day, await sumOn(day)] as [string, Traffic], { concurrency: 4 }),
+    );
   }
 
   /** A proxy counts by the labels that it has now, or had last. `version` changes whenever the choice does. */
   private async choice(
-    selector: string | undefined,
+    selector: string,
     removed: RemovedProxy[],
   ): Promise<{ isChosen: (fqdn: string) => boolean; version: string }> {
-    if (selector === undefined) return { isChosen: () => true, version: '' };
-    const { overview } = this.services;
-    const [all, selected] = await Promise.all([overview.proxies(), overview.systems(selector)]);
-    const living = new Set<string>(all.map(({ view }) => view.fqdn));
+    if (selector === '') return { isChosen: () => true, version: '' };
+    const scope = await readScope(this.fleet, { selector });
+    const { proxies } = scope.layout;
     const chosen = new Set([
-      ...selected.flatMap(({ kind, name }) => (kind === 'proxy' ? name : [])),
-      ...removed.flatMap(({ fqdn, labels }) => (!living.has(fqdn) && selects(selector, labels) ? fqdn : [])),
+      ...[...proxies.keys()].filter((name) => scope.has({ kind: 'proxy', name })),
+      ...removed.flatMap(({ fqdn, labels }) => (!proxies.has(fqdn) && selects(selector, labels) ? fqdn : [])),
     ]);
     return { isChosen: (fqdn) => chosen.has(fqdn), version: sha256([...chosen].join()) };
   }
@@ -90,13 +101,15 @@ export async function closeDays({ store, statuses }: Fleet): Promise<string> {
   const written = (await days.names()).at(-1) ?? '';
   if (written >= last) return last;
 
-  const living = await mapConcurrently(
-    await statuses.names(),
-    async (fqdn): Promise<[string, Days]> => [fqdn, byDay((await statuses.get(fqdn))?.days ?? [])],
-  );
+  const living = await mapConcurrently(await statuses.names(), async (fqdn): Promise<[string, Days]> => [
+    fqdn,
+    byDay((await statuses.get(fqdn))?.days ?? []),
+  ]);
   // After the statuses, so that a proxy which is removed meanwhile is in one or the other.
   const { records: removed } = await removedTrafficIn(store).survey();
-  const reported = [...living.map(([, each]) => each), ...removed.map((each) => each.days)].flatMap(Object.keys);
+  const reported = [...living.map(([, each]) => each), ...removed.map((each) => each.days)].flatMap(
+    Object.keys,
+  );
   // In order, since the newest one says how far this has come.
   for (const day of [...new Set([...reported, last])].filter((each) => each > written && each <= last).sort())
     await days.put(day, { format: 1, proxies: trafficOn(day, living, removed) });
@@ -105,7 +118,10 @@ export async function closeDays({ store, statuses }: Fleet): Promise<string> {
 
 /** Call it before a proxy's status and record are deleted. */
 export async function keepTrafficOf(fleet: Fleet, fqdn: string): Promise<void> {
-  const [status, record] = await Promise.all([fleet.statuses.get(fqdn), fleet.proxies.get(fqdn).catch(ignoreDamage)]);
+  const [status, record] = await Promise.all([
+    fleet.statuses.get(fqdn),
+    fleet.proxies.get(fqdn).catch(ignoreDamage),
+  ]);
   if (!status) return;
   const { incarnation = fqdn, spec } = record?.current ?? {};
   const node = spec?.node && (await fleet.nodeSettings.getIfSound(spec.node));
@@ -124,7 +140,9 @@ export async function deleteOldTraffic({ store }: Fleet): Promise<void> {
 }
 
 function byDay(days: Day[]): Days {
-  return Object.fromEntries(days.map(({ day, servedBytes, fetchedBytes }) => [day, [servedBytes, fetchedBytes]]));
+  return Object.fromEntries(
+    days.map(({ day, servedBytes, fetchedBytes }) => [day, [servedBytes, fetchedBytes]]),
+  );
 }
 
 /** An FQDN that was removed and added again has two sets of counts. */
