@@ -108,3 +108,9 @@ export async function readLimited(field: string, path: string, limit: number): P
 export async function readText(field: string, path: string, limit: number): Promise<string> {
   return decodeText(await readLimited(field, path, limit), field);
 }
+
+export const SINCE = [
+  '--since <time>',
+  'only from then on: how long ago, such as 7d; or a date or a time in UTC',
+] as const;
+export const UNTIL = ['--until <time>', 'only up to then; a date includes that day'] as const;

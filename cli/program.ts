@@ -14,6 +14,7 @@ import { addInvitationCommands } from './commands/invitations';
 import { addNodeCommands } from './commands/nodes';
 import { addOperationCommands } from './commands/operations';
 import { addProxyCommands } from './commands/proxies';
+import { addSavingsCommand } from './commands/savings';
 import { addSecretCommands } from './commands/secrets';
 import { addTrustCommands } from './commands/trust';
 import { output } from './output';
@@ -46,6 +47,7 @@ export function createProgram(): Command {
     addAccessCommands,
     addAuditCommand,
     addHealthCommands,
+    addSavingsCommand,
     addDoctorCommand,
   ])
     add(program);

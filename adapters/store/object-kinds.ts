@@ -11,6 +11,7 @@ import { rootsIn, type Fleet } from './fleet';
 import { InterimCertificates } from './interim-certificates';
 import { digestOf } from './object-store';
 import { serverNotesIn } from './server-notes';
+import { removedTrafficIn, trafficDaysIn } from './traffic';
 
 export interface ObjectKind {
   /** A folder with its slash, or one whole key. */
@@ -55,6 +56,8 @@ export function objectKindsOf(fleet: Fleet): ObjectKind[] {
       fleet.presented,
       fleet.enrolments,
       fleet.statuses,
+      trafficDaysIn(store),
+      removedTrafficIn(store),
       serverNotesIn(store),
       fleet.serverCertificates.records,
       fleet.renewalFailures,

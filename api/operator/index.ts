@@ -33,6 +33,7 @@ import { overviewRoutes } from './overview';
 import { proxyRoutes, proxyStarters } from './proxies';
 import { restoringRoutes } from './restoring';
 import type { OperatorParts } from './routes';
+import { savingsRoutes } from './savings';
 import { secretRoutes } from './secrets';
 import { sessionRoutes } from './sessions';
 import { startRoutes } from './starting';
@@ -108,6 +109,7 @@ export async function createApi(
         fleetFileRoutes,
         overviewRoutes,
         healthRoutes,
+        savingsRoutes,
         addressRoutes,
         diagnosisRoutes,
         restoringRoutes,

@@ -1,8 +1,10 @@
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
 import { callApi, segment } from '../../client/api';
+import { readPages } from '../../client/pages';
 import { describeWait } from '../../model/operations/waits';
 import type { Accepted, OperationDetail, OperationView } from '../../model/views';
 import { NO_WAIT, stepLine, watch } from '../follow';
+import { SINCE, UNTIL } from '../options';
 import { fields, print, table, time } from '../output';
 
 const pathOf = (id: string): string => `/operations/${segment('id', id)}`;
@@ -13,17 +15,26 @@ export function addOperationCommands(program: Command): void {
   operation
     .command('list')
     .description('list operations, the running ones first')
-    .option('--running', 'leave out those that have ended')
+    .addOption(new Option('--running', 'the same as --state running').conflicts('state'))
+    .option('--state <state>', 'only those that are running, done, failed or cancelled')
+    .option('--type <workflow>', 'only this type, such as renewCertificates, with its scheduled runs')
+    .option('--node <name>', 'only those about this node')
+    .option('--proxy <fqdn>', 'only those about this proxy')
+    .option('--cluster <name>', 'only those about this cluster')
+    .option('--by <name>', 'only those that this token or person started')
+    .option(...SINCE)
+    .option(...UNTIL)
     .option('--limit <count>', 'how many to list', '50')
-    .action(async ({ running, limit }: { running?: boolean; limit: string }) => {
-      const query = new URLSearchParams({ limit, ...(running && { state: 'running' }) });
-      print(await callApi<OperationView[]>('GET', `/operations?${query.toString()}`), (operations) =>
+    .action(async ({ running, ...options }: { running?: boolean; limit: string }) => {
+      const query = { ...options, ...(running && { state: 'running' }) };
+      print(await readPages<OperationView>('/operations', query), (operations) =>
         table(
-          ['ID', 'STATE', 'STARTED', 'SUMMARY', 'WAITING ON', 'SHORTFALL'],
+          ['ID', 'STATE', 'STARTED', 'BY', 'SUMMARY', 'WAITING ON', 'SHORTFALL'],
           operations.map((each) => [
             each.id,
             each.state,
             time(each.startedAt),
+            each.startedBy ?? each.partOf,
             each.summary,
             each.waitingOn && describeWait(each.waitingOn),
             each.shortfall && cutShort(each.shortfall),
@@ -36,8 +47,12 @@ export function addOperationCommands(program: Command): void {
     .command('show <id>')
     .description('show an operation, its steps and its outcome')
     .option('--wait', 'follow it to its end first, and exit 1 unless it is done')
-    .action(async (id: string, { wait }: { wait?: boolean }) => {
-      const now = await callApi<OperationDetail>('GET', pathOf(id));
+    .option('--run <id>', 'an earlier operation that had this id; "operation list --json" has its run')
+    .action(async (id: string, { wait, ...query }: { wait?: boolean }) => {
+      const now = await callApi<OperationDetail>(
+        'GET',
+        `${pathOf(id)}?${String(new URLSearchParams(query))}`,
+      );
       const shown = wait && now.state === 'running' ? await watch(now.id) : now;
       print(shown, describe);
       if (wait && shown.state !== 'done') process.exitCode = 1;
@@ -68,6 +83,8 @@ function describe(operation: OperationDetail): string {
     Summary: operation.summary,
     State: operation.state,
     Started: time(operation.startedAt),
+    'Started by': operation.startedBy,
+    'Part of': operation.partOf,
     Ended: time(operation.endedAt),
     'Temporal UI': operation.temporalUrl,
   });

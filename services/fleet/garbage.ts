@@ -10,6 +10,7 @@ import { deleteOldCommands } from '../nodes/access/commands';
 import { deleteOldInvitations } from '../nodes/inviting';
 import type { Services } from '../services';
 import { DamageFinder } from './damage';
+import { closeDays, deleteOldTraffic } from './savings';
 
 /** Deletes what the store no longer needs. While a record is damaged, whatever it might refer to is kept. */
 export const garbageCollection = ({ fleet, operations }: Services) => {
@@ -46,6 +47,8 @@ export const garbageCollection = ({ fleet, operations }: Services) => {
 
     /** Deletes old events, commands and invitations too, and counts the audit entries. */
     async collectAudit(): Promise<number> {
+      await closeDays(fleet);
+      await deleteOldTraffic(fleet);
       await new EventLog(fleet.store).deleteBefore(before('events'));
       await deleteOldCommands({ fleet, operations });
       await deleteOldInvitations(fleet);
