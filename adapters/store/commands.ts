@@ -52,10 +52,7 @@ export class CommandRecords {
   async request(): Promise<StoredCommand> {
     const found = await this.requests.get('request');
     if (found) return found;
-    throw new BeachheadError(
-      'NotFound',
-      `There is no command ${this.id}. Commands are kept for a week, and are in no backup.`,
-    );
+    throw noSuchCommand(this.id);
   }
 
   wordsOf({ sealedWords }: StoredCommand): string[] {
@@ -126,4 +123,11 @@ export class CommandRecords {
   private outputOf(node: string): string {
     return `${this.folder}/outputs/${node}`;
   }
+}
+
+export function noSuchCommand(id: string): BeachheadError {
+  return new BeachheadError(
+    'NotFound',
+    `There is no command ${id}. Commands are kept for a week, and are in no backup.`,
+  );
 }

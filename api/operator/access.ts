@@ -3,8 +3,10 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { Fleet } from '../../adapters/store/fleet';
 import { BeachheadError, hasCode } from '../../model/errors';
 import type { Caller } from '../../model/fleet/access';
-import { onlyPublishes } from '../../model/fleet/permissions';
-import type { Scope, Site } from '../../model/fleet/scope';
+import { masked } from '../../model/fleet/masking';
+import { onlyPublishes, type Route } from '../../model/fleet/permissions';
+import { checkSecrets } from '../../model/fleet/privileges';
+import type { Asker, Scope, Site } from '../../model/fleet/scope';
 import { readScope } from '../../services/fleet/scopes';
 import type { RecordOutcome } from '../auditing';
 import { authorize, bearerDigest, requireToken } from '../authorization';
@@ -12,13 +14,18 @@ import { outcomeOf } from './audit-details';
 import type { OperatorParts, Routes } from './routes';
 import { sessionOf } from './sessions';
 
-interface Admission {
-  caller: Caller;
-  scope: Scope;
+interface Admission extends Asker {
   recordOutcome: RecordOutcome;
 }
 
 const admitted = new WeakMap<FastifyRequest, Admission>();
+
+/** A proxy may keep the secrets that it has, and a sync's form always has a default one. */
+const CHECK_THEIR_OWN_SECRETS: string[] = [
+  'POST /proxies',
+  'PATCH /proxies/:fqdn',
+  'POST /cobbler-syncs',
+] satisfies Route[];
 
 const KIND_OF_FOLDER: Partial<Record<string, Site['kind']>> = {
   nodes: 'node',
@@ -55,6 +62,10 @@ export function scopeOf(request: FastifyRequest): Scope {
   return admissionOf(request).scope;
 }
 
+export function askerOf(request: FastifyRequest): Asker {
+  return admissionOf(request);
+}
+
 /** A request's key in the table of permissions, such as `GET /nodes/:name`. */
 export function routeOf({ method, routeOptions: { url = '' } }: FastifyRequest): string {
   return `${method === 'HEAD' ? 'GET' : method} ${url.replace(/^\/api\/v1/, '')}`;
@@ -84,7 +95,15 @@ export function guard(app: Routes, parts: OperatorParts): void {
 
   app.addHook('preHandler', (request, _reply, done) => {
     for (const site of sitesInPath(request)) scopeOf(request).require(site);
+    if (!CHECK_THEIR_OWN_SECRETS.includes(routeOf(request)))
+      checkSecrets(callerOf(request), request.body ?? {});
     done();
+  });
+
+  app.addHook('preSerialization', (request, _reply, answer, done) => {
+    const scope = admitted.get(request)?.scope;
+    if (scope?.selector === undefined) done(null, answer);
+    else done(null, masked(scope, answer, JSON.stringify([request.url, request.body]).toLowerCase()));
   });
 
   app.addHook('onSend', async (request, reply) => {

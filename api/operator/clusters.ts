@@ -10,12 +10,14 @@ import {
   statusOfCluster,
   viewOfBackup,
 } from '../../model/clusters/views';
+import { timeLeft } from '../../model/fleet/access';
+import { checkControl, checkNameIsFree } from '../../model/fleet/confinement';
 import { verdict } from '../../model/health/verdict';
 import { credentialsLifetime, millisecondsOf } from '../../model/values/quantities';
 import { accepted, type Accepted } from '../../model/views';
 import { checkEnrolment, credentialsFor } from '../../services/clusters/role-configuration';
 import { tunnelTo } from '../../services/clusters/tunnel-targets';
-import { tokenDigestOf } from './access';
+import { callerOf, scopeOf, tokenDigestOf } from './access';
 import { accept, type OperatorParts, type Routes } from './routes';
 import type { Starters } from './starting';
 
@@ -35,7 +37,10 @@ export function clusterStarters({ fleet }: OperatorParts): Starters {
     backUpCluster: ifClusterExists,
     forceRecovery: ifClusterExists,
 
-    createCluster(input, { start }) {
+    createCluster(input, { start, request }) {
+      checkNameIsFree(scopeOf(request), { kind: 'cluster', name: input.name });
+      scopeOf(request).require({ kind: 'node', name: input.initNode });
+      checkControl(scopeOf(request), input.initNode);
       checkFitsDriver(input.driver, input.initNode, input.configuration);
       return start(input);
     },
@@ -50,8 +55,9 @@ export function clusterStarters({ fleet }: OperatorParts): Starters {
       return start(input);
     },
 
-    async setMember(input, { start }) {
+    async setMember(input, { start, request }) {
       const { name, node, ...settings } = input;
+      checkControl(scopeOf(request), node);
       await fleet.requireNode(node);
       await checkEnrolment(fleet, name, node, settings);
       return start(input);
@@ -77,7 +83,7 @@ export function clusterRoutes(app: Routes, parts: OperatorParts): void {
         response: { 200: z.array(clusterView.extend(verdict.shape)) },
       },
     },
-    async () => (await overview.clusters()).map(({ view }) => view),
+    async (request) => (await overview.clusters(scopeOf(request))).map(({ view }) => view),
   );
 
   app.get(
@@ -107,10 +113,19 @@ export function clusterRoutes(app: Routes, parts: OperatorParts): void {
         response: { 202: accepted },
       },
     },
-    async ({ params: { name, node }, body }, reply) => {
+    async (request, reply) => {
+      const {
+        params: { name, node },
+        body,
+      } = request;
       requireMember(await clusters.require(name), node);
       await checkEnrolment(fleet, name, node, body);
-      return accept(reply, { operation: await operations.start('setMember', { name, node, ...body }) });
+      const operation = await operations.start(
+        'setMember',
+        { name, node, ...body },
+        { by: callerOf(request) },
+      );
+      return accept(reply, { operation });
     },
   );
 
@@ -127,7 +142,8 @@ export function clusterRoutes(app: Routes, parts: OperatorParts): void {
     async (request) => {
       const { params, body } = request;
       const record = await clusters.require(params.name);
-      const issued = await credentialsFor(fleet, record, millisecondsOf(body.ttl));
+      const lifetime = Math.min(millisecondsOf(body.ttl), timeLeft(callerOf(request), Date.now()));
+      const issued = await credentialsFor(fleet, record, lifetime);
       return body.tunnel
         ? { ...issued, tunnel: await tunnelTo(parts, record, tokenDigestOf(request)) }
         : issued;

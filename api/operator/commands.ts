@@ -1,22 +1,33 @@
+import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
-import { CommandRecords } from '../../adapters/store/commands';
+import { CommandRecords, noSuchCommand } from '../../adapters/store/commands';
 import { commandId, commandOutput, commandProgress } from '../../model/nodes/commands';
 import { nodeName } from '../../model/values/names';
 import { outputOf, startCommand } from '../../services/nodes/access/commands';
-import { tokenDigestOf } from './access';
+import { askerOf, scopeOf, tokenDigestOf } from './access';
 import type { OperatorParts, Routes } from './routes';
 import type { Starters } from './starting';
 
 export function commandStarters(parts: OperatorParts): Starters {
   return {
     runCommand: async (form, { request }) => ({
-      operation: await startCommand(parts, form, tokenDigestOf(request)),
+      operation: await startCommand(parts, form, { ...askerOf(request), token: tokenDigestOf(request) }),
     }),
   };
 }
 
 export function commandRoutes(app: Routes, { fleet }: OperatorParts): void {
   const params = z.object({ id: commandId });
+
+  /** A command that was also for other nodes than the caller's is not found. */
+  const recordsFor = async (request: FastifyRequest, id: string): Promise<CommandRecords> => {
+    const records = new CommandRecords(fleet, id);
+    const { nodes } = await records.request();
+    const scope = scopeOf(request);
+    if (nodes.every((name) => scope.has({ kind: 'node', name }) && !scope.isInSharedCluster(name)))
+      return records;
+    throw noSuchCommand(id);
+  };
 
   app.get(
     '/commands/:id',
@@ -27,8 +38,8 @@ export function commandRoutes(app: Routes, { fleet }: OperatorParts): void {
         response: { 200: commandProgress },
       },
     },
-    async ({ params: { id } }) => {
-      const records = new CommandRecords(fleet, id);
+    async (request) => {
+      const records = await recordsFor(request, request.params.id);
       return { nodes: (await records.request()).nodes, reported: await records.endings.names() };
     },
   );
@@ -42,8 +53,8 @@ export function commandRoutes(app: Routes, { fleet }: OperatorParts): void {
         response: { 200: z.object({ command: z.array(z.string()) }) },
       },
     },
-    async ({ params: { id } }) => {
-      const records = new CommandRecords(fleet, id);
+    async (request) => {
+      const records = await recordsFor(request, request.params.id);
       return { command: records.wordsOf(await records.request()) };
     },
   );
@@ -57,6 +68,10 @@ export function commandRoutes(app: Routes, { fleet }: OperatorParts): void {
         response: { 200: commandOutput },
       },
     },
-    ({ params: { id, name } }) => outputOf(fleet, id, name),
+    async (request) => {
+      const { id, name } = request.params;
+      await recordsFor(request, id);
+      return outputOf(fleet, id, name);
+    },
   );
 }

@@ -2,7 +2,10 @@
 import { z } from 'zod';
 import { packTarball, type PackedFile } from '../../adapters/formats/archive';
 import { messageOf } from '../../model/errors';
+import { checkControl } from '../../model/fleet/confinement';
 import { check } from '../../model/fleet/diagnosis';
+import { maskedText } from '../../model/fleet/masking';
+import type { Scope } from '../../model/fleet/scope';
 import { MAX_LOG_LINES } from '../../model/limits';
 import { nodeRequest } from '../../model/nodes/record';
 import { viewOfProxy } from '../../model/proxies/record';
@@ -11,6 +14,7 @@ import { wholeNumber } from '../../model/values/quantities';
 import { redacted } from '../../model/values/redaction';
 import { VERSION } from '../../model/version';
 import { readLog } from '../../services/nodes/logs';
+import { scopeOf } from './access';
 import { statusOfNode } from './inspection';
 import { asDownload, type OperatorParts, type Routes } from './routes';
 
@@ -37,24 +41,30 @@ export function diagnosisRoutes(app: Routes, parts: OperatorParts): void {
   app.get(
     '/nodes/:name/support',
     { schema: { summary: 'Download a bundle for whoever helps with a node', params: nodeRequest } },
-    async ({ params: { name } }, reply) =>
-      reply.headers(asDownload(`${name}-support.tar.gz`)).send(await supportBundle(parts, name)),
+    async (request, reply) => {
+      const { name } = request.params;
+      // The bundle has the operations of the node's cluster.
+      checkControl(scopeOf(request), name);
+      const bundle = await supportBundle(parts, name, scopeOf(request));
+      return reply.headers(asDownload(`${name}-support.tar.gz`)).send(bundle);
+    },
   );
 }
 
 /** Whatever cannot be collected is listed in about.txt and does not fail the bundle, since the node may be offline. */
-async function supportBundle(parts: OperatorParts, name: NodeName): Promise<Buffer> {
+async function supportBundle(parts: OperatorParts, name: NodeName, scope: Scope): Promise<Buffer> {
   const { fleet, operations, overview, register } = parts;
-  const status = await statusOfNode(parts, name);
+  const status = await statusOfNode(parts, name, scope);
   const files: PackedFile[] = [];
   const missing = status.host ? [] : [`${name} is ${status.state}, so there are no logs.`];
   const add = async (file: string, gather: () => Promise<string | object>): Promise<void> => {
     try {
       const found = await gather();
+      const text = typeof found === 'string' ? found : JSON.stringify(found, null, 2);
       files.push({
         name: `${name}/${file}`,
         mode: 0o600,
-        content: redacted(typeof found === 'string' ? found : JSON.stringify(found, null, 2)),
+        content: redacted(maskedText(scope)(text)),
       });
     } catch (error) {
       missing.push(`${file}: ${messageOf(error)}`);

@@ -4,6 +4,7 @@ import { MAX_FLEET_FILE_BODY, planRequest, planView } from '../../model/fleet/fi
 import { countOf } from '../../model/values/text';
 import { fleetAsFile } from '../../services/fleet/file/export';
 import { planFleet } from '../../services/fleet/file/planner';
+import { scopeOf } from './access';
 import { admitInTurns, signalOf } from './large-bodies';
 import type { OperatorParts, Routes } from './routes';
 import type { Starters } from './starting';
@@ -51,6 +52,6 @@ export function fleetFileRoutes(app: Routes, parts: OperatorParts): void {
         response: { 200: z.object({ file: z.string(), warnings: z.array(z.string()) }) },
       },
     },
-    () => fleetAsFile(fleet),
+    (request) => fleetAsFile(fleet, scopeOf(request)),
   );
 }

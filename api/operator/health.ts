@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { eventsQuery, healthEvent } from '../../model/health/events';
 import { fleetStatus, statusQuery } from '../../model/health/status';
 import { EventLog } from '../../services/health/event-log';
+import { scopeOf } from './access';
 import type { OperatorParts, Routes } from './routes';
 
 export function healthRoutes(app: Routes, { fleet, overview }: OperatorParts): void {
@@ -16,7 +17,7 @@ export function healthRoutes(app: Routes, { fleet, overview }: OperatorParts): v
         response: { 200: fleetStatus },
       },
     },
-    ({ query }) => overview.status(query.selector),
+    (request) => overview.status(request.query, scopeOf(request)),
   );
 
   app.get(
@@ -28,6 +29,6 @@ export function healthRoutes(app: Routes, { fleet, overview }: OperatorParts): v
         response: { 200: z.array(healthEvent) },
       },
     },
-    ({ query }) => events.newest(query),
+    (request) => events.newest(request.query, (event) => scopeOf(request).has(event)),
   );
 }

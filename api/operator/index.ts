@@ -12,7 +12,7 @@ import { temporalUiRoutes } from '../temporal/ui';
 import { routeUpgrades, UpgradingOnlyToTunnels } from '../tunnel-upgrades';
 import { uyuniRoutes } from '../uyuni/routes';
 import { pageRoutes } from '../web/routes';
-import { guard } from './access';
+import { guard, scopeOf } from './access';
 import { addressRoutes } from './addresses';
 import { auditRoutes } from './audit';
 import { bootFileRoutes, bootStarters } from './boot';
@@ -23,7 +23,7 @@ import { commandRoutes, commandStarters } from './commands';
 import { diagnosisRoutes } from './diagnosis';
 import { fleetFileRoutes, fleetFileStarters } from './fleet-file';
 import { healthRoutes } from './health';
-import { imageRoutes } from './images';
+import { imageRoutes, upgradeStarters } from './images';
 import { invitationRoutes, invitationStarters } from './invitations';
 import { logRoutes } from './logs';
 import { Metrics } from './metrics';
@@ -76,8 +76,8 @@ export async function createApi(
   await app.register((scope, _, done) => {
     guard(scope.withTypeProvider<ZodTypeProvider>(), parts);
     const metrics = new Metrics(parts);
-    scope.get('/metrics', { schema: { hide: true, summary: 'Read the metrics' } }, async (_, reply) =>
-      reply.type(metrics.contentType).send(await metrics.text()),
+    scope.get('/metrics', { schema: { hide: true, summary: 'Read the metrics' } }, async (request, reply) =>
+      reply.type(metrics.contentType).send(await metrics.text(scopeOf(request))),
     );
     done();
   });
@@ -126,6 +126,7 @@ export async function createApi(
         ...certificateStarters(parts),
         ...clusterStarters(parts),
         ...fleetFileStarters(parts),
+        ...upgradeStarters(parts),
       });
       done();
     },

@@ -1,4 +1,5 @@
 /** Queries that call the node itself, and do not only read the store. */
+import type { Scope } from '../../model/fleet/scope';
 import type { NodeName } from '../../model/values/names';
 import type { NodeStatus } from '../../model/views';
 import type { Services } from '../../services/services';
@@ -6,6 +7,7 @@ import type { Services } from '../../services/services';
 export async function statusOfNode(
   { fleet, operations, overview }: Services,
   name: NodeName,
+  scope: Scope,
 ): Promise<NodeStatus> {
   const record = await fleet.requireNode(name);
   const [proxies, host] = await Promise.all([
@@ -15,6 +17,7 @@ export async function statusOfNode(
   return {
     ...(await overview.node(record, Boolean(host))),
     proxies: proxies.filter((each) => each.view.node === name).map((each) => each.view.fqdn),
-    host,
+    // What a node says of its cluster names the other members.
+    host: host && scope.isInSharedCluster(name) ? { ...host, cluster: undefined } : host,
   };
 }

@@ -1,6 +1,8 @@
+import { LRUCache } from 'lru-cache';
 import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
 import { lastBackupIn } from '../../adapters/store/fleet-backup';
-import type { CertificateStatus } from '../../model/certificates/requests';
+import { holderOf, type CertificateStatus } from '../../model/certificates/requests';
+import type { Scope } from '../../model/fleet/scope';
 import type { ClusterFacts } from '../../model/health/clusters';
 import type { ProxyFacts } from '../../model/health/proxies';
 import type { System } from '../../model/fleet/systems';
@@ -74,8 +76,8 @@ const CLUSTERS: Series<ClusterFacts> = [
 /** What `/metrics` answers, in the format of Prometheus. */
 export class Metrics {
   readonly contentType = Registry.PROMETHEUS_CONTENT_TYPE;
-  private latest: Promise<string> | undefined;
-  private goodUntil = 0;
+  /** By selector. */
+  private readonly latest = new LRUCache<string, { text: Promise<string>; goodUntil: number }>({ max: 100 });
 
   private readonly process = new Registry();
 
@@ -83,20 +85,28 @@ export class Metrics {
     collectDefaultMetrics({ register: this.process });
   }
 
-  async text(): Promise<string> {
-    return `${await this.process.metrics()}\n${await this.ofFleet()}`;
+  /** With a selector, it has only the series of those sites, and none of the server's. */
+  async text(scope: Scope): Promise<string> {
+    const ofSites = await this.cached(scope);
+    return scope.selector === undefined ? `${await this.process.metrics()}\n${ofSites}` : ofSites;
   }
 
-  private ofFleet(): Promise<string> {
-    if (this.latest && performance.now() < this.goodUntil) return this.latest;
+  private cached(scope: Scope): Promise<string> {
+    const key = scope.selector ?? '';
+    const known = this.latest.get(key);
+    if (known && performance.now() < known.goodUntil) return known.text;
     const startedAt = performance.now();
-    this.goodUntil = Infinity;
-    return (this.latest = this.gather().finally(() => {
-      this.goodUntil = performance.now() + CACHE_FACTOR * (performance.now() - startedAt);
-    }));
+    const entry = {
+      goodUntil: Infinity,
+      text: this.gather(scope).finally(() => {
+        entry.goodUntil = performance.now() + CACHE_FACTOR * (performance.now() - startedAt);
+      }),
+    };
+    this.latest.set(key, entry);
+    return entry.text;
   }
 
-  private async gather(): Promise<string> {
+  private async gather(scope: Scope): Promise<string> {
     const { register, overview, operations } = this.parts;
     const registry = new Registry();
     const add = <Subject>(
@@ -121,9 +131,11 @@ export class Metrics {
       () => 1,
       () => 0,
     );
-    const statuses = (await register.statuses()).filter(({ state }) => state !== 'revoked');
+    const statuses = (await register.statuses()).filter(
+      (each) => each.state !== 'revoked' && scope.has(holderOf(each)),
+    );
     add('certificate', CERTIFICATES, statuses, ({ role, name }) => ({ role, name }));
-    const { subjects } = await overview.survey();
+    const subjects = (await overview.survey()).subjects.filter((each) => scope.has(each));
     const systems = subjects.filter((each): each is System => each.kind !== 'server');
     add('system', SYSTEMS, systems, ({ kind, name }) => ({ kind, name }));
     add(
@@ -139,8 +151,9 @@ export class Metrics {
       problems,
       ({ kind, name, code, health }) => ({ kind, name, code, health }),
     );
-    add('proxy', PROXIES, await overview.proxies(), ({ view }) => ({ name: view.fqdn }));
-    add('cluster', CLUSTERS, await overview.clusters(), ({ view }) => ({ name: view.name }));
+    add('proxy', PROXIES, await overview.proxies(scope), ({ view }) => ({ name: view.fqdn }));
+    add('cluster', CLUSTERS, await overview.clusters(scope), ({ view }) => ({ name: view.name }));
+    if (scope.selector !== undefined) return registry.metrics();
     add(
       'temporal',
       [['up', '1 if Temporal answers', (up: number) => up]],

@@ -2,7 +2,16 @@ import { z } from 'zod';
 import { describeCertificate } from '../../adapters/pki/certificates';
 import { missingImage } from '../../adapters/store/images';
 import { BeachheadError, isErrorCode } from '../../model/errors';
+import type { Caller } from '../../model/fleet/access';
 import { uplinkFields } from '../../model/fleet/addresses';
+import {
+  afterLabelling,
+  checkControl,
+  checkNameIsFree,
+  labelsForNewNode,
+} from '../../model/fleet/confinement';
+import { checkEngine, checkNodeFields } from '../../model/fleet/privileges';
+import type { Asker } from '../../model/fleet/scope';
 import { accessFields } from '../../model/nodes/access';
 import { sameJoin, withoutClusterFields, type JoinRequest, type Offer } from '../../model/nodes/join';
 import { joinCommand } from '../../model/nodes/join-token';
@@ -22,6 +31,7 @@ import { changeNodeSettings } from '../../services/fleet/site-limits';
 import { requireUnknownNode } from '../../services/fleet/unknown-sites';
 import { accessOf, setAccess } from '../../services/nodes/access/permission';
 import { checkSecretsOf } from '../../services/nodes/invitations';
+import { askerOf, callerOf, scopeOf } from './access';
 import { statusOfNode } from './inspection';
 import { accept, type OperatorParts, type Routes } from './routes';
 import type { Starters } from './starting';
@@ -29,20 +39,24 @@ import type { Starters } from './starting';
 export function nodeStarters(parts: OperatorParts): Starters {
   const { fleet, uplinks } = parts;
   return {
-    async join(form) {
+    async join(form, starting) {
+      const asker = askerOf(starting.request);
+      checkJoin(asker, form);
       const stash = fleet.secrets.stashFor({ kind: 'node', name: form.name });
       const request = { ...form, ...stash.holdPasswordOf(form) };
       const { name, cluster, replace } = request;
       await checkSecretsOf(request, stash);
       if (cluster !== undefined) await checkEnrolment(fleet, cluster, name, request);
       await stash.save();
+      const labels = labelsForNewNode(asker.scope, name);
+      if (labels) await fleet.nodeSettings.put(name, { format: 1, labels });
       await uplinks.resetHttpProxy(name, request.httpProxySecret);
       const record = await fleet.nodes.get(name);
       // The workflow does this too, but only once it has the node's lock.
       if (replace) await shutOutNode(fleet, name, 'replaced');
       // A replacement never reuses a join, because replacing twice must invalidate the first join command.
       const reusable = record && !replace && sameJoin(record.join.request, request) ? record : undefined;
-      return invite(parts, request, reusable);
+      return invite(parts, asker.caller, request, reusable);
     },
 
     async adoptNode(input, { start }) {
@@ -50,13 +64,22 @@ export function nodeStarters(parts: OperatorParts): Starters {
       return start(input);
     },
 
-    async removeNode(input, { start }) {
+    async removeNode(input, { start, request }) {
+      checkControl(scopeOf(request), input.name);
       await fleet.requireOnRecord({ kind: 'node', name: input.name });
       // The workflow does this too, but Temporal may be down or busy.
       await shutOutNode(fleet, input.name, 'removed');
       return start(input);
     },
   };
+}
+
+function checkJoin({ caller, scope }: Asker, request: JoinRequest): void {
+  const { name, cluster } = request;
+  checkEngine(caller, request);
+  checkNameIsFree(scope, { kind: 'node', name });
+  checkControl(scope, name);
+  if (cluster !== undefined) scope.require({ kind: 'cluster', name: cluster });
 }
 
 export function nodeRoutes(app: Routes, parts: OperatorParts): void {
@@ -76,12 +99,15 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
       const record = await fleet.requireNode(request.params.name);
       const { state, request: before } = record.join;
       const again = state === 'done' ? withoutClusterFields(before) : before;
-      return accept(reply, await invite(parts, { ...again, replace: false }, record));
+      checkJoin(askerOf(request), again);
+      return accept(reply, await invite(parts, callerOf(request), { ...again, replace: false }, record));
     },
   );
 
-  app.get('/nodes', { schema: { summary: 'List nodes', response: { 200: z.array(nodeView) } } }, async () =>
-    (await overview.nodes()).map(({ view }) => view),
+  app.get(
+    '/nodes',
+    { schema: { summary: 'List nodes', response: { 200: z.array(nodeView) } } },
+    async (request) => (await overview.nodes(scopeOf(request))).map(({ view }) => view),
   );
 
   app.get(
@@ -103,7 +129,12 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
         response: { 200: nodeView.extend(uplinkFields.shape).extend(accessFields.shape) },
       },
     },
-    async ({ params: { name }, body: { access, httpProxy, httpProxySecret, ...settings } }) => {
+    async (request) => {
+      const { name } = request.params;
+      const { access, httpProxy, httpProxySecret, ...settings } = request.body;
+      checkNodeFields(callerOf(request), request.body);
+      afterLabelling(scopeOf(request), name, settings.labels);
+      if (access === 'on') checkControl(scopeOf(request), name);
       await uplinks.setHttpProxy(name, { httpProxy, httpProxySecret });
       await changeNodeSettings(parts, { name, ...settings });
       if (access) await setAccess(fleet, name, access);
@@ -125,10 +156,10 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
         response: { 200: nodeStatus.extend(uplinkFields.shape).extend(accessFields.shape) },
       },
     },
-    async ({ params: { name } }) => ({
-      ...(await statusOfNode(parts, name)),
-      ...(await uplinks.ofNode(name)),
-      ...(await accessOf(fleet, name)),
+    async (request) => ({
+      ...(await statusOfNode(parts, request.params.name, scopeOf(request))),
+      ...(await uplinks.ofNode(request.params.name)),
+      ...(await accessOf(fleet, request.params.name)),
     }),
   );
 
@@ -160,6 +191,7 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
 /** Returns the join command of `earlier`'s join if that still has a valid secret, and otherwise starts a new join. */
 async function invite(
   parts: OperatorParts,
+  by: Caller,
   request: JoinRequest,
   earlier: NodeRecord | undefined,
 ): Promise<InvitationView> {
@@ -170,7 +202,7 @@ async function invite(
 
   let offer = earlier?.join.state === 'open' ? await offerOf(earlier.join.operation) : undefined;
   if (!offer) {
-    const { id } = await operations.start('join', request);
+    const { id } = await operations.start('join', request, { by });
     offer = await offerOf(id);
     if (!offer) {
       const { code, message } = (await operations.show(id)).error ?? {};

@@ -3,6 +3,7 @@ import { ignoreDamage } from '../../model/fleet/damage';
 import { pageOf, systemsPage, systemsQuery } from '../../model/fleet/systems';
 import { proxyName } from '../../model/proxies/record';
 import { reportView } from '../../model/proxies/status';
+import { scopeOf } from './access';
 import type { OperatorParts, Routes } from './routes';
 
 export function overviewRoutes(app: Routes, { fleet, overview }: OperatorParts): void {
@@ -15,7 +16,7 @@ export function overviewRoutes(app: Routes, { fleet, overview }: OperatorParts):
         response: { 200: systemsPage },
       },
     },
-    async ({ query }) => pageOf(await overview.systems(), query),
+    async (request) => pageOf(await overview.systems(undefined, scopeOf(request)), request.query),
   );
 
   app.get(

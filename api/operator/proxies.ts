@@ -2,13 +2,17 @@
 import { z } from 'zod';
 import type { Stash } from '../../adapters/store/credentials';
 import { linkTo } from '../../adapters/temporal/operations';
+import { proxiesWithin, withOwnLabels } from '../../model/fleet/confinement';
+import type { Asker } from '../../model/fleet/scope';
 import { checkSameProxy } from '../../model/proxies/plan';
-import { proxyName, type ProxyRequest } from '../../model/proxies/record';
+import { proxyName, type ProxyForm, type ProxyRequest } from '../../model/proxies/record';
 import { idOf } from '../../model/values/names';
 import { listedProxy, type Accepted } from '../../model/views';
 import { requireUnknownProxy } from '../../services/fleet/unknown-sites';
 import { tarballToRun } from '../../services/proxies/download';
 import { chosenProxies } from '../../services/proxies/selection';
+import { vetProxyRequest, vetProxySpec } from '../../services/proxies/vetting';
+import { askerOf, scopeOf } from './access';
 import { formFrom, requestFrom } from './proxy-forms';
 import { asDownload, type OperatorParts, type Routes } from './routes';
 import type { Starters } from './starting';
@@ -18,12 +22,13 @@ export function proxyStarters(parts: OperatorParts): Starters {
 
   /** Repeating a request while its onboarding still runs returns the running operation. */
   const onboard = async (
-    request: ProxyRequest,
-    stash: Stash,
+    asker: Asker,
+    { request, stash }: { request: ProxyRequest; stash: Stash },
     start: () => Promise<Accepted>,
   ): Promise<Accepted & { fqdn: string }> => {
     const { fqdn } = request;
     const spec = await planner.specOfNew(request, stash);
+    await vetProxySpec(parts, asker, { after: spec });
     // A sleeping node starts its worker while the server makes the tarball, and not only once the first step is due.
     if (spec.node !== undefined) parts.presence.wake(idOf({ kind: 'node', name: spec.node }));
     const { current, draft } = (await fleet.proxies.get(fqdn)) ?? {};
@@ -36,25 +41,33 @@ export function proxyStarters(parts: OperatorParts): Starters {
     return { fqdn, ...(await start()) };
   };
 
+  const vetted = async (asker: Asker, form: ProxyForm): ReturnType<typeof requestFrom> => {
+    await vetProxyRequest(parts, asker, form);
+    return requestFrom(parts, form);
+  };
+
   return {
-    async onboardProxy(form, { start }) {
-      const { request, stash } = await requestFrom(parts, form);
-      return onboard(request, stash, () => start(request));
+    async onboardProxy(form, { start, request }) {
+      const asker = askerOf(request);
+      const asked = await vetted(asker, withOwnLabels(asker.scope, form));
+      return onboard(asker, asked, () => start(asked.request));
     },
 
-    async importProxy({ tarball, ...changes }, { start }) {
+    async importProxy({ tarball, ...changes }, { start, request }) {
+      const asker = askerOf(request);
       const { form, registration, warnings } = await formFrom(Buffer.from(tarball, 'base64'), changes);
-      const { request, stash } = await requestFrom(parts, form);
-      const input = { ...request, registrationSecret: stash.hold(JSON.stringify(registration)) };
-      return { ...(await onboard(input, stash, () => start(input))), warnings };
+      const { request: asked, stash } = await vetted(asker, withOwnLabels(asker.scope, form));
+      const input = { ...asked, registrationSecret: stash.hold(JSON.stringify(registration)) };
+      return { ...(await onboard(asker, { request: input, stash }, () => start(input))), warnings };
     },
 
-    async updateProxy(form, { start }) {
+    async updateProxy(form, { start, request }) {
+      const asker = askerOf(request);
       await fleet.requireOnboarded(form.fqdn);
-      const { request, stash } = await requestFrom(parts, form);
-      await planner.change(request, stash);
+      const { request: input, stash } = await vetted(asker, form);
+      await vetProxySpec(parts, asker, await planner.change(input, stash));
       await stash.save();
-      return { fqdn: form.fqdn, ...(await start(request)) };
+      return { fqdn: form.fqdn, ...(await start(input)) };
     },
 
     async adoptProxy(input, { start }) {
@@ -67,13 +80,15 @@ export function proxyStarters(parts: OperatorParts): Starters {
       return { ...input, ...(await start(input)) };
     },
 
-    async warmProxies(input, { start }) {
+    async warmProxies(form, { start, request }) {
+      const input = proxiesWithin(scopeOf(request), form);
       await chosenProxies(fleet, input);
       if (input.tokenSecret !== undefined) await fleet.secrets.reveal('tokenSecret', input.tokenSecret);
       return start(input);
     },
 
-    async purgeProxies(input, { start }) {
+    async purgeProxies(form, { start, request }) {
+      const input = proxiesWithin(scopeOf(request), form);
       await chosenProxies(fleet, input);
       return start(input);
     },
@@ -87,7 +102,7 @@ export function proxyRoutes(app: Routes, parts: OperatorParts): void {
   app.get(
     '/proxies',
     { schema: { summary: 'List proxies', response: { 200: z.array(listedProxy) } } },
-    async () => (await parts.overview.proxies()).map(({ view }) => view),
+    async (request) => (await parts.overview.proxies(scopeOf(request))).map(({ view }) => view),
   );
 
   app.get(

@@ -13,6 +13,7 @@ import {
 } from '../../model/operations/table';
 import { accepted, type Accepted } from '../../model/views';
 import type { Services } from '../../services/services';
+import { callerOf } from './access';
 import { accept, type Routes } from './routes';
 
 interface Starting<Type extends RoutedType> {
@@ -36,15 +37,15 @@ export function startRoutes(app: Routes, { operations }: Services, starters: Sta
     if (route === undefined) continue;
     const { method, path, parameters } = partsOfRoute(route);
     const starter = (starters as Partial<Record<string, Starter>>)[type];
-    const start: Starting<RoutedType>['start'] = async (input, summary) => ({
-      operation: await operations.start(type, input, { summary }),
-    });
     app.route({
       method,
       url: path,
       bodyLimit: maxBytes,
       schema: schemaOf(type, method, parameters),
       handler: async (request, reply) => {
+        const start: Starting<RoutedType>['start'] = async (input, summary) => ({
+          operation: await operations.start(type, input, { summary, by: callerOf(request) }),
+        });
         const params = request.params as object;
         const fields =
           method === 'DELETE' ? request.query : request.routeOptions.schema?.body && request.body;

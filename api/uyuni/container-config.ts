@@ -2,6 +2,7 @@
 import type { Stash } from '../../adapters/store/credentials';
 import type { Outcome } from '../../adapters/temporal/outcomes';
 import { BeachheadError, hasCode, isErrorCode } from '../../model/errors';
+import type { Caller } from '../../model/fleet/access';
 import { checkReplaceable, settingsFor, type ContainerConfig } from '../../model/proxies/container-config';
 import { revisionsOf, type ProxyRequest } from '../../model/proxies/record';
 import { formatDuration, SECOND } from '../../model/values/quantities';
@@ -16,11 +17,16 @@ const TIME_TO_UNDO = 15 * SECOND;
 
 type Revising = 'onboardProxy' | 'updateProxy';
 
-/** `onStart` gets the operation's id, for the audit trail. */
+interface Starter {
+  by: Caller;
+  /** Gets the operation's id, for the audit trail. */
+  onStart(operation: string): void;
+}
+
 export async function containerConfig(
   services: Services,
   config: ContainerConfig,
-  onStart: (operation: string) => void,
+  starter: Starter,
 ): Promise<Buffer> {
   const { fleet, overview, planner } = services;
   const fqdn = config.proxyName;
@@ -34,7 +40,7 @@ export async function containerConfig(
     const { request, stash } = await requestFrom(services, form);
     await (existing ? planner.change(request, stash) : planner.specOfNew(request, stash));
     try {
-      await run(services, existing ? 'updateProxy' : 'onboardProxy', { request, stash }, onStart);
+      await run(services, existing ? 'updateProxy' : 'onboardProxy', { request, stash }, starter);
     } catch (error) {
       // If another call has onboarded the proxy meanwhile, this call changes it, as any later call would.
       if (existing || !hasCode(error, 'Conflict') || !(await fleet.proxies.get(fqdn))?.current) throw error;
@@ -49,11 +55,11 @@ async function run(
   services: Services,
   type: Revising,
   { request, stash }: { request: ProxyRequest; stash: Stash },
-  onStart: (operation: string) => void,
+  starter: Starter,
 ): Promise<void> {
   await stash.save();
-  const { id } = await services.operations.start(type, request);
-  onStart(id);
+  const { id } = await services.operations.start(type, request, { by: starter.by });
+  starter.onStart(id);
   const { error } = await services.operations
     .outcome(type, id, TIME_TO_FINISH)
     .catch(() => giveUp(services, type, id));

@@ -70,12 +70,13 @@ export class UyuniMethods {
   }
 
   private async configure(call: UyuniCall, origin: Origin): Promise<Buffer> {
-    const recordOutcome = await this.admit(await this.tokenOf(call), call, origin);
+    const by = await this.tokenOf(call);
+    const recordOutcome = await this.admit(by, call, origin);
     const outcome: Parameters<RecordOutcome>[0] = { status: 200 };
     try {
       const config = readContainerConfig(call.fields);
       outcome.subject = config.proxyName;
-      return await containerConfig(this.services, config, (id) => (outcome.operation = id));
+      return await containerConfig(this.services, config, { by, onStart: (id) => (outcome.operation = id) });
     } catch (error) {
       // The reply's own status is 200 for a failure too, so the trail gets the one that our API would have given.
       outcome.status = STATUS_OF[error instanceof BeachheadError ? error.code : 'Internal'];

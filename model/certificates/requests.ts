@@ -209,3 +209,8 @@ export function alertsOf(status: CertificateStatus): Alert[] {
 export function subjectsOf({ role, name }: CertificateRef): { node?: string; proxy?: string } {
   return role === 'node' ? { node: name } : role.startsWith('proxy') ? { proxy: name } : {};
 }
+
+/** The node, proxy or cluster that has a certificate. The kind of any other is its role. */
+export function holderOf({ role: of, name }: CertificateRef): { kind: string; name: string } {
+  return { kind: of === 'proxy-identity' ? 'proxy' : of, name };
+}

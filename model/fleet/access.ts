@@ -38,8 +38,13 @@ export const tokenRequest = z
     error: 'has no use for an uploader, since boot files are published to the whole fleet',
   });
 
-export function hasExpired({ expiresAt }: Pick<Caller, 'expiresAt'>, now: number): boolean {
-  return expiresAt !== undefined && Date.parse(expiresAt) <= now;
+/** In milliseconds. */
+export function timeLeft({ expiresAt }: Pick<Caller, 'expiresAt'>, now: number): number {
+  return expiresAt === undefined ? Infinity : Date.parse(expiresAt) - now;
+}
+
+export function hasExpired(caller: Pick<Caller, 'expiresAt'>, now: number): boolean {
+  return timeLeft(caller, now) <= 0;
 }
 
 /** Such a caller is trusted with everything. */

@@ -1,6 +1,7 @@
 /** Which nodes, proxies and clusters are within a caller's selector. */
 import { noSuchCluster, noSuchNode, noSuchProxy, type BeachheadError } from '../errors';
 import { selects, type Labels } from '../values/labels';
+import type { Caller } from './access';
 
 export interface Site {
   kind: 'node' | 'proxy' | 'cluster';
@@ -11,6 +12,8 @@ export interface PlacedProxy {
   node?: string;
   labels?: Labels;
   cnames?: string[];
+  server?: string;
+  state?: string;
 }
 
 /** The fleet's labels, and what runs where. A damaged record has its name and no value. */
@@ -19,6 +22,12 @@ export interface Layout {
   proxies: ReadonlyMap<string, PlacedProxy | undefined>;
   /** The names of each cluster's nodes. */
   clusters: ReadonlyMap<string, string[] | undefined>;
+}
+
+/** Who makes a request, and the sites that they have. */
+export interface Asker {
+  caller: Caller;
+  scope: Scope;
 }
 
 const NO_SUCH = { node: noSuchNode, proxy: noSuchProxy, cluster: noSuchCluster };
@@ -57,6 +66,12 @@ export class Scope {
     }
   }
 
+  /** Whether it exists and is not within. */
+  isOutside(site: Site): boolean {
+    const { nodes, proxies, clusters } = this.layout;
+    return { node: nodes, proxy: proxies, cluster: clusters }[site.kind].has(site.name) && !this.has(site);
+  }
+
   /** Throws what a missing site would, so that the answer does not tell the two apart. */
   require(site: Site): void {
     if (!this.has(site)) throw missing(site);
@@ -76,10 +91,10 @@ export class Scope {
     );
   }
 
-  /** Whether the node is in a cluster that is not within. Root on such a node would reach the cluster's other nodes. */
+  /** Whether the node is, or may be, in a cluster that is not within. Root on such a node would reach the cluster's other nodes. */
   isInSharedCluster(node: string): boolean {
     return [...this.layout.clusters].some(
-      ([name, nodes]) => nodes?.includes(node) === true && !this.has({ kind: 'cluster', name }),
+      ([name, nodes]) => (nodes?.includes(node) ?? true) && !this.has({ kind: 'cluster', name }),
     );
   }
 

@@ -18,7 +18,7 @@ export const nodeChoice = z.strictObject({
   wave: wholeNumber(1, 100).default(10).describe('How many nodes go at once after that'),
 });
 
-type NodeChoice = z.output<typeof nodeChoice>;
+export type NodeChoice = z.output<typeof nodeChoice>;
 
 export const ONE_CHOICE = 'must have one of all, nodes and selector';
 

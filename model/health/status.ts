@@ -9,6 +9,8 @@ export const statusQuery = z.strictObject({
   kind: subjectKind.optional().describe('List only the problems of this kind of subject'),
 });
 
+export type StatusQuery = z.output<typeof statusQuery>;
+
 export const fleetStatus = z.object({
   counts: z.record(health, z.int()).describe('How many nodes, proxies and clusters have each health'),
   problems: z

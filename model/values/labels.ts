@@ -36,6 +36,11 @@ export function selects(text: string, labels: Labels | undefined): boolean {
   return termsOf(text).every(({ key, equal, value }) => (labels?.[key] === value) === equal);
 }
 
+/** The labels that a selector requires. */
+export function labelsOf(text: string): Labels {
+  return Object.fromEntries(termsOf(text).flatMap(({ key, equal, value }) => (equal ? [[key, value]] : [])));
+}
+
 function termsOf(text: string): { key: string; equal: boolean; value: string }[] {
   return text.split(',').map((term) => {
     const [, key = '', operator, value = ''] = /^([^!=]*)(!=|==?)(.*)$/.exec(term) ?? [];

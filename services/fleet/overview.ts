@@ -3,6 +3,7 @@ import type { ClusterRecord } from '../../model/clusters/record';
 import type { ClusterView } from '../../model/clusters/views';
 import { BeachheadError } from '../../model/errors';
 import type { UnknownSite } from '../../model/fleet/restore';
+import { Scope } from '../../model/fleet/scope';
 import {
   systemOfCluster,
   systemOfNode,
@@ -15,7 +16,7 @@ import { healthOfCluster, type ClusterFacts } from '../../model/health/clusters'
 import { healthOfNode, type NodeFacts } from '../../model/health/nodes';
 import { healthOfProxy, type ProxyFacts } from '../../model/health/proxies';
 import { healthOfServer, type ServerFacts } from '../../model/health/server';
-import { statusOf, type FleetStatus } from '../../model/health/status';
+import { statusOf, type FleetStatus, type StatusQuery } from '../../model/health/status';
 import type { Judged } from '../../model/health/tracking';
 import { SERVER, type Verdict } from '../../model/health/verdict';
 import type { NodeRecord } from '../../model/nodes/record';
@@ -47,8 +48,8 @@ export class Overview {
   }
 
   /** With a selector, a proxy has its node's labels too, and a cluster is chosen if any of its nodes is. */
-  async systems(selector?: string): Promise<System[]> {
-    return systemsOf(await this.sites(), selector);
+  async systems(selector?: string, scope = Scope.FLEET): Promise<System[]> {
+    return systemsOf(await this.sites(), selector).filter((each) => scope.has(each));
   }
 
   /** A proxy's last report. An idle one sends none for hours, so its last contact is when it was last heard. */
@@ -63,24 +64,26 @@ export class Overview {
     return { ...sites, server, subjects };
   }
 
-  async status(selector?: string): Promise<FleetStatus> {
-    return statusOf(selector === undefined ? (await this.survey()).subjects : await this.systems(selector));
+  async status({ selector, kind }: StatusQuery = {}, scope = Scope.FLEET): Promise<FleetStatus> {
+    const isWhole = (selector ?? scope.selector) === undefined;
+    const status = statusOf(isWhole ? (await this.survey()).subjects : await this.systems(selector, scope));
+    return { ...status, problems: status.problems.filter((each) => (kind ?? each.kind) === each.kind) };
   }
 
   unknown(): Promise<UnknownSite[]> {
     return listUnknown(this.sources.fleet);
   }
 
-  async nodes(): Promise<WithHealth<NodeFacts>[]> {
-    return readable(await this.facts.nodes()).map((each) => judged(each, healthOfNode));
+  async nodes(scope = Scope.FLEET): Promise<WithHealth<NodeFacts>[]> {
+    return within(scope, 'node', await this.facts.nodes()).map((each) => judged(each, healthOfNode));
   }
 
-  async proxies(): Promise<WithHealth<ProxyFacts>[]> {
-    return readable(await this.facts.proxies()).map((each) => judged(each, healthOfProxy));
+  async proxies(scope = Scope.FLEET): Promise<WithHealth<ProxyFacts>[]> {
+    return within(scope, 'proxy', await this.facts.proxies()).map((each) => judged(each, healthOfProxy));
   }
 
-  async clusters(): Promise<WithHealth<ClusterFacts>[]> {
-    return readable(await this.facts.clusters()).map((each) => judged(each, healthOfCluster));
+  async clusters(scope = Scope.FLEET): Promise<WithHealth<ClusterFacts>[]> {
+    return within(scope, 'cluster', await this.facts.clusters()).map((each) => judged(each, healthOfCluster));
   }
 
   /** `answers` is given by a caller that has just asked the node itself, and so knows better than the store. */
@@ -146,12 +149,15 @@ function judged<Facts extends { view: object }>(
   return { ...facts, view: { ...facts.view, ...healthOf(facts, Date.now()) } };
 }
 
-function readable<Facts>(all: ByName<Facts>): Facts[] {
-  return [...all.values()].filter((facts) => facts !== undefined);
+/** Without those whose records are damaged. */
+function within<Facts>(scope: Scope, kind: System['kind'], all: ByName<Facts>): Facts[] {
+  return [...all].flatMap(([name, facts]) =>
+    facts !== undefined && scope.has({ kind, name }) ? [facts] : [],
+  );
 }
 
 function theOne<Facts>(all: ByName<Facts>): Facts {
-  const [facts] = readable(all);
+  const [facts] = all.values();
   if (!facts) throw new BeachheadError('Internal', 'A record that was just read gave no facts.');
   return facts;
 }

@@ -2,6 +2,7 @@ import { missingImage } from '../../adapters/store/images';
 import { BeachheadError } from '../../model/errors';
 import { Damage, describeSkipped } from '../../model/fleet/damage';
 import { imageRole } from '../../model/fleet/images';
+import type { Scope } from '../../model/fleet/scope';
 import {
   isBehind,
   isChosen,
@@ -9,6 +10,7 @@ import {
   nodesToUpgrade,
   siteOf,
   type Images,
+  type NodeChoice,
   type Site,
   type UpgradeForm,
   type Wave,
@@ -32,6 +34,13 @@ export async function proxiesByNodeIn(overview: Overview): Promise<Map<string | 
   for (const { view, revoked } of await overview.proxies())
     if (!revoked && !byNode.get(view.node)?.push(view)) byNode.set(view.node, [view]);
   return byNode;
+}
+
+export async function chosenNodes(overview: Overview, choice: NodeChoice, scope: Scope): Promise<NodeName[]> {
+  const proxies = await proxiesByNodeIn(overview);
+  return (await overview.nodes(scope)).flatMap(({ view }) =>
+    isChosen(choice, view, proxies.get(view.name) ?? []) ? (view.name as NodeName) : [],
+  );
 }
 
 /** Finds which sites are behind the server's images, and which go next. */

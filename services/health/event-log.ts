@@ -35,7 +35,10 @@ export class EventLog {
     await this.batches.put(name, { format: 1, events });
   }
 
-  async newest({ name, since, limit }: EventsQuery): Promise<HealthEvent[]> {
+  async newest(
+    { name, since, limit }: EventsQuery,
+    isShown: (event: HealthEvent) => boolean = () => true,
+  ): Promise<HealthEvent[]> {
     const from = new Date(Math.max(0, Date.now() - millisecondsOf(since))).toISOString();
     const unread = (await this.namesSince(from)).filter((key) => mayHaveTag(key.split('-'), name)).reverse();
     let found: HealthEvent[] = [];
@@ -47,7 +50,9 @@ export class EventLog {
       );
       found = [
         ...found,
-        ...read.flat().filter((each) => each.at >= from && (name ?? each.name) === each.name),
+        ...read
+          .flat()
+          .filter((each) => each.at >= from && (name ?? each.name) === each.name && isShown(each)),
       ]
         .sort((a, b) => b.at.localeCompare(a.at))
         .slice(0, limit);

@@ -4,7 +4,7 @@ import { mapConcurrently } from '../../../adapters/store/collection';
 import { CommandRecords } from '../../../adapters/store/commands';
 import type { Fleet } from '../../../adapters/store/fleet';
 import { BeachheadError } from '../../../model/errors';
-import { isChosen } from '../../../model/fleet/upgrade';
+import type { Asker } from '../../../model/fleet/scope';
 import {
   checkChosen,
   outcomeOfTurn,
@@ -15,7 +15,7 @@ import type { NodeName } from '../../../model/values/names';
 import { DAY, millisecondsOf } from '../../../model/values/quantities';
 import { countOf } from '../../../model/values/text';
 import type { OperationLink } from '../../../model/views';
-import { proxiesByNodeIn } from '../../fleet/upgrades';
+import { chosenNodes } from '../../fleet/upgrades';
 import type { Services } from '../../services';
 import { obstacleTo } from './permission';
 
@@ -25,12 +25,12 @@ const KEPT_FOR = 7 * DAY;
 export async function startCommand(
   services: Services,
   form: CommandForm,
-  token: string,
+  { caller, scope, token }: Asker & { token: string },
 ): Promise<OperationLink> {
   const { fleet, operations } = services;
   const { command: words, canary, wave } = form;
   await fleet.hold.refuse();
-  const nodes = form.nodes ? [...new Set(form.nodes)] : await selectedBy(services, form);
+  const nodes = form.nodes ? [...new Set(form.nodes)] : await chosenNodes(services.overview, form, scope);
   checkChosen(nodes, canary);
   const checked = await mapConcurrently(nodes, async (node) => ({
     node,
@@ -51,14 +51,7 @@ export async function startCommand(
     records.turns.put(node, { format: 1, startBy: 0, closed: obstacle.message }),
   );
   const summary = `Run a command on ${nodes.length === 1 ? nodes.join() : countOf(nodes.length, 'node')}`;
-  return operations.start('runCommand', { command: id }, { summary, id });
-}
-
-async function selectedBy({ overview }: Services, form: CommandForm): Promise<NodeName[]> {
-  const proxies = await proxiesByNodeIn(overview);
-  return (await overview.nodes()).flatMap(({ view }) =>
-    isChosen(form, view, proxies.get(view.name) ?? []) ? (view.name as NodeName) : [],
-  );
+  return operations.start('runCommand', { command: id }, { summary, id, by: caller });
 }
 
 export async function outputOf(fleet: Fleet, id: string, node: NodeName): Promise<CommandOutput> {

@@ -2,8 +2,10 @@
 import { LRUCache } from 'lru-cache';
 import type { Fleet } from '../../../adapters/store/fleet';
 import { noSuchNode, type BeachheadError } from '../../../model/errors';
+import { obstacleToControl } from '../../../model/fleet/confinement';
 import { obstacleToAccess, tokenRevoked, type AccessFields } from '../../../model/nodes/access';
 import { SECOND } from '../../../model/values/quantities';
+import { readScope } from '../../fleet/scopes';
 
 /** Who uses which node. `token` is the digest of an API token. */
 export interface Use {
@@ -34,15 +36,20 @@ export async function obstacleTo(
     fleet.contacts.get(name),
   ]);
   if (!holder) return tokenRevoked();
-  if (!record) return noSuchNode(name);
+  // The node may have been given to another region since the use began.
+  const scope = await readScope(fleet, holder);
+  if (!record || !scope.has({ kind: 'node', name })) return noSuchNode(name);
   const { identity } = record;
   const isRevoked = identity && (await fleet.revocations.has({ kind: 'node', name, ...identity }));
-  return obstacleToAccess({
-    name,
-    state: isRevoked ? 'revoked' : identity ? 'joined' : 'not joined',
-    isOn: access !== undefined,
-    checkIn: contact?.incarnation === identity?.incarnation ? contact : undefined,
-  });
+  return (
+    obstacleToControl(scope, name) ??
+    obstacleToAccess({
+      name,
+      state: isRevoked ? 'revoked' : identity ? 'joined' : 'not joined',
+      isOn: access !== undefined,
+      checkIn: contact?.incarnation === identity?.incarnation ? contact : undefined,
+    })
+  );
 }
 
 /** `obstacleTo` for what is checked again and again. A hundred tunnels to one node then cost the store no more than one. */
