@@ -11,6 +11,7 @@ import { addHealthCommands } from './commands/health';
 import { addHostCommands } from './commands/host';
 import { addImageCommands } from './commands/images';
 import { addInvitationCommands } from './commands/invitations';
+import { addLoginCommands } from './commands/login';
 import { addNodeCommands } from './commands/nodes';
 import { addOperationCommands } from './commands/operations';
 import { addProxyCommands } from './commands/proxies';
@@ -45,6 +46,7 @@ export function createProgram(): Command {
     addSecretCommands,
     addImageCommands,
     addAccessCommands,
+    addLoginCommands,
     addAuditCommand,
     addHealthCommands,
     addSavingsCommand,

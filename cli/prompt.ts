@@ -30,3 +30,20 @@ export async function askSecretly(...questions: string[]): Promise<string[]> {
     terminal.close();
   }
 }
+
+/** Asks one question at the terminal. */
+export async function ask(question: string): Promise<string> {
+  process.stderr.write(question);
+  return (await readLine()).trim();
+}
+
+/** The next line of standard input, without waiting for its end. Empty if there is none. */
+export async function readLine(): Promise<string> {
+  const lines = createInterface({ input: process.stdin, terminal: false });
+  try {
+    for await (const line of lines) return line;
+    return '';
+  } finally {
+    lines.close();
+  }
+}

@@ -3,14 +3,11 @@ import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { BeachheadError, hasCode, invalid, messageOf } from '../model/errors';
 import { dataDirectoryIn, type LocalConnection } from '../model/fleet/local-server';
+import type { Connection } from './connection';
+import { storedLogin } from './stored-login';
 
-interface Server {
-  url: string;
-  token: string;
-  ca?: string;
-}
-
-export async function findServer(): Promise<Server> {
+/** The first that there is of BEACHHEAD_URL, BEACHHEAD_DATA, the stored login and the default data directory. */
+export async function findServer(): Promise<Connection> {
   const { BEACHHEAD_URL: url, BEACHHEAD_TOKEN: token, BEACHHEAD_CA: caFile } = process.env;
   if (url) {
     if (!/^https?:\/\/./.test(url))
@@ -24,6 +21,9 @@ export async function findServer(): Promise<Server> {
     return { url: url.trim().replace(/(\/api\/v1)?\/*$/, ''), token: token.trim(), ca };
   }
 
+  const login = process.env.BEACHHEAD_DATA ? undefined : await storedLogin();
+  if (login) return { ...login, token: token?.trim() || login.token };
+
   const data = resolve(dataDirectoryIn(process.env, homedir()));
   const read = (name: string): Promise<string | undefined> =>
     readFile(join(data, name), 'utf8').catch((error: unknown) => {
@@ -36,6 +36,6 @@ export async function findServer(): Promise<Server> {
   throw new BeachheadError(
     'Misconfigured',
     `No server has run in ${data}. Start one with "beachhead server", or set BEACHHEAD_DATA to its ` +
-      'data directory, or BEACHHEAD_URL and BEACHHEAD_TOKEN for one elsewhere.',
+      'data directory. For one elsewhere, run "beachhead login URL", or set BEACHHEAD_URL and BEACHHEAD_TOKEN.',
   );
 }

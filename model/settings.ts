@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { cobblerLogin } from './boot/sync';
 import { backupSettings } from './fleet/backup-settings';
 import { pinnedImage } from './fleet/images';
+import { oidcSettings } from './fleet/single-sign-on';
 import { hostPort, webAddress, webhookUrl } from './values/addresses';
 import { certificateLifetime, gracePeriod, keepingTime, waitingTime } from './values/quantities';
 
@@ -162,6 +163,7 @@ const SETTING_GROUPS = {
       ),
   }),
   backup: backupSettings,
+  oidc: oidcSettings,
   retention: z.strictObject({
     events: keepingTime.default('90d').describe('How long events are kept.'),
     audit: keepingTime.default('730d').describe('How long entries stay in the audit trail.'),
@@ -214,6 +216,7 @@ const fields = z.strictObject({
   certificates: SETTING_GROUPS.certificates.prefault({}),
   health: SETTING_GROUPS.health.prefault({}),
   backup: SETTING_GROUPS.backup.prefault({}),
+  oidc: SETTING_GROUPS.oidc.prefault({}),
   retention: SETTING_GROUPS.retention.prefault({}),
   images: SETTING_GROUPS.images.prefault({}),
 });
@@ -235,6 +238,10 @@ const NEEDS: [group: keyof typeof SETTING_GROUPS, given: string, needed: string]
   ['s3', 'accessKeyId', 'bucket'],
   ['s3', 'accessKeyId', 'secretAccessKeyFile'],
   ['s3', 'secretAccessKeyFile', 'accessKeyId'],
+  ['oidc', 'issuer', 'clientId'],
+  ['oidc', 'issuer', 'groups'],
+  ['oidc', 'clientId', 'issuer'],
+  ['oidc', 'groups', 'issuer'],
   ['backup', 'prefix', 'bucket'],
   ['backup', 'endpoint', 'bucket'],
   ['backup', 'accessKeyId', 'bucket'],

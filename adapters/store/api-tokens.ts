@@ -6,7 +6,7 @@ import { Damage, TOKEN_PREFIX_LENGTH } from '../../model/fleet/damage';
 import { ON_HOLD } from '../../model/fleet/restore';
 import { countOf } from '../../model/values/text';
 import { sha256 } from '../pki/digest';
-import { Collection } from './collection';
+import { Collection, mapConcurrently } from './collection';
 import type { ObjectStore } from './object-store';
 import type { RestoreHold } from './restore-hold';
 import type { Revocations } from './revocations';
@@ -47,6 +47,7 @@ export class ApiTokens {
   async list(): Promise<TokenView[]> {
     return (await this.records.survey()).records
       .map((each) => tokenView.parse(each))
+      .filter((each) => !each.sso || !hasExpired(each, Date.now()))
       .sort((a, b) => a.name.localeCompare(b.name));
   }
 
@@ -84,6 +85,14 @@ export class ApiTokens {
     // Record a revocation too, or restoring a backup would bring the token back.
     await this.revocations.addToken(digest, reason);
     await this.records.delete(digest);
+  }
+
+  /** Each single sign-on makes a token, so these would pile up. */
+  async deleteExpiredSignIns(): Promise<void> {
+    await mapConcurrently(await this.records.names(), async (digest) => {
+      const token = await this.records.getIfSound(digest);
+      if (token?.sso && hasExpired(token, Date.now())) await this.records.delete(digest);
+    });
   }
 
   async delete(digests: string[]): Promise<void> {

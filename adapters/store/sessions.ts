@@ -10,7 +10,8 @@ const sessionRecord = z.object({ format: z.literal(1), tokenDigest: sha256Hex })
 const SECRET = /^\d{1,15}\.[\w-]{43}$/;
 
 /**
- * Sign-ins to the web page or to Uyuni's API. They are in the store so that a sign-in or sign-out applies on every
+ * Sign-ins to the web page or to Uyuni's API, and the codes of `beachhead login`.
+ * They are in the store so that a sign-in or sign-out applies on every
  * server. A record is named by its expiry and the digest of its secret, so a listing alone shows which have expired.
  */
 export class Sessions {
@@ -19,7 +20,7 @@ export class Sessions {
   /** `scope` is part of the digest, so the secret of one scope's session opens nothing in another. */
   constructor(
     store: ObjectStore,
-    private readonly scope: '' | 'uyuni/' = '',
+    private readonly scope: '' | 'uyuni/' | `cli/${string}/` = '',
   ) {
     this.records = new Collection(store, 'sessions', sessionRecord, { disposable: true });
   }

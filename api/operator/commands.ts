@@ -5,14 +5,18 @@ import { commandId, commandOutput, commandProgress } from '../../model/nodes/com
 import { nodeName } from '../../model/values/names';
 import { outputOf, startCommand } from '../../services/nodes/access/commands';
 import { askerOf, scopeOf, tokenDigestOf } from './access';
+import { noteInAudit } from './audit-details';
 import type { OperatorParts, Routes } from './routes';
 import type { Starters } from './starting';
 
 export function commandStarters(parts: OperatorParts): Starters {
   return {
-    runCommand: async (form, { request }) => ({
-      operation: await startCommand(parts, form, { ...askerOf(request), token: tokenDigestOf(request) }),
-    }),
+    async runCommand(form, { request }) {
+      const asker = { ...askerOf(request), token: tokenDigestOf(request) };
+      const { operation, nodes } = await startCommand(parts, form, asker);
+      noteInAudit(request, { sites: nodes });
+      return { operation };
+    },
   };
 }
 

@@ -10,6 +10,7 @@ import { imageView, type ImageView } from '../../model/views';
 import { chosenNodes } from '../../services/fleet/upgrades';
 import { leaveUnread } from '../conventions';
 import { scopeOf } from './access';
+import { noteInAudit } from './audit-details';
 import { BINARY, checkUpload, type OperatorParts, type Routes } from './routes';
 import type { Starters } from './starting';
 
@@ -17,10 +18,11 @@ export function upgradeStarters({ overview }: OperatorParts): Starters {
   return {
     async upgradeFleet(form, { start, request }) {
       const scope = scopeOf(request);
-      if (scope.selector === undefined) return start(form);
       for (const name of form.nodes ?? []) scope.require({ kind: 'node', name });
-      const nodes = form.nodes ?? asTargets(scope, 'node', await chosenNodes(overview, form, scope));
-      return start({ ...form, all: false, selector: undefined, nodes });
+      const chosen = await chosenNodes(overview, form, scope);
+      noteInAudit(request, { sites: chosen });
+      if (scope.selector === undefined) return start(form);
+      return start({ ...form, all: false, selector: undefined, nodes: asTargets(scope, 'node', chosen) });
     },
   };
 }

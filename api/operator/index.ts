@@ -36,6 +36,7 @@ import type { OperatorParts } from './routes';
 import { savingsRoutes } from './savings';
 import { secretRoutes } from './secrets';
 import { sessionRoutes } from './sessions';
+import { singleSignOnRoutes } from './single-sign-on';
 import { startRoutes } from './starting';
 import { tokenRoutes } from './tokens';
 import { trustRoutes } from './trust';
@@ -85,6 +86,7 @@ export async function createApi(
   pageRoutes(app);
   if (parts.temporalUi) temporalUiRoutes(app, parts, parts.temporalUi);
   sessionRoutes(app.withTypeProvider<ZodTypeProvider>(), parts);
+  singleSignOnRoutes(app.withTypeProvider<ZodTypeProvider>(), parts);
   await uyuniRoutes(app, parts);
 
   await app.register(

@@ -8,6 +8,7 @@ import {
   afterLabelling,
   checkControl,
   checkNameIsFree,
+  checkStaysWithin,
   labelsForNewNode,
 } from '../../model/fleet/confinement';
 import { checkEngine, checkNodeFields } from '../../model/fleet/privileges';
@@ -133,7 +134,7 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
       const { name } = request.params;
       const { access, httpProxy, httpProxySecret, ...settings } = request.body;
       checkNodeFields(callerOf(request), request.body);
-      afterLabelling(scopeOf(request), name, settings.labels);
+      checkStaysWithin(afterLabelling(scopeOf(request), [[name, settings.labels]]), name);
       if (access === 'on') checkControl(scopeOf(request), name);
       await uplinks.setHttpProxy(name, { httpProxy, httpProxySecret });
       await changeNodeSettings(parts, { name, ...settings });

@@ -1,9 +1,11 @@
 /** Routes that add, change and remove proxies, and read their records. */
+import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import type { Stash } from '../../adapters/store/credentials';
 import { linkTo } from '../../adapters/temporal/operations';
 import { proxiesWithin, withOwnLabels } from '../../model/fleet/confinement';
 import type { Asker } from '../../model/fleet/scope';
+import type { Targets } from '../../model/proxies/jobs';
 import { checkSameProxy } from '../../model/proxies/plan';
 import { proxyName, type ProxyForm, type ProxyRequest } from '../../model/proxies/record';
 import { idOf } from '../../model/values/names';
@@ -13,6 +15,7 @@ import { tarballToRun } from '../../services/proxies/download';
 import { chosenProxies } from '../../services/proxies/selection';
 import { vetProxyRequest, vetProxySpec } from '../../services/proxies/vetting';
 import { askerOf, scopeOf } from './access';
+import { noteInAudit } from './audit-details';
 import { formFrom, requestFrom } from './proxy-forms';
 import { asDownload, type OperatorParts, type Routes } from './routes';
 import type { Starters } from './starting';
@@ -21,14 +24,14 @@ export function proxyStarters(parts: OperatorParts): Starters {
   const { fleet, operations, planner } = parts;
 
   /** Repeating a request while its onboarding still runs returns the running operation. */
-  const onboard = async (
+  const onboard = async <Input extends ProxyRequest>(
     asker: Asker,
-    { request, stash }: { request: ProxyRequest; stash: Stash },
-    start: () => Promise<Accepted>,
+    { request, stash }: { request: Input; stash: Stash },
+    start: (input: Input) => Promise<Accepted>,
   ): Promise<Accepted & { fqdn: string }> => {
     const { fqdn } = request;
     const spec = await planner.specOfNew(request, stash);
-    await vetProxySpec(parts, asker, { after: spec });
+    const input = await vetProxySpec(parts, asker, request, { after: spec });
     // A sleeping node starts its worker while the server makes the tarball, and not only once the first step is due.
     if (spec.node !== undefined) parts.presence.wake(idOf({ kind: 'node', name: spec.node }));
     const { current, draft } = (await fleet.proxies.get(fqdn)) ?? {};
@@ -38,7 +41,11 @@ export function proxyStarters(parts: OperatorParts): Starters {
       return { fqdn, operation: linkTo(draft.operation) };
     }
     await stash.save();
-    return { fqdn, ...(await start()) };
+    return { fqdn, ...(await start(input)) };
+  };
+
+  const choose = async (request: FastifyRequest, targets: Targets): Promise<void> => {
+    noteInAudit(request, { sites: (await chosenProxies(fleet, targets)).chosen.map(({ fqdn }) => fqdn) });
   };
 
   const vetted = async (asker: Asker, form: ProxyForm): ReturnType<typeof requestFrom> => {
@@ -50,7 +57,7 @@ export function proxyStarters(parts: OperatorParts): Starters {
     async onboardProxy(form, { start, request }) {
       const asker = askerOf(request);
       const asked = await vetted(asker, withOwnLabels(asker.scope, form));
-      return onboard(asker, asked, () => start(asked.request));
+      return onboard(asker, asked, start);
     },
 
     async importProxy({ tarball, ...changes }, { start, request }) {
@@ -58,14 +65,14 @@ export function proxyStarters(parts: OperatorParts): Starters {
       const { form, registration, warnings } = await formFrom(Buffer.from(tarball, 'base64'), changes);
       const { request: asked, stash } = await vetted(asker, withOwnLabels(asker.scope, form));
       const input = { ...asked, registrationSecret: stash.hold(JSON.stringify(registration)) };
-      return { ...(await onboard(asker, { request: input, stash }, () => start(input))), warnings };
+      return { ...(await onboard(asker, { request: input, stash }, start)), warnings };
     },
 
     async updateProxy(form, { start, request }) {
       const asker = askerOf(request);
       await fleet.requireOnboarded(form.fqdn);
-      const { request: input, stash } = await vetted(asker, form);
-      await vetProxySpec(parts, asker, await planner.change(input, stash));
+      const { request: asked, stash } = await vetted(asker, form);
+      const input = await vetProxySpec(parts, asker, asked, await planner.change(asked, stash));
       await stash.save();
       return { fqdn: form.fqdn, ...(await start(input)) };
     },
@@ -82,14 +89,14 @@ export function proxyStarters(parts: OperatorParts): Starters {
 
     async warmProxies(form, { start, request }) {
       const input = proxiesWithin(scopeOf(request), form);
-      await chosenProxies(fleet, input);
+      await choose(request, input);
       if (input.tokenSecret !== undefined) await fleet.secrets.reveal('tokenSecret', input.tokenSecret);
       return start(input);
     },
 
     async purgeProxies(form, { start, request }) {
       const input = proxiesWithin(scopeOf(request), form);
-      await chosenProxies(fleet, input);
+      await choose(request, input);
       return start(input);
     },
   };

@@ -8,6 +8,7 @@ import type {
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 import type { IncomingHttpHeaders } from 'node:http';
 import type { NetConnectOpts } from 'node:net';
+import type { OpenIdProvider } from '../../adapters/system/openid-provider';
 import { tooLarge } from '../../adapters/system/streams';
 import { invalid } from '../../model/errors';
 import type { OperationLink } from '../../model/views';
@@ -28,6 +29,8 @@ export interface OperatorParts extends Services {
   /** Where an upload is kept while it is checked. */
   uploadFolder: string;
   doctor: Doctor;
+  /** For single sign-on, if that is set up. */
+  provider: OpenIdProvider | undefined;
   /** The Temporal UI to offer behind our sign-in, if there is one. */
   temporalUi: NetConnectOpts | undefined;
 }

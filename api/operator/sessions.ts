@@ -1,6 +1,6 @@
 /** The web page's sign-in. A session names a token, so it also ends when that is revoked. */
 import { parse, serialize } from 'cookie';
-import type { FastifyRequest } from 'fastify';
+import type { FastifyReply, FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { sha256 } from '../../adapters/pki/digest';
 import type { Fleet } from '../../adapters/store/fleet';
@@ -9,6 +9,7 @@ import { BeachheadError } from '../../model/errors';
 import { onlyPublishes } from '../../model/fleet/permissions';
 import { PAGE_HEADER } from '../../model/fleet/page-key';
 import { HOUR, SECOND } from '../../model/values/quantities';
+import { bearerDigest } from '../authorization';
 import type { OperatorParts, Routes } from './routes';
 
 const LIFETIME = 12 * HOUR;
@@ -43,42 +44,64 @@ export async function sessionOf(fleet: Fleet, request: FastifyRequest): Promise<
   return isOurs ? cookieSessionOf(fleet, request) : undefined;
 }
 
-export function sessionRoutes(app: Routes, { fleet }: OperatorParts): void {
-  const sessions = new Sessions(fleet.store);
-  const cookie = ({ protocol }: FastifyRequest, value: string, lifetime: number): string =>
-    serialize(cookieOf(fleet), value, {
-      path: '/',
-      maxAge: lifetime / SECOND,
-      httpOnly: true,
-      sameSite: 'strict',
-      secure: protocol === 'https',
-    });
+function setCookie(fleet: Fleet, reply: FastifyReply, value: string, lifetime: number): void {
+  const secure = reply.request.protocol === 'https';
+  const options = {
+    path: '/',
+    maxAge: lifetime / SECOND,
+    httpOnly: true,
+    sameSite: 'strict',
+    secure,
+  } as const;
+  void reply.header('set-cookie', serialize(cookieOf(fleet), value, options));
+}
 
+/** Signs a browser in with the token of that digest. Returns the page key. */
+export async function beginSession(
+  fleet: Fleet,
+  reply: FastifyReply,
+  { digest, lifetime }: { digest: string; lifetime: number },
+): Promise<string> {
+  // End the browser's previous session. The new cookie replaces the old one, which could then never be signed out.
+  await new Sessions(fleet.store).end(secretIn(fleet, reply.request));
+  const secret = await new Sessions(fleet.store).begin(digest, lifetime);
+  setCookie(fleet, reply, secret, lifetime);
+  return pageKeyOf(fleet, secret);
+}
+
+/** Its token was made for this one sign-in. It is only deleted, since a revocation would be sent to every node. */
+async function endSingleSignOn({ apiTokens }: Fleet, digest: string | undefined): Promise<void> {
+  if (digest !== undefined && (await apiTokens.records.getIfSound(digest))?.sso)
+    await apiTokens.records.delete(digest);
+}
+
+export function sessionRoutes(app: Routes, { fleet }: OperatorParts): void {
   app.post(
     '/api/v1/session',
     { schema: { hide: true, body: z.strictObject({ token: z.string().trim() }) } },
-    async (request, reply) => {
-      const digest = sha256(request.body.token);
+    async ({ body }, reply) => {
+      const digest = sha256(body.token);
       const token = await fleet.apiTokens.find(digest);
       if (!token)
-        throw new BeachheadError('Unauthorized', 'This is no token of this fleet, or it has been revoked.');
+        throw new BeachheadError(
+          'Unauthorized',
+          'This is no token of this fleet, or it has expired or been revoked.',
+        );
       if (token.role === 'uploader') throw onlyPublishes(token);
-      // End the browser's previous session. The new cookie replaces the old one, which could then never be signed out.
-      await sessions.end(secretIn(fleet, request));
-      const secret = await sessions.begin(digest, LIFETIME);
-      return reply
-        .header('set-cookie', cookie(request, secret, LIFETIME))
-        .send({ ...token, pageKey: pageKeyOf(fleet, secret) });
+      return { ...token, pageKey: await beginSession(fleet, reply, { digest, lifetime: LIFETIME }) };
     },
   );
 
   app.get('/api/v1/session', { schema: { hide: true } }, async (request) => {
-    const digest = await sessionOf(fleet, request);
+    const digest = bearerDigest(request.headers.authorization) ?? (await sessionOf(fleet, request));
     return (digest && (await fleet.apiTokens.find(digest))) ?? null;
   });
 
   app.delete('/api/v1/session', { schema: { hide: true } }, async (request, reply) => {
-    await sessions.end(secretIn(fleet, request));
-    return reply.header('set-cookie', cookie(request, '', 0)).send({});
+    const digest = bearerDigest(request.headers.authorization) ?? (await cookieSessionOf(fleet, request));
+    await endSingleSignOn(fleet, digest);
+    await new Sessions(fleet.store).end(secretIn(fleet, request));
+    setCookie(fleet, reply, '', 0);
+    return {};
   });
 }

@@ -21,7 +21,10 @@ export function checkControl(scope: Scope, name: string): void {
 
 /** For a request that adds a site, or repeats itself. Names are unique in the whole fleet, so this much has to show. */
 export function checkNameIsFree(scope: Scope, site: Site): void {
-  if (scope.isOutside(site))
+  // A cluster may wait for its first node, and would take whichever host got that name.
+  const isAwaited =
+    site.kind === 'node' && !scope.layout.nodes.has(site.name) && scope.isInSharedCluster(site.name);
+  if (scope.isOutside(site) || isAwaited)
     throw new BeachheadError('Conflict', `The name ${site.name} is taken. Choose another.`);
 }
 
@@ -30,14 +33,18 @@ export function labelsForNewNode({ selector, layout }: Scope, name: string): Lab
   return selector === undefined || layout.nodes.has(name) ? undefined : labelsOf(selector);
 }
 
-/** Returns the scope as it will be. Throws if the node, or a proxy on it, would no longer be within. */
-export function afterLabelling(scope: Scope, name: string, changes: LabelChanges = {}): Scope {
+/** The scope as it will be once nodes have these changes to their labels. */
+export function afterLabelling(scope: Scope, changes: [node: string, labels?: LabelChanges][]): Scope {
   const { selector, layout } = scope;
   if (selector === undefined) return scope;
-  const labels = withLabelChanges(layout.nodes.get(name), changes);
-  const after = new Scope(selector, { ...layout, nodes: new Map(layout.nodes).set(name, labels) });
-  if (!after.has({ kind: 'node', name })) throw wouldLeave(scope, name);
-  return after;
+  const nodes = new Map(layout.nodes);
+  for (const [name, labels = {}] of changes) nodes.set(name, withLabelChanges(nodes.get(name), labels));
+  return new Scope(selector, { ...layout, nodes });
+}
+
+/** Throws if the node, or a proxy on it, is not within the scope that `afterLabelling` gave. */
+export function checkStaysWithin(after: Scope, name: string): void {
+  if (!after.has({ kind: 'node', name })) throw wouldLeave(after, name);
 }
 
 /** Gives a proxy that is being added the selector's labels, unless it has them from its node or its request. */
@@ -56,7 +63,7 @@ export function checkPlacement(scope: Scope, request: ProxyRequest): void {
     throw invalid(`node: there is no node named ${node} within ${scope.selector}`);
   if (!scope.admitsProxy(placed(request, before))) throw wouldLeave(scope, fqdn);
 
-  const { own, others } = namesOfProxies(scope);
+  const { own, others } = scope.proxyNames;
   // The proxy's certificate would let it pose as the other.
   const had = before ? [fqdn, ...(before.cnames ?? [])] : [];
   const taken = [fqdn, ...cnames].find(
@@ -89,23 +96,6 @@ export function proxiesWithin<Form extends Targets>(scope: Scope, form: Form): F
     proxy?.state !== 'onboarding' && (selector === undefined || selects(selector, proxy?.labels)) ? fqdn : [],
   );
   return { ...form, all: undefined, selector: undefined, fqdns: fqdns ?? asTargets(scope, 'proxy', chosen) };
-}
-
-interface ProxyNames {
-  served: Set<string>;
-  parents: Set<string>;
-}
-
-/** The names at which proxies answer and those of their parents, apart for those within the scope and the others. */
-export function namesOfProxies(scope: Scope): Record<'own' | 'others', ProxyNames> {
-  const none = (): ProxyNames => ({ served: new Set(), parents: new Set() });
-  const names = { own: none(), others: none() };
-  for (const [fqdn, proxy] of scope.layout.proxies) {
-    const { served, parents } = scope.admitsProxy(proxy) ? names.own : names.others;
-    for (const name of [fqdn, ...(proxy?.cnames ?? [])]) served.add(name);
-    if (proxy?.server !== undefined) parents.add(new URL(proxy.server).hostname);
-  }
-  return names;
 }
 
 function placed({ node, labels = {} }: ProxyRequest, before: PlacedProxy | undefined): PlacedProxy {

@@ -2,7 +2,6 @@
  * Keeps the names of other sites out of what a caller with a selector reads. Routes choose the rows of their answers,
  * but a sentence from a workflow or an engine may name anything, such as the proxy that holds a port.
  */
-import { namesOfProxies } from './confinement';
 import type { Scope } from './scope';
 
 const MASK = '(another site)';
@@ -48,8 +47,8 @@ export function masked(scope: Scope, answer: unknown, asked = ''): unknown {
 }
 
 function hiddenNames(scope: Scope): Set<string> {
-  const { own, others } = namesOfProxies(scope);
-  const hidden = others.served;
+  const { own, others } = scope.proxyNames;
+  const hidden = new Set(others.served);
   const known = [...own.served, ...own.parents];
   for (const [kind, names] of [
     ['node', scope.layout.nodes.keys()],

@@ -179,7 +179,7 @@ export function onlyPublishes({ name }: Caller): BeachheadError {
   );
 }
 
-export function effectOf(route: string): Effect {
+function effectOf(route: string): Effect {
   return PERMISSIONS.get(route)?.effect ?? (route.startsWith('GET ') ? 'reads' : 'changes');
 }
 

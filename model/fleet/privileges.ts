@@ -71,6 +71,23 @@ export function checkUpstream(
       require(field, [before?.[field]], 'with a login to a registry');
 }
 
+/**
+ * The workflow plans the request again once it has the proxy's lock. By then another request may have changed the
+ * proxy or its parent, and two that each passed `checkUpstream` could add up to one that would not.
+ */
+export function withUpstreamFixed<Request extends ProxyRequest>(
+  { role }: Rights,
+  request: Request,
+  after: ProxySpec,
+): Request {
+  const touches = (['server', 'serverCa', 'httpProxy', 'uyuni'] as const).some(
+    (field) => request[field] !== undefined,
+  );
+  if (role === 'admin' || !touches) return request;
+  const { server, serverCa, httpProxy = null, uyuni } = after;
+  return { ...request, server, serverCa, httpProxy, uyuni };
+}
+
 /** A node's HTTP proxy is part of its join line, and access is what lets commands in. */
 export function checkNodeFields({ role }: Rights, fields: { access?: unknown; httpProxy?: unknown }): void {
   for (const field of ['access', 'httpProxy'] as const)

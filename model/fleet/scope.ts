@@ -1,5 +1,5 @@
 /** Which nodes, proxies and clusters are within a caller's selector. */
-import { noSuchCluster, noSuchNode, noSuchProxy, type BeachheadError } from '../errors';
+import { noSuchCluster, noSuchNode, noSuchProxy } from '../errors';
 import { selects, type Labels } from '../values/labels';
 import type { Caller } from './access';
 
@@ -30,6 +30,12 @@ export interface Asker {
   scope: Scope;
 }
 
+/** The names at which some proxies answer, and those of their parents. */
+interface ProxyNames {
+  served: Set<string>;
+  parents: Set<string>;
+}
+
 const NO_SUCH = { node: noSuchNode, proxy: noSuchProxy, cluster: noSuchCluster };
 
 /**
@@ -44,6 +50,7 @@ export class Scope {
   static readonly FLEET = new Scope(undefined, { nodes: new Map(), proxies: new Map(), clusters: new Map() });
 
   private sharedNodes: Set<string | undefined> | undefined;
+  private names: Record<'own' | 'others', ProxyNames> | undefined;
 
   constructor(
     readonly selector: string | undefined,
@@ -74,7 +81,7 @@ export class Scope {
 
   /** Throws what a missing site would, so that the answer does not tell the two apart. */
   require(site: Site): void {
-    if (!this.has(site)) throw missing(site);
+    if (!this.has(site)) throw NO_SUCH[site.kind](site.name);
   }
 
   /** Whether a node with these labels, and nothing on it, would be within. */
@@ -98,14 +105,22 @@ export class Scope {
     );
   }
 
+  get proxyNames(): Record<'own' | 'others', ProxyNames> {
+    if (this.names) return this.names;
+    const none = (): ProxyNames => ({ served: new Set(), parents: new Set() });
+    const names = { own: none(), others: none() };
+    for (const [fqdn, proxy] of this.layout.proxies) {
+      const { served, parents } = this.admitsProxy(proxy) ? names.own : names.others;
+      for (const name of [fqdn, ...(proxy?.cnames ?? [])]) served.add(name);
+      if (proxy?.server !== undefined) parents.add(new URL(proxy.server).hostname);
+    }
+    return (this.names = names);
+  }
+
   private hostsOthers(node: string): boolean {
     this.sharedNodes ??= new Set(
       [...this.layout.proxies.values()].filter((each) => !this.admitsProxy(each)).map((each) => each?.node),
     );
     return this.sharedNodes.has(node);
   }
-}
-
-export function missing({ kind, name }: Site): BeachheadError {
-  return NO_SUCH[kind](name);
 }

@@ -54,5 +54,8 @@ export function refusedByHost(name: string): BeachheadError {
 }
 
 export function tokenRevoked(): BeachheadError {
-  return new BeachheadError('Unauthorized', 'The API token that asked for this has been revoked.');
+  return new BeachheadError(
+    'Unauthorized',
+    'The API token that asked for this has been revoked, or has expired.',
+  );
 }

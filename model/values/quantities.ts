@@ -46,6 +46,7 @@ function duration(least: number, most: number): TypedText<string> {
 
 export const secretLifetime = duration(SECOND, 90 * DAY);
 export const tokenLifetime = duration(SECOND, 3650 * DAY);
+export const signInLifetime = duration(SECOND, 30 * DAY);
 export const waitingTime = duration(SECOND, 30 * DAY);
 export const certificateLifetime = duration(5 * SECOND, 3650 * DAY);
 export const gracePeriod = duration(0, 3650 * DAY);

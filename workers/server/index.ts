@@ -10,6 +10,7 @@ import { records } from '../../adapters/store/object-kinds';
 import type { DataDirectory } from '../../adapters/system/data-directory';
 import { DIST } from '../../adapters/system/installation';
 import { createLog, type Log } from '../../adapters/system/log';
+import { OpenIdProvider } from '../../adapters/system/openid-provider';
 import { notifyReady } from '../../adapters/system/systemd';
 import { fired } from '../../adapters/system/waiting';
 import { awaitedSites } from '../../adapters/temporal/awaited-sites';
@@ -105,6 +106,7 @@ async function start(
   const addresses = await planAddresses(settings);
   const { gateways } = addresses;
   const defaults = await parentDefaults(settings.parent);
+  const provider = await OpenIdProvider.from(settings.oidc, addresses.apiUrl);
   const webhook = await webhookIn(settings, 'certificates');
   const alerting = {
     webhook: await webhookIn(settings, 'health'),
@@ -225,7 +227,7 @@ async function start(
     embedded,
   });
   const api = await createApi(
-    { ...parts, joinScriptDigest, uploadFolder, doctor, temporalUi: temporal.ui },
+    { ...parts, joinScriptDigest, uploadFolder, doctor, provider, temporalUi: temporal.ui },
     apiTls,
   );
   await api.listen(addresses.api);

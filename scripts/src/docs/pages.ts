@@ -6,6 +6,7 @@ import { ROOT } from '../../../adapters/system/installation';
 import { renderCommands } from './cli';
 import { renderErrorCodes } from './error-codes';
 import { renderOperations } from './operations';
+import { renderPermissions } from './permissions';
 import { renderProxySettings } from './proxy-settings';
 import { renderSettings } from './settings';
 
@@ -19,6 +20,7 @@ const PAGES: Page[] = [
   { path: 'docs/reference/cli.md', render: renderCommands },
   { path: 'docs/reference/settings.md', render: renderSettings },
   { path: 'docs/reference/api.md', render: renderErrorCodes },
+  { path: 'docs/reference/permissions.md', render: renderPermissions },
   { path: 'docs/reference/workflows.md', render: renderOperations },
   { path: 'docs/reference/proxy.md', render: renderProxySettings },
 ];

@@ -1,8 +1,8 @@
 /** An operator's side of a command: asking for it, and reading what it printed. */
-import { randomBytes } from 'node:crypto';
 import { mapConcurrently } from '../../../adapters/store/collection';
 import { CommandRecords } from '../../../adapters/store/commands';
 import type { Fleet } from '../../../adapters/store/fleet';
+import { newOperationId } from '../../../adapters/temporal/operations';
 import { BeachheadError } from '../../../model/errors';
 import type { Asker } from '../../../model/fleet/scope';
 import {
@@ -26,7 +26,7 @@ export async function startCommand(
   services: Services,
   form: CommandForm,
   { caller, scope, token }: Asker & { token: string },
-): Promise<OperationLink> {
+): Promise<{ operation: OperationLink; nodes: NodeName[] }> {
   const { fleet, operations } = services;
   const { command: words, canary, wave } = form;
   await fleet.hold.refuse();
@@ -42,7 +42,7 @@ export async function startCommand(
   );
   if (fatal) throw fatal.obstacle;
 
-  const id = `runCommand-${randomBytes(5).toString('hex')}`;
+  const id = newOperationId('runCommand');
   const records = new CommandRecords(fleet, id);
   const timeout = millisecondsOf(form.timeout);
   const killAfter = millisecondsOf(form.killAfter ?? form.timeout);
@@ -51,7 +51,10 @@ export async function startCommand(
     records.turns.put(node, { format: 1, startBy: 0, closed: obstacle.message }),
   );
   const summary = `Run a command on ${nodes.length === 1 ? nodes.join() : countOf(nodes.length, 'node')}`;
-  return operations.start('runCommand', { command: id }, { summary, id, by: caller });
+  return {
+    nodes,
+    operation: await operations.start('runCommand', { command: id }, { summary, id, by: caller }),
+  };
 }
 
 export async function outputOf(fleet: Fleet, id: string, node: NodeName): Promise<CommandOutput> {
