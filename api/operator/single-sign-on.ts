@@ -152,8 +152,9 @@ async function admit(
     throw person;
   }
   await parts.fleet.hold.refuse();
-  await auditAttempt(parts, person.name, { ...entry, subject: describeRights(person), status: 200 });
+  const recordOutcome = await auditAttempt(parts, person.name, { ...entry, subject: describeRights(person) });
   await parts.fleet.apiTokens.deleteExpiredSignIns();
+  await recordOutcome({ status: 200 });
   const expiresAt = new Date(Date.now() + millisecondsOf(settings.lifetime)).toISOString();
   return { ...person, expiresAt, sso: true };
 }
