@@ -22,11 +22,13 @@ import {
   type Visible,
 } from '../../services/nodes/invited-hosts';
 import { listInvitations, openInvitation, revokeInvitation } from '../../services/nodes/inviting';
+import { scopeOf } from './access';
 import type { OperatorParts, Routes } from './routes';
 import type { Starters } from './starting';
 
-function visibleTo(_request: FastifyRequest): Visible {
-  return () => true;
+/** An invitation, and the hosts that ask with it, belong to the callers whose selector its labels match. */
+function visibleTo(request: FastifyRequest): Visible {
+  return ({ labels }) => scopeOf(request).admitsLabels(labels);
 }
 
 export function invitationStarters({ fleet, operations }: OperatorParts): Starters {

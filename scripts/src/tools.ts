@@ -43,6 +43,7 @@ const DEBIAN_PACKAGE_OF = {
   virtualenv: 'virtualenv',
   wrk: 'wrk',
   xz: 'xz-utils',
+  zsh: 'zsh',
   zypper: 'zypper',
 };
 
@@ -90,6 +91,28 @@ export async function helmProgram(): Promise<string> {
 
 export function promtoolProgram(): Promise<string> {
   return unpackedProgram('usr/bin/promtool', ['promtool', 'prometheus']);
+}
+
+export function prometheusProgram(): Promise<string> {
+  return unpackedProgram('usr/bin/prometheus', ['prometheus']);
+}
+
+/** cloud-init is only unpacked. Installed, it would set this machine up anew at its next boot. */
+export async function cloudInitCommand(): Promise<string[]> {
+  const folder = await prepared('cloud-init', async (folder) => {
+    say(`Unpacking Debian's cloud-init into ${folder}`);
+    const script = `apt-get -q update
+      apt-get -qy -o DPkg::Lock::Timeout=300 install --no-install-recommends $(apt-cache depends cloud-init | sed -n 's/.*Depends: python3-/python3-/p')
+      apt-get -q download cloud-init
+      dpkg-deb -x ./*.deb root
+      rm ./*.deb`;
+    await runProgram(['env', '--chdir', folder, 'DEBIAN_FRONTEND=noninteractive', 'sh', '-ec', script]);
+  });
+  return [
+    'env',
+    `PYTHONPATH=${folder}/root/usr/lib/python3/dist-packages`,
+    `${folder}/root/usr/bin/cloud-init`,
+  ];
 }
 
 export function nginxProgram(): Promise<string> {

@@ -6,6 +6,7 @@ import { hostsFrom, hub, Lab, n1, sh } from '../support/lab';
 import { restoreLab } from '../support/lost-server';
 import { scratch } from '../support/shell';
 import { runCommands } from './command-tour';
+import { inviteHost } from './invitation-tour';
 import { FQDN, proxyTour } from './proxy-tour';
 import { ACTIVITIES, KUBEADM_WORKFLOWS, neverRun, OF_KUBEADM, Saboteur } from './saboteur';
 import { isAsUndisturbed, UNDISTURBED } from './state';
@@ -87,6 +88,8 @@ describeWithLab(
     });
 
     when('commands have been run', () => runCommands(lab));
+
+    when('a host has been invited and approved', () => inviteHost(lab));
 
     when('the server has been backed up on a schedule', () => takeScheduledBackups(lab));
 

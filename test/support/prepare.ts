@@ -1,12 +1,14 @@
 import { say } from '../../adapters/system/progress';
 import { labObstacle } from '../../scripts/src/lab';
 import {
+  cloudInitCommand,
   composeProgram,
   ensurePrograms,
   garageProgram,
   minioPrograms,
   nginxProgram,
   obstacleTo,
+  prometheusProgram,
   promtoolProgram,
   temporalProgram,
 } from '../../scripts/src/tools';
@@ -32,6 +34,7 @@ const TEST_PROGRAMS = [
   'tftp',
   'tinyproxy',
   'xz',
+  'zsh',
   'zypper',
 ] as const;
 
@@ -51,6 +54,8 @@ export default async function prepare() {
     await ensurePrograms([...TEST_PROGRAMS]);
     // Under CI the tests that use these have no network.
     await promtoolProgram();
+    await prometheusProgram();
+    await cloudInitCommand();
     await composeProgram();
     await nginxProgram();
   }

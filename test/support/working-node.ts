@@ -15,6 +15,14 @@ import { NEVER } from './site';
 const log = createLog('silent');
 installRuntime(log);
 
+/** What a node answers when it is told to run a proxy, and all goes well. */
+export const PROXY_STEPS = {
+  checkPorts: () => undefined,
+  stageTarball: () => 'gateway',
+  fetchImage: () => undefined,
+  startProxy: () => [],
+};
+
 /** A node's own identity, session and Temporal worker in this process. It has no engine, so a test gives it its steps. */
 export class WorkingNode {
   readonly volume = new CertificatesVolume(scratch());
@@ -28,7 +36,7 @@ export class WorkingNode {
   gateway;
   private session;
 
-  private constructor(readonly name: string) {}
+  constructor(readonly name: string) {}
 
   static async join(operator: Operator, name: string, invitation?, steps = {}) {
     const { token, operation } = invitation ?? (await operator.invite(name));
