@@ -1,5 +1,6 @@
 import type { Fleet } from '../adapters/store/fleet';
 import type { Log } from '../adapters/system/log';
+import type { PendingInputs } from '../adapters/temporal/inputs';
 import type { Operations } from '../adapters/temporal/operations';
 import type { Listeners } from './certificates/listeners';
 import type { CertificateRegister } from './certificates/register';
@@ -20,6 +21,7 @@ import type { Presence } from './sites/presence';
 export interface Services {
   fleet: Fleet;
   operations: Operations;
+  pendingInputs: PendingInputs;
   planner: ProxyPlanner;
   invitations: Invitations;
   revisions: ProxyRevisions;

@@ -129,6 +129,10 @@ export class Stash {
   }
 }
 
+export function isStashed(name: string): boolean {
+  return /^stash-[\da-f]{16}-/.test(name);
+}
+
 function stashPrefix(owner: Subject): string {
   return `stash-${sha256(idOf(owner)).slice(0, 16)}-`;
 }

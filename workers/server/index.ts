@@ -17,6 +17,7 @@ import { awaitedSites } from '../../adapters/temporal/awaited-sites';
 import { connectionTo, prepareNamespace, setRetention } from '../../adapters/temporal/connection';
 import { ConnectionPool } from '../../adapters/temporal/connection-pool';
 import { HISTORY_RETENTION } from '../../adapters/temporal/embedded';
+import { PendingInputs } from '../../adapters/temporal/inputs';
 import { longRunning } from '../../adapters/temporal/long-running';
 import { Operations } from '../../adapters/temporal/operations';
 import { restartOutdated } from '../../adapters/temporal/outdated';
@@ -144,6 +145,7 @@ async function start(
     planner,
     listeners,
     operations,
+    pendingInputs: new PendingInputs(client),
     invitations: new Invitations(fleet, gateways),
     revisions: new ProxyRevisions(fleet, planner, gateways),
     register: new CertificateRegister(fleet, names, gateways),
