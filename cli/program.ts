@@ -5,6 +5,7 @@ import { addAddressesCommand } from './commands/addresses';
 import { addAuditCommand } from './commands/audit';
 import { addCobblerCommands } from './commands/boot';
 import { addClusterCommands } from './commands/clusters';
+import { addCompletionCommand } from './commands/completion';
 import { addDoctorCommand } from './commands/doctor';
 import { addFleetFileCommands } from './commands/fleet-file';
 import { addHealthCommands } from './commands/health';
@@ -51,6 +52,7 @@ export function createProgram(): Command {
     addHealthCommands,
     addSavingsCommand,
     addDoctorCommand,
+    addCompletionCommand,
   ])
     add(program);
 
