@@ -66,7 +66,7 @@ export async function exchange(
 
 export function unreachable(url: string, error: unknown): BeachheadError {
   const advice = isTlsFailure(error)
-    ? 'Set BEACHHEAD_CA to a file with the fleet CA, which "beachhead cert root fleet" prints on the server.'
+    ? 'Set BEACHHEAD_CA to a file with the fleet CA, which "beachhead cert root fleet" prints on the server. If you signed in with "beachhead login", do that again.'
     : 'Is "beachhead server" running?';
   return new BeachheadError(
     'Unavailable',
