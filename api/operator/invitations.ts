@@ -14,6 +14,7 @@ import {
 } from '../../model/nodes/invitations';
 import { joinCommand } from '../../model/nodes/join-token';
 import { MESSAGES } from '../../model/operations/steps';
+import { labelsOf } from '../../model/values/labels';
 import {
   findHost,
   rejectHost,
@@ -35,6 +36,9 @@ export function invitationStarters({ fleet, operations }: OperatorParts): Starte
   return {
     async approveNode(choice, { start, request }) {
       const [{ name, invitation, keyDigest }] = await findHost(fleet, choice, visibleTo(request));
+      // A node of that name would bring another region's new cluster within the caller's selector.
+      if (scopeOf(request).isInSharedCluster(name))
+        throw new BeachheadError('Conflict', `The name ${name} is taken. Give the host another host name.`);
       const { operation } = await start({ name, invitation, keyDigest });
       // The operation lasts until the host has joined, so only its first step is waited for.
       if (!(await operations.update<boolean>(operation.id, MESSAGES.admitted))) {
@@ -59,7 +63,9 @@ export function invitationRoutes(app: Routes, parts: OperatorParts): void {
       },
     },
     async (request) => {
-      const { id, name } = await openInvitation(fleet, request.body, visibleTo(request));
+      const { selector } = scopeOf(request);
+      const labels = { ...(selector !== undefined && labelsOf(selector)), ...request.body.labels };
+      const { id, name } = await openInvitation(fleet, { ...request.body, labels }, visibleTo(request));
       const [view] = await listInvitations(fleet, (each) => each.id === id);
       if (!view) throw new BeachheadError('Conflict', `The invitation ${name} was revoked a moment ago.`);
       const line = joinCommand(await invitations.tokenForMany(id), joinScriptDigest);

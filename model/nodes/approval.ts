@@ -25,7 +25,7 @@ export function stateOfInvitation(
 
 /** Whether a request that names an existing invitation only asks for its line again. */
 export function hasTermsOf(record: InvitationRecord, { uses, ttl, labels }: InvitationForm): boolean {
-  const wanted = labels ? withLabelChanges({}, labels) : record.labels;
+  const wanted = withLabelChanges(record.labels, labels ?? {});
   return (
     (uses ?? record.uses) === record.uses &&
     (ttl ?? record.ttl) === record.ttl &&
