@@ -1,4 +1,4 @@
-/** A list of proxies, as a spreadsheet saves it. */
+/** A list of proxies or of nodes, as a spreadsheet saves it. */
 import { CsvError, parse, type Info } from 'csv-parse/sync';
 import { attempt } from '../../model/errors';
 import type { Finding } from '../../model/fleet/file/entries';
@@ -13,30 +13,40 @@ const REMARKS = ['note', 'notes', 'comment', 'comments', 'remark', 'remarks'];
 
 const LENIENT = { relax_column_count: true, relax_quotes: true, trim: true };
 
+/** The start of a section in YAML or JSON. */
+const SECTION = /^[ \t{"']*(clusters|nodes|proxies)["']?[ \t]*:[ \t]*($|[[#&])/im;
+
 export interface Header {
   line: number;
   delimiter: string;
+  section: 'proxies' | 'nodes';
 }
 
 /**
- * Finds the header row, which must have a column for the FQDN. A title above it may say "FQDN" too, so the row that
- * names the most known fields wins.
+ * Finds the header row. With a column for the FQDN it lists proxies, and otherwise nodes, by a column for their name. A
+ * title above it may say "FQDN" too, so the row that names the most known fields wins.
  */
 export function findHeader(text: string): Header | undefined {
   const candidates = text.split('\n', TITLE_LINES).flatMap((row, index) =>
-    SEPARATORS.map((delimiter) => {
+    SEPARATORS.flatMap((delimiter) => {
       const [cells = []] =
         attempt(() => parse(row.slice(0, LONGEST_HEADER), { ...LENIENT, delimiter })) ?? [];
-      const fields = cells
-        .filter((cell) => !/:$|^[-#]/.test(cell))
-        .flatMap((cell) => fieldNamed('proxies', cell) ?? []);
-      return { line: index + 1, delimiter, score: fields.includes('fqdn') ? fields.length : 0 };
+      const titles = cells.filter((cell) => !/:$|^[-#]/.test(cell));
+      const [proxies = [], nodes = []] = (['proxies', 'nodes'] as const).map((section) =>
+        titles.flatMap((title) => fieldNamed(section, title) ?? []),
+      );
+      const header = { line: index + 1, delimiter };
+      if (proxies.includes('fqdn')) return { ...header, section: 'proxies' as const, score: proxies.length };
+      // In YAML, a lone "host" or "node" between commas is an item of a list.
+      if (!nodes.includes('name') || (nodes.length === 1 && SECTION.test(text))) return [];
+      // The half point leaves a tie to the proxies, above which a title may say "Name".
+      return { ...header, section: 'nodes' as const, score: nodes.length - 0.5 };
     }),
   );
-  return candidates.filter(({ score }) => score > 0).sort((a, b) => b.score - a.score)[0];
+  return candidates.sort((a, b) => b.score - a.score)[0];
 }
 
-export function readCsv(text: string, { line, delimiter }: Header, findings: Finding[]): Written[] {
+export function readCsv(text: string, { line, delimiter, section }: Header, findings: Finding[]): Written[] {
   let rows: { record: string[]; info: Info }[];
   const body = text
     .split('\n')
@@ -62,14 +72,11 @@ export function readCsv(text: string, { line, delimiter }: Header, findings: Fin
   const [{ record: titles } = { record: [] }, ...rest] = rows;
   const columns = titles.map((title) => {
     const [, label] = /^labels?\s*[:. ]\s*(\S.*)$/i.exec(title) ?? [];
-    const known = label !== undefined || fieldNamed('proxies', title) !== undefined;
+    const known = label !== undefined || fieldNamed(section, title) !== undefined;
     const remark = title.startsWith('#') || REMARKS.includes(folded(title));
     if (title !== '' && !known && !remark)
-      findings.push({
-        line,
-        message: `${noSuchField('proxies', title)}. Start a column's name with "#" to have it ignored`,
-      });
-    return { title, label, field: fieldNamed('proxies', title), ignored: remark || (title !== '' && !known) };
+      findings.push({ line, message: `${noSuchField(section, title)}. ${adviceOn(title)}` });
+    return { title, label, field: fieldNamed(section, title), ignored: remark || (title !== '' && !known) };
   });
 
   const entries = rest.flatMap(({ record, info }) => {
@@ -87,7 +94,13 @@ export function readCsv(text: string, { line, delimiter }: Header, findings: Fin
     if (labels.length > 0) fields.push({ name: 'labels', value: labels.join(), line: at });
     return fields.length > 0 ? { line: at, fields } : [];
   });
-  // With --prune, an export that failed would otherwise remove every proxy.
+  // With --prune, an export that failed would otherwise remove every proxy or node.
   if (entries.length === 0) findings.push({ line, message: 'there is no row under this header' });
   return entries;
+}
+
+function adviceOn(unknownColumn: string): string {
+  return fieldNamed('proxies', unknownColumn) === undefined
+    ? `Start a column's name with "#" to have it ignored`
+    : 'For a list of proxies, add a column named fqdn';
 }

@@ -23,7 +23,7 @@ export function readYaml(written: string, findings: Finding[]): Sections {
   if (!isMap(document.contents) || document.contents.items.length === 0) {
     fault(
       document.contents,
-      `the file must be YAML with ${SECTIONS.join(', ')} or some of those, or CSV with a column named fqdn`,
+      `the file must be YAML with ${SECTIONS.join(', ')} or some of those, or CSV with a column named fqdn or node`,
     );
     return {};
   }

@@ -7,7 +7,7 @@ import { saved } from '../support/certificates';
 import { withToken } from '../support/operator';
 import { stopEverything, TestServer } from '../support/server';
 import { scratch } from '../support/shell';
-import { WorkingNode } from '../support/working-node';
+import { PROXY_STEPS, WorkingNode } from '../support/working-node';
 
 const FLEET = `
 clusters:
@@ -107,17 +107,11 @@ describe('a fleet file', () => {
   test('saves lines that let the new hosts in, where their proxies then start', async () => {
     const [, joinCommand] = readFileSync(lines, 'utf8').split('\n\n');
     expect([joinCommand.slice(0, 10), statSync(lines).mode & 0o777]).toEqual(['# b, until', 0o600]);
-    const steps = {
-      checkPorts: () => undefined,
-      stageTarball: () => 'gateway',
-      fetchImage: () => undefined,
-      startProxy: () => [],
-    };
     const node = await WorkingNode.join(
       server,
       'b',
       withToken({ ...(await server.http('GET', '/nodes/b')).body, joinCommand }),
-      steps,
+      PROXY_STEPS,
     );
     await node.switchOff();
     expect((await server.http('GET', '/proxies/placed.example.com')).body).toMatchObject({

@@ -62,6 +62,21 @@ test.each([
   ],
 ])('a CSV may have %s', (_, text) => expect(read(text)).toEqual({ proxies: MEANT }));
 
+test.each([
+  ['the names of the fields', 'name,labels,bandwidth\n0042,region=north,2Mbit\nb,,\n'],
+  ["people's own words", 'Node;Label: region;Bandwidth;Notes\n0042;North;2Mbit;new\nB\n'],
+  ['a title', 'Nodes:\nName\n\nHost\tLabel\tBandwidth\n0042\tregion=north\t2Mbit\nb\n'],
+])('a CSV of nodes may have %s', (_, text) =>
+  expect(read(text)).toEqual({
+    nodes: [{ name: '0042', labels: { region: 'north' }, bandwidth: '2Mbit' }, { name: 'b' }],
+  }),
+);
+
+test.each(['nodes: [a, host, b]\n', '{\n  "nodes": [\n    "a",\n    "host",\n    "b"\n  ]\n}'])(
+  'a node called "host" does not make a CSV of %j',
+  (text) => expect(read(text).nodes.map(({ name }) => name)).toEqual(['a', 'host', 'b']),
+);
+
 test('YAML may share settings by an anchor, list a name alone, and take a setting away', () => {
   const text =
     'x-usual: &usual { tftp: yes }\nnodes: [shop1]\nclusters:\nproxies:\n  - { <<: *usual, fqdn: a.example.com, node: null }\n  - fqdn: b.example.com\n    node:\n';
@@ -123,7 +138,8 @@ describe('every fault is given at once, with its line and field', () => {
     ['', /must be YAML with clusters, nodes, proxies/],
     ['fqdn,node\n,\n', /^line 1: there is no row under this header/],
     ['fqdn,labels\na.example.com,north\n', /^line 2: labels: must be NAME=VALUE/],
-    ['name,parent\na,b\n', /or CSV with a column named fqdn/],
+    ['shop,parent\na,b\n', /or CSV with a column named fqdn or node/],
+    ['name,parent\na,b\n', /no field "parent".*For a list of proxies, add a column named fqdn/],
     ['proxies:\n  - fqdn: [\n', /^line \d: is not valid YAML/],
     ['fqdn\n"a.example.com\n', /a quoted cell is still open/],
     [

@@ -13,9 +13,11 @@ import { joinRequest } from '../../nodes/join';
 import { withNodeChanges, type NodeRecord, type NodeSettings } from '../../nodes/record';
 import { changedFields } from '../../proxies/plan';
 import type { ProxySpec } from '../../proxies/setting-schemas';
+import { withLabelChanges } from '../../values/labels';
+import type { NodeName } from '../../values/names';
 import { parseInput } from '../../values/parse';
 import { differences, STAGES, type Change } from './changes';
-import type { Entry } from './entries';
+import type { Entry, Placed } from './entries';
 
 /** The record as it will be, for the file's nodes to be checked against. */
 export function clusterAfter(entry: Entry<'clusters'>, record: ClusterRecord | undefined): ClusterRecord {
@@ -50,6 +52,28 @@ export function changeOfCluster(
         fields,
         workflow: { type: 'updateCluster', input: { name, configuration } },
       };
+}
+
+/**
+ * An entry for each node that the rows of a spreadsheet name. A node that is new gets the labels on which its rows agree,
+ * so that a selector finds the whole shop. One that exists keeps its own.
+ */
+export function nodesOfRows(rows: Placed<'proxies'>[], existing: ReadonlySet<string>): Placed<'nodes'>[] {
+  const nodes = new Map<NodeName, Placed<'nodes'>>();
+  for (const { entry, line } of rows) {
+    if (!entry.node) continue;
+    const earlier = nodes.get(entry.node);
+    const own = existing.has(entry.node) ? {} : withLabelChanges({}, entry.labels ?? {});
+    const shared = Object.entries(own).filter(
+      ([key, value]) => !earlier || earlier.entry.labels?.[key] === value,
+    );
+    nodes.set(entry.node, {
+      line: earlier?.line ?? line,
+      lines: new Map(),
+      entry: { name: entry.node, labels: Object.fromEntries(shared) },
+    });
+  }
+  return [...nodes.values()];
 }
 
 export interface NodeEntryFacts {

@@ -14,11 +14,17 @@ export function folded(name: string): string {
   return name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, '');
 }
 
-/** Other column names for a proxy's fields, as `proxy add` and Uyuni's form call them. */
-const PROXY_SYNONYMS = new Map<string, string>([
-  ...['proxy', 'proxyfqdn', 'hostname'].map((word) => [word, 'fqdn'] as const),
-  ...SETTING_ENTRIES.flatMap(([field, { columns = [] }]) => columns.map((word) => [word, field] as const)),
-]);
+/** Other column names for fields, as the commands and Uyuni's form call them. */
+const SYNONYMS: Partial<Record<Section, Map<string, string>>> = {
+  nodes: new Map([
+    ...['node', 'nodename', 'host'].map((word) => [word, 'name'] as const),
+    ['label', 'labels'],
+  ]),
+  proxies: new Map([
+    ...['proxy', 'proxyfqdn', 'hostname'].map((word) => [word, 'fqdn'] as const),
+    ...SETTING_ENTRIES.flatMap(([field, { columns = [] }]) => columns.map((word) => [word, field] as const)),
+  ]),
+};
 
 const LISTS = ['sans', ...settingsWhere(({ input }) => input instanceof z.ZodArray)];
 const WORDS_OF_ANY_CASE = ['driver', 'role', 'drain', ...settingsWhere(isSwitch)];
@@ -26,7 +32,7 @@ const WORDS_OF_ANY_CASE = ['driver', 'role', 'drain', ...settingsWhere(isSwitch)
 export function fieldNamed(section: Section, written: string): string | undefined {
   const wanted = folded(written);
   const own = Object.keys(ENTRIES[section].shape).find((field) => field.toLowerCase() === wanted);
-  return own ?? (section === 'proxies' ? PROXY_SYNONYMS.get(wanted) : undefined);
+  return own ?? SYNONYMS[section]?.get(wanted);
 }
 
 export function noSuchField(section: Section, written: string): string {

@@ -11,6 +11,7 @@ import {
   changeOfNode,
   changeOfProxy,
   clusterAfter,
+  nodesOfRows,
   removalOf,
 } from '../../../model/fleet/file/decisions';
 import {
@@ -46,7 +47,7 @@ export async function planFleet(
   signal?: AbortSignal,
 ): Promise<Plan> {
   const { fleet } = parts;
-  const { file, findings, omitted, incomplete } = await readIsolated(request.file, signal);
+  const { file, findings, omitted, incomplete, impliesNodes } = await readIsolated(request.file, signal);
   // An invalid entry's name is unknown, so a name is reported as missing from a section only if that section is whole.
   const isWhole = (section: Section): boolean => !incomplete.includes(section);
   const existing = {
@@ -55,8 +56,11 @@ export async function planFleet(
     proxies: await fleet.proxies.names(),
   };
   const listed = (section: Section): string[] => file[section]?.map(({ entry }) => nameOf(entry)) ?? [];
+  const nodesOnRecord = new Set(existing.nodes);
+  // These are kept out of `file`, so that they make nothing a candidate for pruning.
+  const implied = impliesNodes ? nodesOfRows(file.proxies ?? [], nodesOnRecord) : [];
   const unlisted = new Map<Section, string[]>();
-  let additions = 0;
+  let additions = implied.filter(({ entry }) => !nodesOnRecord.has(entry.name)).length;
   for (const section of ['clusters', 'nodes', 'proxies'] as const) {
     const kept = new Set(listed(section));
     unlisted.set(section, file[section] ? existing[section].filter((name) => !kept.has(name)) : []);
@@ -69,24 +73,26 @@ export async function planFleet(
     new Set([...listed(section), ...(request.prune && file[section] ? [] : existing[section])]);
 
   const skipped: string[] = [];
-  const decideEach = <Of extends Section>(
+  const decideEach = async <Of extends Section>(
     entries: Placed<Of>[] | undefined,
     decide: (entry: Entry<Of>) => Promise<Change | undefined>,
-  ): Promise<(Change | undefined)[]> =>
-    mapConcurrently(entries ?? [], async ({ entry, ...place }) => {
+  ): Promise<(Change | undefined)[]> => {
+    const decided = await mapConcurrently(entries ?? [], async ({ entry, ...place }) => {
       // An entry that needs no record would otherwise never let the server attend to anything else.
       await setImmediate();
       signal?.throwIfAborted();
       try {
-        return await decide(entry);
+        return [await decide(entry)];
       } catch (error) {
         if (!hasCode(error, 'InvalidInput', 'Conflict', 'NotFound', 'Corrupt')) throw error;
         const message = messageOf(error);
         if (hasCode(error, 'Corrupt')) skipped.push(`${nameOf(entry)} is left as it is. ${message}`);
         else findings.push({ line: lineOf(place, message.split(/[.:]/, 1)[0]), message });
-        return undefined;
+        return [];
       }
     });
+    return decided.flat();
+  };
 
   const clusters = new Map<string, ClusterRecord>();
   const keptClusters = remaining('clusters');
@@ -100,7 +106,7 @@ export async function planFleet(
   );
 
   const unjoined: string[] = [];
-  const ofNodes = await decideEach<'nodes'>(file.nodes, async (entry) => {
+  const ofNodes = await decideEach<'nodes'>(file.nodes ?? implied, async (entry) => {
     const { name, cluster, certificateSecret } = entry;
     const [record, settings, membership] = await Promise.all([
       fleet.nodes.get(name),
@@ -112,9 +118,10 @@ export async function planFleet(
     if (cluster !== undefined && !named) await fleet.clusters.records.get(cluster);
     if (!isWhole('clusters') && cluster !== undefined && !named) return undefined;
     if (certificateSecret !== undefined) await fleet.secrets.reveal('certificateSecret', certificateSecret);
-    if (record?.joinedAt === undefined) unjoined.push(name);
     const joining =
       record?.join.state === 'open' && (await parts.operations.running(record.join.operation)) !== undefined;
+    // A new line would start the join again, and so shut out a host that has been let in and is on its way.
+    if (record?.joinedAt === undefined && !(joining && record.identity)) unjoined.push(name);
     return changeOfNode(
       entry,
       { record, settings, joining, present: membership?.record, named },
@@ -122,7 +129,7 @@ export async function planFleet(
     );
   });
 
-  const nodes = remaining('nodes');
+  const nodes = new Set([...remaining('nodes'), ...implied.map(({ entry }) => entry.name)]);
   const pruned = new Set(unlisted.get('nodes'));
   const depthOf = depthsIn(file);
   const ofProxies = await decideEach<'proxies'>(file.proxies, async (entry) => {
@@ -135,7 +142,7 @@ export async function planFleet(
   });
   if (findings.length > 0) throw refusalFor(findings, omitted);
 
-  const decided = [...ofClusters, ...ofNodes, ...ofProxies];
+  const decided = [...ofClusters, ...(file.nodes ? ofNodes : ofNodes.filter(Boolean)), ...ofProxies];
   const { spare, damaged } = await prunable(fleet, unlisted);
   const changes = [
     ...decided.filter((each) => each !== undefined),
@@ -144,7 +151,7 @@ export async function planFleet(
   if (changes.length > MAX_FLEET_CHANGES) throw tooManyChanges(String(changes.length));
   return {
     changes: changes.sort((a, b) => a.stage - b.stage),
-    unchanged: decided.filter((each) => each === undefined).length - skipped.length,
+    unchanged: decided.filter((each) => each === undefined).length,
     unlisted: request.prune ? [] : spare,
     unjoined: unjoined.sort(),
     warnings: abridged([...skipped, ...damaged]),

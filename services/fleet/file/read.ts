@@ -17,6 +17,8 @@ export interface Reading {
   omitted: number;
   /** The sections from which invalid entries are missing. */
   incomplete: Section[];
+  /** A spreadsheet of proxies has no place to list nodes, so its rows stand for their nodes too. */
+  impliesNodes: boolean;
 }
 
 /**
@@ -32,7 +34,9 @@ export function readFleetFile(written: string): Reading {
     .replaceAll('\u00a0', ' ');
   const findings: Finding[] = [];
   const header = findHeader(text);
-  const all: Sections = header ? { proxies: readCsv(text, header, findings) } : readYaml(text, findings);
+  const all: Sections = header
+    ? { [header.section]: readCsv(text, header, findings) }
+    : readYaml(text, findings);
 
   checkEntries(Object.values(all).reduce((sum, { length }) => sum + length, 0));
   const file = {
@@ -41,7 +45,7 @@ export function readFleetFile(written: string): Reading {
     proxies: all.proxies && readSection('proxies', all.proxies, findings),
   };
   const incomplete = SECTIONS.filter((section) => file[section]?.length !== all[section]?.length);
-  return { file, incomplete, ...firstOf(findings) };
+  return { file, incomplete, impliesNodes: header?.section === 'proxies', ...firstOf(findings) };
 }
 
 export function refusalFor(all: Finding[], omittedBefore = 0): BeachheadError {
