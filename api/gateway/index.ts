@@ -95,7 +95,8 @@ export async function startGateway(
   clusterRoutes(app, parts, callers);
   relayRoutes(app, parts, callers);
 
-  await app.listen(listen);
+  // A site that finds the queue full waits a whole round for its next try. A longer one would hold sites past their timeout.
+  await app.listen({ ...listen, backlog: 1024 });
 
   return {
     server: app.server,

@@ -35,6 +35,7 @@ const DEBIAN_PACKAGE_OF = {
   rpmbuild: 'rpm',
   rsync: 'rsync',
   socat: 'socat',
+  squid: 'squid',
   ssh: 'openssh-client',
   sshd: 'openssh-server',
   'systemd-analyze': 'systemd',

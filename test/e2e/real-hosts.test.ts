@@ -4,6 +4,7 @@ import { describeWithLab, eventually, thread } from '../support/conditions';
 import { hub, inspect, Lab, n1, n2, sh, thingsOn } from '../support/lab';
 import { scratch } from '../support/shell';
 import { dockerHost } from './hosts/docker';
+import { checkLogs } from './hosts/logs';
 import { podmanHost } from './hosts/podman';
 
 // n1 has Podman and firewalld, and n2 has Docker's containerd store and ufw. Both have systemd.
@@ -43,6 +44,20 @@ describeWithLab('hosts as operators have them', () => {
         ).toEqual(tags);
         await lab.serves(`proxy.${host.fqdn}`);
       }
+    });
+
+    test('have logs that can be followed, and that outlast their containers', () =>
+      Promise.all([checkLogs(lab, n1, 'podman'), checkLogs(lab, n2, 'docker')]));
+
+    test("keep a removed proxy's last lines", async () => {
+      const fqdn = `gone.${n2.fqdn}`;
+      await lab.json('proxy', 'add', fqdn, '--node', 'n2', '--http-port', '9080', '--https-port', '9443');
+      await sh(n2, 'curl -s -o /dev/null http://localhost:9080/last-words');
+      const log = async () => (await lab.json('node', 'logs', 'n2', '--proxy', fqdn)).log;
+      await eventually(async () => expect(await log()).toContain('last-words'));
+      await lab.json('proxy', 'remove', fqdn);
+      expect(await thingsOn(n2, fqdn)).toEqual([]);
+      expect(await log()).toContain('last-words');
     });
 
     test('Podman puts the old worker back if the new one is broken', async () => {

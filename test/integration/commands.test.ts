@@ -55,7 +55,7 @@ describe('a command', () => {
       expect.objectContaining({
         token: 'local',
         request: 'POST /api/v1/commands',
-        subject: 'n1',
+        sites: ['n1'],
         operation: id,
       }),
     );

@@ -176,6 +176,15 @@ describe('the gateway', () => {
     await expect(upload(b, 'too late')).rejects.toMatchObject({ code: 'Refused' });
   });
 
+  test('does not pass off the whole log of an old worker as what came since a time', async () => {
+    const logs = server.cli(['node', 'logs', 'b', '--since', '1m']);
+    const task = await b.take('uploadLogs');
+    const headers = { 'content-type': 'application/octet-stream' };
+    await b.fetch(`/v1/slots/${argumentOf(task).slot}`, { method: 'PUT', headers, body: 'all of it' });
+    await b.complete(task, null);
+    expect(await logs).toMatchObject({ stdout: '', stderr: expect.stringContaining('beachhead upgrade b') });
+  });
+
   test('refuses a removed node, even once its name is in use again', async () => {
     const old = await BareNode.join(server, 'c');
     await server.json('node', 'remove', 'c');

@@ -61,6 +61,10 @@ export class LocalCache {
     return `/proc/${this.process.pid}/root${FILES.controlSocket}`;
   }
 
+  get accessLog() {
+    return `/proc/${this.process.pid}/root${FILES.accessLog}`;
+  }
+
   get(path: string, headers = {}, method = 'GET') {
     return this.client.get(path, headers, method);
   }

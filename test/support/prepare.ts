@@ -17,6 +17,7 @@ const TEST_PROGRAMS = [
   'age',
   'atftp',
   'chromium',
+  'squid',
   'ssh',
   'sshd',
   'openssl',

@@ -4,6 +4,7 @@
  */
 import { setMaxListeners } from 'node:events';
 import { createInterface } from 'node:readline';
+import tls from 'node:tls';
 import { z } from 'zod';
 import { GatewayClient } from '../../../adapters/gateway/client';
 import { OutageLog } from '../../../adapters/gateway/outage-log';
@@ -31,6 +32,9 @@ interface Role {
 }
 
 const MOST_AWAKE = 50;
+
+// As in the images. A machine's OpenSSL may prefer P-384, which triples the cost of a handshake.
+tls.DEFAULT_ECDH_CURVE = 'X25519:P-256';
 
 const log = createLog('error');
 let awake = 0;

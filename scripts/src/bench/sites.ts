@@ -51,7 +51,8 @@ function simulate(server: OwnServer, sites: SiteSecrets[]): Record<'checkedIn' |
   say('Connecting them');
   const processes = Array.from({ length: PROCESSES }, (_, number) => {
     const child = server.adopt(
-      spawn(process.execPath, [join(__dirname, 'simulated-sites.js')], {
+      // They stand for other machines, and so must not take the cores from the server.
+      spawn('nice', ['-n', '19', process.execPath, join(__dirname, 'simulated-sites.js')], {
         stdio: ['pipe', 'pipe', 'inherit'],
       }),
     );
