@@ -4,7 +4,8 @@ import { MAX_FLEET_FILE_BODY, planRequest, planView } from '../../model/fleet/fi
 import { countOf } from '../../model/values/text';
 import { fleetAsFile } from '../../services/fleet/file/export';
 import { planFleet } from '../../services/fleet/file/planner';
-import { scopeOf } from './access';
+import { askerOf, scopeOf } from './access';
+import { detailsOfPlan, noteInAudit } from './audit-details';
 import { admitInTurns, signalOf } from './large-bodies';
 import type { OperatorParts, Routes } from './routes';
 import type { Starters } from './starting';
@@ -12,9 +13,10 @@ import type { Starters } from './starting';
 export function fleetFileStarters(parts: OperatorParts): Starters {
   return {
     async applyFleet(form, { start, request }) {
-      const plan = await planFleet(parts, form, signalOf(request));
+      const plan = await planFleet(parts, askerOf(request), form, signalOf(request));
       const { changes } = plan;
       if (changes.length === 0) return planView.parse(plan);
+      noteInAudit(request, detailsOfPlan(plan));
       const id = randomBytes(8).toString('hex');
       await parts.fleet.plans.put(id, { format: 1, changes });
       const input = { plan: id, concurrency: form.concurrency, results: [] };
@@ -41,7 +43,8 @@ export function fleetFileRoutes(app: Routes, parts: OperatorParts): void {
         response: { 200: planView },
       },
     },
-    async (request) => planView.parse(await planFleet(parts, request.body, signalOf(request))),
+    async (request) =>
+      planView.parse(await planFleet(parts, askerOf(request), request.body, signalOf(request))),
   );
 
   app.get(

@@ -115,8 +115,8 @@ const TABLE = {
   'POST /images': FLEET_ADMIN,
 
   'GET /fleet': VIEWER,
-  'POST /fleet/plan': { ...FLEET_VIEWER, effect: 'reads' },
-  'POST /fleet/apply': FLEET_ADMIN,
+  'POST /fleet/plan': { ...VIEWER, effect: 'reads' },
+  'POST /fleet/apply': ADMIN,
 
   'GET /secrets': FLEET_VIEWER,
   'PUT /secrets/:name': FLEET_ADMIN,

@@ -203,7 +203,7 @@ describe('a token for region=north', () => {
     ['POST /fleet/apply', { file: 'fqdn,labels\nloose.north.example.com,region=south\n' }],
     ['POST /invitations', { name: 'new', labels: { region: 'south' } }],
   ])('cannot relabel its way out by %s %j', async (request, body) => {
-    expect(await north.ask(request, body)).toMatchObject(refusal(403, 'region=north'));
+    expect(await north.ask(request, body)).toMatchObject(refusal(403, 'labels:'));
   });
 
   test.each([
@@ -323,6 +323,16 @@ describe('a token for region=north', () => {
     expect(names((await north.ask('GET /proxies')).body)).toEqual(names(proxies));
     expect(names((await admin.ask('GET /proxies')).body).filter((name) => OTHER.test(name))).toHaveLength(3);
   });
+});
+
+test("a region's spreadsheet adds its row's node to that region, and takes no other's", async () => {
+  const apply = (node: string) =>
+    north.ask('POST /fleet/apply', { file: `fqdn,node\nrow.north.example.com,${node}\n` });
+  expect(await apply('south-1')).toMatchObject(refusal(400, 'line 2: node:'));
+  expect((await apply('north-3')).body.unjoined).toEqual(['north-3']);
+  await eventually(async () =>
+    expect((await north.ask('GET /nodes/north-3')).body.labels).toEqual({ region: 'north' }),
+  );
 });
 
 describe('an open tunnel', () => {

@@ -4,6 +4,7 @@ import type { Fleet } from '../../../adapters/store/fleet';
 import type { Operations } from '../../../adapters/temporal/operations';
 import type { ClusterRecord } from '../../../model/clusters/record';
 import { attempt, hasCode, invalid, messageOf, noSuchNode } from '../../../model/errors';
+import { checkControl } from '../../../model/fleet/confinement';
 import { abridged, Damage } from '../../../model/fleet/damage';
 import type { Change, PlanView } from '../../../model/fleet/file/changes';
 import {
@@ -22,10 +23,12 @@ import {
   type Placed,
   type Section,
 } from '../../../model/fleet/file/entries';
+import type { Asker } from '../../../model/fleet/scope';
 import { MAX_FLEET_CHANGES } from '../../../model/limits';
 import { completeSpec } from '../../../model/proxies/plan';
 import type { ProxySpec } from '../../../model/proxies/setting-schemas';
 import type { ProxyPlanner } from '../../proxies/planner';
+import { confineFile } from '../confined-files';
 import { readIsolated } from './isolated';
 import { refusalFor } from './read';
 
@@ -43,11 +46,19 @@ export type Plan = Omit<PlanView, 'changes'> & { changes: Change[] };
 /** Compares a file with the fleet, and changes nothing. It throws every fault of the file at once. */
 export async function planFleet(
   parts: Parts,
+  asker: Asker,
   request: { file: string; prune: boolean; ttl?: string },
   signal?: AbortSignal,
 ): Promise<Plan> {
   const { fleet } = parts;
-  const { file, findings, omitted, incomplete, impliesNodes } = await readIsolated(request.file, signal);
+  const { scope } = asker;
+  const {
+    file: written,
+    findings,
+    omitted,
+    incomplete,
+    impliesNodes,
+  } = await readIsolated(request.file, signal);
   // An invalid entry's name is unknown, so a name is reported as missing from a section only if that section is whole.
   const isWhole = (section: Section): boolean => !incomplete.includes(section);
   const existing = {
@@ -55,22 +66,32 @@ export async function planFleet(
     nodes: await fleet.nodes.names(),
     proxies: await fleet.proxies.names(),
   };
-  const listed = (section: Section): string[] => file[section]?.map(({ entry }) => nameOf(entry)) ?? [];
   const nodesOnRecord = new Set(existing.nodes);
   // These are kept out of `file`, so that they make nothing a candidate for pruning.
-  const implied = impliesNodes ? nodesOfRows(file.proxies ?? [], nodesOnRecord) : [];
+  const ofRows = (impliesNodes ? nodesOfRows(written.proxies ?? [], nodesOnRecord) : []).filter(
+    ({ entry: { name } }) => !scope.isOutside({ kind: 'node', name }),
+  );
+  const confined = await confineFile(fleet, asker, { ...written, nodes: written.nodes ?? ofRows });
+  const file = { ...confined, nodes: written.nodes && confined.nodes };
+  const implied = written.nodes ? [] : (confined.nodes ?? []);
+  const listed = (section: Section): string[] => file[section]?.map(({ entry }) => nameOf(entry)) ?? [];
   const unlisted = new Map<Section, string[]>();
   let additions = implied.filter(({ entry }) => !nodesOnRecord.has(entry.name)).length;
   for (const section of ['clusters', 'nodes', 'proxies'] as const) {
     const kept = new Set(listed(section));
-    unlisted.set(section, file[section] ? existing[section].filter((name) => !kept.has(name)) : []);
+    const isUnlisted = (name: string): boolean =>
+      !kept.has(name) && scope.has({ kind: KINDS[section], name });
+    unlisted.set(section, file[section] ? existing[section].filter(isUnlisted) : []);
     additions += kept.size - existing[section].filter((name) => kept.has(name)).length;
   }
   // This is known before any record is read.
   if (additions > MAX_FLEET_CHANGES)
     throw findings.length > 0 ? refusalFor(findings, omitted) : tooManyChanges(`at least ${additions}`);
-  const remaining = (section: Section): Set<string> =>
-    new Set([...listed(section), ...(request.prune && file[section] ? [] : existing[section])]);
+  const remaining = (section: Section): Set<string> => {
+    const going = new Set(request.prune ? unlisted.get(section) : []);
+    return new Set([...listed(section), ...existing[section].filter((name) => !going.has(name))]);
+  };
+  if (request.prune) for (const name of unlisted.get('nodes') ?? []) checkControl(scope, name);
 
   const skipped: string[] = [];
   const decideEach = async <Of extends Section>(
