@@ -3,6 +3,7 @@ import { Option, type Command } from 'commander';
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
+import { SUBJECT_FLAGS } from '../model/certificates/subject';
 import { MAX_BYTES } from '../model/limits';
 import { readAnswers } from '../model/proxies/answers';
 import { isSwitch, SETTING_ENTRIES } from '../model/proxies/setting-schemas';
@@ -20,16 +21,6 @@ import {
   type Unsettable,
 } from './options';
 import { warn } from './output';
-
-const SUBJECT_FLAGS = {
-  commonName: '--common-name <name>',
-  organisation: '--org <name>',
-  unit: '--org-unit <name>',
-  city: '--city <name>',
-  state: '--state <name>',
-  country: '--country <code>',
-  email: '--cert-email <address>',
-};
 
 /** Each setting that has a flag of its own, with commander's name for that flag's value. */
 const FLAGS = SETTING_ENTRIES.flatMap(([field, setting]) =>

@@ -2,6 +2,9 @@
 import type { FastifyInstance } from 'fastify';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { gzip } from 'node:zlib';
+import { sha256 } from '../../adapters/pki/digest';
 import { DIST } from '../../adapters/system/installation';
 
 const BUILT = join(DIST, 'page');
@@ -10,6 +13,7 @@ const FILES = [
   ['/', 'index.html', 'text/html'],
   ['/main.js', 'main.js', 'text/javascript'],
   ['/style.css', 'style.css', 'text/css'],
+  ['/icon.svg', 'icon.svg', 'image/svg+xml'],
 ] as const;
 
 const HEADERS = {
@@ -22,11 +26,14 @@ const HEADERS = {
 
 export function pageRoutes(app: FastifyInstance): void {
   for (const [url, file, type] of FILES) {
-    app.get(url, { schema: { hide: true } }, async (_, reply) =>
-      reply
-        .headers(HEADERS)
-        .type(`${type}; charset=utf-8`)
-        .send(await readFile(join(BUILT, file))),
-    );
+    app.get(url, { schema: { hide: true } }, async ({ headers }, reply) => {
+      const content = await readFile(join(BUILT, file));
+      // A help desk may be on a link as poor as a shop's, so the script is compressed and crosses it once.
+      const etag = `W/"${sha256(content)}"`;
+      void reply.headers({ ...HEADERS, etag, vary: 'accept-encoding' }).type(`${type}; charset=utf-8`);
+      if (headers['if-none-match'] === etag) return reply.code(304).send();
+      if (!/\bgzip\b(?!;q=0(,|$))/.test(String(headers['accept-encoding']))) return reply.send(content);
+      return reply.header('content-encoding', 'gzip').send(await promisify(gzip)(content));
+    });
   }
 }

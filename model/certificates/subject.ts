@@ -34,3 +34,13 @@ export const subject = z
   .partial();
 
 export type Subject = z.output<typeof subject>;
+
+export const SUBJECT_FLAGS: Record<keyof Subject, string> = {
+  commonName: '--common-name <name>',
+  organisation: '--org <name>',
+  unit: '--org-unit <name>',
+  city: '--city <name>',
+  state: '--state <name>',
+  country: '--country <code>',
+  email: '--cert-email <address>',
+};

@@ -4,10 +4,20 @@ import { healthOfCluster, type ClusterFacts } from '../health/clusters';
 import type { Certified } from '../health/common-checks';
 import { healthOfNode, type NodeFacts } from '../health/nodes';
 import { healthOfProxy, type ProxyFacts } from '../health/proxies';
-import { needsPerson, verdict, verdictOf, worstFirst, type Problem, type Verdict } from '../health/verdict';
+import {
+  health,
+  needsPerson,
+  verdict,
+  verdictOf,
+  worstFirst,
+  type Problem,
+  type Verdict,
+} from '../health/verdict';
+import type { Labels } from '../values/labels';
 import { idOf } from '../values/names';
 import { wholeNumber } from '../values/quantities';
 import { describeUnknown, type UnknownSite } from './restore';
+import { matcherOf } from './search';
 
 const kind = z.enum(['cluster', 'node', 'proxy'], 'must be cluster, node or proxy');
 
@@ -19,6 +29,8 @@ const system = z.object({
   version: z.string().optional(),
   certificateExpires: z.string().optional(),
   labels: z.record(z.string(), z.string()).optional(),
+  cnames: z.array(z.string()).optional().describe("A proxy's further names"),
+  nodes: z.array(z.string()).optional().describe("A proxy's node, or a cluster's nodes"),
   attention: z.string().optional().describe('Why it needs a person: the reasons of all problems that do'),
   ...verdict.shape,
 });
@@ -30,13 +42,38 @@ export const systemsQuery = z.strictObject({
     .string()
     .max(300)
     .default('')
-    .describe('Words that its name, state, health, version or labels must have'),
+    .describe('Words that its names, state, health, version or labels must have, selectors, or a URL'),
   kind: kind.optional(),
+  health: health.optional(),
+  problem: z.string().max(100).optional().describe("A problem's code"),
+  node: z.string().max(100).optional().describe('Only the proxies on this node, and its cluster'),
   offset: wholeNumber(0, 10_000_000).default(0),
   limit: wholeNumber(1, 1000).default(100),
 });
 
-export const systemsPage = z.object({ total: z.int(), needingAttention: z.int(), systems: z.array(system) });
+const NAMES_IN_A_GROUP = 3;
+
+/** The systems of one kind that have the same problem, and need a person for it. */
+const problemGroup = z.object({
+  kind,
+  code: z.string(),
+  health,
+  count: z.int(),
+  reason: z.string().describe('That of the system that has had it longest'),
+  since: z.string().optional(),
+  names: z.array(z.string()).describe('The few that have had it longest'),
+});
+
+export type ProblemGroup = z.output<typeof problemGroup>;
+
+/** All but `systems` is about everything that matches, and not only about this page. */
+export const systemsPage = z.object({
+  total: z.int(),
+  needingAttention: z.int(),
+  counts: z.record(health, z.int()),
+  problems: z.array(problemGroup).describe('The worst first'),
+  systems: z.array(system),
+});
 export type SystemsPage = z.output<typeof systemsPage>;
 
 /** These run for every site in every list, so they copy no object of facts. */
@@ -65,16 +102,24 @@ export function systemOfProxy(facts: ProxyFacts, now: number): System {
     state: stated?.code ?? view.state,
     lastContact: status?.lastContact,
     labels: view.labels,
+    cnames: view.cnames,
+    nodes: view.node === undefined ? undefined : [view.node],
     version: versionOf(view.image) ?? status?.version,
     certificateExpires: expiryOf(facts),
   });
 }
 
 export function systemOfCluster(facts: ClusterFacts, now: number): System {
-  const { name, state } = facts.view;
+  const { name, state, members } = facts.view;
   const judged = healthOfCluster(facts, now);
-  const lastContact = judged.healthSeenAt;
-  return rowOf(judged, { kind: 'cluster', name, state, lastContact, certificateExpires: expiryOf(facts) });
+  return rowOf(judged, {
+    kind: 'cluster',
+    name,
+    state,
+    lastContact: judged.healthSeenAt,
+    nodes: members.map((each) => each.name),
+    certificateExpires: expiryOf(facts),
+  });
 }
 
 /**
@@ -110,27 +155,64 @@ export function unreadableSystem(of: System['kind'], name: string, key: string):
 
 /** Filters and pages the list. Systems that need attention come first, the worst at the top, and otherwise the order is kept. */
 export function pageOf(all: System[], query: z.output<typeof systemsQuery>): SystemsPage {
-  const words = query.search.toLowerCase().split(/\s+/).filter(Boolean);
-  const matches = ({ name, state, health, version = '', labels = {} }: System): boolean => {
-    const text = [
-      name,
-      state,
-      health,
-      version,
-      ...Object.entries(labels).map((label) => label.join('=')),
-    ].join(' ');
-    return words.every((word) => text.includes(word));
-  };
-  const found = all.filter(
-    (each) => (query.kind ?? each.kind) === each.kind && (words.length === 0 || matches(each)),
+  const found = matching(all, query.search).filter(
+    (each) =>
+      (query.kind ?? each.kind) === each.kind &&
+      (query.health ?? each.health) === each.health &&
+      (query.problem === undefined || each.problems.some(({ code }) => code === query.problem)) &&
+      (query.node === undefined || each.nodes?.includes(query.node)),
   );
+  const counts = { down: 0, unknown: 0, degraded: 0, ok: 0 };
+  for (const each of found) counts[each.health] += 1;
   const needy = found.filter(({ attention }) => attention !== undefined).sort(worstFirst);
   const ordered = [...needy, ...found.filter(({ attention }) => attention === undefined)];
   return {
     total: found.length,
     needingAttention: needy.length,
+    counts,
+    problems: groupsOf(needy),
     systems: ordered.slice(query.offset, query.offset + query.limit),
   };
+}
+
+/** As in `status --selector`, a proxy has its node's labels too, and a cluster has those of each of its nodes. */
+function matching(all: System[], search: string): System[] {
+  if (search.trim() === '') return all;
+  const matches = matcherOf(search);
+  const ofNodes = new Map(all.filter((each) => each.kind === 'node').map((each) => [each.name, each.labels]));
+  const labelsOf = ({ labels = {}, nodes = [] }: System): Labels[] =>
+    nodes.length === 0 ? [labels] : nodes.map((node) => ({ ...ofNodes.get(node), ...labels }));
+  return all.filter((each) =>
+    matches({
+      names: [each.name, ...(each.cnames ?? [])],
+      words: [each.state, each.health, each.version ?? ''],
+      labels: labelsOf(each),
+    }),
+  );
+}
+
+function groupsOf(systems: System[]): ProblemGroup[] {
+  const began = ({ since }: { since?: string }): number => (since ? Date.parse(since) : Number.MAX_VALUE);
+  const oldestFirst = systems
+    .flatMap((of) => of.problems.filter(needsPerson).map((problem) => ({ of, problem, at: began(problem) })))
+    .sort((a, b) => a.at - b.at);
+  const groups = new Map<string, ProblemGroup>();
+  for (const { of, problem } of oldestFirst) {
+    const { code, reason, since } = problem;
+    const key = `${of.kind}/${code}/${problem.health}`;
+    const group = groups.get(key) ?? {
+      kind: of.kind,
+      code,
+      health: problem.health,
+      reason,
+      since,
+      count: 0,
+      names: [],
+    };
+    groups.set(key, group);
+    if (group.count++ < NAMES_IN_A_GROUP) group.names.push(of.name);
+  }
+  return [...groups.values()].sort(worstFirst);
 }
 
 function rowOf(judged: Verdict, columns: Omit<System, keyof Verdict>): System {

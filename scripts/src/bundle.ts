@@ -1,6 +1,6 @@
 /** The second half of the build: the images' programs, the web page, the join script and the workflow bundle. */
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
-import { build } from 'esbuild';
+import { build, type Plugin } from 'esbuild';
 import { chmod, cp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { CLI, DIST, ROOT } from '../../adapters/system/installation';
@@ -10,11 +10,20 @@ import { bundleImages } from './bundle-images';
 
 const ZOD_LOCALES = require.resolve('zod/v4/locales');
 
+/** They would be half of the page's script. */
+const WITHOUT_ZOD_LOCALES: Plugin = {
+  name: 'without-zod-locales',
+  setup(bundler) {
+    bundler.onLoad({ filter: /zod\/v4\/locales\/index\.js$/ }, () => ({ contents: '' }));
+  },
+};
+
 async function bundlePage(): Promise<void> {
   await build({
     absWorkingDir: join(ROOT, 'api', 'web', 'page'),
-    entryPoints: ['main.tsx', 'style.css', 'index.html'],
-    loader: { '.html': 'copy' },
+    entryPoints: ['main.tsx', 'style.css', 'index.html', 'icon.svg'],
+    loader: { '.html': 'copy', '.svg': 'copy' },
+    plugins: [WITHOUT_ZOD_LOCALES],
     outdir: join(DIST, 'page'),
     bundle: true,
     minify: true,

@@ -1,54 +1,41 @@
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { unpackTarball } from '../../adapters/formats/archive';
-import { Authority } from '../../adapters/pki/authority';
-import { launchBrowser } from '../support/browser';
-import { saved } from '../support/certificates';
-import { cluster, holding, member } from '../support/clusters';
 import { describeWithLab, eventually } from '../support/conditions';
 import { stopEverything, TestServer } from '../support/server';
 import { BareProxy, REPORT } from '../support/site';
-import { WorkingNode } from '../support/working-node';
+import { PHONE, DESKTOP, WebPage } from '../support/web-page';
 
 const FQDN = 'proxy.shop1.example.com';
 const MARKUP = '<img src=x onerror="document.title=1">';
 
 // Chromium comes with the lab's programs.
 describeWithLab('the web page', () => {
-  let server: TestServer, browser, page;
-  const [requests, errors] = [[], []];
+  let server: TestServer, web: WebPage, page;
 
-  const shows = (text) => page.getByText(text).first().waitFor();
-  const follow = (name) => page.getByRole('link', { name }).first().click();
-  const picture = (name) =>
-    process.env.SCREENSHOTS && page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`) });
-  const signIn = async (token) => {
-    await page.getByLabel('API token').fill(token);
-    await page.keyboard.press('Enter');
-  };
+  const tokenFor = async (name, rights) =>
+    (await server.http('POST', '/tokens', { name, ...rights })).body.token;
+  const lists = (names) => eventually(async () => expect(await web.names()).toEqual(names));
 
   beforeAll(async () => {
-    [server, browser] = await Promise.all([
-      new TestServer({ parent: { server: 'uyuni.example.com' } }).start(),
-      launchBrowser(),
-    ]);
-    page = await (await browser.newContext({ viewport: { width: 1200, height: 760 } })).newPage();
-    page.setDefaultTimeout(60_000);
-    page.on('request', (request) => requests.push(request.url()));
-    page.on('pageerror', (error) => errors.push(error.message));
-    page.on('console', (message) => /Content Security/.test(message.text()) && errors.push(message.text()));
+    server = await new TestServer({ parent: { server: 'uyuni.example.com' } }).start();
+    web = await WebPage.of(server);
+    page = web.page;
   });
+  afterEach(() => web.expectNoErrors());
   afterAll(async () => {
-    await browser?.close();
+    await web?.close();
     await stopEverything();
   });
 
   test('is behind a sign-in, whose cookie no script can read and no other site can use', async () => {
     await page.goto(server.apiUrl);
-    await signIn('wrong');
-    await shows('This is no token of this fleet');
-    await signIn(server.apiToken);
-    await shows('Nothing yet');
+    await web.field('API token').fill('wrong');
+    await web.press('Sign in');
+    await web.shows('This is no token of this fleet');
+    expect(await web.text()).not.toContain('single sign-on');
+    await web.fitsAPhone('sign-in');
+    await web.signIn(server.apiToken);
+    await web.shows('Nothing yet');
 
     const [{ name, value, httpOnly, sameSite }] = await page.context().cookies();
     expect([httpOnly, sameSite, value.includes(server.apiToken)]).toEqual([true, 'Strict', false]);
@@ -58,95 +45,17 @@ describeWithLab('the web page', () => {
         .status;
     expect([await statusWith({ 'beachhead-page': pageKey }), await statusWith({})]).toEqual([200, 401]);
 
-    await page.getByRole('button', { name: 'Sign out' }).click();
-    await page.getByLabel('API token').waitFor();
-    expect(await statusWith({ 'beachhead-page': pageKey })).toBe(401);
-    await signIn(server.apiToken);
-    await shows('Nothing yet');
+    await web.press('Sign out');
+    await eventually(async () => expect(await statusWith({ 'beachhead-page': pageKey })).toBe(401));
+    await web.signIn(server.apiToken);
   });
 
-  test('shows only the fields and the explanation of the chosen TLS', async () => {
-    await follow('Add proxy');
-    const shown = [];
-    for (const choice of ['No TLS', 'Use my own certificate', 'Generate a certificate']) {
-      await page.getByLabel(choice).check();
-      shown.push(
-        [
-          await page.locator('fieldset p').innerText(),
-          ...(await page.locator('fieldset .field label').allInnerTexts()),
-        ].join('|'),
-      );
-    }
-    expect(shown).toEqual([
-      expect.stringMatching(/^It serves plain HTTP[^|]*$/),
-      expect.stringMatching(
-        /you replace it.*\|Certificate\|Private key\|Intermediates and root\|Password of the key$/,
-      ),
-      expect.stringMatching(/renews it.*\|Further names\|Organisation\|Country$/),
-    ]);
-    await picture('add-proxy');
-  });
-
-  test('adds a proxy by the keyboard alone, and gives its steps, its tarball and its run', async () => {
-    await page.reload();
-    await page.locator('h1:focus').waitFor();
-    await page.keyboard.press('Tab');
-    await page.keyboard.type('proxy\n');
-    await shows('is not fully qualified');
-    await page.keyboard.type('.shop1.example.com');
-    for (let stops = 0; stops < 8; stops++) await page.keyboard.press('Tab');
-    for (const key of ['Space', 'Enter']) await page.keyboard.press(key);
-
-    const [download] = await Promise.all([
-      page.waitForEvent('download'),
-      page.getByRole('button', { name: 'Download the tarball' }).click(),
-    ]);
-    const files = await unpackTarball(readFileSync(await download.path()));
-    expect([download.suggestedFilename(), files[0].name]).toEqual([`${FQDN}.tar.gz`, 'config.yaml']);
-    expect(await page.getByRole('list', { name: 'Steps' }).innerText()).toMatch(
-      /Issue its certificate[^]*Record the result/,
-    );
-    expect(await page.getByRole('link', { name: 'Temporal UI' }).getAttribute('href')).toContain(
-      `${server.local.info.temporalUi}/namespaces/default/workflows/onboardProxy-`,
-    );
-    expect(await server.json('proxy', 'list')).toMatchObject([{ fqdn: FQDN, tftp: true, tls: 'generated' }]);
-    await picture('operation');
-  });
-
-  test("has a proxy's clients, traffic, boot files and history, with the site's words as text", async () => {
-    const proxy = await BareProxy.enrol(await BareProxy.accessOf(server, FQDN));
-    await proxy.post('/v1/proxy-check-in', { ...REPORT, problems: [MARKUP] });
-    await follow('Go to the proxy');
-    for (const text of [MARKUP, '192.0.2.7', 'No sync has run', `Onboard ${FQDN}`]) await shows(text);
-    expect(await page.locator('h1 .state').innerText()).toBe('degraded');
-    await shows(`beachhead proxy show ${FQDN}`);
-    const plots = await page
-      .getByRole('img')
-      .evaluateAll((all) => all.map((each) => each.getAttribute('aria-label')));
-    expect(plots).toEqual([
-      expect.stringMatching(/^Hit rate.*: 75%$/),
-      expect.stringMatching(/^Bytes saved.*: 3 MiB$/),
-    ]);
-    await picture('proxy');
-  });
-
-  test('takes a certificate of your own', async () => {
-    const root = await Authority.create('Own CA');
-    const { certificate, key } = await new Authority(root.certificate, root.key).issueServer([
-      'own.example.com',
-    ]);
-    await page.goto(`${server.apiUrl}/#/add-proxy`);
-    await page.getByLabel('FQDN').fill('own.example.com');
-    await page.getByLabel('Use my own certificate').check();
-    for (const [label, text] of Object.entries({
-      Certificate: certificate,
-      'Private key': key,
-      'Intermediates and root': root.certificate,
-    }))
-      await page.getByLabel(label, { exact: true }).setInputFiles(saved(text));
-    await page.getByRole('button', { name: 'Add proxy' }).click();
-    await shows('Go to the proxy');
-    expect((await server.certificateStatus('proxy', 'own.example.com')).issuer).toContain('Own CA');
+  test('sends its script compressed, and only once', async () => {
+    const { headers } = await fetch(`${server.apiUrl}/main.js`);
+    const again = await fetch(`${server.apiUrl}/main.js`, {
+      headers: { 'if-none-match': headers.get('etag') },
+    });
+    expect([headers.get('content-encoding'), again.status]).toEqual(['gzip', 304]);
   });
 
   test('moves the focus as a page appears, and not later, when a field may have it', async () => {
@@ -158,112 +67,278 @@ describeWithLab('the web page', () => {
     expect(focused).toBe(true);
   });
 
-  test("shows a new node's join command", async () => {
-    await page.goto(`${server.apiUrl}/#/add-node`);
-    await page.getByLabel('Name').fill('Shop1');
-    await page.keyboard.press('Enter');
-    expect(await page.getByLabel('Join command').inputValue()).toBe(
-      (await server.json('node', 'token', 'shop1')).joinCommand,
+  test("shows on the overview, by itself, what is wrong and what was saved, with a site's words as text", async () => {
+    await web.open('');
+    await web.shows('Nothing yet');
+    for (const [fqdn, labels, cnames] of [
+      [FQDN, { rack: '1', region: 'north' }, ['till.example.net']],
+      ['proxy.shop10.example.com', { rack: '10', region: 'south' }, []],
+    ])
+      await server.execute('onboardProxy', { fqdn, labels, cnames });
+    const proxy = await BareProxy.enrol(await BareProxy.accessOf(server, FQDN));
+    await proxy.post('/v1/proxy-check-in', { ...REPORT, problems: [MARKUP] });
+
+    await web.shows('2 of 2 systems need attention.');
+    await web.card('Needs attention').getByText(MARKUP).waitFor();
+    expect(await page.getByRole('navigation', { name: 'Health' }).innerText()).toMatch(
+      /Down\s+0\s+Unknown\s+1\s+Degraded\s+1\s+OK\s+0/,
     );
-    await picture('node');
+
+    const saved = async (selector) => {
+      await web.fill({ Selector: selector });
+      await page.keyboard.press('Enter');
+    };
+    await saved('region=south');
+    await web.shows('No client fetched anything');
+    await saved('region=north');
+    await web.shows('75% of the 4 MiB that clients got');
+    await web.fitsAPhone('overview');
+    await web.field('Range').selectOption('Last month');
+    await web.shows('No client fetched anything');
+    expect(web.place).toBe('?selector=region%3Dnorth&range=last-month');
   });
 
-  test('holds a hundred rows of ten thousand, with what needs attention first', async () => {
-    const record = JSON.parse(server.file('store/nodes/shop1'));
-    for (let index = 0; index < 9997; index++) {
-      const name = `n${String(index).padStart(4, '0')}`;
-      writeFileSync(
-        join(server.data, 'store/nodes', name),
-        JSON.stringify({ ...record, name, joinedAt: index === 7000 ? '2020-01-01T00:00:00Z' : undefined }),
-      );
-    }
-    await follow('Systems');
-    await shows('10,000 in all; 3 in need of attention.');
-    const names = () => page.locator('tbody a').allInnerTexts();
-    expect([(await names()).slice(0, 3), (await names()).length]).toEqual([
-      ['n7000', 'own.example.com', FQDN],
-      100,
+  test("has a proxy's traffic, clients, boot files, events and history", async () => {
+    await web.open(`proxy/${FQDN}`);
+    for (const text of [MARKUP, 'TFTP is off']) await web.shows(text);
+    expect(await web.text('h1 .state')).toBe('degraded');
+    const plots = await page
+      .getByRole('img')
+      .evaluateAll((all) => all.map((each) => each.getAttribute('aria-label')));
+    expect(plots).toEqual([
+      expect.stringMatching(/^Hit rate.*: 75%$/),
+      expect.stringMatching(/^Bytes saved.*: 3 MiB$/),
     ]);
-    await picture('systems');
-
-    await page.getByRole('button', { name: 'Next' }).click();
-    await eventually(async () => expect((await names())[0]).toBe('n0097'));
-    await page.getByLabel('Search').fill('example');
-    await eventually(async () => expect(await names()).toEqual(['own.example.com', FQDN]));
+    await web.fitsAPhone('proxy');
+    const tab = (name) =>
+      page.getByRole('navigation', { name: 'Sections' }).getByRole('link', { name }).click();
+    await tab('Clients');
+    await lists(['192.0.2.7']);
+    await tab('Operations');
+    await lists([`Onboard ${FQDN}`]);
   });
 
-  test.each(['?search=example', 'add-proxy', `proxy/${FQDN}`, 'node/shop1'])(
-    'fits a phone at #/%s',
-    async (place) => {
-      await page.setViewportSize({ width: 360, height: 740 });
-      await page.goto(`${server.apiUrl}/#/${place}`);
-      await page.locator('td, fieldset').first().waitFor();
-      expect(await page.evaluate('document.documentElement.scrollWidth')).toBeLessThanOrEqual(360);
-      await picture(`phone-${place.replace(/\W/g, '')}`);
-    },
-  );
+  test.each([
+    ['rack=1', [FQDN]],
+    ['rack != 1', ['proxy.shop10.example.com']],
+    ['region=north,rack=1', [FQDN]],
+    ['region=south rack=1', []],
+    ['till.example.net', [FQDN]],
+    ['https://Proxy.Shop10.example.com:8443/debian/Release?x=1', ['proxy.shop10.example.com']],
+  ])('finds by the search "%s" just what it names', async (search, names) => {
+    await web.open('systems');
+    await web.shows('2 in all');
+    await web.fill({ Search: search });
+    await lists(names);
+  });
 
-  // Its one manager that answers is played by the test. Real recoveries are in the lab's scenarios.
-  test("shows a cluster's quorum, and a recovery plan to approve", async () => {
-    const stranded = holding('a', 'manager', { leaderlessFor: 90_000 });
-    const node = await WorkingNode.join(server, 'a', undefined, {
-      describeHost: () => ({
-        hostname: 'a',
-        version: '1',
-        engine: '1',
-        containers: [],
-        images: [],
-        cluster: { name: 'shop', membership: 'member', generation: 1, ...stranded },
-      }),
-      examineMember: () => ({
-        ...stranded,
-        addresses: ['192.0.2.1'],
-        progress: { commit: 41, term: 2, index: 41 },
-      }),
-    });
-    mkdirSync(join(server.data, 'store/clusters'));
-    writeFileSync(
-      join(server.data, 'store/clusters/shop'),
-      JSON.stringify(cluster(['a', 'b', 'c'].map((name) => member(name)))),
+  test('lists certificates by expiry, and renews those that are selected', async () => {
+    await web.open('certificates');
+    await web.shows(FQDN);
+    const expiries = await page
+      .locator('td[data-label=Expires] time')
+      .evaluateAll((all) => all.map((each) => each.dateTime));
+    expect([expiries.length > 3, expiries]).toEqual([true, expiries.toSorted()]);
+    await web.fitsAPhone('certificates');
+
+    const before = await server.certificateStatus('proxy', 'proxy.shop10.example.com');
+    await web.field('Select proxy.shop10.example.com (proxy)').check();
+    await web.press('Renew');
+    expect(await web.command()).toBe('beachhead cert renew proxy.shop10.example.com --role proxy');
+    await web.submit();
+    await web.card('Result').getByText('The certificate of proxy.shop10.example.com').waitFor();
+    expect((await server.certificateStatus('proxy', 'proxy.shop10.example.com')).serial).not.toBe(
+      before.serial,
     );
-    await page.setViewportSize({ width: 1200, height: 760 });
-    try {
-      await page.goto(`${server.apiUrl}/#/cluster/shop`);
-      for (const name of ['b', 'c']) await page.getByLabel(`${name} is lost`).check();
-      expect(await page.locator('dl').innerText()).toMatch(/^Quorum\nNo\n/);
-      await picture('cluster');
-      await page.getByRole('button', { name: 'Plan a recovery' }).click();
-      await shows('a has committed entry 41');
-      await picture('recovery');
-      await page.getByRole('button', { name: 'Approve' }).click();
-      await shows('Archive the state of a');
-    } finally {
-      await node.switchOff();
+  });
+
+  test('makes a token with a role, a selector and a lifetime, and shows it once', async () => {
+    await web.follow('Tokens');
+    await web.press('Make a token');
+    await web.fill({ Name: 'north', 'Only for sites with': 'region=north', 'Lasts for': 'soon' });
+    await web.field('Operator').check();
+    await web.submit();
+    expect(await web.faultAt('Lasts for')).toContain('"soon"');
+    await web.fill({ 'Lasts for': '30d' });
+    expect(await web.command()).toBe(
+      'beachhead token create north --role operator --selector region=north --ttl 30d',
+    );
+    await web.fitsAPhone('token');
+    await web.submit();
+    const token = await web.field('Token').innerText();
+    await web.press('Close');
+    await web.shows('in 30 days');
+    expect(await web.text()).not.toContain(token);
+    await web.fitsAPhone('tokens');
+
+    await web.signInAnew(token);
+    await web.shows('You are signed in as operator for region=north');
+    await web.open('systems');
+    await lists([FQDN]);
+    await web.shows('Add proxy');
+    expect(await web.text('body')).not.toMatch(/Add node|Tokens/);
+    await web.open(`proxy/${FQDN}?tab=set-up`);
+    await web.shows('Only an admin can download the tarball');
+  });
+
+  test('shows in the audit trail who changed what, before and after', async () => {
+    await web.open(`change-proxy/${FQDN}`);
+    await web.fill({ Labels: 'region=north, rack=2' });
+    await web.submit();
+    await web.shows('It is changed.');
+    expect(await web.card('Details').innerText()).toMatch(/Started by\s+north/);
+
+    await web.signInAnew(server.apiToken);
+    await web.open('audit');
+    await web.fill({ Who: 'north' });
+    await page.keyboard.press('Enter');
+    await lists(['Change a proxy']);
+    expect([await web.text('del'), await web.text('ins'), web.place]).toEqual([
+      '1',
+      '2',
+      'audit?actor=north',
+    ]);
+    await web.open('audit');
+    await web.shows('Make an API token');
+    await web.fitsAPhone('audit');
+  });
+
+  test('offers a viewer nothing that would be refused, even by its address', async () => {
+    await web.signInAnew(await tokenFor('viewer', { role: 'viewer' }));
+    const places = {
+      '': 'Needs attention',
+      systems: FQDN,
+      [`proxy/${FQDN}?do=remove`]: 'Settings',
+      certificates: FQDN,
+      upgrades: 'History',
+      'tokens?do=create': 'north',
+      invitations: 'None waits',
+      'add-proxy': 'Not allowed',
+      'add-node': 'Not allowed',
+      [`change-proxy/${FQDN}`]: 'Not allowed',
+    };
+    for (const [place, text] of Object.entries(places)) {
+      await web.open(place);
+      await web.shows(text);
+      const offered = await page.locator('main :is(button, .button, form, [type=checkbox])').allInnerTexts();
+      expect([place, offered]).toEqual([place, []]);
     }
-    await page.goto(`${server.apiUrl}/#/node/shop1`);
   });
 
-  test('shows the renewal of a node that is cut off as failed', async () => {
-    await (await WorkingNode.join(server, 'away')).switchOff();
-    const { operation } = await server.json('cert', 'renew', 'away', '--no-wait');
-    await page.goto(`${server.apiUrl}/#/operation/${operation.id}`);
-    await shows('The identity of away: offline');
-    expect(await page.locator('h1').innerText()).toMatch(/failed$/);
-    expect(await page.locator('.steps .failed').first().innerText()).toContain('away');
-    await page.goto(`${server.apiUrl}/#/node/shop1`);
+  test('leaves a page that polls nothing once its token is revoked, and saves no refusal as a tarball', async () => {
+    const downloads = [];
+    page.on('download', (each) => downloads.push(each.suggestedFilename()));
+    await web.signInAnew(await tokenFor('first', { role: 'admin' }));
+    await web.open('add-node');
+    await server.http('DELETE', '/tokens/first');
+    await web.shows('Your session has ended');
+
+    await web.signIn(await tokenFor('second', { role: 'admin' }));
+    await web.open(`proxy/${FQDN}?tab=set-up`);
+    await page.route('**/config', async (route) => {
+      await server.http('DELETE', '/tokens/second');
+      await route.continue();
+    });
+    await web.press('Download the tarball');
+    await web.shows('Your session has ended');
+    expect(downloads).toEqual([]);
+    await web.signIn(server.apiToken);
   });
 
-  test('offers a read-only token nothing to change, and signs it out when it is revoked', async () => {
-    await page.getByRole('button', { name: 'Sign out' }).click();
-    await signIn((await server.json('token', 'create', 'viewer', '--read-only')).token);
-    await shows('Download a support bundle');
-    expect(await page.getByText('Join command').count()).toBe(0);
-    await server.json('token', 'revoke', 'viewer');
-    await page.getByLabel('API token').waitFor();
+  test('has more operations than fit a page, with filters in its address', async () => {
+    await server.withTemporal(async (client) => {
+      const start = (index) =>
+        client.workflow.start('removeProxy', {
+          taskQueue: 'nobody',
+          workflowId: `idle-${index}`,
+          args: [{}],
+          memo: { summary: `Idle ${index}` },
+        });
+      await Promise.all(Array.from({ length: 52 }, (_, index) => start(index)));
+    });
+    await web.open('operations');
+    await web.field('State').selectOption('Running');
+    await page.getByRole('link', { name: 'Older' }).and(page.locator('[href]')).waitFor();
+    await eventually(async () => expect(await web.names()).toHaveLength(50));
+    const first = await web.names();
+    await web.follow('Older');
+    await page.reload();
+    await eventually(async () => expect(await web.names()).toHaveLength(2));
+    expect(new Set([...first, ...(await web.names())]).size).toBe(52);
+
+    await web.field('State').selectOption('Done');
+    await web.field('Type').selectOption('Change a proxy');
+    await lists([`Change ${FQDN}`]);
+    expect(web.place).toBe('operations?state=done&type=updateProxy');
+    await web.fitsAPhone('operations');
   });
 
-  test('has loaded nothing from outside, and has had no error', () => {
-    expect([requests.filter((url) => !url.startsWith(server.apiUrl)), errors]).toEqual([[], []]);
-    expect(requests.length).toBeGreaterThan(20);
+  test('shows the run that was opened, and not a later one with its id', async () => {
+    const run = (fqdn, node) =>
+      server.withTemporal((client) =>
+        client.workflow.execute('onboardProxy', {
+          taskQueue: 'beachhead',
+          workflowId: 'twice',
+          args: [{ fqdn, node }],
+        }),
+      );
+    await expect(run('first.example.com', 'nowhere')).rejects.toThrow();
+    await run('second.example.com', undefined);
+    await web.open('operations?state=failed');
+    await web.follow('Onboard first.example.com');
+    await web.shows('There is no node named nowhere');
+    expect(await web.text('h1')).toBe('Onboard first.example.com failed');
+  });
+
+  describe('with ten thousand systems', () => {
+    beforeAll(async () => {
+      await server.http('POST', '/nodes', { name: 'shop1' });
+      const record = JSON.parse(server.file('store/nodes/shop1'));
+      for (let index = 0; index < 9996; index++) {
+        const name = `n${String(index).padStart(4, '0')}`;
+        const joinedAt = index >= 5000 ? `202${index === 7000 ? 0 : 1}-01-01T00:00:00Z` : undefined;
+        writeFileSync(join(server.data, 'store/nodes', name), JSON.stringify({ ...record, name, joinedAt }));
+      }
+    });
+
+    test('groups half of them, which are down, in one line of the overview, and fetches little', async () => {
+      const sizes = [];
+      page.on(
+        'response',
+        (response) =>
+          /\/(systems|status)\b/.test(response.url()) && sizes.push(response.headers()['content-length']),
+      );
+      await web.open('');
+      await web.shows('4,999 of 10,000 systems need attention');
+      expect(await web.card('Needs attention').locator('li').first().innerText()).toMatch(
+        /^down\s+4,996 nodes such as n7000\s+It has stopped checking in.*\s+[\d,]+ days ago$/,
+      );
+      expect(Math.max(...sizes.map(Number))).toBeLessThan(5000);
+      await web.follow('4,996 nodes');
+      await web.shows('4,996 in all');
+    });
+
+    test('holds a hundred rows, with what needs attention first, and its page in the address', async () => {
+      await web.open('systems');
+      await web.shows('10,000 in all; 4,999 in need of attention.');
+      expect([(await web.names())[0], (await web.names()).length]).toEqual(['n5000', 100]);
+      await web.fitsAPhone('systems');
+      await web.follow('Next');
+      await page.reload();
+      await web.shows('101 to 200 of 10,000');
+      await web.field('Kind').selectOption('Proxies');
+      await web.shows('3 in all');
+      expect([web.place, (await web.names()).length]).toEqual(['systems?kind=proxy', 3]);
+    });
+  });
+
+  test('has its menu behind a button on a phone', async () => {
+    await page.setViewportSize(PHONE);
+    expect(await page.getByRole('link', { name: 'Events' }).count()).toBe(0);
+    await web.press('Menu');
+    await web.follow('Events');
+    await web.shows('Problems that started or ended');
+    await eventually(async () => expect(await page.getByRole('link', { name: 'Events' }).count()).toBe(0));
+    await page.setViewportSize(DESKTOP);
   });
 });

@@ -1,13 +1,4 @@
-import { chromium } from 'playwright-core';
-import { findOnPath } from '../../adapters/system/programs';
-
-/** Debian's Chromium, which can reach nothing but loopback. */
-export function launchBrowser() {
-  return chromium.launch({
-    executablePath: findOnPath('chromium'),
-    args: ['--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1', '--disable-quic', '--disable-sync'],
-  });
-}
+export { launchBrowser } from '../../scripts/src/browser';
 
 /** Opens a page of the Temporal UI, by way of the sign-in that it leads to. */
 export async function signInAt(page, url: string, token: string) {

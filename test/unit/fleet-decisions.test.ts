@@ -132,6 +132,8 @@ describe('the systems list', () => {
       state: 'ready',
       labels: name === 'a' ? {} : { tier: 'x' },
       attention: name === 'd' ? '!' : undefined,
+      health: 'ok',
+      problems: [],
     }));
     expect(pageOf(all, systemsQuery.parse({ search: ' Tier=X ready', limit: 2 }))).toMatchObject({
       total: 3,

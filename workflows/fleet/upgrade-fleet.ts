@@ -3,6 +3,7 @@ import { FLEET_OPERATIONS } from '../../model/fleet/operations';
 import type { Images, SiteOutcome } from '../../model/fleet/upgrade';
 import type { ResultOf } from '../../model/operations/table';
 import type { NodeName } from '../../model/values/names';
+import { countOf } from '../../model/values/text';
 import { delegate } from '../lib/delegation';
 import { operation } from '../lib/operation';
 import type { Runbook } from '../lib/runbook';
@@ -51,12 +52,14 @@ export const upgradeFleet = operation(FLEET_OPERATIONS.upgradeFleet, async ({ re
             sleep(Math.max(wave.until - Date.now(), 1)),
           ),
         );
-      else
+      else {
+        run.say(titleOfWave(wave.action, wave.nodes.length));
         sites.push(
           ...(await Promise.all(
             wave.nodes.map((node) => upgradeOne(run, node, images, wave.action === 'canary')),
           )),
         );
+      }
     }
   } catch (error) {
     // Record a halt, so that sites that are still waiting do not upgrade after the cancellation.
@@ -68,6 +71,14 @@ export const upgradeFleet = operation(FLEET_OPERATIONS.upgradeFleet, async ({ re
   }
   return continueAsNew({ ...form, resume: { images, sites } });
 });
+
+/** The web page groups the steps by these lines. */
+function titleOfWave(action: 'canary' | 'wave' | 'leave to catch up', size: number): string {
+  if (action === 'canary') return 'The canary';
+  return action === 'wave'
+    ? `A wave of ${countOf(size, 'node')}`
+    : `${countOf(size, 'offline node')}, left to catch up`;
+}
 
 async function upgradeOne(
   run: Runbook,

@@ -1,0 +1,134 @@
+import fc from 'fast-check';
+import { execFileSync } from 'node:child_process';
+import { addressOf, placeOf } from '../../api/web/page/data/addresses';
+import { callOf } from '../../api/web/page/forms/action';
+import { commandOf } from '../../api/web/page/forms/command';
+import { faultsIn } from '../../api/web/page/forms/faults';
+import { bodyOf, changesIn } from '../../api/web/page/forms/fields';
+import { placeOfCommand } from '../../api/web/page/kit/command-places';
+import { SETTING_FIELDS } from '../../api/web/page/proxies/settings-form';
+import { matcherOf } from '../../model/fleet/search';
+
+const SEEDED = { seed: 1, numRuns: 200 };
+
+describe('a form', () => {
+  const initial = { tls: 'generated', labels: 'a=1, b=2', cnames: 'x.test', email: 'a@b.test', salt: 'true' };
+
+  test.each([
+    ['nothing that is unchanged', { labels: ' a=1, b=2 ' }, {}, ''],
+    [
+      'only the labels that differ',
+      { labels: 'b=2 c = 3' },
+      { labels: { a: null, c: '3' } },
+      '--label a- --label c=3',
+    ],
+    ['an emptied list', { cnames: '' }, { cnames: [] }, '--unset cname'],
+    ['an emptied setting', { email: ' ' }, { email: null }, '--unset email'],
+    ['a switch', { salt: 'false', tftp: 'true' }, { salt: false, tftp: true }, '--no-salt --tftp'],
+    [
+      'a part of the subject',
+      { 'subject.city': 'St Ives' },
+      { subject: { city: 'St Ives' } },
+      "--city 'St Ives'",
+    ],
+    [
+      'no field that is hidden',
+      { tls: 'none', 'subject.city': 'Ely', password: 'x' },
+      { tls: 'none' },
+      '--tls none',
+    ],
+    [
+      'a password whole, and shows it nowhere',
+      { tls: 'own', password: ' x ' },
+      { tls: 'own', password: ' x ' },
+      '--tls own --password-file FILE',
+    ],
+    [
+      'a login, and shows it without its password',
+      { httpProxy: 'ann:p@ss@squid:3128' },
+      { httpProxy: 'ann:p@ss@squid:3128' },
+      '--http-proxy ann:PASSWORD@squid:3128',
+    ],
+  ])('sends %s', async (_, typed, body, flags) => {
+    const changes = changesIn(SETTING_FIELDS, { ...initial, ...typed }, initial);
+    expect([await bodyOf(changes), commandOf([], changes)]).toEqual([body, `beachhead ${flags}`.trim()]);
+  });
+
+  test.each([
+    ['cnames.1: "b" is not fully qualified', 'cnames', '"b" is not fully qualified.'],
+    ['subject.country: must be two letters', 'subject.country', 'Must be two letters.'],
+    ['labels.tier: "" must be a word', 'labels', 'tier: "" must be a word.'],
+    [
+      'Port 69 is in use. Free it, or leave TFTP out with --no-tftp.',
+      'tftp',
+      'Port 69 is in use. Free it, or leave TFTP out with “TFTP” set to Off.',
+    ],
+    ['server: "--ca httpPort" is no URL', 'server', '"--ca httpPort" is no URL.'],
+    ['Run "beachhead proxy set x --cert FILE".', undefined, 'Run "beachhead proxy set x --cert FILE".'],
+  ])('places the fault %s', (message, field, shown) => {
+    expect(faultsIn({ code: 'InvalidInput', message }, SETTING_FIELDS)).toEqual([{ field, message: shown }]);
+  });
+
+  test('keeps a name in its own part of the path', () => {
+    const request = {
+      route: 'DELETE /join-requests/:name',
+      input: { name: '../a?b', key: 'c&d' },
+      words: [],
+    };
+    expect(callOf(request, {})).toEqual({ method: 'DELETE', path: '/join-requests/..%2Fa%3Fb?key=c%26d' });
+  });
+});
+
+test("a shell reads a command's words as they were typed", () => {
+  const words = fc.sample(fc.string({ unit: fc.constantFrom(...'a \'"$`\\\n;*~#!(){}|&<>é') }), SEEDED);
+  const script = `beachhead() { printf '%s\\0' "$@"; }; ${commandOf(words)}`;
+  expect(
+    String(execFileSync('sh', ['-c', script]))
+      .split('\0')
+      .slice(0, -1),
+  ).toEqual(words);
+});
+
+test('an address gives back any name and any filter', () => {
+  const text = fc.string({ unit: 'grapheme', minLength: 1 });
+  fc.assert(
+    fc.property(text, text, (name, search) => {
+      expect(placeOf(addressOf('node', name, { search }))).toEqual({ page: 'node', name, query: { search } });
+    }),
+    SEEDED,
+  );
+});
+
+test.each([
+  ['beachhead node logs n1 --proxy p.test', '#/proxy/p.test?tab=logs'],
+  ['beachhead node logs n1', '#/node/n1?tab=logs'],
+  ['beachhead node add n1 --replace', '#/node/n1?do=replace'],
+  ["beachhead operation show 'a/b'", '#/operation/a%2Fb'],
+  ['beachhead upgrade n1', '#/node/n1?do=upgrade'],
+  ['beachhead proxy set FQDN', undefined],
+  ['beachhead node add NAME --cluster', undefined],
+  ['beachhead doctor', undefined],
+  ['df -h', undefined],
+])('the advice %s leads to %s', (command, address) => expect(placeOfCommand(command)?.address).toBe(address));
+
+test.each([
+  ['rack=1', true],
+  ['RACK == 1', true],
+  ['"rack=1,tier!=test"', true],
+  ['rack=10', false],
+  ['rack=', true],
+  ['rack=2 row=b', true],
+  ['rack=1 row=b', false],
+  ['bücher.example.', true],
+  ['http://xn--bcher-kva.example:8080/a=b', true],
+  ['http://cher-kva.example/', false],
+  ['constructor=x', false],
+  ['off', true],
+])('the search %s finds a system: %s', (search, found) => {
+  const system = {
+    names: ['xn--bcher-kva.example'],
+    words: ['offline'],
+    labels: [{ rack: '1' }, { rack: '2', row: 'b' }],
+  };
+  expect(matcherOf(search)(system)).toBe(found);
+});
