@@ -62,7 +62,7 @@ describe('the audit trail', () => {
   test('names the sites that a purge and an apply reached, and is found by each', async () => {
     await server.http('POST', '/purges', { selector: 'region!=east' });
     const file = saved(`proxies:\n- fqdn: ${NORTH}\n  maxCacheMb: 300\n- fqdn: ${SOUTH}\n  maxCacheMb: 400\n`);
-    await jsonAs('deploy', 'apply', file);
+    await jsonAs('deploy', 'apply', '-f', file);
     expect(await get(`/audit?subject=${NORTH}&limit=2`)).toMatchObject([
       { sites: [NORTH, SOUTH], changes: [{ subject: NORTH, field: 'maxCacheMb', before: '200', after: '300' }] },
       { sites: [NORTH, SOUTH], subject: 'region!=east', request: 'POST /api/v1/purges' },

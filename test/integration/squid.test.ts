@@ -92,7 +92,7 @@ describeWithLab('behind a Squid that wants a password', () => {
     await through(parents.forbidden);
     expect(await cache.get('/forbidden/a.rpm')).toMatchObject({
       status: 502,
-      text: expect.stringMatching(/HTTP proxy .*CONNECT/),
+      text: expect.stringContaining('the HTTP proxy opens no tunnel to it'),
     });
   });
 
@@ -103,9 +103,9 @@ describeWithLab('behind a Squid that wants a password', () => {
     const tunnels = () => squid.accessLog().split(`CONNECT 127.0.0.1:${gatewayPort} shop`).length - 1;
 
     await server.json('proxy', 'add', 'proxy.example.com', ...flags);
-    const { gateway, beachhead } = await tarballOf(server, 'proxy.example.com');
+    const { gateway, http_proxy } = await tarballOf(server, 'proxy.example.com');
     const proxy = await BareProxy.enrol(gateway);
-    proxy.route.httpProxy = beachhead.http_proxy;
+    proxy.route.httpProxy = http_proxy;
     await proxy.post('/v1/proxy-check-in', REPORT);
     await eventually(() => expect(tunnels()).toBe(1));
 

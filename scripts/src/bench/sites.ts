@@ -132,6 +132,7 @@ async function measureRestart(server: OwnServer): Promise<Figure[]> {
     { what: "  the API's slowest answer meanwhile", value: Math.max(...waits), target: ['below', 10] },
     { what: '  its usual answer', value: median(waits) },
     { what: '  for a renewal after that', value: await renewOne(server) },
+    { what: 'Memory then, MiB', value: await memoryOf(server.pids.server, server.pids.temporal) },
   ];
 }
 
