@@ -22,6 +22,9 @@ import { asUser } from './users';
 /** With Node's default flags, the idle container uses about 50% more memory. */
 const NODE = [process.execPath, '--optimize-for-size', '--liftoff-only', '--v8-pool-size=1', '--expose-gc'];
 
+/** The Salt broker only hands messages from one socket to another, so V8's compilers would cost memory for nothing. */
+const WITHOUT_COMPILERS = ['--no-opt', '--no-maglev', '--no-sparkplug'];
+
 const NGINX = [...asUser(USERS.web, '+net_bind_service'), 'nginx', '-e', 'stderr', '-c'];
 
 /** TFTP and nothing else. Replies from any port but 69 would not find their way back through a published port. */
@@ -87,7 +90,8 @@ export async function runProxy(directory: string, programs: string, stop: AbortS
     const file = join(RUN[owner], 'settings.json');
     await handOver(file, JSON.stringify(settings[name]), USERS[owner]);
     const bundle = name === 'cache' && front.mirrorsRegistries ? 'mirroring-cache' : name;
-    const command = [...asUser(USERS[owner], capability), ...NODE, join(programs, `${bundle}.js`), file];
+    const node = name === 'salt' ? [...NODE, ...WITHOUT_COMPILERS] : NODE;
+    const command = [...asUser(USERS[owner], capability), ...node, join(programs, `${bundle}.js`), file];
     const onLine = (line: string): void => {
       writeServiceLog(`${line}\n`);
     };

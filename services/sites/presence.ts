@@ -58,7 +58,7 @@ export class Presence {
   }
 
   hasLivePeers(): boolean {
-    return this.peers.some(({ aliveAt }) => Date.now() - aliveAt < MINUTE);
+    return this.peers.some(isLive);
   }
 
   lastContact(site: Site, checkedInAt: string): string {
@@ -77,11 +77,7 @@ export class Presence {
 
   /** The other servers that are running, by their ids. */
   peerAddresses(): Map<string, PeerAddress> {
-    return new Map(
-      this.peers.flatMap(({ id, aliveAt, peer }) =>
-        peer && Date.now() - aliveAt < MINUTE ? [[id, peer]] : [],
-      ),
-    );
+    return new Map(this.peers.filter(isLive).flatMap(({ id, peer }) => (peer ? [[id, peer]] : [])));
   }
 
   /** Call it before the gateway listens, so that other servers know of this one when the first site arrives. */
@@ -208,6 +204,10 @@ interface Note {
   connected: ReadonlySet<string>;
   left: Partial<Record<string, number>>;
   changed: Partial<Record<string, number>>;
+}
+
+function isLive({ aliveAt }: { aliveAt: number }): boolean {
+  return Date.now() - aliveAt < MINUTE;
 }
 
 function noteOf({ at, peer, connected, left = {}, changed = {} }: ServerNote): Note {

@@ -16,7 +16,8 @@ const tokens = {};
 
 const as = (name: string, ...words: string[]) =>
   beachhead(words, { BEACHHEAD_URL: server.apiUrl, BEACHHEAD_TOKEN: tokens[name] });
-const jsonAs = async (name: string, ...words: string[]) => JSON.parse(succeeded(await as(name, ...words, '--json')));
+const jsonAs = async (name: string, ...words: string[]) =>
+  JSON.parse(succeeded(await as(name, ...words, '--json')));
 const get = async (path: string) => (await server.http('GET', path)).body;
 
 /** Follows the Link headers. */
@@ -54,17 +55,24 @@ describe('the audit trail', () => {
         ],
       }),
     );
-    expect(succeeded(await server.cli(['audit', '--subject', NORTH]))).toContain('\n    maxCacheMb: 100 -> 200\n');
+    expect(succeeded(await server.cli(['audit', '--subject', NORTH]))).toContain(
+      '\n    maxCacheMb: 100 -> 200\n',
+    );
     for (const file of server.storedFiles().filter((each) => each.includes('/audit/')))
       expect(readFileSync(file, 'utf8')).not.toContain('hush');
   });
 
   test('names the sites that a purge and an apply reached, and is found by each', async () => {
     await server.http('POST', '/purges', { selector: 'region!=east' });
-    const file = saved(`proxies:\n- fqdn: ${NORTH}\n  maxCacheMb: 300\n- fqdn: ${SOUTH}\n  maxCacheMb: 400\n`);
+    const file = saved(
+      `proxies:\n- fqdn: ${NORTH}\n  maxCacheMb: 300\n- fqdn: ${SOUTH}\n  maxCacheMb: 400\n`,
+    );
     await jsonAs('deploy', 'apply', '-f', file);
     expect(await get(`/audit?subject=${NORTH}&limit=2`)).toMatchObject([
-      { sites: [NORTH, SOUTH], changes: [{ subject: NORTH, field: 'maxCacheMb', before: '200', after: '300' }] },
+      {
+        sites: [NORTH, SOUTH],
+        changes: [{ subject: NORTH, field: 'maxCacheMb', before: '200', after: '300' }],
+      },
       { sites: [NORTH, SOUTH], subject: 'region!=east', request: 'POST /api/v1/purges' },
     ]);
   });
@@ -87,7 +95,9 @@ describe('the audit trail', () => {
       requestsIn(all.slice(2, 5)),
     );
     expect(await get('/audit?until=1d')).toEqual([]);
-    expect((await server.cli(['audit', '--since', 'yesterday'])).stderr).toContain('such as 90m or 7d; a date');
+    expect((await server.cli(['audit', '--since', 'yesterday'])).stderr).toContain(
+      'such as 90m or 7d; a date',
+    );
   });
 });
 
@@ -161,9 +171,9 @@ describe('operations', () => {
     const hidden = (await get('/operations')).filter(({ id }) => !idsOf(seen).includes(id));
     for (const type of ['purgeProxies', 'applyFleet', 'join', 'onboardProxy'])
       for (const action of ['show', 'cancel'])
-        expect((await as('north', 'operation', action, hidden.find((each) => each.type === type).id)).stderr).toContain(
-          'There is no operation',
-        );
+        expect(
+          (await as('north', 'operation', action, hidden.find((each) => each.type === type).id)).stderr,
+        ).toContain('There is no operation');
   });
 });
 

@@ -37,22 +37,35 @@ describeWithLab('a proxy with no certificate, behind HAProxy as its TLS terminat
   });
   afterAll(() => terminator.kill());
 
-  test.each(Object.entries(CHANNELS))('%s installs with its token, and not without', async (client, channel) => {
-    const installWith = (token: string) =>
-      install(THIS_MACHINE, client, {
-        url: `${url}/rhn/manager/download/${channel}`,
-        ca: root.certificate,
-        name: 'hello',
-        token,
-      });
-    expect(succeeded(await installWith(parent.grant([channel])))).toBe('1.0\n');
-    expect((await installWith(parent.grant(['another']))).status).not.toBe(0);
-  });
+  test.each(Object.entries(CHANNELS))(
+    '%s installs with its token, and not without',
+    async (client, channel) => {
+      const installWith = (token: string) =>
+        install(THIS_MACHINE, client, {
+          url: `${url}/rhn/manager/download/${channel}`,
+          ca: root.certificate,
+          name: 'hello',
+          token,
+        });
+      expect(succeeded(await installWith(parent.grant([channel])))).toBe('1.0\n');
+      expect((await installWith(parent.grant(['another']))).status).not.toBe(0);
+    },
+  );
 
   test("logs the client's own address, and not one that the client claims", async () => {
     parent.put('/pub/a.rpm', 2000);
-    await curl('/pub/a.rpm', '-o', '/dev/null', '--interface', '127.0.0.7', '-H', 'X-Forwarded-For: 10.9.9.9');
-    await eventually(() => expect(readFileSync(cache.accessLog, 'utf8')).toMatch(/^127\.0\.0\.7 .*"\/pub\/a\.rpm"/m));
+    await curl(
+      '/pub/a.rpm',
+      '-o',
+      '/dev/null',
+      '--interface',
+      '127.0.0.7',
+      '-H',
+      'X-Forwarded-For: 10.9.9.9',
+    );
+    await eventually(() =>
+      expect(readFileSync(cache.accessLog, 'utf8')).toMatch(/^127\.0\.0\.7 .*"\/pub\/a\.rpm"/m),
+    );
   });
 
   test('keeps a client on HTTPS when its parent redirects', async () => {

@@ -223,7 +223,9 @@ describe('a tunnel', () => {
     const child = await echoing(server, 'n1');
     expect(await server.json('node', 'set', 'n1', '--access', 'off')).toMatchObject({ access: 'off' });
     expect(await child.outcome).toEqual(CUT);
-    expect((await server.http('GET', '/audit?limit=1')).body).toMatchObject([{ changes: [{ field: 'access', before: 'on', after: 'off' }] }]);
+    expect((await server.http('GET', '/audit?limit=1')).body).toMatchObject([
+      { changes: [{ field: 'access', before: 'on', after: 'off' }] },
+    ]);
     expect(await refusal('n1', await echo())).toContain('Run "beachhead node set n1 --access on"');
     await server.json('node', 'set', 'n1', '--access', 'on');
     expect(await server.json('node', 'set', 'n1', '--label', 'a=b')).toMatchObject({ access: 'on' });

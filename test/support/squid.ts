@@ -34,7 +34,9 @@ export async function startSquid(user: string, password: string, tunnelPorts: nu
     cache_log ${folder}/cache.log
     access_log stdio:${folder}/access.log\n`,
   );
-  const squid = spawn('squid', ['-N', '-n', `test${port}`, '-f', join(folder, 'squid.conf')], { stdio: 'ignore' });
+  const squid = spawn('squid', ['-N', '-n', `test${port}`, '-f', join(folder, 'squid.conf')], {
+    stdio: 'ignore',
+  });
   await eventually(async () => {
     const socket = connect(port, '127.0.0.1');
     await once(socket, 'connect');

@@ -48,7 +48,11 @@ describe('a range of savings', () => {
 
 describe("an audit entry's changes", () => {
   test('hide each field that is not known to be harmless', () => {
-    const container = { image: 'pos:2', command: ['--key=hush'], environment: { image: 'hush', 'a.image': 'hush' } };
+    const container = {
+      image: 'pos:2',
+      command: ['--key=hush'],
+      environment: { image: 'hush', 'a.image': 'hush' },
+    };
     const configuration = { agents: { containers: { pos: container } }, kubeadm: [{ token: 'hush' }] };
     const changes = changesBetween({}, { configuration, key: 'hush', password: 'hush', novelty: 'hush' });
     expect(changes.filter(({ after }) => after !== '(hidden)')).toEqual([
@@ -58,7 +62,11 @@ describe("an audit entry's changes", () => {
   });
 
   test('merge labels, replace a configuration, and list all that a removal takes away', () => {
-    const current = { labels: { a: '1', b: '2' }, configuration: { recoverAfter: '1m' }, window: '01:00-02:00' };
+    const current = {
+      labels: { a: '1', b: '2' },
+      configuration: { recoverAfter: '1m' },
+      window: '01:00-02:00',
+    };
     expect(changesBetween(current, { labels: { a: null }, configuration: {} })).toEqual([
       { field: 'labels.a', before: '1' },
       { field: 'configuration.recoverAfter', before: '1m' },
@@ -100,6 +108,9 @@ describe('a log', () => {
 
   test('is read on from the very nanosecond', () => {
     const since = '2027-03-01T10:00:00.123456789Z';
-    expect(orderOf(logsRequest.parse({ name: 'n1', since }), NOW)).toMatchObject({ after: since, tail: 10_000 });
+    expect(orderOf(logsRequest.parse({ name: 'n1', since }), NOW)).toMatchObject({
+      after: since,
+      tail: 10_000,
+    });
   });
 });
