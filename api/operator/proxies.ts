@@ -13,7 +13,7 @@ import { listedProxy, type Accepted } from '../../model/views';
 import { requireUnknownProxy } from '../../services/fleet/unknown-sites';
 import { tarballToRun } from '../../services/proxies/download';
 import { chosenProxies } from '../../services/proxies/selection';
-import { vetProxyRequest, vetProxySpec } from '../../services/proxies/vetting';
+import { vetProxyRequest } from '../../services/proxies/vetting';
 import { askerOf, scopeOf } from './access';
 import { noteInAudit } from './audit-details';
 import { formFrom, requestFrom } from './proxy-forms';
@@ -25,13 +25,11 @@ export function proxyStarters(parts: OperatorParts): Starters {
 
   /** Repeating a request while its onboarding still runs returns the running operation. */
   const onboard = async <Input extends ProxyRequest>(
-    asker: Asker,
     { request, stash }: { request: Input; stash: Stash },
     start: (input: Input) => Promise<Accepted>,
   ): Promise<Accepted & { fqdn: string }> => {
     const { fqdn } = request;
     const spec = await planner.specOfNew(request, stash);
-    const input = await vetProxySpec(parts, asker, request, { after: spec });
     // A sleeping node starts its worker while the server makes the tarball, and not only once the first step is due.
     if (spec.node !== undefined) parts.presence.wake(idOf({ kind: 'node', name: spec.node }));
     const { current, draft } = (await fleet.proxies.get(fqdn)) ?? {};
@@ -41,7 +39,7 @@ export function proxyStarters(parts: OperatorParts): Starters {
       return { fqdn, operation: linkTo(draft.operation) };
     }
     await stash.save();
-    return { fqdn, ...(await start(input)) };
+    return { fqdn, ...(await start(request)) };
   };
 
   const choose = async (request: FastifyRequest, targets: Targets): Promise<void> => {
@@ -56,8 +54,7 @@ export function proxyStarters(parts: OperatorParts): Starters {
   return {
     async onboardProxy(form, { start, request }) {
       const asker = askerOf(request);
-      const asked = await vetted(asker, withOwnLabels(asker.scope, form));
-      return onboard(asker, asked, start);
+      return onboard(await vetted(asker, withOwnLabels(asker.scope, form)), start);
     },
 
     async importProxy({ tarball, ...changes }, { start, request }) {
@@ -65,14 +62,13 @@ export function proxyStarters(parts: OperatorParts): Starters {
       const { form, registration, warnings } = await formFrom(Buffer.from(tarball, 'base64'), changes);
       const { request: asked, stash } = await vetted(asker, withOwnLabels(asker.scope, form));
       const input = { ...asked, registrationSecret: stash.hold(JSON.stringify(registration)) };
-      return { ...(await onboard(asker, { request: input, stash }, start)), warnings };
+      return { ...(await onboard({ request: input, stash }, start)), warnings };
     },
 
     async updateProxy(form, { start, request }) {
-      const asker = askerOf(request);
       await fleet.requireOnboarded(form.fqdn);
-      const { request: asked, stash } = await vetted(asker, form);
-      const input = await vetProxySpec(parts, asker, asked, await planner.change(asked, stash));
+      const { request: input, stash } = await vetted(askerOf(request), form);
+      await planner.change(input, stash);
       await stash.save();
       return { fqdn: form.fqdn, ...(await start(input)) };
     },

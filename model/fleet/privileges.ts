@@ -3,6 +3,7 @@ import { BeachheadError } from '../errors';
 import type { ProxyRequest } from '../proxies/record';
 import { registrySecretOf, secretsToKeep } from '../proxies/registry/secrets';
 import type { ProxySpec } from '../proxies/setting-schemas';
+import { splitPassword } from '../values/addresses';
 import { isFleetAdmin, type Rights } from './access';
 
 /** An admin offers a stored secret to operators, and to admins with a selector, by a name that starts with this. */
@@ -39,59 +40,30 @@ export function checkSecretsOfProxy(
   });
 }
 
-/** The way to Uyuni that an admin has set up: its URL or those of the proxies under it, and its CA. */
-export interface UyuniRoute {
-  servers: string[];
-  ca?: string;
-}
+/** Where a proxy gets what it serves. */
+type Upstream = Partial<Pick<ProxySpec, 'server' | 'serverCa' | 'httpProxy' | 'registries'>>;
 
 /**
- * A proxy sends its registries' logins upstream, and under Uyuni its own credentials and its clients' too. It also
- * boots those clients from what its parent gives it. So an operator may not put a server of their own on that path.
+ * For an operator. A proxy's clients run the packages, images, boot files and Salt states that come from upstream, and
+ * a node's own host may be such a client. So an operator chooses among the places that an admin has put `inUse`.
  */
-export function checkUpstream(
-  { role }: Rights,
-  { before, after }: { before?: ProxySpec; after: ProxySpec },
-  uyuni: UyuniRoute,
-): void {
-  if (role === 'admin') return;
-  const require = (field: 'server' | 'serverCa' | 'httpProxy', allowed: unknown[], which: string): void => {
-    if (after[field] !== undefined && !allowed.includes(after[field]))
-      throw needsAdmin(`${field}: choosing this for a proxy ${which}`);
-  };
-  if (after.uyuni) {
-    // What it had before it came under Uyuni may be an operator's choice.
-    const vetted = before?.uyuni ? before : undefined;
-    require('server', [vetted?.server, ...uyuni.servers], 'under Uyuni');
-    require('serverCa', [vetted?.serverCa, uyuni.ca], 'under Uyuni');
-    require('httpProxy', [vetted?.httpProxy], 'under Uyuni');
+export function checkUpstream(request: Partial<ProxyRequest>, inUse: (Upstream | undefined)[]): void {
+  const wanted = { ...request, httpProxy: request.httpProxy && splitPassword(request.httpProxy).address };
+  for (const field of ['server', 'serverCa', 'httpProxy', 'registries'] as const) {
+    const known = new Set(inUse.flatMap((each) => each?.[field] ?? []));
+    if ([wanted[field] ?? []].flat().every((value) => known.has(value))) continue;
+    throw new BeachheadError(
+      'Refused',
+      `${field}: an operator may choose only one that a proxy has already. Ask an admin to set it on the first proxy.`,
+    );
   }
-  if (!after.registrySecrets.every(isShared))
-    for (const field of ['serverCa', 'httpProxy'] as const)
-      require(field, [before?.[field]], 'with a login to a registry');
-}
-
-/**
- * The workflow plans the request again once it has the proxy's lock. By then another request may have changed the
- * proxy or its parent, and two that each passed `checkUpstream` could add up to one that would not.
- */
-export function withUpstreamFixed<Request extends ProxyRequest>(
-  { role }: Rights,
-  request: Request,
-  after: ProxySpec,
-): Request {
-  const touches = (['server', 'serverCa', 'httpProxy', 'uyuni'] as const).some(
-    (field) => request[field] !== undefined,
-  );
-  if (role === 'admin' || !touches) return request;
-  const { server, serverCa, httpProxy = null, uyuni } = after;
-  return { ...request, server, serverCa, httpProxy, uyuni };
 }
 
 /** A node's HTTP proxy is part of its join line, and access is what lets commands in. */
 export function checkNodeFields({ role }: Rights, fields: { access?: unknown; httpProxy?: unknown }): void {
   for (const field of ['access', 'httpProxy'] as const)
-    if (role !== 'admin' && fields[field] !== undefined) throw needsAdmin(`${field}: changing this`);
+    if (role !== 'admin' && fields[field] !== undefined)
+      throw new BeachheadError('Refused', `${field}: changing this needs an admin's token.`);
 }
 
 /** The server would connect to that engine as itself, and it may be any host's, even the server's own. */
@@ -101,10 +73,6 @@ export function checkEngine(caller: Rights, { engine }: { engine?: string }): vo
       'Refused',
       'engine: needs a token with no selector. Paste the join line instead.',
     );
-}
-
-export function needsAdmin(what: string): BeachheadError {
-  return new BeachheadError('Refused', `${what} needs an admin's token.`);
 }
 
 /** Takes a secret's name, or a registry's NAME=SECRET. */

@@ -22,7 +22,7 @@ type Request = ProxyRequest & { registrationSecret?: string };
 export class ProxyPlanner {
   constructor(
     private readonly fleet: Fleet,
-    private readonly defaults: ParentDefaults,
+    readonly defaults: ParentDefaults,
   ) {}
 
   async specOfNew(request: Request, secrets: SecretSource = this.fleet.secrets): Promise<ProxySpec> {

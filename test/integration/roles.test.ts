@@ -177,26 +177,33 @@ describe('a token', () => {
 });
 
 describe('an operator', () => {
-  const FQDN = 'plain.example.com';
+  const FQDN = 'first.example.com';
   // Nothing runs these proxies, so no address in this file but Uyuni's is ever dialled.
   const plain = { server: 'up.example.com', uyuni: false };
-  const change = (fields: object, fqdn = FQDN) => operator.ask(`PATCH /proxies/${fqdn}`, fields);
+  const places = { httpProxy: 'http://u@squid.example.com:3128', registries: ['r=https://corp.example.com'] };
+  const secrets = { httpProxySecret: 'corp', registrySecrets: ['r=corp'] };
+  const other = { httpProxy: 'http://u@other.example.com:3128', registries: ['r=https://other.example.com'] };
+  const parentCa = certificate('/CN=parent').certificate;
+  const change = (fields: object) => operator.ask(`PATCH /proxies/${FQDN}`, fields);
 
   beforeAll(async () => {
+    const admin = await TokenHolder.of(server, { name: 'hq' });
     for (const name of ['corp', 'operator.corp'])
-      await server.http('PUT', `/secrets/${name}`, { value: 'u:hush' });
+      await admin.ask(`PUT /secrets/${name}`, { value: 'u:hush' });
+    await admin.run('POST /proxies', { fqdn: FQDN, ...plain, serverCa: parentCa, ...places, ...secrets });
+    await admin.run('POST /proxies', { fqdn: 'second.example.com', ...plain, ...other });
   });
 
   test('adds, changes and removes a proxy under its own name, but gets no tarball', async () => {
     const fqdn = 'own.example.com';
-    expect(await operator.run('POST /proxies', { fqdn, ...plain })).toMatchObject({
-      state: 'done',
-      startedBy: 'desk',
+    const added = await operator.run('POST /proxies', {
+      fqdn,
+      ...plain,
+      serverCa: parentCa.replaceAll('\n', '\r\n'),
     });
-    const changed = await operator.run(`PATCH /proxies/${fqdn}`, {
-      httpProxy: 'http://me:mine@squid.example.com:3128',
-    });
-    expect(changed).toMatchObject({ state: 'done' });
+    expect(added).toMatchObject({ state: 'done', startedBy: 'desk' });
+    const httpProxy = 'http://u:mine@squid.example.com:3128';
+    expect(await operator.run(`PATCH /proxies/${fqdn}`, { httpProxy })).toMatchObject({ state: 'done' });
     expect(await operator.ask(`GET /proxies/${fqdn}/config`)).toMatchObject(refusal(403, "needs an admin's"));
     expect(await operator.run(`DELETE /proxies/${fqdn}`)).toMatchObject({ state: 'done' });
   });
@@ -210,70 +217,42 @@ describe('an operator', () => {
         ['POST /proxies', { certificate: root.certificate, key: root.key, passwordSecret: secret }],
         ['POST /warmings', { all: true, repos: ['/repo'], tokenSecret: secret }],
       ] as const) {
-        const body = route === 'POST /proxies' ? { fqdn: FQDN, ...plain, ...fields } : fields;
+        const body = route === 'POST /proxies' ? { fqdn: 'new.example.com', ...plain, ...fields } : fields;
         expect(await operator.ask(route, body)).toMatchObject(refusal(403, 'may name a stored secret'));
       }
   });
 
   test('can name one that an admin has offered', async () => {
-    const fields = { registries: ['r=https://mine.example.com'], registrySecrets: ['r=operator.corp'] };
-    expect(
-      await operator.run('POST /proxies', { fqdn: 'shared.example.com', ...plain, ...fields }),
-    ).toMatchObject({
-      state: 'done',
-    });
+    const fields = { fqdn: 'shared.example.com', ...plain, ...places, registrySecrets: ['r=operator.corp'] };
+    expect(await operator.run('POST /proxies', fields)).toMatchObject({ state: 'done' });
   });
 
   test("keeps a proxy's secrets, but cannot have them sent elsewhere", async () => {
-    const secrets = { httpProxySecret: 'corp', registrySecrets: ['r=corp'] };
-    const places = {
-      httpProxy: 'http://u@squid.example.com:3128',
-      registries: ['r=https://corp.example.com'],
-    };
-    const added = await server.http('POST', '/proxies', { fqdn: FQDN, ...plain, ...places, ...secrets });
-    await server.ended(added.body.operation.id);
-
-    expect(
-      await operator.run(`PATCH /proxies/${FQDN}`, { ...places, ...secrets, maxCacheMb: 5 }),
-    ).toMatchObject({
-      state: 'done',
-    });
-    for (const fields of [
-      { ...secrets, httpProxy: 'http://u@mine.example.com:1' },
-      { ...secrets, registries: ['r=https://mine.example.com'] },
-      { httpProxy: 'http://mine.example.com:1' },
-      { serverCa: root.certificate },
-    ])
-      expect(await change(fields)).toMatchObject({ status: 403 });
+    const same = await operator.run(`PATCH /proxies/${FQDN}`, { ...places, ...secrets, maxCacheMb: 5 });
+    expect(same).toMatchObject({ state: 'done' });
+    for (const [field, value] of Object.entries(other))
+      expect(await change({ ...secrets, [field]: value })).toMatchObject(refusal(403, 'stored secret'));
   });
 
-  test('puts a proxy under Uyuni or one of its proxies, but no server of its own on that path', async () => {
-    const [upper, lower] = ['upper.example.com', 'lower.example.com'];
-    expect(await operator.run('POST /proxies', { fqdn: upper, ourCa: true })).toMatchObject({
-      state: 'done',
-    });
-    expect(await operator.run('POST /proxies', { fqdn: lower, server: upper, ourCa: true })).toMatchObject({
-      state: 'done',
+  test('puts a proxy under Uyuni, but no server of its own upstream of any proxy', async () => {
+    const mine = 'mine.example.com';
+    expect(await operator.run('POST /proxies', { fqdn: mine, server: uyuniUrl, ourCa: true })).toMatchObject({
       result: { uyuni: true },
     });
     for (const fields of [
-      { server: 'mine.example.com' },
+      // That a proxy has this name does not show whose server answers at it.
+      { server: mine },
       { server: uyuniUrl.replace('https', 'http') },
-      { httpProxy: 'http://mine.example.com:1' },
+      { httpProxy: `http://${mine}:1` },
+      { registries: [`r=https://${mine}`] },
       { serverCa: certificate('/CN=mine').certificate },
     ]) {
-      expect(await change(fields, lower)).toMatchObject(refusal(403, 'under Uyuni'));
-      const added = await operator.ask('POST /proxies', {
-        fqdn: 'new.example.com',
-        uyuni: true,
-        ourCa: true,
-        ...fields,
-      });
-      expect(added).toMatchObject(refusal(403, 'under Uyuni'));
+      const refused = refusal(403, `${Object.keys(fields)}: an operator may choose only`);
+      expect(await change(fields)).toMatchObject(refused);
+      expect(await operator.ask('POST /proxies', { fqdn: 'new.example.com', ...fields })).toMatchObject(
+        refused,
+      );
     }
-    expect(await change({ uyuni: true, ourCa: true }, 'shared.example.com')).toMatchObject(
-      refusal(403, 'server:'),
-    );
   });
 
   test('labels a node, but cannot open it to commands, cancel its join or read its line', async () => {

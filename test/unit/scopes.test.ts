@@ -2,7 +2,6 @@ import { BeachheadError } from '../../model/errors';
 import { afterLabelling, checkNameIsFree } from '../../model/fleet/confinement';
 import { masked } from '../../model/fleet/masking';
 import { refusalOf } from '../../model/fleet/permissions';
-import { withUpstreamFixed } from '../../model/fleet/privileges';
 import { Scope } from '../../model/fleet/scope';
 import { groupsIn, nameIn, personIn } from '../../model/fleet/single-sign-on';
 import { settings } from '../../model/settings';
@@ -85,13 +84,6 @@ describe('a sentence', () => {
       labels: { kind: 'shop' },
     });
   });
-});
-
-test("an operator's change of the way upstream fixes all of that way, and no other change does", () => {
-  const after = { server: 'https://up', uyuni: false };
-  const fixed = (request: object) => withUpstreamFixed({ role: 'operator' }, request, after);
-  expect(fixed({ server: 'https://up' })).toEqual({ ...after, httpProxy: null });
-  expect(fixed({ maxCacheMb: 1 })).toEqual({ maxCacheMb: 1 });
 });
 
 describe('single sign-on', () => {
