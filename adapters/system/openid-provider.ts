@@ -86,12 +86,9 @@ export class OpenIdProvider {
   private async discover(): Promise<client.Configuration> {
     const { issuer, clientId, secret } = this.login;
     const { dispatcher } = this;
-    const authenticate: client.ClientAuth = (server, ...rest) => {
-      const takesBasic =
-        server.token_endpoint_auth_methods_supported?.includes('client_secret_basic') ?? true;
-      const method = takesBasic ? client.ClientSecretBasic : client.ClientSecretPost;
-      (secret === undefined ? client.None() : method(secret))(server, ...rest);
-    };
+    const withSecret =
+      this.settings.clientAuth === 'post' ? client.ClientSecretPost : client.ClientSecretBasic;
+    const authenticate = secret === undefined ? client.None() : withSecret(secret);
     return client
       .discovery(new URL(issuer), clientId, undefined, authenticate, {
         [client.customFetch]: (url, options) => fetch(url, { ...options, dispatcher }) as Promise<Response>,
@@ -105,17 +102,17 @@ export class OpenIdProvider {
 
   private failure(error: unknown): BeachheadError {
     const provider = `The provider ${this.login.issuer}`;
-    const isRefusal =
-      error instanceof client.AuthorizationResponseError || error instanceof client.ResponseBodyError;
-    if (isRefusal)
-      return new BeachheadError(
-        'Refused',
-        `${provider} refused the sign-in (${error.error_description ?? error.error}).`,
-      );
-    if (error instanceof client.WWWAuthenticateChallengeError)
+    const answer = error instanceof client.ResponseBodyError ? error : undefined;
+    if (error instanceof client.WWWAuthenticateChallengeError || answer?.error === 'invalid_client')
       return new BeachheadError(
         'Misconfigured',
-        `${provider} refused this server. Check oidc.clientId and oidc.clientSecretFile.`,
+        `${provider} refused this server. Check oidc.clientId, oidc.clientSecretFile and oidc.clientAuth.`,
+      );
+    const refusal = error instanceof client.AuthorizationResponseError ? error : answer;
+    if (refusal)
+      return new BeachheadError(
+        'Refused',
+        `${provider} refused the sign-in (${refusal.error_description ?? refusal.error}).`,
       );
     const { cause = error } = error as Error;
     if (!(error instanceof client.ClientError) || error.code === 'OAUTH_TIMEOUT')

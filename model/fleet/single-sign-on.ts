@@ -39,6 +39,12 @@ export const oidcSettings = z.strictObject({
   clientSecretFile: text
     .optional()
     .describe("A file that holds that client's secret. Without it, the client is a public one."),
+  clientAuth: z
+    .enum(['basic', 'post'], 'must be basic or post')
+    .default('basic')
+    .describe(
+      'How that secret is sent: `basic` for `client_secret_basic`, or `post` for `client_secret_post`.',
+    ),
   caFile: text.optional().describe("The provider's private CA. By default the system's CAs are used."),
   url: webAddress
     .optional()

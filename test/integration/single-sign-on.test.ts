@@ -25,14 +25,14 @@ const ACCOUNTS = {
   guest: { email: '<b>guest</b>@example.com', groups: ['visitors'] },
 };
 
-let server: TestServer, second: TestServer, browser: Browser, provider: ChildProcess;
+let server: TestServer, second: TestServer, browser: Browser, provider: ChildProcess, oidc: object;
 
 beforeAll(async () => {
   const root = certificate('/CN=root');
   const { crt, keyFile } = certificate('/CN=provider', { issuer: root, names: ['localhost'] });
   const [port, apiPort] = [await freePort(), await freePort()];
   const url = `http://127.0.0.1:${apiPort}`;
-  const oidc = {
+  oidc = {
     issuer: `https://localhost:${port}`,
     caFile: root.crt,
     clientId: 'beachhead',
@@ -45,8 +45,14 @@ beforeAll(async () => {
   };
   // The server starts before its provider does.
   server = await new TestServer({ oidc }).start('--listen', `127.0.0.1:${apiPort}`);
+  const client = {
+    client_id: 'beachhead',
+    client_secret: SECRET,
+    redirect_uris: [`${url}/api/v1/oidc/callback`],
+  };
   const clients = [
-    { client_id: 'beachhead', client_secret: SECRET, redirect_uris: [`${url}/api/v1/oidc/callback`] },
+    client,
+    { ...client, client_id: 'posting', token_endpoint_auth_method: 'client_secret_post' },
   ];
   const settings = JSON.stringify({ port, crt, keyFile, clients, accounts: ACCOUNTS });
   provider = fork(join(ROOT, 'test/support/openid-provider.mjs'), [settings], {
@@ -111,7 +117,8 @@ describe('in a browser', () => {
   test('a person gets the role of the first group that they are in, and the audit trail names them', async () => {
     const page = await newPage();
     const asked = page.waitForRequest(/localhost:\d+\/auth\?/);
-    await page.goto(`${server.apiUrl}/api/v1/oidc/start?next=${encodeURIComponent('/#/tokens')}`);
+    await page.goto(`${server.apiUrl}/#/tokens`);
+    await page.getByRole('link', { name: 'Sign in with single sign-on' }).click();
     expect(Object.fromEntries(new URL((await asked).url()).searchParams)).toMatchObject({
       code_challenge_method: 'S256',
       state: expect.any(String),
@@ -120,6 +127,7 @@ describe('in a browser', () => {
     });
     await atProvider(page, 'ada');
     await page.waitForURL(`${server.apiUrl}/#/tokens`);
+    await page.getByText('By single sign-on').first().waitFor();
     expect((await call(page, 'GET', '/session')).body).toMatchObject({
       name: 'ada@example.com',
       role: 'admin',
@@ -297,6 +305,20 @@ describe('beachhead login', () => {
     succeeded(await cli(['logout']));
     expect(existsSync(file)).toBe(false);
   });
+});
+
+test('a wrong client secret is named, and the right one may go in the body', async () => {
+  await second.stop();
+  const restartWith = async (changes: object) => {
+    const { host } = new URL(server.apiUrl);
+    await server.stop();
+    server.configure({ oidc: { ...oidc, clientId: 'posting', clientAuth: 'post', ...changes } });
+    await server.start('--listen', host);
+  };
+  await restartWith({ clientSecretFile: saved('wrong') });
+  expect(await (await signIn('ada')).getByRole('alert').textContent()).toContain('Check oidc.clientId');
+  await restartWith({});
+  expect((await call(await signIn('ada'), 'GET', '/session')).body).toMatchObject({ role: 'admin' });
 });
 
 test('while the provider is away, a sign-in says so and tokens go on working', async () => {
