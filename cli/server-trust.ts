@@ -3,7 +3,7 @@ import { createHash, X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { get } from 'node:https';
-import type { TLSSocket } from 'node:tls';
+import { TLSSocket } from 'node:tls';
 import { unreachable } from '../client/api';
 import { attempt, BeachheadError, invalid } from '../model/errors';
 import { ask, hasTerminal } from './prompt';
@@ -57,7 +57,7 @@ async function offeredBy(url: string): Promise<{ roots: X509Certificate[]; isTru
   try {
     const options = { rejectUnauthorized: false, agent: false, signal: AbortSignal.timeout(30_000) };
     const [response] = (await once(get(`${url}/api/v1/fleet-ca`, options), 'response')) as [IncomingMessage];
-    const isTrusted = (response.socket as TLSSocket).authorized;
+    const isTrusted = response.socket instanceof TLSSocket && response.socket.authorized;
     const body = String(await readCapped(response, MAX_ANSWER_BYTES, 'The answer'));
     return {
       isTrusted,

@@ -10,6 +10,7 @@ import {
   checkNameIsFree,
   checkStaysWithin,
   labelsForNewNode,
+  nameIsTaken,
 } from '../../model/fleet/confinement';
 import { checkEngine, checkNodeFields } from '../../model/fleet/privileges';
 import type { Asker } from '../../model/fleet/scope';
@@ -48,8 +49,10 @@ export function nodeStarters(parts: OperatorParts): Starters {
       const { name, cluster, replace } = request;
       await checkSecretsOf(request, stash);
       if (cluster !== undefined) await checkEnrolment(fleet, cluster, name, request);
-      await stash.save();
       const labels = labelsForNewNode(asker.scope, name);
+      // The scope may be a moment behind another server, and these labels would take over a node that it has just added.
+      if (labels && (await fleet.nodes.has(name))) throw nameIsTaken(name);
+      await stash.save();
       if (labels) await fleet.nodeSettings.put(name, { format: 1, labels });
       await uplinks.resetHttpProxy(name, request.httpProxySecret);
       const record = await fleet.nodes.get(name);

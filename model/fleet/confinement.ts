@@ -24,8 +24,11 @@ export function checkNameIsFree(scope: Scope, site: Site): void {
   // A cluster may wait for its first node, and would take whichever host got that name.
   const isAwaited =
     site.kind === 'node' && !scope.layout.nodes.has(site.name) && scope.isInSharedCluster(site.name);
-  if (scope.isOutside(site) || isAwaited)
-    throw new BeachheadError('Conflict', `The name ${site.name} is taken. Choose another.`);
+  if (scope.isOutside(site) || isAwaited) throw nameIsTaken(site.name);
+}
+
+export function nameIsTaken(name: string): BeachheadError {
+  return new BeachheadError('Conflict', `The name ${name} is taken. Choose another.`);
 }
 
 /** The labels that a new node needs, to be within the selector of whoever adds it. */
@@ -69,8 +72,7 @@ export function checkPlacement(scope: Scope, request: ProxyRequest): void {
   const taken = [fqdn, ...cnames].find(
     (name) => !had.includes(name) && (others.served.has(name) || others.parents.has(name)),
   );
-  if (taken !== undefined)
-    throw new BeachheadError('Conflict', `The name ${taken} is taken. Choose another.`);
+  if (taken !== undefined) throw nameIsTaken(taken);
   const parent = server && new URL(server).hostname;
   if (parent && others.served.has(parent) && !own.parents.has(parent))
     throw refused(`server: ${parent} is no parent for the proxies of ${scope.selector}.`);
