@@ -258,7 +258,7 @@ describeWithS3('an invitation, with two servers on one Temporal and one bucket',
         ]);
       const text = succeeded(await first.cli(['node', 'invite', 'booting', '--cloud-init']));
       expect(await check(text)).toMatchObject({ status: 0, stdout: expect.stringContaining('Valid') });
-      expect(await check(text.replace('runcmd', 'runcommand'))).toMatchObject({ status: 1 });
+      expect(await check(text.replace('  - ', '  line: '))).toMatchObject({ status: 1 });
       expect(parse(text).runcmd).toEqual([expect.stringContaining((await invite('booting')).joinCommand)]);
     });
   });
