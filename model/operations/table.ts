@@ -54,9 +54,12 @@ export type FormOf<Type extends RoutedType> = Table[Type] extends { form: infer 
   ? z.output<Form>
   : InputOf<Type>;
 
+/** An entry's `form` and `answer` are also a plain `ZodObject`, whose index signature would let a misspelt field compile. */
+type NamedFields<Value> = { [Field in keyof Value as string extends Field ? never : Field]: Value[Field] };
+
 /** What a program gives to a route, before it is parsed. */
-export type RequestOf<Type extends RoutedType> = z.input<
-  Table[Type] extends { form: infer Form } ? Form : Table[Type]['input']
+export type RequestOf<Type extends RoutedType> = NamedFields<
+  z.input<Table[Type] extends { form: infer Form } ? Form : Table[Type]['input']>
 > &
   object;
 
@@ -66,7 +69,7 @@ export type StartableType = {
 }[OperationType];
 
 export type AnswerOf<Type extends RoutedType> = Table[Type] extends { answer: infer Answer }
-  ? z.output<Answer>
+  ? NamedFields<z.output<Answer>>
   : Accepted;
 
 /** A route's method, its path, and the names of its parameters. */

@@ -28,9 +28,10 @@ export async function redeem(
   token: JoinToken,
   volume: CertificatesVolume,
   signal: AbortSignal,
+  pinnedRoot?: string,
 ): Promise<boolean> {
   const { node, gateways, secret, httpProxy } = token;
-  const root = await fetchPinnedRoot(token, signal);
+  const root = pinnedRoot ?? (await fetchPinnedRoot(token, signal));
 
   const held = await volume.readIdentity().catch(() => undefined);
   if (
@@ -100,7 +101,10 @@ export async function joinFailure(token: JoinToken, signal: AbortSignal): Promis
   }
 }
 
-function fetchPinnedRoot({ gateways, pin, httpProxy }: JoinToken, signal: AbortSignal): Promise<string> {
+export function fetchPinnedRoot(
+  { gateways, pin, httpProxy }: JoinToken,
+  signal: AbortSignal,
+): Promise<string> {
   return withGateway(gateways, { httpProxy }, async (gateway) => {
     const wrongCa = new BeachheadError(
       'Unavailable',

@@ -5,7 +5,7 @@ import { pauseWhileWaiting } from '../../model/nodes/approval';
 import { parseToken, type JoinToken } from '../../model/nodes/join-token';
 import { formatDuration, MINUTE, SECOND } from '../../model/values/quantities';
 import type { CertificatesVolume } from './certificates-volume';
-import { joinFailure, redeem } from './enrolment';
+import { fetchPinnedRoot, joinFailure, redeem } from './enrolment';
 
 export interface JoinTiming {
   /** How long to wait for a secret before saying that none has come. */
@@ -31,8 +31,8 @@ export class Joining {
   /** The last token that was refused as expired. The server's join may still be running, so its outcome is polled. */
   private expired: JoinToken | undefined;
   private retries = 0;
-  /** The token whose host waits for approval, and since when. */
-  private waiting: { text: string; since: number } | undefined;
+  /** The token whose host waits for approval. Fetching its root at each try would double what the wait costs the link. */
+  private waiting: { text: string; since: number; root?: string } | undefined;
 
   constructor(private readonly parts: JoiningParts) {}
 
@@ -72,7 +72,9 @@ export class Joining {
     try {
       if (!token)
         throw new BeachheadError('SecretInvalid', 'The join token is damaged. Copy the whole line again.');
-      const changed = await redeem(token, volume, stop);
+      const waiting = this.waiting?.text === text ? this.waiting : undefined;
+      if (waiting) waiting.root ??= await fetchPinnedRoot(token, stop);
+      const changed = await redeem(token, volume, stop, waiting?.root);
       const message = changed
         ? `This host has joined as ${token.node}.`
         : `This host is ${token.node} already.`;
@@ -86,6 +88,7 @@ export class Joining {
       const refused = hasCode(error, 'SecretInvalid', 'SecretExpired', 'SecretUsed');
       const code = error instanceof BeachheadError ? error.code : undefined;
       if (code === 'AwaitingApproval') return this.awaitApproval(text, messageOf(error), stop);
+      this.waiting = refused ? undefined : this.waiting;
       if (code === 'SecretExpired') this.expired = token;
       log.warn(`${messageOf(error)} ${refused ? 'Discarded it; waiting for another.' : 'Will try again.'}`);
       await volume.answerToken(text, {

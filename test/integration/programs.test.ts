@@ -48,9 +48,12 @@ const WRONG = [
   `beachhead.start('updateProxy', { fqdn: 'a.example.com', cnames: 'b.example.com' })`,
   `beachhead.start('createCluster', { name: 'c', driver: 'nomad', initNode: 'a' })`,
   `beachhead.start('probe', {})`,
+  `beachhead.execute('removeNode', { name: 'a', destroid: true })`,
   `(await beachhead.execute('removeNode', { name: 'a' })).fqdn`,
   `(await beachhead.start('removeNode', { name: 'a' })).answer.joinCommand`,
+  `(await beachhead.start('join', { name: 'a' })).answer.joinComand`,
   `asChild('join', { name: 7 })`,
+  `asChild('onboardProxy', { fqdn: 'a.example.com', tfpt: true })`,
   `asChild('applyFleet', { plan: 'aaaaaaaa' })`,
   `(await executeChild(...asChild('join', { name: 'a' }))).fqdn`,
   `executeChild(...asChild('join', { name: 'a' }, { workflowId: 7 }))`,
@@ -170,11 +173,11 @@ describeWithLab('completion', () => {
 
   describe.each([
     ['bash', 'bash --norc', 'eval "$(beachhead completion bash)"'],
-    ['zsh', 'zsh -f', 'autoload compinit; compinit -uD; eval "$(beachhead completion zsh)"'],
+    ['zsh', 'zsh -f', 'autoload compinit; compinit -u -D; eval "$(beachhead completion zsh)"'],
     [
       'zsh, from a file',
       'zsh -f',
-      'beachhead completion zsh >_beachhead; fpath+=($PWD); autoload compinit; compinit -uD',
+      'beachhead completion zsh >_beachhead; fpath+=($PWD); autoload compinit; compinit -u -D',
     ],
   ])('in %s', (_, shell, setUp) => {
     let terminal;

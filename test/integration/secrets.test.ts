@@ -75,7 +75,7 @@ describe('a stored secret', () => {
     await BareProxy.enrol(await BareProxy.accessOf(server, 'inline.example.com')).then((proxy) =>
       proxy.post('/v1/proxy-check-in', REPORT),
     );
-    const warming = { fqdns: ['inline.example.com'], files: ['/a'], tokenSecret: 'of-warming' };
+    const warming = { fqdns: ['inline.example.com'], repos: ['/debian'], tokenSecret: 'of-warming' };
     const { operation } = (await server.http('POST', '/warmings', warming)).body;
     await isHeldBy('of-warming', `operation ${operation.id}`, () => cancel(operation));
   });

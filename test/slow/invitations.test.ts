@@ -48,7 +48,7 @@ describeWithLab('one invitation for three hosts', () => {
     await nextAnswer();
     const bytes = await bytesFor(n1, nextAnswer);
     say(`Asking again takes ${bytes} bytes.`);
-    expect(bytes).toBeLessThan(30_000);
+    expect(bytes).toBeLessThan(10_000);
 
     await lab.json('node', 'approve', 'shop1');
     expect(await lab.json('node', 'wait', 'shop1')).toMatchObject({
