@@ -77,6 +77,9 @@ test.each(['nodes: [a, host, b]\n', '{\n  "nodes": [\n    "a",\n    "host",\n   
   (text) => expect(read(text).nodes.map(({ name }) => name)).toEqual(['a', 'host', 'b']),
 );
 
+test('a letter whose accent is a character of its own, as macOS may save it, is one letter', () =>
+  expect(read('node,labels\na,region=su\u0308d\n').nodes[0].labels).toEqual({ region: 's\u00fcd' }));
+
 test('YAML may share settings by an anchor, list a name alone, and take a setting away', () => {
   const text =
     'x-usual: &usual { tftp: yes }\nnodes: [shop1]\nclusters:\nproxies:\n  - { <<: *usual, fqdn: a.example.com, node: null }\n  - fqdn: b.example.com\n    node:\n';

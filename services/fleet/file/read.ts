@@ -31,7 +31,8 @@ export function readFleetFile(written: string): Reading {
   const text = written
     .replace(/^\uFEFF/, '')
     .replace(/\r\n?/g, '\n')
-    .replaceAll('\u00a0', ' ');
+    .replaceAll('\u00a0', ' ')
+    .normalize();
   const findings: Finding[] = [];
   const header = findHeader(text);
   const all: Sections = header
