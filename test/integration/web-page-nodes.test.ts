@@ -82,6 +82,9 @@ describeWithLab("the web page's nodes and clusters", () => {
     await add({ Name: 'unwanted' });
     await web.field('Join command').waitFor();
     const { id } = (await nodeView('unwanted')).operation;
+    await add({ Name: 'unwanted', 'The command lasts for': '2h' });
+    expect(await web.faultAt('Name')).toMatch(/^unwanted waits for its host already/);
+    await web.open('node/unwanted');
     await web.follow('Open the operation');
     await web.press('Cancel the operation');
     await web.submit();
@@ -257,7 +260,7 @@ describeWithLab("the web page's nodes and clusters", () => {
 
     test('shows its quorum and its nodes, and offers no recovery while it has quorum', async () => {
       await look(leading(a, { [a]: 'leader', [b]: 'reachable' }));
-      await web.shows('Yes; it can lose 0 more managers');
+      await web.shows('Yes; it can lose no manager');
       expect(await web.card('Nodes').innerText()).toContain(
         components ? 'kubelet v1.34.3' : 'Manager, leader',
       );

@@ -221,7 +221,7 @@ describeWithLab("the web page's proxies", () => {
       `${FQDN}, till.example.com`,
       '80 (HTTP), 8443 (HTTPS)',
       'squid.example.com:3128',
-      'in 90 days',
+      'in 365 days',
     ])
       expect(settings).toContain(fact);
     expect(settings).not.toContain('hush');
@@ -270,6 +270,18 @@ describeWithLab("the web page's proxies", () => {
     }
   });
 
+  test('says that a form holds an earlier draft, and discards it', async () => {
+    await web.open(`change-proxy/${FQDN}`);
+    await web.fill({ Parent: 'elsewhere.example.com' });
+    await page.reload();
+    await web.press('Discard it');
+    await page.reload();
+    expect([await web.field('Parent').inputValue(), await web.command()]).toEqual([
+      'https://uyuni.example.com',
+      `beachhead proxy set ${FQDN}`,
+    ]);
+  });
+
   test('warms and purges a cache, and shows the results', async () => {
     const container = await BareProxy.enrol(await BareProxy.accessOf(server, 'bare.example.com'));
     const answer = async (result) => {
@@ -309,7 +321,8 @@ describeWithLab("the web page's proxies", () => {
     await web.open('systems');
     for (const name of ['shop1', 'own.example.com']) await web.field(`Select ${name}`).check();
     await web.fitsAPhone('selection');
-    await web.press('Label');
+    await page.keyboard.press('Enter');
+    await page.locator('button:focus', { hasText: 'Label' }).press('Enter');
     await web.fill({ Labels: 'wave=2' });
     expect(await web.command()).toBe(
       'beachhead node set shop1 --label wave=2\nbeachhead proxy set own.example.com --label wave=2',

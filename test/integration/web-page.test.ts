@@ -220,7 +220,9 @@ describeWithLab('the web page', () => {
     for (const [place, text] of Object.entries(places)) {
       await web.open(place);
       await web.shows(text);
-      const offered = await page.locator('main :is(button, .button, form, [type=checkbox])').allInnerTexts();
+      const offered = await page
+        .locator('main :is(button, .button, form, [type=checkbox]):not(.filters *)')
+        .allInnerTexts();
       expect([place, offered]).toEqual([place, []]);
     }
   });

@@ -63,6 +63,11 @@ describe('a form', () => {
       'tftp',
       'Port 69 is in use. Free it, or leave TFTP out with “TFTP” set to Off.',
     ],
+    [
+      'It exists, with cnames a, not b; httpPort 80, not 81.',
+      undefined,
+      'It exists, with “Other names” a, not b; “HTTP port” 80, not 81.',
+    ],
     ['server: "--ca httpPort" is no URL', 'server', '"--ca httpPort" is no URL.'],
     ['Run "beachhead proxy set x --cert FILE".', undefined, 'Run "beachhead proxy set x --cert FILE".'],
   ])('places the fault %s', (message, field, shown) => {

@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { withGateway } from '../../../adapters/gateway/client';
 import { mapConcurrently } from '../../../adapters/store/collection';
+import type { Fleet } from '../../../adapters/store/fleet';
 import { trafficDaysIn } from '../../../adapters/store/traffic';
 import { dayOf, type Traffic } from '../../../model/fleet/savings';
 import type { CheckInRequest } from '../../../model/nodes/check-in';
@@ -53,12 +54,12 @@ export async function fillWithShops(server: OwnServer): Promise<void> {
     }
   });
   await mapConcurrently([...secrets], ([site, held]) => report(site, held));
-  await server.restart(() =>
-    mapConcurrently([...OFFLINE], async ([site, hours]) => {
-      const held = secrets.get(site);
-      if (held) await backdate(server, held, new Date(Date.now() - hours * HOUR).toISOString());
-    }),
-  );
+  await server.restart(async () => {
+    await mapConcurrently([...secrets], ([site, held]) => backdate(fleet, site, held));
+    // The server has noted that each site had yet to report. Without these, it notes only what is wrong now.
+    const noted = await Promise.all(['events/', 'health/'].map((folder) => fleet.store.list(folder)));
+    await mapConcurrently(noted.flat(), (key) => fleet.store.delete(key));
+  });
 }
 
 async function report(site: number, { gateways, root, key, node, proxy }: SiteSecrets): Promise<void> {
@@ -84,11 +85,16 @@ async function report(site: number, { gateways, root, key, node, proxy }: SiteSe
   });
 }
 
-async function backdate({ fleet }: OwnServer, { node, proxy }: SiteSecrets, at: string): Promise<void> {
+/** Gives a site yesterday's traffic, and one that is off an older last report. */
+async function backdate(fleet: Fleet, site: number, { node, proxy }: SiteSecrets): Promise<void> {
   const [contact, status] = await Promise.all([
     fleet.contacts.get(node.name),
     fleet.statuses.get(proxy.name),
   ]);
-  if (contact) await fleet.contacts.put(node.name, { ...contact, at });
-  if (status) await fleet.statuses.put(proxy.name, { ...status, at });
+  if (!contact || !status) throw new Error(`The server has no report of ${node.name}.`);
+  const at = new Date(Date.now() - (OFFLINE.get(site) ?? 0) * HOUR).toISOString();
+  const [servedBytes, fetchedBytes] = trafficOf(site, 1);
+  const yesterday = { ...status.totals, day: dayOf(Date.now() - DAY), servedBytes, fetchedBytes };
+  await fleet.contacts.put(node.name, { ...contact, at });
+  await fleet.statuses.put(proxy.name, { ...status, at, days: [yesterday, ...status.days] });
 }

@@ -71,7 +71,7 @@ function Overview({ cluster }: { cluster: Cluster }): JSX.Element {
         <Facts
           of={{
             Quorum: cluster.quorum
-              ? `Yes; it can lose ${counted(cluster.spareManagers, 'more manager')}`
+              ? `Yes; it can lose ${cluster.spareManagers > 0 ? counted(cluster.spareManagers, 'manager') : 'no manager'}`
               : 'No',
             State: capitalised(spaced(cluster.state)),
             Leader: cluster.leader,

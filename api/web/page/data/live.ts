@@ -1,4 +1,4 @@
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 import type { BeachheadError } from '../../../../model/errors';
 import { exchange } from './api';
 import { shared } from './shared';
@@ -20,6 +20,8 @@ interface Polling<Value> {
 export const ONCE = { isFinal: (): boolean => true };
 
 const RETRY_AFTER = 3000;
+/** A search changes the path at each key, and the server would judge the whole fleet for each. */
+const TYPING_PAUSE = 150;
 const staleness = shared(0);
 
 /** Has all that is being polled read again now, as after a change. */
@@ -35,6 +37,7 @@ export function useLive<Value>(
   { every = 10_000, isFinal = () => false }: Polling<Value> = {},
 ): Live<Value> {
   const [live, setLive] = useState<Live<Value>>({});
+  const hasAsked = useRef(false);
   useEffect(() => {
     if (path === undefined) return undefined;
     let asking = new AbortController();
@@ -61,7 +64,8 @@ export function useLive<Value>(
       else timer = setTimeout(() => void ask(), found.error?.transient ? RETRY_AFTER : every);
     };
     const stopListening = staleness.listen(() => void ask());
-    void ask();
+    timer = setTimeout(() => void ask(), hasAsked.current ? TYPING_PAUSE : 0);
+    hasAsked.current = true;
     return () => {
       stop();
       stopListening();

@@ -56,7 +56,7 @@ export function inWordsOf(fields: Field[], text: string): string {
             const field = fieldWith(flag, fields);
             return label(field, flag) + (field && flag.startsWith('--no-') ? ' set to Off' : '');
           })
-          .replace(/\b[a-z]+[A-Z]\w*/g, (word) =>
+          .replace(/\b([a-z]+[A-Z]\w*|cnames\b)/g, (word) =>
             label(
               fields.find(({ name }) => name === word),
               word,

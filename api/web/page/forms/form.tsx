@@ -27,6 +27,7 @@ export function Form({ action, onDone, onCancel }: FormProps): JSX.Element {
   const { fields = [], initial = {}, requests, confirmWith } = action;
   const key = `${place.get().page}/${place.get().name}/${action.id}`;
   const [draft, setDraft] = useState(() => draftOf(key));
+  const [isResumed, setResumed] = useState(Object.keys(draft.values).length > 0);
   const [confirmation, setConfirmation] = useState('');
   // A fault goes away once its field is edited.
   const [edited, setEdited] = useState<string[]>([]);
@@ -45,6 +46,11 @@ export function Form({ action, onDone, onCancel }: FormProps): JSX.Element {
     keepDraft(key, fields, next);
     setDraft(next);
   };
+  const discard = (): void => {
+    dropDraft(key);
+    setDraft({ values: {} });
+    setResumed(false);
+  };
   const submit = async (): Promise<void> => {
     const lacking = shown.filter(({ required, name }) => required && !String(values[name] ?? '').trim());
     if (lacking.length > 0) throw invalid(lacking.map(({ name }) => `${name}: is required`).join('\n'));
@@ -52,8 +58,7 @@ export function Form({ action, onDone, onCancel }: FormProps): JSX.Element {
       throw invalid(`${CONFIRMATION}: must be ${confirmWith}, exactly`);
     const sent = { key, address: location.hash, fields, values: draft.values };
     const outcome = await perform(action, await bodyOf(changes), sent);
-    dropDraft(key);
-    setDraft({ values: {} });
+    discard();
     onDone?.(outcome);
   };
   const onSubmit = (event: Event): void => {
@@ -93,6 +98,14 @@ export function Form({ action, onDone, onCancel }: FormProps): JSX.Element {
   const groups = [...new Set(shown.flatMap(({ group }) => group ?? []))];
   return (
     <form ref={form} class="form" noValidate onSubmit={onSubmit}>
+      {isResumed && (
+        <Notice tone="info">
+          This is what you typed earlier.{' '}
+          <button type="button" class="link" onClick={discard}>
+            Discard it
+          </button>
+        </Notice>
+      )}
       {messagesAt(undefined, faults).map((message) => (
         <div key={message} class="refusal" tabIndex={-1}>
           <Notice tone="bad">{message}</Notice>
@@ -124,7 +137,7 @@ export function Form({ action, onDone, onCancel }: FormProps): JSX.Element {
             type="button"
             class="cancel"
             onClick={() => {
-              dropDraft(key);
+              discard();
               onCancel();
             }}
           >

@@ -11,6 +11,7 @@ import { Prose } from '../kit/prose';
 import { Pages, ROWS, Table, useOffset } from '../kit/table';
 
 const PERIODS = { '1d': 'The last day', '': 'The last week', '30d': 'The last 30 days' };
+const WORDS = { started: 'problem', ended: 'resolved', repaired: 'repaired' };
 const MOST = 10_000;
 
 export function EventsPage(): JSX.Element {
@@ -64,5 +65,5 @@ export function Events({ of }: { of?: string }): JSX.Element {
 }
 
 export function EventType({ of: { type, health } }: { of: HealthEvent }): JSX.Element {
-  return <State of={type} tone={toneOf(type === 'started' ? (health ?? '') : type)} />;
+  return <State of={WORDS[type]} tone={toneOf(type === 'started' ? (health ?? '') : type)} />;
 }

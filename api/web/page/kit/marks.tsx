@@ -1,7 +1,9 @@
 /** Small things within a line. Text from users and sites is passed as children, so it is never parsed as HTML. */
 import type { JSX } from 'preact';
+import { MINUTE } from '../../../../model/values/quantities';
 import { formatTime } from '../../../../model/values/text';
 import { addressOf } from '../data/addresses';
+import { shared } from '../data/shared';
 import { formatRelative, pairsOf, spaced } from './words';
 
 export type Tone = 'good' | 'warning' | 'bad' | 'info';
@@ -46,7 +48,14 @@ export function State({ of, tone = toneOf(of) }: { of: string; tone?: Tone }): J
   return <span class={`state ${tone ?? ''}`}>{spaced(of)}</span>;
 }
 
+/** A page that has stopped polling would otherwise say "just now" for ever. */
+const minute = shared(0);
+setInterval(() => {
+  minute.set(Date.now());
+}, MINUTE);
+
 export function When({ at }: { at: string | undefined }): JSX.Element | null {
+  minute.use();
   if (at === undefined) return null;
   return (
     <time dateTime={at} title={formatTime(at)}>

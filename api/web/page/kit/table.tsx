@@ -23,6 +23,12 @@ export function Table<Row>({ rows, columns, keyOf, empty, selection }: TableProp
       aria-label={label}
       checked={of.every((row) => selection?.has(row))}
       onChange={({ currentTarget }) => selection?.set(of, currentTarget.checked)}
+      onKeyDown={(event) => {
+        // The selection's buttons may be a hundred rows of tab stops away.
+        if (event.key !== 'Enter') return;
+        event.preventDefault();
+        document.querySelector<HTMLElement>('.selection button')?.focus();
+      }}
     />
   );
   return (
@@ -97,7 +103,14 @@ export function OlderPages({ next }: { next: string | undefined }): JSX.Element 
 
 function Turn({ label, to }: { label: string; to: string | false }): JSX.Element {
   return (
-    <a class="button" href={to || undefined} aria-disabled={!to}>
+    <a
+      class="button"
+      href={to || undefined}
+      aria-disabled={!to}
+      onClick={() => {
+        scrollTo(0, 0);
+      }}
+    >
       {label}
     </a>
   );

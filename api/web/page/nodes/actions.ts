@@ -1,5 +1,5 @@
 import { BeachheadError, hasCode } from '../../../../model/errors';
-import type { UplinkFields } from '../../../../model/fleet/addresses';
+
 import type { AccessFields } from '../../../../model/nodes/access';
 import type { InvitationView, NodeView } from '../../../../model/views';
 import { addressOf, pathOf } from '../data/addresses';
@@ -11,7 +11,7 @@ import type { Field } from '../forms/fields';
 import { pairsOf } from '../kit/words';
 import { LABELS, remove } from '../systems/actions';
 
-export type Node = NodeView & AccessFields & UplinkFields;
+export type Node = NodeView & AccessFields;
 
 /** The join commands that this tab has been given, by node. They are secrets, so a reload forgets them. */
 export const joinCommands = personal<ReadonlyMap<string, InvitationView>>(() => new Map());
@@ -34,21 +34,21 @@ const HTTP_PROXY: Field = {
   label: 'HTTP proxy',
   flag: '--http-proxy',
   secret: true,
-  removable: true,
   placeholder: 'http://USER:PASSWORD@HOST:PORT',
   hint: 'Only if the host needs one to reach the server.',
 };
 
-/** The API takes the name of a live node as a wish to join it again, and that join would hold the node's lock. */
-async function refuseJoined({ name }: Record<string, unknown>): Promise<void> {
+/** The API would start another join: one that holds a live node's lock, or ends a command that has been handed out. */
+async function refuseTaken({ name }: Record<string, unknown>): Promise<void> {
   const node = await call<NodeView>('GET', pathOf`/nodes/${String(name)}`).catch((error: unknown) => {
     if (!hasCode(error, 'NotFound')) throw error;
   });
-  if (node?.joinedAt === undefined) return;
-  throw new BeachheadError(
-    'Conflict',
-    `${node.name} has joined already. Choose another name. If its host is rebuilt, dead or stolen, use "beachhead node add ${node.name} --replace".`,
-  );
+  if (!node || node.state === 'failed') return;
+  const advice =
+    node.state === 'joining'
+      ? `waits for its host already. Choose another name, or use "beachhead node token ${node.name}".`
+      : `has joined already. Choose another name. If its host is rebuilt, dead or stolen, use "beachhead node add ${node.name} --replace".`;
+  throw new BeachheadError('Conflict', `${node.name} ${advice}`);
 }
 
 export const ADD_NODE: Action<InvitationView> = {
@@ -77,7 +77,7 @@ export const ADD_NODE: Action<InvitationView> = {
     },
   ],
   requests: [{ route: 'POST /nodes', words: ['node', 'add'] }],
-  check: refuseJoined,
+  check: refuseTaken,
   after: showJoinCommand,
 };
 

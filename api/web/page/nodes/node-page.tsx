@@ -46,7 +46,6 @@ export function NodePage({ name }: { name: string }): JSX.Element {
       live={live}
       buttons={(node) => (
         <Actions
-          primary={node.joinedAt ? undefined : 'join'}
           of={[
             change(node),
             isLive(node) && renew([{ name: node.name, role: 'node' }]),

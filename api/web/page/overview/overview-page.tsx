@@ -45,9 +45,7 @@ export function OverviewPage(): JSX.Element {
       <Loaded from={fleet}>{(page) => page.total > 0 && <Counts of={page} />}</Loaded>
       <div class="columns wide-first">
         <div class="stack">
-          {fleet.value && (
-            <Loaded from={{ ...fleet, error: undefined }}>{(page) => <Attention of={page} />}</Loaded>
-          )}
+          {fleet.value && <Attention of={fleet.value} />}
           <RecentEvents />
         </div>
         <div class="stack">

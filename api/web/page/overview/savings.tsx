@@ -41,7 +41,7 @@ export function Savings(): JSX.Element {
   return (
     <Card title="Bytes saved">
       <Filters>
-        <TextFilter name="selector" label="Selector" placeholder="Labels, such as region=north" />
+        <TextFilter name="selector" label="Selector" placeholder="region=north" />
         <ChoiceFilter name="range" label="Range" choices={RANGES} />
         {query.range === 'chosen' && (
           <>

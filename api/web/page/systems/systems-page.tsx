@@ -73,12 +73,7 @@ export function SystemsPage(): JSX.Element {
         <AddButtons />
       </Heading>
       <Filters>
-        <TextFilter
-          name="search"
-          label="Search"
-          placeholder="A name, a URL, or labels such as region=north"
-          eager
-        />
+        <TextFilter name="search" label="Search" placeholder="A name, a URL, or region=north" eager />
         <ChoiceFilter name="kind" label="Kind" choices={KINDS} />
         <ChoiceFilter name="health" label="Health" choices={HEALTHS} />
         {problem && (
