@@ -76,7 +76,19 @@ export const outcome = z.object({
 });
 export type Outcome = z.output<typeof outcome>;
 
-export const tally = z.object({ checked: z.int(), due: z.int(), outcomes: z.array(outcome) });
+/** A sweep that does not wait for its renewals knows only that they have started. */
+const renewal = z.object({ role, name: z.string(), reason, state: z.enum(['renewed', 'started']) });
+export type Renewal = z.output<typeof renewal>;
+
+export const tally = z.object({
+  checked: z.int(),
+  due: z.int(),
+  outcomes: z.array(outcome),
+  renewals: z
+    .array(renewal)
+    .optional()
+    .describe('The first of those that a sweep renewed or started, and why'),
+});
 export type Tally = z.output<typeof tally>;
 
 export const renewalRequest = z

@@ -1,4 +1,4 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { readClusterFile } from '../../adapters/formats/cluster-file';
 import { clusterConfiguration } from '../../model/clusters/configuration';
@@ -129,6 +129,17 @@ describeWithLab("the web page's nodes and clusters", () => {
       'beachhead node logs shop1 --follow',
     ]);
     await web.fitsAPhone('log');
+  });
+
+  test('runs a sweep, and lists what it renewed and why', async () => {
+    rmSync(join(server.data, 'store/certificates/node/shop1'));
+    await web.open('certificates');
+    await web.press('Renew all that are due');
+    await web.submit();
+    await web.card('Result').waitFor();
+    expect(await web.card('Result').innerText()).toMatch(
+      /The identity of shop1\s+It was due because there is none on record.\s+renewed/,
+    );
   });
 
   test('invites hosts, and approves or rejects each by its key', async () => {

@@ -1,6 +1,13 @@
 import { CancellationScope, continueAsNew, uuid4 } from '@temporalio/workflow';
 import { CERTIFICATE_OPERATIONS } from '../../model/certificates/operations';
-import { pathOf, subjectsOf, type Job, type Outcome, type Tally } from '../../model/certificates/requests';
+import {
+  pathOf,
+  subjectsOf,
+  type Job,
+  type Outcome,
+  type Renewal,
+  type Tally,
+} from '../../model/certificates/requests';
 import { shortfallOf } from '../../model/operations/shortfall';
 import type { ResultOf } from '../../model/operations/table';
 import { countOf } from '../../model/values/text';
@@ -57,6 +64,7 @@ async function sweep(
     checked: checked + (before?.checked ?? 0),
     due: jobs.length + (before?.due ?? 0),
     outcomes: worstOf([...(before?.outcomes ?? []), ...outcomes]),
+    renewals: [...(before?.renewals ?? []), ...renewalsOf(jobs, outcomes)].slice(0, MAX_OUTCOMES),
   };
   if (next !== undefined) await continueAsNew({ wait, resume: { ...tally, after: next } });
   return { ...tally, warnings };
@@ -84,6 +92,15 @@ async function renewAndWait(job: Job): Promise<Outcome[]> {
     // The child alone was cancelled, which happens when its proxy's removal takes the lock.
     return [{ role: job.role, name: job.name, state: 'busy', reason: reasonOf(error) }];
   }
+}
+
+/** A job with no outcome has only been started. */
+function renewalsOf(jobs: Job[], outcomes: Outcome[]): Renewal[] {
+  const states = new Map(outcomes.map((each) => [pathOf(each), each.state]));
+  return jobs.flatMap(({ role, name, reason }) => {
+    const state = states.get(pathOf({ role, name })) ?? 'started';
+    return state === 'renewed' || state === 'started' ? { role, name, reason, state } : [];
+  });
 }
 
 /** The list is capped, so the worst outcomes come first and a failure is never cut off. Successes are left out. */

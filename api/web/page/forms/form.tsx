@@ -52,7 +52,9 @@ export function Form({ action, onDone, onCancel }: FormProps): JSX.Element {
     setResumed(false);
   };
   const submit = async (): Promise<void> => {
-    const lacking = shown.filter(({ required, name }) => required && !String(values[name] ?? '').trim());
+    const lacking = shown.filter(
+      (field) => field.required && !changes.some((change) => change.field === field),
+    );
     if (lacking.length > 0) throw invalid(lacking.map(({ name }) => `${name}: is required`).join('\n'));
     if (confirmWith !== undefined && confirmation.trim() !== confirmWith)
       throw invalid(`${CONFIRMATION}: must be ${confirmWith}, exactly`);

@@ -1,6 +1,6 @@
 /** What an operation that has ended gives as its result. */
 import type { ComponentChildren, JSX } from 'preact';
-import { titleOf } from '../../../../model/certificates/requests';
+import { REASONS, titleOf, type CertificateRef } from '../../../../model/certificates/requests';
 import { describePlan } from '../../../../model/clusters/recovery';
 import type { OperationType, ResultOf } from '../../../../model/operations/table';
 import { formatBytes } from '../../../../model/values/text';
@@ -95,12 +95,20 @@ const RESULTS: { [Type in OperationType]?: (result: ResultOf<Type>) => JSX.Eleme
       <Warnings of={nextSteps} />
     </>
   ),
-  renewCertificates: ({ outcomes, checked, due }) => (
-    <Targets
-      rows={outcomes}
-      nameOf={titleOf}
+  renewCertificates: ({ outcomes, renewals = [], checked, due }) => (
+    <Targets<Target & CertificateRef & { why?: string }>
+      rows={[
+        ...outcomes,
+        ...renewals.map(({ reason, ...renewal }) => ({ ...renewal, why: REASONS[reason] })),
+      ]}
+      nameOf={({ why, ...certificate }) => (
+        <>
+          {titleOf(certificate)}
+          {why && <small>It was due because {why}.</small>}
+        </>
+      )}
       summary={`${formatCount(due)} of ${counted(checked, 'certificate')} due`}
-      empty={due > 0 ? 'Their renewals go on by themselves.' : 'None was due.'}
+      empty="It lists none."
     />
   ),
   warmProxies: ({ proxies }) => (
