@@ -139,7 +139,7 @@ describe('an uploader', () => {
   });
 
   test.each([
-    [['--role', 'root'], 'must be admin, read-only or uploader'],
+    [['--role', 'root'], 'must be viewer, operator, admin or uploader'],
     [['--role', 'admin', '--read-only'], 'cannot be used with'],
   ])('is not made by %j', async (flags, cause) => {
     expect(await server.cli(['token', 'create', 'odd', ...flags])).toMatchObject({
