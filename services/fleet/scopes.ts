@@ -1,19 +1,22 @@
+import { LRUCache } from 'lru-cache';
 import type { Fleet } from '../../adapters/store/fleet';
 import type { Rights } from '../../model/fleet/access';
 import { Scope } from '../../model/fleet/scope';
 import { summariesOf } from './summaries';
 
+/** The last scope of each selector, with the listings that it was made from. A listing stays the same object until it changes. */
+const latest = new LRUCache<string, { listings: unknown[]; scope: Scope }>({ max: 50 });
+
 /** The sites that a caller may see. It costs nothing for a caller with no selector. */
 export async function readScope(fleet: Fleet, { selector }: Pick<Rights, 'selector'>): Promise<Scope> {
   if (selector === undefined) return Scope.FLEET;
   const read = summariesOf(fleet);
-  const [nodes, settings, proxies, clusters] = await Promise.all([
-    read.nodes(),
-    read.settings(),
-    read.proxies(),
-    read.clusters(),
-  ]);
-  return new Scope(selector, {
+  const listings = await Promise.all([read.nodes(), read.settings(), read.proxies(), read.clusters()]);
+  const known = latest.get(selector);
+  if (known?.listings.every((each, at) => each === listings[at])) return known.scope;
+
+  const [nodes, settings, proxies, clusters] = listings;
+  const scope = new Scope(selector, {
     nodes: mapValues(nodes, (_, name) => (settings.has(name) ? settings.get(name)?.labels : {})),
     proxies: mapValues(proxies, ({ view }) => view),
     clusters: mapValues(clusters, ({ members, initNode }) => [
@@ -22,6 +25,8 @@ export async function readScope(fleet: Fleet, { selector }: Pick<Rights, 'select
       ...(members.length === 0 || nodes.has(initNode) ? [initNode] : []),
     ]),
   });
+  latest.set(selector, { listings, scope });
+  return scope;
 }
 
 function mapValues<From, To>(

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { sha256 } from '../../adapters/pki/digest';
 import { PERMISSIONS } from '../../model/fleet/permissions';
+import { HOUR, MINUTE } from '../../model/values/quantities';
 import { refusal, routesOf, TokenHolder } from '../support/callers';
 import { certificate } from '../support/certificates';
 import { eventually } from '../support/conditions';
@@ -161,6 +162,25 @@ describe('a token', () => {
       expiresAt: expect.any(String),
     });
     expect((await server.json('token', 'list')).filter(({ name }) => name === 'brief')).toHaveLength(1);
+  });
+
+  test("gets no cluster's credentials that outlast it", async () => {
+    const holder = await TokenHolder.of(server, { name: 'hour', ttl: '1h' });
+    const kubeadm = [
+      {
+        apiVersion: 'kubeadm.k8s.io/v1beta4',
+        kind: 'ClusterConfiguration',
+        controlPlaneEndpoint: 'k8s.example.com:6443',
+      },
+    ];
+    await holder.run('POST /clusters', {
+      name: 'k',
+      driver: 'kubeadm',
+      initNode: 'k1',
+      configuration: { kubeadm },
+    });
+    const { body } = await holder.ask('POST /clusters/k/credentials', { ttl: '7d' });
+    expect(Date.parse(body.expiresAt)).toBeLessThan(Date.now() + HOUR + MINUTE);
   });
 
   test.each([
