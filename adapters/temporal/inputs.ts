@@ -23,7 +23,7 @@ export class PendingInputs {
   async all(): Promise<PendingInput[]> {
     const { client } = this;
     try {
-      const both = () => Promise.all([this.ofOperations(), this.ofSchedules()]);
+      const both = (): Promise<PendingInput[][]> => Promise.all([this.ofOperations(), this.ofSchedules()]);
       return (await client.withDeadline(Date.now() + 2 * MINUTE, both)).flat();
     } catch (error) {
       throw explainTemporalError(error, client.options.namespace);

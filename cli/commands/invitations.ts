@@ -103,6 +103,13 @@ export function addInvitationCommands(program: Command): void {
     });
 }
 
+/** Such a host is no node yet, so an operator who looks for it in the list of nodes would not find it. */
+export async function mentionWaitingHosts(): Promise<void> {
+  if (output.json) return;
+  const { length } = await callApi<WaitingHost[]>('GET', '/join-requests').catch(() => []);
+  if (length > 0) tell(`Waiting for approval: ${countOf(length, 'host')}. See "beachhead node requests".`);
+}
+
 /** Only the line goes to standard output, so that it can be saved or piped. */
 function showInvitation(invitation: IssuedInvitation, asCloudInit = false): void {
   const { name, uses, used, expiresAt, warnings, joinCommand, cloudInit } = invitation;

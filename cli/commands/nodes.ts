@@ -21,7 +21,7 @@ import {
   unsetOption,
 } from '../options';
 import { fields, output, pairs, print, table, tell, time, warn } from '../output';
-import { addNodeInviting } from './invitations';
+import { addNodeInviting, mentionWaitingHosts } from './invitations';
 import { addNodeLogs } from './node-logs';
 import { addNodeRun } from './node-run';
 import { addNodeTunnel } from './node-tunnel';
@@ -75,7 +75,7 @@ export function addNodeCommands(program: Command): void {
     .command('list')
     .description('list nodes')
     .action(async () => {
-      const unknown = await reportUnknown('node');
+      const [unknown] = await Promise.all([reportUnknown('node'), mentionWaitingHosts()]);
       print(await callApi<NodeView[]>('GET', '/nodes'), (nodes) =>
         table(
           ['NAME', 'STATE', 'HEALTH', 'LAST CONTACT', 'ADDRESS', 'VERSION', 'REASON'],

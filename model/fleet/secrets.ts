@@ -36,9 +36,12 @@ function nameIn(value: unknown): string[] {
   return data === undefined ? [] : [data];
 }
 
-/** Once a host has joined, it needs no engine's credentials, and its cluster's record has its certificate. */
-export function secretsOfNode({ join: { state, request } }: NodeRecord): string[] {
-  return secretsIn(state === 'done' ? { httpProxySecret: request.httpProxySecret } : request);
+/**
+ * The secrets of a node's join, but for its HTTP proxy's, which `node set` may have replaced. Once a host has joined, it
+ * needs no engine's credentials, and its cluster's record has its certificate.
+ */
+export function secretsOfJoin({ join: { state, request } }: NodeRecord): string[] {
+  return state === 'done' ? [] : secretsIn({ ...request, httpProxySecret: undefined });
 }
 
 export function secretsOfWorkflow(type: string, input: unknown): string[] {

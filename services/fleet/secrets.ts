@@ -4,10 +4,11 @@ import { mapConcurrently, type Collection } from '../../adapters/store/collectio
 import { isStashed } from '../../adapters/store/credentials';
 import { sourceOf } from '../../adapters/store/listing';
 import { BeachheadError } from '../../model/errors';
+import { applyRequest } from '../../model/fleet/file/changes';
 import {
   secretInUse,
   secretsIn,
-  secretsOfNode,
+  secretsOfJoin,
   secretsOfWorkflow,
   type SecretView,
 } from '../../model/fleet/secrets';
@@ -53,28 +54,43 @@ function titlesOf(users: User[], secret: string): string[] {
   return [...new Set(users.filter(({ secrets }) => secrets?.includes(secret)).map(({ title }) => title))];
 }
 
-async function usersOfSecrets({ fleet, pendingInputs }: Parts): Promise<User[]> {
+async function usersOfSecrets(parts: Parts): Promise<User[]> {
+  const { fleet } = parts;
   const among = async <Schema extends z.ZodType>(
     kind: string,
     records: Collection<Schema>,
     secretsOf: (record: z.output<Schema>) => string[] = secretsIn,
+    purpose = 'secrets',
   ): Promise<User[]> => {
-    const byName = await fleet.listings.of('secrets', sourceOf(records, secretsOf)).read('exact');
+    const byName = await fleet.listings.of(purpose, sourceOf(records, secretsOf)).read('exact');
     return [...byName].map(([name, secrets]) => ({ title: `${kind} ${name}`, secrets }));
   };
 
   // Work is read before what it writes, so that a secret is not missed on its way from the one to the other.
-  const plans = await among('plan', fleet.plans);
-  const work = (await pendingInputs.all()).map(({ of, id, type, input }) => ({
-    title: `${of} ${id}`,
-    secrets: secretsOfWorkflow(type, input),
-  }));
-  const records = await Promise.all([
-    among('proxy', fleet.proxies),
-    among('node', fleet.nodes, secretsOfNode),
+  const work = await pendingWork(parts);
+  const [setSince, joinedWith, ...others] = await Promise.all([
     among('node', fleet.nodeHttpProxies),
+    among(
+      'node',
+      fleet.nodes,
+      ({ join }) => secretsIn({ httpProxySecret: join.request.httpProxySecret }),
+      'http-proxy',
+    ),
+    among('node', fleet.nodes, secretsOfJoin),
+    among('proxy', fleet.proxies),
     among('cluster', fleet.clusters.records),
     among('parent', fleet.parents),
   ]);
-  return [...records.flat(), ...work, ...plans];
+  // What "node set" gave a node takes the place of its join's HTTP proxy.
+  const httpProxies = new Map([...joinedWith, ...setSince].map((user) => [user.title, user]));
+  return [...others.flat(), ...httpProxies.values(), ...work];
+}
+
+async function pendingWork({ fleet, pendingInputs }: Parts): Promise<User[]> {
+  return mapConcurrently(await pendingInputs.all(), async ({ of, id, type, input }) => {
+    // The input of an apply only names its plan.
+    const plan = type === 'applyFleet' ? applyRequest.safeParse(input).data?.plan : undefined;
+    const terms = plan === undefined ? input : await fleet.plans.getIfSound(plan);
+    return { title: `${of} ${id}`, secrets: secretsOfWorkflow(type, terms) };
+  });
 }

@@ -37,7 +37,12 @@ export const nodeRecords = ({ fleet }: Services) => {
       const { name, cluster, replace } = join.request;
       await fleet.hold.refuse('Conflict');
       if (cluster !== undefined) await checkEnrolment(fleet, cluster, name, join.request);
-      await checkSecretsOf(join.request, fleet.secrets);
+      // The line then has the HTTP proxy that "node set" gave, and the old one's secret may have been removed.
+      const replaced = (await fleet.nodeHttpProxies.has(name)) && {
+        httpProxy: undefined,
+        httpProxySecret: undefined,
+      };
+      await checkSecretsOf({ ...join.request, ...replaced }, fleet.secrets);
       const before = await fleet.nodes.get(name);
       // A revoked node's proxies were revoked with it, and only --replace gives them new keys.
       if (

@@ -9,7 +9,7 @@ import { redeem } from '../../node/join/enrolment';
 import { Joining } from '../../node/join/joining';
 import { describeWithS3, eventually } from '../support/conditions';
 import { withToken } from '../support/operator';
-import { startS3, stopEverything, TestServer } from '../support/server';
+import { startTwoServers, stopEverything, type TestServer } from '../support/server';
 import { scratch } from '../support/shell';
 import { BareNode, enrol, NEVER } from '../support/site';
 
@@ -19,11 +19,7 @@ describeWithS3('a join secret, with two servers on one Temporal and one bucket',
   let first: TestServer, second: TestServer, root: string;
 
   beforeAll(async () => {
-    const s3 = await startS3();
-    first = await new TestServer({ s3 }).start();
-    second = new TestServer({ s3, temporal: { address: first.temporalAddress } });
-    writeFileSync(join(second.data, 'master.key'), first.file('master.key'));
-    await second.start();
+    [first, second] = await startTwoServers();
     root = (await first.json('cert', 'root', 'fleet')).pem;
   });
   afterAll(stopEverything);

@@ -9,7 +9,7 @@ import { tokenIn } from '../../scripts/src/api';
 import { cloudInitCommand } from '../../scripts/src/tools';
 import { saved } from '../support/certificates';
 import { describeWithLab, describeWithS3, eventually } from '../support/conditions';
-import { beachhead, startS3, stopEverything, TestServer } from '../support/server';
+import { beachhead, startTwoServers, stopEverything, type TestServer } from '../support/server';
 import { outcomeOf, scratch, succeeded } from '../support/shell';
 import { enrol } from '../support/site';
 import { WorkingNode } from '../support/working-node';
@@ -18,11 +18,7 @@ describeWithS3('an invitation, with two servers on one Temporal and one bucket',
   let first: TestServer, second: TestServer, root: string;
 
   beforeAll(async () => {
-    const s3 = await startS3();
-    first = await new TestServer({ s3 }).start();
-    second = new TestServer({ s3, temporal: { address: first.temporalAddress } });
-    writeFileSync(join(second.data, 'master.key'), first.file('master.key'));
-    await second.start();
+    [first, second] = await startTwoServers();
     root = (await first.json('cert', 'root', 'fleet')).pem;
   });
   afterAll(stopEverything);
@@ -77,6 +73,8 @@ describeWithS3('an invitation, with two servers on one Temporal and one bucket',
     expect(request).toMatchObject({ name: 'shop1', invitation: 'spring', labels: { region: 'north' } });
     await reports(node.volume, { message: expect.stringContaining(request.key) });
     expect([await node.held(), await first.json('node', 'list')]).toEqual([undefined, []]);
+
+    expect((await first.cli(['node', 'list'])).stderr).toContain('Waiting for approval: 1 host.');
 
     await powerOff();
     const { hosts } = await second.json('node', 'approve', 'shop1');

@@ -28,6 +28,8 @@ describe('a stored secret', () => {
     await release();
     await eventually(async () => expect(await remove(name)).toBe(200));
   }
+  const writeRecord = (key, record) =>
+    new DirectoryStore(join(server.data, 'store')).write(key, Buffer.from(JSON.stringify(record)));
   const SQUID = ['--http-proxy', 'http://shop@127.0.0.1:1', '--http-proxy-secret'];
 
   beforeAll(async () => {
@@ -63,11 +65,15 @@ describe('a stored secret', () => {
     await isHeldBy('of-join', 'node absent', () => server.json('node', 'remove', 'absent'));
   });
 
-  test("is kept for a node's HTTP proxy", async () => {
-    await store('of-node');
-    await (await WorkingNode.join(server, 'n1')).switchOff();
-    await server.json('node', 'set', 'n1', ...SQUID, 'of-node');
-    await isHeldBy('of-node', 'node n1', () => server.json('node', 'set', 'n1', '--unset', 'http-proxy'));
+  test("is kept for a node's HTTP proxy until that is replaced, and the node can then still join again", async () => {
+    await Promise.all([store('first'), store('second')]);
+    const invitation = await server.invite('n1', ...SQUID, 'first');
+    // The test's host needs no HTTP proxy.
+    const token = { ...invitation.token, httpProxy: undefined };
+    await (await WorkingNode.join(server, 'n1', { ...invitation, token })).switchOff();
+    await isHeldBy('first', 'node n1', () => server.json('node', 'set', 'n1', ...SQUID, 'second'));
+    await isHeldBy('second', 'node n1', () => server.json('node', 'set', 'n1', '--unset', 'http-proxy'));
+    await cancel((await server.json('node', 'token', 'n1')).operation);
   });
 
   test('is kept for an operation that waits', async () => {
@@ -90,6 +96,19 @@ describe('a stored secret', () => {
     await isHeldBy('cobbler', 'schedule cobblerSync', () => schedule('delete -s cobblerSync'));
   });
 
+  test('is kept for the rest of an apply, and not for a plan that a terminated one has left', async () => {
+    await store('of-plan');
+    const workflow = { type: 'onboardProxy', input: { fqdn: 'b.example.com', keySecret: 'of-plan' } };
+    const change = { kind: 'proxy', name: 'b.example.com', action: 'add', fields: [], stage: 2, workflow };
+    await writeRecord('plans/abcdef01', { format: 1, changes: [change] });
+    // No worker polls this queue, so the apply stays where it is.
+    const options = { workflowId: 'stuck', taskQueue: 'nowhere', args: [{ plan: 'abcdef01' }] };
+    await server.withTemporal((client) => client.workflow.start('applyFleet', options));
+    await isHeldBy('of-plan', 'operation stuck', () =>
+      server.withTemporal((client) => client.workflow.getHandle('stuck').terminate()),
+    );
+  });
+
   test("is kept for Uyuni's login and a cluster's member, and while a record that may name it is damaged", async () => {
     await Promise.all([store('of-uyuni'), store('of-member'), store('unknown')]);
     await server.createCluster('plant', 'swarm', 'n1', saved('{}'));
@@ -107,10 +126,7 @@ describe('a stored secret', () => {
     };
     writeFileSync(file, JSON.stringify({ ...JSON.parse(readFileSync(file, 'utf8')), members: [member] }));
     const login = { format: 1, url: 'https://uyuni.example.com', user: 'admin', passwordSecret: 'of-uyuni' };
-    await new DirectoryStore(join(server.data, 'store')).write(
-      'parents/uyuni',
-      Buffer.from(JSON.stringify(login)),
-    );
+    await writeRecord('parents/uyuni', login);
     expect([await remove('of-member'), await remove('of-uyuni')]).toEqual([
       expect.stringContaining('in use by cluster plant.'),
       expect.stringContaining('in use by parent uyuni.'),

@@ -126,3 +126,12 @@ export function adopt(child: ChildProcess) {
 export function startS3() {
   return startLocalGarage(join(scratch(), 's3'), adopt);
 }
+
+/** Two servers of one fleet, on one Temporal and one bucket. */
+export async function startTwoServers() {
+  const s3 = await startS3();
+  const first = await new TestServer({ s3 }).start();
+  const second = new TestServer({ s3, temporal: { address: first.temporalAddress } });
+  writeFileSync(join(second.data, 'master.key'), first.file('master.key'));
+  return [first, await second.start()];
+}
