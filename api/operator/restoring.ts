@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { resumption, unknownSite } from '../../model/fleet/restore';
 import { Resuming } from '../../services/fleet/resuming';
+import { scopeOf } from './access';
 import type { OperatorParts, Routes } from './routes';
 
 export function restoringRoutes(app: Routes, { fleet, overview }: OperatorParts): void {
@@ -19,6 +20,7 @@ export function restoringRoutes(app: Routes, { fleet, overview }: OperatorParts)
         response: { 200: z.array(unknownSite) },
       },
     },
-    () => overview.unknown(),
+    // A site that is not on record has no labels, and so is in no region.
+    (request) => (scopeOf(request).selector === undefined ? overview.unknown() : []),
   );
 }

@@ -33,6 +33,7 @@ const TABLE = {
   'GET /savings': VIEWER,
   'GET /metrics': VIEWER,
   'GET /audit': VIEWER,
+  'GET /unknown': VIEWER,
 
   'GET /operations': VIEWER,
   'GET /operations/:id': { ...VIEWER, uploader: true },
@@ -127,7 +128,6 @@ const TABLE = {
 
   'GET /doctor': FLEET_VIEWER,
   'GET /addresses': FLEET_VIEWER,
-  'GET /unknown': FLEET_VIEWER,
   'PUT /uyuni': FLEET_ADMIN,
   'POST /server/backups': FLEET_ADMIN,
   'POST /server/resume': FLEET_ADMIN,

@@ -15,6 +15,7 @@ import { refusal, routesOf, TokenHolder } from '../support/callers';
 import { eventually } from '../support/conditions';
 import { ProxyHost } from '../support/proxy-host';
 import { adopt, stopEverything, TestServer } from '../support/server';
+import { succeeded } from '../support/shell';
 import { BareProxy, REPORT } from '../support/site';
 import { WorkingNode } from '../support/working-node';
 
@@ -102,6 +103,16 @@ describe('a token for region=north', () => {
     expect((await north.ask('GET /savings')).body.savedBytes * 2).toBe(
       (await admin.ask('GET /savings')).body.savedBytes,
     );
+  });
+
+  test.each([
+    ['node list', 'north-1'],
+    ['proxy list', 'proxy.north'],
+    ['cert list', 'proxy.north'],
+    ['cluster list', 'north-swarm'],
+  ])('runs "%s"', async (command, own) => {
+    const listed = succeeded(await north.cli(...command.split(' ')));
+    expect([listed.includes(own), OTHER.test(listed)]).toEqual([true, false]);
   });
 
   test('finds no name of the other region in any answer that it can read', async () => {

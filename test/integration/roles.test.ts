@@ -100,7 +100,6 @@ describe('the table of permissions', () => {
       'GET /doctor',
       'GET /secrets',
       'GET /tokens',
-      'GET /unknown',
       'POST /clusters/:name/adoption',
       'POST /cobbler-syncs',
       'POST /images',
