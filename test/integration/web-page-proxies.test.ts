@@ -227,6 +227,13 @@ describeWithLab("the web page's proxies", () => {
     expect(settings).not.toContain('hush');
   });
 
+  test("reads a proxy's log from its node", async () => {
+    node.host.log.push('GET /debian/Release');
+    const [request] = await Promise.all([page.waitForRequest(/logs/), web.follow('Logs')]);
+    await web.shows('GET /debian/Release');
+    expect(request.url()).toContain(`/nodes/shop1/logs?proxy=${FQDN}`);
+  });
+
   test('sends only what was changed, and its command does the same in a shell', async () => {
     await web.follow('Change');
     for (const group of [NETWORK, 'Cache and link', 'Subject of the certificate']) await web.unfold(group);

@@ -114,6 +114,9 @@ describeWithLab('the web page', () => {
       page.getByRole('navigation', { name: 'Sections' }).getByRole('link', { name }).click();
     await tab('Clients');
     await lists(['192.0.2.7']);
+    await tab('Events');
+    await page.locator('td', { hasText: MARKUP }).waitFor();
+    await web.fitsAPhone('events');
     await tab('Operations');
     await lists([`Onboard ${FQDN}`]);
   });
@@ -227,10 +230,15 @@ describeWithLab('the web page', () => {
     }
   });
 
-  test('leaves a page that polls nothing once its token is revoked, and saves no refusal as a tarball', async () => {
+  test('revokes a token, leaves a page that polls nothing once its token is revoked, and saves no refusal as a tarball', async () => {
     const downloads = [];
     page.on('download', (each) => downloads.push(each.suggestedFilename()));
     await web.signInAnew(await tokenFor('first', { role: 'admin' }));
+    await web.open('tokens');
+    await web.press('Revoke the token viewer');
+    await web.submit();
+    await web.shows('viewer is revoked.');
+    expect((await server.http('GET', '/tokens')).body.map(({ name }) => name)).not.toContain('viewer');
     await web.open('add-node');
     await server.http('DELETE', '/tokens/first');
     await web.shows('Your session has ended');
@@ -331,6 +339,21 @@ describeWithLab('the web page', () => {
       await web.field('Kind').selectOption('Proxies');
       await web.shows('3 in all');
       expect([web.place, (await web.names()).length]).toEqual(['systems?kind=proxy', 3]);
+    });
+
+    test('selects all that match, beyond its page, and names them before it removes any', async () => {
+      await web.open('systems?search=n0');
+      await web.shows('1,000 in all');
+      await web.field('Select all on this page').check();
+      await web.press('Select all 1,000');
+      await web.shows('1,000 selected');
+      await web.press('Remove');
+      expect(await web.dialog.innerText()).toMatch(
+        /^Remove 1,000 systems[^]*n0000, n0001[^]*n0999[^]*Type 1000 systems/,
+      );
+      await web.fitsAPhone('remove-many');
+      await web.press('Cancel');
+      await web.press('Clear');
     });
   });
 

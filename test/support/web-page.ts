@@ -16,7 +16,7 @@ export class WebPage {
     readonly page,
     private readonly server: Operator,
   ) {
-    page.setDefaultTimeout(Number(process.env.PAGE_PATIENCE ?? 90_000));
+    page.setDefaultTimeout(90_000);
     page.on('request', (request) => this.requests.push(request.url()));
     page.on('pageerror', (error) => this.errors.push(error.message));
     page.on('console', (line) => /Content Security/.test(line.text()) && this.errors.push(line.text()));

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { execFileSync } from 'node:child_process';
+import { needsRecovery, recoveryOf } from '../../api/web/page/clusters/recovery';
 import { addressOf, placeOf } from '../../api/web/page/data/addresses';
 import { callOf } from '../../api/web/page/forms/action';
 import { commandOf } from '../../api/web/page/forms/command';
@@ -74,6 +75,15 @@ describe('a form', () => {
     expect(faultsIn({ code: 'InvalidInput', message }, SETTING_FIELDS)).toEqual([{ field, message: shown }]);
   });
 
+  test.each([
+    ['PEM from Windows', Buffer.from('\uFEFF-----BEGIN X-----\r\n'), /^-----BEGIN X-----\r?\n$/],
+    ['PEM from PowerShell', Buffer.from('\uFEFF-----BEGIN X-----\n', 'utf16le'), /^-----BEGIN X-----\n$/],
+    ['DER', Buffer.from([0x30, 0x82, 0xff]), /^MIL\/$/],
+  ])('sends a file of %s', async (_, bytes, sent) => {
+    const changes = changesIn(SETTING_FIELDS, { tls: 'own', certificate: [new File([bytes], 'file')] });
+    expect((await bodyOf(changes)).certificate).toMatch(sent);
+  });
+
   test('keeps a name in its own part of the path', () => {
     const request = {
       route: 'DELETE /join-requests/:name',
@@ -136,4 +146,48 @@ test.each([
     labels: [{ rack: '1' }, { rack: '2', row: 'b' }],
   };
   expect(matcherOf(search)(system)).toBe(found);
+});
+
+describe('a recovery', () => {
+  const manager = (name, report?) => ({
+    name,
+    id: name,
+    role: 'manager',
+    online: Boolean(report),
+    host: report && { cluster: report },
+  });
+  const withState = { held: { clusterId: 'x' }, leaderlessFor: 60_000 };
+  const shop = (members, changes = {}) => ({
+    name: 'shop',
+    id: 'x',
+    state: 'no-quorum',
+    configuration: { recoverAfter: '1m' },
+    members,
+    ...changes,
+  });
+
+  test.each([
+    ['names the lost', shop([manager('a', withState), manager('b')]), /^cluster recover shop --lost b$/],
+    [
+      'waits for recoverAfter',
+      shop([manager('a', { ...withState, leaderlessFor: 30_000 })]),
+      /planned in 31s/,
+    ],
+    ['needs a manager that answers', shop([manager('a')], { state: 'recovering' }), /^No manager answers/],
+    ['needs a state or a backup', shop([manager('a', {})]), /it has no backup/],
+    [
+      'falls back on a backup',
+      shop([manager('a', {})], { lastBackup: '2026-01-01' }),
+      /--from-backup latest$/,
+    ],
+  ])('%s', (_, cluster, expected) => {
+    const recovery = recoveryOf(cluster);
+    expect(typeof recovery === 'string' ? recovery : recovery.requests[0].words.join(' ')).toMatch(expected);
+  });
+
+  test('is for a cluster with quorum only if all of its managers have moved', () => {
+    const moved = { ...manager('a', withState), moved: { to: '192.0.2.9', rejoins: false } };
+    const needs = (members) => needsRecovery(shop(members, { state: 'degraded' }));
+    expect([needs([moved]), needs([moved, manager('b', withState)])]).toEqual([true, false]);
+  });
 });

@@ -46,9 +46,10 @@ export function Problems({ of }: { of: Problem[] }): JSX.Element {
 function NextStep({ of: { command, onHost } }: { of: Problem }): JSX.Element | null {
   if (command === undefined) return null;
   const { page, name } = place.get();
-  // A command that shows this system would only lead back here.
-  if (placeOfCommand(command)?.address === addressOf(page, name)) return null;
   const next = placeOfCommand(command);
+  // A command that shows this system would only lead back here.
+  if (next?.address === addressOf(page, name)) return null;
+
   return (
     <small>
       Next{onHost && `, on ${onHost}`}:{' '}

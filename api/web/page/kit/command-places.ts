@@ -9,60 +9,54 @@ export interface CommandPlace {
   route: Route;
 }
 
-type Finder = (name: string, flags: string[]) => CommandPlace | false;
+type Finder = (name: string, flags: string[]) => CommandPlace | undefined;
 
-const at = (label: string, route: Route, ...place: Parameters<typeof addressOf>): CommandPlace => ({
-  label,
-  route,
-  address: addressOf(...place),
-});
+function at(label: string, route: Route, ...place: Parameters<typeof addressOf>): CommandPlace {
+  return { label, route, address: addressOf(...place) };
+}
 
-const PLACES = new Map<string, Finder>(
-  Object.entries({
-    'node list': () => at('Nodes', 'GET /systems', 'systems', '', { kind: 'node' }),
-    'node add': (name, flags) =>
-      flags.includes('--replace')
-        ? name !== '' && at('Replace the host', 'POST /nodes', 'node', name, { do: 'replace' })
-        : flags.length === 0 && at('Add node', 'POST /nodes', 'add-node', '', { name }),
-    'node token': (name) =>
-      name !== '' && at('Get a join command', 'POST /nodes/:name/token', 'node', name, { do: 'join' }),
-    'node status': (name) => name !== '' && at(`Open ${name}`, 'GET /nodes/:name', 'node', name),
-    'node remove': (name) =>
-      name !== '' && at('Remove', 'DELETE /nodes/:name', 'node', name, { do: 'remove' }),
-    'node logs': (name, [flag, proxy]) =>
-      name !== '' &&
-      at('Read the log', 'GET /nodes/:name/logs', flag === '--proxy' ? 'proxy' : 'node', proxy ?? name, {
-        tab: 'logs',
-      }),
-    'node requests': () => at('Invitations', 'GET /join-requests', 'invitations'),
-    'invitation list': () => at('Invitations', 'GET /invitations', 'invitations'),
-    'proxy list': () => at('Proxies', 'GET /systems', 'systems', '', { kind: 'proxy' }),
-    'proxy show': (name) => name !== '' && at(`Open ${name}`, 'GET /proxies/:fqdn', 'proxy', name),
-    'proxy set': (name) =>
-      name !== '' && at('Change the proxy', 'PATCH /proxies/:fqdn', 'change-proxy', name),
-    'proxy config': (name) =>
-      name !== '' && at('Get its tarball', 'GET /proxies/:fqdn/config', 'proxy', name, { tab: 'set-up' }),
-    'cert list': () => at('Certificates', 'GET /certificates', 'certificates'),
-    'cert renew': (name) =>
-      name !== '' && at('Renew', 'POST /renewals', 'certificates', '', { search: name }),
-    'cluster list': () => at('Clusters', 'GET /systems', 'systems', '', { kind: 'cluster' }),
-    'cluster status': (name) => name !== '' && at(`Open ${name}`, 'GET /clusters/:name', 'cluster', name),
-    'cluster recover': (name) =>
-      name !== '' && at('Recovery', 'POST /clusters/:name/recovery', 'cluster', name),
-    'cluster backup': (name) =>
-      name !== '' && at('Back up', 'POST /clusters/:name/backups', 'cluster', name, { do: 'back-up' }),
-    'operation list': () => at('Operations', 'GET /operations', 'operations'),
-    'operation show': (id) => id !== '' && at('Open the operation', 'GET /operations/:id', 'operation', id),
-    upgrade: (name) => name !== '' && at('Upgrade', 'POST /upgrades', 'node', name, { do: 'upgrade' }),
-  } satisfies Record<string, Finder>),
-);
+const LISTS: Record<string, CommandPlace> = {
+  'node list': at('Nodes', 'GET /systems', 'systems', '', { kind: 'node' }),
+  'node requests': at('Invitations', 'GET /join-requests', 'invitations'),
+  'invitation list': at('Invitations', 'GET /invitations', 'invitations'),
+  'proxy list': at('Proxies', 'GET /systems', 'systems', '', { kind: 'proxy' }),
+  'cert list': at('Certificates', 'GET /certificates', 'certificates'),
+  'cluster list': at('Clusters', 'GET /systems', 'systems', '', { kind: 'cluster' }),
+  'operation list': at('Operations', 'GET /operations', 'operations'),
+};
+
+/** Each of these commands takes a name first. */
+const ABOUT_ONE: Record<string, Finder> = {
+  'node add': (name, flags) => {
+    if (flags.length === 0) return at('Add node', 'POST /nodes', 'add-node', '', { name });
+    return flags[0] === '--replace'
+      ? at('Replace the host', 'POST /nodes', 'node', name, { do: 'replace' })
+      : undefined;
+  },
+  'node token': (name) => at('Get a join command', 'POST /nodes/:name/token', 'node', name, { do: 'join' }),
+  'node status': (name) => at(`Open ${name}`, 'GET /nodes/:name', 'node', name),
+  'node remove': (name) => at('Remove', 'DELETE /nodes/:name', 'node', name, { do: 'remove' }),
+  'node logs': (name, [flag, proxy]) =>
+    flag === '--proxy'
+      ? at('Read the log', 'GET /nodes/:name/logs', 'proxy', proxy, { tab: 'logs' })
+      : at('Read the log', 'GET /nodes/:name/logs', 'node', name, { tab: 'logs' }),
+  'proxy show': (name) => at(`Open ${name}`, 'GET /proxies/:fqdn', 'proxy', name),
+  'proxy set': (name) => at('Change the proxy', 'PATCH /proxies/:fqdn', 'change-proxy', name),
+  'proxy config': (name) =>
+    at('Get its tarball', 'GET /proxies/:fqdn/config', 'proxy', name, { tab: 'set-up' }),
+  'cert renew': (search) => at('Renew', 'POST /renewals', 'certificates', '', { search }),
+  'cluster status': (name) => at(`Open ${name}`, 'GET /clusters/:name', 'cluster', name),
+  'cluster recover': (name) => at('Recovery', 'POST /clusters/:name/recovery', 'cluster', name),
+  'cluster backup': (name) =>
+    at('Back up', 'POST /clusters/:name/backups', 'cluster', name, { do: 'back-up' }),
+  'operation show': (id) => at('Open the operation', 'GET /operations/:id', 'operation', id),
+  upgrade: (name) => at('Upgrade', 'POST /upgrades', 'node', name, { do: 'upgrade' }),
+};
 
 export function placeOfCommand(command: string): CommandPlace | undefined {
-  const [program, ...words] = command.split(' ').map((word) => word.replace(/^'(.*)'$/, '$1'));
-  const length = PLACES.has(words[0] ?? '') ? 1 : 2;
-  const rest = words.slice(length);
+  const [, verb = '', rest = ''] = /^beachhead (upgrade|[a-z]+ [a-z]+)(?: (.*))?$/.exec(command) ?? [];
+  const [name = '', ...flags] = rest.split(' ').map((word) => word.replace(/^'(.*)'$/, '$1'));
   // A word in capitals, such as NAME, stands for what the user is to choose.
-  const name = /^(-|[A-Z]+$)/.test(rest[0] ?? '') ? '' : (rest[0] ?? '');
-  const find = program === 'beachhead' ? PLACES.get(words.slice(0, length).join(' ')) : undefined;
-  return find?.(name, rest.slice(rest[0]?.startsWith('-') ? 0 : 1)) || undefined;
+  const isNamed = !/^(-|[A-Z]*$)/.test(name);
+  return LISTS[verb] ?? (isNamed ? ABOUT_ONE[verb]?.(name, flags) : undefined);
 }
