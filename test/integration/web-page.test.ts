@@ -184,9 +184,12 @@ describeWithLab('the web page', () => {
     await web.shows('Only an admin can download the tarball');
   });
 
-  test('shows in the audit trail who changed what, before and after', async () => {
+  test('shows what an operator may not change at its field, and in the audit trail who changed what, before and after', async () => {
     await web.open(`change-proxy/${FQDN}`);
-    await web.fill({ Labels: 'region=north, rack=2' });
+    await web.fill({ Parent: 'elsewhere.example.com' });
+    await web.submit();
+    expect(await web.faultAt('Parent')).toMatch(/admin/);
+    await web.fill({ Parent: 'https://uyuni.example.com', Labels: 'region=north, rack=2' });
     await web.submit();
     await web.shows('It is changed.');
     expect(await web.card('Details').innerText()).toMatch(/Started by\s+north/);
@@ -195,7 +198,8 @@ describeWithLab('the web page', () => {
     await web.open('audit');
     await web.fill({ Who: 'north' });
     await page.keyboard.press('Enter');
-    await lists(['Change a proxy']);
+    await lists(['Change a proxy', 'Change a proxy']);
+    expect(await page.locator('td .state').allInnerTexts()).toEqual(['done', 'refused']);
     expect([await web.text('del'), await web.text('ins'), web.place]).toEqual([
       '1',
       '2',
