@@ -19,6 +19,11 @@ export async function listUnknown(fleet: Fleet): Promise<UnknownSite[]> {
   return views.filter((view) => view !== undefined);
 }
 
+export async function isUnknownNode(fleet: Fleet, name: NodeName): Promise<boolean> {
+  const seen = await fleet.unknown.get({ kind: 'node', name });
+  return seen !== undefined && (await viewOf(fleet, seen)) !== undefined;
+}
+
 export async function requireUnknownNode(
   fleet: Fleet,
   name: NodeName,

@@ -13,6 +13,7 @@ import {
 } from '../../model/nodes/invitations';
 import { joinRequest } from '../../model/nodes/join';
 import type { NodeName } from '../../model/values/names';
+import { isUnknownNode } from '../fleet/unknown-sites';
 import type { Services } from '../services';
 
 /** The steps of `askToJoin` and `approveNode`. */
@@ -73,7 +74,7 @@ export async function checkAskingHost(fleet: Fleet, host: AskingHost): Promise<'
 
 /** After a restore, a node that runs may be missing from the records. Its name is not free either. */
 async function isTaken(fleet: Fleet, name: NodeName): Promise<boolean> {
-  return (await fleet.nodes.has(name)) || (await fleet.unknown.get({ kind: 'node', name })) !== undefined;
+  return (await fleet.nodes.has(name)) || isUnknownNode(fleet, name);
 }
 
 function nameTaken(name: string): BeachheadError {
