@@ -68,6 +68,11 @@ beforeAll(async () => {
   commands['both'] = (
     await admin.run('POST /commands', { nodes: ['north-shell', 'south-shell'], command: ['true'] })
   ).id;
+  // Each of these reaches both regions.
+  await admin.ask('POST /purges', { all: true });
+  await admin.run('POST /fleet/apply', {
+    file: 'nodes: [{name: north-1, bandwidth: 2Mbit}, {name: south-1, bandwidth: 2Mbit}]',
+  });
   await admin.run('POST /renewals', { wait: true });
   await admin.run('POST /upgrades', { all: true, dryRun: true });
 
