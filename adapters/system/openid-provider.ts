@@ -91,6 +91,7 @@ export class OpenIdProvider {
     const authenticate = secret === undefined ? client.None() : withSecret(secret);
     return client
       .discovery(new URL(issuer), clientId, undefined, authenticate, {
+        // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- the library takes undici's Response too
         [client.customFetch]: (url, options) => fetch(url, { ...options, dispatcher }),
         // eslint-disable-next-line @typescript-eslint/no-deprecated -- the settings allow plain HTTP only on loopback
         execute: issuer.startsWith('http:') ? [client.allowInsecureRequests] : [],

@@ -4,7 +4,10 @@ import type { Rights } from '../../model/fleet/access';
 import { Scope } from '../../model/fleet/scope';
 import { summariesOf } from './summaries';
 
-/** The last scope of each selector, with the listings that it was made from. A listing stays the same object until it changes. */
+/**
+ * Each selector's last scope, or a command on a thousand nodes would work it out a thousand times. A listing stays the
+ * same object until it changes.
+ */
 const latest = new LRUCache<string, { listings: unknown[]; scope: Scope }>({ max: 50 });
 
 /** The sites that a caller may see. It costs nothing for a caller with no selector. */
