@@ -100,7 +100,7 @@ describeWithLab('the web page', () => {
 
   test("has a proxy's traffic, clients, boot files, events and history", async () => {
     await web.open(`proxy/${FQDN}`);
-    for (const text of [MARKUP, 'TFTP is off']) await web.shows(text);
+    for (const text of [MARKUP, 'TFTP is off', 'Bytes saved, by day']) await web.shows(text);
     expect(await web.text('h1 .state')).toBe('degraded');
     const plots = await page
       .getByRole('img')
@@ -270,6 +270,9 @@ describeWithLab('the web page', () => {
         });
       await Promise.all(Array.from({ length: 52 }, (_, index) => start(index)));
     });
+    await eventually(async () =>
+      expect((await server.http('GET', '/operations?type=removeProxy&limit=99')).body).toHaveLength(52),
+    );
     await web.open('operations');
     await web.field('State').selectOption('Running');
     await page.getByRole('link', { name: 'Older' }).and(page.locator('[href]')).waitFor();

@@ -31,9 +31,9 @@ export function AuditTrail({ of }: { of?: string }): JSX.Element {
     <>
       <Filters>
         {of === undefined && (
-          <TextFilter name="subject" label="Subject" placeholder="A node, a proxy, a token or an operation" />
+          <TextFilter name="subject" label="Subject" placeholder="A site, a token or an operation" />
         )}
-        <TextFilter name="actor" label="Who" />
+        <TextFilter name="actor" label="Who" placeholder="A person or a token" />
         <DayFilter name="since" label="From" />
         <DayFilter name="until" label="To" />
       </Filters>
