@@ -64,7 +64,7 @@ const nodeSummary = z.object({
 
 export const nodeView = nodeSummary.extend(verdict.shape);
 
-export const invitationView = nodeView.extend({
+export const joinLineView = nodeView.extend({
   joinCommand: z.string(),
   expiresAt: z.string(),
   attempt: z.int(),
@@ -119,7 +119,7 @@ export const imageView = z.object({
 export type Accepted = z.output<typeof accepted>;
 export type CertificateView = z.output<typeof certificateView>;
 export type ImageView = z.output<typeof imageView>;
-export type InvitationView = z.output<typeof invitationView>;
+export type JoinLineView = z.output<typeof joinLineView>;
 export type ListedProxy = z.output<typeof listedProxy>;
 export type NodeStatus = z.output<typeof nodeStatus>;
 export type NodeSummary = z.output<typeof nodeSummary>;

@@ -11,7 +11,7 @@ import type { ScheduledBackups } from './fleet/scheduled-backups';
 import type { Uplinks } from './fleet/uplinks';
 import type { HealthWatcher } from './health/watcher';
 import type { Tunnels } from './nodes/access/tunnels';
-import type { Invitations } from './nodes/invitations';
+import type { JoinTokens } from './nodes/join-tokens';
 import type { ProxyPlanner } from './proxies/planner';
 import type { ProxyRevisions } from './proxies/revisions';
 import type { KnownSites } from './sites/known-sites';
@@ -23,7 +23,7 @@ export interface Services {
   operations: Operations;
   pendingInputs: PendingInputs;
   planner: ProxyPlanner;
-  invitations: Invitations;
+  joinTokens: JoinTokens;
   revisions: ProxyRevisions;
   register: CertificateRegister;
   overview: Overview;

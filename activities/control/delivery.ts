@@ -25,7 +25,7 @@ interface Attempt {
   attempt: number;
 }
 
-export const deliveryActivities = ({ fleet, invitations }: Services) => {
+export const deliveryActivities = ({ fleet, joinTokens }: Services) => {
   const onEngine = async <Value>(
     target: EngineTarget,
     use: (engine: Engine) => Promise<Value>,
@@ -37,7 +37,7 @@ export const deliveryActivities = ({ fleet, invitations }: Services) => {
   };
 
   const tokenOf = async ({ name, invitation, attempt }: Attempt): Promise<string> =>
-    formatToken(await invitations.token(await fleet.requireNode(name), invitation, attempt));
+    formatToken(await joinTokens.token(await fleet.requireNode(name), invitation, attempt));
 
   return {
     async startWorker(target: EngineTarget): Promise<void> {

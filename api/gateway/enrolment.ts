@@ -22,7 +22,7 @@ export function enrolmentRoutes(
   services: Services,
   limiter: AuthenticationLimiter,
 ): void {
-  const { fleet, operations, invitations } = services;
+  const { fleet, operations, joinTokens } = services;
   const invited = new InvitedHosts(services);
   const params = z.object({ digest: sha256Hex });
 
@@ -34,7 +34,7 @@ export function enrolmentRoutes(
   ): Promise<{ record: NodeRecord; attempt: number }> =>
     limiter.check(address, async () => {
       const record = await fleet.nodes.get(node);
-      const attempt = record && invitations.attemptOf(record, matches);
+      const attempt = record && joinTokens.attemptOf(record, matches);
       // An unknown node gets the same answer as a wrong secret, so that an anonymous client cannot discover node names.
       if (!record || attempt === undefined) throw secretInvalid(node);
       return { record, attempt };

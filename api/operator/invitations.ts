@@ -22,7 +22,7 @@ import {
   waitingRequests,
   type Visible,
 } from '../../services/nodes/invited-hosts';
-import { listInvitations, openInvitation, revokeInvitation } from '../../services/nodes/inviting';
+import { listInvitations, openInvitation, revokeInvitation } from '../../services/nodes/invitations';
 import { scopeOf } from './access';
 import type { OperatorParts, Routes } from './routes';
 import type { Starters } from './starting';
@@ -51,7 +51,7 @@ export function invitationStarters({ fleet, operations }: OperatorParts): Starte
 }
 
 export function invitationRoutes(app: Routes, parts: OperatorParts): void {
-  const { fleet, invitations, joinScriptDigest } = parts;
+  const { fleet, joinTokens, joinScriptDigest } = parts;
 
   app.post(
     '/invitations',
@@ -68,7 +68,7 @@ export function invitationRoutes(app: Routes, parts: OperatorParts): void {
       const { id, name } = await openInvitation(fleet, { ...request.body, labels }, visibleTo(request));
       const [view] = await listInvitations(fleet, (each) => each.id === id);
       if (!view) throw new BeachheadError('Conflict', `The invitation ${name} was revoked a moment ago.`);
-      const line = joinCommand(await invitations.tokenForMany(id), joinScriptDigest);
+      const line = joinCommand(await joinTokens.tokenForMany(id), joinScriptDigest);
       const warnings = (await fleet.images.find('node')) ? [] : [missingImage('node')];
       if (view.state === 'used-up') warnings.push(`${name} is used up, so no further host can ask with it.`);
       return { ...view, joinCommand: line, cloudInit: cloudInitFor(line), warnings };

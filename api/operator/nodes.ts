@@ -20,19 +20,13 @@ import { joinCommand } from '../../model/nodes/join-token';
 import { nodeChangeForm, nodeRequest, type NodeRecord } from '../../model/nodes/record';
 import { MESSAGES } from '../../model/operations/steps';
 import { idOf } from '../../model/values/names';
-import {
-  certificateView,
-  invitationView,
-  nodeStatus,
-  nodeView,
-  type InvitationView,
-} from '../../model/views';
+import { certificateView, joinLineView, nodeStatus, nodeView, type JoinLineView } from '../../model/views';
 import { checkEnrolment } from '../../services/clusters/role-configuration';
 import { shutOutNode } from '../../services/fleet/shutting-out';
 import { changeNodeSettings } from '../../services/fleet/site-limits';
 import { requireUnknownNode } from '../../services/fleet/unknown-sites';
 import { accessOf, setAccess } from '../../services/nodes/access/permission';
-import { checkSecretsOf } from '../../services/nodes/invitations';
+import { checkSecretsOf } from '../../services/nodes/join-tokens';
 import { askerOf, callerOf, scopeOf } from './access';
 import { statusOfNode } from './inspection';
 import { accept, type OperatorParts, type Routes } from './routes';
@@ -96,7 +90,7 @@ export function nodeRoutes(app: Routes, parts: OperatorParts): void {
       schema: {
         summary: 'Get the current line, starting the join again if it has ended',
         params,
-        response: { 202: invitationView },
+        response: { 202: joinLineView },
       },
     },
     async (request, reply) => {
@@ -198,8 +192,8 @@ async function invite(
   by: Caller,
   request: JoinRequest,
   earlier: NodeRecord | undefined,
-): Promise<InvitationView> {
-  const { fleet, operations, invitations, overview, joinScriptDigest } = parts;
+): Promise<JoinLineView> {
+  const { fleet, operations, joinTokens, overview, joinScriptDigest } = parts;
   const { name } = request;
   const offerOf = (operation: string): Promise<Offer | undefined> =>
     operations.update(operation, MESSAGES.offer);
@@ -227,7 +221,7 @@ async function invite(
   return {
     ...(await overview.node(record)),
     joinCommand: joinCommand(
-      await invitations.token(record, offer.invitation, offer.attempt),
+      await joinTokens.token(record, offer.invitation, offer.attempt),
       joinScriptDigest,
     ),
     expiresAt: new Date(offer.expiresAt).toISOString(),

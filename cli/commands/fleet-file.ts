@@ -6,7 +6,7 @@ import type { PlanView } from '../../model/fleet/file/changes';
 import { MAX_BYTES } from '../../model/limits';
 import type { ResultOf } from '../../model/operations/table';
 import { countOf, formatTime } from '../../model/values/text';
-import type { InvitationView } from '../../model/views';
+import type { JoinLineView } from '../../model/views';
 import { conclude, NO_WAIT } from '../follow';
 import { readText } from '../options';
 import { print, table, tell, warn } from '../output';
@@ -71,7 +71,7 @@ async function saveJoinCommands(path: string, nodes: string[]): Promise<void> {
   const paragraphs: string[] = [];
   for (const name of nodes) {
     try {
-      const { joinCommand, expiresAt } = await callApi<InvitationView>(
+      const { joinCommand, expiresAt } = await callApi<JoinLineView>(
         'POST',
         `/nodes/${segment('name', name)}/token`,
       );

@@ -7,7 +7,7 @@ import type { UplinkFields } from '../../model/fleet/addresses';
 import type { AccessFields } from '../../model/nodes/access';
 import { problemsIn } from '../../model/sites/uplinks';
 import { countOf, formatBytes, formatTime } from '../../model/values/text';
-import type { CertificateView, InvitationView, NodeStatus, NodeView } from '../../model/views';
+import type { CertificateView, JoinLineView, NodeStatus, NodeView } from '../../model/views';
 import { describeComponents, DESTROYED, memberFields, withMemberOptions } from '../cluster-options';
 import { NO_WAIT, resultOf, runOperation } from '../follow';
 import { describeHealth, healthCell, reasonCell } from '../health';
@@ -200,7 +200,7 @@ export function addNodeCommands(program: Command): void {
 }
 
 /** Only the join command goes to standard output, so that it can be piped to the host. */
-function showInvitation(invitation: InvitationView, engine?: string): void {
+function showInvitation(invitation: JoinLineView, engine?: string): void {
   const { name, expiresAt, warnings, joinCommand } = invitation;
   warn(warnings);
   if (!output.json) {

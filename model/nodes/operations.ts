@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { entry, warnings } from '../operations/entry';
 import { hostReport } from '../sites/engine';
 import { nodeName } from '../values/names';
-import { accepted, invitationView } from '../views';
+import { accepted, joinLineView } from '../views';
 import { commandForm, commandId, commandOutcome } from './commands';
 import { askingHost, hostApproval, hostChoice, waitingHost } from './invitations';
 import { joinForm, joinRequest } from './join';
@@ -24,7 +24,7 @@ export const NODE_OPERATIONS = {
     subject: ({ name, cluster }) => ({ node: name, cluster }),
     route: 'POST /nodes',
     form: joinForm,
-    answer: invitationView,
+    answer: joinLineView,
     command: 'node add',
   }),
   askToJoin: entry({

@@ -7,7 +7,7 @@ import type { Collected } from '../../model/fleet/retention';
 import { revisionsOf } from '../../model/proxies/record';
 import { EventLog } from '../health/event-log';
 import { deleteOldCommands } from '../nodes/access/commands';
-import { deleteOldInvitations } from '../nodes/inviting';
+import { deleteOldInvitations } from '../nodes/invitations';
 import type { Services } from '../services';
 import { DamageFinder } from './damage';
 import { closeDays, deleteOldTraffic } from './savings';

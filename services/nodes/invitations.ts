@@ -1,50 +1,93 @@
-import type { SecretSource } from '../../adapters/store/credentials';
+/** Makes, lists and ends invitations. */
+import { randomBytes } from 'node:crypto';
 import type { Fleet } from '../../adapters/store/fleet';
-import { OWN_HOST_NAME } from '../../model/nodes/invitations';
-import type { JoinRequest } from '../../model/nodes/join';
-import type { JoinToken, TokenInLine } from '../../model/nodes/join-token';
-import type { NodeRecord } from '../../model/nodes/record';
-import { checkHttpProxyLogin } from '../../model/values/addresses';
-import { httpProxySetFor } from '../fleet/uplinks';
+import { BeachheadError } from '../../model/errors';
+import { hasTermsOf, stateOfInvitation } from '../../model/nodes/approval';
+import {
+  INVITATION_DEFAULTS,
+  type InvitationForm,
+  type InvitationRecord,
+  type ListedInvitation,
+} from '../../model/nodes/invitations';
+import { withLabelChanges } from '../../model/values/labels';
+import { DAY, millisecondsOf } from '../../model/values/quantities';
+import { waitingRequests, type Visible } from './invited-hosts';
 
-/** Turns the workflow's numbered attempts into tokens, and secrets back into attempts. */
-export class Invitations {
-  constructor(
-    private readonly fleet: Fleet,
-    private readonly gateways: string[],
-  ) {}
+/** How long after its end an invitation stays, for the hosts that asked in time. */
+const KEPT_FOR = 90 * DAY;
 
-  async token({ name, join }: NodeRecord, invitation: string, attempt: number): Promise<JoinToken> {
-    const { master, authorities, secrets } = this.fleet;
-    const setSince = await httpProxySetFor(this.fleet, name);
-    return {
-      node: name,
-      gateways: this.gateways,
-      pin: (await authorities.read()).fleet.fingerprint,
-      secret: master.joinSecret(name, invitation, attempt),
-      httpProxy: setSince === undefined ? await secrets.httpProxyOf(join.request) : (setSince ?? undefined),
-    };
+/** Gives the invitation of that name if there is one, so that its line can be shown again. */
+export async function openInvitation(
+  fleet: Fleet,
+  form: InvitationForm,
+  visible: Visible,
+): Promise<InvitationRecord> {
+  const { name, uses = INVITATION_DEFAULTS.uses, ttl = INVITATION_DEFAULTS.ttl, labels = {} } = form;
+  const existing = (await fleet.invitations.records.all()).find((each) => each.name === name);
+  if (existing) {
+    const isLive = Date.now() < Date.parse(existing.expiresAt);
+    if (isLive && visible(existing) && hasTermsOf(existing, form)) return existing;
+    throw new BeachheadError(
+      'Conflict',
+      `There is an invitation named ${name}, ${isLive ? 'with other terms' : 'which has expired'}. ` +
+        `Choose another name, or run "beachhead invitation revoke ${name}" first.`,
+    );
   }
-
-  async tokenForMany(invitation: string): Promise<TokenInLine> {
-    return {
-      node: OWN_HOST_NAME,
-      gateways: this.gateways,
-      pin: (await this.fleet.authorities.read()).fleet.fingerprint,
-      secret: this.fleet.invitations.secretOf(invitation),
-    };
-  }
-
-  /** Finds the attempt of the node's newest join whose secret `matches`, whether or not that attempt is still open. */
-  attemptOf({ name, join }: NodeRecord, matches: (secret: string) => boolean): number | undefined {
-    const attempts = Array.from({ length: join.request.attempts }, (_, index) => index + 1);
-    return attempts.find((attempt) => matches(this.fleet.master.joinSecret(name, join.invitation, attempt)));
-  }
+  const record: InvitationRecord = {
+    format: 1,
+    id: randomBytes(8).toString('hex'),
+    name,
+    uses,
+    ttl,
+    expiresAt: new Date(Date.now() + millisecondsOf(ttl)).toISOString(),
+    labels: withLabelChanges({}, labels),
+  };
+  if (!visible(record))
+    throw new BeachheadError('Refused', 'labels: must match your selector, since the hosts get them');
+  await fleet.invitations.records.put(record.id, record);
+  return record;
 }
 
-/** Checks that the named secrets exist, so that a missing one fails the request and not the join hours later. */
-export async function checkSecretsOf(request: JoinRequest, secrets: SecretSource): Promise<void> {
-  checkHttpProxyLogin(request);
-  for (const field of ['engineSecret', 'httpProxySecret'] as const)
-    if (request[field] !== undefined) await secrets.reveal(field, request[field]);
+export async function listInvitations(fleet: Fleet, visible: Visible): Promise<ListedInvitation[]> {
+  const [records, waiting] = await Promise.all([
+    fleet.invitations.records.all(),
+    waitingRequests(fleet, visible),
+  ]);
+  const views = records.filter(visible).map(async (record) => {
+    const { id, name, uses, expiresAt, labels } = record;
+    const used = await fleet.invitations.usesOf(id);
+    return {
+      name,
+      state: stateOfInvitation(record, used, Date.now()),
+      uses,
+      used,
+      waiting: waiting.filter(({ invitation }) => invitation.id === id).length,
+      expiresAt,
+      labels,
+    };
+  });
+  return (await Promise.all(views)).sort((a, b) => a.name.localeCompare(b.name));
+}
+
+/** Gives the names of the hosts that were still waiting. Two servers may each have made one of a name, so all go. */
+export async function revokeInvitation(fleet: Fleet, name: string, visible: Visible): Promise<string[]> {
+  const isMeant: Visible = (each) => each.name === name && visible(each);
+  const records = (await fleet.invitations.records.all()).filter(isMeant);
+  if (records.length === 0)
+    throw new BeachheadError(
+      'NotFound',
+      `There is no invitation named ${name}. See "beachhead invitation list".`,
+    );
+  const waiting = await waitingRequests(fleet, isMeant);
+  for (const record of records) await fleet.invitations.delete(record);
+  return waiting.map(({ host }) => host.name);
+}
+
+/** Also deletes the requests that a revocation which was cut short has left. */
+export async function deleteOldInvitations({ invitations }: Fleet): Promise<void> {
+  const used = (await invitations.allHosts('exact')).map(({ invitation }) => invitation);
+  for (const id of new Set([...used, ...(await invitations.records.names())])) {
+    const record = await invitations.records.get(id);
+    if (!record || Date.now() > Date.parse(record.expiresAt) + KEPT_FOR) await invitations.delete({ id });
+  }
 }

@@ -9,7 +9,7 @@ import { MINUTE } from '../../model/values/quantities';
 import { checkEnrolment } from '../clusters/role-configuration';
 import { shutOutNode } from '../fleet/shutting-out';
 import type { Services } from '../services';
-import { checkSecretsOf } from './invitations';
+import { checkSecretsOf } from './join-tokens';
 
 interface Named {
   name: NodeName;

@@ -42,7 +42,7 @@ import { Uplinks } from '../../services/fleet/uplinks';
 import { EventLog } from '../../services/health/event-log';
 import { HealthWatcher } from '../../services/health/watcher';
 import { Tunnels } from '../../services/nodes/access/tunnels';
-import { Invitations } from '../../services/nodes/invitations';
+import { JoinTokens } from '../../services/nodes/join-tokens';
 import { ProxyPlanner } from '../../services/proxies/planner';
 import { ProxyRevisions } from '../../services/proxies/revisions';
 import { KnownSites } from '../../services/sites/known-sites';
@@ -146,7 +146,7 @@ async function start(
     listeners,
     operations,
     pendingInputs: new PendingInputs(client),
-    invitations: new Invitations(fleet, gateways),
+    joinTokens: new JoinTokens(fleet, gateways),
     revisions: new ProxyRevisions(fleet, planner, gateways),
     register: new CertificateRegister(fleet, names, gateways),
     uplinks,

@@ -1,6 +1,6 @@
 /** What an operator does in a lab, for the benchmarks and the soak. */
 import type { ResultOf } from '../../../model/operations/table';
-import type { InvitationView } from '../../../model/views';
+import type { JoinLineView } from '../../../model/views';
 import { Api } from '../api';
 import type { Forwards } from '.';
 import { hub, type Host } from './host';
@@ -16,7 +16,7 @@ export function apiOf({ api }: Forwards): Api {
 
 /** Returns the line that was pasted. */
 export async function joinHost(host: Host, ...flags: string[]): Promise<string> {
-  const { joinCommand } = await beachhead<InvitationView>('node', 'add', host.name, ...flags);
+  const { joinCommand } = await beachhead<JoinLineView>('node', 'add', host.name, ...flags);
   await host.run(['sh'], joinCommand);
   await beachhead('node', 'wait', host.name);
   return joinCommand;

@@ -1,7 +1,7 @@
 import { BeachheadError, hasCode } from '../../../../model/errors';
 
 import type { AccessFields } from '../../../../model/nodes/access';
-import type { InvitationView, NodeView } from '../../../../model/views';
+import type { JoinLineView, NodeView } from '../../../../model/views';
 import { addressOf, pathOf } from '../data/addresses';
 import { call } from '../data/api';
 import { goTo } from '../data/navigation';
@@ -14,9 +14,9 @@ import { LABELS, remove } from '../systems/actions';
 export type Node = NodeView & AccessFields;
 
 /** The join commands that this tab has been given, by node. They are secrets, so a reload forgets them. */
-export const joinCommands = personal<ReadonlyMap<string, InvitationView>>(() => new Map());
+export const joinCommands = personal<ReadonlyMap<string, JoinLineView>>(() => new Map());
 
-function showJoinCommand(invitation: InvitationView): void {
+function showJoinCommand(invitation: JoinLineView): void {
   joinCommands.set(new Map(joinCommands.get()).set(invitation.name, invitation));
   goTo(addressOf('node', invitation.name));
 }
@@ -51,7 +51,7 @@ async function refuseTaken({ name }: Record<string, unknown>): Promise<void> {
   throw new BeachheadError('Conflict', `${node.name} ${advice}`);
 }
 
-export const ADD_NODE: Action<InvitationView> = {
+export const ADD_NODE: Action<JoinLineView> = {
   id: 'add',
   label: 'Get its join command',
   title: 'Add node',
@@ -81,7 +81,7 @@ export const ADD_NODE: Action<InvitationView> = {
   after: showJoinCommand,
 };
 
-export function joinAgain({ name, joinedAt }: Node): Action<InvitationView> {
+export function joinAgain({ name, joinedAt }: Node): Action<JoinLineView> {
   return {
     id: 'join',
     label: joinedAt ? 'Join again' : 'Get a join command',
@@ -95,7 +95,7 @@ export function joinAgain({ name, joinedAt }: Node): Action<InvitationView> {
   };
 }
 
-export function replace({ name }: Node): Action<InvitationView> {
+export function replace({ name }: Node): Action<JoinLineView> {
   return {
     id: 'replace',
     label: 'Replace',

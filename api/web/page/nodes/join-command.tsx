@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { formatTime } from '../../../../model/values/text';
-import type { InvitationView, OperationDetail } from '../../../../model/views';
+import type { JoinLineView, OperationDetail } from '../../../../model/views';
 import { addressOfOperation, pathOf } from '../data/addresses';
 import { useLive } from '../data/live';
 import { Card } from '../kit/layout';
@@ -10,7 +10,7 @@ import { Steps } from '../operations/steps';
 
 /** The join itself says whether it still waits with this command, so the browser's clock does not matter. */
 function stateOf(
-  { expiresAt }: InvitationView,
+  { expiresAt }: JoinLineView,
   { state, steps }: OperationDetail,
 ): 'open' | 'closed' | 'joined' {
   if (state !== 'running') return state === 'done' ? 'joined' : 'closed';
@@ -20,7 +20,7 @@ function stateOf(
 }
 
 /** Shows the command for as long as it would work, and how the join goes. */
-export function JoinCommand({ of: invitation }: { of: InvitationView }): JSX.Element {
+export function JoinCommand({ of: invitation }: { of: JoinLineView }): JSX.Element {
   const { operation, joinCommand, expiresAt, warnings, name } = invitation;
   const join = useLive<OperationDetail>(pathOf`/operations/${operation.id}`, {
     every: 2000,
