@@ -5,14 +5,12 @@ import type { Downloads } from '../../adapters/gateway/downloads';
 import { upload } from '../../adapters/gateway/sealed-transfers';
 import type { SiteIdentity } from '../../adapters/gateway/site-identity';
 import { pollFor } from '../../adapters/system/waiting';
-import { BeachheadError, hasCode } from '../../model/errors';
+import { hasCode } from '../../model/errors';
 import type { ImageSource } from '../../model/fleet/images';
 import { MAX_BYTES } from '../../model/limits';
 import { isAmong } from '../../model/nodes/kept-proxy';
 import type { LogOrder } from '../../model/nodes/logs';
 import {
-  LABEL,
-  WORKER_CONTAINER,
   type CleanUpReport,
   type Deployment,
   type HostReport,

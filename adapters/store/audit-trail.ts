@@ -74,7 +74,8 @@ export class AuditTrail {
   private async *candidates(query: AuditQuery): AsyncGenerator<[place: string, AuditEntry]> {
     const { from, to } = spanOf(query, Date.now());
     const end = Math.min(to, query.page === undefined ? Infinity : timeIn(query.page) + 1);
-    const [first, past] = [stampOf(from), query.page ?? (end < Infinity ? stampOf(end) : 'Z')];
+    const first = stampOf(from);
+    const past = query.page ?? (end < Infinity ? stampOf(end) : 'Z');
     const mayAnswer = (name: string): boolean => {
       const tags = name.split('-').slice(2);
       return (

@@ -36,17 +36,19 @@ export function addNodeLogs(node: Command): void {
 /** It outlasts a link that drops, and then goes on from the last line that it printed. */
 async function followFrom(start: string, read: (since: string) => Promise<Log>): Promise<never> {
   let isAway = false;
-  for (let since = start; ; await setTimeout(isAway ? PAUSE.afterFailure : PAUSE.betweenReads)) {
+  for (let since = start; ;) {
     try {
       const { log, next = since } = await read(since);
       if (log.split('\n').length > MAX_LOG_LINES)
         tell('The log grows too fast to follow. Some lines are missing here.');
       if (log !== '') print(log, (text) => text.trimEnd());
-      [since, isAway] = [next, false];
+      since = next;
+      isAway = false;
     } catch (error) {
       if (!hasCode(error, 'Unavailable')) throw error;
       if (!isAway) tell(`${messageOf(error)} Still trying.`);
       isAway = true;
     }
+    await setTimeout(isAway ? PAUSE.afterFailure : PAUSE.betweenReads);
   }
 }

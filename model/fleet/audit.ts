@@ -71,7 +71,8 @@ export function answers({ subject, actor }: AuditQuery, entry: AuditEntry): bool
 export function viewOfEntry(entry: AuditEntry, { subject }: AuditQuery): AuditView {
   const isOneOfMany = subject !== undefined && entry.sites?.includes(subject);
   const changes = entry.changes?.filter((each) => !isOneOfMany || (each.subject ?? subject) === subject);
-  const [listedSites, listedChanges] = [entry.sites?.slice(0, MOST_LISTED), changes?.slice(0, MOST_LISTED)];
+  const listedSites = entry.sites?.slice(0, MOST_LISTED);
+  const listedChanges = changes?.slice(0, MOST_LISTED);
   const countOf = (...lists: (unknown[] | undefined)[]): number => lists.flatMap((list) => list ?? []).length;
   const omitted = countOf(entry.sites, changes) - countOf(listedSites, listedChanges);
   return { ...entry, sites: listedSites, changes: listedChanges, omitted: omitted || undefined };

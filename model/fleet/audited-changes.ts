@@ -22,14 +22,15 @@ const MERGED = ['labels', 'subject'];
 
 /** `asked` has a request's fields, where null takes a setting away. Without it, the subject is being removed. */
 export function changesBetween(current: object | undefined, asked?: object): AuditedChange[] {
-  const [before, after] = [flattened(current ?? {}), flattened(asked ?? {})];
+  const before = flattened(current ?? {});
+  const after = flattened(asked ?? {});
   const isReplaced = (path: string): boolean => {
     const [field = ''] = path.split('.');
     return !asked || (!MERGED.includes(field) && (asked as Record<string, unknown>)[field] !== undefined);
   };
   return [...new Set([...after.keys(), ...[...before.keys()].filter(isReplaced)])].flatMap((field) => {
-    const [from, to] = [before.get(field), after.get(field)];
-    return from === to ? [] : keptChange({ field, before: from, after: to });
+    const change = { field, before: before.get(field), after: after.get(field) };
+    return change.before === change.after ? [] : keptChange(change);
   });
 }
 

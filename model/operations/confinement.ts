@@ -1,6 +1,6 @@
 /** Which operations a caller with a selector sees, and who may cancel or approve one. */
 import { isFleetAdmin, type Rights } from '../fleet/access';
-import { mayUse, type Route } from '../fleet/permissions';
+import { mayUse } from '../fleet/permissions';
 import type { Scope } from '../fleet/scope';
 import type { OperationView } from '../views';
 import { OPERATIONS, type OperationType } from './table';
@@ -23,5 +23,5 @@ export function isWithin(scope: Scope, operation: OperationView): boolean {
 /** Whoever may start an operation may stop it. */
 export function maySteer(caller: Rights, { type }: Pick<OperationView, 'type'>): boolean {
   const route = Object.hasOwn(OPERATIONS, type) ? OPERATIONS[type as OperationType].route : undefined;
-  return route === undefined ? isFleetAdmin(caller) : mayUse(caller, route as Route);
+  return route === undefined ? isFleetAdmin(caller) : mayUse(caller, route);
 }

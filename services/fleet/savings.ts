@@ -131,7 +131,8 @@ export async function keepTrafficOf(fleet: Fleet, fqdn: string): Promise<void> {
 }
 
 export async function deleteOldTraffic({ store }: Fleet): Promise<void> {
-  const [days, removed] = [trafficDaysIn(store), removedTrafficIn(store)];
+  const days = trafficDaysIn(store);
+  const removed = removedTrafficIn(store);
   const first = firstKeptDay(Date.now());
   for (const day of await days.names()) if (day < first) await days.delete(day);
   await mapConcurrently(await removed.names(), async (name) => {
