@@ -1,3 +1,4 @@
+import { Mutex } from 'async-mutex';
 import { LRUCache } from 'lru-cache';
 import pMap from 'p-map';
 import { sha256 } from '../../adapters/pki/digest';
@@ -33,6 +34,8 @@ type Days = RemovedProxy['days'];
  */
 export class Savings {
   private readonly days;
+  /** Closing a day reads every proxy's status, which each open page would otherwise do at midnight. */
+  private readonly closing = new Mutex();
   private readonly open: Listing<Days>;
   private readonly removed: Listing<RemovedProxy>;
   /** By selector and day. Labels change, so a sum is kept only for long enough to answer a page that polls. */
@@ -54,7 +57,7 @@ export class Savings {
   async report(query: SavingsQuery, within: string | undefined): Promise<SavingsView> {
     const range = rangeOf(query, Date.now());
     const [lastClosed, open, removed] = await Promise.all([
-      closeDays(this.fleet),
+      this.closing.runExclusive(() => closeDays(this.fleet)),
       this.open.read('recent'),
       this.removed.read('recent').then((all) => [...all.values()].filter((each) => each !== undefined)),
     ]);
