@@ -11,6 +11,8 @@ export const USUAL_LINES = 200;
 /** Short enough for a proxy in front of the API, which may end a silent request after 30 seconds. */
 export const WAIT_FOR_LINES = 20 * SECOND;
 
+const isoTime = z.iso.datetime({ offset: true });
+
 export const logsRequest = nodeRequest.extend({
   proxy: fqdn.optional().describe("Read this proxy's container, not the worker's"),
   tail: wholeNumber(1, MAX_LOG_LINES)
@@ -51,7 +53,7 @@ export function linesOfEngine(log: string): LogLine[] {
 }
 
 export function linesOfServiceLog(log: string): LogLine[] {
-  return timedLines(log, /^(?=.*?"time":"([^"]+)")([^]*)/);
+  return timedLines(log, /^(?=(?:\{.*?"time":"|\S+ \[)([^"\]]+))([^]*)/);
 }
 
 /** The lines of containers that are gone, then the present one's. What both have is given once. */
@@ -59,13 +61,21 @@ export function joinLogs(earlier: LogLine[], since: string | undefined, present:
   return [...earlier.filter(({ stamp }) => since === undefined || stamp < since), ...present];
 }
 
-/** A line with no time of its own, such as one of a stack trace, has that of the line before. */
+/**
+ * Each line gets a later stamp than the one before. Podman gives whole seconds, and a reader who had seen one line of a
+ * second would miss the rest. A line of a stack trace has no time at all.
+ */
 function timedLines(log: string, timeAndText: RegExp): LogLine[] {
   let stamp = stampOf(0);
   return (log.match(/[^\n]+/g) ?? []).map((line) => {
     const [, time = '', text = ''] = timeAndText.exec(line) ?? [];
-    if (!z.iso.datetime({ offset: true }).safeParse(time).success) return { stamp, text: line };
-    stamp = stampOf(time);
-    return { stamp, text };
+    const own = isoTime.safeParse(time).success ? stampOf(time) : undefined;
+    stamp = own !== undefined && own > stamp ? own : nanosecondAfter(stamp);
+    return { stamp, text: own === undefined ? line : text };
   });
+}
+
+function nanosecondAfter(stamp: string): string {
+  const nanoseconds = Math.min(Number(stamp.slice(20, 29)) + 1, 999_999_999);
+  return `${stamp.slice(0, 20)}${String(nanoseconds).padStart(9, '0')}Z`;
 }

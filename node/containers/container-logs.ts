@@ -22,6 +22,8 @@ import { namesOf } from './proxy-layout';
 
 const WORKER = '@worker';
 const MOST_KEPT = 20;
+/** At most. A line's stamp may depend on how many came before it in its second, so a tail must not cut that second. */
+const LINES_IN_A_SECOND = 500;
 /** A proxy rotates the file at 10 MiB. */
 const LARGEST_SERVICE_LOG = 16 * 1024 ** 2;
 
@@ -40,7 +42,7 @@ export class ContainerLogs {
 
   /** `next` is the `after` with which to read on. */
   async read(order: LogOrder, signal: AbortSignal): Promise<{ lines: LogLine[]; next: string }> {
-    const after = order.after ?? stampOf(Date.now());
+    const after = order.after ?? stampOf(0);
     const deadline = performance.now() + (order.wait ? WAIT_FOR_LINES : 0);
     let lines = await this.linesOf(order);
     while (lines.length === 0 && performance.now() < deadline && !signal.aborted) {
@@ -69,7 +71,9 @@ export class ContainerLogs {
   ): Promise<LogLine[]> {
     const container = (await this.engine.container(name)) && (await this.engine.inspect(name));
     const createdAt = container && stampOf(container.Created);
-    const present = container ? linesOfEngine(await this.engine.timedLog(name, tail, after)) : [];
+    const present = container
+      ? linesOfEngine(await this.engine.timedLog(name, tail + LINES_IN_A_SECOND, after))
+      : [];
     const needsEarlier = createdAt === undefined || (present.length < tail && after < createdAt);
     const earlier = needsEarlier ? await this.earlierLines(proxy) : [];
     if (!container && !earlier)

@@ -101,9 +101,24 @@ describe('a log', () => {
     ]);
   });
 
-  test('gives a line of a stack trace the time of the line before', () => {
-    const lines = linesOfServiceLog('{"level":"error","time":"2027-03-01T10:00:00.123Z"}\n    at main\n');
-    expect(lines[1]).toEqual({ stamp: '2027-03-01T10:00:00.123000000Z', text: '    at main' });
+  test('tells apart the lines of one second, which is all that Podman says of their time', () => {
+    const stamps = linesOfEngine('2027-03-01T10:00:00Z a\n2027-03-01T10:00:00Z b\n').map(
+      ({ stamp }) => stamp,
+    );
+    expect(stamps).toEqual(['2027-03-01T10:00:00.000000000Z', '2027-03-01T10:00:00.000000001Z']);
+  });
+
+  test("of a proxy's services has the time of each line, or else of the line before", () => {
+    const log = [
+      '{"time":"2027-03-01T10:00:00.123Z"}',
+      '    at main',
+      '::1 [2027-03-01T11:00:00+00:00] GET "/" 200 1 -',
+    ];
+    expect(linesOfServiceLog(log.join('\n'))).toEqual([
+      { stamp: '2027-03-01T10:00:00.123000000Z', text: log[0] },
+      { stamp: '2027-03-01T10:00:00.123000001Z', text: log[1] },
+      { stamp: '2027-03-01T11:00:00.000000000Z', text: log[2] },
+    ]);
   });
 
   test('is read on from the very nanosecond', () => {
