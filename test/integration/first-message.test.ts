@@ -5,7 +5,9 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { encodeValue } from '../../adapters/formats/xml-rpc';
+import { parseToken } from '../../model/nodes/join-token';
 import { MESSAGES } from '../../model/operations/steps';
+import { tokenIn } from '../../scripts/src/api';
 import { cluster, holding, member } from '../support/clusters';
 import { eventually } from '../support/conditions';
 import { replayErrors } from '../support/histories';
@@ -94,6 +96,11 @@ describe('the first message after a restart', () => {
       waiting[name] = invitations[name].operation.id;
     }
 
+    const { joinCommand } = await server.json('node', 'invite', 'spring');
+    const token = parseToken(tokenIn(joinCommand).replace('/@/', '/invited/'));
+    await expect(enrol(token, rejoining.identity.root)).rejects.toMatchObject({ code: 'AwaitingApproval' });
+    waiting.approved = (await server.http('POST', '/join-requests/invited/approval', {})).body.operation.id;
+
     await once(cobbler.listen(0, '127.0.0.1'), 'listening');
     succeeded(await server.cli(['secret', 'set', 'cobbler'], 'password'));
     waiting.sync = await begin('cobbler', 'sync', '--url', `http://127.0.0.1:${cobbler.address().port}`);
@@ -116,7 +123,14 @@ describe('the first message after a restart', () => {
   });
 
   test('is tested here for every message that there is', () => {
-    expect(Object.keys(MESSAGES).sort()).toEqual(['approve', 'claim', 'offer', 'steps', 'upload']);
+    expect(Object.keys(MESSAGES).sort()).toEqual([
+      'admitted',
+      'approve',
+      'claim',
+      'offer',
+      'steps',
+      'upload',
+    ]);
   });
 
   test("approves a CA's rotation", async () => {
@@ -157,6 +171,11 @@ describe('the first message after a restart', () => {
   test('claims a name with a certificate', async () => {
     await postAs(rejoining.identity, '/v1/rejoin', {});
     await server.reaches(waiting.again, { label: expect.stringMatching(/^Skip the exchange/) });
+  });
+
+  test('asks whether an approved host has been admitted', async () => {
+    const ask = (client) => client.workflow.getHandle(waiting.approved).executeUpdate(MESSAGES.admitted);
+    expect(await server.withTemporal(ask)).toBe(true);
   });
 
   test("hands the trigger's upload to the sync that waits for it", async () => {
