@@ -9,7 +9,7 @@ import {
 } from '../model/operations/table';
 import type { OperationLink } from '../model/views';
 import { callApi, segment } from './api';
-import type { Connection, Method } from './connection';
+import { baseOf, type Connection, type Method } from './connection';
 import { OperationHandle, type Following } from './handle';
 
 /** A started operation. `answer` is what its route said, such as the line of a join. */
@@ -65,7 +65,7 @@ export class Beachhead {
 function check({ url = '', token = '', ca }: Partial<Connection>): Connection {
   if (!/^https?:\/\/./.test(url)) throw invalid('url: must start with https:// or http://');
   if (!token.trim()) throw invalid('token: is required');
-  return { url: url.trim().replace(/(\/api\/v1)?\/*$/, ''), token: token.trim(), ca };
+  return { url: baseOf(url), token: token.trim(), ca };
 }
 
 function requestFor(type: RoutedType, input: object): [Method, path: string, body?: object] {

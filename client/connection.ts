@@ -8,3 +8,8 @@ export interface Connection {
   /** The CA to trust for an `https:` address, as PEM text. By default, those that Node trusts. */
   ca?: string;
 }
+
+/** People paste the API's address with its path, or with a slash at the end. */
+export function baseOf(url: string): string {
+  return url.trim().replace(/(\/api\/v1)?\/*$/, '');
+}

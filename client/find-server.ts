@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { BeachheadError, hasCode, invalid, messageOf } from '../model/errors';
 import { dataDirectoryIn, type LocalConnection } from '../model/fleet/local-server';
-import type { Connection } from './connection';
+import { baseOf, type Connection } from './connection';
 import { storedLogin } from './stored-login';
 
 /** The first that there is of BEACHHEAD_URL, BEACHHEAD_DATA, the stored login and the default data directory. */
@@ -18,7 +18,7 @@ export async function findServer(): Promise<Connection> {
           throw invalid(`BEACHHEAD_CA: cannot read ${caFile} (${messageOf(error)})`);
         })
       : undefined;
-    return { url: url.trim().replace(/(\/api\/v1)?\/*$/, ''), token: token.trim(), ca };
+    return { url: baseOf(url), token: token.trim(), ca };
   }
 
   const login = process.env.BEACHHEAD_DATA ? undefined : await storedLogin();

@@ -2,7 +2,8 @@ import { defaultPayloadConverter, ScheduleNotFoundError, type Client } from '@te
 import { LRUCache } from 'lru-cache';
 import pMap from 'p-map';
 import { attempt } from '../../model/errors';
-import { OPERATION_TYPES, OPERATIONS } from '../../model/operations/table';
+import { LISTED, listOf } from '../../model/operations/listing';
+import { OPERATIONS } from '../../model/operations/table';
 import { MINUTE } from '../../model/values/quantities';
 import { explainTemporalError } from './errors';
 
@@ -32,8 +33,7 @@ export class PendingInputs {
 
   private ofOperations(): Promise<PendingInput[]> {
     const { workflow, workflowService, options } = this.client;
-    const types = OPERATION_TYPES.filter((type) => !OPERATIONS[type].unlisted).map((type) => `'${type}'`);
-    const query = `ExecutionStatus = 'Running' AND WorkflowType IN (${types.join(', ')})`;
+    const query = `ExecutionStatus = 'Running' AND WorkflowType IN ${listOf(LISTED)}`;
     return pMap(
       workflow.list({ query }),
       async ({ workflowId, runId, type }) => {

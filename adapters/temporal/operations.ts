@@ -24,8 +24,6 @@ import { outcomeOf, type Outcome } from './outcomes';
 import { withRetries } from './retries';
 import { reconcileSchedule } from './schedules';
 
-export { linkTo };
-
 interface StartOptions {
   summary?: string;
   id?: string;

@@ -2,7 +2,7 @@
 
 import { z } from 'zod';
 import { SpareBuffers } from '../../adapters/system/spare-buffers';
-import { linkTo } from '../../adapters/temporal/operations';
+import { linkTo } from '../../adapters/temporal/operation-views';
 import { COBBLER_LOCKS, storedTree, type Publication, type SyncRequest } from '../../model/boot/sync';
 import { sha256Hex } from '../../model/certificates/identity';
 import { MAX_BYTES } from '../../model/limits';

@@ -1,7 +1,7 @@
 /** Routes that list, renew and revoke certificates, and rotate their CAs. */
 
 import { z } from 'zod';
-import { linkTo } from '../../adapters/temporal/operations';
+import { linkTo } from '../../adapters/temporal/operation-views';
 import { jobsAskedFor } from '../../model/certificates/renewal-policy';
 import { certificateStatus, holderOf, nothingToRevoke } from '../../model/certificates/requests';
 import { checkControl } from '../../model/fleet/confinement';

@@ -24,12 +24,15 @@ export function commandRoutes(app: Routes, { fleet }: OperatorParts): void {
   const params = z.object({ id: commandId });
 
   /** A command that was also for other nodes than the caller's is not found. */
-  const recordsFor = async (request: FastifyRequest, id: string): Promise<CommandRecords> => {
+  const recordsFor = async (
+    request: FastifyRequest,
+    id: string,
+  ): Promise<{ records: CommandRecords; stored: Awaited<ReturnType<CommandRecords['request']>> }> => {
     const records = new CommandRecords(fleet, id);
-    const { nodes } = await records.request();
+    const stored = await records.request();
     const scope = scopeOf(request);
-    if (nodes.every((name) => scope.has({ kind: 'node', name }) && !scope.isInSharedCluster(name)))
-      return records;
+    if (stored.nodes.every((name) => scope.has({ kind: 'node', name }) && !scope.isInSharedCluster(name)))
+      return { records, stored };
     throw noSuchCommand(id);
   };
 
@@ -43,8 +46,8 @@ export function commandRoutes(app: Routes, { fleet }: OperatorParts): void {
       },
     },
     async (request) => {
-      const records = await recordsFor(request, request.params.id);
-      return { nodes: (await records.request()).nodes, reported: await records.endings.names() };
+      const { records, stored } = await recordsFor(request, request.params.id);
+      return { nodes: stored.nodes, reported: await records.endings.names() };
     },
   );
 
@@ -58,8 +61,8 @@ export function commandRoutes(app: Routes, { fleet }: OperatorParts): void {
       },
     },
     async (request) => {
-      const records = await recordsFor(request, request.params.id);
-      return { command: records.wordsOf(await records.request()) };
+      const { records, stored } = await recordsFor(request, request.params.id);
+      return { command: records.wordsOf(stored) };
     },
   );
 

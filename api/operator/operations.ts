@@ -1,6 +1,7 @@
 import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
-import { linkTo, noSuchOperation } from '../../adapters/temporal/operations';
+import { linkTo } from '../../adapters/temporal/operation-views';
+import { noSuchOperation } from '../../adapters/temporal/operations';
 import { BeachheadError, hasCode } from '../../model/errors';
 import { isWithin, maySteer } from '../../model/operations/confinement';
 import { operationsQuery } from '../../model/operations/listing';

@@ -2,7 +2,7 @@
 import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import type { Stash } from '../../adapters/store/credentials';
-import { linkTo } from '../../adapters/temporal/operations';
+import { linkTo } from '../../adapters/temporal/operation-views';
 import { proxiesWithin, withOwnLabels } from '../../model/fleet/confinement';
 import type { Asker } from '../../model/fleet/scope';
 import type { Targets } from '../../model/proxies/jobs';

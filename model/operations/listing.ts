@@ -11,7 +11,7 @@ import { OPERATION_TYPES, OPERATIONS, type OperationType } from './table';
 /** Their scheduled runs would crowd out all else, so they are listed only when their type is asked for. */
 const ROUTINE: OperationType[] = ['renewCertificates', 'backUpCluster', 'collectGarbage'];
 
-const LISTED = OPERATION_TYPES.filter((type) => !OPERATIONS[type].unlisted);
+export const LISTED = OPERATION_TYPES.filter((type) => !OPERATIONS[type].unlisted);
 
 export const operationsQuery = z.strictObject({
   state: z.enum(operationView.shape.state.options, 'must be running, done, failed or cancelled').optional(),

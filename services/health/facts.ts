@@ -1,7 +1,7 @@
 import type { Fleet } from '../../adapters/store/fleet';
 import { lastBackupIn } from '../../adapters/store/fleet-backup';
 import type { ByName } from '../../adapters/store/listing';
-import { linkTo } from '../../adapters/temporal/operations';
+import { linkTo } from '../../adapters/temporal/operation-views';
 import { pathOf, type Role } from '../../model/certificates/requests';
 import { soonestCertificate } from '../../model/clusters/maintenance';
 import type { ClusterRecord } from '../../model/clusters/record';
