@@ -32,8 +32,6 @@ describeWithLab('the web page in an outage', () => {
   let server: TestServer, web: WebPage, page, link;
 
   const banner = () => page.locator('.outage');
-  const startAgain = () =>
-    server.start('--gateway', server.local.info.gateway[0], '--listen', new URL(server.apiUrl).host);
   const isGreen = () =>
     page.locator('.notice.good .icon').evaluate((icon) => {
       const [red, green, blue] = getComputedStyle(icon).color.match(/\d+/g).map(Number);
@@ -71,7 +69,7 @@ describeWithLab('the web page in an outage', () => {
     await web.fill({ FQDN: 'later.example.com' });
     await web.submit();
     await page.locator('form').getByText('The server does not answer.').waitFor();
-    await startAgain();
+    await server.startInPlace();
     await banner().waitFor({ state: 'detached' });
     await web.submit();
     await web.shows('Make later.example.com resolve');
@@ -118,7 +116,7 @@ describeWithLab('the web page in an outage', () => {
     await server.stop();
     await web.press('Sign out');
     await web.shows('You are signed out here');
-    await startAgain();
+    await server.startInPlace();
     await eventually(async () => expect(await status()).toBe(401));
     await web.signIn(server.apiToken);
   });

@@ -311,11 +311,14 @@ describeWithLab('the web page', () => {
     beforeAll(async () => {
       await server.http('POST', '/nodes', { name: 'shop1' });
       const record = JSON.parse(server.file('store/nodes/shop1'));
+      // A running server that listed the folder midway would keep that list for ten minutes.
+      await server.stop();
       for (let index = 0; index < 9996; index++) {
         const name = `n${String(index).padStart(4, '0')}`;
         const joinedAt = index >= 5000 ? `202${index === 7000 ? 0 : 1}-01-01T00:00:00Z` : undefined;
         writeFileSync(join(server.data, 'store/nodes', name), JSON.stringify({ ...record, name, joinedAt }));
       }
+      await server.startInPlace();
     });
 
     test('groups half of them, which are down, in one line of the overview, and fetches little', async () => {

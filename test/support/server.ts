@@ -71,6 +71,11 @@ export class TestServer extends Operator {
     return this.start('--gateway', this.local.info.gateway[0]);
   }
 
+  /** Sites find it where it was, and so does a browser. */
+  startInPlace() {
+    return this.start('--gateway', this.local.info.gateway[0], '--listen', new URL(this.apiUrl).host);
+  }
+
   async start(...flags: string[]) {
     this.local = await startLocalServer(
       this.data,
