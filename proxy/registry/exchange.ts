@@ -4,8 +4,10 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import { discard } from '../../adapters/system/http-client';
 import { noteSpentBuffer } from '../../adapters/system/spent-buffers';
+import { readCapped } from '../../adapters/system/streams';
 import { versionIn } from '../../model/proxies/cache/freshness';
 import { asksForOwnImage, single } from '../../model/proxies/cache/requests';
+import { MAX_LIST_SIZE, typeOfList } from '../../model/proxies/registry/lists';
 import {
   locate,
   notMirrored,
@@ -18,7 +20,7 @@ import { CACHE_STATUS, Delivery } from '../cache/delivery';
 import type { Answer } from '../cache/fetcher';
 import { Unreachable } from '../cache/parent';
 import { TOKEN_PATH } from '../layout';
-import type { Access, Pull } from './access';
+import { NotTheContent, type Access, type Pull } from './access';
 import type { ClientLogins } from './client-logins';
 import { wrongDigest, type Content, type Contents } from './contents';
 import { Denied, NotFound, RegistryError } from './refusals';
@@ -192,15 +194,19 @@ export class Exchange {
     const { headers, body } = await this.parts.access.ask(pull, (login) =>
       source.upstream.get({ repository, target, login }, {}, this.hungUp),
     );
+    // A redirect may lead anywhere, and a list has no digest to show that it is not, say, a page of the shop's router.
+    const bytes = await readCapped(body, MAX_LIST_SIZE, 'A list').catch(() => undefined);
+    const type = bytes && typeOfList(bytes.toString());
+    if (type === undefined) throw new NotTheContent(pull);
     const passed = {
-      'content-type': headers['content-type'],
+      'content-type': type,
       'oci-filters-applied': headers['oci-filters-applied'],
       // The next page is asked for here, under the name that the client uses.
       link: single(headers.link)?.replace(/<[^>?]*/, `</v2/${name}/${target.replace(/\?.*/, '')}`),
     };
     for (const [header, value] of Object.entries(passed))
       if (value !== undefined) this.response.setHeader(header, value);
-    await pipeline(body, this.response);
+    this.response.end(bytes);
   }
 
   private sendJson(status: number, body: object): void {

@@ -110,6 +110,16 @@ describeWithLab('a mirror of registries that need no login', () => {
     expect(registry.requestsFor('tags/list').at(-1).url).toBe('/v2/listed/tags/list?n=1');
   });
 
+  test.each(['tags/list', `referrers/sha256:${'0'.repeat(64)}`])(
+    'passes on no page in place of %s',
+    async (target) => {
+      registry.before = (_, response) =>
+        Boolean(response.writeHead(200, { 'content-type': 'text/html' }).end('<h1>The router</h1>'));
+      const { status, text } = await mirror.get(`/v2/corp/listed/${target}`);
+      expect([status, text]).toEqual([502, expect.stringContaining('sends something else')]);
+    },
+  );
+
   test('sends a crowd one transfer as it arrives, with ranges', async () => {
     const { layer, blob } = await pushed('crowd', 2 * MiB);
     expect((await mirror.get(blob, {}, 'HEAD')).headers['content-length']).toBe(String(layer.bytes.length));
