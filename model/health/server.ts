@@ -2,7 +2,7 @@
 import { describeHold, type HoldView } from '../fleet/restore';
 import type { BackupFacts } from '../fleet/server-backups';
 import { DAY } from '../values/quantities';
-import { formatTime } from '../values/text';
+import { countOf, formatTime } from '../values/text';
 import { certificateCheck, WATCHER_CHECKS, type Certified } from './common-checks';
 import { judge, type Checks, type Verdict, type Watched } from './verdict';
 
@@ -14,6 +14,8 @@ export interface ServerFacts extends Certified, Watched {
   /** When the oldest node joined. A fleet that has only just begun is not nagged about its backup. */
   firstJoin?: string;
   webhookFailure?: string;
+  /** When each invited host that waits for approval asked, the earliest first. */
+  waitingSince?: string[];
 }
 
 const CHECKS: Checks<ServerFacts> = {
@@ -50,6 +52,14 @@ const CHECKS: Checks<ServerFacts> = {
       health: 'degraded',
       reason: `Alerts could not be delivered. ${webhookFailure}`,
       command: 'beachhead events',
+    },
+
+  'hosts-waiting': ({ waitingSince = [] }) =>
+    waitingSince.length > 0 && {
+      health: 'degraded',
+      reason: `Waiting for approval to join: ${countOf(waitingSince.length, 'host')}.`,
+      since: waitingSince[0],
+      command: 'beachhead node requests',
     },
 
   ...WATCHER_CHECKS,

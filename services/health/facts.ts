@@ -196,7 +196,17 @@ export class FactFinder {
       certificate,
       renewalFailed: notesOn('gateway').renewalFailed,
       webhookFailure,
+      waitingSince: await this.waitingSince(nodes),
     };
+  }
+
+  /** Like `waitingRequests`, but it lists no large folder. */
+  private async waitingSince(nodes: ByName<unknown>): Promise<string[]> {
+    const { invitations } = this.fleet;
+    const hosts = await invitations.allHosts('recent');
+    const waiting = hosts.filter(({ state, name }) => state === 'waiting' && !nodes.has(name));
+    const live = new Set(waiting.length > 0 ? await invitations.records.names() : []);
+    return waiting.flatMap(({ invitation, askedAt }) => (live.has(invitation) ? askedAt : [])).sort();
   }
 
   /** What the renewals and the health watcher have noted of each subject of a kind, or of `only` one. */

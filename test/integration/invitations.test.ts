@@ -75,9 +75,13 @@ describeWithS3('an invitation, with two servers on one Temporal and one bucket',
     expect([await node.held(), await first.json('node', 'list')]).toEqual([undefined, []]);
 
     expect((await first.cli(['node', 'list'])).stderr).toContain('Waiting for approval: 1 host.');
+    const waiting = async () =>
+      (await second.http('GET', '/status')).body.problems.filter(({ code }) => code === 'hosts-waiting');
+    expect(await waiting()).toMatchObject([{ since: request.askedAt, command: 'beachhead node requests' }]);
 
     await powerOff();
     const { hosts } = await second.json('node', 'approve', 'shop1');
+    expect(await waiting()).toEqual([]);
     expect(await first.json('node', 'list')).toMatchObject([
       { state: 'joining', labels: { region: 'north' } },
     ]);
