@@ -82,8 +82,7 @@ export class ApiTokens {
   }
 
   async revokeDigest(digest: string, reason: string): Promise<void> {
-    // Record a revocation too, or restoring a backup would bring the token back.
-    await this.revocations.addToken(digest, reason);
+    await this.revocations.addCredential('token', digest, reason);
     await this.records.delete(digest);
   }
 

@@ -161,7 +161,10 @@ export class Fleet {
       this.revocations.refresh();
     });
     this.apiTokens = new ApiTokens(store, this.revocations, this.hold);
-    this.revocationLists = new RevocationLists(store, master, this.revocations, this.apiTokens);
+    this.revocationLists = new RevocationLists(store, master, this.revocations, {
+      tokens: this.apiTokens,
+      invitations: this.invitations,
+    });
     this.unknown = new UnknownSites(store);
     this.audit = new AuditTrail(store);
     this.plans = new Collection(store, 'plans', storedPlan);

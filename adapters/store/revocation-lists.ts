@@ -7,8 +7,9 @@ import { sha256 } from '../pki/digest';
 import { seal, unseal, type MasterKey } from '../pki/sealing';
 import type { ApiTokens } from './api-tokens';
 import { Collection } from './collection';
+import type { InvitationStore } from './invitations';
 import type { ObjectStore } from './object-store';
-import { tokensAmong, type Revocations } from './revocations';
+import { idsAmong, type Revocations } from './revocations';
 
 /** `at` is when that version last became the current one. A version that a node has uploaded has none. */
 const mark = z.object({ format: z.literal(1), at: z.number().optional() });
@@ -27,7 +28,7 @@ export class RevocationLists {
     store: ObjectStore,
     master: MasterKey,
     private readonly revocations: Revocations,
-    private readonly tokens: ApiTokens,
+    private readonly credentials: { tokens: ApiTokens; invitations: InvitationStore },
   ) {
     this.marks = new Collection(store, 'revocation-lists', mark, { disposable: true });
     this.key = master.keyFor('revocation-list');
@@ -69,7 +70,9 @@ export class RevocationLists {
     if (!packed) throw invalid("sealed: is damaged, or is another fleet's list");
     const names = z.array(z.string()).parse(JSON.parse(String(gunzipSync(packed))));
     const added = await this.revocations.recover(names);
-    await this.tokens.delete(tokensAmong(names));
+    const { tokens, invitations } = this.credentials;
+    await tokens.delete(idsAmong(names, 'token'));
+    for (const id of idsAmong(names, 'invitation')) await invitations.delete({ id });
     // The mark is last, so that a merge which was cut short is asked for again.
     await this.marks.put(markOf(versionOf(names)), { format: 1 });
     return added;

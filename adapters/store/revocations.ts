@@ -7,7 +7,8 @@ import { Collection, mapConcurrently } from './collection';
 import type { ObjectStore } from './object-store';
 import { Recent } from './recent';
 
-const TOKENS = 'token/';
+/** A token is named by its digest, and an invitation by its id. */
+export type Credential = 'token' | 'invitation';
 
 const revocation = z.object({
   format: z.literal(1),
@@ -17,10 +18,7 @@ const revocation = z.object({
   recovered: z.boolean().optional(),
 });
 
-/**
- * Revoked identities and API tokens. Each is an object of its own, so revoking takes no lock and one listing reads
- * all.
- */
+/** Revoked identities and credentials. Each is an object of its own, so revoking takes no lock and one listing reads all. */
 export class Revocations {
   readonly records: Collection<typeof revocation>;
   private readonly known = new Recent(async () => new Set(await this.records.names()));
@@ -35,8 +33,13 @@ export class Revocations {
     return this.put(nameOf(identity), { reason });
   }
 
-  addToken(digest: string, reason: string): Promise<void> {
-    return this.put(TOKENS + digest, { reason });
+  /** Deleting a credential's record is not enough, since restoring a backup would bring it back. */
+  addCredential(kind: Credential, id: string, reason: string): Promise<void> {
+    return this.put(`${kind}/${id}`, { reason });
+  }
+
+  hasCredential(kind: Credential, id: string): Promise<boolean> {
+    return this.records.has(`${kind}/${id}`);
   }
 
   /** Adds those of `names` that are missing, and returns them. */
@@ -107,9 +110,9 @@ export class Revocations {
   }
 }
 
-/** The digests of the API tokens among some revocations. */
-export function tokensAmong(names: string[]): string[] {
-  return names.flatMap((name) => (name.startsWith(TOKENS) ? [name.slice(TOKENS.length)] : []));
+/** The ids of the credentials of one kind among some revocations. */
+export function idsAmong(names: string[], kind: Credential): string[] {
+  return names.flatMap((name) => (name.startsWith(`${kind}/`) ? [name.slice(kind.length + 1)] : []));
 }
 
 function nameOf(identity: Identity): string {

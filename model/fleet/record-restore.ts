@@ -10,7 +10,8 @@ export interface RestoreFacts {
   takenAt: string;
   /** Revocations that are older than this time may have been deleted. */
   revocationsKeptSince: number;
-  tokenIsRevoked: boolean;
+  /** The record is of a token or an invitation that has been revoked. */
+  isRevoked: boolean;
   /** The copy is of a CA's rotations, and certificates are in use that none of its roots signed. */
   rotatedSince: boolean;
   /** The copy refers to a large object that the store no longer has. */
@@ -27,9 +28,9 @@ const REFUSALS: ((facts: RestoreFacts) => string | false)[] = [
   ({ copy }) => typeof copy === 'object' && 'is damaged in this backup too. Try an older one.',
   ({ live }) =>
     live === 'different' && 'is sound, and has changed since the backup. A sound record is never replaced.',
-  ({ tokenIsRevoked }) => tokenIsRevoked && 'is of a token that has been revoked. Create a new one.',
+  ({ isRevoked }) => isRevoked && 'has been revoked. Create a new one.',
   ({ key, takenAt, revocationsKeptSince }) =>
-    /^(nodes|proxies|api-tokens)\//.test(key) &&
+    /^(nodes|proxies|api-tokens|invitations)\//.test(key) &&
     Date.parse(takenAt) < revocationsKeptSince &&
     `may have been revoked since ${formatTime(takenAt)}, and revocations are not kept for that long. Use a newer backup.`,
   ({ rotatedSince }) =>

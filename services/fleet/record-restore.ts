@@ -96,7 +96,6 @@ export class RecordRestore {
   private async factsOf(key: string): Promise<RestoreFacts> {
     const { fleet, backup } = this;
     const copy = this.copies.get(key)?.state ?? 'missing';
-    const [folder, name] = key.split('/');
     return {
       key,
       copy,
@@ -104,10 +103,17 @@ export class RecordRestore {
       live: copy === 'missing' ? 'missing' : await this.stateInStore(key),
       takenAt: backup.takenAt,
       revocationsKeptSince: Date.now() - fleet.retention.revocations,
-      tokenIsRevoked: folder === 'api-tokens' && (await fleet.revocations.records.has(`token/${name ?? ''}`)),
+      isRevoked: await this.isRevokedCredential(key),
       rotatedSince: await this.wasRotatedSince(key),
       lacks: await this.missingBlobOf(key),
     };
+  }
+
+  private async isRevokedCredential(key: string): Promise<boolean> {
+    const { revocations } = this.fleet;
+    const [folder, id = ''] = key.split('/');
+    if (folder === 'api-tokens') return revocations.hasCredential('token', id);
+    return folder === 'invitations' && revocations.hasCredential('invitation', id);
   }
 
   private async stateInStore(key: string): Promise<RestoreFacts['live']> {

@@ -79,7 +79,10 @@ export async function revokeInvitation(fleet: Fleet, name: string, visible: Visi
       `There is no invitation named ${name}. See "beachhead invitation list".`,
     );
   const waiting = await waitingRequests(fleet, isMeant);
-  for (const record of records) await fleet.invitations.delete(record);
+  for (const record of records) {
+    await fleet.revocations.addCredential('invitation', record.id, `the invitation ${name} was revoked`);
+    await fleet.invitations.delete(record);
+  }
   return waiting.map(({ host }) => host.name);
 }
 

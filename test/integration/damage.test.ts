@@ -73,7 +73,7 @@ async function site(name: string) {
 }
 
 type Site = Awaited<ReturnType<typeof site>>;
-let hurt: Site, sound: Site, token: string, revokedToken: string;
+let hurt: Site, sound: Site, token: string, revokedToken: string, revokedInvitation: string;
 
 beforeAll(async () => {
   await server.start();
@@ -86,8 +86,10 @@ beforeAll(async () => {
   succeeded(await server.cli(['secret', 'set', 'password'], 'hush'));
   succeeded(await server.cli(['image', 'push', await imageArchive('node', 'one', 'amd64', ['base'])]));
   succeeded(await server.cli(['cobbler', 'sync', '--trigger', '--tree', tree()]));
+  await server.http('POST', '/invitations', { name: 'old' });
+  [revokedInvitation] = keysUnder('invitations/');
   await backUp();
-  await server.http('DELETE', '/tokens/old');
+  for (const kind of ['tokens', 'invitations']) await server.http('DELETE', `/${kind}/old`);
 });
 afterAll(async () => {
   await Promise.all(hosts.map((host) => host.node.switchOff()));
@@ -193,9 +195,12 @@ describe('with a record of every kind damaged', () => {
       });
     });
 
-    test('a token that was revoked is not restored, though its revocation is damaged', async () => {
-      const outcome = await restore('nodes/hurt', `api-tokens/${sha256(revokedToken)}`);
-      expect(outcome).toMatchObject({ status: 2, stderr: expect.stringContaining('has been revoked') });
+    test('a token or an invitation that was revoked is not restored, though its revocation is damaged', async () => {
+      for (const key of [`api-tokens/${sha256(revokedToken)}`, revokedInvitation])
+        expect(await restore('nodes/hurt', key)).toMatchObject({
+          status: 2,
+          stderr: expect.stringContaining('has been revoked'),
+        });
       expect(await doctor()).toContain('nodes/hurt');
     });
 

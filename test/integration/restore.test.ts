@@ -42,13 +42,14 @@ describe('a restore from a backup that the fleet has moved on from', () => {
     accessOfKept = await BareProxy.accessOf(old, KEPT);
     movedBefore = hosts.a.running.get(MOVED);
     for (const name of ['stays', 'leaves']) tokens[name] = (await old.json('token', 'create', name)).token;
+    for (const name of ['stays', 'leaves']) await old.json('node', 'invite', name);
     tokens.local = old.apiToken;
     await old.json('server', 'backup', file, '--unencrypted');
 
     await hosts.stolen.checkIn();
     oldList = readFileSync(listOf('stolen'), 'utf8');
     await old.json('cert', 'revoke', 'stolen');
-    await old.json('token', 'revoke', 'leaves');
+    for (const kind of ['token', 'invitation']) await old.json(kind, 'revoke', 'leaves');
     await old.json('proxy', 'set', MOVED, '--node', 'b');
     await old.json('proxy', 'remove', REMOVED);
     succeeded(await old.cli(['secret', 'set', 'exit'], 'password'));
@@ -126,6 +127,7 @@ describe('a restore from a backup that the fleet has moved on from', () => {
     expect(await hosts.b.checkIn()).toEqual([]);
     await expect(trial('stolen')).rejects.toMatchObject({ code: 'Revoked' });
     expect(await statusWith(tokens.leaves)).toBe(401);
+    expect((await heir.json('invitation', 'list')).map(({ name }) => name)).toEqual(['stays']);
     expect((await check('restore')).message).toMatch(/1 of 2 nodes/);
   });
 

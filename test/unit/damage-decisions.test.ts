@@ -61,7 +61,7 @@ test.each([
     takenAt: '2020-01-01T00:00:00Z',
     revocationsKeptSince: 0,
   };
-  expect(refusalToRestore({ ...usual, tokenIsRevoked: false, rotatedSince: false, ...facts })).toEqual(
+  expect(refusalToRestore({ ...usual, isRevoked: false, rotatedSince: false, ...facts })).toEqual(
     refusal && expect.stringContaining(refusal),
   );
 });
