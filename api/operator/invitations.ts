@@ -65,10 +65,11 @@ export function invitationRoutes(app: Routes, parts: OperatorParts): void {
     async (request) => {
       const { selector } = scopeOf(request);
       const labels = { ...(selector !== undefined && labelsOf(selector)), ...request.body.labels };
-      const { id, name } = await openInvitation(fleet, { ...request.body, labels }, visibleTo(request));
+      const record = await openInvitation(fleet, { ...request.body, labels }, visibleTo(request));
+      const { id, name } = record;
       const [view] = await listInvitations(fleet, (each) => each.id === id);
       if (!view) throw new BeachheadError('Conflict', `The invitation ${name} was revoked a moment ago.`);
-      const line = joinCommand(await joinTokens.tokenForMany(id), joinScriptDigest);
+      const line = joinCommand(await joinTokens.tokenForMany(record), joinScriptDigest);
       const warnings = (await fleet.images.find('node')) ? [] : [missingImage('node')];
       if (view.state === 'used-up') warnings.push(`${name} is used up, so no further host can ask with it.`);
       return { ...view, joinCommand: line, cloudInit: cloudInitFor(line), warnings };

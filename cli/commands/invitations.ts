@@ -9,7 +9,7 @@ import {
   type WaitingHost,
 } from '../../model/nodes/invitations';
 import { countOf, formatTime } from '../../model/values/text';
-import { LABEL, labelsIn } from '../options';
+import { HTTP_PROXY, HTTP_PROXY_SECRET, LABEL, labelsIn } from '../options';
 import { output, pairs, print, table, tell, time, warn } from '../output';
 
 const KEY = ['--key <key>', 'the key of the host that is meant, if several ask under the name'] as const;
@@ -18,6 +18,8 @@ interface InviteOptions {
   uses?: string;
   ttl?: string;
   label?: string[];
+  httpProxy?: string;
+  httpProxySecret?: string;
   cloudInit?: boolean;
 }
 
@@ -30,6 +32,8 @@ export function addNodeInviting(node: Command): void {
     .option('--uses <count>', `how many hosts may ask (default: ${INVITATION_DEFAULTS.uses})`)
     .option('--ttl <duration>', `for how long they may ask (default: ${INVITATION_DEFAULTS.ttl})`)
     .option(LABEL[0], 'a label that each approved host gets; may be repeated', LABEL[2])
+    .option(HTTP_PROXY[0], 'a plain HTTP proxy that the hosts go through, as http://[USER@]HOST:PORT')
+    .option(...HTTP_PROXY_SECRET)
     .option('--cloud-init', 'print the line as user data for cloud-init')
     .action(async (name: string, { label, cloudInit, ...terms }: InviteOptions) => {
       const body = { name, ...terms, labels: labelsIn(label) };

@@ -24,12 +24,11 @@ export function stateOfInvitation(
 }
 
 /** Whether a request that names an existing invitation only asks for its line again. */
-export function hasTermsOf(record: InvitationRecord, { uses, ttl, labels }: InvitationForm): boolean {
-  const wanted = withLabelChanges(record.labels, labels ?? {});
+export function hasTermsOf(record: InvitationRecord, form: InvitationForm): boolean {
+  const terms = ['uses', 'ttl', 'httpProxy', 'httpProxySecret'] as const;
   return (
-    (uses ?? record.uses) === record.uses &&
-    (ttl ?? record.ttl) === record.ttl &&
-    JSON.stringify(wanted) === JSON.stringify(record.labels)
+    terms.every((term) => (form[term] ?? record[term]) === record[term]) &&
+    JSON.stringify(withLabelChanges(record.labels, form.labels ?? {})) === JSON.stringify(record.labels)
   );
 }
 

@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { randomId, sha256Hex } from '../certificates/identity';
 import { MAX_INVITATION_USES } from '../limits';
+import { httpProxyAddress } from '../values/addresses';
 import { labelChanges } from '../values/labels';
 import { nodeName, secretName } from '../values/names';
 import { Broken, typedText } from '../values/parse';
@@ -20,6 +21,9 @@ export const invitationForm = z.strictObject({
     .describe(`How many hosts may ask (default: ${INVITATION_DEFAULTS.uses})`),
   ttl: secretLifetime.optional().describe(`For how long hosts may ask (default: ${INVITATION_DEFAULTS.ttl})`),
   labels: labelChanges.optional().describe('The labels that each approved host gets'),
+  // No password in the URL: it would belong to the invitation, and the nodes that need it outlive that.
+  httpProxy: httpProxyAddress.optional().describe('The HTTP proxy through which the hosts reach the gateway'),
+  httpProxySecret: secretName.optional().describe("The stored secret with the HTTP proxy's password"),
 });
 
 export type InvitationForm = z.output<typeof invitationForm>;
@@ -33,6 +37,8 @@ export const invitationRecord = z.object({
   ttl: z.string(),
   expiresAt: z.iso.datetime(),
   labels,
+  httpProxy: z.string().optional(),
+  httpProxySecret: z.string().optional(),
 });
 
 export type InvitationRecord = z.output<typeof invitationRecord>;

@@ -68,6 +68,10 @@ async function usersOfSecrets(parts: Parts): Promise<User[]> {
 
   // Work is read before what it writes, so that a secret is not missed on its way from the one to the other.
   const work = await pendingWork(parts);
+  const invitations = (await fleet.invitations.records.all()).map((each) => ({
+    title: `invitation ${each.name}`,
+    secrets: secretsIn(each),
+  }));
   const [setSince, joinedWith, ...others] = await Promise.all([
     among('node', fleet.nodeHttpProxies),
     among(
@@ -83,7 +87,7 @@ async function usersOfSecrets(parts: Parts): Promise<User[]> {
   ]);
   // What "node set" gave a node takes the place of its join's HTTP proxy.
   const httpProxies = new Map([...joinedWith, ...setSince].map((user) => [user.title, user]));
-  return [...others.flat(), ...httpProxies.values(), ...work];
+  return [...others.flat(), ...httpProxies.values(), ...invitations, ...work];
 }
 
 async function pendingWork({ fleet, pendingInputs }: Parts): Promise<User[]> {

@@ -12,6 +12,7 @@ import {
 import { withLabelChanges } from '../../model/values/labels';
 import { DAY, millisecondsOf } from '../../model/values/quantities';
 import { waitingRequests, type Visible } from './invited-hosts';
+import { checkSecretsOf } from './join-tokens';
 
 /** How long after its end an invitation stays, for the hosts that asked in time. */
 const KEPT_FOR = 90 * DAY;
@@ -41,9 +42,12 @@ export async function openInvitation(
     ttl,
     expiresAt: new Date(Date.now() + millisecondsOf(ttl)).toISOString(),
     labels: withLabelChanges({}, labels),
+    httpProxy: form.httpProxy,
+    httpProxySecret: form.httpProxySecret,
   };
   if (!visible(record))
     throw new BeachheadError('Refused', 'labels: must match your selector, since the hosts get them');
+  await checkSecretsOf(record, fleet.secrets);
   await fleet.invitations.records.put(record.id, record);
   return record;
 }
@@ -54,7 +58,7 @@ export async function listInvitations(fleet: Fleet, visible: Visible): Promise<L
     waitingRequests(fleet, visible),
   ]);
   const views = records.filter(visible).map(async (record) => {
-    const { id, name, uses, expiresAt, labels } = record;
+    const { id, name, uses, expiresAt, labels, httpProxy, httpProxySecret } = record;
     const used = await fleet.invitations.usesOf(id);
     return {
       name,
@@ -64,6 +68,8 @@ export async function listInvitations(fleet: Fleet, visible: Visible): Promise<L
       waiting: waiting.filter(({ invitation }) => invitation.id === id).length,
       expiresAt,
       labels,
+      httpProxy,
+      httpProxySecret,
     };
   });
   return (await Promise.all(views)).sort((a, b) => a.name.localeCompare(b.name));

@@ -44,12 +44,13 @@ export const invitedHosts = ({ fleet }: Services) =>
         const invitation = await fleet.invitations.records.get(approval.invitation);
         if (!invitation || host?.state !== 'waiting' || host.name !== name)
           throw new BeachheadError('Conflict', `That host is no longer waiting to join as ${name}.`);
-        await fleet.nodeSettings.put(name, { format: 1, labels: invitation.labels });
+        const { labels, httpProxy, httpProxySecret } = invitation;
+        await fleet.nodeSettings.put(name, { format: 1, labels });
         await fleet.nodes.put(name, {
           format: 1,
           name,
           identity: { incarnation, keyDigest, invitation: join.invitation },
-          join: { ...join, request: joinRequest.parse({ name }), state: 'open' },
+          join: { ...join, request: joinRequest.parse({ name, httpProxy, httpProxySecret }), state: 'open' },
         });
       }
       if (host) await fleet.invitations.putHost({ ...host, state: 'approved' });

@@ -1,7 +1,6 @@
 import type { SecretSource } from '../../adapters/store/credentials';
 import type { Fleet } from '../../adapters/store/fleet';
-import { OWN_HOST_NAME } from '../../model/nodes/invitations';
-import type { JoinRequest } from '../../model/nodes/join';
+import { OWN_HOST_NAME, type InvitationRecord } from '../../model/nodes/invitations';
 import type { JoinToken, TokenInLine } from '../../model/nodes/join-token';
 import type { NodeRecord } from '../../model/nodes/record';
 import { checkHttpProxyLogin } from '../../model/values/addresses';
@@ -26,12 +25,13 @@ export class JoinTokens {
     };
   }
 
-  async tokenForMany(invitation: string): Promise<TokenInLine> {
+  async tokenForMany(invitation: InvitationRecord): Promise<TokenInLine> {
     return {
       node: OWN_HOST_NAME,
       gateways: this.gateways,
       pin: (await this.fleet.authorities.read()).fleet.fingerprint,
-      secret: this.fleet.invitations.secretOf(invitation),
+      secret: this.fleet.invitations.secretOf(invitation.id),
+      httpProxy: await this.fleet.secrets.httpProxyOf(invitation),
     };
   }
 
@@ -43,7 +43,10 @@ export class JoinTokens {
 }
 
 /** Checks that the named secrets exist, so that a missing one fails the request and not the join hours later. */
-export async function checkSecretsOf(request: JoinRequest, secrets: SecretSource): Promise<void> {
+export async function checkSecretsOf(
+  request: { httpProxy?: string; httpProxySecret?: string; engineSecret?: string },
+  secrets: SecretSource,
+): Promise<void> {
   checkHttpProxyLogin(request);
   for (const field of ['engineSecret', 'httpProxySecret'] as const)
     if (request[field] !== undefined) await secrets.reveal(field, request[field]);

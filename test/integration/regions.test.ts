@@ -267,6 +267,9 @@ describe('a token for region=north', () => {
     );
     const login = { httpProxy: 'http://u@squid.example.com:1', httpProxySecret: 'any' };
     expect(await north.ask('PATCH /nodes/north-1', login)).toMatchObject(refusal(403, 'stored secret'));
+    expect(await north.ask('POST /invitations', { name: 'far', ...login })).toMatchObject(
+      refusal(403, 'stored secret'),
+    );
     const file = JSON.stringify({ proxies: [{ fqdn: 'loose.north.example.com', ...login }] });
     expect(await north.ask('POST /fleet/apply', { file })).toMatchObject(refusal(403, 'stored secret'));
     expect(await north.ask('POST /renewals', {})).toMatchObject(refusal(403, 'A sweep'));

@@ -65,6 +65,12 @@ describe('a stored secret', () => {
     await isHeldBy('of-join', 'node absent', () => server.json('node', 'remove', 'absent'));
   });
 
+  test('is kept for an invitation', async () => {
+    await store('of-invitation');
+    await server.json('node', 'invite', 'spring', ...SQUID, 'of-invitation');
+    await isHeldBy('of-invitation', 'invitation spring', () => server.json('invitation', 'revoke', 'spring'));
+  });
+
   test("is kept for a node's HTTP proxy until that is replaced, and the node can then still join again", async () => {
     await Promise.all([store('first'), store('second')]);
     const invitation = await server.invite('n1', ...SQUID, 'first');

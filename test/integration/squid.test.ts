@@ -1,11 +1,13 @@
 import { freePort } from '../../adapters/system/ports';
+import { parseToken } from '../../model/nodes/join-token';
 import { httpProxyUrl } from '../../model/values/addresses';
+import { tokenIn } from '../../scripts/src/api';
 import { certificate } from '../support/certificates';
 import { describeWithLab, eventually } from '../support/conditions';
 import { LocalCache } from '../support/local-cache';
 import { publishLists } from '../support/parent';
 import { stopEverything, TestServer } from '../support/server';
-import { BareProxy, REPORT, tarballOf } from '../support/site';
+import { BareProxy, enrol, REPORT, tarballOf } from '../support/site';
 import { startSquid } from '../support/squid';
 import { WorkingNode } from '../support/working-node';
 
@@ -96,7 +98,7 @@ describeWithLab('behind a Squid that wants a password', () => {
     });
   });
 
-  test("a proxy's worker and a node reach the gateway", async () => {
+  test("a proxy's worker, a node and an invited host reach the gateway", async () => {
     const server = new TestServer({ parent: { server: 'up.example.com' } });
     await server.start('--gateway', `127.0.0.1:${gatewayPort}`);
     const flags = ['--http-proxy', `shop:${PASSWORD}@${squid.place}`];
@@ -113,5 +115,14 @@ describeWithLab('behind a Squid that wants a password', () => {
     expect((await server.json('cert', 'renew', 'n1')).outcomes).toMatchObject([{ state: 'renewed' }]);
     await node.switchOff();
     await eventually(() => expect(tunnels()).toBeGreaterThan(2));
+
+    await server.cli(['secret', 'set', 'squid'], PASSWORD);
+    const login = ['--http-proxy', `shop@${squid.place}`, '--http-proxy-secret', 'squid'];
+    const { joinCommand } = await server.json('node', 'invite', 'spring', ...login);
+    const token = parseToken(tokenIn(joinCommand).replace('/@/', '/n2/'));
+    expect(token.httpProxy).toBe(http_proxy);
+    await expect(enrol(token, proxy.route.root)).rejects.toMatchObject({ code: 'AwaitingApproval' });
+    await server.json('node', 'approve', 'n2');
+    expect(await server.json('secret', 'list')).toMatchObject([{ usedBy: ['node n2', 'invitation spring'] }]);
   });
 });

@@ -26,9 +26,9 @@ export const REPORT = {
 };
 
 /** Sends one enrolment request, as a worker would. */
-export async function enrol({ node, gateways, secret }, root: string, key?: string, csr?: string) {
+export async function enrol({ node, gateways, secret, httpProxy }, root: string, key?: string, csr?: string) {
   csr ??= createCsr(key ?? (await newPrivateKey()), node);
-  return withGateway(gateways, { root }, (gateway) =>
+  return withGateway(gateways, { root, httpProxy }, (gateway) =>
     gateway.post('/v1/enrolment', { node, secret, csr }, enrolmentReply),
   );
 }
