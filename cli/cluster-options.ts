@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import { segment } from '../client/api';
 import type { MemberStatus } from '../model/clusters/reports';
 import { MAX_BYTES } from '../model/limits';
+import { segment } from '../model/operations/routes';
 import { collect, readLimited } from './options';
 
 /** The options that say what a node is in its cluster, and the reading of a cluster's configuration. */

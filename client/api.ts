@@ -3,9 +3,10 @@ import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import type { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { BeachheadError, isErrorCode, messageOf, type ErrorFacts } from '../model/errors';
+import type { Method } from '../model/operations/routes';
 import { isTlsFailure } from '../model/sites/link-failures';
+import type { Connection } from './connection';
 import { findServer } from './find-server';
-import type { Connection, Method } from './connection';
 
 export interface Upload {
   content: Readable | Buffer;
@@ -72,13 +73,6 @@ export function unreachable(url: string, error: unknown): BeachheadError {
     'Unavailable',
     `Cannot reach the server at ${url} (${messageOf(error)}). ${advice}`,
   );
-}
-
-/** Encodes what a user typed as one segment of a URL path. The server validates it. */
-export function segment(field: string, typed: string): string {
-  if (/^\.*$/.test(typed.trim()))
-    throw new BeachheadError('InvalidInput', `${field}: ${JSON.stringify(typed)} is not a name`);
-  return encodeURIComponent(typed.slice(0, 300));
 }
 
 export function errorIn(content: Buffer, fallback: string): BeachheadError {

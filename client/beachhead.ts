@@ -1,15 +1,15 @@
 import { BeachheadError, invalid } from '../model/errors';
+import { callOf, type Method } from '../model/operations/routes';
 import {
   OPERATIONS,
-  partsOfRoute,
   type AnswerOf,
   type RequestOf,
   type ResultOf,
   type RoutedType,
 } from '../model/operations/table';
 import type { OperationLink } from '../model/views';
-import { callApi, segment } from './api';
-import { baseOf, type Connection, type Method } from './connection';
+import { callApi } from './api';
+import { baseOf, type Connection } from './connection';
 import { OperationHandle, type Following } from './handle';
 
 /** A started operation. `answer` is what its route said, such as the line of a join. */
@@ -35,7 +35,11 @@ export class Beachhead {
 
   /** Starts an operation. It goes on by itself, whatever becomes of this process. */
   async start<Type extends RoutedType>(type: Type, input: RequestOf<Type>): Promise<Started<Type>> {
-    const answer = await this.request<AnswerOf<Type>>(...requestFor(type, input));
+    const route = Object.hasOwn(OPERATIONS, type) ? OPERATIONS[type].route : undefined;
+    if (route === undefined)
+      throw invalid(`type: the API starts no operation called ${JSON.stringify(type)}`);
+    const { method, path, body } = callOf(route, input);
+    const answer = await this.request<AnswerOf<Type>>(method, path, body);
     const { operation, warnings } = answer as { operation?: OperationLink; warnings?: string[] };
     // Only a fleet file with nothing to change starts no operation.
     const subject = operation?.id ?? { result: { entries: [], warnings } };
@@ -66,17 +70,4 @@ function check({ url = '', token = '', ca }: Partial<Connection>): Connection {
   if (!/^https?:\/\/./.test(url)) throw invalid('url: must start with https:// or http://');
   if (!token.trim()) throw invalid('token: is required');
   return { url: baseOf(url), token: token.trim(), ca };
-}
-
-function requestFor(type: RoutedType, input: object): [Method, path: string, body?: object] {
-  const route = Object.hasOwn(OPERATIONS, type) ? OPERATIONS[type].route : undefined;
-  if (route === undefined) throw invalid(`type: the API starts no operation called ${JSON.stringify(type)}`);
-  const { method, path, parameters } = partsOfRoute(route);
-  const fields = Object.entries(input).filter(([, value]) => value !== undefined);
-  const text = new Map(fields.map(([name, value]) => [name, String(value)]));
-  const address = path.replace(/:(\w+)/g, (_, name: string) => segment(name, text.get(name) ?? ''));
-  const isRest = ([name]: [string, unknown]): boolean => !parameters.includes(name);
-  if (method !== 'DELETE') return [method, address, Object.fromEntries(fields.filter(isRest))];
-  const query = new URLSearchParams([...text].filter(isRest));
-  return [method, query.size > 0 ? `${address}?${query.toString()}` : address];
 }

@@ -1,5 +1,3 @@
-export type Method = 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
-
 export interface Connection {
   /** The API's address, such as `https://hub.example.com:7480`. */
   url: string;

@@ -1,7 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { BeachheadError, hasCode, isErrorCode } from '../model/errors';
+import type { Method } from '../model/operations/routes';
 import type { OperationDetail } from '../model/views';
-import type { Method } from './connection';
 
 const LONGEST_OUTAGE = 5 * 60_000;
 

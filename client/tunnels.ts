@@ -2,7 +2,8 @@ import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { TUNNEL_OPENS_WITHIN, TUNNEL_PROTOCOL } from '../model/nodes/tunnels';
-import { errorIn, segment, unreachable } from './api';
+import { segment } from '../model/operations/routes';
+import { errorIn, unreachable } from './api';
 import { findServer } from './find-server';
 
 /** Resolves once the node has reached the target. What the connection then carries is framed. */

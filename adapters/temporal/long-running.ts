@@ -4,11 +4,10 @@ import { defineSearchAttributeKey } from '@temporalio/common';
 import pMap from 'p-map';
 import type { RunningOperation } from '../../model/health/stuck';
 import { NOT_YET, SEARCH_ATTRIBUTES, waitingOn } from '../../model/operations/steps';
-import { OPERATION_TYPES, type OperationType } from '../../model/operations/table';
+import { OPERATION_TYPES, OPERATIONS, type OperationType } from '../../model/operations/table';
 import { MINUTE } from '../../model/values/quantities';
 
 const TYPES = OPERATION_TYPES.filter((type) => type !== 'watchHealth').map((type) => `'${type}'`);
-const WITH_DEADLINE = new Set<string>(['runCommand', 'runOnNode'] satisfies OperationType[]);
 
 export function longRunning(client: Client, startedBefore: number): Promise<RunningOperation[]> {
   const before = new Date(startedBefore).toISOString();
@@ -28,7 +27,7 @@ export function longRunning(client: Client, startedBefore: number): Promise<Runn
           proxy: subject(SEARCH_ATTRIBUTES.proxy),
           cluster: typeof memo?.cluster === 'string' ? memo.cluster : undefined,
           waitingOn: wait,
-          hasDeadline: WITH_DEADLINE.has(type),
+          hasDeadline: OPERATIONS[type as OperationType].hasDeadline,
           // Thousands may wait for a join or a site, so only the others cost a call each.
           failing: wait ? undefined : retriesOf(await client.workflow.getHandle(id, runId).describe()),
         };

@@ -3,29 +3,11 @@ import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { capped } from '../../adapters/system/streams';
-import { asTargets } from '../../model/fleet/confinement';
 import { imageRole, platformsOf, type ImageSource } from '../../model/fleet/images';
 import { MAX_BYTES } from '../../model/limits';
 import { imageView, type ImageView } from '../../model/views';
-import { chosenNodes } from '../../services/fleet/upgrades';
 import { leaveUnread } from '../conventions';
-import { scopeOf } from './access';
-import { noteInAudit } from './audit-details';
 import { BINARY, checkUpload, type OperatorParts, type Routes } from './routes';
-import type { Starters } from './starting';
-
-export function upgradeStarters({ overview }: OperatorParts): Starters {
-  return {
-    async upgradeFleet(form, { start, request }) {
-      const scope = scopeOf(request);
-      for (const name of form.nodes ?? []) scope.require({ kind: 'node', name });
-      const chosen = await chosenNodes(overview, form, scope);
-      noteInAudit(request, { sites: chosen });
-      if (scope.selector === undefined) return start(form);
-      return start({ ...form, all: false, selector: undefined, nodes: asTargets(scope, 'node', chosen) });
-    },
-  };
-}
 
 export function imageRoutes(app: Routes, { fleet, uploadFolder }: OperatorParts): void {
   app.get(

@@ -23,7 +23,7 @@ import { commandRoutes, commandStarters } from './commands';
 import { diagnosisRoutes } from './diagnosis';
 import { fleetFileRoutes, fleetFileStarters } from './fleet-file';
 import { healthRoutes } from './health';
-import { imageRoutes, upgradeStarters } from './images';
+import { imageRoutes } from './images';
 import { invitationRoutes, invitationStarters } from './invitations';
 import { logRoutes } from './logs';
 import { Metrics } from './metrics';
@@ -41,6 +41,7 @@ import { startRoutes } from './starting';
 import { tokenRoutes } from './tokens';
 import { trustRoutes } from './trust';
 import { tunnelRoutes } from './tunnels';
+import { upgradeStarters } from './upgrades';
 
 /** The operator's HTTP API. */
 export async function createApi(

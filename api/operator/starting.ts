@@ -1,10 +1,10 @@
 /** The routes that start operations, made from their table. */
 import type { FastifyRequest, FastifySchema } from 'fastify';
 import { z } from 'zod';
+import { partsOfRoute } from '../../model/operations/routes';
 import {
   OPERATION_TYPES,
   OPERATIONS,
-  partsOfRoute,
   type AnswerOf,
   type FormOf,
   type InputOf,

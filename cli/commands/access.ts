@@ -1,6 +1,7 @@
 import { Option, type Command } from 'commander';
-import { callApi, segment } from '../../client/api';
+import { callApi } from '../../client/api';
 import type { TokenView } from '../../model/fleet/access';
+import { segment } from '../../model/operations/routes';
 import { print, table, tell, time } from '../output';
 
 interface TokenOptions {

@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
-import { callApi, segment } from '../../client/api';
+import { callApi } from '../../client/api';
 import { startOperation } from '../../client/operations';
 import type { ClusterStatus, ClusterView } from '../../model/clusters/views';
 import type { Verdict } from '../../model/health/verdict';
+import { segment } from '../../model/operations/routes';
 import { countOf } from '../../model/values/text';
 import type { Accepted } from '../../model/views';
 import {

@@ -1,9 +1,10 @@
 import type { Command } from 'commander';
-import { callApi, segment } from '../../client/api';
+import { callApi } from '../../client/api';
 import { startOperation } from '../../client/operations';
 import { invalid, messageOf } from '../../model/errors';
 import type { PlanView } from '../../model/fleet/file/changes';
 import { MAX_BYTES } from '../../model/limits';
+import { segment } from '../../model/operations/routes';
 import type { ResultOf } from '../../model/operations/table';
 import { countOf, formatTime } from '../../model/values/text';
 import type { JoinLineView } from '../../model/views';

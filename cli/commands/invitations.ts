@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { callApi, segment } from '../../client/api';
+import { callApi } from '../../client/api';
 import { startOperation } from '../../client/operations';
 import { hasCode, invalid, messageOf } from '../../model/errors';
 import {
@@ -8,6 +8,7 @@ import {
   type ListedInvitation,
   type WaitingHost,
 } from '../../model/nodes/invitations';
+import { segment } from '../../model/operations/routes';
 import { countOf, formatTime } from '../../model/values/text';
 import { HTTP_PROXY, HTTP_PROXY_SECRET, LABEL, labelsIn } from '../options';
 import { output, pairs, print, table, tell, time, warn } from '../output';

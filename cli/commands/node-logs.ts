@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
 import { setTimeout } from 'node:timers/promises';
-import { callApi, segment } from '../../client/api';
+import { callApi } from '../../client/api';
 import { hasCode, invalid, messageOf } from '../../model/errors';
 import { MAX_LOG_LINES } from '../../model/limits';
+import { segment } from '../../model/operations/routes';
 import { output, print, tell } from '../output';
 
 interface Log {

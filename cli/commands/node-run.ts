@@ -1,9 +1,10 @@
 import type { Command } from 'commander';
 import { setTimeout } from 'node:timers/promises';
-import { callApi, segment } from '../../client/api';
+import { callApi } from '../../client/api';
 import { startOperation } from '../../client/operations';
 import { invalid } from '../../model/errors';
 import type { CommandOutput, CommandProgress } from '../../model/nodes/commands';
+import { segment } from '../../model/operations/routes';
 import type { ResultOf } from '../../model/operations/table';
 import { formatBytes, printable, shellQuote } from '../../model/values/text';
 import { NO_WAIT, resultOf } from '../follow';

@@ -1,10 +1,11 @@
 import type { Command } from 'commander';
-import { callApi, segment, send } from '../../client/api';
+import { callApi, send } from '../../client/api';
 import { startOperation } from '../../client/operations';
 import type { MemberStatus } from '../../model/clusters/reports';
 import { BeachheadError, hasCode } from '../../model/errors';
 import type { UplinkFields } from '../../model/fleet/addresses';
 import type { AccessFields } from '../../model/nodes/access';
+import { segment } from '../../model/operations/routes';
 import { problemsIn } from '../../model/sites/uplinks';
 import { countOf, formatBytes, formatTime } from '../../model/values/text';
 import type { CertificateView, JoinLineView, NodeStatus, NodeView } from '../../model/views';

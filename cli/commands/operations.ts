@@ -1,6 +1,7 @@
 import { Option, type Command } from 'commander';
-import { callApi, segment } from '../../client/api';
+import { callApi } from '../../client/api';
 import { readPages } from '../../client/pages';
+import { segment } from '../../model/operations/routes';
 import { describeWait } from '../../model/operations/waits';
 import type { Accepted, OperationDetail, OperationView } from '../../model/views';
 import { NO_WAIT, stepLine, watch } from '../follow';

@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
 import { chmod, stat, writeFile } from 'node:fs/promises';
-import { callApi, segment, send } from '../../client/api';
+import { callApi, send } from '../../client/api';
 import { startOperation } from '../../client/operations';
 import { BeachheadError, messageOf } from '../../model/errors';
+import { segment } from '../../model/operations/routes';
 import type { ResultOf } from '../../model/operations/table';
 import { SETTING_ENTRIES } from '../../model/proxies/setting-schemas';
 import type { Client } from '../../model/proxies/status';

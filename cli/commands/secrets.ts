@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
-import { callApi, segment } from '../../client/api';
+import { callApi } from '../../client/api';
 import { describeUsers, type SecretView } from '../../model/fleet/secrets';
 import { MAX_BYTES } from '../../model/limits';
+import { segment } from '../../model/operations/routes';
 import { decodeText } from '../../model/values/decoding';
 import { print, table, time } from '../output';
 import { askSecretly } from '../prompt';

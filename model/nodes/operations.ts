@@ -74,6 +74,7 @@ export const NODE_OPERATIONS = {
     result: z.object({ nodes: z.array(commandOutcome), warnings }),
     route: 'POST /commands',
     form: commandForm,
+    hasDeadline: true,
   }),
   runOnNode: entry({
     description: "Run a command on one node's host",
@@ -81,6 +82,7 @@ export const NODE_OPERATIONS = {
     result: commandOutcome,
     summary: ({ node }) => `Run a command on ${node}`,
     subject: ({ node }) => ({ node }),
+    hasDeadline: true,
     unlisted: true,
   }),
   inspectNode: entry({

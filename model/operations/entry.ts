@@ -32,6 +32,8 @@ export interface Operation<Input extends z.ZodType = z.ZodType, Result extends z
   command?: string;
   /** Hides it from `operation list`, which status queries and parts of other operations would crowd. */
   unlisted?: true;
+  /** It gives up by itself at a time that the user chose, so a long wait for a site is not reported as stuck. */
+  hasDeadline?: true;
 }
 
 /** Keeps an entry's own types, and gives its functions the type of its input. */

@@ -71,11 +71,3 @@ export type StartableType = {
 export type AnswerOf<Type extends RoutedType> = Table[Type] extends { answer: infer Answer }
   ? NamedFields<z.output<Answer>>
   : Accepted;
-
-/** A route's method, its path, and the names of its parameters. */
-export function partsOfRoute(route: string): { method: Method; path: string; parameters: string[] } {
-  const [method, path = ''] = route.split(' ');
-  return { method: method as Method, path, parameters: path.match(/(?<=:)\w+/g) ?? [] };
-}
-
-type Method = 'POST' | 'PUT' | 'PATCH' | 'DELETE';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { attempt, BeachheadError } from '../errors';
-import { quoted } from './text';
+import { hidePassword, quoted } from './text';
 
 /** Parses what a person supplied. The CLI, the API and the workflows all refuse in these words. */
 export function parseInput<Schema extends z.ZodType>(
@@ -71,7 +71,7 @@ export function typedText<Value>(read: (text: string) => Value | Broken): TypedT
   return z.string().transform((text, context) => {
     const value = text.length > 2000 ? new Broken('is too long') : read(text.trim());
     if (!(value instanceof Broken)) return value;
-    context.addIssue({ code: 'custom', message: `${quoted(withoutPassword(text))} ${value.rule}` });
+    context.addIssue({ code: 'custom', message: `${quoted(withoutSecrets(text))} ${value.rule}` });
     return z.NEVER;
   });
 }
@@ -103,9 +103,6 @@ function explain(issue: z.core.$ZodRawIssue): string | undefined {
 }
 
 /** Hides a password or a token typed into a URL, so that refusing it does not record it. */
-function withoutPassword(text: string): string {
-  return text
-    .slice(0, 2000)
-    .replace(/^(\s*(?:[\w.= -]+:\/\/)?[^:/@]*):(?!\/\/).*@/s, '$1:***@')
-    .replace(/(\/[^?]*\?).+/s, '$1***');
+function withoutSecrets(text: string): string {
+  return hidePassword(text.slice(0, 2000), '***').replace(/(\/[^?]*\?).+/s, '$1***');
 }

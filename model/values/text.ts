@@ -29,3 +29,8 @@ export function formatTime(time: number | string): string {
 export function countOf(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
+
+/** For a URL as it was typed, which may not parse. */
+export function hidePassword(url: string, placeholder: string): string {
+  return url.replace(/^(\s*(?:[\w.= -]+:\/\/)?[^:/@]*):(?!\/\/).*@/s, `$1:${placeholder}@`);
+}

@@ -2,13 +2,13 @@ import fc from 'fast-check';
 import { execFileSync } from 'node:child_process';
 import { needsRecovery, recoveryOf } from '../../api/web/page/clusters/recovery';
 import { addressOf, placeOf } from '../../api/web/page/data/addresses';
-import { callOf } from '../../api/web/page/forms/action';
 import { commandOf } from '../../api/web/page/forms/command';
 import { faultsIn } from '../../api/web/page/forms/faults';
 import { bodyOf, changesIn } from '../../api/web/page/forms/fields';
 import { placeOfCommand } from '../../api/web/page/kit/command-places';
 import { SETTING_FIELDS } from '../../api/web/page/proxies/settings-form';
 import { matcherOf } from '../../model/fleet/search';
+import { callOf } from '../../model/operations/routes';
 
 const SEEDED = { seed: 1, numRuns: 200 };
 
@@ -85,12 +85,12 @@ describe('a form', () => {
   });
 
   test('keeps a name in its own part of the path', () => {
-    const request = {
-      route: 'DELETE /join-requests/:name',
-      input: { name: '../a?b', key: 'c&d' },
-      words: [],
-    };
-    expect(callOf(request, {})).toEqual({ method: 'DELETE', path: '/join-requests/..%2Fa%3Fb?key=c%26d' });
+    const route = 'DELETE /join-requests/:name';
+    expect(callOf(route, { name: '../a?b', key: 'c&d' })).toEqual({
+      method: 'DELETE',
+      path: '/join-requests/..%2Fa%3Fb?key=c%26d',
+    });
+    expect(() => callOf(route, { name: '..' })).toThrow('name: ".." is not a name');
   });
 });
 

@@ -1,8 +1,6 @@
 /** Something that the user can do, as data. Its button, form, confirmation, requests and CLI command all follow from it. */
 import type { ComponentChildren } from 'preact';
 import type { Route } from '../../../../model/fleet/permissions';
-import { partsOfRoute } from '../../../../model/operations/table';
-import { withQuery } from '../data/addresses';
 import type { Field, Values } from './fields';
 
 export interface Request {
@@ -43,22 +41,4 @@ export interface Action<Answer = unknown> {
   /** Acts on the answer. Without this or `show`, the page goes to the operation, or says `done`. */
   after?(answer: Answer): void;
   done?: string;
-}
-
-export interface Call {
-  method: string;
-  path: string;
-  body?: object;
-}
-
-export function callOf({ route, input }: Request, form: Record<string, unknown>): Call {
-  const { method, path, parameters } = partsOfRoute(route);
-  const all = { ...input, ...form };
-  const rest = Object.entries(all).filter(([name]) => !parameters.includes(name));
-  const filled = path.replace(/:(\w+)/g, (_, name: string) => encodeURIComponent(String(all[name])));
-  if (method !== 'DELETE') return { method, path: filled, body: Object.fromEntries(rest) };
-  return {
-    method,
-    path: withQuery(filled, Object.fromEntries(rest.map(([name, value]) => [name, String(value)]))),
-  };
 }

@@ -1,5 +1,5 @@
 /** The CLI's command for what a form would send. It holds no password, so it is safe to show and to paste. */
-import { shellQuote } from '../../../../model/values/text';
+import { hidePassword, shellQuote } from '../../../../model/values/text';
 import { isFiles, type Change } from './fields';
 
 export function commandOf(words: string[], changes: Change[] = []): string {
@@ -21,13 +21,9 @@ function wordsOf({ field, value }: Change): string[] {
 function textsOf({ field, value }: Change): string[] {
   if (field.kind === 'password') return ['FILE'];
   if (isFiles(field)) return (value as File[]).map(({ name }) => name);
-  if (typeof value === 'string') return [field.secret ? withoutPassword(value) : value];
+  if (typeof value === 'string') return [field.secret ? hidePassword(value, 'PASSWORD') : value];
   if (Array.isArray(value)) return value as string[];
   return Object.entries(value as Record<string, string | null>).map(([name, text]) =>
     text === null ? `${name}-` : `${name}=${text}`,
   );
-}
-
-function withoutPassword(url: string): string {
-  return url.replace(/^((?:\w+:\/\/)?[^:/@]*):(?!\/\/).*@/s, '$1:PASSWORD@');
 }

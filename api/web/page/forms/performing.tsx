@@ -2,6 +2,7 @@
 import pMap from 'p-map';
 import type { ComponentChildren, JSX } from 'preact';
 import { messageOf } from '../../../../model/errors';
+import { callOf } from '../../../../model/operations/routes';
 import type { OperationLink } from '../../../../model/views';
 import { addressOfOperation } from '../data/addresses';
 import { exchange } from '../data/api';
@@ -11,7 +12,7 @@ import { State } from '../kit/marks';
 import { announce, Warnings } from '../kit/notices';
 import { Prose } from '../kit/prose';
 import { Table } from '../kit/table';
-import { callOf, type Action, type Request } from './action';
+import type { Action, Request } from './action';
 import { noteSent, type Sent } from './drafts';
 
 interface Answered {
@@ -22,8 +23,8 @@ interface Answered {
 
 type Outcome = Partial<Answered> & { subject?: string; error?: unknown };
 
-async function send(request: Request, form: Record<string, unknown>): Promise<Answered> {
-  const { method, path, body } = callOf(request, form);
+async function send({ route, input }: Request, form: Record<string, unknown>): Promise<Answered> {
+  const { method, path, body } = callOf(route, { ...input, ...form });
   const { status, value } = await exchange<Answered['answer'] & { operation?: OperationLink }>(method, path, {
     body,
   });
