@@ -1,5 +1,6 @@
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { gunzipSync } from 'node:zlib';
 import { readClusterFile } from '../../adapters/formats/cluster-file';
 import { clusterConfiguration } from '../../model/clusters/configuration';
 import { BeachheadError } from '../../model/errors';
@@ -180,7 +181,7 @@ describeWithLab("the web page's nodes and clusters", () => {
     const held = new Promise((resolve) => (release = resolve));
     server.configure({ images: { node: imageOf('node') } });
     await server.stop();
-    await server.start('--gateway', server.local.info.gateway[0], '--listen', new URL(server.apiUrl).host);
+    await server.startInPlace();
     await Promise.all([
       joined('u1'),
       joined('u2'),
@@ -201,6 +202,28 @@ describeWithLab("the web page's nodes and clusters", () => {
     await web.follow('Upgrades');
     await web.shows('Upgrade the fleet');
     await web.fitsAPhone('upgrades');
+  });
+
+  test.each([
+    ['Upgrade all', {}, '--all'],
+    ['Upgrade by labels', { Labels: 'rack=1' }, '--selector rack=1'],
+  ])('lists what "%s" would do', async (button, values, flags) => {
+    await web.open('upgrades');
+    await web.press(button);
+    await web.fill(values);
+    await web.field('Only list what is behind').check();
+    expect(await web.command()).toBe(`beachhead upgrade ${flags} --dry-run`);
+    await web.submit();
+    await web.card('Result').getByRole('row', { name: 'shop1 outdated' }).waitFor();
+  });
+
+  test('saves a support bundle', async () => {
+    await web.open('node/shop1');
+    const { name, content } = await web.download('Download a support bundle');
+    expect([name, String(gunzipSync(content))]).toEqual([
+      expect.stringMatching(/shop1.*\.tar\.gz$/),
+      expect.stringContaining('first <b>line</b>'),
+    ]);
   });
 
   test('replaces a host once it is named, and then removes the node', async () => {
@@ -277,6 +300,10 @@ describeWithLab("the web page's nodes and clusters", () => {
       );
       expect(await web.card('Recovery').count()).toBe(0);
       await web.fitsAPhone(driver);
+      await web.press('Back up');
+      await web.submit();
+      await web.card('Details').waitFor();
+      expect(await web.text('h1')).toContain(`Back up ${driver}`);
     });
 
     test('offers no recovery that would be refused, and says why', async () => {
@@ -301,7 +328,9 @@ describeWithLab("the web page's nodes and clusters", () => {
       await web.shows(`Archive the state of ${a}`);
 
       await web.open(`cluster/${driver}?tab=operations`);
-      await eventually(async () => expect(await web.names()).toEqual([`Recover ${driver}`]));
+      await eventually(async () =>
+        expect(await web.names()).toEqual([`Recover ${driver}`, `Back up ${driver}`]),
+      );
     });
   });
 

@@ -18,6 +18,7 @@ export async function enginelessNode(server: Operator, name: string, invitation?
           `Port ${busy.port} on ${name} is in use by a program on the host ("ss -ltunp" names it). Free it, or ${busy.remedy}.`,
         );
     },
+    describeHost: () => ({ hostname: name, version: '1', engine: '1', containers: [], images: [] }),
     stageTarball: () => 'gateway',
     unstageTarball: () => 'dropped',
     fetchImage: () => 'present',

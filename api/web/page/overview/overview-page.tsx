@@ -21,7 +21,9 @@ import { Savings } from './savings';
 /** The server counts and groups, so this page fetches as little for 5,000 sites as for five. */
 export function OverviewPage(): JSX.Element {
   const fleet = useLive<SystemsPage>('/systems?limit=1');
-  const ofServer = useLive<FleetStatus>('/status?kind=server', { every: 30_000 }).value?.problems ?? [];
+  const server = useLive<FleetStatus>('/status?kind=server', { every: 30_000 });
+  // Waiting hosts have a notice of their own, which a user with a selector gets too.
+  const ofServer = server.value?.problems.filter(({ code }) => code !== 'hosts-waiting') ?? [];
   const waiting = useLive<WaitingHost[]>('/join-requests', { every: 30_000 }).value ?? [];
   return (
     <>
