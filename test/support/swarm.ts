@@ -73,7 +73,11 @@ export async function listed(lab: Lab, name: string) {
 }
 
 export function isHealthy(lab: Lab, name: string) {
-  return eventually(async () => expect(await listed(lab, name)).toMatchObject({ state: 'healthy' }));
+  return eventually(async () => {
+    const { state, members } = await listed(lab, name);
+    const absent = members.filter((each) => each.state !== 'member');
+    expect({ state, absent }).toEqual({ state: 'healthy', absent: [] });
+  });
 }
 
 export async function workerImage(lab: Lab) {
