@@ -87,10 +87,10 @@ export class ApiTokens {
   }
 
   /** Each single sign-on makes a token, so these would pile up. */
-  async deleteExpiredSignIns(): Promise<void> {
+  async deleteSignIns(which: 'expired' | 'all'): Promise<void> {
     await mapConcurrently(await this.records.names(), async (digest) => {
       const token = await this.records.getIfSound(digest);
-      if (token?.sso && hasExpired(token, Date.now())) await this.records.delete(digest);
+      if (token?.sso && (which === 'all' || hasExpired(token, Date.now()))) await this.records.delete(digest);
     });
   }
 

@@ -153,7 +153,7 @@ async function admit(
   }
   await parts.fleet.hold.refuse();
   const recordOutcome = await auditAttempt(parts, person.name, { ...entry, subject: describeRights(person) });
-  await parts.fleet.apiTokens.deleteExpiredSignIns();
+  await parts.fleet.apiTokens.deleteSignIns('expired');
   await recordOutcome({ status: 200 });
   const expiresAt = new Date(Date.now() + millisecondsOf(settings.lifetime)).toISOString();
   return { ...person, expiresAt, sso: true };

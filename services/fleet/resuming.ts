@@ -26,6 +26,8 @@ export class Resuming {
   async beginHold(backupTakenAt: string): Promise<void> {
     await this.fleet.hold.begin({ id: randomBytes(8).toString('hex'), backupTakenAt });
     await this.fleet.apiTokens.revokeAll('local');
+    // A logout records no revocation, so the backup may have a sign-in that has ended.
+    await this.fleet.apiTokens.deleteSignIns('all');
     await auditAsServer(this.fleet, 'Restore the fleet', `from the backup of ${formatTime(backupTakenAt)}`);
   }
 

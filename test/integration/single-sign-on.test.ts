@@ -286,16 +286,24 @@ describe('beachhead login', () => {
     expect(said).not.toContain(token);
   });
 
-  test('goes through single sign-on, whose code is of use only to the terminal that asked', async () => {
+  test('goes through single sign-on, whose code is of use only to the terminal that asked, and no restore undoes its logout', async () => {
     const [mine, other] = [await bySingleSignOn('ada'), await bySingleSignOn('nils')];
     expect(await other.paste(mine.code)).toContain('The code is wrong');
     expect(await mine.paste(mine.code)).toMatch(/as ada@example.com \(admin\), until /);
     expect(succeeded(await cli(['node', 'list']))).toContain('elsewhere');
 
     const kept = JSON.parse(readFileSync(file, 'utf8')).token;
+    const backup = join(scratch(), 'backup');
+    await server.json('server', 'backup', backup, '--unencrypted');
     succeeded(await cli(['logout']));
-    const after = await beachhead(['node', 'list'], { BEACHHEAD_URL: server.apiUrl, BEACHHEAD_TOKEN: kept });
-    expect(after.stderr).toContain('missing or wrong');
+    const heir = new TestServer();
+    await heir.json('server', 'restore', backup);
+    await (await heir.start()).json('server', 'resume');
+    for (const { apiUrl } of [server, heir]) {
+      const after = await beachhead(['node', 'list'], { BEACHHEAD_URL: apiUrl, BEACHHEAD_TOKEN: kept });
+      expect(after.stderr).toContain('missing or wrong');
+    }
+    await heir.stop();
   });
 
   test('names a damaged file, which a logout removes', async () => {
