@@ -206,6 +206,15 @@ describe("the server's side of a cluster", () => {
     }
   });
 
+  test.each(['unstarted', 'removed'])(
+    'does not count it as a failure, which would delay the next repair, if a node to repair has left %s',
+    async (name) => {
+      expect(await server.execute('settleMember', { name, node: 'early' })).toMatchObject({
+        warnings: [`early is no longer in ${name}.`],
+      });
+    },
+  );
+
   test('says how to upgrade a worker that lacks an activity', async () => {
     const old = await WorkingNode.join(server, 'old');
     const outcome = await server.cli(['cluster', 'join', 'second', 'old']).finally(() => old.switchOff());

@@ -1,5 +1,8 @@
 import { CLUSTER_OPERATIONS } from '../../model/clusters/operations';
+import { memberOf } from '../../model/clusters/record';
+import { hasFailureCode } from '../lib/failures';
 import { operation } from '../lib/operation';
+import { serverSteps } from '../lib/server-calls';
 import { reconcile } from './steps/reconcile';
 
 /**
@@ -7,6 +10,14 @@ import { reconcile } from './steps/reconcile';
  * returns.
  */
 export const settleMember = operation(CLUSTER_OPERATIONS.settleMember, async ({ name, node }, run) => {
-  await reconcile(run, name, node);
-  return { name, node, warnings: [] };
+  try {
+    await reconcile(run, name, node);
+    return { name, node, warnings: [] };
+  } catch (error) {
+    if (!hasFailureCode(error, 'NotFound')) throw error;
+    const record = await serverSteps(`Read the record of ${name}`).findCluster({ name });
+    if (record && memberOf(record, node)) throw error;
+    // After a failure the node is not reconciled for ten minutes, even in the next cluster that it joins.
+    return { name, node, warnings: [`${node} is no longer in ${name}.`] };
+  }
 });
