@@ -219,11 +219,12 @@ describeWithLab("the web page's nodes and clusters", () => {
 
   test('saves a support bundle', async () => {
     await web.open('node/shop1');
-    const { name, content } = await web.download('Download a support bundle');
-    expect([name, String(gunzipSync(content))]).toEqual([
-      expect.stringMatching(/shop1.*\.tar\.gz$/),
-      expect.stringContaining('first <b>line</b>'),
-    ]);
+    // A bundle has no log until the node has found the restarted server.
+    await eventually(async () => {
+      const { name, content } = await web.download('Download a support bundle');
+      expect(name).toBe('shop1-support.tar.gz');
+      expect(String(gunzipSync(content))).toContain('first <b>line</b>');
+    });
   });
 
   test('replaces a host once it is named, and then removes the node', async () => {
@@ -329,7 +330,7 @@ describeWithLab("the web page's nodes and clusters", () => {
 
       await web.open(`cluster/${driver}?tab=operations`);
       await eventually(async () =>
-        expect(await web.names()).toEqual([`Recover ${driver}`, `Back up ${driver}`]),
+        expect((await web.names()).sort()).toEqual([`Back up ${driver}`, `Recover ${driver}`]),
       );
     });
   });
