@@ -7,11 +7,12 @@ import { attempt } from '../../model/errors';
 import { cluster, holding, member } from '../support/clusters';
 import { eventually } from '../support/conditions';
 import { imageArchive } from '../support/image-archives';
-import { ProxyHost } from '../support/proxy-host';
+import { PROXY_SETTINGS, proxyHost } from '../support/proxy-host';
 import { stopEverything, TestServer } from '../support/server';
 import { scratch, succeeded } from '../support/shell';
 import { BareProxy, postAs, REPORT } from '../support/site';
 import { plant } from '../support/trees';
+import type { WorkingNode } from '../support/working-node';
 
 const truncated = (content: Buffer) => content.subarray(0, content.length / 2);
 const DAMAGE: Record<string, (content: Buffer) => Buffer | string> = {
@@ -22,9 +23,9 @@ const DAMAGE: Record<string, (content: Buffer) => Buffer | string> = {
 const inPem = (content: Buffer) => String(content).replace(/(CERTIFICATE-----\\n).{8}/, '$1AAAAAAAA');
 const inSealed = (content: Buffer) => String(content).replace(/("sealed(?:Key)?": ").{8}/, '$1AAAAAAAA');
 
-const server = new TestServer(ProxyHost.SETTINGS);
+const server = new TestServer(PROXY_SETTINGS);
 const backup = join(scratch(), 'backup');
-const hosts: ProxyHost[] = [];
+const hosts: WorkingNode[] = [];
 const tree = () => plant({ 'pxelinux.cfg/default': crypto.randomUUID() });
 
 const pathOf = (key: string) => join(server.data, 'store', key);
@@ -55,7 +56,7 @@ function damage(keys: string[], how: (content: Buffer) => Buffer | string = trun
 }
 
 async function site(name: string) {
-  const host = await ProxyHost.join(server, name);
+  const host = await proxyHost(server, name);
   hosts.push(host);
   const fqdn = `${name}.test`;
   await server.execute('onboardProxy', { fqdn, node: name });
@@ -63,7 +64,7 @@ async function site(name: string) {
   const access = await BareProxy.accessOf(server, fqdn);
   const proxy = await BareProxy.enrol(access);
   await proxy.post('/v1/proxy-check-in', REPORT);
-  const held = await host.node.held();
+  const held = await host.held();
   const calls = {
     node: () => postAs(held, '/v1/identity/trial', {}),
     proxy: () => proxy.post('/v1/identity/trial', {}),
@@ -92,7 +93,7 @@ beforeAll(async () => {
   for (const kind of ['tokens', 'invitations']) await server.http('DELETE', `/${kind}/old`);
 });
 afterAll(async () => {
-  await Promise.all(hosts.map((host) => host.node.switchOff()));
+  await Promise.all(hosts.map((host) => host.switchOff()));
   await stopEverything();
 });
 
@@ -292,7 +293,7 @@ test('a push or a sync replaces a damaged image or snapshot', async () => {
 });
 
 test("the removal of a damaged cluster's node shuts it out, and says what is left to do", async () => {
-  await ProxyHost.join(server, 'lost').then(({ node }) => node.switchOff());
+  await proxyHost(server, 'lost').then((host) => host.switchOff());
   plant(
     { 'memberships/lost': JSON.stringify({ format: 1, cluster: 'torn' }), 'clusters/torn': '{' },
     pathOf(''),

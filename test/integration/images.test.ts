@@ -3,19 +3,20 @@ import { dirname, join } from 'node:path';
 import { sha256 } from '../../adapters/pki/digest';
 import { eventually } from '../support/conditions';
 import { imageArchive } from '../support/image-archives';
-import { ProxyHost } from '../support/proxy-host';
+import { PROXY_SETTINGS, proxyHost } from '../support/proxy-host';
 import { stopEverything, TestServer } from '../support/server';
 import { outcomeOf, succeeded } from '../support/shell';
+import type { WorkingNode } from '../support/working-node';
 
 const LONG_AGO = '2020-01-02T03:04:05.000Z';
 
-let server: TestServer, host: ProxyHost;
+let server: TestServer, host: WorkingNode;
 beforeAll(async () => {
-  server = await new TestServer({ parent: ProxyHost.SETTINGS.parent }).start();
-  host = await ProxyHost.join(server, 'n1');
+  server = await new TestServer({ parent: PROXY_SETTINGS.parent }).start();
+  host = await proxyHost(server, 'n1');
 });
 afterAll(async () => {
-  await host.node.switchOff();
+  await host.switchOff();
   await stopEverything();
 });
 
@@ -120,7 +121,7 @@ describe('garbage collection', () => {
     keysUnder('revocations/').forEach(backdate);
     await server.json('proxy', 'remove', 'recent.example.com');
     const listOnNode = () =>
-      JSON.parse(readFileSync(join(host.node.volume.directory, 'revocation-list.json'), 'utf8')).version;
+      JSON.parse(readFileSync(join(host.volume.directory, 'revocation-list.json'), 'utf8')).version;
     await host.checkIn();
     expect(listOnNode().number).toBe(3);
     const [entries, old] = [keysUnder('audit/'), inStore('audit/2020-01/20200102T030405000Z-1')];

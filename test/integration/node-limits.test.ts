@@ -1,16 +1,17 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { proxyView } from '../../model/views';
-import { ProxyHost } from '../support/proxy-host';
+import { PROXY_SETTINGS, proxyHost } from '../support/proxy-host';
 import { stopEverything, TestServer } from '../support/server';
+import type { WorkingNode } from '../support/working-node';
 
 describe('a node with 200 proxies', () => {
-  let server: TestServer, host: ProxyHost;
+  let server: TestServer, host: WorkingNode;
   const recordOf = (fqdn: string) => join(server.data, 'store/proxies', fqdn);
 
   beforeAll(async () => {
-    server = await new TestServer(ProxyHost.SETTINGS).start();
-    host = await ProxyHost.join(server, 'full');
+    server = await new TestServer(PROXY_SETTINGS).start();
+    host = await proxyHost(server, 'full');
     await server.json('proxy', 'add', 'p0.example.com', '--node', 'full');
     await server.json('proxy', 'add', 'elsewhere.example.com');
     // Copies of a record, since 199 more onboardings would take minutes.
@@ -18,11 +19,11 @@ describe('a node with 200 proxies', () => {
     for (let number = 1; number < 200; number++) {
       const fqdn = `p${number}.example.com`;
       writeFileSync(recordOf(fqdn), JSON.stringify({ ...record, fqdn }));
-      host.running.set(fqdn, record.current.incarnation);
+      host.running.set(fqdn, record.current);
     }
   });
   afterAll(async () => {
-    await host.node.switchOff();
+    await host.switchOff();
     await stopEverything();
   });
 
@@ -40,7 +41,7 @@ describe('a node with 200 proxies', () => {
   });
 
   test('still checks in with more, as release 1 may have given it', async () => {
-    host.running.set('p200.example.com', 'aaaaaaaa');
+    host.running.set('p200.example.com', { incarnation: 'aaaaaaaa' });
     expect(await host.checkIn()).toEqual([]);
   });
 

@@ -17,8 +17,6 @@ const settings = (proxyLifetime: string, digit = '0') => ({
 
 let server: TestServer;
 let node: WorkingNode;
-/** The node has no engine. These are its containers, by FQDN, and it reports on them as a real node does. */
-const containers = new Map();
 let failsToServe = false;
 let unanswered;
 
@@ -27,13 +25,13 @@ const steps = {
   stageTarball: () => 'gateway',
   prefetchImages: () => true,
   removeOldImages: () => undefined,
-  fetchImage: () => (containers.size > 0 ? 'present' : 'fetched'),
+  fetchImage: () => (node.running.size > 0 ? 'present' : 'fetched'),
   unstageTarball: ({ fqdn, tarball }) =>
-    containers.get(fqdn)?.tarball.digest === tarball.digest ? 'in use' : 'dropped',
+    node.running.get(fqdn)?.tarball.digest === tarball.digest ? 'in use' : 'dropped',
   startProxy: (deployment) => {
-    const before = containers.get(deployment.fqdn);
+    const before = node.running.get(deployment.fqdn);
     // A container that fails gives way to the previous one, if there is one.
-    if (!failsToServe || !before) containers.set(deployment.fqdn, deployment);
+    if (!before) node.running.set(deployment.fqdn, deployment);
     if (failsToServe) throw ApplicationFailure.nonRetryable('The container does not serve.', 'NotServing');
     const same = before?.tarball.digest === deployment.tarball.digest;
     return { notes: [], warnings: [], container: same ? 'kept' : before ? 'replaced' : 'created' };
@@ -107,7 +105,7 @@ describe('an operation says what it did', () => {
 
   test('`proxy set` has nothing to change only if it left the container alone', async () => {
     expect((await server.cli(['proxy', 'set', 'shop.test'])).stdout).toMatch(/^Nothing to change/);
-    containers.delete('shop.test');
+    node.running.delete('shop.test');
     expect((await server.cli(['proxy', 'set', 'shop.test'])).stdout).toBe(
       'https://shop.test is serving on n1.\nIts container was created.\n',
     );
@@ -115,11 +113,14 @@ describe('an operation says what it did', () => {
 
   test('an undo is ticked off only if the container no longer has the change', async () => {
     const change = () => operate('proxy', 'set', 'shop.test', '--max-cache', '1GB');
-    const state = async () => (await server.http('GET', '/proxies/shop.test')).body.state;
+    const state = async () => {
+      await node.checkIn();
+      return (await server.http('GET', '/proxies/shop.test')).body.state;
+    };
     failsToServe = true;
     try {
       expect([(await change()).states['Undo: clear it from n1'], await state()]).toEqual(['done', 'ready']);
-      containers.delete('shop.test');
+      node.running.delete('shop.test');
       expect((await change()).stderr).toContain(
         '– Undo: clear it from n1: its container still has the change',
       );
@@ -166,11 +167,11 @@ describe('a stored certificate that has expired', () => {
     });
 
     test('is not started for a host that joins again', async () => {
-      containers.delete('own.test');
+      node.running.delete('own.test');
       await expect(server.execute('restoreProxy', { fqdn: 'own.test' })).rejects.toMatchObject({
         cause: { message: expect.stringMatching(SAID) },
       });
-      expect(containers.has('own.test')).toBe(false);
+      expect(node.running.has('own.test')).toBe(false);
     });
 
     test('has an upgrade skip its site', async () => {
@@ -186,7 +187,7 @@ describe('a stored certificate that has expired', () => {
 
     test('can be replaced with a generated one', async () => {
       const { fingerprint } = await server.json('proxy', 'set', 'own.test', '--tls', 'generated');
-      expect(containers.get('own.test').fingerprint).toBe(fingerprint);
+      expect(node.running.get('own.test').fingerprint).toBe(fingerprint);
     });
   });
 });

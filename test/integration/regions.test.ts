@@ -13,17 +13,18 @@ import { isolatedEnvironment } from '../../scripts/src/local-server';
 import { accessibleNode } from '../support/accessible-node';
 import { refusal, routesOf, TokenHolder } from '../support/callers';
 import { eventually } from '../support/conditions';
-import { ProxyHost } from '../support/proxy-host';
+import { PROXY_SETTINGS, proxyHost } from '../support/proxy-host';
 import { adopt, stopEverything, TestServer } from '../support/server';
 import { succeeded } from '../support/shell';
 import { BareProxy, REPORT } from '../support/site';
 import { WorkingNode } from '../support/working-node';
+import type { WorkingNode } from '../support/working-node';
 
 // Every name of the other region has this word, so one search finds any of them in an answer.
 const OTHER = /south/i;
 
 let server: TestServer, admin: TokenHolder, north: TokenHolder;
-let hosts: ProxyHost[], shells: Awaited<ReturnType<typeof accessibleNode>>[], member: WorkingNode;
+let hosts: WorkingNode[], shells: Awaited<ReturnType<typeof accessibleNode>>[], member: WorkingNode;
 const commands = {};
 let theirOperations: string[];
 
@@ -32,12 +33,12 @@ const names = (rows) => rows.map((each) => each.fqdn ?? each.name).sort();
 const echo = createServer((socket) => socket.on('error', () => undefined).pipe(socket));
 
 beforeAll(async () => {
-  const images = { ...ProxyHost.SETTINGS.images, node: `registry.test/node@sha256:${'0'.repeat(64)}` };
-  server = await new TestServer({ ...ProxyHost.SETTINGS, images, health: { gather: '1s' } }).start();
+  const images = { ...PROXY_SETTINGS.images, node: `registry.test/node@sha256:${'0'.repeat(64)}` };
+  server = await new TestServer({ ...PROXY_SETTINGS, images, health: { gather: '1s' } }).start();
   await once(echo.listen(0, '127.0.0.1'), 'listening');
   admin = await TokenHolder.of(server, { name: 'hq' });
   north = await TokenHolder.of(server, { name: 'nora', selector: 'region=north' });
-  hosts = await Promise.all(['north-1', 'south-1', 'hub'].map((name) => ProxyHost.join(server, name)));
+  hosts = await Promise.all(['north-1', 'south-1', 'hub'].map((name) => proxyHost(server, name)));
   shells = await Promise.all(['north-shell', 'south-shell'].map((name) => accessibleNode(server, name)));
   member = await WorkingNode.join(server, 'north-member');
   await member.switchOff();
@@ -88,7 +89,7 @@ beforeAll(async () => {
 });
 afterAll(async () => {
   echo.close();
-  await Promise.all([...hosts.map(({ node }) => node.switchOff()), ...shells.map((each) => each.end())]);
+  await Promise.all([...hosts.map((host) => host.switchOff()), ...shells.map((each) => each.end())]);
   await stopEverything();
 });
 

@@ -1,10 +1,11 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { eventually } from '../support/conditions';
-import { ProxyHost } from '../support/proxy-host';
+import { PROXY_SETTINGS, proxyHost } from '../support/proxy-host';
 import { stopEverything, TestServer } from '../support/server';
 import { scratch, succeeded } from '../support/shell';
 import { BareProxy, connectAs, postAs, tarballOf } from '../support/site';
+import type { WorkingNode } from '../support/working-node';
 
 const [KEPT, MOVED, REMOVED, ADDED, REMOTE] = ['kept', 'moved', 'removed', 'added', 'remote'].map(
   (name) => `${name}.example.com`,
@@ -14,14 +15,14 @@ const ON_HOLD = { code: 'Unavailable', message: expect.stringMatching(/on hold/)
 // One story: each test goes on from the state that the last one left.
 describe('a restore from a backup that the fleet has moved on from', () => {
   const file = join(scratch(), 'backup');
-  const hosts: Record<string, ProxyHost> = {};
+  const hosts: Record<string, WorkingNode> = {};
   const tokens: Record<string, string> = {};
   let old: TestServer, heir: TestServer, oldList: string, accessOfKept, tarballOfAdded, movedBefore;
 
-  const listOf = (name: string) => join(hosts[name].node.volume.directory, 'revocation-list.json');
+  const listOf = (name: string) => join(hosts[name].volume.directory, 'revocation-list.json');
   const check = async (name: string) =>
     (await heir.http('GET', '/doctor')).body.find((each) => each.check === name);
-  const trial = async (name: string) => postAs(await hosts[name].node.held(), '/v1/identity/trial', {});
+  const trial = async (name: string) => postAs(await hosts[name].held(), '/v1/identity/trial', {});
   const unknown = async () => (await heir.http('GET', '/unknown')).body.map(({ command }) => command).sort();
 
   async function statusWith(token: string) {
@@ -30,14 +31,14 @@ describe('a restore from a backup that the fleet has moved on from', () => {
   }
 
   async function restore() {
-    heir = new TestServer(ProxyHost.SETTINGS);
+    heir = new TestServer(PROXY_SETTINGS);
     await heir.json('server', 'restore', file);
     await heir.start('--gateway', old.local.info.gateway[0]);
   }
 
   beforeAll(async () => {
-    old = await new TestServer(ProxyHost.SETTINGS).start();
-    for (const name of ['a', 'b', 'stolen']) hosts[name] = await ProxyHost.join(old, name);
+    old = await new TestServer(PROXY_SETTINGS).start();
+    for (const name of ['a', 'b', 'stolen']) hosts[name] = await proxyHost(old, name);
     for (const fqdn of [KEPT, MOVED, REMOVED]) await old.json('proxy', 'add', fqdn, '--node', 'a');
     accessOfKept = await BareProxy.accessOf(old, KEPT);
     movedBefore = hosts.a.running.get(MOVED);
@@ -67,17 +68,17 @@ describe('a restore from a backup that the fleet has moved on from', () => {
       'exit',
     );
     tarballOfAdded = await tarballOf(old, ADDED);
-    hosts.late = await ProxyHost.join(old, 'late');
+    hosts.late = await proxyHost(old, 'late');
     await old.json('proxy', 'add', REMOTE, '--node', 'late');
 
     for (const name of ['a', 'b', 'late']) await hosts[name].checkIn();
-    for (const host of Object.values(hosts)) await host.node.switchOff();
+    for (const host of Object.values(hosts)) await host.switchOff();
     await old.stop();
     await restore();
   }, 15 * 60_000);
 
   afterAll(async () => {
-    for (const host of Object.values(hosts)) await host.node.switchOff();
+    for (const host of Object.values(hosts)) await host.switchOff();
     await stopEverything();
   });
 
@@ -99,7 +100,7 @@ describe('a restore from a backup that the fleet has moved on from', () => {
   });
 
   test('gives no site a task, a secret or a join line', async () => {
-    const held = await hosts.stolen.node.held();
+    const held = await hosts.stolen.held();
     const connection = connectAs(held);
     const poll = { namespace: 'default', taskQueue: { name: 'node/stolen' } };
     await expect(connection.workflowService.pollActivityTaskQueue(poll)).rejects.toThrow(/UNAVAILABLE/);
@@ -171,7 +172,7 @@ describe('a restore from a backup that the fleet has moved on from', () => {
   });
 
   test('adopts a proxy with the settings, the keys and the secret that it has', async () => {
-    await hosts.b.node.switchOn();
+    await hosts.b.switchOn();
     expect(await heir.json('proxy', 'adopt', ADDED)).toMatchObject({
       state: 'ready',
       node: 'b',
@@ -183,10 +184,12 @@ describe('a restore from a backup that the fleet has moved on from', () => {
   });
 
   test('adopts a moved proxy where it runs now', async () => {
-    await hosts.a.node.switchOn();
+    await hosts.a.switchOn();
     expect(await heir.json('proxy', 'adopt', MOVED)).toMatchObject({ state: 'ready', node: 'b' });
     expect(await hosts.b.checkIn()).toEqual([]);
-    expect((await BareProxy.accessOf(heir, MOVED)).identity).toContain(hosts.b.running.get(MOVED));
+    expect((await BareProxy.accessOf(heir, MOVED)).identity).toContain(
+      hosts.b.running.get(MOVED).incarnation,
+    );
     // Had its old node been cut off during the move, it would drop the old one now.
     hosts.a.running.set(MOVED, movedBefore);
     expect(await hosts.a.checkIn()).toEqual([MOVED]);
@@ -198,7 +201,7 @@ describe('a restore from a backup that the fleet has moved on from', () => {
 
     await heir.json('node', 'adopt', 'late');
     await heir.keepHistory('adopt-node', await heir.lastOf('adoptNode'));
-    await hosts.late.node.switchOn();
+    await hosts.late.switchOn();
     await eventually(async () => expect(await unknown()).toEqual([`beachhead proxy adopt ${REMOTE}`]));
     await heir.json('proxy', 'adopt', REMOTE);
     await heir.json('proxy', 'remove', REMOVED);
@@ -212,7 +215,7 @@ describe('a restore from a backup that the fleet has moved on from', () => {
   });
 
   test('ends by "server resume", and still takes a list that comes later', async () => {
-    for (const host of Object.values(hosts)) await host.node.switchOff();
+    for (const host of Object.values(hosts)) await host.switchOff();
     await heir.stop();
     await restore();
     expect(await heir.json('server', 'resume')).toEqual({

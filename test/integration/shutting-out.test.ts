@@ -1,32 +1,33 @@
 import { eventually } from '../support/conditions';
 import { jamLock } from '../support/locks';
-import { ProxyHost } from '../support/proxy-host';
+import { PROXY_SETTINGS, proxyHost } from '../support/proxy-host';
 import { stopEverything, TestServer } from '../support/server';
 import { BareProxy, postAs } from '../support/site';
+import type { WorkingNode } from '../support/working-node';
 
 const REVOKED = { code: 'Revoked' };
 
 describe('shutting a host out', () => {
   let server: TestServer;
-  const hosts: ProxyHost[] = [];
+  const hosts: WorkingNode[] = [];
 
   beforeAll(async () => {
-    server = await new TestServer(ProxyHost.SETTINGS).start();
+    server = await new TestServer(PROXY_SETTINGS).start();
   });
   afterAll(async () => {
-    await Promise.all(hosts.map((host) => host.node.switchOff()));
+    await Promise.all(hosts.map((host) => host.switchOff()));
     await stopEverything();
   });
 
   /** A node with one proxy, and a way to ask whether the gateway still takes a call from each. */
   async function site(name: string) {
-    const host = await ProxyHost.join(server, name);
+    const host = await proxyHost(server, name);
     hosts.push(host);
     const fqdn = `${name}.example.com`;
     await server.json('proxy', 'add', fqdn, '--node', name);
     const access = await BareProxy.accessOf(server, fqdn);
     const proxy = await BareProxy.enrol(access);
-    const held = await host.node.held();
+    const held = await host.held();
     const calls = {
       node: () => postAs(held, '/v1/identity/trial', {}),
       proxy: () => proxy.post('/v1/identity/trial', {}),
@@ -58,7 +59,7 @@ describe('shutting a host out', () => {
       status: 2,
       stderr: expect.stringMatching(/stolen is revoked.*--replace/),
     });
-    hosts.push(await ProxyHost.join(server, 'stolen', '--replace'));
+    hosts.push(await proxyHost(server, 'stolen', '--replace'));
     const after = await BareProxy.accessOf(server, 'stolen.example.com');
     expect(after.identity).not.toBe(before.identity);
     expect(await (await BareProxy.enrol(after)).post('/v1/identity/trial', {})).toEqual({});

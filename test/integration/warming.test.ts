@@ -5,7 +5,7 @@ import { eventually } from '../support/conditions';
 import { stopEverything, TestServer } from '../support/server';
 import { scratch } from '../support/shell';
 import { argumentOf, BareProxy } from '../support/site';
-import { WorkingNode } from '../support/working-node';
+import { PROXY_STEPS, WorkingNode } from '../support/working-node';
 
 const LACKING = { files: 2, bytes: 20, missingFiles: 2, missingBytes: 20, fits: true, failures: [] };
 const FULL = { ...LACKING, missingFiles: 0, missingBytes: 0 };
@@ -31,12 +31,7 @@ afterAll(async () => {
 
 /** A node with no engine, and a proxy on it whose container the test plays. */
 async function site(name: string, ofNode: string[], ofProxy: string[]) {
-  const node = await WorkingNode.join(server, name, undefined, {
-    checkPorts: () => undefined,
-    fetchImage: () => undefined,
-    stageTarball: () => 'gateway',
-    startProxy: () => [],
-  });
+  const node = await WorkingNode.join(server, name, undefined, PROXY_STEPS);
   const fqdn = `${name}.test`;
   if (ofNode.length > 0) await server.json('node', 'set', name, ...ofNode);
   await server.json('proxy', 'add', fqdn, '--node', name, ...ofProxy);

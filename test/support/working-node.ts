@@ -1,3 +1,4 @@
+import { Mutex } from 'async-mutex';
 import { X509Certificate } from 'node:crypto';
 import { withGateway } from '../../adapters/gateway/client';
 import { OutageLog } from '../../adapters/gateway/outage-log';
@@ -19,6 +20,7 @@ installRuntime(log);
 export const PROXY_STEPS = {
   checkPorts: () => undefined,
   stageTarball: () => 'gateway',
+  unstageTarball: () => undefined,
   fetchImage: () => undefined,
   startProxy: () => [],
 };
@@ -27,7 +29,9 @@ export const PROXY_STEPS = {
 export class WorkingNode {
   readonly volume = new CertificatesVolume(scratch());
   steps = {};
-  /** What it tells the server at each check-in. */
+  /** The deployments that it has started, by FQDN. If it did not report them, the server would show them as pending. */
+  readonly running = new Map();
+  /** What else it tells the server at each check-in. */
   news = {};
   checkInEvery = 60_000;
   awakeFor = 60_000;
@@ -35,6 +39,8 @@ export class WorkingNode {
   onTunnel?: (id: string, target: string) => void;
   gateway;
   private session;
+  private readonly sending = new Mutex();
+  private sent?: string;
 
   constructor(readonly name: string) {}
 
@@ -52,17 +58,18 @@ export class WorkingNode {
   async switchOn() {
     const held = await this.held();
     const identity = identityOfNode(held, this.volume, log);
-    let sent;
-    const checkIn = async () => {
-      const news = JSON.stringify(this.news);
-      await this.checkIn(identity.gateway);
-      sent = news;
-    };
+    const checkIn = () => this.checkIn(identity.gateway);
     const activities = {
       answer: () => undefined,
-      clearLeftovers: () => [],
+      clearLeftovers: checkIn,
       renewIdentity: ({ replaces }) => identity.renew(replaces),
       ...this.steps,
+      startProxy: async (deployment) => {
+        const report = await this.steps.startProxy(deployment);
+        this.running.set(deployment.fqdn, deployment);
+        await checkIn().catch(() => undefined);
+        return report;
+      },
     };
     const outages = new OutageLog(log, { codes: [], advice: '' });
     const stop = new AbortController();
@@ -73,7 +80,7 @@ export class WorkingNode {
         uplink: uplinkOfNode(held, identity.gateway, this.volume, log),
         activities,
         checkIn,
-        hasNews: async () => sent !== JSON.stringify(this.news),
+        hasNews: async () => this.sent !== JSON.stringify(this.report()),
         awakeFor: this.awakeFor,
         startWorker: this.startWorker,
         onTunnel: (id, target) => this.onTunnel?.(id, target),
@@ -94,12 +101,27 @@ export class WorkingNode {
     });
   }
 
-  /** Returns the proxies that the server has withdrawn. It need not be switched on. */
+  /** Removes the proxies that the server has withdrawn, and returns them. It need not be switched on. */
   async checkIn(gateway?): Promise<string[]> {
-    if (gateway)
-      return new CheckIn(gateway, this.volume.directory).send({ version: '1', proxies: [], ...this.news });
-    const held = await this.held();
-    return withGateway(held.gateways, held, (own) => this.checkIn(own));
+    if (!gateway) {
+      const held = await this.held();
+      return withGateway(held.gateways, held, (own) => this.checkIn(own));
+    }
+    return this.sending.runExclusive(async () => {
+      const report = this.report();
+      const withdrawn = await new CheckIn(gateway, this.volume.directory).send(report);
+      this.sent = JSON.stringify(report);
+      for (const fqdn of withdrawn) this.running.delete(fqdn);
+      return withdrawn;
+    });
+  }
+
+  private report() {
+    const proxies = [...this.running].map(([fqdn, { incarnation }]) => ({
+      fqdn,
+      incarnations: [incarnation],
+    }));
+    return { version: '1', proxies, ...this.news };
   }
 
   async switchOff() {
