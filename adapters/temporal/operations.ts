@@ -69,10 +69,14 @@ export class Operations {
     return linkTo(id);
   }
 
-  /** Every check-in may ask for the same task, so a task that has just failed is not started again for ten minutes. */
-  async startReconcileTask({ id, family, type, input }: ReconcileTask): Promise<void> {
+  /**
+   * Every check-in may ask for the same task, so a task that has just failed is not started again for ten minutes. A run
+   * from before the member's `enrolledAt` does not count: it failed in a cluster that the node has left.
+   */
+  async startReconcileTask({ id, family, type, input }: ReconcileTask, enrolledAt: number): Promise<void> {
     const last = await this.describe(id);
-    const cooldown = last?.status.name === 'FAILED' ? 10 * MINUTE : 5 * SECOND;
+    const hasFailed = last?.status.name === 'FAILED' && last.startTime.getTime() >= enrolledAt;
+    const cooldown = hasFailed ? 10 * MINUTE : 5 * SECOND;
     if (last && Date.now() - (last.closeTime?.getTime() ?? Infinity) < cooldown) return;
     const siblings = `WorkflowId STARTS_WITH '${family ?? ''}' AND ExecutionStatus = 'Running'`;
     if (family && (await this.ask(() => this.client.workflow.count(siblings))).count >= MAX_MEMBERS) return;

@@ -41,7 +41,7 @@ export function clusterRoutes(
         (await operations.running((await fleet.requireNode(member.name)).join.operation))
       )
         continue;
-      await operations.startReconcileTask(task);
+      await operations.startReconcileTask(task, member.enrolledAt);
     }
   };
 

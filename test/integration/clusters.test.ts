@@ -6,10 +6,12 @@ import { download, fetchRoleConfiguration, upload } from '../../adapters/gateway
 import { newPrivateKey } from '../../adapters/pki/keys';
 import { unsealWith } from '../../adapters/pki/sealing';
 import { replicaChallenge } from '../../model/clusters/reports';
+import { CONTROL_QUEUE } from '../../model/operations/ids';
 import { EMPTY, holding, leading, peers } from '../support/clusters';
 import { eventually } from '../support/conditions';
 import { stopEverything, TestServer } from '../support/server';
 import { scratch } from '../support/shell';
+import { postAs } from '../support/site';
 import { WorkingNode } from '../support/working-node';
 
 // The nodes here have no engine, and say what a test tells them to. That tries the server on what no real worker would do.
@@ -207,13 +209,42 @@ describe("the server's side of a cluster", () => {
   });
 
   test.each(['unstarted', 'removed'])(
-    'does not count it as a failure, which would delay the next repair, if a node to repair has left %s',
+    'does not count it as a failure if a node to repair has left %s',
     async (name) => {
       expect(await server.execute('settleMember', { name, node: 'early' })).toMatchObject({
         warnings: [`early is no longer in ${name}.`],
       });
     },
   );
+
+  test('puts off a repair that has just failed, unless that was before the node came to this cluster', async () => {
+    const failRepairOf = async (name) => {
+      const options = { workflowId: `settle/${name}`, taskQueue: CONTROL_QUEUE, args: [{}] };
+      await server.withTemporal((client) => client.workflow.start('settleMember', options));
+      expect((await server.ended(options.workflowId)).state).toBe('failed');
+    };
+    const names = ['failing', 'moved'];
+    const steps = { observeCluster: () => EMPTY };
+    const nodes = await Promise.all(names.map((name) => WorkingNode.join(server, name, undefined, steps)));
+    await failRepairOf('moved');
+    for (const name of names) {
+      const { operation } = await server.json('cluster', 'join', 'unstarted', name, '--no-wait');
+      await server.reaches(operation.id, { label: `Put ${name} in the record of unstarted`, state: 'done' });
+    }
+    await failRepairOf('failing');
+
+    const { incarnation, members } = JSON.parse(server.file('store/clusters/unstarted'));
+    await Promise.all(nodes.map((node) => node.switchOff()));
+    await eventually(async () => {
+      for (const node of nodes) {
+        const { enrolledAt } = members.find(({ name }) => name === node.name);
+        const order = { cluster: 'unstarted', driver: 'swarm', incarnation, enrolledAt, generation: 1 };
+        await postAs(await node.held(), '/v1/cluster/check-in', { order, report: EMPTY });
+      }
+      expect((await server.operation('settle/moved')).endedAt).toBeUndefined();
+    });
+    expect((await server.operation('settle/failing')).state).toBe('failed');
+  });
 
   test('says how to upgrade a worker that lacks an activity', async () => {
     const old = await WorkingNode.join(server, 'old');

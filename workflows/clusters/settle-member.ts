@@ -17,7 +17,7 @@ export const settleMember = operation(CLUSTER_OPERATIONS.settleMember, async ({ 
     if (!hasFailureCode(error, 'NotFound')) throw error;
     const record = await serverSteps(`Read the record of ${name}`).findCluster({ name });
     if (record && memberOf(record, node)) throw error;
-    // After a failure the node is not reconciled for ten minutes, even in the next cluster that it joins.
+    // Otherwise removing a cluster would leave failed operations that need nobody's attention.
     return { name, node, warnings: [`${node} is no longer in ${name}.`] };
   }
 });
