@@ -329,8 +329,10 @@ describe('the usual command removes', () => {
   test('a proxy, which its node is told to remove, and which a restore does not let in again', async () => {
     // Only its tarball then says which identity it had.
     damage(['proxies/sound.test', 'certificates/proxy/sound.test'], empty);
+    expect(sound.host.running.size).toBe(1);
     await server.json('proxy', 'remove', 'sound.test');
-    expect(await sound.host.checkIn()).toEqual(['sound.test']);
+    await sound.host.checkIn();
+    expect(sound.host.running.size).toBe(0);
     expect(keysUnder('tarballs/sound.test/')).toEqual([]);
 
     expect(JSON.parse(succeeded(await restore('proxies/sound.test'))).warnings).toEqual(naming('is revoked'));

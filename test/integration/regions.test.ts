@@ -299,7 +299,7 @@ describe('a token for region=north', () => {
   });
 
   test("does not learn which of the other region's proxies holds a port", async () => {
-    const { node } = hosts[2];
+    const node = hosts[2];
     await node.switchOff();
     node.steps.checkPorts = () => {
       throw ApplicationFailure.nonRetryable(

@@ -192,7 +192,8 @@ describe('a restore from a backup that the fleet has moved on from', () => {
     );
     // Had its old node been cut off during the move, it would drop the old one now.
     hosts.a.running.set(MOVED, movedBefore);
-    expect(await hosts.a.checkIn()).toEqual([MOVED]);
+    await hosts.a.checkIn();
+    expect(hosts.a.running.has(MOVED)).toBe(false);
   });
 
   test('adopts a node, and then its proxy, but never a revoked host', async () => {
