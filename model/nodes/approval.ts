@@ -93,6 +93,24 @@ export function pauseWhileWaiting(waited: number): number {
   return Math.min(Math.max(waited / 10, 2 * SECOND), 5 * MINUTE);
 }
 
+export interface WaitingRequest {
+  host: HostRecord;
+  invitation: InvitationRecord;
+}
+
+/** Leaves out a host whose name has become a node's since, as when its clone was approved. It is told so. */
+export function waitingAmong(
+  hosts: HostRecord[],
+  invitations: InvitationRecord[],
+  nodes: Pick<ReadonlySet<string>, 'has'>,
+): WaitingRequest[] {
+  const byId = new Map(invitations.map((each) => [each.id, each]));
+  return hosts.flatMap((host) => {
+    const invitation = byId.get(host.invitation);
+    return invitation && host.state === 'waiting' && !nodes.has(host.name) ? { host, invitation } : [];
+  });
+}
+
 /** The requests of the one host that an operator means. A host that has used two invitations has two. */
 export function chooseHost(
   waiting: HostRecord[],

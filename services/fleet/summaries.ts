@@ -38,6 +38,7 @@ export const summariesOf = (fleet: Fleet) =>
       ...viewOfStatus(record),
       faults: faultsOf(record),
     })),
+    invitations: reader(fleet, fleet.invitations.records, whole),
     clusters: reader(fleet, fleet.clusters.records, whole),
     reports: reader(fleet, fleet.clusters.reports, whole),
     /** By "CLUSTER/ID". */

@@ -12,6 +12,7 @@ import type { NodeFacts } from '../../model/health/nodes';
 import type { ProxyFacts } from '../../model/health/proxies';
 import type { ServerFacts } from '../../model/health/server';
 import type { Watched } from '../../model/health/verdict';
+import { waitingAmong } from '../../model/nodes/approval';
 import { stateOfNode } from '../../model/nodes/contact';
 import type { NodeRecord } from '../../model/nodes/record';
 import type { ProxyRecord } from '../../model/proxies/record';
@@ -200,13 +201,12 @@ export class FactFinder {
     };
   }
 
-  /** Like `waitingRequests`, but it lists no large folder. */
   private async waitingSince(nodes: ByName<unknown>): Promise<string[]> {
-    const { invitations } = this.fleet;
-    const hosts = await invitations.allHosts('recent');
-    const waiting = hosts.filter(({ state, name }) => state === 'waiting' && !nodes.has(name));
-    const live = new Set(waiting.length > 0 ? await invitations.records.names() : []);
-    return waiting.flatMap(({ invitation, askedAt }) => (live.has(invitation) ? askedAt : [])).sort();
+    const invitations = [...(await this.read.invitations()).values()].filter((each) => each !== undefined);
+    const hosts = invitations.length > 0 ? await this.fleet.invitations.allHosts('recent') : [];
+    return waitingAmong(hosts, invitations, nodes)
+      .map(({ host }) => host.askedAt)
+      .sort();
   }
 
   /** What the renewals and the health watcher have noted of each subject of a kind, or of `only` one. */

@@ -1,7 +1,13 @@
 /** The requests of invited hosts: how one is recorded, approved and rejected. */
 import type { Fleet } from '../../adapters/store/fleet';
 import { BeachheadError } from '../../model/errors';
-import { chooseHost, refusalOfHost, refusalOfNewUse } from '../../model/nodes/approval';
+import {
+  chooseHost,
+  refusalOfHost,
+  refusalOfNewUse,
+  waitingAmong,
+  type WaitingRequest,
+} from '../../model/nodes/approval';
 import {
   shownKey,
   type AskingHost,
@@ -88,28 +94,17 @@ function nameTaken(name: string): BeachheadError {
 /** Which invitations a caller may see. */
 export type Visible = (invitation: InvitationRecord) => boolean;
 
-export interface Request {
-  host: HostRecord;
-  invitation: InvitationRecord;
-}
-
-/** Leaves out a host whose name has become a node's since, as when its clone was approved. It is told so. */
-export async function waitingRequests(fleet: Fleet, visible: Visible): Promise<Request[]> {
-  const invitations = new Map(
-    (await fleet.invitations.records.all()).filter(visible).map((each) => [each.id, each]),
+export async function waitingRequests(fleet: Fleet, visible: Visible): Promise<WaitingRequest[]> {
+  const invitations = (await fleet.invitations.records.all()).filter(visible);
+  const hosts = invitations.length > 0 ? await fleet.invitations.allHosts('exact') : [];
+  // The nodes may be many, so they are listed only if a host may be waiting.
+  const nodes = new Set(hosts.some(({ state }) => state === 'waiting') ? await fleet.nodes.names() : []);
+  return waitingAmong(hosts, invitations, nodes).sort(
+    ({ host: a }, { host: b }) => a.name.localeCompare(b.name) || a.askedAt.localeCompare(b.askedAt),
   );
-  if (invitations.size === 0) return [];
-  const requests = (await fleet.invitations.allHosts('exact')).flatMap((host) => {
-    const invitation = invitations.get(host.invitation);
-    return invitation && host.state === 'waiting' ? { host, invitation } : [];
-  });
-  const taken = new Set(requests.length > 0 ? await fleet.nodes.names() : []);
-  return requests
-    .filter(({ host }) => !taken.has(host.name))
-    .sort(({ host: a }, { host: b }) => a.name.localeCompare(b.name) || a.askedAt.localeCompare(b.askedAt));
 }
 
-export function viewOfRequest({ host, invitation }: Request): WaitingHost {
+export function viewOfRequest({ host, invitation }: WaitingRequest): WaitingHost {
   const { name, keyDigest, address, interfaces, askedAt } = host;
   const { labels } = invitation;
   return {
