@@ -72,7 +72,8 @@ export class RevocationLists {
     const added = await this.revocations.recover(names);
     const { tokens, invitations } = this.credentials;
     await tokens.delete(idsAmong(names, 'token'));
-    for (const id of idsAmong(names, 'invitation')) await invitations.delete({ id });
+    const present = new Set(await invitations.records.names());
+    for (const id of idsAmong(names, 'invitation')) if (present.has(id)) await invitations.delete({ id });
     // The mark is last, so that a merge which was cut short is asked for again.
     await this.marks.put(markOf(versionOf(names)), { format: 1 });
     return added;
