@@ -7,6 +7,7 @@ import { labelChanges } from '../values/labels';
 import { nodeName, secretName } from '../values/names';
 import { Broken, typedText } from '../values/parse';
 import { secretLifetime, wholeNumber } from '../values/quantities';
+import { httpProxySecret } from './join';
 
 const SHOWN_KEY_DIGITS = 16;
 
@@ -23,7 +24,7 @@ export const invitationForm = z.strictObject({
   labels: labelChanges.optional().describe('The labels that each approved host gets'),
   // No password in the URL: it would belong to the invitation, and the nodes that need it outlive that.
   httpProxy: httpProxyAddress.optional().describe('The HTTP proxy through which the hosts reach the gateway'),
-  httpProxySecret: secretName.optional().describe("The stored secret with the HTTP proxy's password"),
+  httpProxySecret,
 });
 
 export type InvitationForm = z.output<typeof invitationForm>;

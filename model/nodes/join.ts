@@ -8,6 +8,10 @@ import { MINUTE, SECOND, secretLifetime, wholeNumber } from '../values/quantitie
 
 const CLUSTER_FIELDS = [...memberSettings.keyof().options, 'cluster', 'swarmNode'] as const;
 
+export const httpProxySecret = secretName
+  .optional()
+  .describe("The stored secret with the HTTP proxy's password");
+
 export const joinRequest = z
   .strictObject({
     name: nodeName,
@@ -19,7 +23,7 @@ export const joinRequest = z
     httpProxy: httpProxyAddress
       .optional()
       .describe('The HTTP proxy through which the host reaches the gateway'),
-    httpProxySecret: secretName.optional().describe("The stored secret with the HTTP proxy's password"),
+    httpProxySecret,
     cluster: clusterName.optional().describe('The cluster that it is to be in'),
     ...memberSettings.shape,
     swarmNode: driverId

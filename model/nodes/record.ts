@@ -4,9 +4,9 @@ import { destroyed } from '../clusters/requests';
 import { httpProxyUrl } from '../values/addresses';
 import { labelChanges, withLabelChanges } from '../values/labels';
 import { bandwidth, maintenanceWindow } from '../values/link-policy';
-import { nodeName, secretName } from '../values/names';
+import { nodeName } from '../values/names';
 import { accessSwitch } from './access';
-import { joinRequest } from './join';
+import { httpProxySecret, joinRequest } from './join';
 
 export const nodeRequest = z.strictObject({ name: nodeName });
 
@@ -45,7 +45,7 @@ export type NodeChange = z.output<typeof nodeChange>;
 export const nodeChangeForm = nodeChange.omit({ name: true }).extend({
   access: accessSwitch.optional().describe('Whether admins may run commands on it and open tunnels to it'),
   httpProxy: httpProxyUrl.nullish(),
-  httpProxySecret: secretName.optional().describe("The stored secret with the HTTP proxy's password"),
+  httpProxySecret,
 });
 
 /** Stored apart from the node's record, because a join holds the record's lock until somebody runs its command. */

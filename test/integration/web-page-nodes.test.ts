@@ -174,6 +174,19 @@ describeWithLab("the web page's nodes and clusters", () => {
     await web.press('Revoke the invitation spring');
     await web.submit();
     await web.shows('There are none');
+
+    await web.press('Invite hosts');
+    await web.fill({ Name: 'walled', 'HTTP proxy': 'http://shop:secret@squid.test:3128' });
+    await web.submit();
+    expect(await web.faultAt('HTTP proxy')).toMatch(/password/);
+    await web.fill({ 'HTTP proxy': 'http://squid.test:3128' });
+    await web.submit();
+    expect(
+      parseToken(tokenIn(await web.field('Join command').innerText()).replace('/@/', '/x/')),
+    ).toMatchObject({
+      httpProxy: 'http://squid.test:3128',
+    });
+    await web.press('Close');
   });
 
   test('starts an upgrade of a selection, and shows its waves as they go', async () => {

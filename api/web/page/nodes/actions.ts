@@ -29,7 +29,7 @@ const TTL: Field = {
   hint: 'Give a time such as 14d for a host that is being shipped.',
 };
 
-const HTTP_PROXY: Field = {
+export const HTTP_PROXY: Field = {
   name: 'httpProxy',
   label: 'HTTP proxy',
   flag: '--http-proxy',

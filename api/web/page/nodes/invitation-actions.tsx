@@ -11,6 +11,7 @@ import { announce, Warnings } from '../kit/notices';
 import { Copyable } from '../kit/taking';
 import { counted, named } from '../kit/words';
 import { LABELS } from '../systems/actions';
+import { HTTP_PROXY } from './actions';
 
 function lineOf({ joinCommand, cloudInit, expiresAt, uses, used, warnings }: IssuedInvitation): JSX.Element {
   return (
@@ -39,10 +40,7 @@ export const INVITE: Action<IssuedInvitation> = {
     { name: 'ttl', label: 'Lasts for', flag: '--ttl', placeholder: INVITATION_DEFAULTS.ttl },
     { ...LABELS, hint: 'Each host that is approved gets these.' },
     {
-      name: 'httpProxy',
-      label: 'HTTP proxy',
-      flag: '--http-proxy',
-      secret: true,
+      ...HTTP_PROXY,
       placeholder: 'http://USER@HOST:PORT',
       hint: 'Only if the hosts need one to reach the server.',
     },
