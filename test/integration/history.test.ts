@@ -68,13 +68,15 @@ describe('the audit trail', () => {
       `proxies:\n- fqdn: ${NORTH}\n  maxCacheMb: 300\n- fqdn: ${SOUTH}\n  maxCacheMb: 400\n`,
     );
     await jsonAs('deploy', 'apply', '-f', file);
-    expect(await get(`/audit?subject=${NORTH}&limit=2`)).toMatchObject([
-      {
-        sites: [NORTH, SOUTH],
-        changes: [{ subject: NORTH, field: 'maxCacheMb', before: '200', after: '300' }],
-      },
-      { sites: [NORTH, SOUTH], subject: 'region!=east', request: 'POST /api/v1/purges' },
-    ]);
+    await eventually(async () =>
+      expect(await get(`/audit?subject=${NORTH}&limit=2`)).toMatchObject([
+        {
+          sites: [NORTH, SOUTH],
+          changes: [{ subject: NORTH, field: 'maxCacheMb', before: '200', after: '300' }],
+        },
+        { sites: [NORTH, SOUTH], subject: 'region!=east', request: 'POST /api/v1/purges' },
+      ]),
+    );
   });
 
   test("shows a token with a selector only its own sites' part", async () => {

@@ -29,7 +29,7 @@ async function linkTo(endpoint: string) {
 }
 
 describeWithLab('the web page in an outage', () => {
-  let server: TestServer, web: WebPage, page, link;
+  let server: TestServer, web: WebPage, page, link, proxy: BareProxy;
 
   const banner = () => page.locator('.outage');
   const isGreen = () =>
@@ -46,10 +46,12 @@ describeWithLab('the web page in an outage', () => {
       parent: { server: 'up.example.com' },
     }).start();
     await server.execute('onboardProxy', { fqdn: FQDN });
-    await (await BareProxy.enrol(await BareProxy.accessOf(server, FQDN))).post('/v1/proxy-check-in', REPORT);
+    proxy = await BareProxy.enrol(await BareProxy.accessOf(server, FQDN));
     web = await WebPage.signedInAt(server);
     page = web.page;
   });
+  // Otherwise it would count as silent in a test that starts three minutes later.
+  beforeEach(() => eventually(() => proxy.post('/v1/proxy-check-in', REPORT)));
   afterEach(() => web.expectNoErrors());
   afterAll(async () => {
     await web?.close();
