@@ -50,8 +50,9 @@ export class Authorities {
   readonly lineages: Collection<typeof lineage>;
   readonly imports: Collection<typeof importedAuthority>;
   private readonly known = new Recent(async () => {
-    const fleet = JSON.stringify(await this.lineageOf('fleet'));
-    return this.parsed?.fleet === fleet ? this.parsed.trust : this.read();
+    const fleet = await this.lineageOf('fleet');
+    const trust = this.parsed?.fleet === JSON.stringify(fleet) ? this.parsed.trust : await this.read();
+    return { fleet, trust };
   });
   private parsed: { fleet: string; serving: string; trust: Trust } | undefined;
 
@@ -83,28 +84,18 @@ export class Authorities {
   }
 
   /** Reads the CAs afresh. Use it before signing, since another server may have just changed a CA. */
-  async read(): Promise<Trust> {
-    const [fleet, serving, imported] = await Promise.all([
-      this.lineageOf('fleet'),
-      this.lineages.read('serving'),
-      this.imports.read('serving'),
-    ]);
-    // Parsing their certificates costs more than reading them, and they seldom change.
-    const records = { fleet: JSON.stringify(fleet), serving: JSON.stringify([serving, imported]) };
-    if (this.parsed?.fleet === records.fleet && this.parsed.serving === records.serving)
-      return this.parsed.trust;
-    const trust = new Trust(
-      { authority: this.open('fleet', fleet.current), roots: rootsIn(fleet) },
-      this.openServing(serving ?? this.firstLineage('serving'), imported),
-      fleet.former.map(({ bridge }) => bridge).join(''),
-    );
-    this.parsed = { ...records, trust };
-    return trust;
+  read(): Promise<Trust> {
+    return this.trustWith(this.lineageOf('fleet'));
+  }
+
+  /** Reads only the serving CAs afresh. The fleet CA may be as it was a moment ago, so never sign with it. */
+  readServing(): Promise<Trust> {
+    return this.trustWith(this.known.get().then(({ fleet }) => fleet));
   }
 
   /** The fleet CA's roots, cached for a moment. It gives the same array until they change. */
   async recentRoots(): Promise<readonly Root[]> {
-    return (await this.known.get()).roots.fleet;
+    return (await this.known.get()).trust.roots.fleet;
   }
 
   /** The CA that a revision's clients must trust. */
@@ -148,6 +139,25 @@ export class Authorities {
       ...before,
       former: before.former.map((each) => ({ retiredAt: Date.now(), ...each })),
     });
+  }
+
+  private async trustWith(ofFleet: Promise<Lineage>): Promise<Trust> {
+    const [fleet, serving, imported] = await Promise.all([
+      ofFleet,
+      this.lineages.read('serving'),
+      this.imports.read('serving'),
+    ]);
+    // Parsing their certificates costs more than reading them, and they seldom change.
+    const records = { fleet: JSON.stringify(fleet), serving: JSON.stringify([serving, imported]) };
+    if (this.parsed?.fleet === records.fleet && this.parsed.serving === records.serving)
+      return this.parsed.trust;
+    const trust = new Trust(
+      { authority: this.open('fleet', fleet.current), roots: rootsIn(fleet) },
+      this.openServing(serving ?? this.firstLineage('serving'), imported),
+      fleet.former.map(({ bridge }) => bridge).join(''),
+    );
+    this.parsed = { ...records, trust };
+    return trust;
   }
 
   private async lineageOf(ca: CaName): Promise<Lineage> {

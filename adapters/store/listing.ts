@@ -15,6 +15,8 @@ export type Freshness = 'exact' | 'recent';
 
 export interface Source<Summary> {
   prefix: string;
+  /** Objects that are neither read nor listed. */
+  omits?: (key: string) => boolean;
   summarise: (key: string, content: AsyncIterable<Buffer>) => Promise<Summary | Damage>;
 }
 
@@ -74,7 +76,7 @@ export class Listing<Summary> {
   ): Promise<void> {
     const changed: [string, string][] = [];
     versions.forEach((version, key) => {
-      if (!isCurrent(known.get(key), version)) changed.push([key, version]);
+      if (!isCurrent(known.get(key), version) && !this.source.omits?.(key)) changed.push([key, version]);
     });
     const gone = [...known.keys()].filter((key) => !versions.has(key));
     if (changed.length + gone.length === 0) return;

@@ -185,7 +185,7 @@ export class FactFinder {
       this.sources.backups.facts(),
       this.read.nodes(),
       this.read.watcher(),
-      this.notes('gateway', 'gateway'),
+      this.notes('gateway'),
     ]);
     const { subjects, webhookFailure } = watcher.get(STATE_NAME) ?? {};
     return {

@@ -217,7 +217,7 @@ export class ProxyRevisions {
     const [revision] = revisions;
     if (!revision) throw noSuchProxy(fqdn);
     const { spec, certificate } = revision;
-    const trust = await this.fleet.authorities.read();
+    const trust = await this.fleet.authorities.readServing();
     const roots = { parentCas: await this.rootsOfParent(spec, trust), retiredCas: trust.retired('serving') };
     if (presents !== undefined && revisions.some((each) => each.certificate?.fingerprint === presents))
       return roots;

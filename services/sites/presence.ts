@@ -43,7 +43,10 @@ export class Presence {
     private readonly address?: PeerAddress,
   ) {
     this.notes = serverNotesIn(fleet.store);
-    this.listing = new Listing(fleet.store, sourceOf(this.notes, noteOf));
+    this.listing = new Listing(fleet.store, {
+      ...sourceOf(this.notes, noteOf),
+      omits: (key): boolean => key.endsWith(`/${this.id}`),
+    });
   }
 
   /** Has a site poll. If the word is lost, `run` finds the steps that still wait for it. */
@@ -157,14 +160,12 @@ export class Presence {
     this.found = found;
     const named = (folder: string): [string, Note | undefined][] =>
       [...found].flatMap(([key, note]) => (key.startsWith(folder) ? [[key.slice(folder.length), note]] : []));
-    this.peers = named('alive/')
-      .filter(([id]) => id !== this.id)
-      .map(([id, note]) => ({
-        id,
-        aliveAt: note?.at ?? 0,
-        peer: note?.peer,
-        sites: found.get(`sites/${id}`),
-      }));
+    this.peers = named('alive/').map(([id, note]) => ({
+      id,
+      aliveAt: note?.at ?? 0,
+      peer: note?.peer,
+      sites: found.get(`sites/${id}`),
+    }));
     const newIn = (folder: string): string[] =>
       named(folder).flatMap(([site, note]) => (note === before.get(folder + site) ? [] : [site]));
     for (const site of newIn('wake-ups/')) this.standby.wake(site);
@@ -175,7 +176,7 @@ export class Presence {
     this.readAt = performance.now();
     for (const [id, note] of named('changes/')) {
       const earlier = before.get(`changes/${id}`);
-      if (id === this.id || note === earlier) continue;
+      if (note === earlier) continue;
       for (const [key, serial] of Object.entries(note?.changed ?? {}))
         if (earlier?.changed[key] !== serial) store.noteChange(key);
     }

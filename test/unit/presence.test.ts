@@ -59,6 +59,15 @@ describe('two servers on one store', () => {
     expect([site.isOpen, stateAt(near), stateAt(far)]).toEqual([false, 'offline', 'offline']);
   });
 
+  test('neither reads back what it has written itself', async () => {
+    const open = jest.spyOn(store, 'open');
+    connect('n1');
+    await pass(BEAT_EVERY, [near]);
+    expect(open).not.toHaveBeenCalled();
+    await far.look();
+    expect(open.mock.calls.map(([key]) => key)).toContain(`servers/sites/${near.id}`);
+  });
+
   test('a site that stays connected but cannot check in is not taken for well', async () => {
     const site = connect('n1');
     for (let beat = 0; beat < 4; beat++) {
