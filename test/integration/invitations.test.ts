@@ -111,12 +111,11 @@ describeWithS3('an invitation, with two servers on one Temporal and one bucket',
     expect(answers.filter((each) => each.includes('has asked to join'))).toHaveLength(5);
     expect(answers.filter((each) => each.includes('is used up: it was for 5 hosts'))).toHaveLength(7);
 
-    const countWorkflows = () =>
-      first.withTemporal(async (client) => (await client.workflow.count("WorkflowType = 'askToJoin'")).count);
-    const before = await countWorkflows();
+    // Temporal counts a workflow some time after its start, so a count from before could still grow.
+    const later = `WorkflowType = 'askToJoin' AND StartTime > '${new Date().toISOString()}'`;
     expect(await askAll()).toEqual(answers);
     expect(await listed('race')).toMatchObject({ state: 'used-up', used: 5, waiting: 5 });
-    expect(await countWorkflows()).toBe(before);
+    expect(await first.withTemporal((client) => client.workflow.count(later))).toMatchObject({ count: 0 });
   });
 
   test('never takes a name that exists, whether its host has joined or not', async () => {

@@ -75,10 +75,10 @@ describeWithLab('Prometheus', () => {
   afterAll(stopEverything);
 
   test("scrapes the server with a viewer's token, and keeps every sample", async () => {
-    const samples = (await server.metrics()).match(/^beachhead_/gm)!.length;
-    await eventually(async () =>
-      expect(await valuesOf('count by (instance) ({__name__=~"beachhead_.+"})')).toEqual([samples, samples]),
-    );
+    await eventually(async () => {
+      const samples = (await server.metrics()).match(/^beachhead_/gm)!.length;
+      expect(await valuesOf('count by (instance) ({__name__=~"beachhead_.+"})')).toEqual([samples, samples]);
+    });
   });
 
   test("finds no fault with our metrics' names, types and help", async () => {
@@ -95,6 +95,7 @@ describeWithLab('Prometheus', () => {
   test("answers each of the dashboard's queries, and counts a site once however many servers report it", async () => {
     const valuesIn = (title) =>
       valuesOf(panels.find((each) => each.title === title).targets[0].expr.replaceAll('$job', 'beachhead'));
+    // A scrape that times out leaves no values until the next.
     await eventually(async () => {
       const answers = await Promise.all(queries.map(valuesOf));
       // That metric needs a cluster with a quorum.
@@ -102,11 +103,11 @@ describeWithLab('Prometheus', () => {
         expect.stringContaining('cluster_spare_managers'),
       ]);
       expect(await valuesIn('Servers that reach Temporal')).toEqual([2]);
+      const { servedBytes, fetchedBytes } = REPORT.counters;
+      expect(await valuesIn('Bytes saved')).toEqual([servedBytes - fetchedBytes]);
+      const down = (await server.metrics()).match(/^beachhead_system_health.*health="down"/gm)!;
+      expect(await valuesIn('Down')).toEqual([down.length]);
     });
-    const { servedBytes, fetchedBytes } = REPORT.counters;
-    expect(await valuesIn('Bytes saved')).toEqual([servedBytes - fetchedBytes]);
-    const down = (await server.metrics()).match(/^beachhead_system_health.*health="down"/gm)!;
-    expect(await valuesIn('Down')).toEqual([down.length]);
   });
 
   test('raises an alert for the node whose join has failed, and none for a sound server', async () => {

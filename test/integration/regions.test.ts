@@ -18,7 +18,6 @@ import { adopt, stopEverything, TestServer } from '../support/server';
 import { succeeded } from '../support/shell';
 import { BareProxy, REPORT } from '../support/site';
 import { WorkingNode } from '../support/working-node';
-import type { WorkingNode } from '../support/working-node';
 
 // Every name of the other region has this word, so one search finds any of them in an answer.
 const OTHER = /south/i;
