@@ -99,9 +99,9 @@ describe('a fleet file', () => {
   });
 
   test('does nothing the second time, even while its sites are still awaited', async () => {
-    const before = await server.json('operation', 'list');
+    const now = new Date().toISOString();
     expect((await server.cli(['apply', '-f', saved(FLEET), '--prune'])).stdout).toBe('Nothing to change.\n');
-    expect((await server.json('operation', 'list')).length).toBe(before.length);
+    expect(await server.json('operation', 'list', '--since', now)).toEqual([]);
   });
 
   test('saves lines that let the new hosts in, where their proxies then start', async () => {
