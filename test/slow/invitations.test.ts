@@ -1,10 +1,12 @@
 import { say } from '../../adapters/system/progress';
 import { awaitServer } from '../../scripts/src/lab/hub';
 import { bytesFor } from '../../scripts/src/lab/inspection';
-import { cloudInitCommand } from '../../scripts/src/tools';
+import { cloudInitCommand, ensurePrograms } from '../../scripts/src/tools';
+import { saved } from '../support/certificates';
 import { describeWithLab, eventually } from '../support/conditions';
 import { hub, Lab, n1, n2, n3, paste, sh } from '../support/lab';
 import { outcomeOf, succeeded } from '../support/shell';
+import { allowOnlyHttpProxy, daemonOn } from '../support/wires';
 
 /** The script that cloud-init makes of user data, by its own code. The rest of it would set up the lab's machine. */
 async function scriptOf(userData: string) {
@@ -80,5 +82,21 @@ describeWithLab('one invitation for three hosts', () => {
     await lab.json('node', 'reject', 'shop2');
     await logs(n2, 'request to join as shop2 was rejected');
     expect(await lab.json('invitation', 'list')).toMatchObject([{ state: 'used-up', used: 3, waiting: 0 }]);
+  });
+
+  test('lets a host ask and join that reaches nothing but an HTTP proxy with a password', async () => {
+    await ensurePrograms(['tinyproxy']);
+    daemonOn(hub, ['tinyproxy', '-d', '-c', saved('Port 3128\nBasicAuth shop hush\n')]);
+    await allowOnlyHttpProxy(n2);
+    succeeded(await lab.cli(['secret', 'set', 'squid'], 'hush'));
+    const flags = ['--http-proxy', `http://shop@${hub.address}:3128`, '--http-proxy-secret', 'squid'];
+    invitation = await lab.json('node', 'invite', 'walled', ...flags);
+    succeeded(await pasteAs(n2, 'shop3'));
+    await lab.json('node', 'approve', 'shop3');
+    expect(await lab.json('node', 'wait', 'shop3')).toMatchObject({ state: 'ready' });
+
+    await lab.json('invitation', 'revoke', 'walled');
+    await sh(n2, 'docker restart beachhead-node');
+    await eventually(async () => expect((await lab.json('node', 'status', 'shop3')).host).toBeDefined());
   });
 });

@@ -6,7 +6,7 @@ import { hub, inspect, Lab, n1, n2, n3, n4, paste, sh, thingsOn } from '../suppo
 import { digest, StandInParent } from '../support/parent';
 import { install, Repository } from '../support/repositories';
 import { scratch, succeeded } from '../support/shell';
-import { daemonOn, socketOn } from '../support/wires';
+import { allowOnlyHttpProxy, daemonOn, socketOn } from '../support/wires';
 
 const [UPPER, LOWER] = ['upper.n1.lab.test', 'lower.n2.lab.test'];
 const CHANNELS = {
@@ -55,16 +55,7 @@ describeWithLab('proxies under Uyuni', () => {
     publish('hello', '1.9');
     const settings = `Port 3128\nBasicAuth shop ${PASSWORD}\nMaxClients 200\nTimeout 600`;
     daemonOn(hub, ['tinyproxy', '-d', '-c', saved(settings)]);
-    const allowed = [
-      '-o lo',
-      '-m conntrack --ctstate ESTABLISHED',
-      '-p udp --dport 53',
-      '-p tcp --dport 3128',
-    ];
-    await sh(
-      n2,
-      `${allowed.map((rule) => `iptables -A OUTPUT ${rule} -j ACCEPT`).join('\n')}\niptables -A OUTPUT -j REJECT`,
-    );
+    await allowOnlyHttpProxy(n2);
     succeeded(await lab.cli(['secret', 'set', 'channel'], token));
     await lab.connectUyuni(uyuni.hostname, uyuni.api.login, root.crt);
     await lab.json('cert', 'import-ca', '--cert', root.crt, '--key', root.keyFile);

@@ -84,3 +84,15 @@ export class LabClient {
     return { status, cache, headers: rest.headers, body: bytes(), text: bytes().toString('utf8', 0, 4096) };
   }
 }
+
+/** Leaves a host no way out but DNS and an HTTP proxy on port 3128. */
+export async function allowOnlyHttpProxy(host: Host) {
+  for (const rule of [
+    '-o lo',
+    '-m conntrack --ctstate ESTABLISHED',
+    '-p udp --dport 53',
+    '-p tcp --dport 3128',
+  ])
+    await host.run(`iptables -A OUTPUT ${rule} -j ACCEPT`.split(' '));
+  await host.run('iptables -A OUTPUT -j REJECT'.split(' '));
+}
