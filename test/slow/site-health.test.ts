@@ -37,7 +37,7 @@ describeWithLab('each problem of a real site starts and ends', () => {
     const small = `-o type=tmpfs -o device=tmpfs -o o=size=20m --label ${LABEL.role}=certificates`;
     await sh(n1, `docker volume create ${small} ${CERTIFICATES_VOLUME}`);
     await Promise.all([n1, n2, n3].map((host) => lab.join(host)));
-    await lab.json('proxy', 'add', FQDN, '--node', 'n3', '--tftp', '--no-salt');
+    await lab.json('proxy', 'add', FQDN, '--node', 'n3', '--tftp-from', 'sync', '--no-salt');
   });
   afterAll(() => uyuni.close());
 
